@@ -1,0 +1,29 @@
+EXTENSION = pxrescan
+EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/pxrescan.control)
+MODULE_big = pxrescan
+PGFILEDESC = "pxrescan - batched remote rescans for postgres_fdw"
+
+srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+SOURCES = $(patsubst $(srcdir)/%,%,$(sort $(wildcard $(srcdir)/src/*.c $(srcdir)/src/*/*.c)))
+OBJS = $(SOURCES:.c=.o)
+DATA = $(notdir $(wildcard $(srcdir)/pxrescan--*.sql))
+
+PG_CPPFLAGS = -I$(srcdir)/src -I$(libpq_srcdir)
+SHLIB_LINK = $(libpq)
+
+REGRESS = setup $(filter-out setup,$(sort $(basename $(notdir $(wildcard $(srcdir)/sql/*.sql)))))
+REGRESS_OPTS = --encoding=UTF8 --no-locale
+ISOLATION = $(sort $(basename $(notdir $(wildcard $(srcdir)/specs/*.spec))))
+
+# Bitcode is for inlining SQL-callable functions, and none here is hot.
+override with_llvm = no
+
+PG_CONFIG ?= pg_config
+PGXS := $(shell $(PG_CONFIG) --pgxs)
+include $(PGXS)
+
+$(OBJS): $(wildcard $(srcdir)/src/*.h $(srcdir)/src/*/*.h)
+
+.PHONY: dist
+dist:
+	git archive --format=zip --prefix=$(EXTENSION)-$(EXTVERSION)/ -o $(EXTENSION)-$(EXTVERSION).zip HEAD
