@@ -1,0 +1,164 @@
+"""The ways to lay out one table over the coordinator and the shards."""
+
+from dataclasses import dataclass, field
+
+import data
+from datatypes import FIRST_REGULAR_RANK, RANKS, quote
+from dice import Dice
+
+# A test of the code that rewrites remote SQL. None needs escaping in a name.
+_NAME_SUFFIXES = ("", "", "", " $1", "'s", " -- /*", "\\")
+
+
+@dataclass
+class Table:
+    name: str
+    types: data.Types
+    indexed: list[str]
+    partition_keys: list[str] = field(default_factory=list)
+    # What INSERT, UPDATE and DELETE name to change this table's rows.
+    write_targets: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Definition:
+    """Statements that build a schema, by the database that runs them."""
+
+    shards: list[list[str]]
+    coordinator: list[str] = field(default_factory=list)
+    # Run on the shards once the coordinator has loaded them.
+    after_load: list[list[str]] = field(default_factory=list)
+
+
+class Layout:
+    """Adds the statements for one table to a definition."""
+
+    def __init__(
+        self, dice: Dice, definition: Definition, table: Table, foreign_share: float
+    ) -> None:
+        self.dice = dice
+        self.definition = definition
+        self.table = table
+        self.foreign_share = foreign_share
+        self.sql = definition.coordinator
+
+    def plain(self) -> None:
+        self._leaf(self.table.name)
+        self.table.write_targets = [self.table.name]
+
+    def partitioned(self) -> None:
+        self._partitioned(self.table.name, levels=self.dice.choice([1, 1, 1, 2]))
+        self.table.write_targets = [self.table.name]
+
+    def inherited(self) -> None:
+        self._local(self.table.name)
+        for child in self._members():
+            self.sql.append(f"ALTER TABLE {child} INHERIT {self.table.name}")
+        self.table.write_targets.append(self.table.name)
+
+    def union_view(self) -> None:
+        columns = ", ".join(self.table.types)
+        arms = [f"SELECT {columns} FROM {member}" for member in self._members()]
+        self.sql.append(f"CREATE VIEW {self.table.name} AS {' UNION ALL '.join(arms)}")
+
+    def _members(self) -> list[str]:
+        names = [f"{self.table.name}_{i}" for i in range(2)]
+        for name in names:
+            self._leaf(name)
+        self.table.write_targets += names
+        return names
+
+    def _partitioned(self, name: str, levels: int) -> None:
+        strategy, keys, bounds = self._partitioning()
+        self.table.partition_keys += keys
+        clause = f"PARTITION BY {strategy} ({', '.join(keys)})"
+        self._create("TABLE", name, self._columns(), clause)
+        nested = self.dice.randrange(len(bounds)) if levels > 1 else None
+        for i, bound in enumerate(bounds):
+            child = f"{name}_{i}"
+            if i == nested:
+                self._partitioned(child, levels - 1)
+            else:
+                self._leaf(child)
+            self.sql.append(f"ALTER TABLE {name} ATTACH PARTITION {child} {bound}")
+
+    def _partitioning(self) -> tuple[str, list[str], list[str]]:
+        """Every partitioning has a place for every row, so no INSERT can fail."""
+        dice, types = self.dice, self.table.types
+        # An enum hashes by OID, which a rerun would not reproduce.
+        key = dice.choice([c for c in ("k", "id", *data.KEYS) if types[c].built_in])
+        kind = dice.weighted({"hash": 4, "hash2": 0.5, "range": 3, "list": 2, "z": 0.5})
+        if kind in ("hash", "hash2"):
+            count = dice.randint(2, 4)
+            bounds = [
+                f"FOR VALUES WITH (MODULUS {count}, REMAINDER {i})"
+                for i in range(count)
+            ]
+            return "HASH", [key] if kind == "hash" else [key, "z"], bounds
+        if kind == "z":
+            values = dice.sample(data.SMALL_VALUES, len(data.SMALL_VALUES))
+            return "LIST", ["z"], _lists(values)
+        count = dice.randint(1, 2) if kind == "range" else 80
+        ranks = dice.sample(range(FIRST_REGULAR_RANK + 1, RANKS), count)
+        if kind == "list":
+            values = [types[key].literal(dice, rank) for rank in ranks]
+            return "LIST", [key], _lists(values + ["NULL"]) + ["DEFAULT"]
+        edges = ["MINVALUE", *(types[key].literal(dice, r) for r in sorted(ranks))]
+        if dice.chance(0.5):
+            edges.append("MAXVALUE")
+        bounds = [f"FOR VALUES FROM ({a}) TO ({b})" for a, b in zip(edges, edges[1:])]
+        return "RANGE", [key], bounds + ["DEFAULT"]
+
+    def _leaf(self, name: str) -> None:
+        if self.dice.chance(self.foreign_share):
+            self._foreign(name)
+        else:
+            self._local(name)
+
+    def _local(self, name: str) -> None:
+        # Autovacuum would change plans between a run and its rerun.
+        self._create("TABLE", name, self._columns(), "WITH (autovacuum_enabled = off)")
+        self.sql += [f"CREATE INDEX ON {name} ({c})" for c in self.table.indexed]
+
+    def _foreign(self, name: str) -> None:
+        dice = self.dice
+        shard = dice.randrange(len(self.definition.shards))
+        remote_name = name + dice.choice(_NAME_SUFFIXES)
+        remote = {c: c + dice.choice(_NAME_SUFFIXES) for c in self.table.types}
+        columns = [f'"{remote[c]}" {t.name}' for c, t in self.table.types.items()]
+        self.definition.shards[shard].append(
+            f'CREATE TABLE "{remote_name}" ({", ".join(columns)})'
+            " WITH (autovacuum_enabled = off)"
+        )
+        after_load = self.definition.after_load[shard]
+        for column in self.table.indexed:
+            after_load.append(f'CREATE INDEX ON "{remote_name}" ("{remote[column]}")')
+        if dice.chance(0.85):
+            after_load.append(f'ANALYZE "{remote_name}"')
+        self._create(
+            "FOREIGN TABLE",
+            name,
+            [
+                f"{c} {t.name} OPTIONS (column_name {quote(remote[c])})"
+                for c, t in self.table.types.items()
+            ],
+            f"SERVER shard{shard} OPTIONS (table_name {quote(remote_name)})",
+        )
+
+    def _columns(self) -> list[str]:
+        return [f"{column} {type.name}" for column, type in self.table.types.items()]
+
+    def _create(self, kind: str, name: str, columns: list[str], clause: str) -> None:
+        """Attribute numbers often differ between a parent and its children."""
+        if self.dice.chance(0.3):
+            self.dice.shuffle(columns)
+        dropped = self.dice.chance(0.25)
+        if dropped:
+            columns.insert(self.dice.randrange(len(columns)), "gone int")
+        self.sql.append(f"CREATE {kind} {name} ({', '.join(columns)}) {clause}")
+        if dropped:
+            self.sql.append(f"ALTER {kind} {name} DROP COLUMN gone")
+
+
+def _lists(values: list[str]) -> list[str]:
+    return [f"FOR VALUES IN ({', '.join(values[i::2])})" for i in range(2)]
