@@ -1,0 +1,63 @@
+"""What the parts of one generated case can refer to."""
+
+from dataclasses import dataclass
+
+import data
+from dice import Dice
+from layouts import Table
+from schemas import Schema
+
+
+@dataclass
+class Source:
+    """A row in scope. It always has id, k and z, and may lack the others."""
+
+    types: data.Types
+    columns: dict[str, str]
+
+    def __getitem__(self, column: str) -> str:
+        return self.columns[column]
+
+
+def source(alias: str, types: data.Types) -> Source:
+    return Source(types, {column: f"{alias}.{column}" for column in types})
+
+
+@dataclass
+class Scan:
+    table: Table
+    alias: str
+
+    @property
+    def row(self) -> Source:
+        return source(self.alias, self.table.types)
+
+    @property
+    def sql(self) -> str:
+        return f"{self.table.name} {self.alias}"
+
+
+class Context:
+    def __init__(self, dice: Dice, schema: Schema) -> None:
+        self.dice = dice
+        self.schema = schema
+        self.remote_tables = schema.remote
+        # Whether the statement is being prepared with an integer $1.
+        self.has_parameter = False
+        self._serial = 0
+
+    def serial(self) -> int:
+        self._serial += 1
+        return self._serial
+
+    def alias(self, prefix: str) -> str:
+        return f"{prefix}{self.serial()}"
+
+    def remote_scan(self) -> Scan:
+        return Scan(self.dice.choice(self.remote_tables), self.alias("t"))
+
+    def local_scan(self) -> Scan:
+        return Scan(self.dice.choice(self.schema.local), self.alias("o"))
+
+    def column(self, row: Source) -> str:
+        return row[self.dice.choice(list(row.columns))]

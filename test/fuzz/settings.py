@@ -1,0 +1,49 @@
+"""Settings and server options, none of which may change an answer."""
+
+from dice import Dice
+
+Settings = dict[str, str]
+
+
+def _on(dice: Dice, probability: float) -> str:
+    return "on" if dice.chance(probability) else "off"
+
+
+def planner_settings(dice: Dice) -> Settings:
+    only_nested_loops = dice.chance(0.55)
+    return {
+        "work_mem": dice.choice(["64kB", "64kB", "256kB", "4MB"]),
+        "enable_hashjoin": "off" if only_nested_loops else _on(dice, 0.8),
+        "enable_mergejoin": "off" if only_nested_loops else _on(dice, 0.8),
+        # Rarely off, because stock then pulls the table once for each driving row.
+        "enable_material": _on(dice, 0.95),
+        "enable_memoize": _on(dice, 0.6),
+        "enable_partitionwise_join": _on(dice, 0.15),
+        "enable_partitionwise_aggregate": _on(dice, 0.15),
+    }
+
+
+def extension_settings(dice: Dice) -> Settings:
+    return {
+        "pxrescan.batch_size": dice.choice(["1", "2", "3", "5", "8", "1000", "1000"]),
+        "pxrescan.broadcast_size": dice.choice(["1", "2", "4", "7", "100000"]),
+        "pxrescan.enable_bc2host": _on(dice, 0.75),
+    }
+
+
+def server_options(dice: Dice, shard_count: int) -> list[Settings]:
+    remote_estimates = dice.chance(0.25)
+    return [
+        {
+            "use_remote_estimate": _on(dice, 0.85 if remote_estimates else 0),
+            "async_capable": _on(dice, 0.35),
+            "fetch_size": dice.weighted({"100": 5, "1000": 5, "30": 0.5, "7": 0.2}),
+            # For INSERT only; it makes loading fast.
+            "batch_size": "200",
+        }
+        for _ in range(shard_count)
+    ]
+
+
+def set_statements(settings: Settings) -> list[str]:
+    return [f"SET {name} = '{value}'" for name, value in settings.items()]
