@@ -31,12 +31,12 @@ def extension_settings(dice: Dice) -> Settings:
     }
 
 
-def server_options(dice: Dice, shard_count: int) -> list[Settings]:
+def server_options(dice: Dice, shard_count: int, may_be_async: bool) -> list[Settings]:
     remote_estimates = dice.chance(0.25)
     return [
         {
             "use_remote_estimate": _on(dice, 0.85 if remote_estimates else 0),
-            "async_capable": _on(dice, 0.35),
+            "async_capable": _on(dice, 0.75 if may_be_async else 0),
             "fetch_size": dice.weighted({"100": 5, "1000": 5, "30": 0.5, "7": 0.2}),
             # For INSERT only; it makes loading fast.
             "batch_size": "200",
