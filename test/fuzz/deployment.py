@@ -1,0 +1,99 @@
+"""The SQL that sets up a coordinator database and its shard databases.
+
+It is kept apart from running it, so that a reproduction script holds the very
+statements that the fuzzer ran.
+"""
+
+from dataclasses import dataclass
+
+from datatypes import quote
+from layouts import Definition
+from settings import Settings
+
+HOST = "127.0.0.1"
+USER = "postgres"
+DEFAULT_LIBRARY = "pxrescan"
+
+
+@dataclass(frozen=True)
+class Database:
+    port: int
+    name: str
+
+    def drop(self) -> str:
+        return f"DROP DATABASE IF EXISTS {self.name} WITH (FORCE)"
+
+    def create(self) -> list[str]:
+        # postgres_fdw assumes that both sides sort text alike.
+        return [
+            self.drop(),
+            f"CREATE DATABASE {self.name} TEMPLATE template0 ENCODING UTF8 LOCALE 'C'",
+            f"ALTER DATABASE {self.name} SET jit = off",
+            f"ALTER DATABASE {self.name} SET search_path = fuzz",
+            f"ALTER DATABASE {self.name} SET timezone = 'UTC'",
+        ]
+
+
+Script = list[tuple[Database, list[str]]]
+
+
+@dataclass(frozen=True)
+class Deployment:
+    name: str
+    port: int
+    shard_ports: tuple[int, ...]
+    # None for stock PostgreSQL.
+    library: str | None
+
+    @property
+    def coordinator(self) -> Database:
+        return Database(self.port, self.name)
+
+    @property
+    def shards(self) -> list[Database]:
+        return [
+            Database(port, f"{self.name}_shard{i}")
+            for i, port in enumerate(self.shard_ports)
+        ]
+
+    @property
+    def databases(self) -> list[Database]:
+        return [self.coordinator, *self.shards]
+
+    def create(self) -> Script:
+        script = [(Database(db.port, "postgres"), db.create()) for db in self.databases]
+        extensions = ["CREATE EXTENSION postgres_fdw SCHEMA public"]
+        if self.library:
+            extensions.append("CREATE EXTENSION pxrescan SCHEMA public")
+        if self.library and self.library != DEFAULT_LIBRARY:
+            # Or reading the statistics would load the installed library as well.
+            extensions.append(
+                f"UPDATE pg_proc SET probin = {quote(self.library)}"
+                " WHERE probin = '$libdir/pxrescan'"
+            )
+        return [*script, (self.coordinator, extensions)]
+
+    def drop(self) -> Script:
+        return [(Database(db.port, "postgres"), [db.drop()]) for db in self.databases]
+
+    def load(self, definition: Definition, options: list[Settings]) -> Script:
+        fresh = ["DROP SCHEMA IF EXISTS fuzz CASCADE", "CREATE SCHEMA fuzz"]
+        servers = []
+        for i, shard in enumerate(self.shards):
+            address = {"host": HOST, "port": str(shard.port), "dbname": shard.name}
+            listed = [f"{k} {quote(v)}" for k, v in (address | options[i]).items()]
+            servers += [
+                f"DROP SERVER IF EXISTS shard{i} CASCADE",
+                f"CREATE SERVER shard{i} FOREIGN DATA WRAPPER postgres_fdw"
+                f" OPTIONS ({', '.join(listed)})",
+                f"CREATE USER MAPPING FOR {USER} SERVER shard{i}",
+            ]
+        return [
+            *((db, fresh + sql) for db, sql in zip(self.shards, definition.shards)),
+            (self.coordinator, fresh + servers + definition.coordinator),
+            *zip(self.shards, definition.after_load),
+        ]
+
+    def session_setup(self) -> list[str]:
+        load = [f"LOAD {quote(self.library)}"] if self.library else []
+        return [*load, "SET statement_timeout = '30s'"]

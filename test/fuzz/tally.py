@@ -1,0 +1,44 @@
+"""The counts behind the summary line."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from trial import Trial
+
+_MODES = ("batch_join", "px_batch_rescan", "bc2host")
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part / whole:.1%}" if whole else "n/a"
+
+
+@dataclass
+class Tally:
+    queries: int = 0
+    batched: int = 0
+    errors: int = 0
+    plans: int = 0
+    modes: Counter[str] = field(default_factory=Counter)
+    failures: Counter[str] = field(default_factory=Counter)
+
+    def add(self, trial: Trial) -> None:
+        self.queries += 1
+        self.batched += trial.batched
+        self.errors += any(answer.sqlstate for answer in trial.reference.answers)
+        if trial.modes is not None:
+            self.plans += 1
+            self.modes.update(trial.modes)
+        if trial.failure:
+            self.failures[trial.failure.kind] += 1
+
+    def summary(self, seconds: float) -> str:
+        modes = ", ".join(f"{m} {_share(self.modes[m], self.plans)}" for m in _MODES)
+        return (
+            f"{self.queries} queries in {seconds:.0f} s:"
+            f" {_share(self.batched, self.queries)} batched"
+            f" ({modes} of {self.plans} plans),"
+            f" {_share(self.errors, self.queries)} raised errors,"
+            f" {self.failures['difference']} differences,"
+            f" {self.failures['crash']} crashes,"
+            f" {self.failures['unexpected error']} unexpected errors"
+        )

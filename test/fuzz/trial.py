@@ -1,0 +1,110 @@
+"""Running one case on two sides, and judging the answers."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from cases import Case, Step
+from session import Answer, ConnectionLost, Session
+from settings import Settings, set_statements
+
+_KEYS_SENT = "SELECT coalesce(sum(keys_sent), 0) FROM public.pxrescan_stats"
+_MARKER = re.compile(r"\b(px_batch_rescan|batch_join|bc2host)=true")
+
+
+@dataclass
+class Side:
+    label: str
+    session: Session
+    settings: Settings
+    server_options: list[Settings]
+    answers: list[Answer] = field(default_factory=list)
+
+
+@dataclass
+class Failure:
+    kind: str
+    step: int
+    side: Side | None = None
+
+
+@dataclass
+class Trial:
+    number: int
+    steps: list[Step]
+    reference: Side
+    candidate: Side
+    failure: Failure | None = None
+    batched: bool = False
+    # None unless the plan was sampled.
+    modes: set[str] | None = None
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        return self.reference, self.candidate
+
+
+def _agree(step: Step, a: Answer, b: Answer) -> bool:
+    if a.sqlstate != b.sqlstate:
+        return False
+    return a.rows == b.rows if step.ordered else Counter(a.rows) == Counter(b.rows)
+
+
+def _judge(trial: Trial) -> Failure | None:
+    answers = zip(trial.steps, trial.reference.answers, trial.candidate.answers)
+    for i, (step, a, b) in enumerate(answers):
+        if not _agree(step, a, b):
+            return Failure("difference", i)
+        # Sides that agree on a syntax error or a dead shard have tested nothing.
+        if a.sqlstate not in (None, step.sqlstate):
+            return Failure("unexpected error", i)
+    return None
+
+
+def _keys_sent(side: Side) -> int:
+    return int(side.session.execute(_KEYS_SENT)[0][0] or 0)
+
+
+def _play(trial: Trial, side: Side, measure: bool) -> None:
+    side.session.execute("; ".join(set_statements(side.settings)))
+    before = _keys_sent(side) if measure else 0
+    for step in trial.steps:
+        side.answers.append(side.session.answer(step))
+    if measure and _judge(trial) is None:
+        trial.batched = _keys_sent(side) > before
+
+
+def _sample_plan(trial: Trial, subject: str) -> None:
+    step = Step([f"EXPLAIN {subject}"])
+    trial.steps.append(step)
+    plan = trial.candidate.session.answer(step)
+    trial.candidate.answers.append(plan)
+    if plan.sqlstate:
+        trial.failure = Failure("unexpected error", len(trial.steps) - 1)
+    trial.modes = set(_MARKER.findall(str(plan.rows)))
+
+
+def run_trial(
+    number: int, case: Case, reference: Side, candidate: Side, explain: bool
+) -> Trial:
+    trial = Trial(number, list(case.steps), reference, candidate)
+    side = reference
+    try:
+        for side in trial.sides:
+            side.answers.clear()
+            loaded = side.session.deployment.library is not None
+            _play(trial, side, measure=loaded and side is candidate)
+        trial.failure = _judge(trial)
+        if explain and case.subject and not trial.failure:
+            _sample_plan(trial, case.subject)
+    except ConnectionLost as lost:
+        if lost.bystander:
+            return run_trial(number, case, reference, candidate, explain)
+        step = min(len(side.answers), len(trial.steps) - 1)
+        side.answers[step:] = [Answer([], "connection lost", str(lost))]
+        trial.failure = Failure("crash", step, side)
+    if trial.failure:
+        # A case that went wrong may have left a transaction or a cursor open.
+        for side in trial.sides:
+            side.session.close()
+    return trial
