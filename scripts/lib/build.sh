@@ -78,8 +78,9 @@ px_build() {
 # Installs the build in a private copy of PostgreSQL, and points PX_BINDIR at it.
 # PostgreSQL finds its files relative to its programs, so the copy keeps the layout.
 px_install_privately() {
-	local copy=$PX_WORK/install directory program
-	for directory in "$("$PG_CONFIG" --pkglibdir)" "$("$PG_CONFIG" --sharedir)"; do
+	local copy=$PX_WORK/install directories directory program
+	directories=("$("$PG_CONFIG" --pkglibdir)" "$("$PG_CONFIG" --sharedir)")
+	for directory in "${directories[@]}"; do
 		px_copy_tree "$directory" "$copy$directory" \
 			--exclude={'pxrescan*','*.a',./bitcode,./doc,./locale,./man,./terminfo,./zoneinfo}
 	done
@@ -89,6 +90,28 @@ px_install_privately() {
 	done
 	px_quietly px_make install DESTDIR="$copy"
 	PX_BINDIR=$copy$PX_BINDIR
+
+	px_is_relocated || px_rewrite_paths "$copy" "${directories[@]}"
+	px_is_relocated || px_die "a copy of this PostgreSQL does not use its own files"
+}
+
+px_is_relocated() {
+	local directory
+	directory=$("$PX_BINDIR/pg_config" --pkglibdir)
+	compgen -G "$directory/pxrescan.*" >/dev/null && [[ ! $directory -ef $("$PG_CONFIG" --pkglibdir) ]]
+}
+
+# px_rewrite_paths COPY DIRECTORY...
+# conda writes its prefix into the programs over a long placeholder, which defeats
+# their relative search.  What is left of the placeholder has room for COPY.
+px_rewrite_paths() {
+	local directory
+	for directory in "${@:2}"; do
+		COPY=$1 DIRECTORY=$directory perl -0777 -pi -e '
+			my $room = length $ENV{COPY};
+			s/\Q$ENV{DIRECTORY}\E\0{$room}(?=\0)/$ENV{COPY}$ENV{DIRECTORY}/g
+		' "$PX_BINDIR"/{postgres,pg_config}
+	done
 }
 
 px_build_and_install() {

@@ -77,7 +77,7 @@ class Campaign:
         with ExitStack() as cleanup:
             sessions = []
             for deployment in deployments:
-                servers = server_options(dice, shard_count, schema.may_be_async)
+                servers = server_options(dice, shard_count)
                 run_script(deployment.load(schema.definition, servers))
                 session = cleanup.enter_context(closing(Session(deployment)))
                 sessions.append((session, servers))
@@ -94,9 +94,9 @@ class Campaign:
     ) -> Trial:
         dice = dice_for(self.options.seed, "case", number)
         case = generate_case(dice, schema)
-        planner = planner_settings(dice)
+        planner = planner_settings(dice, case)
         if self.options.self_check:
-            sides = {"stock A": planner, "stock B": planner_settings(dice)}
+            sides = {"stock A": planner, "stock B": planner_settings(dice, case)}
         else:
             shared = planner | extension_settings(dice)
             sides = {

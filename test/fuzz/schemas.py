@@ -19,7 +19,6 @@ class Schema:
     local: list[Table]
     small_foreign: Table
     remote: list[Table]
-    may_be_async: bool
 
     @property
     def unsplit(self) -> Table:
@@ -91,5 +90,4 @@ def generate_schema(dice: Dice, shard_count: int) -> Schema:
             builder.table("r2", Layout.partitioned, 0.85, driving=False),
             builder.table("r3", third_remote, 0.9, driving=False),
         ],
-        may_be_async=dice.chance(0.5),
     )

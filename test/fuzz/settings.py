@@ -1,15 +1,27 @@
 """Settings and server options, none of which may change an answer."""
 
+import re
+
+from cases import Case
 from dice import Dice
 
 Settings = dict[str, str]
+
+
+# Stock mishandles an asynchronous Append that is left with a request pending and
+# then rescanned: it can hang, fail an assertion in postgres_fdw, or raise "another
+# command is already in progress". These are what can leave a scan unfinished.
+_MAY_STOP_EARLY = re.compile(
+    r"\b(EXISTS|LIMIT|RECURSIVE|CURSOR|min|max)\b|\b(IN|ANY|ALL) \(SELECT"
+)
 
 
 def _on(dice: Dice, probability: float) -> str:
     return "on" if dice.chance(probability) else "off"
 
 
-def planner_settings(dice: Dice) -> Settings:
+def planner_settings(dice: Dice, case: Case) -> Settings:
+    sql = " ".join(statement for step in case.steps for statement in step.statements)
     only_nested_loops = dice.chance(0.55)
     return {
         "work_mem": dice.choice(["64kB", "64kB", "256kB", "4MB"]),
@@ -17,6 +29,7 @@ def planner_settings(dice: Dice) -> Settings:
         "enable_mergejoin": "off" if only_nested_loops else _on(dice, 0.8),
         # Rarely off, because stock then pulls the table once for each driving row.
         "enable_material": _on(dice, 0.95),
+        "enable_async_append": "off" if _MAY_STOP_EARLY.search(sql) else "on",
         "enable_memoize": _on(dice, 0.6),
         "enable_partitionwise_join": _on(dice, 0.15),
         "enable_partitionwise_aggregate": _on(dice, 0.15),
@@ -31,12 +44,12 @@ def extension_settings(dice: Dice) -> Settings:
     }
 
 
-def server_options(dice: Dice, shard_count: int, may_be_async: bool) -> list[Settings]:
+def server_options(dice: Dice, shard_count: int) -> list[Settings]:
     remote_estimates = dice.chance(0.25)
     return [
         {
             "use_remote_estimate": _on(dice, 0.85 if remote_estimates else 0),
-            "async_capable": _on(dice, 0.75 if may_be_async else 0),
+            "async_capable": _on(dice, 0.5),
             "fetch_size": dice.weighted({"100": 5, "1000": 5, "30": 0.5, "7": 0.2}),
             # For INSERT only; it makes loading fast.
             "batch_size": "200",

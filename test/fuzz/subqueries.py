@@ -43,11 +43,7 @@ def test_after_match(context: Context, row: Source, outer: Source, depth: int) -
 
     Were the driving row not mentioned, a join would run it for the whole table.
     """
-    # A subquery on the driving row alone becomes a parameter of the remote scan.
-    # If computing it leaves an asynchronous request pending, stock fails with
-    # "another command is already in progress".
-    outers = [row] if context.schema.may_be_async else [row, row, outer]
-    return f"({test(context, outers, depth)} OR {outer['id']} < 0)"
+    return f"({test(context, [row, row, outer], depth)} OR {outer['id']} < 0)"
 
 
 def body(context: Context, inner: Scan, outers: list[Source], depth: int = 0) -> str:

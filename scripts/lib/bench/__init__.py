@@ -1,0 +1,1 @@
+"""The measurements of scripts/bench, which starts the servers for them."""

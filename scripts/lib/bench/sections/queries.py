@@ -1,0 +1,51 @@
+"""Each query shape, for every contender."""
+
+from ..figure import Figure, geometric_mean, largest, smallest
+from ..lab import ALL_LOCAL, BY_HAND, PXRESCAN, STOCK, TUNED, Lab
+from ..progress import track
+from ..report import Chart, Report
+from ..timing import Race, times
+from ..workload import QUERIES
+
+LATENCY_MS = 1
+
+
+def run(lab: Lab, report: Report) -> None:
+    lab.relay.set_latency(LATENCY_MS)
+    with lab.sessions(STOCK, TUNED, BY_HAND, PXRESCAN, ALL_LOCAL) as sessions:
+        races = [Race(lab, query).run(sessions) for query in track(QUERIES)]
+
+    speedups, against_hand, against_floor, against_stock, trips = [], [], [], [], []
+    for race in races:
+        ours = race[PXRESCAN]
+        floor = race[ALL_LOCAL].time + Figure.exactly(LATENCY_MS)
+        speedups.append(smallest([race[STOCK].time, race[TUNED].time]) / ours.time)
+        against_hand.append(race[BY_HAND].time / ours.time)
+        against_floor.append(ours.time / floor)
+        against_stock.append(ours.time / race[STOCK].time)
+        trips.append(ours.format_trips(sum(ours.trips)))
+
+    names = [query.name for query in QUERIES]
+    title = f"1,000 driving rows, shards {LATENCY_MS} ms away"
+    chart = Chart(title, "query", "milliseconds", names, times(races))
+    report.section(
+        "Queries",
+        f"{title}, in milliseconds. Tuned stock sets `use_remote_estimate`,"
+        " `async_capable` and `fetch_size` 10000. By hand is `= ANY (ARRAY(...))`"
+        " with the last two; pxrescan has default options. The speedup is over the"
+        " faster of stock and tuned stock, and the trips are pxrescan's on all links.",
+    )
+    report.table(
+        ["query", *chart.series, "speedup", "trips"],
+        zip(names, *chart.series.values(), speedups, trips),
+    )
+    report.plot("queries", chart)
+    report.at_least("queries: mean speedup", geometric_mean(speedups), 25)
+    report.at_least("queries: mean speedup on hand", geometric_mean(against_hand), 1.5)
+    report.at_least("queries: least speedup on hand", smallest(against_hand), 0.75)
+    report.at_most(
+        "queries: mean time / (all local + one trip)",
+        geometric_mean(against_floor),
+        1.75,
+    )
+    report.at_most("queries: worst time / stock", largest(against_stock), 1.25)

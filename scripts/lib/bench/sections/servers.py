@@ -1,0 +1,47 @@
+"""The same rows spread over more and more foreign servers."""
+
+from ..figure import Figure, largest
+from ..lab import BY_HAND, PXRESCAN, STOCK, TUNED, Lab
+from ..progress import track
+from ..report import Chart, Report
+from ..tables import Target, create_keys, create_target
+from ..timing import Race, Result, times
+from ..workload import lookup
+
+SERVERS = [1, 4, 16, 64]
+SIZE = 64_000
+
+
+def run(lab: Lab, report: Report) -> None:
+    races, first_queries = [], []
+    for count in track(SERVERS):
+        target = Target(SIZE, partitions=count, servers=count)
+        query = lookup(create_keys(lab, 1000, target), create_target(lab, target))
+        lab.relay.set_latency(1)
+        with lab.sessions(STOCK, TUNED, BY_HAND, PXRESCAN) as sessions:
+            races.append(Race(lab, query).run(sessions))
+        first_queries.append(Race(lab, query).run_cold(STOCK, PXRESCAN))
+
+    busiest = {
+        each.name: [_busiest_link(race[each]) for race in races] for each in races[0]
+    }
+    time = Chart("Time", "servers", "ms", SERVERS, times(races))
+    trips = Chart("Busiest link", "servers", "trips", SERVERS, busiest)
+    report.section(
+        "Servers",
+        f"1,000 driving rows joined to {SIZE:,}, with a partition on each server."
+        f" Each server has its own 1 ms link to one of the {len(lab.shards)} shards."
+        " Trips are those of the busiest link.",
+    )
+    report.chart_table(time, trips)
+    report.chart_table(
+        Chart("", "servers", "first query, ms", SERVERS, times(first_queries))
+    )
+    report.plot("servers", time, trips)
+    ours = busiest[PXRESCAN.name]
+    report.at_most("servers: growth of trips on a link", largest(ours) / ours[0], 1)
+
+
+def _busiest_link(result: Result) -> Figure:
+    trips = max(result.trips)
+    return Figure.above(trips) if result.cut_off_at else Figure.exactly(trips)
