@@ -1,0 +1,277 @@
+/*
+ * check.c
+ *	  What pxrescan_check() cannot find out in SQL, and pxrescan_forget().
+ *
+ * A shard is reached only through postgres_fdw, with the caller's privileges and
+ * user mapping.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_foreign_table.h"
+#include "catalog/pg_type.h"
+#include "foreign/foreign.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/acl.h"
+#include "utils/array.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "admin/preload.h"
+#include "compat.h"
+#include "exclude.h"
+#include "remote/survey.h"
+#include "settings.h"
+
+enum
+{
+	PROBE_RECOGNISED,
+	PROBE_TAKES_BATCHES,
+	PROBE_LATENCY,
+	PROBE_COLUMNS,
+	PROBE_TYPES,
+	PROBE_FIELDS
+};
+
+PG_FUNCTION_INFO_V1(pxrescan_preloaded_by);
+PG_FUNCTION_INFO_V1(pxrescan_preload_command);
+PG_FUNCTION_INFO_V1(pxrescan_is_postgres_fdw);
+PG_FUNCTION_INFO_V1(pxrescan_unmatched_exclusions);
+PG_FUNCTION_INFO_V1(pxrescan_ping);
+PG_FUNCTION_INFO_V1(pxrescan_probe);
+PG_FUNCTION_INFO_V1(pxrescan_forget);
+
+Datum
+pxrescan_preloaded_by(PG_FUNCTION_ARGS)
+{
+	const char *setting = px_preloading_setting();
+
+	if (setting == NULL)
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(setting));
+}
+
+/* The command names the other preloaded libraries, which not everyone may see. */
+Datum
+pxrescan_preload_command(PG_FUNCTION_ARGS)
+{
+	if (!has_privs_of_role(GetUserId(), ROLE_PG_READ_ALL_SETTINGS))
+		PG_RETURN_NULL();
+	PG_RETURN_TEXT_P(cstring_to_text(px_command_to_preload()));
+}
+
+Datum
+pxrescan_is_postgres_fdw(PG_FUNCTION_ARGS)
+{
+	Oid server = PG_GETARG_OID(0);
+
+	PG_RETURN_BOOL(GetForeignServerExtended(server, FSV_MISSING_OK) != NULL &&
+				   px_is_postgres_fdw(server));
+}
+
+static ArrayBuildState *
+append_text(ArrayBuildState *array, const char *value)
+{
+	return accumArrayResult(array, value ? CStringGetTextDatum(value) : (Datum) 0,
+							value == NULL, TEXTOID, CurrentMemoryContext);
+}
+
+static List *
+all_foreign_tables(void)
+{
+	Relation catalog = table_open(ForeignTableRelationId, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	List *oids = NIL;
+	HeapTuple tuple;
+
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		oids = lappend_oid(oids, ((Form_pg_foreign_table) GETSTRUCT(tuple))->ftrelid);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return oids;
+}
+
+static bool
+names_a_foreign_table(const List *name)
+{
+	ListCell *lc;
+
+	foreach(lc, all_foreign_tables())
+	{
+		if (px_name_covers_table(name, lfirst_oid(lc)))
+			return true;
+	}
+	return false;
+}
+
+Datum
+pxrescan_unmatched_exclusions(PG_FUNCTION_ARGS)
+{
+	bool of_tables = PG_GETARG_BOOL(0);
+	ArrayBuildState *unmatched = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	List *names;
+	ListCell *lc;
+
+	px_parse_names(of_tables ? px_exclude_tables : px_exclude_servers, 2, &names);
+	foreach(lc, names)
+	{
+		const List *name = lfirst(lc);
+
+		if (of_tables ? !names_a_foreign_table(name)
+					  : GetForeignServerByName(linitial(name), true) == NULL)
+			append_text(unmatched,
+						quote_qualified_identifier(
+							list_length(name) > 1 ? linitial(name) : NULL, llast(name)));
+	}
+	PG_RETURN_DATUM(makeArrayResult(unmatched, CurrentMemoryContext));
+}
+
+/*
+ * For a server with no table to probe: imports no tables from it, and returns
+ * the milliseconds that each of the import's two queries took.
+ */
+Datum
+pxrescan_ping(PG_FUNCTION_ARGS)
+{
+	Oid server = PG_GETARG_OID(0);
+	ImportForeignSchemaStmt *import = makeNode(ImportForeignSchemaStmt);
+	TimestampTz began = 0;
+
+	if (!DatumGetBool(DirectFunctionCall2(has_server_privilege_id,
+										  ObjectIdGetDatum(server),
+										  CStringGetTextDatum("USAGE"))) ||
+		!px_is_postgres_fdw(server))
+		PG_RETURN_NULL();
+	import->remote_schema = "pg_catalog";
+	import->list_type = FDW_IMPORT_SCHEMA_LIMIT_TO;
+	import->table_list = list_make1(makeRangeVar(NULL, "no such table", -1));
+
+	/* The first also connects. */
+	for (int i = 0; i < 2; i++)
+	{
+		began = GetCurrentTimestamp();
+		GetFdwRoutineByServerId(server)->ImportForeignSchema(import, server);
+	}
+	PG_RETURN_FLOAT8((double) (GetCurrentTimestamp() - began) / 2000);
+}
+
+static bool
+find_foreign_scan(PlanState *node, void *found)
+{
+	if (!IsA(node, ForeignScanState))
+		return planstate_tree_walker(node, find_foreign_scan, found);
+	*(ForeignScanState **) found = (ForeignScanState *) node;
+	return true;
+}
+
+/* Starts a query that is never run, which checks privileges and connects. */
+static QueryDesc *
+start_scan(Oid table)
+{
+	char *sql =
+		psprintf("SELECT FROM ONLY %s",
+				 quote_qualified_identifier(get_namespace_name(get_rel_namespace(table)),
+											get_rel_name(table)));
+	List *queries = px_analyze(linitial(pg_parse_query(sql)), sql);
+	QueryDesc *query = CreateQueryDesc(pg_plan_query(linitial(queries), sql, 0, NULL),
+									   sql, GetActiveSnapshot(), InvalidSnapshot,
+									   None_Receiver, NULL, NULL, 0);
+
+	ExecutorStart(query, EXEC_FLAG_SKIP_TRIGGERS);
+	return query;
+}
+
+static void
+describe_table(const PxRemoteScan *scan, Datum *values)
+{
+	TupleDesc tupdesc = RelationGetDescr(scan->state->ss.ss_currentRelation);
+	ArrayBuildState *columns = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	ArrayBuildState *types = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	PxSurvey survey = {.scan = scan};
+
+	px_survey(list_make1(&survey), true);
+	for (int i = 0; i < tupdesc->natts; i++)
+	{
+		Form_pg_attribute local = TupleDescAttr(tupdesc, i);
+		const PxRemoteColumn *remote;
+
+		if (local->attisdropped || bms_is_member(local->attnum, survey.table.same_type))
+			continue;
+		remote = px_remote_column(&survey, local->attnum);
+		append_text(columns, NameStr(local->attname));
+		append_text(types, remote ? remote->type : NULL);
+	}
+	values[PROBE_LATENCY] = Float8GetDatum(survey.table.latency_us / 1000);
+	values[PROBE_COLUMNS] = makeArrayResult(columns, CurrentMemoryContext);
+	values[PROBE_TYPES] = makeArrayResult(types, CurrentMemoryContext);
+}
+
+Datum
+pxrescan_probe(PG_FUNCTION_ARGS)
+{
+	Oid table = PG_GETARG_OID(0);
+	Datum values[PROBE_FIELDS] = {0};
+	bool nulls[PROBE_FIELDS] = {false};
+	ForeignScanState *node = NULL;
+	PxRemoteScan scan;
+	QueryDesc *query;
+	TupleDesc tupdesc;
+	bool recognised;
+	bool takes_batches;
+
+	if (get_rel_relkind(table) != RELKIND_FOREIGN_TABLE ||
+		!px_is_postgres_fdw(GetForeignTable(table)->serverid))
+		ereport(ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("relation with OID %u is not a postgres_fdw table", table)));
+	if (get_call_result_type(fcinfo, NULL, &tupdesc) != TYPEFUNC_COMPOSITE ||
+		tupdesc->natts != PROBE_FIELDS)
+		elog(ERROR, "pxrescan_probe() is declared with the wrong columns");
+
+	query = start_scan(table);
+	find_foreign_scan(query->planstate, &node);
+	recognised = node != NULL && px_borrow_scan(node, &scan);
+	takes_batches = recognised && px_shard_takes_batches(scan.conn);
+	if (takes_batches)
+		describe_table(&scan, values);
+	ExecutorFinish(query);
+	ExecutorEnd(query);
+	FreeQueryDesc(query);
+
+	/* A policy or a constraint can leave nothing to scan. */
+	if (node == NULL)
+		PG_RETURN_NULL();
+	values[PROBE_RECOGNISED] = BoolGetDatum(recognised);
+	values[PROBE_TAKES_BATCHES] = BoolGetDatum(takes_batches);
+	nulls[PROBE_LATENCY] = nulls[PROBE_COLUMNS] = nulls[PROBE_TYPES] = !takes_batches;
+	PG_RETURN_DATUM(
+		HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(tupdesc), values, nulls)));
+}
+
+/* Facts and plans both depend on a table's relcache entry.  Takes effect at commit. */
+Datum
+pxrescan_forget(PG_FUNCTION_ARGS)
+{
+	ListCell *lc;
+
+	PreventCommandDuringRecovery("pxrescan_forget()");
+	foreach(lc, all_foreign_tables())
+	{
+		HeapTuple table = SearchSysCache1(RELOID, ObjectIdGetDatum(lfirst_oid(lc)));
+
+		if (!HeapTupleIsValid(table))
+			continue;
+		CacheInvalidateRelcacheByTuple(table);
+		ReleaseSysCache(table);
+	}
+	CommandCounterIncrement();
+	PG_RETURN_VOID();
+}

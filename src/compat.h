@@ -1,0 +1,179 @@
+/*
+ * compat.h
+ *	  Every difference between the PostgreSQL versions that pxrescan supports.
+ */
+#ifndef PX_COMPAT_H
+#define PX_COMPAT_H
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "catalog/pg_database.h"
+#include "commands/explain.h"
+#include "executor/execPartition.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/pathnodes.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/guc_tables.h"
+#include "utils/resowner.h"
+#include "utils/syscache.h"
+#include "utils/wait_event.h"
+
+#if PG_VERSION_NUM < 140000 || PG_VERSION_NUM >= 190000
+#error "pxrescan supports PostgreSQL 14 to 18"
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
+#if PG_VERSION_NUM < 150000
+#define MarkGUCPrefixReserved(prefix) EmitWarningsOnPlaceholders(prefix)
+#define boolVal(node) (intVal(node) != 0)
+#define px_window_run_condition(plan) NIL
+#define px_analyze(raw, sql) pg_analyze_and_rewrite(raw, sql, NULL, 0, NULL)
+#else
+#define px_window_run_condition(plan) (((WindowAgg *) (plan))->runCondition)
+#define px_analyze(raw, sql) pg_analyze_and_rewrite_fixedparams(raw, sql, NULL, 0, NULL)
+#endif
+
+/* Arranges for "request" to be called when shared memory may be asked for. */
+#if PG_VERSION_NUM < 150000
+typedef void (*shmem_request_hook_type)(void);
+#define px_request_shmem(request, previous) (request)()
+#else
+#define px_request_shmem(request, previous)                                              \
+	((previous) = shmem_request_hook, shmem_request_hook = (request))
+#endif
+
+#if PG_VERSION_NUM < 180000
+#define PX_EXECUTOR_RUN_PARAMS                                                           \
+	QueryDesc *query, ScanDirection direction, uint64 count, bool execute_once
+#define PX_EXECUTOR_RUN_ARGS query, direction, count, execute_once
+#else
+#define PX_EXECUTOR_RUN_PARAMS QueryDesc *query, ScanDirection direction, uint64 count
+#define PX_EXECUTOR_RUN_ARGS query, direction, count
+#endif
+
+/* Can postgres_fdw push a semi join down? */
+#define PX_REMOTE_SEMI_JOINS (PG_VERSION_NUM >= 170000)
+
+/* May a subtransaction start while a parallel plan is running? */
+#define PX_PARALLEL_SUBTRANSACTIONS (PG_VERSION_NUM >= 170000)
+
+static inline Bitmapset *
+px_matching_subplans(PartitionPruneState *prune)
+{
+#if PG_VERSION_NUM < 150000
+	return ExecFindMatchingSubPlans(prune);
+#elif PG_VERSION_NUM < 180000
+	return ExecFindMatchingSubPlans(prune, false);
+#else
+	return ExecFindMatchingSubPlans(prune, false, NULL);
+#endif
+}
+
+/* The range table indexes of the tables that a foreign scan reads. */
+static inline Bitmapset *
+px_scanned_relids(const ForeignScan *scan)
+{
+#if PG_VERSION_NUM < 160000
+	return scan->fs_relids;
+#else
+	return scan->fs_base_relids;
+#endif
+}
+
+/* The owner of the view that a foreign scan is read through, if any. */
+static inline Oid
+px_check_as_user(const ForeignScan *scan, EState *estate)
+{
+#if PG_VERSION_NUM < 160000
+	return exec_rt_fetch(bms_next_member(scan->fs_relids, -1), estate)->checkAsUser;
+#else
+	return scan->checkAsUser;
+#endif
+}
+
+static inline WaitEventSet *
+px_create_wait_set(int nevents)
+{
+#if PG_VERSION_NUM < 170000
+	return CreateWaitEventSet(TopMemoryContext, nevents);
+#else
+	return CreateWaitEventSet(NULL, nevents);
+#endif
+}
+
+/* Allocates shared memory on first use, so it must not be first called in abort. */
+static inline uint32
+px_named_wait_event(const char *name)
+{
+#if PG_VERSION_NUM < 170000
+	return PG_WAIT_EXTENSION;
+#else
+	return WaitEventExtensionNew(name);
+#endif
+}
+
+/* A built-in setting, whatever the caller's privileges. */
+static inline struct config_generic *
+px_find_setting(const char *name)
+{
+#if PG_VERSION_NUM < 160000
+	struct config_generic **settings = get_guc_variables();
+
+	while (strcmp((*settings)->name, name) != 0)
+		settings++;
+	return *settings;
+#else
+	return find_option(name, false, false, ERROR);
+#endif
+}
+
+/* The provider and locale names of this database's default collation. */
+static inline char *
+px_database_locale(void)
+{
+	HeapTuple tuple = SearchSysCache1(DATABASEOID, ObjectIdGetDatum(MyDatabaseId));
+	Form_pg_database database = (Form_pg_database) GETSTRUCT(tuple);
+	char *locale;
+
+#if PG_VERSION_NUM < 150000
+	locale =
+		psprintf("c %s %s", NameStr(database->datcollate), NameStr(database->datctype));
+#else
+#if PG_VERSION_NUM < 170000
+#define Anum_pg_database_datlocale Anum_pg_database_daticulocale
+#endif
+	const AttrNumber columns[] = {Anum_pg_database_datcollate, Anum_pg_database_datctype,
+								  Anum_pg_database_datlocale};
+
+	locale = psprintf("%c", database->datlocprovider);
+	for (Size i = 0; i < lengthof(columns); i++)
+	{
+		bool isnull;
+		Datum name = SysCacheGetAttr(DATABASEOID, tuple, columns[i], &isnull);
+
+		if (!isnull)
+			locale = psprintf("%s %s", locale, TextDatumGetCString(name));
+	}
+#endif
+	ReleaseSysCache(tuple);
+	return locale;
+}
+
+/* Having libpq deliver a result piece by piece. */
+#if PG_VERSION_NUM < 170000
+#define px_stream_rows(conn) PQsetSingleRowMode(conn)
+#define px_is_partial_result(status) ((status) == PGRES_SINGLE_TUPLE)
+#else
+#define px_stream_rows(conn) PQsetChunkedRowsMode(conn, 16)
+#define px_is_partial_result(status) ((status) == PGRES_TUPLES_CHUNK)
+#endif
+
+#endif /* PX_COMPAT_H */

@@ -1,0 +1,15 @@
+/*
+ * exclude.h
+ *	  The servers and tables that an administrator has told pxrescan to leave alone.
+ */
+#ifndef PX_EXCLUDE_H
+#define PX_EXCLUDE_H
+
+#include "nodes/pg_list.h"
+
+extern bool px_parse_names(const char *text, int max_parts, List **names);
+extern bool px_name_covers_table(const List *name, Oid relid);
+extern bool px_server_is_excluded(Oid serverid);
+extern bool px_table_is_excluded(Oid relid);
+
+#endif /* PX_EXCLUDE_H */

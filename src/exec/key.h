@@ -1,0 +1,37 @@
+/*
+ * key.h
+ *	  Parameter values, flattened so that they can be hashed and compared as bytes.
+ */
+#ifndef PX_KEY_H
+#define PX_KEY_H
+
+#include "lib/stringinfo.h"
+#include "nodes/execnodes.h"
+
+typedef struct PxParam
+{
+	int position; /* in the leaf's fdw_exprs */
+	ExprState *expr;
+	Oid type;
+	int16 typlen;
+	bool typbyval;
+	FmgrInfo output;
+} PxParam;
+
+typedef struct PxParamSet
+{
+	PxParam *params;
+	int count;
+	Bitmapset *reads; /* the PARAM_EXEC ids that the expressions read */
+} PxParamSet;
+
+extern void px_init_params(PxParamSet *set, const List *exprs, const List *positions);
+extern void px_append_value(StringInfo image, const PxParam *param, Datum value,
+							bool isnull);
+extern void px_compute_image(StringInfo image, const PxParamSet *set,
+							 ExprContext *econtext);
+extern const char *px_read_value(const char *image, const PxParam *param, Datum *value,
+								 bool *isnull);
+extern bool px_params_are_ready(const Bitmapset *ids, const EState *estate);
+
+#endif /* PX_KEY_H */

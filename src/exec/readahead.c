@@ -1,0 +1,295 @@
+/*
+ * readahead.c
+ *	  The PxReadAhead node: buffers driving rows, so that later keys are known.
+ *
+ * It returns its child's rows in their order.  When it has taken a SubPlan over
+ * from the child, it also applies the qual or the projection that holds it.
+ *
+ * The buffer is bounded by work_mem.  If the consumer may stop early the buffer
+ * starts small and grows, and if reading a needless row could be noticed it
+ * holds only rows that are certain to be asked for.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "exec/activity.h"
+#include "exec/exec.h"
+#include "exec/state.h"
+
+/* Enough that a batch is rarely cut short by the buffer's end, though keys repeat. */
+#define ROWS_PER_KEY 32
+#define MIN_BUFFER_ROWS 4096
+#define FIRST_STRIDE 16
+#define STRIDE_GROWTH 4
+
+static PxFeed *
+create_feed(PxReadAheadState *state, const PxFeedPlan *plan)
+{
+	PxFeed *feed = palloc0(sizeof(PxFeed));
+	ListCell *lc;
+
+	feed->plan = plan;
+	feed->driver = state;
+	feed->args = ExecInitExprList(plan->args, NULL);
+	feed->arg_reads = px_exec_params_of((Node *) plan->args);
+	feed->guard = plan->guard ? ExecInitQual(list_make1(plan->guard), NULL) : NULL;
+	feed->guard_reads = px_exec_params_of((Node *) plan->guard);
+	foreach(lc, plan->sources)
+	{
+		PxSource *source = palloc0(sizeof(PxSource));
+
+		source->plan = lfirst(lc);
+		feed->sources = lappend(feed->sources, source);
+	}
+	return feed;
+}
+
+static bool
+passes_columns_through(const List *tlist, int ncolumns)
+{
+	const ListCell *lc;
+
+	foreach(lc, tlist)
+	{
+		const Expr *expr = lfirst_node(TargetEntry, lc)->expr;
+
+		if (!IsA(expr, Var) ||
+			((const Var *) expr)->varattno != foreach_current_index(lc) + 1)
+			return false;
+	}
+	return list_length(tlist) == ncolumns;
+}
+
+static void
+forget_rows(PxReadAheadState *state)
+{
+	ListCell *lc;
+
+	ExecClearTuple(state->row_slot);
+	ExecClearTuple(state->peek_slot);
+	MemoryContextReset(state->buffer_memory);
+	state->nrows = state->position = 0;
+	foreach(lc, state->feeds)
+		((PxFeed *) lfirst(lc))->next_row = 0;
+}
+
+static void
+start_over(PxReadAheadState *state)
+{
+	forget_rows(state);
+	state->rows_returned = 0;
+
+	/* A consumer that took every row last time will probably do so again. */
+	if (!state->consumed)
+		state->stride = (int) Min(Max(FIRST_STRIDE, state->plan->expected_need), INT_MAX);
+	state->exhausted = state->consumed = false;
+}
+
+static void
+begin_read_ahead(CustomScanState *node, EState *estate, int eflags)
+{
+	PxReadAheadState *state = (PxReadAheadState *) node;
+	PlanState *ps = &node->ss.ps;
+	TupleDesc tupdesc;
+	ListCell *lc;
+
+	Assert(!(eflags & (EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK)));
+	outerPlanState(ps) = ExecInitNode(outerPlan(ps->plan), estate, eflags);
+	tupdesc = ExecGetResultType(outerPlanState(ps));
+
+	state->plan = px_private(PxReadAheadPlan, ps->plan);
+	state->row_slot = ExecInitExtraTupleSlot(estate, tupdesc, &TTSOpsMinimalTuple);
+	state->peek_slot = ExecInitExtraTupleSlot(estate, tupdesc, &TTSOpsMinimalTuple);
+	state->peek_context = CreateExprContext(estate);
+	state->buffer_memory = AllocSetContextCreate(
+		estate->es_query_cxt, "pxrescan driving rows", ALLOCSET_DEFAULT_SIZES);
+	state->capacity = FIRST_STRIDE;
+	state->rows = palloc(state->capacity * sizeof(MinimalTuple));
+	foreach(lc, state->plan->feeds)
+		state->feeds = lappend(state->feeds, create_feed(state, lfirst(lc)));
+
+	state->is_projection = ps->ps_ProjInfo != NULL &&
+						   !passes_columns_through(ps->plan->targetlist, tupdesc->natts);
+	ps->resultopsset = ps->resultopsfixed = true;
+	ps->resultops = state->is_projection ? &TTSOpsVirtual : &TTSOpsMinimalTuple;
+	start_over(state);
+}
+
+/* The inner side of a join is begun after this node, so this waits for a row. */
+static void
+link_feeds(PxReadAheadState *state)
+{
+	ListCell *lc;
+
+	foreach(lc, state->feeds)
+	{
+		PxFeed *feed = lfirst(lc);
+
+		feed->rescan = px_linked_rescan(state->css.ss.ps.state, feed->plan->link_param);
+	}
+	state->linked = true;
+}
+
+static int64
+rows_to_buffer(PxReadAheadState *state)
+{
+	const PxReadAheadPlan *plan = state->plan;
+	EState *estate = state->css.ss.ps.state;
+	int64 wanted = plan->client_paced ? px_rows_still_wanted(estate) : -1;
+	int64 limit = 1;
+	int64 certain = 1;
+	ListCell *lc;
+
+	foreach(lc, state->feeds)
+	{
+		const PxRescanState *rescan = ((PxFeed *) lfirst(lc))->rescan;
+
+		if (rescan != NULL && estate->es_epq_active == NULL)
+			limit =
+				Max(limit, Max((int64) px_key_limit(rescan->plan->mode) * ROWS_PER_KEY,
+							   MIN_BUFFER_ROWS));
+	}
+	if (!plan->may_stop && wanted < 0)
+		return limit;
+
+	if (plan->row_for_row && plan->may_stop)
+		certain = plan->certain_rows - state->rows_returned;
+	if (plan->row_for_row && wanted >= 0)
+		certain = plan->may_stop ? Min(certain, wanted) : wanted;
+	if (plan->harmless && (wanted < 0 || plan->steady))
+	{
+		certain = Max(Max(certain, wanted), state->stride);
+		state->stride = (int) Min(Min(certain, limit) * STRIDE_GROWTH, INT_MAX);
+	}
+	return Max(1, Min(certain, limit));
+}
+
+static void
+refill(PxReadAheadState *state)
+{
+	PlanState *child = outerPlanState(state);
+	int64 limit;
+	Size bytes = 0;
+
+	if (!state->linked)
+		link_feeds(state);
+	limit = rows_to_buffer(state);
+	forget_rows(state);
+
+	while (state->nrows < limit && bytes < (Size) work_mem * 1024)
+	{
+		TupleTableSlot *slot = ExecProcNode(child);
+		MemoryContext caller;
+
+		if (TupIsNull(slot))
+		{
+			state->exhausted = true;
+			break;
+		}
+		if (state->nrows == state->capacity)
+		{
+			state->capacity *= 2;
+			state->rows =
+				repalloc_huge(state->rows, state->capacity * sizeof(MinimalTuple));
+		}
+		caller = MemoryContextSwitchTo(state->buffer_memory);
+		state->rows[state->nrows] = ExecCopySlotMinimalTuple(slot);
+		MemoryContextSwitchTo(caller);
+
+		/* Allow for the allocator's header and rounding, and for the pointer. */
+		bytes += state->rows[state->nrows++]->t_len * 3 / 2 + 24;
+	}
+}
+
+static TupleTableSlot *
+next_driving_row(PxReadAheadState *state)
+{
+	ListCell *lc;
+
+	if (state->position + 1 < state->nrows)
+		state->position++;
+	else if (state->exhausted)
+		return NULL;
+	else
+		refill(state);
+	if (state->nrows == 0)
+		return NULL;
+
+	/* Each partition of a driving table feeds the same SubPlan in its turn. */
+	foreach(lc, state->feeds)
+	{
+		PxFeed *feed = lfirst(lc);
+
+		if (feed->rescan != NULL)
+			feed->rescan->feed = feed;
+	}
+	return ExecStoreMinimalTuple(state->rows[state->position], state->row_slot, false);
+}
+
+static TupleTableSlot *
+exec_read_ahead(CustomScanState *node)
+{
+	PxReadAheadState *state = (PxReadAheadState *) node;
+	PlanState *ps = &node->ss.ps;
+	ExprContext *econtext = ps->ps_ExprContext;
+	TupleTableSlot *slot;
+
+	while ((slot = next_driving_row(state)) != NULL)
+	{
+		ResetExprContext(econtext);
+		econtext->ecxt_outertuple = slot;
+		if (ExecQual(ps->qual, econtext))
+		{
+			state->rows_returned++;
+			return state->is_projection ? ExecProject(ps->ps_ProjInfo) : slot;
+		}
+		InstrCountFiltered1(node, 1);
+		CHECK_FOR_INTERRUPTS();
+	}
+	state->consumed = true;
+	return NULL;
+}
+
+static void
+rescan_read_ahead(CustomScanState *node)
+{
+	start_over((PxReadAheadState *) node);
+	if (outerPlanState(node)->chgParam == NULL)
+		ExecReScan(outerPlanState(node));
+}
+
+static void
+end_read_ahead(CustomScanState *node)
+{
+	ExecEndNode(outerPlanState(node));
+}
+
+static const CustomExecMethods exec_methods = {
+	.CustomName = PX_READ_AHEAD_NAME,
+	.BeginCustomScan = begin_read_ahead,
+	.ExecCustomScan = exec_read_ahead,
+	.EndCustomScan = end_read_ahead,
+	.ReScanCustomScan = rescan_read_ahead,
+};
+
+static Node *
+create_state(CustomScan *plan)
+{
+	CustomScanState *state = palloc0(sizeof(PxReadAheadState));
+
+	NodeSetTag(state, T_CustomScanState);
+	state->methods = &exec_methods;
+	return (Node *) state;
+}
+
+void
+px_register_read_ahead(void)
+{
+	static const CustomScanMethods methods = {PX_READ_AHEAD_NAME, create_state};
+
+	RegisterCustomScanMethods(&methods);
+}

@@ -1,0 +1,204 @@
+/*
+ * demand.c
+ *	  Works out, from the top of a plan down, what is asked of each node.
+ *
+ * A hash or merge join can stop reading one input when the other runs out.
+ * That is not counted as stopping early: stock might as well have joined the
+ * other way round.
+ */
+#include "postgres.h"
+
+#include "compat.h"
+#include "plan/demand.h"
+#include "plan/tree.h"
+
+PxDemand
+px_demand_of_client(const PlannedStmt *statement, int cursor_options)
+{
+	/* Every cursor that SQL or PL/pgSQL can name is planned to start fast. */
+	bool is_cursor = (cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
+
+	/* One that does not say NO SCROLL may scroll if its plan can. */
+	return (PxDemand){
+		.client_paced = true,
+		.row_for_row = true,
+		.moves_backward = is_cursor && !(cursor_options & CURSOR_OPT_NO_SCROLL) &&
+						  ExecSupportsBackwardScan(statement->planTree),
+		.current_of = is_cursor && statement->rowMarks == NIL,
+		.loops = 1,
+	};
+}
+
+PxDemand
+px_demand_of_subplan(const SubPlan *subplan, double loops)
+{
+	SubLinkType type = subplan->subLinkType;
+	bool is_exists = type == EXISTS_SUBLINK;
+	bool stops = is_exists ||
+				 ((type == ANY_SUBLINK || type == ALL_SUBLINK) && !subplan->useHashTable);
+
+	return (PxDemand){.may_stop = stops,
+					  .read_in_part = stops,
+					  .first_row_only = is_exists,
+					  .no_columns = is_exists,
+					  .loops = loops};
+}
+
+/* Returns -1 unless the expression is absent or a constant. */
+static int64
+constant_count(const Node *expr, int64 if_absent)
+{
+	const Const *count = (const Const *) expr;
+
+	if (expr == NULL || (IsA(expr, Const) && count->constisnull))
+		return if_absent;
+	return IsA(expr, Const) ? Min(DatumGetInt64(count->constvalue), PG_INT32_MAX) : -1;
+}
+
+static PxDemand
+demand_of_limit(const Limit *limit, PxDemand demand)
+{
+	int64 count = constant_count(limit->limitCount, PG_INT64_MAX);
+	int64 offset = constant_count(limit->limitOffset, 0);
+	bool above_is_simple =
+		!demand.may_stop && (demand.row_for_row || !demand.client_paced);
+
+	demand.first_row_only &= offset == 0;
+	demand.no_columns &= limit->limitOption != LIMIT_OPTION_WITH_TIES;
+	if (count == PG_INT64_MAX)
+		return demand;
+
+	demand.may_stop = demand.read_in_part = true;
+	demand.row_for_row = above_is_simple && count >= 0 && offset >= 0;
+	demand.certain_rows = demand.row_for_row ? count + offset : 0;
+	demand.fraction = (limit->plan.plan_rows + (double) Max(offset, 0)) /
+					  Max(limit->plan.lefttree->plan_rows, 1);
+	return demand;
+}
+
+static bool
+only_forwards_columns(const Plan *plan)
+{
+	ListCell *lc;
+
+	foreach(lc, plan->targetlist)
+	{
+		const Expr *expr = lfirst_node(TargetEntry, lc)->expr;
+
+		if (!IsA(expr, Var) && !IsA(expr, Const))
+			return false;
+	}
+	return true;
+}
+
+/* For a node that may return any number of rows for each one of its input. */
+static PxDemand
+demand_through(PxDemand demand)
+{
+	return (PxDemand){.may_stop = demand.may_stop,
+					  .client_paced = demand.client_paced,
+					  .fraction = demand.fraction,
+					  .read_in_part = demand.read_in_part,
+					  .loops = demand.loops};
+}
+
+static PxDemand
+demand_of_loop(const NestLoop *loop, const Plan *child, PxDemand demand)
+{
+	const Join *join = &loop->join;
+	bool is_semi = join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI;
+	PxDemand result = demand_through(demand);
+
+	if (child == join->plan.lefttree)
+	{
+		if (join->jointype == JOIN_LEFT && join->inner_unique && join->plan.qual == NIL)
+		{
+			result.row_for_row = demand.row_for_row;
+			result.certain_rows = demand.certain_rows;
+		}
+		return result;
+	}
+	result.may_stop |= is_semi;
+	result.fraction = 0;
+	result.read_in_part = is_semi || (loop->nestParams == NIL && demand.read_in_part);
+	result.first_row_only = result.no_columns = is_semi && join->joinqual == NIL;
+	if (!IsA(child, Material))
+		result.loops *= join->plan.lefttree->plan_rows;
+	return result;
+}
+
+PxDemand
+px_demand_on_child(const Plan *plan, const Plan *child, PxDemand demand)
+{
+	PxDemand result = demand_through(demand);
+
+	if (px_reads_all_input_first(plan))
+		return (PxDemand){.loops = demand.loops};
+	switch (nodeTag(plan))
+	{
+		case T_Limit:
+			return demand_of_limit((const Limit *) plan, demand);
+		case T_NestLoop:
+			return demand_of_loop((const NestLoop *) plan, child, demand);
+		case T_MergeJoin:
+			result.moves_backward = child == plan->righttree &&
+									!((const MergeJoin *) plan)->skip_mark_restore;
+			return result;
+		case T_Result:
+		case T_SubqueryScan:
+			demand.first_row_only &= plan->qual == NIL;
+			demand.no_columns &= plan->qual == NIL && only_forwards_columns(plan);
+			return demand;
+		case T_Append:
+			/* Earlier members may have used up the LIMIT. */
+			demand.certain_rows = 0;
+			return demand;
+		case T_LockRows:
+			result.moves_backward = demand.moves_backward;
+			return result;
+		case T_Memoize:
+			return demand;
+		case T_WindowAgg:
+			result.may_stop |= px_window_run_condition(plan) != NIL;
+			return result;
+		case T_ModifyTable:
+			result.may_stop = false;
+			result.client_paced &= ((const ModifyTable *) plan)->returningLists != NIL;
+			return result;
+		default:
+			return result;
+	}
+}
+
+/* Is it where WHERE CURRENT OF would find a table's scan? */
+static bool
+exposes_scan(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_SeqScan:
+		case T_SampleScan:
+		case T_IndexScan:
+		case T_IndexOnlyScan:
+		case T_BitmapHeapScan:
+		case T_TidScan:
+		case T_TidRangeScan:
+		case T_ForeignScan:
+		case T_Append:
+			return true;
+		case T_SubqueryScan:
+			return exposes_scan(((const SubqueryScan *) plan)->subplan);
+		case T_Result:
+		case T_Limit:
+			return plan->lefttree != NULL && exposes_scan(plan->lefttree);
+		default:
+			return false;
+	}
+}
+
+/* May a read-ahead go above the node? */
+bool
+px_can_interpose(const Plan *plan, PxDemand demand)
+{
+	return !demand.moves_backward && !(demand.current_of && exposes_scan(plan));
+}

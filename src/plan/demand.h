@@ -1,0 +1,33 @@
+/*
+ * demand.h
+ *	  How much of a plan node's output the nodes above it will read, and how.
+ */
+#ifndef PX_DEMAND_H
+#define PX_DEMAND_H
+
+#include "nodes/plannodes.h"
+
+typedef struct PxDemand
+{
+	bool may_stop;		/* a node above may not ask for every row */
+	bool client_paced;	/* the client may not */
+	bool row_for_row;	/* each row is at most one row for whoever stops */
+	int64 certain_rows; /* that whoever stops will first ask for */
+	double fraction;	/* of the rows that a LIMIT is expected to take; 0 if none */
+
+	/* within one rescan of an inner plan */
+	bool read_in_part;
+	bool first_row_only;
+	bool no_columns;
+
+	bool moves_backward; /* by a cursor's fetch, or a merge join's mark and restore */
+	bool current_of;	 /* WHERE CURRENT OF may look here for a scan's current row */
+	double loops;
+} PxDemand;
+
+extern PxDemand px_demand_of_client(const PlannedStmt *statement, int cursor_options);
+extern PxDemand px_demand_of_subplan(const SubPlan *subplan, double loops);
+extern PxDemand px_demand_on_child(const Plan *plan, const Plan *child, PxDemand demand);
+extern bool px_can_interpose(const Plan *plan, PxDemand demand);
+
+#endif /* PX_DEMAND_H */

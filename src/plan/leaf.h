@@ -1,0 +1,14 @@
+/*
+ * leaf.h
+ *	  The stand-in for postgres_fdw's GetForeignPlan.
+ */
+#ifndef PX_LEAF_H
+#define PX_LEAF_H
+
+#include "plan/scope.h"
+
+extern ForeignScan *px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table,
+										 ForeignPath *path, List *tlist, List *conditions,
+										 Plan *outer_plan);
+
+#endif /* PX_LEAF_H */

@@ -1,0 +1,38 @@
+/*
+ * reasons.h
+ *	  Why a foreign scan is not batched, as pxrescan.explain_skipped words it.
+ */
+#ifndef PX_REASONS_H
+#define PX_REASONS_H
+
+/* the statement */
+#define PX_DISABLED "pxrescan.enabled is off"
+#define PX_WRITES_REMOTELY "the statement writes to a foreign table"
+#define PX_GAVE_UP "no plan was found in which it can be batched"
+
+/* the table */
+#define PX_SERVER_EXCLUDED "the server is in pxrescan.exclude_servers"
+#define PX_TABLE_EXCLUDED "the table is in pxrescan.exclude_tables"
+#define PX_LOCKED "its rows are locked by FOR UPDATE or FOR SHARE"
+#define PX_OLD_SHARD "the remote server is not PostgreSQL 11 or later"
+#define PX_UNRECOGNISED "this build of postgres_fdw is not recognised"
+
+/* a pull */
+#define PX_NO_KEYS "no join or subquery supplies keys"
+#define PX_NOT_SHIPPABLE "no join condition can be sent to the remote server"
+#define PX_MISDECLARED "a key column is declared differently from the remote one"
+#define PX_NO_INDEX "there is no remote index on the key, so a pull is cheaper"
+#define PX_PULL_IS_CHEAPER "a pull is cheaper"
+#define PX_PUSHED_DOWN "the remote server runs the join itself"
+
+/* a rescan */
+#define PX_MODE_DISABLED "its mode is switched off by a pxrescan.enable setting"
+#define PX_VOLATILE "the driving rows come through a volatile function or a row lock"
+#define PX_MEDDLING "a volatile function or a trigger could change later driving rows"
+#define PX_MAY_STOP                                                                      \
+	"the query may stop early, and a later driving row could raise an error"
+#define PX_CURSOR "the cursor may move backward or be named in WHERE CURRENT OF"
+#define PX_KEY_FROM_SUBQUERY "its key is the result of another subquery"
+#define PX_NO_DRIVER "rows cannot be read ahead where the subquery stands"
+
+#endif /* PX_REASONS_H */

@@ -1,0 +1,13 @@
+/*
+ * sublink.h
+ *	  Turns IN subqueries over foreign tables into correlated ones.
+ */
+#ifndef PX_SUBLINK_H
+#define PX_SUBLINK_H
+
+#include "nodes/parsenodes.h"
+
+extern void px_rewrite_sublinks(Query *query);
+extern int px_rewrite_number(const Expr *clause);
+
+#endif /* PX_SUBLINK_H */

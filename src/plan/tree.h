@@ -1,0 +1,22 @@
+/*
+ * tree.h
+ *	  Getting about in a finished plan.
+ */
+#ifndef PX_TREE_H
+#define PX_TREE_H
+
+#include "nodes/plannodes.h"
+
+extern List *px_child_links(Plan *plan);
+extern List *px_node_expressions(const Plan *plan);
+extern List *px_subplans_in(Node *expr);
+extern bool px_reads_all_input_first(const Plan *plan);
+extern bool px_is_join(const Plan *plan);
+
+static inline Plan **
+px_subplan_link(const PlannedStmt *statement, int plan_id)
+{
+	return (Plan **) &lfirst(list_nth_cell(statement->subplans, plan_id - 1));
+}
+
+#endif /* PX_TREE_H */

@@ -1,0 +1,39 @@
+/*
+ * pxrescan.c
+ *	  Loads the extension.  docs/architecture.md is the map to the rest.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "utils/plancache.h"
+
+#include "admin/preload.h"
+#include "exec/exec.h"
+#include "nodes.h"
+#include "plan/plan.h"
+#include "settings.h"
+#include "stats.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	px_define_settings();
+	px_init_stats();
+	px_register_nodes();
+
+	px_register_read_ahead();
+	px_register_rescan();
+	px_register_notes();
+	px_watch_activity();
+
+	px_hook_planner();
+	px_hook_relations();
+	px_watch_for_drop();
+
+	/* Statements that were prepared before now are to be batched too. */
+	ResetPlanCache();
+}

@@ -1,0 +1,172 @@
+/*
+ * sql.c
+ *	  Wraps the query that postgres_fdw deparsed for one key, to run it for many.
+ *
+ * postgres_fdw's text holds no comments and no dollar quotes.  It doubles any
+ * quote inside a name or a literal, and in an E'' literal any backslash too, so
+ * that every quote character opens or closes something.  It writes each
+ * parameter as $n::type.  No server encoding has ASCII bytes inside a character.
+ *
+ * It does not qualify the columns of a single table.  The names added here hold
+ * a space, so that they cannot stand in for a missing remote column.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "remote/sql.h"
+
+/* Appends what stands for a parameter, given its position from zero. */
+typedef void (*ParamWriter)(StringInfo out, int position, const List *key_params);
+
+static void
+append_rebound(StringInfo out, const char *sql, ParamWriter write, const List *key_params)
+{
+	char quote = '\0';
+
+	while (*sql != '\0')
+	{
+		if (quote == '\0' && sql[0] == '$' && isdigit((unsigned char) sql[1]))
+		{
+			char *end;
+
+			/* A name that holds a dollar sign is always quoted. */
+			write(out, (int) strtol(sql + 1, &end, 10) - 1, key_params);
+			sql = end;
+			continue;
+		}
+		if (*sql == quote)
+			quote = '\0';
+		else if (quote == '\0' && (*sql == '\'' || *sql == '"'))
+			quote = *sql;
+		appendStringInfoCharMacro(out, *sql);
+		sql++;
+	}
+}
+
+static void
+write_key_column(StringInfo out, int position, const List *key_params)
+{
+	appendStringInfo(out, list_member_int(key_params, position) ? "\"px %d\"" : "$%d",
+					 position + 1);
+}
+
+static void
+write_unknown_value(StringInfo out, int position, const List *key_params)
+{
+	appendStringInfoString(out, "(SELECT NULL)");
+}
+
+/*
+ * The element type of the array that carries keys.  unnest() would take an
+ * array or a row apart, and other people's types may have no array type on the
+ * shard, so those travel as text for the deparsed cast to convert.
+ */
+static Oid
+carrier_type(Oid key_type)
+{
+	if (key_type < FirstGenbkiObjectId && OidIsValid(get_array_type(key_type)) &&
+		!type_is_array(key_type) && !type_is_rowtype(key_type))
+		return key_type;
+	return TEXTOID;
+}
+
+static void
+append_array_param(StringInfo out, int position, Oid key_type)
+{
+	appendStringInfo(
+		out, "$%d::%s[]", position + 1,
+		format_type_extended(carrier_type(key_type), -1, FORMAT_TYPE_TYPEMOD_GIVEN));
+}
+
+/*
+ * Runs the scan once for each key.  A row begins with the ordinal of its key,
+ * and rows arrive in that order.  The parameters keep their numbers.
+ *
+ * LIMIT or OFFSET keeps the shard from flattening the query into a join, which
+ * it would plan with no statistics on the keys.
+ */
+char *
+px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
+					bool has_limit, int bound, bool exists_only)
+{
+	StringInfoData out;
+	ListCell *param;
+	ListCell *type;
+
+	initStringInfo(&out);
+	appendStringInfo(&out, "SELECT \"px n\"%s FROM unnest(",
+					 exists_only ? "" : ", \"px row\".*");
+	forboth(param, key_params, type, key_types)
+	{
+		if (param != list_head(key_params))
+			appendStringInfoString(&out, ", ");
+		append_array_param(&out, lfirst_int(param), lfirst_oid(type));
+	}
+	appendStringInfoString(&out, ") WITH ORDINALITY \"px key\"(");
+	foreach(param, key_params)
+		appendStringInfo(&out, "\"px %d\", ", lfirst_int(param) + 1);
+	appendStringInfoString(&out, "\"px n\"), LATERAL (");
+	append_rebound(&out, scan_sql, write_key_column, key_params);
+	if (!has_limit && bound > 0)
+		appendStringInfo(&out, " LIMIT %d", bound);
+	else if (!has_limit)
+		appendStringInfoString(&out, " OFFSET 0");
+	appendStringInfoString(&out, ") \"px row\"");
+	return out.data;
+}
+
+/* Scans the table once, for rows whose key_column (from zero) is among the keys. */
+char *
+px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column, int key_param,
+				   Oid key_type, bool exists_only)
+{
+	StringInfoData out;
+
+	initStringInfo(&out);
+	if (exists_only)
+		appendStringInfo(&out, "SELECT DISTINCT c%d", key_column + 1);
+	else
+		appendStringInfoString(&out, "SELECT *");
+	appendStringInfo(&out, " FROM (%s) \"px row\"(", table_sql);
+	for (int i = 0; i < ncolumns; i++)
+		appendStringInfo(&out, "%sc%d", i > 0 ? ", " : "", i + 1);
+	appendStringInfo(&out, ") WHERE c%d = ANY (", key_column + 1);
+	append_array_param(&out, key_param, key_type);
+	appendStringInfoChar(&out, ')');
+	return out.data;
+}
+
+/* Asks for the scan's plan, with parameters that the shard cannot see through. */
+char *
+px_sql_to_explain(const char *scan_sql)
+{
+	StringInfoData out;
+
+	initStringInfo(&out);
+	appendStringInfoString(&out, "EXPLAIN ");
+	append_rebound(&out, scan_sql, write_unknown_value, NIL);
+	return out.data;
+}
+
+char
+px_array_delimiter(Oid key_type)
+{
+	return carrier_type(key_type) == BOXOID ? ';' : ',';
+}
+
+void
+px_append_array_element(StringInfo array, const char *value)
+{
+	appendStringInfoCharMacro(array, '"');
+	for (const char *c = value; *c != '\0'; c++)
+	{
+		if (*c == '"' || *c == '\\')
+			appendStringInfoCharMacro(array, '\\');
+		appendStringInfoCharMacro(array, *c);
+	}
+	appendStringInfoCharMacro(array, '"');
+}

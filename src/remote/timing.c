@@ -1,0 +1,74 @@
+/*
+ * timing.c
+ *	  The model by which both the planner and the executor choose between
+ *	  sending keys and pulling a table.
+ *
+ * The constants are rough figures for narrow rows in shared buffers.  The
+ * choices that they decide are close only where either outcome will do.
+ */
+#include "postgres.h"
+
+#include "remote/timing.h"
+
+#define DEFAULT_LATENCY_US 500.0
+#define UNKNOWN_TABLE_ROWS 100000.0 /* hopeful: the executor will find out */
+#define US_PER_REMOTE_COST 3.3
+#define SCAN_ROW_US 0.06
+#define STATEMENT_US 60.0 /* parsing and planning on the shard */
+#define SEND_ROW_US 0.6	  /* printing, sending and converting */
+#define STORE_ROW_US 0.6  /* sorting a pulled row by key */
+#define ANY_KEY_US 2.0
+#define EACH_KEY_US 3.5
+
+/* Either set of facts may be NULL, and local_rows negative, if unknown. */
+PxTiming
+px_timing(const PxTableFacts *table, const PxShapeFacts *shape, double local_rows)
+{
+	PxTiming timing = {.latency_us = DEFAULT_LATENCY_US};
+
+	timing.table_rows = local_rows >= 0 ? local_rows : UNKNOWN_TABLE_ROWS;
+	timing.scan_us = timing.table_rows * SCAN_ROW_US;
+	if (table != NULL && table->latency_us > 0)
+		timing.latency_us = table->latency_us;
+
+	/* A view's estimate is as much a guess as ours, so take the larger. */
+	if (table != NULL && table->rows >= 0 &&
+		(table->is_stored || table->rows > timing.table_rows))
+	{
+		timing.table_rows = table->rows;
+		timing.scan_us = table->scan_cost * US_PER_REMOTE_COST;
+	}
+	if (shape != NULL)
+		timing.unindexed_us = shape->unindexed_cost * US_PER_REMOTE_COST;
+	return timing;
+}
+
+/* With one_scan, a batch reads an unindexed table once rather than for each key. */
+double
+px_time_of_keys(const PxTiming *timing, double keys, double batches, double rows,
+				bool one_scan)
+{
+	return batches * (timing->latency_us + 2 * STATEMENT_US) +
+		   keys * (one_scan ? ANY_KEY_US : EACH_KEY_US) + rows * SEND_ROW_US +
+		   (one_scan ? batches : keys) * timing->unindexed_us;
+}
+
+/* postgres_fdw takes a trip to declare a cursor, to close it, and for each fetch. */
+double
+px_time_of_transfer(const PxTiming *timing, double rows, int fetch_size)
+{
+	return (3 + rows / fetch_size) * (timing->latency_us + STATEMENT_US / 2) +
+		   rows * SEND_ROW_US;
+}
+
+double
+px_time_of_stock_pull(const PxTiming *timing, double rows, int fetch_size)
+{
+	return timing->scan_us + px_time_of_transfer(timing, rows, fetch_size);
+}
+
+double
+px_time_of_own_pull(const PxTiming *timing, double rows)
+{
+	return timing->latency_us + timing->scan_us + rows * (SEND_ROW_US + STORE_ROW_US);
+}

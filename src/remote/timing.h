@@ -1,0 +1,26 @@
+/*
+ * timing.h
+ *	  A model of how long remote work takes, in microseconds.
+ */
+#ifndef PX_TIMING_H
+#define PX_TIMING_H
+
+#include "remote/facts.h"
+
+typedef struct PxTiming
+{
+	double latency_us;
+	double table_rows;
+	double scan_us;		 /* to read the whole table on the shard */
+	double unindexed_us; /* to find the rows of a key, if no index does */
+} PxTiming;
+
+extern PxTiming px_timing(const PxTableFacts *table, const PxShapeFacts *shape,
+						  double local_rows);
+extern double px_time_of_keys(const PxTiming *timing, double keys, double batches,
+							  double rows, bool one_scan);
+extern double px_time_of_stock_pull(const PxTiming *timing, double rows, int fetch_size);
+extern double px_time_of_own_pull(const PxTiming *timing, double rows);
+extern double px_time_of_transfer(const PxTiming *timing, double rows, int fetch_size);
+
+#endif /* PX_TIMING_H */

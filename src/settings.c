@@ -1,0 +1,151 @@
+/*
+ * settings.c
+ *	  Defines the pxrescan.* configuration parameters.
+ *
+ * PostgreSQL keeps a cached plan when a planner setting changes.  These
+ * settings are the way to switch the extension off in a hurry, so a change to
+ * any that the planner reads discards this backend's cached plans.
+ */
+#include "postgres.h"
+
+#include <limits.h>
+
+#include "utils/plancache.h"
+
+#include "compat.h"
+#include "exclude.h"
+#include "settings.h"
+
+#define MAX_KEYS 10000000
+
+bool px_enabled = true;
+bool px_enable_batch_join = true;
+bool px_enable_px_batch_rescan = true;
+bool px_enable_bc2host = true;
+bool px_enable_pull = true;
+bool px_explain_skipped = false;
+int px_batch_size = PX_DEFAULT_BATCH_SIZE;
+int px_broadcast_size = 100000;
+int px_facts_lifetime = 300;
+char *px_exclude_servers = NULL;
+char *px_exclude_tables = NULL;
+
+static void
+replan_if(bool changed)
+{
+	if (changed)
+		ResetPlanCache();
+}
+
+static void
+assign_enabled(bool value, void *extra)
+{
+	replan_if(value != px_enabled);
+}
+
+static void
+assign_batch_join(bool value, void *extra)
+{
+	replan_if(value != px_enable_batch_join);
+}
+
+static void
+assign_px_batch_rescan(bool value, void *extra)
+{
+	replan_if(value != px_enable_px_batch_rescan);
+}
+
+static void
+assign_bc2host(bool value, void *extra)
+{
+	replan_if(value != px_enable_bc2host);
+}
+
+static void
+assign_explain_skipped(bool value, void *extra)
+{
+	replan_if(value != px_explain_skipped);
+}
+
+static void
+assign_exclusions(const char *value, void *extra)
+{
+	ResetPlanCache();
+}
+
+static bool
+check_exclusions(char **value, int max_parts)
+{
+	List *names;
+
+	if (px_parse_names(*value, max_parts, &names))
+		return true;
+	GUC_check_errdetail("The value must be a list of names, separated by commas.");
+	return false;
+}
+
+static bool
+check_servers(char **value, void **extra, GucSource source)
+{
+	return check_exclusions(value, 1);
+}
+
+static bool
+check_tables(char **value, void **extra, GucSource source)
+{
+	return check_exclusions(value, 2);
+}
+
+static void
+define_switch(const char *name, const char *description, bool *variable,
+			  GucBoolAssignHook assign)
+{
+	DefineCustomBoolVariable(name, description, NULL, variable, *variable, PGC_USERSET,
+							 GUC_EXPLAIN, NULL, assign, NULL);
+}
+
+void
+px_define_settings(void)
+{
+	define_switch("pxrescan.enabled", "Enables batching of remote rescans.", &px_enabled,
+				  assign_enabled);
+	define_switch("pxrescan.enable_batch_join",
+				  "Enables batching of keys for a single foreign table.",
+				  &px_enable_batch_join, assign_batch_join);
+	define_switch("pxrescan.enable_px_batch_rescan",
+				  "Enables batching of keys for foreign partitions.",
+				  &px_enable_px_batch_rescan, assign_px_batch_rescan);
+	define_switch("pxrescan.enable_bc2host",
+				  "Enables broadcasting of keys for semi and anti joins.",
+				  &px_enable_bc2host, assign_bc2host);
+	define_switch("pxrescan.enable_pull",
+				  "Lets a running query change from sending keys to one pull.",
+				  &px_enable_pull, NULL);
+	define_switch("pxrescan.explain_skipped",
+				  "Makes EXPLAIN say why a foreign scan is not batched.",
+				  &px_explain_skipped, assign_explain_skipped);
+
+	DefineCustomIntVariable("pxrescan.batch_size",
+							"Sets the most distinct keys in one batch.", NULL,
+							&px_batch_size, px_batch_size, 1, MAX_KEYS, PGC_USERSET,
+							GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomIntVariable("pxrescan.broadcast_size",
+							"Sets the most distinct keys in one broadcast.", NULL,
+							&px_broadcast_size, px_broadcast_size, 1, MAX_KEYS,
+							PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+	DefineCustomIntVariable("pxrescan.facts_lifetime",
+							"Sets how long facts about a remote table are kept.", NULL,
+							&px_facts_lifetime, px_facts_lifetime, 0, INT_MAX / 1000,
+							PGC_USERSET, GUC_UNIT_S, NULL, NULL, NULL);
+
+	DefineCustomStringVariable("pxrescan.exclude_servers",
+							   "Lists foreign servers that are never batched.", NULL,
+							   &px_exclude_servers, "", PGC_SUSET, GUC_LIST_INPUT,
+							   check_servers, assign_exclusions, NULL);
+	DefineCustomStringVariable("pxrescan.exclude_tables",
+							   "Lists tables that are never batched.", NULL,
+							   &px_exclude_tables, "", PGC_SUSET, GUC_LIST_INPUT,
+							   check_tables, assign_exclusions, NULL);
+
+	MarkGUCPrefixReserved("pxrescan");
+}

@@ -1,0 +1,24 @@
+/*
+ * settings.h
+ *	  The pxrescan.* configuration parameters.
+ */
+#ifndef PX_SETTINGS_H
+#define PX_SETTINGS_H
+
+#define PX_DEFAULT_BATCH_SIZE 1000
+
+extern bool px_enabled;
+extern bool px_enable_batch_join;
+extern bool px_enable_px_batch_rescan;
+extern bool px_enable_bc2host;
+extern bool px_enable_pull;
+extern bool px_explain_skipped;
+extern int px_batch_size;
+extern int px_broadcast_size;
+extern int px_facts_lifetime;
+extern char *px_exclude_servers;
+extern char *px_exclude_tables;
+
+extern void px_define_settings(void);
+
+#endif /* PX_SETTINGS_H */

@@ -1,0 +1,23 @@
+/*
+ * stats.h
+ *	  Cumulative counters for each foreign server.
+ */
+#ifndef PX_STATS_H
+#define PX_STATS_H
+
+typedef struct PxCounters
+{
+	int64 batches;
+	int64 keys_sent;
+	int64 rows_received;
+	int64 cache_hits;
+	int64 rescans_avoided;
+	int64 fallbacks;
+	int64 wait_us;
+} PxCounters;
+
+extern void px_init_stats(void);
+extern void px_add_counters(PxCounters *total, const PxCounters *more);
+extern void px_add_to_stats(Oid serverid, const PxCounters *more);
+
+#endif /* PX_STATS_H */
