@@ -40,13 +40,25 @@ hash_image(Image image)
 	return hash_bytes((const unsigned char *) image.data, (int) image.size);
 }
 
+static inline bool
+same_image(Image a, Image b)
+{
+	const uint64 *left = (const uint64 *) a.data;
+	const uint64 *right = (const uint64 *) b.data;
+
+	if (a.size != b.size)
+		return false;
+	if (a.size == 2 * sizeof(uint64))
+		return left[0] == right[0] && left[1] == right[1];
+	return memcmp(a.data, b.data, a.size) == 0;
+}
+
 #define SH_PREFIX px_keys
 #define SH_ELEMENT_TYPE Bucket
 #define SH_KEY_TYPE Image
 #define SH_KEY key
 #define SH_HASH_KEY(table, key) hash_image(key)
-#define SH_EQUAL(table, a, b)                                                            \
-	((a).size == (b).size && memcmp((a).data, (b).data, (a).size) == 0)
+#define SH_EQUAL(table, a, b) same_image(a, b)
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, bucket) ((bucket)->hash)
 #define SH_SCOPE static inline

@@ -46,8 +46,11 @@ explain_sql(const PxRescanState *state, ExplainState *es)
 		PxLeaf *leaf = lfirst(lc);
 
 		if (leaf->tactic < PX_TACTIC_PULL)
-			queries =
-				lappend(queries, unconstify(char *, px_batch_sql(leaf, leaf->tactic)));
+			queries = lappend(
+				queries,
+				unconstify(char *,
+						   px_batch_sql(leaf, (int) (leaf->counters.keys_sent /
+													 Max(leaf->counters.batches, 1)))));
 		else if (leaf->tactic == PX_TACTIC_PULL)
 			queries = lappend(queries, strVal(leaf->plan->table_sql));
 	}

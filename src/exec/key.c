@@ -68,7 +68,14 @@ px_append_value(StringInfo image, const PxParam *param, Datum value, bool isnull
 	if (isnull)
 		append_room(image, NULL_SIZE);
 	else if (param->typbyval)
-		store_att_byval(append_room(image, param->typlen), value, param->typlen);
+	{
+		Datum stored;
+
+		/* The bits beyond a narrow value's width are not always the same. */
+		store_att_byval(&stored, value, param->typlen);
+		*(Datum *) append_room(image, sizeof(Datum)) =
+			fetch_att(&stored, true, param->typlen);
+	}
 	else if (param->typlen == -1)
 	{
 		struct varlena *flat = PG_DETOAST_DATUM_PACKED(value);
@@ -111,7 +118,10 @@ px_read_value(const char *image, const PxParam *param, Datum *value, bool *isnul
 
 	image += WORD;
 	*isnull = size == NULL_SIZE;
-	*value = *isnull ? (Datum) 0 : fetch_att(image, param->typbyval, param->typlen);
+	if (*isnull)
+		*value = (Datum) 0;
+	else
+		*value = param->typbyval ? *(const Datum *) image : PointerGetDatum(image);
 	return image + TYPEALIGN(WORD, Max(size, 0));
 }
 

@@ -230,8 +230,9 @@ px_make_request(PxLeaf *leaf)
 
 	request->request.scan = &leaf->remote;
 	request->request.arg = request;
-	request->request.sql = psprintf("%s LIMIT " INT64_FORMAT,
-									px_batch_sql(leaf, request->form), request->row_cap);
+	request->request.sql =
+		psprintf("%s LIMIT " INT64_FORMAT,
+				 px_batch_sql(leaf, list_length(request->entries)), request->row_cap);
 	if (request->form == PX_TACTIC_ANY)
 		prepare_for_any(request, arrays);
 	else

@@ -86,9 +86,9 @@ typedef struct PxLeaf
 	double spent_us;
 	double us_per_key[2]; /* measured, for ANY and EACH */
 	bool may_pull;
-	int failures;  /* of single keys, in a row */
-	int stock_for; /* misses that go straight to the stock scan */
-	char *sql[2];  /* for ANY and EACH */
+	int failures;			 /* of single keys, in a row */
+	int stock_for;			 /* misses that go straight to the stock scan */
+	double most_opaque_keys; /* for which the index surely beats a scan */
 	PxPull *pull;
 	int pulls;
 	Size pull_memory;
@@ -214,7 +214,7 @@ extern void px_choose_tactic(PxLeaf *leaf, int nkeys);
 extern void px_note_batch_time(PxLeaf *leaf, int nkeys, int64 nrows, double elapsed_us);
 extern void px_note_stock_time(PxLeaf *leaf);
 extern int px_rows_to_ask_for(const PxLeaf *leaf);
-extern const char *px_batch_sql(PxLeaf *leaf, PxTactic tactic);
+extern const char *px_batch_sql(const PxLeaf *leaf, int nkeys);
 
 /* explain.c */
 extern void px_explain_rescan(CustomScanState *node, List *ancestors,

@@ -24,6 +24,9 @@
 /* Up to this many rows a key, finding them all is as quick as stopping at one. */
 #define FEW_ROWS 16
 
+/* So many keys are quickly planned, and may prune a remote table's partitions. */
+#define FEW_KEYS 32
+
 /* No index look-up takes this long, so the other form is worth a try. */
 #define SLOW_KEY_US 200.0
 
@@ -39,6 +42,11 @@ learn(PxLeaf *leaf, const PxSurvey *survey)
 	leaf->rows_per_key = survey->key.rows;
 	leaf->timing = px_timing(&survey->table, &survey->key,
 							 leaf->node->ss.ss_currentRelation->rd_rel->reltuples);
+	if (leaf->is_stored && survey->key.unindexed_cost == 0 &&
+		FEW_KEYS * survey->key.cost < survey->table.scan_cost)
+		leaf->most_opaque_keys =
+			leaf->timing.scan_us /
+			px_time_of_keys(&leaf->timing, 1, 0, survey->key.rows, true);
 }
 
 /* Gets the facts that these leaves lack.  Returns the trips taken. */
@@ -186,28 +194,22 @@ px_note_batch_time(PxLeaf *leaf, int nkeys, int64 nrows, double elapsed_us)
 		leaf->us_per_key[leaf->tactic] = working_us / (nkeys + (double) nrows / FEW_ROWS);
 }
 
+/* The query for the leaf's tactic, which must be ANY or EACH. */
 const char *
-px_batch_sql(PxLeaf *leaf, PxTactic tactic)
+px_batch_sql(const PxLeaf *leaf, int nkeys)
 {
 	const PxLeafPlan *plan = leaf->plan;
 	const PxParamSet *key = &leaf->group->key;
-	MemoryContext caller;
 	List *types = NIL;
 
-	if (leaf->sql[tactic] != NULL)
-		return leaf->sql[tactic];
-
-	caller = MemoryContextSwitchTo(leaf->node->ss.ps.state->es_query_cxt);
+	if (leaf->tactic == PX_TACTIC_ANY)
+		return px_sql_for_any_key(strVal(plan->table_sql), list_length(plan->table_attrs),
+								  plan->any_position, list_length(plan->table_params),
+								  key->params[0].type, plan->exists_only,
+								  nkeys > FEW_KEYS && nkeys < leaf->most_opaque_keys);
 	for (int i = 0; i < key->count; i++)
 		types = lappend_oid(types, key->params[i].type);
-	if (tactic == PX_TACTIC_ANY)
-		leaf->sql[tactic] = px_sql_for_any_key(
-			strVal(plan->table_sql), list_length(plan->table_attrs), plan->any_position,
-			list_length(plan->table_params), linitial_oid(types), plan->exists_only);
-	else
-		leaf->sql[tactic] = px_sql_for_each_key(
-			px_scan_sql(px_leaf_scan(leaf)), plan->key_params, types, plan->has_limit,
-			px_rows_to_ask_for(leaf), plan->exists_only);
-	MemoryContextSwitchTo(caller);
-	return leaf->sql[tactic];
+	return px_sql_for_each_key(px_scan_sql(px_leaf_scan(leaf)), plan->key_params, types,
+							   plan->has_limit, px_rows_to_ask_for(leaf),
+							   plan->exists_only);
 }

@@ -121,7 +121,11 @@ demand_of_loop(const NestLoop *loop, const Plan *child, PxDemand demand)
 	result.may_stop |= is_semi;
 	result.fraction = 0;
 	result.read_in_part = is_semi || (loop->nestParams == NIL && demand.read_in_part);
-	result.first_row_only = result.no_columns = is_semi && join->joinqual == NIL;
+	result.first_row_only = is_semi && join->joinqual == NIL;
+
+	/* A semi join can emit an inner column that is known to equal an outer one. */
+	result.no_columns = result.first_row_only &&
+						!px_refers_to_inner((Node *) px_node_expressions(&join->plan));
 	if (!IsA(child, Material))
 		result.loops *= join->plan.lefttree->plan_rows;
 	return result;

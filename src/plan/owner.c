@@ -68,16 +68,6 @@ feed_beneath(PxWeave *weave, Plan *owner, const List *calls, PxDemand demand)
 	feed_calls(weave, owner->lefttree, calls, demand);
 }
 
-static bool
-refers_to_inner(Node *node, void *arg)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Var))
-		return ((Var *) node)->varno == INNER_VAR;
-	return expression_tree_walker(node, refers_to_inner, arg);
-}
-
 /* Returns the calls that depend on the join's outer row alone. */
 static List *
 outer_calls(const PxWeave *weave, void *expr)
@@ -89,9 +79,9 @@ outer_calls(const PxWeave *weave, void *expr)
 	{
 		PxCall *call = lfirst(lc);
 
-		if (refers_to_inner((Node *) call->guard, NULL))
+		if (px_refers_to_inner((Node *) call->guard))
 			call->guard = NULL;
-		if (refers_to_inner((Node *) call->subplan->args, NULL))
+		if (px_refers_to_inner((Node *) call->subplan->args))
 			calls = foreach_delete_current(calls, lc);
 	}
 	return calls;

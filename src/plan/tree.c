@@ -131,6 +131,22 @@ px_subplans_in(Node *expr)
 	return subplans;
 }
 
+static bool
+find_inner_var(Node *node, void *arg)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->varno == INNER_VAR;
+	return expression_tree_walker(node, find_inner_var, arg);
+}
+
+bool
+px_refers_to_inner(Node *expr)
+{
+	return find_inner_var(expr, NULL);
+}
+
 /* Does the node exhaust its input before it returns a row? */
 bool
 px_reads_all_input_first(const Plan *plan)

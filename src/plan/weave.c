@@ -209,13 +209,16 @@ check_subplans(PxWeave *weave)
 	}
 }
 
-/* Time spent on the shards is no reason to compile expressions here. */
+/*
+ * Time spent on the shards is no reason to compile expressions here, and where
+ * it is most of the time, compiling has little to gain.
+ */
 static void
 reconsider_jit(PlannedStmt *statement, Cost remote_cost)
 {
 	Cost local_cost = Max(statement->planTree->total_cost - remote_cost, 0.01);
 
-	if (local_cost <= jit_above_cost)
+	if (local_cost <= Max(jit_above_cost, remote_cost) && jit_above_cost > 0)
 		statement->jitFlags = PGJIT_NONE;
 	if (local_cost <= jit_optimize_above_cost)
 		statement->jitFlags &= ~PGJIT_OPT3;

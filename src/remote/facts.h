@@ -16,6 +16,7 @@ typedef struct PxShapeFacts
 {
 	uint32 shape;
 	double unindexed_cost; /* of the part that no index serves, in planner units */
+	double cost;
 	double rows;
 } PxShapeFacts;
 

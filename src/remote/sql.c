@@ -74,12 +74,16 @@ carrier_type(Oid key_type)
 	return TEXTOID;
 }
 
+static char *
+carrier_name(Oid key_type)
+{
+	return format_type_extended(carrier_type(key_type), -1, FORMAT_TYPE_TYPEMOD_GIVEN);
+}
+
 static void
 append_array_param(StringInfo out, int position, Oid key_type)
 {
-	appendStringInfo(
-		out, "$%d::%s[]", position + 1,
-		format_type_extended(carrier_type(key_type), -1, FORMAT_TYPE_TYPEMOD_GIVEN));
+	appendStringInfo(out, "$%d::%s[]", position + 1, carrier_name(key_type));
 }
 
 /*
@@ -119,10 +123,16 @@ px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
 	return out.data;
 }
 
-/* Scans the table once, for rows whose key_column (from zero) is among the keys. */
+/*
+ * Scans the table once, for rows whose key_column (from zero) is among the keys.
+ *
+ * An opaque array is hidden from the shard's planner, which then assumes ten
+ * keys and uses the index.  Seeing them, it would estimate each one, and would
+ * price their pages as random reads from disk and often scan the table instead.
+ */
 char *
 px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column, int key_param,
-				   Oid key_type, bool exists_only)
+				   Oid key_type, bool exists_only, bool opaque)
 {
 	StringInfoData out;
 
@@ -135,7 +145,10 @@ px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column, int key_
 	for (int i = 0; i < ncolumns; i++)
 		appendStringInfo(&out, "%sc%d", i > 0 ? ", " : "", i + 1);
 	appendStringInfo(&out, ") WHERE c%d = ANY (", key_column + 1);
+	appendStringInfoString(&out, opaque ? "(SELECT " : "");
 	append_array_param(&out, key_param, key_type);
+	if (opaque)
+		appendStringInfo(&out, ")::%s[]", carrier_name(key_type));
 	appendStringInfoChar(&out, ')');
 	return out.data;
 }

@@ -11,7 +11,8 @@
 extern char *px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
 								 bool has_limit, int bound, bool exists_only);
 extern char *px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column,
-								int key_param, Oid key_type, bool exists_only);
+								int key_param, Oid key_type, bool exists_only,
+								bool opaque);
 extern char *px_sql_to_explain(const char *scan_sql);
 extern char px_array_delimiter(Oid key_type);
 extern void px_append_array_element(StringInfo array, const char *value);

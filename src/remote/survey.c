@@ -302,8 +302,9 @@ conclude(const Inquiry *inquiry)
 		facts->scan_cost = inquiry->whole_table.cost;
 	}
 
-	survey->key = (PxShapeFacts){
-		survey->shape, Min(one_key->seq_scan_cost, one_key->cost), one_key->rows};
+	survey->key =
+		(PxShapeFacts){survey->shape, Min(one_key->seq_scan_cost, one_key->cost),
+					   one_key->cost, one_key->rows};
 
 	/* An index that must be read whole is no help.  A descent costs under 10. */
 	if (facts->is_stored && one_key->cost > Max(facts->scan_cost / 2, 100) &&
