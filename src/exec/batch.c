@@ -17,9 +17,26 @@
 #include "exec/pull.h"
 #include "exec/request.h"
 #include "exec/state.h"
+#include "settings.h"
 
+#define BATCHES_PER_TRIP 8
 #define SHRINK_FACTOR 8
 #define MAX_BACKOFF_SHIFT 10
+
+/*
+ * The most keys for the rescan's next trip.  Once a reply has shown how large
+ * they are, several batches share a trip, and the shard works on one while the
+ * last is being stored.  A low batch_size is taken as a wish for short trips.
+ */
+int
+px_keys_per_trip(const PxRescanState *rescan)
+{
+	int64 limit = px_key_limit(rescan->plan->mode);
+
+	if (rescan->batches > 0 && limit >= PX_DEFAULT_BATCH_SIZE)
+		limit *= BATCHES_PER_TRIP;
+	return (int) Min(limit, rescan->window);
+}
 
 /* Puts a key in the leaf's next request. */
 void
@@ -58,7 +75,7 @@ estimate_bytes_per_key(const PxGroup *group)
 static bool
 needs_flush(const PxRescanState *rescan, const PxGroup *group)
 {
-	double keys = Min(rescan->window, px_key_limit(rescan->plan->mode));
+	double keys = px_keys_per_trip(rescan);
 	double room = (double) group->cache.budget - (double) group->cache.used;
 
 	return room < (double) group->cache.budget / 2 &&
@@ -137,6 +154,46 @@ leaves_with_keys(PxLeaf *first, const List *rescans)
 	return leaves;
 }
 
+static int
+batches_in_trip(const PxRescanState *rescan, const PxGroup *group)
+{
+	return (Max(group->nkeys, 1) - 1) / px_key_limit(rescan->plan->mode) + 1;
+}
+
+static int
+compare_keys(const ListCell *a, const ListCell *b)
+{
+	int64 left = (int64) px_sole_value(((PxEntry *) lfirst(a))->key);
+	int64 right = (int64) px_sole_value(((PxEntry *) lfirst(b))->key);
+
+	return (left > right) - (left < right);
+}
+
+/* Deals the leaf's keys out among the batches of this trip. */
+static List *
+append_requests(List *requests, PxLeaf *leaf)
+{
+	const PxParamSet *key = &leaf->group->key;
+	int nbatches = batches_in_trip(leaf->rescan, leaf->group);
+	int size = (list_length(leaf->asked) + nbatches - 1) / nbatches;
+	List *entries = NIL;
+	ListCell *lc;
+
+	/* Each batch then works in its own part of the shard's index. */
+	if (nbatches > 1 && key->count == 1 && key->params[0].typbyval)
+		list_sort(leaf->asked, compare_keys);
+	foreach(lc, leaf->asked)
+	{
+		entries = lappend(entries, lfirst(lc));
+		if (list_length(entries) < size && lnext(leaf->asked, lc) != NULL)
+			continue;
+		requests = lappend(requests, px_make_request(leaf, entries));
+		entries = NIL;
+	}
+	leaf->asked = NIL;
+	return requests;
+}
+
 static List *
 make_requests(const List *leaves)
 {
@@ -155,10 +212,7 @@ make_requests(const List *leaves)
 
 	level = px_set_transmission_modes();
 	foreach(lc, leaves)
-	{
-		if (((PxLeaf *) lfirst(lc))->asked != NIL)
-			requests = lappend(requests, px_make_request(lfirst(lc)));
-	}
+		requests = append_requests(requests, lfirst(lc));
 	px_reset_transmission_modes(level);
 	return requests;
 }
@@ -198,7 +252,7 @@ count_request(const PxKeyRequest *request)
 static void
 close_batch(PxRescanState *rescan, const List *requests, int trips)
 {
-	bool sent = false;
+	int nbatches = 0;
 	bool shrink = false;
 	int nkeys = 1;
 	Size memory = 0;
@@ -216,7 +270,7 @@ close_batch(PxRescanState *rescan, const List *requests, int trips)
 
 			if (request->leaf->group != group)
 				continue;
-			sent = true;
+			nbatches = Max(nbatches, batches_in_trip(rescan, group));
 			shrink |= !px_finish_request(request);
 			if (request->request.outcome != PX_SUCCEEDED || request->overflowed ||
 				request->nrows >= request->row_cap)
@@ -229,10 +283,10 @@ close_batch(PxRescanState *rescan, const List *requests, int trips)
 		nkeys = Max(nkeys, group->nkeys);
 		memory += group->cache.used;
 	}
-	if (!sent)
+	if (nbatches == 0)
 		return;
 
-	rescan->batches++;
+	rescan->batches += nbatches;
 	rescan->round_trips += trips;
 	rescan->peak_memory = Max(rescan->peak_memory, memory);
 	if (shrink)

@@ -125,6 +125,14 @@ px_read_value(const char *image, const PxParam *param, Datum *value, bool *isnul
 	return image + TYPEALIGN(WORD, Max(size, 0));
 }
 
+/* Of an image that holds one value, which is passed by value.  NULL gives 0. */
+Datum
+px_sole_value(const char *image)
+{
+	return *(const int64 *) image == NULL_SIZE ? (Datum) 0
+											   : *(const Datum *) (image + WORD);
+}
+
 /* Can these parameters be read without setting off an InitPlan? */
 bool
 px_params_are_ready(const Bitmapset *ids, const EState *estate)

@@ -32,6 +32,7 @@ extern void px_compute_image(StringInfo image, const PxParamSet *set,
 							 ExprContext *econtext);
 extern const char *px_read_value(const char *image, const PxParam *param, Datum *value,
 								 bool *isnull);
+extern Datum px_sole_value(const char *image);
 extern bool px_params_are_ready(const Bitmapset *ids, const EState *estate);
 
 #endif /* PX_KEY_H */

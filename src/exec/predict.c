@@ -290,7 +290,7 @@ px_predict_keys(PxRescanState *rescan, bool has_current_row)
 		.rescan = rescan,
 		.econtext = rescan->css.ss.ps.ps_ExprContext,
 		.current_row_to_do = has_current_row,
-		.key_limit = Min(rescan->window, px_key_limit(rescan->plan->mode)),
+		.key_limit = px_keys_per_trip(rescan),
 	};
 	PxFeed *feed = rescan->feed;
 	List *ids = feed ? feed->plan->params : NIL;

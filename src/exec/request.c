@@ -214,19 +214,18 @@ prepare_for_each(PxKeyRequest *request, const StringInfoData *arrays)
 	request->request.on_row = receive_for_each;
 }
 
-/* Takes the leaf's asked keys.  Needs the transmission modes. */
+/* Needs the transmission modes. */
 PxKeyRequest *
-px_make_request(PxLeaf *leaf)
+px_make_request(PxLeaf *leaf, List *entries)
 {
 	PxKeyRequest *request = palloc0(sizeof(PxKeyRequest));
-	const StringInfoData *arrays = print_keys(&leaf->group->key, leaf->asked);
+	const StringInfoData *arrays = print_keys(&leaf->group->key, entries);
 
 	request->leaf = leaf;
 	request->form = leaf->tactic;
-	request->entries = leaf->asked;
+	request->entries = entries;
 	request->row_cap =
 		Max(MIN_ROW_CAP, (int64) (leaf->group->cache.budget / SMALLEST_ROW));
-	leaf->asked = NIL;
 
 	request->request.scan = &leaf->remote;
 	request->request.arg = request;

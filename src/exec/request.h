@@ -26,7 +26,7 @@ typedef struct PxKeyRequest
 	bool found_heavy_key;
 } PxKeyRequest;
 
-extern PxKeyRequest *px_make_request(PxLeaf *leaf);
+extern PxKeyRequest *px_make_request(PxLeaf *leaf, List *entries);
 extern bool px_finish_request(PxKeyRequest *request);
 extern const char **px_table_params(const PxLeaf *leaf, int extra);
 

@@ -198,6 +198,7 @@ extern PxEntry *px_current_entry(PxRescanState *rescan, PxGroup *group);
 
 /* batch.c */
 extern void px_settle_key(PxLeaf *leaf);
+extern int px_keys_per_trip(const PxRescanState *rescan);
 extern void px_ask(PxLeaf *leaf, PxEntry *entry);
 
 /* predict.c */

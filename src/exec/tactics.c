@@ -130,13 +130,13 @@ choose_form(const PxLeaf *leaf)
 static double
 time_of_batch(const PxLeaf *leaf, double nkeys, double nrows)
 {
-	double share =
-		Min(1, (double) px_key_limit(leaf->rescan->plan->mode) / PX_DEFAULT_BATCH_SIZE);
+	double limit = px_key_limit(leaf->rescan->plan->mode);
+	double batches = Max(nkeys, limit) / Max(limit, PX_DEFAULT_BATCH_SIZE);
 	PxTiming timing = leaf->timing;
 
 	/* The leaves of a group share their trips. */
 	timing.latency_us /= list_length(leaf->group->leaves);
-	return px_time_of_keys(&timing, nkeys, share, nrows, leaf->tactic == PX_TACTIC_ANY);
+	return px_time_of_keys(&timing, nkeys, batches, nrows, leaf->tactic == PX_TACTIC_ANY);
 }
 
 /* ahead_us is what the keys that are known to be coming would cost. */
