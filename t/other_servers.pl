@@ -1,0 +1,100 @@
+# Servers that are too old, or only speak the protocol, get what stock would send.
+use strict;
+use warnings;
+
+use FindBin;
+use lib $FindBin::RealBin;
+
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+use Impostor;
+use Lab qw(
+  $ANSWER $BATCH $JOIN batches_ok is_unbatched load_coordinator load_shard start_node
+);
+use Session;
+
+my $node =
+  start_node('node', 'session_preload_libraries = pxrescan', "log_line_prefix = '%d '");
+
+load_shard($node, $_) for 1, 2;
+load_coordinator($node, $node, $node);
+$node->safe_psql('postgres', 'CREATE EXTENSION pxrescan');
+
+my $SUBQUERY =
+  'SELECT count(*), sum((SELECT price FROM items WHERE id = item)) FROM orders';
+
+my $SCAN  = qr/SELECT [\w, ]+ FROM public\.items(?: WHERE \(\([\w\$: =]+\)\))?/;
+my $STOCK = qr/^(?:SET [\w =']+ | START\ TRANSACTION.* | COMMIT\ TRANSACTION | $SCAN
+	| DECLARE\ c\d+\ CURSOR\ FOR\s+$SCAN | FETCH\ \d+\ FROM\ c\d+ | CLOSE\ c\d+)$/x;
+
+# Puts both shards behind impostors, which last as long as the result is kept.
+sub disguise
+{
+	my %parameters = @_;
+	my @impostors  = map { Impostor->start($node, %parameters) } 1, 2;
+
+	$node->safe_psql('postgres',
+		"ALTER SERVER shard$_ OPTIONS (SET host '" . $impostors[ $_ - 1 ]->host . "')")
+	  for 1, 2;
+	return \@impostors;
+}
+
+sub statements_since
+{
+	my ($offset) = @_;
+	my $log = slurp_file($node->logfile, $offset) =~ s/\n\t/ /gr;
+
+	return $log =~ /^shard\d LOG:  (?:statement|execute [^:]*): (.*)/mg;
+}
+
+{
+	my $impostors = disguise(server_version => '11.0');
+	my $session   = Session->new($node);
+	my $offset    = -s $node->logfile;
+
+	batches_ok($session, 'version 11 is batched');
+	ok((grep { /$BATCH/ && !/$STOCK/ } statements_since($offset)), 'the log shows it');
+	$session->quit;
+}
+
+for my $case (
+	[ 'version 10',          server_version => '10.23' ],
+	[ 'version 9.6',         server_version => '9.6.24' ],
+	[ 'a missing parameter', is_superuser   => undef ],
+	[ 'CockroachDB',         crdb_version   => 'CockroachDB CCL v23.1.0' ]
+  )
+{
+	my ($name, %parameters) = @$case;
+	my $impostors = disguise(%parameters);
+	my $offset    = -s $node->logfile;
+	my $session   = Session->new($node);
+
+	# A connection's first plan is made before anything is known about the server.
+	is($session->run($JOIN), $ANSWER, "$name: the first join is right");
+	is_unbatched($session, "$name: later joins are right, and not batched");
+	like(
+		$session->run("SET pxrescan.explain_skipped = on; EXPLAIN $JOIN"),
+		qr/not batched: the remote server is not PostgreSQL 11 or later/,
+		"$name: EXPLAIN says why"
+	);
+	$session->quit;
+
+	is($node->safe_psql('postgres', $SUBQUERY), $ANSWER, "$name: a subquery is right");
+
+	my @statements = statements_since($offset);
+	ok((grep { /FROM public\.items/ } @statements), "$name: statements are logged");
+	is_deeply([ grep { !/$STOCK/ } @statements ], [],
+		"$name: all are postgres_fdw's own");
+
+	is(
+		$node->safe_psql(
+			'postgres',
+			"SELECT status, detail FROM pxrescan_check() WHERE object = 'shard1'"
+		),
+		'warning|is not PostgreSQL 11 or later, so it is sent no batches',
+		"$name: pxrescan_check() says so"
+	);
+}
+
+done_testing();

@@ -1,0 +1,88 @@
+# PgBouncer in transaction mode in front of a shard.
+use strict;
+use warnings;
+
+use FindBin;
+use lib $FindBin::RealBin;
+
+use PostgreSQL::Test::Utils;
+use Test::More;
+use Time::HiRes ();
+
+use IPC::Run;
+
+use Lab qw($ANSWER $GATED_JOIN await_batch batches_ok close_gate start_lab);
+use Session;
+
+my ($program) = grep { -x } map { "$_/pgbouncer" } split(/:/, $ENV{PATH}), '/usr/sbin';
+
+plan skip_all => 'pgbouncer is not installed' if !$program;
+
+my ($coordinator, $shard) = start_lab();
+my $directory = PostgreSQL::Test::Utils::tempdir_short();
+my ($host, $port) = ($shard->host, $shard->port);
+my $user = $shard->safe_psql('postgres', 'SELECT current_user');
+my $pool = "host=$directory port=$port dbname=shard1";
+
+# With one server connection, every client meets whatever the last one left on it.
+append_to_file("$directory/users",         qq{"$user" ""\n});
+append_to_file("$directory/pgbouncer.ini", <<"END");
+[databases]
+shard1 = host=$host port=$port
+[pgbouncer]
+unix_socket_dir = $directory
+listen_port = $port
+auth_type = trust
+auth_file = $directory/users
+pool_mode = transaction
+default_pool_size = 1
+logfile = $PostgreSQL::Test::Utils::log_path/pgbouncer.log
+END
+
+my $pgbouncer = IPC::Run::start([ $program, '--quiet', "$directory/pgbouncer.ini" ]);
+
+END
+{
+	local $? = $?;
+	$pgbouncer->kill_kill if $pgbouncer;
+}
+
+for (1 .. 10 * $PostgreSQL::Test::Utils::timeout_default)
+{
+	last if run_log([ 'pg_isready', '-d', $pool ]);
+	Time::HiRes::sleep(0.1);
+}
+$coordinator->safe_psql('postgres',
+	"ALTER SERVER shard1 OPTIONS (SET host '$directory')");
+
+sub pooled_state
+{
+	return $shard->safe_psql(
+		'shard1', q{
+		SELECT pg_backend_pid(), current_setting('jit'),
+			current_setting('transaction_read_only'), count(*) FROM pg_prepared_statements},
+		connstr => $pool
+	);
+}
+
+my $state    = pooled_state();
+my @sessions = map { Session->new($coordinator) } 1, 2;
+
+batches_ok($sessions[ $_ % 2 ], "clients take turns on one connection: $_") for 1 .. 4;
+is(pooled_state(), $state, 'batches leave nothing on it');
+
+my $session = $sessions[0];
+my $gate    = close_gate($shard, 1);
+
+$session->run("BEGIN; INSERT INTO notes VALUES ('kept'); SAVEPOINT s");
+$session->start($GATED_JOIN);
+is(await_batch($shard, 1), $state =~ s/\|.*//r, 'a batch runs on the pooled connection');
+$coordinator->safe_psql('postgres', 'SELECT pg_cancel_backend(' . $session->pid . ')');
+like($session->error, qr/ERROR:  57014/, 'it can be cancelled');
+$gate->quit;
+is($session->run("ROLLBACK TO s; $GATED_JOIN; COMMIT"),
+	$ANSWER, 'the transaction goes on');
+is($shard->safe_psql('shard1', 'TABLE notes'), 'kept', 'and keeps its remote write');
+$_->quit for @sessions;
+
+done_testing();
