@@ -26,8 +26,13 @@ px_prepare_clusters() {
 	mkdir -m 700 "$PX_RUN"
 	((EUID != 0)) || chown nobody "$PX_RUN"
 	px_at_exit px_stop_clusters
+	px_create_template
+}
 
-	px_quietly px_as_server_user initdb --no-sync --auth=trust --username=postgres \
+# Clusters that are created from now on are copies of this one.
+px_create_template() {
+	rm -rf "$PX_RUN/template"
+	px_quietly px_as_server_user "$PX_BINDIR/initdb" --no-sync --auth=trust --username=postgres \
 		--encoding=UTF8 --no-locale --wal-segsize=1 template
 	px_configure_cluster template "listen_addresses = '$PGHOST'" \
 		"unix_socket_directories = '$PX_RUN'" "fsync = off"
@@ -54,8 +59,8 @@ px_start_cluster() {
 	for _ in {1..20}; do
 		PX_PORT[$name]=$((20000 + RANDOM % 12000))
 		rm -f "$log"
-		px_as_server_user pg_ctl start --timeout=300 -D "$name" -l "$log" -p "$launcher" \
-			-o "-p ${PX_PORT[$name]}" &>/dev/null && return
+		px_as_server_user "$PX_BINDIR/pg_ctl" start --timeout=300 -D "$name" -l "$log" \
+			-p "$launcher" -o "-p ${PX_PORT[$name]}" &>/dev/null && return
 		grep -qE 'could not bind|lock file .* already exists' "$log" || break
 	done
 	cat "$log" >&2

@@ -20,17 +20,23 @@ class Database:
     port: int
     name: str
 
-    def drop(self) -> str:
-        return f"DROP DATABASE IF EXISTS {self.name} WITH (FORCE)"
+    def drop(self) -> list[str]:
+        # A shard may be too old for WITH (FORCE), as it may for LOCALE.
+        return [
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+            f" WHERE datname = '{self.name}'",
+            f"DROP DATABASE IF EXISTS {self.name}",
+        ]
 
     def create(self) -> list[str]:
         # postgres_fdw assumes that both sides sort text alike.
         return [
-            self.drop(),
-            f"CREATE DATABASE {self.name} TEMPLATE template0 ENCODING UTF8 LOCALE 'C'",
+            *self.drop(),
+            f"CREATE DATABASE {self.name} TEMPLATE template0 ENCODING UTF8"
+            " LC_COLLATE 'C' LC_CTYPE 'C'",
             f"ALTER DATABASE {self.name} SET jit = off",
             f"ALTER DATABASE {self.name} SET search_path = fuzz",
-            f"ALTER DATABASE {self.name} SET timezone = 'UTC'",
+            f"ALTER DATABASE {self.name} SET timezone = 'GMT'",
         ]
 
 
@@ -74,7 +80,7 @@ class Deployment:
         return [*script, (self.coordinator, extensions)]
 
     def drop(self) -> Script:
-        return [(Database(db.port, "postgres"), [db.drop()]) for db in self.databases]
+        return [(Database(db.port, "postgres"), db.drop()) for db in self.databases]
 
     def load(self, definition: Definition, options: list[Settings]) -> Script:
         fresh = ["DROP SCHEMA IF EXISTS fuzz CASCADE", "CREATE SCHEMA fuzz"]
