@@ -1,0 +1,44 @@
+--
+-- Statements that write to local tables and read foreign ones.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+CREATE TEMP TABLE basket (id int PRIMARY KEY, name text);
+INSERT INTO basket SELECT c.id, p.name FROM customers c JOIN products p ON p.id = c.favourite WHERE c.id <= 8;
+SELECT keys_sent();
+TABLE basket;
+ANALYZE basket;
+
+SELECT compare($$ UPDATE basket b SET name = p.name FROM products p WHERE p.id = b.id RETURNING b.*, p.price $$);
+SELECT compare($$ DELETE FROM basket b USING orders o WHERE o.customer_id = b.id AND o.quantity = 3 RETURNING b.*, o.id $$);
+SELECT compare($$ DELETE FROM basket b WHERE NOT EXISTS (SELECT FROM orders WHERE customer_id = b.id) RETURNING * $$);
+SELECT compare($$ INSERT INTO basket SELECT c.id, p.name FROM customers c JOIN products p USING (id)
+                  ON CONFLICT (id) DO UPDATE SET name = basket.name || excluded.name RETURNING * $$);
+SELECT compare($$ SELECT * FROM customers c JOIN products p ON p.id = c.favourite FOR UPDATE OF c $$);
+
+-- A row that joins several times is updated once.
+SELECT compare($$ UPDATE basket b SET name = name || '!' FROM orders o WHERE o.customer_id = b.id RETURNING b.* $$);
+
+-- Changing the key does not bring a row round again.
+SELECT compare($$ UPDATE basket b SET id = b.id + 100 FROM products p WHERE p.id = b.id RETURNING b.* $$);
+
+-- Version 14 has no MERGE, and runs the equivalent.
+SELECT keys_sent() IS NOT NULL AS counted,
+       CASE WHEN current_setting('server_version_num')::int >= 150000
+       THEN $$ MERGE INTO basket b
+               USING (SELECT id, p.name FROM customers c JOIN products p USING (id) WHERE c.region = 1) s ON s.id = b.id
+               WHEN MATCHED THEN UPDATE SET name = 'merged' WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.name) $$
+       ELSE $$ INSERT INTO basket SELECT id, p.name FROM customers c JOIN products p USING (id) WHERE c.region = 1
+               ON CONFLICT (id) DO UPDATE SET name = 'merged' $$ END AS merge \gset
+:merge;
+SELECT keys_sent();
+SELECT * FROM basket ORDER BY id;
+
+CREATE TEMP TABLE copied AS SELECT o.* FROM customers c JOIN orders o ON o.customer_id = c.id;
+SELECT count(*), keys_sent() FROM copied;
+
+-- Writes to foreign tables keep their stock plans.
+SELECT compare($$ UPDATE products p SET name = c.name FROM customers c WHERE p.id = c.id RETURNING p.* $$);
+SELECT compare($$ INSERT INTO orders SELECT 0, c.id, p.id FROM customers c JOIN products p USING (id) RETURNING * $$);

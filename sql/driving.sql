@@ -1,0 +1,48 @@
+--
+-- Kinds of driving side, and keys that are computed locally.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+SELECT compare($$ SELECT * FROM (VALUES (1), (2), (9999)) v(id) JOIN products USING (id) $$);
+SELECT compare($$ SELECT * FROM unnest('{3, 3, NULL, 4}'::int[]) WITH ORDINALITY v(id, n) LEFT JOIN products USING (id) $$);
+SELECT compare($$ SELECT * FROM generate_series(1, 10) id JOIN products USING (id) $$);
+SELECT compare($$ WITH few AS MATERIALIZED (SELECT * FROM customers WHERE region = 0)
+                  SELECT * FROM few a JOIN few b USING (id) JOIN orders o ON o.customer_id = a.id $$);
+SELECT compare($$ SELECT * FROM (SELECT max(id) AS id FROM customers GROUP BY region) m JOIN products USING (id) $$);
+SELECT compare($$ SELECT * FROM (SELECT id FROM customers UNION SELECT favourite FROM customers) u JOIN products USING (id) $$);
+SELECT compare($$ SELECT * FROM products p JOIN orders o ON o.customer_id = p.id WHERE p.category = 3 $$);
+
+-- The planner takes this table for some 2,500 rows, hence the larger remote one.
+CREATE TABLE remote.serials AS SELECT generate_series(1, 30000) AS id;
+ALTER TABLE remote.serials ADD PRIMARY KEY (id);
+CALL mirror('serials');
+CREATE TEMP TABLE unanalyzed AS SELECT id FROM customers;
+SELECT compare($$ SELECT * FROM unanalyzed JOIN serials USING (id) $$);
+
+-- One batch for each level of a recursion: 3, 6, 12 and 24 keys.
+CREATE TABLE remote.tree AS SELECT i AS id, i / 2 AS parent FROM generate_series(2, 6000) i;
+CREATE INDEX ON remote.tree (parent);
+CALL mirror('tree');
+SELECT $$ WITH RECURSIVE below(id) AS (VALUES (400), (401), (402) UNION ALL
+                                       SELECT t.id FROM below b JOIN tree t ON t.parent = b.id)
+          SELECT * FROM below $$ AS query \gset
+SELECT compare(:'query'), counters(:'query');
+
+-- postgres_fdw cannot ship these expressions, but their values can be sent.
+CREATE TEMP TABLE documents AS
+SELECT id, jsonb_build_object('product', favourite) AS body, id::text AS label FROM customers;
+ANALYZE documents;
+CREATE FUNCTION pg_temp.twice(n int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN 2 * n; END';
+SELECT compare($$ SELECT * FROM documents d JOIN products p ON p.id = (d.body ->> 'product')::int $$);
+SELECT compare($$ SELECT * FROM documents d LEFT JOIN orders o ON o.customer_id = d.label::int $$);
+SELECT compare($$ SELECT * FROM documents d JOIN products p ON p.id = pg_temp.twice(d.id) $$);
+SELECT compare($$ SELECT id, (SELECT name FROM products p WHERE p.id = (d.body ->> 'product')::int) FROM documents d $$);
+
+-- A condition on the remote column that cannot be shipped stays a local filter.
+\set query 'SELECT * FROM customers c JOIN orders o ON o.customer_id = c.id AND pg_temp.twice(o.quantity) > c.id'
+SELECT compare(:'query'), counters(:'query');
+SELECT compare($$ SELECT * FROM customers c WHERE EXISTS
+                  (SELECT FROM orders o WHERE o.customer_id = c.id AND pg_temp.twice(o.quantity) = 6) $$);
+SELECT compare($$ SELECT * FROM customers c JOIN products p ON pg_temp.twice(p.id) = c.id $$);

@@ -1,0 +1,48 @@
+--
+-- Keys with more rows than memory holds, or with no end of them.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+-- Key 3 has 2,000 rows of 200 bytes, and every other key has one.
+CREATE TABLE remote.skewed AS
+SELECT CASE WHEN i > 3000 THEN 3 ELSE i END AS key, i AS id, rpad(i::text, 200, '.') AS padding
+FROM generate_series(1, 4999) i;
+CREATE INDEX ON remote.skewed (key);
+CALL mirror('skewed');
+
+\set query 'SELECT key, (SELECT count(DISTINCT padding) FROM (SELECT padding FROM skewed WHERE key = v.key OFFSET 0) s) FROM (VALUES (1), (3), (2), (3), (4)) v(key)'
+SELECT compare(:'query');
+SET work_mem = '64kB';
+SELECT compare(:'query');
+:query;
+SELECT (node -> 'Peak Memory')::int < 200 FROM nodes_of(explain_json(:'query', 'ANALYZE') -> 'Plan') WHERE node ? 'Rescan';
+
+-- Together the keys' rows overflow the cache, and so do the driving rows.
+CREATE TEMP TABLE wide AS SELECT i % 150 + 1 AS id, repeat(md5(i::text), 40) AS padding FROM generate_series(1, 300) i;
+ANALYZE wide;
+\set query 'SELECT md5(padding), ARRAY(SELECT padding FROM skewed WHERE key BETWEEN w.id + 10 AND w.id + 14 ORDER BY id) FROM wide w'
+SELECT compare(:'query');
+SELECT (node -> 'Batches')::int > 2, (node -> 'Peak Memory')::int < 200
+FROM nodes_of(explain_json(:'query', 'ANALYZE') -> 'Plan') WHERE node ? 'Rescan';
+
+-- One value that is larger than work_mem.
+UPDATE remote.skewed SET padding = repeat('x', 200000) WHERE key = 5;
+SELECT compare($$ SELECT length((SELECT padding FROM skewed WHERE key = v.key)) FROM (VALUES (4), (5), (6)) v(key) $$);
+RESET work_mem;
+
+-- Each key has endless rows.  A local filter keeps the LIMIT from being sent, so
+-- the reply is cut short and postgres_fdw takes the key.
+CREATE VIEW remote.endless AS SELECT id, generate_series(1, id * 1e12::bigint) AS n FROM remote.products;
+CALL mirror('endless');
+SELECT compare($$ SELECT id, (SELECT n FROM endless WHERE id = c.id LIMIT 1) FROM customers c $$);
+SELECT compare($$ SELECT id, (SELECT n FROM endless WHERE id = c.id AND n::text = '7' LIMIT 1) FROM customers c $$);
+SELECT compare($$ SELECT id, (SELECT n FROM endless WHERE id = c.id AND n::text = '250' LIMIT 1) FROM customers c WHERE id <= 3 $$);
+SELECT compare($$ SELECT id, EXISTS (SELECT FROM endless WHERE id = c.id AND n > c.region) FROM customers c $$);
+
+-- Rows fail from the 500th on, which stock never fetches.
+CREATE VIEW remote.brittle AS SELECT id, 1000 / (500 - generate_series(1, 1000)) AS n FROM remote.products;
+CALL mirror('brittle');
+SELECT compare($$ SELECT id, (SELECT n FROM brittle WHERE id = c.id AND n::text = '2' LIMIT 1) FROM customers c $$);
+SELECT compare($$ SELECT (SELECT n FROM brittle WHERE id = c.id) FROM customers c $$);

@@ -1,0 +1,54 @@
+--
+-- The change from sending keys to one pull, when the estimates prove wrong.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+SET pxrescan.enable_pull = on;
+
+-- Keys of two columns and no index: 2,000 keys would be 2,000 scans of the table.
+CREATE TABLE remote.grid AS
+SELECT i % 1500 AS x, nullif(i % 2, 0) AS y, i AS id, repeat('-', 50) AS padding FROM generate_series(1, 6000) i;
+CALL mirror('grid');
+CREATE TEMP TABLE cells AS SELECT i AS x, nullif(i % 3, 0) AS y FROM generate_series(1, 2000) i;
+ANALYZE cells;
+
+-- Stock would rescan for these, so the answers are checked against a local copy.
+CREATE TEMP TABLE local_grid AS TABLE remote.grid;
+CREATE INDEX ON local_grid (x);
+\set query 'SELECT x, y, ARRAY(SELECT id || padding FROM grid g WHERE g.x = c.x AND g.y = c.y ORDER BY id) AS found FROM cells c'
+CREATE TEMP VIEW summary AS
+SELECT count(*) AS cells, sum(cardinality(found)) AS found,
+       bool_and(found = ARRAY(SELECT id || padding FROM local_grid g WHERE g.x = q.x AND g.y = q.y ORDER BY id)) AS correct
+FROM (:query OFFSET 0) q;
+
+TABLE summary;
+SELECT counters(:'query', 'Switched to Pull', 'Keys Sent', 'Rows Received', 'Fallbacks');
+
+-- The table does not fit in work_mem, so it goes to a temporary file.
+SET work_mem = '64kB';
+TABLE summary;
+SELECT node -> 'Switched to Pull', (node -> 'Temp Written Blocks')::int > 0, (node -> 'Peak Memory')::int < 300
+FROM nodes_of(explain_json(:'query', 'ANALYZE, BUFFERS') -> 'Plan') WHERE node ? 'Rescan';
+RESET work_mem;
+
+-- A remote write makes the pulled rows stale.
+SELECT keys_sent() \gset
+BEGIN;
+DECLARE pulling CURSOR FOR SELECT * FROM cells c,
+  LATERAL (SELECT count(*) FROM (SELECT FROM grid g WHERE g.x = c.x AND g.y = c.y OFFSET 0) s) g;
+MOVE 1997 IN pulling;
+INSERT INTO grid VALUES (1999, 1, 0, '');
+FETCH 2 FROM pulling;
+CLOSE pulling;
+ROLLBACK;
+SELECT sum(rows_received) >= 6000 AS pulled, sum(fallbacks) < 10 AS without_rescans FROM pxrescan_stats;
+
+-- An inequality cannot be looked up in a pulled table.
+SELECT counters($$ SELECT (SELECT count(*) FROM grid g WHERE g.x > c.x) FROM cells c WHERE x > 1900 $$,
+                'Switched to Pull', 'Keys Sent');
+
+-- Nor is there a pull when it is switched off.
+SET pxrescan.enable_pull = off;
+SELECT counters(:'query' || ' WHERE x <= 200', 'Switched to Pull', 'Keys Sent');

@@ -1,0 +1,96 @@
+--
+-- Reading driving rows ahead must not be observable.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+-- Asking this view for key 13 is a division by zero.
+CREATE VIEW remote.unlucky AS SELECT id, 100 / (id - 13) AS ratio FROM remote.products;
+CALL mirror('unlucky');
+CREATE TEMP TABLE inputs AS SELECT i AS id, CASE WHEN i = 13 THEN 'none' ELSE i::text END AS raw FROM generate_series(1, 24) i;
+ANALYZE inputs;
+
+-- An error keeps its SQLSTATE and its words.
+SELECT compare($$ SELECT (SELECT ratio FROM unlucky WHERE id = c.id) FROM customers c $$);
+CREATE FUNCTION remote.refuse(id int) RETURNS int LANGUAGE plpgsql STABLE AS $$
+BEGIN
+  IF id = 13 THEN
+    RAISE SQLSTATE 'PX013' USING MESSAGE = 'refused', DETAIL = 'some detail', HINT = 'some hint';
+  END IF;
+  RETURN id;
+END $$;
+CREATE VIEW remote.refusing AS SELECT id, remote.refuse(id) FROM remote.products;
+CALL mirror('refusing');
+SELECT batching($$ SELECT (SELECT refuse FROM refusing WHERE id = c.id) FROM customers c $$);
+SELECT (SELECT refuse FROM refusing WHERE id = c.id) FROM customers c;
+\echo :LAST_ERROR_SQLSTATE
+
+-- A key behind a guard is not sent.
+\set query 'SELECT CASE WHEN id <> 13 THEN (SELECT ratio FROM unlucky WHERE id = c.id) END FROM customers c'
+SELECT compare(:'query'), counters(:'query');
+\set query 'SELECT id = 13 OR (SELECT ratio FROM unlucky WHERE id = c.id) > 0 FROM customers c'
+SELECT compare(:'query'), counters(:'query');
+\set query 'SELECT id FROM customers c WHERE id <> 13 AND (SELECT ratio FROM unlucky WHERE id = c.id) > 0'
+SELECT compare(:'query'), counters(:'query');
+SELECT compare($$ SELECT coalesce(nullif(id = 13, false)::int, (SELECT ratio FROM unlucky WHERE id = c.id)) FROM customers c $$);
+
+-- A guard that is itself a subquery cannot be foreseen, so a batch fails and is retried.
+SELECT compare($$ SELECT CASE WHEN (SELECT category FROM products WHERE id = c.id) <> 13
+                              THEN (SELECT ratio FROM unlucky WHERE id = c.id) END FROM customers c $$);
+
+-- Nor does computing a key behind a guard raise an error, unless stock would.
+SELECT compare($$ SELECT CASE WHEN raw <> 'none' THEN (SELECT name FROM products WHERE id = i.raw::int) END FROM inputs i $$);
+SELECT compare($$ SELECT (SELECT count(*) FROM orders WHERE customer_id = 100 / (i.id - 13)) FROM inputs i $$);
+
+-- The query stops just short of a bad key, of a key that cannot be computed, of a bad driving row.
+SELECT compare($$ SELECT (SELECT ratio FROM unlucky WHERE id = i.id) FROM inputs i LIMIT 12 $$);
+SELECT compare($$ SELECT id FROM inputs i WHERE (SELECT ratio FROM unlucky WHERE id = i.id) = -100 LIMIT 1 $$);
+SELECT compare($$ SELECT id FROM inputs i WHERE (SELECT category FROM products WHERE id = i.raw::int) = 12 LIMIT 1 $$);
+SELECT compare($$ SELECT id FROM inputs i WHERE (SELECT count(*) FROM orders WHERE customer_id = 12 / (13 - i.id)) = 2 OFFSET 1 LIMIT 1 $$);
+SELECT compare($$ SELECT (SELECT name FROM products WHERE id = i.id) FROM inputs i WHERE raw::int > 0 LIMIT 12 $$);
+SELECT compare($$ SELECT EXISTS (SELECT FROM inputs i WHERE raw::int > 0 AND (SELECT category FROM products WHERE id = i.id) = 12) $$);
+SELECT compare($$ WITH lazy AS MATERIALIZED (SELECT (SELECT name FROM products WHERE id = i.id) FROM inputs i WHERE raw::int > 0)
+                  SELECT * FROM lazy LIMIT 12 $$);
+
+-- The driving side has no end.
+SELECT compare($$ WITH RECURSIVE naturals(n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM naturals)
+                  SELECT (SELECT name FROM products WHERE id = n) FROM naturals LIMIT 5 $$);
+
+-- A failed batch leaves the remote transaction, and its writes, intact.
+BEGIN;
+UPDATE products SET name = 'kept' WHERE id = 1;
+SELECT compare($$ SELECT id FROM inputs i WHERE (SELECT ratio FROM unlucky WHERE id = i.id) = -100 LIMIT 1 $$);
+SELECT name FROM products WHERE id = 1;
+ROLLBACK;
+
+-- Volatile functions are called as often as on stock, and in the same order.
+CREATE TEMP SEQUENCE calls;
+\set query 'SELECT n, (SELECT name FROM products WHERE id = v.n), currval(''calls'') FROM (SELECT nextval(''calls'') AS n FROM inputs) v LIMIT 3'
+SELECT batching(:'query');
+:query;
+\set query 'SELECT id, (SELECT nextval(''calls'') FROM products WHERE id = i.id % 2) FROM inputs i WHERE id <= 5'
+SELECT batching(:'query');
+:query;
+\set query 'SELECT (SELECT name FROM products WHERE id = i.id), nextval(''calls'') FROM inputs i LIMIT 2'
+SELECT batching(:'query');
+:query;
+SELECT currval('calls');
+
+-- A trigger changes what a later driving row is.
+SET test.step = 0;
+CREATE TEMP TABLE steps (id int, name text);
+CREATE FUNCTION pg_temp.step_on_insert() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM set_config('test.step', (NEW.id * 10)::text, false);
+  RETURN NEW;
+END $$;
+CREATE TRIGGER step BEFORE INSERT ON steps FOR EACH ROW EXECUTE FUNCTION pg_temp.step_on_insert();
+SELECT compare($$ INSERT INTO steps SELECT id, (SELECT name FROM products WHERE id = v.key)
+                  FROM (SELECT id, id + current_setting('test.step')::int AS key FROM inputs WHERE id <= 3 OFFSET 0) v
+                  RETURNING * $$);
+
+-- Row locks, on driving rows and on remote rows.
+SELECT compare($$ SELECT (SELECT name FROM products WHERE id = c.id) FROM (SELECT * FROM customers FOR UPDATE) c LIMIT 2 $$);
+SELECT compare($$ SELECT (SELECT name FROM products WHERE id = c.id FOR UPDATE) FROM customers c $$);
+SELECT compare($$ SELECT * FROM customers c JOIN products p USING (id) WHERE c.id = 1 FOR SHARE OF p $$);

@@ -1,0 +1,172 @@
+--
+-- The tables and helpers that every other test uses.
+--
+-- The servers east and west lead back to this database, where the "remote"
+-- tables live in the schema of that name.
+--
+CREATE EXTENSION postgres_fdw;
+SET client_min_messages = error;
+CREATE EXTENSION pxrescan;
+RESET client_min_messages;
+
+-- The switch to one pull goes by measured times, so only its own test allows it.
+ALTER DATABASE :"DBNAME" SET pxrescan.enable_pull = off;
+ALTER DATABASE :"DBNAME" SET client_min_messages = warning;
+
+-- Discarding caches on the remote side would only cost time.
+CREATE SERVER east FOREIGN DATA WRAPPER postgres_fdw
+  OPTIONS (host :'HOST', port :'PORT', dbname :'DBNAME', options '-c debug_discard_caches=0');
+CREATE SERVER west FOREIGN DATA WRAPPER postgres_fdw
+  OPTIONS (host :'HOST', port :'PORT', dbname :'DBNAME', options '-c debug_discard_caches=0');
+CREATE USER MAPPING FOR CURRENT_USER SERVER east OPTIONS (user :'USER');
+CREATE USER MAPPING FOR CURRENT_USER SERVER west OPTIONS (user :'USER');
+CREATE SCHEMA remote;
+
+-- Makes an analyzed foreign table of the same name over a remote relation.
+CREATE PROCEDURE mirror(relation text, server text = 'east') LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE format('IMPORT FOREIGN SCHEMA remote LIMIT TO (%I) FROM SERVER %I INTO public',
+                 relation, server);
+  IF (SELECT relkind <> 'v' FROM pg_class WHERE oid = format('remote.%I', relation)::regclass) THEN
+    EXECUTE format('ANALYZE remote.%1$I, public.%1$I', relation);
+  END IF;
+END $$;
+
+-- The driving table.  Its favourites are 12 distinct products, 2 of which do not
+-- exist, and 3 NULLs.
+CREATE TABLE customers (id int PRIMARY KEY, name text, region int, favourite int);
+INSERT INTO customers
+SELECT i, 'customer ' || i, i % 3, CASE WHEN i % 7 <> 0 THEN (i * 5 % 12 + 1) * 500 END
+FROM generate_series(1, 24) i;
+
+-- One foreign table, so much larger that sending keys wins at any latency.
+CREATE TABLE remote.products (id int PRIMARY KEY, name text, price numeric(8, 2), category int);
+INSERT INTO remote.products
+SELECT i, 'product ' || i, i % 97 + 0.5, i % 1009 FROM generate_series(1, 5000) i;
+CREATE INDEX ON remote.products (category);
+CALL mirror('products');
+
+-- Four hash partitions on two servers.  A customer has (id % 5) orders.
+CREATE TABLE remote.orders (id int, customer_id int, product_id int, quantity int, placed date)
+  PARTITION BY HASH (customer_id);
+CREATE TABLE orders (LIKE remote.orders) PARTITION BY HASH (customer_id);
+DO $$
+BEGIN
+  FOR i IN 0..3 LOOP
+    EXECUTE format('CREATE TABLE remote.orders_%1$s PARTITION OF remote.orders
+                    FOR VALUES WITH (MODULUS 4, REMAINDER %1$s)', i);
+    EXECUTE format('CREATE FOREIGN TABLE orders_%1$s PARTITION OF orders
+                    FOR VALUES WITH (MODULUS 4, REMAINDER %1$s)
+                    SERVER %2$s OPTIONS (schema_name ''remote'')',
+                   i, CASE WHEN i < 2 THEN 'east' ELSE 'west' END);
+  END LOOP;
+END $$;
+INSERT INTO remote.orders
+SELECT c * 10 + n, c, (c * 7 + n * 500) % 5000 + 1, n, date '2020-01-01' + c + n * 30
+FROM generate_series(1, 4000) c, generate_series(1, c % 5) n;
+CREATE INDEX ON remote.orders (customer_id, placed);
+CREATE INDEX ON remote.orders (product_id);
+ANALYZE customers, remote.orders, orders;
+
+-- A plan's nodes, from the top down.
+CREATE FUNCTION nodes_of(node jsonb, level int = 0) RETURNS TABLE (node jsonb, depth int)
+LANGUAGE sql AS $$
+  SELECT $1, level
+  UNION ALL
+  SELECT n.* FROM jsonb_array_elements($1 -> 'Plans') child, nodes_of(child, level + 1) n
+$$;
+
+CREATE FUNCTION explain_json(query text, options text = 'COSTS OFF') RETURNS jsonb
+LANGUAGE plpgsql AS $$
+DECLARE
+  plan jsonb;
+BEGIN
+  EXECUTE format('EXPLAIN (FORMAT JSON, %s) %s', options, query) INTO plan;
+  RETURN plan -> 0;
+END $$;
+
+-- The markers that are true.
+CREATE FUNCTION mode_of(node jsonb) RETURNS text LANGUAGE sql AS $$
+  SELECT string_agg(key, '+') FROM jsonb_each(node -> 'Rescan') WHERE value = 'true'
+$$;
+
+-- The outline of a plan, which unlike EXPLAIN's text is the same in every version.
+CREATE FUNCTION outline(query text) RETURNS SETOF text LANGUAGE sql AS $$
+  SELECT repeat('  ', depth) ||
+         concat_ws(' ', coalesce(node ->> 'Custom Plan Provider', node ->> 'Node Type'),
+                   node ->> 'Join Type', node ->> 'Relation Name', mode_of(node))
+  FROM nodes_of(explain_json(query) -> 'Plan')
+$$;
+
+-- The mode of each PxRescan, and the reasons for the scans that are left alone.
+CREATE FUNCTION batching(query text) RETURNS text
+LANGUAGE sql SET pxrescan.explain_skipped = on AS $$
+  SELECT coalesce(nullif(concat_ws('; ',
+           string_agg(mode_of(node), ', ' ORDER BY mode_of(node)),
+           string_agg(DISTINCT node ->> 'Pxrescan', '; ')), ''), 'no foreign scan')
+  FROM nodes_of(explain_json(query) -> 'Plan')
+$$;
+
+-- Runs a query, and shows these EXPLAIN ANALYZE counters for each PxRescan.
+CREATE FUNCTION counters(query text, VARIADIC names text[] = '{Batches, Keys Sent, Rows Received}')
+RETURNS SETOF text LANGUAGE sql AS $$
+  SELECT mode_of(node) || ': ' ||
+         (SELECT string_agg(lower(name) || ' ' || (node ->> name), ', ') FROM unnest(names) name)
+  FROM nodes_of(explain_json(query, 'ANALYZE, TIMING OFF') -> 'Plan')
+  WHERE node ? 'Rescan'
+$$;
+
+-- Runs a statement that returns an array, and undoes whatever it wrote.
+CREATE FUNCTION attempt(statement text, OUT answer text[], OUT failure text)
+LANGUAGE plpgsql AS $$
+BEGIN
+  EXECUTE statement INTO answer;
+  RAISE SQLSTATE 'PX000';
+EXCEPTION
+  WHEN SQLSTATE 'PX000' THEN NULL;
+  WHEN OTHERS THEN failure := SQLSTATE;
+END $$;
+
+-- Runs a query with pxrescan on and then off, and says whether the rows or the
+-- SQLSTATE agree and how it was batched.  It also says so if the run that it
+-- compared sent no batch after all, or handed keys back to postgres_fdw.
+CREATE FUNCTION compare(query text, in_order boolean = false) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+  statement text := format('WITH answer AS MATERIALIZED (%s) SELECT array_agg(answer::text %s) FROM answer',
+                           query, CASE WHEN NOT in_order THEN 'ORDER BY answer::text' END);
+  how text := batching(statement);
+  before record;
+  after record;
+  ours record;
+  stock record;
+BEGIN
+  SELECT sum(batches) AS batches, sum(fallbacks) AS fallbacks INTO before FROM pxrescan_stats;
+  ours := attempt(statement);
+  SELECT sum(batches) AS batches, sum(fallbacks) AS fallbacks INTO after FROM pxrescan_stats;
+
+  SET LOCAL pxrescan.enabled = off;
+  stock := attempt(statement);
+  SET LOCAL pxrescan.enabled = on;
+
+  IF ours::text <> stock::text THEN
+    RETURN format('DIFFERENT: %s, but stock gives %s; %s', ours, stock, how);
+  ELSIF ours.failure IS NOT NULL THEN
+    RETURN format('same error (%s); %s', ours.failure, how);
+  END IF;
+  RETURN concat_ws('; ', format('same rows (%s)', coalesce(cardinality(ours.answer), 0)), how,
+                   CASE WHEN after.batches = before.batches AND how NOT LIKE 'not batched%'
+                        THEN 'no batch sent' END,
+                   CASE WHEN after.fallbacks > before.fallbacks THEN 'with fallbacks' END);
+END $$;
+
+-- The keys sent since the last call, for statements that the above cannot wrap.
+CREATE FUNCTION keys_sent() RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  keys numeric := (SELECT sum(s.keys_sent) FROM pxrescan_stats s);
+BEGIN
+  PERFORM pxrescan_stats_reset();
+  RETURN keys || ' keys sent';
+END $$;
+
+SELECT (SELECT count(*) FROM products) AS products, (SELECT count(*) FROM orders) AS orders;

@@ -1,0 +1,38 @@
+--
+-- The view pxrescan_stats.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+SELECT pxrescan_stats_reset();
+\pset tuples_only off
+CREATE TEMP VIEW totals AS
+SELECT server_name, batches, keys_sent, rows_received, cache_hits, rescans_avoided, fallbacks, wait_ms > 0 AS waited
+FROM pxrescan_stats WHERE server_name IN ('east', 'west') ORDER BY server_name;
+TABLE totals;
+
+-- 24 driving rows, 3 keys, 14 remote rows.
+SELECT count(*) FROM customers c JOIN products p ON p.category = c.region;
+TABLE totals;
+
+-- Counts add up, each on its own server, and survive a rollback.
+BEGIN;
+SELECT count(*) FROM customers c JOIN orders o ON o.customer_id = c.id;
+ROLLBACK;
+TABLE totals;
+
+-- Neither a plain scan nor a plain EXPLAIN counts.
+SELECT pxrescan_stats_reset();
+SELECT count(*) FROM products;
+SELECT batching('SELECT * FROM customers JOIN products USING (id)');
+TABLE totals;
+
+-- Anyone may look, but not reset or forget.
+CREATE ROLE regress_px_user;
+SET ROLE regress_px_user;
+SELECT keys_sent FROM pxrescan_stats WHERE server_name = 'east';
+SELECT pxrescan_stats_reset();
+SELECT pxrescan_forget();
+RESET ROLE;
+DROP ROLE regress_px_user;
