@@ -10,6 +10,8 @@ from ..workload import lookup
 
 SERVERS = [1, 4, 16, 64]
 SIZE = 64_000
+# A first run connects to the servers one after another.
+CUT_OFF_MS = 10_000
 
 
 def run(lab: Lab, report: Report) -> None:
@@ -17,10 +19,11 @@ def run(lab: Lab, report: Report) -> None:
     for count in track(SERVERS):
         target = Target(SIZE, partitions=count, servers=count)
         query = lookup(create_keys(lab, 1000, target), create_target(lab, target))
+        race = Race(lab, query, CUT_OFF_MS)
         lab.relay.set_latency(1)
         with lab.sessions(STOCK, TUNED, BY_HAND, PXRESCAN) as sessions:
-            races.append(Race(lab, query).run(sessions))
-        first_queries.append(Race(lab, query).run_cold(STOCK, PXRESCAN))
+            races.append(race.run(sessions))
+        first_queries.append(race.run_cold(STOCK, PXRESCAN))
 
     busiest = {
         each.name: [_busiest_link(race[each]) for race in races] for each in races[0]
