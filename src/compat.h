@@ -62,9 +62,6 @@ typedef void (*shmem_request_hook_type)(void);
 /* Can postgres_fdw push a semi join down? */
 #define PX_REMOTE_SEMI_JOINS (PG_VERSION_NUM >= 170000)
 
-/* May a subtransaction start while a parallel plan is running? */
-#define PX_PARALLEL_SUBTRANSACTIONS (PG_VERSION_NUM >= 170000)
-
 static inline Bitmapset *
 px_matching_subplans(PartitionPruneState *prune)
 {

@@ -103,14 +103,16 @@ typedef struct PxReadAheadPlan
 {
 	ExtensibleNode node;
 	List *feeds; /* of PxFeedPlan */
+	List *limit; /* the count of a LIMIT above, and any offset */
 
-	bool may_stop;		 /* a node above may not ask for every row */
-	bool client_paced;	 /* the client may not ask for every row */
-	bool harmless;		 /* reading a row that is never needed cannot be noticed */
-	bool steady;		 /* nor can reading one before the client's next command */
-	bool row_for_row;	 /* a row returned from here is one row for whoever stops */
-	int64 certain_rows;	 /* rows that will be asked for, even if may_stop */
-	int64 expected_need; /* driving rows that a LIMIT above will take; 0 if unknown */
+	bool may_stop;		   /* a node above may not ask for every row */
+	bool client_paced;	   /* the client may not ask for every row */
+	bool harmless;		   /* reading a row that is never needed cannot be noticed */
+	bool steady;		   /* nor can reading one before the client's next command */
+	bool row_for_row;	   /* a row returned from here is one row for whoever stops */
+	bool limit_is_certain; /* the LIMIT will ask for that many rows, if there are any */
+	bool limit_is_bound;   /* and never for more */
+	int64 expected_need;   /* driving rows that a LIMIT above will take; 0 if unknown */
 } PxReadAheadPlan;
 
 /* Why a foreign scan was left alone. */

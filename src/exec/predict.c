@@ -150,11 +150,13 @@ predict(Prediction *prediction)
 		route_row(prediction);
 	}
 	if (prediction->feed != NULL)
-		predict_from_buffer(prediction);
-	foreach(lc, prediction->use_sources ? prediction->feed->sources : NIL)
 	{
-		if (((PxSource *) lfirst(lc))->leaf != NULL)
-			predict_from_source(prediction, lfirst(lc));
+		predict_from_buffer(prediction);
+		foreach(lc, prediction->use_sources ? prediction->feed->sources : NIL)
+		{
+			if (((PxSource *) lfirst(lc))->leaf != NULL)
+				predict_from_source(prediction, lfirst(lc));
+		}
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -188,7 +190,6 @@ predict_in_subtransaction(Prediction *prediction)
 	PG_TRY();
 	{
 		predict(prediction);
-		ReleaseCurrentSubTransaction();
 	}
 	PG_CATCH();
 	{
@@ -198,6 +199,8 @@ predict_in_subtransaction(Prediction *prediction)
 		RollbackAndReleaseCurrentSubTransaction();
 	}
 	PG_END_TRY();
+	if (error == NULL)
+		ReleaseCurrentSubTransaction();
 	MemoryContextSwitchTo(memory);
 	CurrentResourceOwner = owner;
 
@@ -285,7 +288,7 @@ void
 px_predict_keys(PxRescanState *rescan, bool has_current_row)
 {
 	EState *estate = rescan->css.ss.ps.state;
-	bool may_fail = PX_PARALLEL_SUBTRANSACTIONS || !IsInParallelMode();
+	bool may_fail = !IsInParallelMode(); /* which forbids subtransactions */
 	Prediction prediction = {
 		.rescan = rescan,
 		.econtext = rescan->css.ss.ps.ps_ExprContext,

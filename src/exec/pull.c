@@ -279,7 +279,8 @@ index_rows(PxLeaf *leaf, Arrivals *arrivals, Size budget)
 static bool
 load_table(PxLeaf *leaf)
 {
-	Size budget = Max((Size) work_mem * 1024 / list_length(leaf->rescan->leaves), 16384);
+	Size budget =
+		Max((Size) work_mem * 1024 / Max(list_length(leaf->rescan->leaves), 1), 16384);
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan pull",
 												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);

@@ -85,7 +85,8 @@ start_over(PxReadAheadState *state)
 
 	/* A consumer that took every row last time will probably do so again. */
 	if (!state->consumed)
-		state->stride = (int) Min(Max(FIRST_STRIDE, state->plan->expected_need), INT_MAX);
+		state->stride =
+			state->plan->expected_need > 0 ? state->plan->expected_need : FIRST_STRIDE;
 	state->exhausted = state->consumed = false;
 }
 
@@ -107,13 +108,16 @@ begin_read_ahead(CustomScanState *node, EState *estate, int eflags)
 	state->peek_context = CreateExprContext(estate);
 	state->buffer_memory = AllocSetContextCreate(
 		estate->es_query_cxt, "pxrescan driving rows", ALLOCSET_DEFAULT_SIZES);
+	state->limit = ExecInitExprList(state->plan->limit, NULL);
 	state->capacity = FIRST_STRIDE;
 	state->rows = palloc(state->capacity * sizeof(MinimalTuple));
 	foreach(lc, state->plan->feeds)
 		state->feeds = lappend(state->feeds, create_feed(state, lfirst(lc)));
 
-	state->is_projection = ps->ps_ProjInfo != NULL &&
-						   !passes_columns_through(ps->plan->targetlist, tupdesc->natts);
+	/* An empty target list matches the empty scan tuple, so it got no projection. */
+	state->is_projection = !passes_columns_through(ps->plan->targetlist, tupdesc->natts);
+	if (state->is_projection && ps->ps_ProjInfo == NULL)
+		ExecAssignProjectionInfo(ps, NULL);
 	ps->resultopsset = ps->resultopsfixed = true;
 	ps->resultops = state->is_projection ? &TTSOpsVirtual : &TTSOpsMinimalTuple;
 	start_over(state);
@@ -134,38 +138,70 @@ link_feeds(PxReadAheadState *state)
 	state->linked = true;
 }
 
+/* The Limit node has computed the same, so this cannot fail.  -1 is no limit. */
+static int64
+compute_limit(PxReadAheadState *state)
+{
+	int64 total = 0;
+	ListCell *lc;
+
+	foreach(lc, state->limit)
+	{
+		bool isnull;
+		Datum term = ExecEvalExprSwitchContext(lfirst(lc), state->peek_context, &isnull);
+
+		if (isnull ? foreach_current_index(lc) == 0 : DatumGetInt64(term) > INT_MAX)
+			return -1;
+		total += isnull ? 0 : DatumGetInt64(term);
+	}
+	return total;
+}
+
+static int64
+most_useful_rows(const PxReadAheadState *state)
+{
+	int64 rows = 1;
+	ListCell *lc;
+
+	foreach(lc, state->css.ss.ps.state->es_epq_active == NULL ? state->feeds : NIL)
+	{
+		const PxRescanState *rescan = ((PxFeed *) lfirst(lc))->rescan;
+
+		if (rescan != NULL)
+			rows = Max(rows, Max((int64) px_key_limit(rescan->plan->mode) * ROWS_PER_KEY,
+								 MIN_BUFFER_ROWS));
+	}
+	return rows;
+}
+
 static int64
 rows_to_buffer(PxReadAheadState *state)
 {
 	const PxReadAheadPlan *plan = state->plan;
-	EState *estate = state->css.ss.ps.state;
-	int64 wanted = plan->client_paced ? px_rows_still_wanted(estate) : -1;
-	int64 limit = 1;
-	int64 certain = 1;
-	ListCell *lc;
+	int64 wanted = plan->client_paced ? px_rows_still_wanted(state->css.ss.ps.state) : -1;
+	int64 limit = state->limit != NIL ? compute_limit(state) : -1;
+	int64 left = limit >= 0 ? limit - state->rows_returned : PG_INT64_MAX;
+	int64 most = most_useful_rows(state);
+	int64 rows = most;
 
-	foreach(lc, state->feeds)
+	/* A Limit would have told a Sort beneath, but cannot reach it through this node. */
+	if (plan->limit_is_bound && limit >= 0)
 	{
-		const PxRescanState *rescan = ((PxFeed *) lfirst(lc))->rescan;
-
-		if (rescan != NULL && estate->es_epq_active == NULL)
-			limit =
-				Max(limit, Max((int64) px_key_limit(rescan->plan->mode) * ROWS_PER_KEY,
-							   MIN_BUFFER_ROWS));
+		most = Min(most, left);
+		if (state->rows_returned == 0)
+			ExecSetTupleBound(limit, outerPlanState(state));
 	}
-	if (!plan->may_stop && wanted < 0)
-		return limit;
 
-	if (plan->row_for_row && plan->may_stop)
-		certain = plan->certain_rows - state->rows_returned;
-	if (plan->row_for_row && wanted >= 0)
-		certain = plan->may_stop ? Min(certain, wanted) : wanted;
-	if (plan->harmless && (wanted < 0 || plan->steady))
+	if (plan->may_stop)
+		rows = plan->limit_is_certain ? left : 1;
+	if (wanted >= 0)
+		rows = plan->row_for_row ? Min(rows, wanted) : 1;
+	if (rows < most && plan->harmless && (wanted < 0 || plan->steady))
 	{
-		certain = Max(Max(certain, wanted), state->stride);
-		state->stride = (int) Min(Min(certain, limit) * STRIDE_GROWTH, INT_MAX);
+		rows = Min(Max(Max(rows, wanted), state->stride), most);
+		state->stride = rows * STRIDE_GROWTH;
 	}
-	return Max(1, Min(certain, limit));
+	return Max(1, Min(rows, most));
 }
 
 static void
@@ -250,6 +286,7 @@ exec_read_ahead(CustomScanState *node)
 		InstrCountFiltered1(node, 1);
 		CHECK_FOR_INTERRUPTS();
 	}
+	forget_rows(state);
 	state->consumed = true;
 	return NULL;
 }

@@ -136,7 +136,8 @@ struct PxReadAheadState
 	bool exhausted;		 /* the child has no more rows */
 	bool consumed;		 /* and the consumer has been told so */
 	int64 rows_returned; /* since the last rescan */
-	int stride;			 /* rows to buffer when the consumer may stop */
+	List *limit;		 /* of ExprState */
+	int64 stride;		 /* rows to buffer when the consumer may stop */
 	TupleTableSlot *row_slot;
 	TupleTableSlot *peek_slot;
 	ExprContext *peek_context;

@@ -8,7 +8,11 @@
  */
 #include "postgres.h"
 
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+
 #include "compat.h"
+#include "nodes.h"
 #include "plan/demand.h"
 #include "plan/tree.h"
 
@@ -44,35 +48,45 @@ px_demand_of_subplan(const SubPlan *subplan, double loops)
 					  .loops = loops};
 }
 
-/* Returns -1 unless the expression is absent or a constant. */
-static int64
-constant_count(const Node *expr, int64 if_absent)
+static bool
+is_absent(const Node *expr)
 {
-	const Const *count = (const Const *) expr;
+	return expr == NULL || (IsA(expr, Const) && ((const Const *) expr)->constisnull);
+}
 
-	if (expr == NULL || (IsA(expr, Const) && count->constisnull))
-		return if_absent;
-	return IsA(expr, Const) ? Min(DatumGetInt64(count->constvalue), PG_INT32_MAX) : -1;
+static bool
+never_varies(Node *expr)
+{
+	return bms_is_empty(px_exec_params_of(expr)) && !contain_mutable_functions(expr) &&
+		   !contain_subplans(expr);
 }
 
 static PxDemand
 demand_of_limit(const Limit *limit, PxDemand demand)
 {
-	int64 count = constant_count(limit->limitCount, PG_INT64_MAX);
-	int64 offset = constant_count(limit->limitOffset, 0);
+	const Plan *child = limit->plan.lefttree;
+	bool with_ties = limit->limitOption == LIMIT_OPTION_WITH_TIES;
 	bool above_is_simple =
 		!demand.may_stop && (demand.row_for_row || !demand.client_paced);
+	List *terms = list_make1(limit->limitCount);
 
-	demand.first_row_only &= offset == 0;
-	demand.no_columns &= limit->limitOption != LIMIT_OPTION_WITH_TIES;
-	if (count == PG_INT64_MAX)
+	demand.no_columns &= !with_ties;
+	if (!is_absent(limit->limitOffset))
+	{
+		terms = lappend(terms, limit->limitOffset);
+		demand.first_row_only = demand.limit_is_bound = false;
+	}
+	if (is_absent(limit->limitCount))
 		return demand;
 
 	demand.may_stop = demand.read_in_part = true;
-	demand.row_for_row = above_is_simple && count >= 0 && offset >= 0;
-	demand.certain_rows = demand.row_for_row ? count + offset : 0;
-	demand.fraction = (limit->plan.plan_rows + (double) Max(offset, 0)) /
-					  Max(limit->plan.lefttree->plan_rows, 1);
+	demand.limit = never_varies((Node *) terms) ? terms : NIL;
+	demand.row_for_row = demand.limit_is_certain = above_is_simple && demand.limit != NIL;
+	demand.limit_is_bound = !with_ties && demand.limit != NIL;
+
+	/* Its cost is the child's, up to the last row that it takes. */
+	demand.fraction = (limit->plan.total_cost - child->startup_cost) /
+					  Max(child->total_cost - child->startup_cost, 1e-6);
 	return demand;
 }
 
@@ -114,7 +128,9 @@ demand_of_loop(const NestLoop *loop, const Plan *child, PxDemand demand)
 		if (join->jointype == JOIN_LEFT && join->inner_unique && join->plan.qual == NIL)
 		{
 			result.row_for_row = demand.row_for_row;
-			result.certain_rows = demand.certain_rows;
+			result.limit = demand.limit;
+			result.limit_is_certain = demand.limit_is_certain;
+			result.limit_is_bound = demand.limit_is_bound;
 		}
 		return result;
 	}
@@ -151,12 +167,17 @@ px_demand_on_child(const Plan *plan, const Plan *child, PxDemand demand)
 		case T_Result:
 		case T_SubqueryScan:
 			demand.first_row_only &= plan->qual == NIL;
+			demand.limit_is_bound &= plan->qual == NIL;
 			demand.no_columns &= plan->qual == NIL && only_forwards_columns(plan);
 			return demand;
 		case T_Append:
 			/* Earlier members may have used up the LIMIT. */
-			demand.certain_rows = 0;
+			demand.limit_is_certain = false;
 			return demand;
+		case T_MergeAppend:
+			result.limit = demand.limit;
+			result.limit_is_bound = demand.limit_is_bound;
+			return result;
 		case T_LockRows:
 			result.moves_backward = demand.moves_backward;
 			return result;

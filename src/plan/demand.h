@@ -9,11 +9,13 @@
 
 typedef struct PxDemand
 {
-	bool may_stop;		/* a node above may not ask for every row */
-	bool client_paced;	/* the client may not */
-	bool row_for_row;	/* each row is at most one row for whoever stops */
-	int64 certain_rows; /* that whoever stops will first ask for */
-	double fraction;	/* of the rows that a LIMIT is expected to take; 0 if none */
+	bool may_stop;	   /* a node above may not ask for every row */
+	bool client_paced; /* the client may not */
+	bool row_for_row;  /* each row is at most one row for whoever stops */
+	List *limit; /* its count and any offset, if a LIMIT stops and they never vary */
+	bool limit_is_certain; /* it will ask for that many of these rows */
+	bool limit_is_bound;   /* it will not ask for more */
+	double fraction;	   /* of the rows that a LIMIT is expected to take; 0 if none */
 
 	/* within one rescan of an inner plan */
 	bool read_in_part;

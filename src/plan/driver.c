@@ -5,6 +5,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
@@ -145,18 +147,19 @@ set_pace(const PxWeave *weave, Plan *read_ahead, const PxDriver *driver, PxDeman
 	plan->may_stop = demand.may_stop;
 	plan->client_paced = demand.client_paced;
 	plan->row_for_row = demand.row_for_row;
-	plan->certain_rows = demand.certain_rows;
+	plan->limit = demand.limit;
+	plan->limit_is_certain = demand.limit_is_certain;
+	plan->limit_is_bound = demand.limit_is_bound && read_ahead->qual == NIL;
 	plan->harmless = !(hazards & PX_HAZARD_FAILS);
 	plan->steady = !(hazards & PX_HAZARD_MUTABLE);
-	if (demand.certain_rows == 0 || read_ahead->qual != NIL)
-		plan->expected_need =
-			(int64) Min(demand.fraction * child->plan_rows * NEED_MARGIN, INT_MAX);
+	plan->expected_need =
+		(int64) Min(ceil(demand.fraction * child->plan_rows * NEED_MARGIN), INT_MAX);
 
 	if (hazards & PX_HAZARD_VOLATILE)
 		return PX_VOLATILE;
-	if (!plan->steady && px_statement_meddles(weave->statement))
+	if (!plan->steady && weave->meddles)
 		return PX_MEDDLING;
-	if (!plan->harmless && demand.may_stop && demand.certain_rows <= 1)
+	if (!plan->harmless && demand.may_stop && !demand.limit_is_certain)
 		return PX_MAY_STOP;
 	if (!plan->harmless && demand.client_paced && is_cursor && !demand.row_for_row)
 		return PX_MAY_STOP;
@@ -180,6 +183,19 @@ keys_of(const PxDriver *driver)
 	return keys;
 }
 
+static bool
+may_hide_rows(const PlannedStmt *statement)
+{
+	ListCell *lc;
+
+	foreach(lc, statement->rtable)
+	{
+		if (lfirst_node(RangeTblEntry, lc)->security_barrier)
+			return true;
+	}
+	return px_scope->has_policies;
+}
+
 /* Rows that a policy or a barrier hides are in the cache too, and must stay there. */
 static List *
 sources_of(const PxWeave *weave, const Plan *child, const PxDriver *driver,
@@ -187,7 +203,7 @@ sources_of(const PxWeave *weave, const Plan *child, const PxDriver *driver,
 {
 	Bitmapset *links = NULL;
 
-	if (px_scope->has_barriers || feed->guard != NULL ||
+	if (may_hide_rows(weave->statement) || feed->guard != NULL ||
 		!bms_is_subset(px_exec_params_of((Node *) keys_of(driver)), driver->params))
 		return NIL;
 	for (const PxDriver *outer = weave->driver; outer != NULL; outer = outer->outer)

@@ -26,6 +26,7 @@ typedef struct PxWeave
 	PxDriver **subplan_drivers; /* by plan_id; NULL until the subplan is visited */
 	PxDemand *cte_demands;		/* by plan_id */
 	Bitmapset *batched_rewrites;
+	bool meddles; /* see PX_HAZARD_MEDDLES */
 	bool needs_subtransactions;
 	Cost remote_cost; /* the part of the plan's cost that JIT could not lower */
 	List *notes;

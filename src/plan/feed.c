@@ -20,6 +20,7 @@ typedef struct Search
 {
 	bool within_aggregates; /* which calls are wanted: those, or the others */
 	bool in_aggregate;
+	bool in_test; /* of a SubPlan, whose Params are not set until it has run */
 	List *conditions;
 	List **calls;
 } Search;
@@ -35,7 +36,7 @@ can_compute_ahead(Node *expr)
 static void
 require(Search *search, Expr *condition)
 {
-	if (can_compute_ahead((Node *) condition))
+	if (!search->in_test && can_compute_ahead((Node *) condition))
 		search->conditions = lappend(list_copy(search->conditions), condition);
 }
 
@@ -116,6 +117,8 @@ find_in_sequence(const Node *node, const List *operands, Search search)
 static void
 find_in_aggregate(const Aggref *aggregate, Search search)
 {
+	/* Its arguments are computed whatever becomes of its result. */
+	search.conditions = NIL;
 	search.in_aggregate = true;
 	find_calls((Node *) aggregate->aggfilter, &search);
 	if (aggregate->aggfilter != NULL)
@@ -143,7 +146,14 @@ find_calls(Node *node, void *arg)
 	if (IsA(node, SubPlan) && search->in_aggregate == search->within_aggregates)
 		add_call((SubPlan *) node, search);
 
-	if (IsA(node, CaseExpr))
+	if (IsA(node, SubPlan))
+	{
+		Search inner = *search;
+
+		inner.in_test = true;
+		expression_tree_walker(node, find_calls, &inner);
+	}
+	else if (IsA(node, CaseExpr))
 		find_in_case((CaseExpr *) node, *search);
 	else if (IsA(node, CoalesceExpr))
 		find_in_sequence(node, ((CoalesceExpr *) node)->args, *search);

@@ -289,7 +289,10 @@ classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, int nvaryi
 {
 	bool is_join = !list_member_ptr(rel->baserestrictinfo, condition);
 	bool secure = restriction_is_securely_promotable(condition, rel);
-	bool stock_sends = !is_join && !list_member_ptr(px_local_conditions(rel), condition);
+	bool stock_sends =
+		!is_join && (px_is_remote_condition(rel, condition) ||
+					 (!list_member_ptr(px_local_conditions(rel), condition) &&
+					  px_is_shippable(root, rel, condition)));
 	bool may_fail =
 		stock_sends || nvarying == 1 || (is_join && condition->hashjoinoperator);
 	List *lifted = list_copy(keys->lifted);

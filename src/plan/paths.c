@@ -210,8 +210,16 @@ is_beside(const PlannerInfo *root, const RelOptInfo *rel, const RelOptInfo *othe
 		return other->serverid == rel->serverid && other->userid == rel->userid &&
 			   other->fdw_private != NULL && px_local_conditions(other) == NIL;
 	parent = root->simple_rel_array[bms_singleton_member(rel->top_parent_relids)];
-	return enable_partitionwise_join && parent->part_scheme != NULL &&
-		   other->part_scheme == parent->part_scheme && other->nparts == parent->nparts;
+	if (!enable_partitionwise_join || parent->part_scheme == NULL ||
+		other->part_scheme != parent->part_scheme || other->nparts != parent->nparts)
+		return false;
+	for (int i = 0; i < parent->nparts; i++)
+	{
+		if (parent->part_rels[i] == rel)
+			return other->part_rels[i] != NULL &&
+				   other->part_rels[i]->serverid == rel->serverid;
+	}
+	return false;
 }
 
 /*
@@ -378,6 +386,17 @@ derive_rel(RelOptInfo *rel, const RelOptInfo *from)
 	return px;
 }
 
+/* Outer joins are among a join's relids too. */
+static const RelOptInfo *
+first_table_of(const PlannerInfo *root, const RelOptInfo *join)
+{
+	int relid = bms_next_member(join->relids, -1);
+
+	while (root->simple_rel_array[relid] == NULL)
+		relid = bms_next_member(join->relids, relid);
+	return root->simple_rel_array[relid];
+}
+
 static Cost
 cheapest_cost(const RelOptInfo *rel)
 {
@@ -420,8 +439,7 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 					   Max(((Path *) linitial(paths))->total_cost, 0.01);
 	else if ((left->surcharge > 0 || right->surcharge > 0) &&
 			 !bms_is_subset(root->all_baserels, join->relids))
-		px->surcharge = px_cost_of_transfer(
-			root->simple_rel_array[bms_next_member(join->relids, -1)], join->rows);
+		px->surcharge = px_cost_of_transfer(first_table_of(root, join), join->rows);
 	add_adjusted(join, paths, px->discount > 0 ? px->discount : 1, px->surcharge);
 }
 

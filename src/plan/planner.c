@@ -30,7 +30,6 @@ typedef struct Findings
 {
 	bool may_read_remotely;
 	bool writes_remotely;
-	bool has_barriers;
 	int nsources;
 } Findings;
 
@@ -98,7 +97,6 @@ inspect(Node *node, void *arg)
 
 		/* A function in FROM may be inlined, and turn out to read anything. */
 		findings->nsources += rte->rtekind == RTE_FUNCTION ? 2 : 1;
-		findings->has_barriers |= rte->security_barrier || rte->securityQuals != NIL;
 		findings->may_read_remotely |= rte->rtekind == RTE_FUNCTION ||
 									   rte->relkind == RELKIND_FOREIGN_TABLE ||
 									   may_have_children(rte);
@@ -131,7 +129,6 @@ is_of_interest(Query *query, PxScope *scope)
 		return false;
 	inspect((Node *) query, &findings);
 
-	scope->has_barriers = findings.has_barriers;
 	if (!px_enabled)
 		scope->obstacle = PX_DISABLED;
 	else if (findings.writes_remotely)

@@ -39,7 +39,6 @@ typedef struct PxScope
 	const char *obstacle; /* to batching anything in the statement */
 	List *barred_tables;
 	List *barred_reasons;
-	bool has_barriers; /* row-level security, or a security barrier */
 	bool may_rewrite;
 	int cursor_options;
 
@@ -47,6 +46,7 @@ typedef struct PxScope
 	PlannerGlobal *glob;
 	HTAB *scans;
 	List *correlated_tables;
+	bool has_policies; /* row-level security, at a level that has a foreign table */
 	int nrewrites;
 	bool must_replan;
 } PxScope;

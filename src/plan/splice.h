@@ -10,7 +10,7 @@
 extern Plan *px_put_rescan_above(Plan *child, PxRescanPlan *rescan);
 extern Plan *px_put_read_ahead_above(Plan *child);
 extern Plan *px_split_off(Plan *owner, int first_qual);
-extern Expr *px_compute_below(Plan *read_ahead, Expr *expr);
+extern Expr *px_compute_below(Plan *plan, Expr *expr);
 extern Plan *px_make_notes(List *notes);
 
 #endif /* PX_SPLICE_H */

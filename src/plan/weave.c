@@ -12,6 +12,7 @@
 #include "miscadmin.h"
 
 #include "compat.h"
+#include "plan/hazard.h"
 #include "plan/owner.h"
 #include "plan/reasons.h"
 #include "plan/splice.h"
@@ -130,10 +131,24 @@ visit_loop(PxWeave *weave, NestLoop *loop, PxDemand demand)
 	px_feed(weave, plan->lefttree, driver, params, args, NULL, outer_demand);
 }
 
+static const char *
+reason_for_skipping(const PxWeave *weave, const PxScan *scan)
+{
+	Bitmapset *params = px_exec_params_of((Node *) scan->plan->fdw_exprs);
+
+	if (scan->rel->obstacle != NULL)
+		return scan->rel->obstacle;
+	for (const PxDriver *driver = weave->driver; driver != NULL; driver = driver->outer)
+	{
+		if (bms_overlap(params, driver->derived))
+			return PX_KEY_FROM_SUBQUERY;
+	}
+	return scan->rel->pull_reason;
+}
+
 static void
 visit_scan(PxWeave *weave, PxScan *scan, PxDemand demand)
 {
-	const PxRel *rel = scan->rel;
 	PxNotePlan *note;
 
 	if (scan->leaf != NULL)
@@ -141,13 +156,12 @@ visit_scan(PxWeave *weave, PxScan *scan, PxDemand demand)
 		px_claim_scan(weave, scan, demand);
 		return;
 	}
-	weave->remote_cost += rel->surcharge;
+	weave->remote_cost += scan->rel->surcharge;
 	if (!px_explain_skipped)
 		return;
 	note = px_make_node(PxNotePlan);
 	note->scan_id = scan->plan->scan.plan.plan_node_id;
-	note->reason =
-		(Node *) makeString(pstrdup(rel->obstacle ? rel->obstacle : rel->pull_reason));
+	note->reason = (Node *) makeString(pstrdup(reason_for_skipping(weave, scan)));
 	weave->notes = lappend(weave->notes, note);
 }
 
@@ -235,6 +249,7 @@ px_weave(PlannedStmt *statement)
 
 	if (px_scope->scans != NULL)
 	{
+		weave.meddles = px_statement_meddles(statement);
 		weave.subplan_drivers = palloc0(slots * sizeof(PxDriver *));
 		weave.cte_demands = palloc0(slots * sizeof(PxDemand));
 		visit(&weave, &statement->planTree,
@@ -249,8 +264,7 @@ px_weave(PlannedStmt *statement)
 		px_scope->may_rewrite = false;
 		px_scope->must_replan = true;
 	}
-	if (statement->parallelModeNeeded && weave.needs_subtransactions &&
-		!PX_PARALLEL_SUBTRANSACTIONS)
+	if (statement->parallelModeNeeded && weave.needs_subtransactions)
 	{
 		px_scope->cursor_options &= ~CURSOR_OPT_PARALLEL_OK;
 		px_scope->must_replan = true;

@@ -65,6 +65,7 @@ wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 	px->routine.GetForeignPlan = px_make_foreign_scan;
 	rel->fdwroutine = &px->routine;
 	px_scope->glob = root->glob;
+	px_scope->has_policies |= root->qual_security_level > 0;
 }
 
 void

@@ -141,6 +141,14 @@ px_local_conditions(const RelOptInfo *rel)
 	return ((const RelationHead *) rel->fdw_private)->local_conds;
 }
 
+/* A partitionwise join makes copies of conditions, which are in neither list. */
+bool
+px_is_remote_condition(const RelOptInfo *rel, const RestrictInfo *condition)
+{
+	return list_member_ptr(((const RelationHead *) rel->fdw_private)->remote_conds,
+						   condition);
+}
+
 /* Call this as the user that began the scan. */
 bool
 px_borrow_scan(ForeignScanState *state, PxRemoteScan *scan)

@@ -30,6 +30,7 @@ extern int px_scan_fetch_size(const ForeignScan *scan);
 extern bool px_path_has_limit(const ForeignPath *path);
 extern Bitmapset **px_fetched_columns(RelOptInfo *rel);
 extern List *px_local_conditions(const RelOptInfo *rel);
+extern bool px_is_remote_condition(const RelOptInfo *rel, const RestrictInfo *condition);
 extern bool px_borrow_scan(ForeignScanState *state, PxRemoteScan *scan);
 extern bool px_shard_takes_batches(PGconn *conn);
 extern void px_free_connection(const PxRemoteScan *scan);

@@ -8,7 +8,8 @@
  * parameter as $n::type.  No server encoding has ASCII bytes inside a character.
  *
  * It does not qualify the columns of a single table.  The names added here hold
- * a space, so that they cannot stand in for a missing remote column.
+ * a space, so that they do not stand in for a missing remote column.  They are
+ * qualified by an alias that is nowhere in the text, so no column stands in for them.
  */
 #include "postgres.h"
 
@@ -19,22 +20,29 @@
 
 #include "remote/sql.h"
 
-/* Appends what stands for a parameter, given its position from zero. */
-typedef void (*ParamWriter)(StringInfo out, int position, const List *key_params);
-
+/*
+ * Copies the query with the key's parameters replaced by columns of "alias", or,
+ * given no alias, with every parameter replaced by an unknown value.
+ */
 static void
-append_rebound(StringInfo out, const char *sql, ParamWriter write, const List *key_params)
+append_rebound(StringInfo out, const char *sql, const char *alias, const List *key_params)
 {
 	char quote = '\0';
 
 	while (*sql != '\0')
 	{
+		/* A name that holds a dollar sign is always quoted. */
 		if (quote == '\0' && sql[0] == '$' && isdigit((unsigned char) sql[1]))
 		{
 			char *end;
+			int number = (int) strtol(sql + 1, &end, 10);
 
-			/* A name that holds a dollar sign is always quoted. */
-			write(out, (int) strtol(sql + 1, &end, 10) - 1, key_params);
+			if (alias == NULL)
+				appendStringInfoString(out, "(SELECT NULL)");
+			else if (list_member_int(key_params, number - 1))
+				appendStringInfo(out, "%s.\"px %d\"", alias, number);
+			else
+				appendStringInfo(out, "$%d", number);
 			sql = end;
 			continue;
 		}
@@ -47,17 +55,14 @@ append_rebound(StringInfo out, const char *sql, ParamWriter write, const List *k
 	}
 }
 
-static void
-write_key_column(StringInfo out, int position, const List *key_params)
+static const char *
+alias_for_keys(const char *sql)
 {
-	appendStringInfo(out, list_member_int(key_params, position) ? "\"px %d\"" : "$%d",
-					 position + 1);
-}
+	const char *alias = "\"px key\"";
 
-static void
-write_unknown_value(StringInfo out, int position, const List *key_params)
-{
-	appendStringInfoString(out, "(SELECT NULL)");
+	for (int i = 2; strstr(sql, alias) != NULL; i++)
+		alias = psprintf("\"px key %d\"", i);
+	return alias;
 }
 
 /*
@@ -97,12 +102,13 @@ char *
 px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
 					bool has_limit, int bound, bool exists_only)
 {
+	const char *alias = alias_for_keys(scan_sql);
 	StringInfoData out;
 	ListCell *param;
 	ListCell *type;
 
 	initStringInfo(&out);
-	appendStringInfo(&out, "SELECT \"px n\"%s FROM unnest(",
+	appendStringInfo(&out, "SELECT %s.\"px n\"%s FROM unnest(", alias,
 					 exists_only ? "" : ", \"px row\".*");
 	forboth(param, key_params, type, key_types)
 	{
@@ -110,11 +116,11 @@ px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
 			appendStringInfoString(&out, ", ");
 		append_array_param(&out, lfirst_int(param), lfirst_oid(type));
 	}
-	appendStringInfoString(&out, ") WITH ORDINALITY \"px key\"(");
+	appendStringInfo(&out, ") WITH ORDINALITY %s(", alias);
 	foreach(param, key_params)
 		appendStringInfo(&out, "\"px %d\", ", lfirst_int(param) + 1);
 	appendStringInfoString(&out, "\"px n\"), LATERAL (");
-	append_rebound(&out, scan_sql, write_key_column, key_params);
+	append_rebound(&out, scan_sql, alias, key_params);
 	if (!has_limit && bound > 0)
 		appendStringInfo(&out, " LIMIT %d", bound);
 	else if (!has_limit)
@@ -161,7 +167,7 @@ px_sql_to_explain(const char *scan_sql)
 
 	initStringInfo(&out);
 	appendStringInfoString(&out, "EXPLAIN ");
-	append_rebound(&out, scan_sql, write_unknown_value, NIL);
+	append_rebound(&out, scan_sql, NULL, NIL);
 	return out.data;
 }
 

@@ -4,11 +4,12 @@
  *
  * Each connection gets one pipeline, with a single Sync:
  *
- *	  SAVEPOINT, settings, its requests, ROLLBACK TO, RELEASE
+ *	  SAVEPOINT, settings, its requests, settings back, RELEASE
  *
- * The savepoint scopes the settings, and lets a request fail without harm to
- * the remote transaction.  A failure skips the rest of the pipeline, so the
- * rollback then takes a second trip.
+ * The savepoint lets a request fail without harm to the remote transaction.  A
+ * failure skips the rest of the pipeline, and rolling back takes a second trip.
+ * Success must not roll back: that would give up the lock on the table, and a
+ * TRUNCATE could then commit between two batches, whatever their snapshot.
  *
  * Nothing is in flight when px_run_requests() returns.  If it is left by an
  * error, the abort callbacks wind the pipelines up.  postgres_fdw cannot do so,
@@ -32,15 +33,19 @@
 #define RELEASE_SQL "RELEASE SAVEPOINT pxrescan"
 
 /*
- * JIT compilation would take longer than the batch.  Read-only, because what a
- * remote view wrote would be rolled back with the savepoint: it fails instead,
- * and is left to the stock scan.
+ * JIT compilation would take longer than the batch.  Read-only, so that a remote
+ * view cannot write for a key that stock would not send: it fails instead, and is
+ * left to the stock scan.  That setting alone ends with a released savepoint.
  */
 #define SETTINGS_SQL                                                                     \
 	"SELECT pg_catalog.current_setting('statement_timeout'), "                           \
 	"pg_catalog.set_config('jit', 'off', true), "                                        \
 	"pg_catalog.set_config('array_nulls', 'on', true), "                                 \
 	"pg_catalog.set_config('transaction_read_only', 'on', true)"
+
+#define RESTORE_SQL                                                                      \
+	"SELECT pg_catalog.set_config('jit', NULL, true), "                                  \
+	"pg_catalog.set_config('array_nulls', NULL, true)"
 
 #define CLEANUP_LIMIT_US 30e6 /* as long as postgres_fdw waits */
 #define FIRST_RECANCEL_US 100e3
@@ -50,7 +55,7 @@ typedef enum StepKind
 	STEP_SAVEPOINT,
 	STEP_SETTINGS,
 	STEP_REQUEST,
-	STEP_ROLLBACK,
+	STEP_UNDO, /* the settings, or everything */
 	STEP_RELEASE
 } StepKind;
 
@@ -266,9 +271,9 @@ open_pipeline(Pipeline *pipeline)
 }
 
 static bool
-queue_ending(Pipeline *pipeline)
+queue_ending(Pipeline *pipeline, const char *undo)
 {
-	pipeline->sync_queued = queue_step(pipeline, STEP_ROLLBACK, ROLLBACK_SQL, NULL) &&
+	pipeline->sync_queued = queue_step(pipeline, STEP_UNDO, undo, NULL) &&
 							queue_step(pipeline, STEP_RELEASE, RELEASE_SQL, NULL) &&
 							PQpipelineSync(pipeline->conn);
 	return pipeline->sync_queued;
@@ -303,7 +308,7 @@ queue_requests(Pipeline *pipeline, List *requests)
 			return false;
 	}
 	if (!bare)
-		return queue_ending(pipeline);
+		return queue_ending(pipeline, RESTORE_SQL);
 	px_stream_rows(pipeline->conn);
 	pipeline->sync_queued = PQpipelineSync(pipeline->conn);
 	return pipeline->sync_queued;
@@ -490,7 +495,7 @@ wind_up(Pipeline *pipeline, double deadline)
 	/* A cancel that was slow to arrive can hit the rollback. */
 	for (int attempt = 0; attempt < 3 && pipeline->holds_savepoint; attempt++)
 	{
-		if (!open_pipeline(pipeline) || !queue_ending(pipeline) ||
+		if (!open_pipeline(pipeline) || !queue_ending(pipeline, ROLLBACK_SQL) ||
 			!drain(pipeline, deadline, false))
 			return false;
 	}
@@ -590,7 +595,7 @@ px_run_requests(List *requests)
 			continue;
 		PQclear(pipeline->error);
 		pipeline->error = NULL;
-		if (!open_pipeline(pipeline) || !queue_ending(pipeline))
+		if (!open_pipeline(pipeline) || !queue_ending(pipeline, ROLLBACK_SQL))
 			raise_error(pipeline);
 		trips = 2;
 	}
