@@ -33,7 +33,13 @@ sub start_node
 	my $node = PostgreSQL::Test::Cluster->new($name);
 
 	$node->init;
-	$node->append_conf('postgresql.conf', join "\n", 'autovacuum = off', @settings);
+
+	# A process that was stopped during a deadlock check would block its whole server.
+	$node->append_conf(
+		'postgresql.conf', join "\n",
+		'deadlock_timeout = 1h',
+		'autovacuum = off', @settings
+	);
 	$node->start;
 	return $node;
 }

@@ -25,6 +25,19 @@ sub thaw
 	return;
 }
 
+sub await_shutdown
+{
+	for (1 .. 10 * $PostgreSQL::Test::Utils::timeout_default)
+	{
+		last if !-e $shard->data_dir . '/postmaster.pid';
+		Time::HiRes::sleep(0.1);
+	}
+
+	# This only tells the node that its server has gone.
+	$shard->stop('immediate', fail_ok => 1);
+	return;
+}
+
 sub await_idle_shard2
 {
 	await($coordinator,
@@ -67,7 +80,8 @@ batches_ok($session, 'terminated backend: the next query is batched');
 	like($session->error, qr/ERROR:  57P01/, 'restart: the query fails');
 	thaw();
 	$gate->quit;
-	$shard->restart;
+	await_shutdown();
+	$shard->start;
 	batches_ok($session, 'restart: the next query is batched');
 }
 
@@ -75,15 +89,9 @@ batches_ok($session, 'terminated backend: the next query is batched');
 sub kill_shard
 {
 	my ($backend) = @_;
-	my $pid_file = $shard->data_dir . '/postmaster.pid';
 
 	kill 'KILL', $backend;
-	for (1 .. 10 * $PostgreSQL::Test::Utils::timeout_default)
-	{
-		last if !-e $pid_file;
-		Time::HiRes::sleep(0.1);
-	}
-	$shard->stop('immediate', fail_ok => 1);
+	await_shutdown();
 	return;
 }
 
