@@ -85,6 +85,13 @@ px_scanned_relids(const ForeignScan *scan)
 #endif
 }
 
+#if PG_VERSION_NUM < 160000
+#define px_translate_to_child(root, expr, child, top)                                    \
+	adjust_appendrel_attrs_multilevel(root, expr, (child)->relids, (top)->relids)
+#else
+#define px_translate_to_child adjust_appendrel_attrs_multilevel
+#endif
+
 /* The owner of the view that a foreign scan is read through, if any. */
 static inline Oid
 px_check_as_user(const ForeignScan *scan, EState *estate)

@@ -68,7 +68,7 @@ estimate_bytes_per_key(const PxGroup *group)
 {
 	const Plan *scan = &px_leaf_scan(linitial(group->leaves))->scan.plan;
 
-	return Min(scan->plan_rows, 10) * (scan->plan_width + (double) sizeof(PxRow));
+	return Min(Max(scan->plan_rows, 1), 10) * (scan->plan_width + (double) sizeof(PxRow));
 }
 
 /* Is there too little room left for a batch that is worth its trip? */

@@ -152,3 +152,16 @@ px_take_over_leaf(PxLeaf *leaf)
 	leaf->routine.ReScanForeignScan = rescan_leaf;
 	leaf->node->fdwroutine = &leaf->routine;
 }
+
+/* Returns NULL unless the node is a leaf that this rescan has taken over. */
+PxLeaf *
+px_leaf_at(const PlanState *node, const PxRescanState *rescan)
+{
+	FdwRoutine *routine = IsA(node, ForeignScanState)
+							  ? ((const ForeignScanState *) node)->fdwroutine
+							  : NULL;
+
+	if (routine == NULL || routine->IterateForeignScan != iterate_leaf)
+		return NULL;
+	return ((PxLeaf *) routine)->rescan == rescan ? (PxLeaf *) routine : NULL;
+}

@@ -33,31 +33,45 @@ px_key_limit(PxMode mode)
 	return mode == PX_MODE_BC2HOST ? px_broadcast_size : px_batch_size;
 }
 
-/* Leaves that were pruned at executor start-up are not there to be found. */
-static bool
-find_leaves(PlanState *node, void *arg)
+typedef struct LeafSearch
 {
-	PxRescanState *state = arg;
+	PxRescanState *state;
+	const PxLeafPlan **wanted; /* by scan_id */
+	int nwanted;
+} LeafSearch;
+
+/* A SubPlan can be reached by more than one way, so a leaf is wanted only once. */
+static bool
+collect_leaves(PlanState *node, void *arg)
+{
+	LeafSearch *search = arg;
+	PxRescanState *state = search->state;
+	int id = node->plan->plan_node_id;
+
+	if (id < search->nwanted && search->wanted[id] != NULL)
+	{
+		state->leaves =
+			lappend(state->leaves, px_create_leaf(state, search->wanted[id],
+												  castNode(ForeignScanState, node)));
+		search->wanted[id] = NULL;
+	}
+	return planstate_tree_walker(node, collect_leaves, arg);
+}
+
+/* Leaves that were pruned at executor start-up are not there to be found. */
+static void
+find_leaves(PxRescanState *state)
+{
+	LeafSearch search = {.state = state};
 	ListCell *lc;
 
-	if (!IsA(node, ForeignScanState))
-		return planstate_tree_walker(node, find_leaves, arg);
-
-	/* A SubPlan can be reached by more than one way. */
-	foreach(lc, state->leaves)
-	{
-		if (&((PxLeaf *) lfirst(lc))->node->ss.ps == node)
-			return false;
-	}
 	foreach(lc, state->plan->leaves)
-	{
-		const PxLeafPlan *leaf = lfirst(lc);
-
-		if (leaf->scan_id == node->plan->plan_node_id)
-			state->leaves = lappend(
-				state->leaves, px_create_leaf(state, leaf, (ForeignScanState *) node));
-	}
-	return planstate_tree_walker(node, find_leaves, arg);
+		search.nwanted = Max(search.nwanted, ((PxLeafPlan *) lfirst(lc))->scan_id + 1);
+	search.wanted = palloc0(search.nwanted * sizeof(PxLeafPlan *));
+	foreach(lc, state->plan->leaves)
+		search.wanted[((PxLeafPlan *) lfirst(lc))->scan_id] = lfirst(lc);
+	collect_leaves(outerPlanState(state), &search);
+	pfree(search.wanted);
 }
 
 static bool
@@ -87,7 +101,7 @@ begin_rescan(CustomScanState *node, EState *estate, int eflags)
 	ps->resultopsset = true;
 
 	state->plan = px_private(PxRescanPlan, ps->plan);
-	find_leaves(outerPlanState(ps), state);
+	find_leaves(state);
 	px_group_leaves(state);
 	state->is_stock = (eflags & EXEC_FLAG_EXPLAIN_ONLY) || !borrow_scans(state);
 	if (state->is_stock)

@@ -101,25 +101,12 @@ pruning_route(PartitionPruneState *prune, PlanState **members, int nmembers,
 	return has_leaf ? route : NULL;
 }
 
-static PxLeaf *
-leaf_of(const PlanState *node, const PxRescanState *rescan)
-{
-	ListCell *lc;
-
-	foreach(lc, IsA(node, ForeignScanState) ? rescan->leaves : NIL)
-	{
-		if (&((PxLeaf *) lfirst(lc))->node->ss.ps == node)
-			return lfirst(lc);
-	}
-	return NULL;
-}
-
 /* Returns NULL if there is no leaf at or beneath the node. */
 static PxRoute *
 route_for(PlanState *node, const PxRescanState *rescan)
 {
 	Builder builder = {rescan, NIL};
-	PxLeaf *leaf = leaf_of(node, rescan);
+	PxLeaf *leaf = px_leaf_at(node, rescan);
 	Node *filter =
 		IsA(node, ResultState) ? ((Result *) node->plan)->resconstantqual : NULL;
 	PxRoute *route;

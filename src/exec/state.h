@@ -189,6 +189,7 @@ extern int px_key_limit(PxMode mode);
 extern PxLeaf *px_create_leaf(PxRescanState *rescan, const PxLeafPlan *plan,
 							  ForeignScanState *node);
 extern void px_take_over_leaf(PxLeaf *leaf);
+extern PxLeaf *px_leaf_at(const PlanState *node, const PxRescanState *rescan);
 
 /* group.c */
 extern void px_group_leaves(PxRescanState *rescan);

@@ -138,13 +138,21 @@ option_value(List *options, const char *name, int otherwise)
 	return otherwise;
 }
 
+/* Options are slow to read, so a table's partitions are taken to be alike. */
 static int
 fetch_size_of(const RelOptInfo *rel)
 {
-	int of_server = option_value(GetForeignServer(rel->serverid)->options, "fetch_size",
-								 DEFAULT_FETCH_SIZE);
+	int of_server;
 
-	return option_value(GetForeignTable(table_of(rel))->options, "fetch_size", of_server);
+	if (rel->top_parent_relids != NULL && px_scope->last_parent != NULL &&
+		bms_equal(rel->top_parent_relids, px_scope->last_parent->relids) &&
+		px_scope->parent_fetch_size > 0)
+		return px_scope->parent_fetch_size;
+	of_server = option_value(GetForeignServer(rel->serverid)->options, "fetch_size",
+							 DEFAULT_FETCH_SIZE);
+	px_scope->parent_fetch_size =
+		option_value(GetForeignTable(table_of(rel))->options, "fetch_size", of_server);
+	return px_scope->parent_fetch_size;
 }
 
 /* postgres_fdw's own figure leaves out the round trip for every fetch. */

@@ -317,15 +317,15 @@ classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, int nvaryi
 	keys->is_insecure |= is_join && !secure;
 }
 
-void
-px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions, PxKeys *keys)
+static void
+work_out_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions, PxKeys *keys)
 {
 	List *varying = NIL;
 	const Var *column;
 	const Param *param;
 	ListCell *lc;
 
-	*keys = (PxKeys){.plain_join = true};
+	*keys = (PxKeys){.given = list_copy(conditions), .plain_join = true};
 	foreach(lc, conditions)
 	{
 		RestrictInfo *condition = lfirst(lc);
@@ -353,6 +353,33 @@ px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions, PxKeys *keys)
 						   &param) &&
 		identifies_key(getBaseType(column->vartype), param->paramtype))
 		keys->any_column = column->varattno;
+}
+
+static bool
+are_the_same(const List *a, const List *b)
+{
+	return list_length(a) == list_length(b) &&
+		   (a == NIL ||
+			memcmp(a->elements, b->elements, a->length * sizeof(ListCell)) == 0);
+}
+
+/* A plan usually has the very conditions that its path had. */
+const PxKeys *
+px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+{
+	PxRel *px = (PxRel *) rel->fdwroutine;
+	PxKeys *keys;
+	ListCell *lc;
+
+	foreach(lc, px->known_keys)
+	{
+		if (are_the_same(((PxKeys *) lfirst(lc))->given, conditions))
+			return lfirst(lc);
+	}
+	keys = palloc(sizeof(PxKeys));
+	work_out_keys(root, rel, conditions, keys);
+	px->known_keys = lappend(px->known_keys, keys);
+	return keys;
 }
 
 /* The share of the table that passes the conditions that hold no key. */

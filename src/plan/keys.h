@@ -9,6 +9,7 @@
 
 typedef struct PxKeys
 {
+	List *given;	  /* the conditions that this describes */
 	List *conditions; /* all of the RestrictInfos, as postgres_fdw is to see them */
 	List *keyed;	  /* those that hold a key and are sent */
 	List *originals;  /* the same, as the query has them */
@@ -25,8 +26,7 @@ typedef struct PxKeys
 	int rewrite;
 } PxKeys;
 
-extern void px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions,
-						 PxKeys *keys);
+extern const PxKeys *px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions);
 extern bool px_varies(PlannerInfo *root, const RelOptInfo *rel, Node *expr);
 extern bool px_is_shippable(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition);
 extern Node *px_unlift(const PxKeys *keys, Node *param);

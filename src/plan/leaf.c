@@ -108,15 +108,16 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 					 List *tlist, List *conditions, Plan *outer_plan)
 {
 	const PxRel *px = (PxRel *) rel->fdwroutine;
-	PxKeys keys = {.conditions = conditions};
+	PxKeys no_keys = {.conditions = conditions};
+	const PxKeys *keys = &no_keys;
 	PxLeafPlan *leaf = px_make_node(PxLeafPlan);
 	ForeignScan *plan;
 	PxScan *scan;
 	ListCell *lc;
 
 	if (px->obstacle == NULL && IS_SIMPLE_REL(rel))
-		px_find_keys(root, rel, conditions, &keys);
-	plan = px->stock->GetForeignPlan(root, rel, table, path, tlist, keys.conditions,
+		keys = px_find_keys(root, rel, conditions);
+	plan = px->stock->GetForeignPlan(root, rel, table, path, tlist, keys->conditions,
 									 outer_plan);
 	foreach(lc, plan->fdw_exprs)
 	{
@@ -129,17 +130,17 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 		return plan;
 
 	leaf->relid = IS_SIMPLE_REL(rel) ? table : InvalidOid;
-	leaf->shape = keys.shape;
+	leaf->shape = keys->shape;
 	leaf->has_limit = px_path_has_limit(path);
-	leaf->compared_locally = keys.compared_locally;
-	leaf->plain_join = keys.keyed != NIL && keys.plain_join;
+	leaf->compared_locally = keys->compared_locally;
+	leaf->plain_join = keys->keyed != NIL && keys->plain_join;
 	if (plan->scan.plan.qual == NIL && !leaf->has_limit)
 		leaf->bound = px_row_bound(root, rel, &path->path);
-	describe_table(root, rel, path, &keys, plan, leaf);
-	restore_originals(&keys, plan, leaf);
+	describe_table(root, rel, path, keys, plan, leaf);
+	restore_originals(keys, plan, leaf);
 
 	scan->leaf = leaf;
 	scan->is_partition = IS_OTHER_REL(rel);
-	scan->rewrite = keys.rewrite;
+	scan->rewrite = keys->rewrite;
 	return plan;
 }

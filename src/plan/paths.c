@@ -14,10 +14,10 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/prep.h"
-#include "optimizer/restrictinfo.h"
 
 #include "compat.h"
 #include "plan/cost.h"
+#include "plan/joins.h"
 #include "plan/paths.h"
 #include "plan/reasons.h"
 #include "remote/bridge.h"
@@ -25,8 +25,6 @@
 
 /* Tips a near tie towards doing a key's sorting or aggregation on the shard. */
 #define PUSHDOWN_BIAS 0.9
-
-#define MAX_PARAMETERIZATIONS 16
 
 /* add_path() frees the paths that it rejects, so costs are set before it sees them. */
 static List *
@@ -99,72 +97,6 @@ discount_correlated(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
 	px_scope->correlated_tables = list_concat(px_scope->correlated_tables, px->tables);
 }
 
-typedef struct MemberSearch
-{
-	List *done;
-	Expr *current;
-} MemberSearch;
-
-/* Matches one expression of the relation that has not been matched before. */
-static bool
-match_next_member(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
-				  EquivalenceMember *member, void *arg)
-{
-	MemberSearch *search = arg;
-
-	if (search->current == NULL && !list_member(search->done, member->em_expr))
-		search->current = member->em_expr;
-	return search->current != NULL && equal(search->current, member->em_expr);
-}
-
-static List *
-join_conditions(PlannerInfo *root, RelOptInfo *rel)
-{
-	List *conditions = list_copy(rel->joininfo);
-	MemberSearch search = {NIL, NULL};
-
-	while (rel->has_eclass_joins)
-	{
-		search.current = NULL;
-		conditions = list_concat(conditions, generate_implied_equalities_for_column(
-												 root, rel, match_next_member, &search,
-												 rel->lateral_referencers));
-		if (search.current == NULL)
-			break;
-		search.done = lappend(search.done, search.current);
-	}
-	return conditions;
-}
-
-/* The sets of relations that could supply keys: each condition's, and all of them. */
-static List *
-driving_sets(PlannerInfo *root, RelOptInfo *rel, List *conditions)
-{
-	List *sets = NIL;
-	Relids all = NULL;
-	ListCell *lc;
-
-	foreach(lc, conditions)
-	{
-		RestrictInfo *condition = lfirst(lc);
-		Relids set = bms_difference(condition->clause_relids, rel->relids);
-		ListCell *known;
-
-		if (bms_is_empty(set) || !join_clause_is_movable_to(condition, rel))
-			continue;
-		set = bms_add_members(set, rel->lateral_relids);
-		all = bms_add_members(all, set);
-		foreach(known, sets)
-		{
-			if (bms_equal(lfirst(known), set))
-				break;
-		}
-		if (known == NULL && list_length(sets) < MAX_PARAMETERIZATIONS)
-			sets = lappend(sets, set);
-	}
-	return list_length(sets) > 1 ? lappend(sets, all) : sets;
-}
-
 /* The rows of the smallest base relation in the set, other than this one. */
 static double
 fewest_rows(const PlannerInfo *root, Relids set, const RelOptInfo *rel)
@@ -227,7 +159,7 @@ is_beside(const PlannerInfo *root, const RelOptInfo *rel, const RelOptInfo *othe
  * estimate for that knows of no remote index, so costs would not find it out.
  */
 static bool
-joins_can_be_pushed_down(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+joins_can_be_pushed_down(PlannerInfo *root, RelOptInfo *rel)
 {
 	int relid = -1;
 	ListCell *lc;
@@ -244,7 +176,7 @@ joins_can_be_pushed_down(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 		if (type == JOIN_ANTI || (type == JOIN_SEMI && !PX_REMOTE_SEMI_JOINS))
 			return false;
 	}
-	foreach(lc, conditions)
+	foreach(lc, px_join_conditions(root, rel))
 	{
 		if (!px_is_shippable(root, rel, lfirst(lc)))
 			return false;
@@ -254,35 +186,34 @@ joins_can_be_pushed_down(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 
 /* Returns NULL, with the reason noted, if no keys can be sent. */
 static Path *
-make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model, Relids drivers,
-				  bool pushed_down)
+make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model,
+				  ParamPathInfo *params, bool pushed_down)
 {
 	PxRel *px = (PxRel *) rel->fdwroutine;
-	ParamPathInfo *params = get_baserel_parampathinfo(root, rel, drivers);
 	ForeignPath *path;
-	PxKeys keys;
+	const PxKeys *keys;
 
-	px_find_keys(root, rel, list_concat_copy(rel->baserestrictinfo, params->ppi_clauses),
-				 &keys);
-	if (list_difference_ptr(keys.originals, rel->baserestrictinfo) == NIL ||
-		keys.is_insecure)
+	keys = px_find_keys(root, rel,
+						list_concat_copy(rel->baserestrictinfo, params->ppi_clauses));
+	if (list_difference_ptr(keys->originals, rel->baserestrictinfo) == NIL ||
+		keys->is_insecure)
 		return NULL;
-	if (!can_send(rel, &keys))
-		px->pull_reason = keys.has_odd_column ? PX_NOT_SHIPPABLE : PX_MISDECLARED;
+	if (!can_send(rel, keys))
+		px->pull_reason = keys->has_odd_column ? PX_NOT_SHIPPABLE : PX_MISDECLARED;
 	else if (pushed_down &&
-			 (rel->top_parent_relids == NULL || px_pruning_factor(root, rel, &keys) > 1))
+			 (rel->top_parent_relids == NULL || px_pruning_factor(root, rel, keys) > 1))
 		px->pull_reason = PX_PUSHED_DOWN;
 	else
 	{
-		px->pull_reason = px_lacks_index(rel, &keys) ? PX_NO_INDEX : PX_PULL_IS_CHEAPER;
+		px->pull_reason = px_lacks_index(rel, keys) ? PX_NO_INDEX : PX_PULL_IS_CHEAPER;
 		path = makeNode(ForeignPath);
 		*path = *(const ForeignPath *) model;
 		path->path.param_info = params;
 		path->path.pathkeys = NIL;
-		path->path.rows = params->ppi_rows;
+		path->path.rows = params->ppi_rows / px_pruning_factor(root, rel, keys);
 		path->path.startup_cost = path->path.total_cost = px_cost_of_key(
-			root, rel, &keys, is_probed_for_existence(root, rel) ? 1 : params->ppi_rows,
-			fewest_rows(root, drivers, rel));
+			root, rel, keys, is_probed_for_existence(root, rel) ? 1 : params->ppi_rows,
+			fewest_rows(root, params->ppi_req_outer, rel));
 		return &path->path;
 	}
 	return NULL;
@@ -316,16 +247,15 @@ static void
 add_batched_paths(PlannerInfo *root, RelOptInfo *rel)
 {
 	PxRel *px = (PxRel *) rel->fdwroutine;
-	List *conditions = join_conditions(root, rel);
-	bool pushed_down =
-		conditions != NIL && joins_can_be_pushed_down(root, rel, conditions);
+	List *choices = px_parameterizations(root, rel);
+	bool pushed_down = choices != NIL && joins_can_be_pushed_down(root, rel);
 	List *paths = NIL;
 	Cost cheapest = -1;
 	ListCell *lc;
 
-	if (conditions != NIL)
+	if (choices != NIL)
 		px->pull_reason = PX_NOT_SHIPPABLE;
-	foreach(lc, driving_sets(root, rel, conditions))
+	foreach(lc, choices)
 	{
 		Path *path = make_batched_path(root, rel, linitial(rel->pathlist), lfirst(lc),
 									   pushed_down);
@@ -346,7 +276,7 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
 	PxRel *px = (PxRel *) rel->fdwroutine;
 	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
-	PxKeys keys;
+	const PxKeys *keys;
 
 	px->stock->GetForeignPaths(root, rel, table);
 	if (mark != NULL && mark->strength != LCS_NONE)
@@ -358,14 +288,14 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	if (px->obstacle != NULL)
 		return;
 
-	px_find_keys(root, rel, rel->baserestrictinfo, &keys);
-	if (keys.keyed != NIL && !can_send(rel, &keys))
+	keys = px_find_keys(root, rel, rel->baserestrictinfo);
+	if (keys->keyed != NIL && !can_send(rel, keys))
 	{
-		px->obstacle = keys.has_odd_column ? PX_NOT_SHIPPABLE : PX_MISDECLARED;
+		px->obstacle = keys->has_odd_column ? PX_NOT_SHIPPABLE : PX_MISDECLARED;
 		return;
 	}
-	if (keys.keyed != NIL)
-		discount_correlated(root, rel, &keys);
+	if (keys->keyed != NIL)
+		discount_correlated(root, rel, keys);
 	else if (root->parent_root != NULL &&
 			 list_member_oid(px_scope->correlated_tables, table))
 	{

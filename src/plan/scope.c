@@ -19,6 +19,7 @@ px_begin_attempt(PxScope *scope)
 	scope->glob = NULL;
 	scope->scans = NULL;
 	scope->correlated_tables = NIL;
+	scope->last_parent = NULL;
 	scope->nrewrites = 0;
 	scope->must_replan = false;
 }

@@ -19,6 +19,7 @@ typedef struct PxRel
 	const char *obstacle;	 /* why it must not be batched, or NULL */
 	const char *pull_reason; /* why a plan might read it whole */
 	double discount;		 /* the factor on its costs if it is correlated, or 0 */
+	List *known_keys;		 /* PxKeys that have been worked out */
 	Cost surcharge;			 /* added to the cost of a pull */
 } PxRel;
 
@@ -47,6 +48,9 @@ typedef struct PxScope
 	HTAB *scans;
 	List *correlated_tables;
 	bool has_policies; /* row-level security, at a level that has a foreign table */
+	const RelOptInfo *last_parent; /* the partitioned table that is being given paths */
+	List *parent_params;		   /* and its ParamPathInfos */
+	int parent_fetch_size;
 	int nrewrites;
 	bool must_replan;
 } PxScope;

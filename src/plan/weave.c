@@ -110,6 +110,7 @@ visit_loop(PxWeave *weave, NestLoop *loop, PxDemand demand)
 	List *params = NIL;
 	List *args = NIL;
 	PxDriver *driver;
+	Cost before_inner;
 	ListCell *lc;
 
 	foreach(lc, loop->nestParams)
@@ -120,10 +121,16 @@ visit_loop(PxWeave *weave, NestLoop *loop, PxDemand demand)
 	driver = make_driver(weave->driver, params);
 
 	visit(weave, &plan->lefttree, outer_demand);
+	before_inner = weave->remote_cost;
 	visit_inner(weave, driver, &plan->righttree,
 				px_demand_on_child(plan, plan->righttree, demand));
 	if (driver->scans == NIL)
 		return;
+
+	/* The loop's own cost counts rows from every partition, pruned or not. */
+	if (IsA(plan->righttree, Append))
+		weave->remote_cost =
+			before_inner + (plan->total_cost - plan->lefttree->total_cost) * demand.loops;
 	plan->righttree =
 		px_serve(driver, plan->righttree,
 				 loop->join.jointype == JOIN_SEMI || loop->join.jointype == JOIN_ANTI);

@@ -1,0 +1,13 @@
+/*
+ * joins.h
+ *	  The join conditions through which other relations could drive a table.
+ */
+#ifndef PX_JOINS_H
+#define PX_JOINS_H
+
+#include "nodes/pathnodes.h"
+
+extern List *px_join_conditions(PlannerInfo *root, RelOptInfo *rel);
+extern List *px_parameterizations(PlannerInfo *root, RelOptInfo *rel);
+
+#endif /* PX_JOINS_H */
