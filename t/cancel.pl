@@ -116,13 +116,15 @@ batches_ok($session, 'the next query is batched');
 	$gate->quit;
 }
 
-# From here on, a batch of more than 40 keys never ends.  Its savepoint resets the count.
+# From here on, a statement that reaches more than 40 keys never ends.
 $shard->safe_psql(
 	'shard1', q{
 	CREATE OR REPLACE FUNCTION gate(id int) RETURNS int LANGUAGE plpgsql STABLE AS $$
+	DECLARE
+		tally text := 'test.keys_' || md5(statement_timestamp()::text);
 	BEGIN
-		IF length(set_config('test.keys', concat(current_setting('test.keys', true), '.'),
-							 true)) > 40 THEN
+		IF length(set_config(tally, concat(current_setting(tally, true), '.'), true)) > 40
+		THEN
 			PERFORM pg_sleep(3600);
 		END IF;
 		RETURN 0;
