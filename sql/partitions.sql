@@ -101,6 +101,7 @@ INSERT INTO accounts SELECT id FROM customers;
 ANALYZE accounts;
 SET enable_partitionwise_join = on;
 SET enable_partitionwise_aggregate = on;
+SELECT compare($$ SELECT a.id, sum(quantity) FROM accounts a JOIN orders o ON o.customer_id = a.id GROUP BY a.id $$);
 SELECT compare($$ SELECT id, (SELECT sum(quantity) FROM orders WHERE customer_id = a.id GROUP BY customer_id) FROM accounts a $$);
 RESET enable_partitionwise_join;
 RESET enable_partitionwise_aggregate;

@@ -11,7 +11,7 @@ CREATE DATABASE regress_pxrescan_euc_jp TEMPLATE template0 ENCODING 'EUC_JP' LOC
 -- The same table, to be made in each encoding.  Some of its names are pxrescan's own.
 SELECT $script$
   CREATE SCHEMA "odd $1";
-  CREATE TABLE "odd $1"."it's ""§"" -- /*" ("$1" int, "a'b\" text, "px row" int, c1 int, c2 int);
+  CREATE TABLE "odd $1"."it's ""§"" -- /*" ("$1" int, "a'b\" text, "px n" int, c1 int, "px 1" int);
   INSERT INTO "odd $1"."it's ""§"" -- /*"
   SELECT n, word, n * 10, n * 100, -n
   FROM unnest(ARRAY['$1', 'it''s $2', '\', '\'' $1 "', '-- $1', '/* $1', '$$ $1', '§\×$1']) WITH ORDINALITY w(word, n);
@@ -21,9 +21,9 @@ $script$ AS remote_script, $script$
   ALTER TABLE imported."it's ""§"" -- /*" RENAME TO odd;
   CREATE TEMP VIEW trial AS
   SELECT n, (SELECT "a'b\" FROM imported.odd WHERE "$1" = n) AS by_number,
-    (SELECT "px row" + c1 + c2 FROM imported.odd
+    (SELECT "px n" + c1 + "px 1" FROM imported.odd
      WHERE "a'b\" IN ('$1', 'it''s $2', '\', '\'' $1 "', '-- $1', '/* $1', '$$ $1', '§\×$1')
-       AND "a'b\" <> '\' AND "$1" = n AND "a'b\" <> '\'' $1 "' AND "px row" > n) AS past_literals,
+       AND "a'b\" <> '\' AND "$1" = n AND "a'b\" <> '\'' $1 "' AND "px n" > n) AS past_literals,
     (SELECT "$1" FROM imported.odd WHERE "a'b\" = word) AS by_word
   FROM unnest(ARRAY['$1', 'it''s $2', '\', '\'' $1 "', '-- $1', '/* $1', '$$ $1', '§\×$1']) WITH ORDINALITY w(word, n);
 $script$ AS local_script \gset

@@ -77,8 +77,16 @@ SELECT batching(:'query');
 :query;
 SELECT currval('calls');
 
--- A trigger changes what a later driving row is.
+-- A function above changes what a later driving row is.
+CREATE FUNCTION pg_temp.set_step(step int) RETURNS int LANGUAGE sql
+AS $$ SELECT set_config('test.step', step::text, false)::int $$;
 SET test.step = 0;
+SELECT $$ SELECT pg_temp.set_step(id * 10), (SELECT name FROM products WHERE id = v.key)
+          FROM (SELECT id, id + current_setting('test.step')::int AS key FROM inputs WHERE id <= 3 OFFSET 0) v $$ AS query \gset
+SELECT batching(:'query');
+:query;
+
+-- So does a trigger.
 CREATE TEMP TABLE steps (id int, name text);
 CREATE FUNCTION pg_temp.step_on_insert() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
