@@ -112,6 +112,7 @@ typedef struct PxReadAheadPlan
 	bool row_for_row;	   /* a row returned from here is one row for whoever stops */
 	bool limit_is_certain; /* the LIMIT will ask for that many rows, if there are any */
 	bool limit_is_bound;   /* and never for more */
+	bool poses_as_scan;	   /* for WHERE CURRENT OF; its child scans a table */
 	int64 expected_need;   /* driving rows that a LIMIT above will take; 0 if unknown */
 } PxReadAheadPlan;
 

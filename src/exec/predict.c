@@ -75,7 +75,8 @@ predict_from_buffer(const Prediction *prediction)
 
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(econtext);
-		ExecStoreMinimalTuple(driver->rows[feed->next_row++], driver->peek_slot, false);
+		ExecStoreMinimalTuple(driver->rows[feed->next_row++].tuple, driver->peek_slot,
+							  false);
 		if (prediction->use_guard && !ExecQual(feed->guard, econtext))
 			continue;
 		forboth(id, feed->plan->params, arg, feed->args)

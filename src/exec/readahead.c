@@ -71,6 +71,7 @@ forget_rows(PxReadAheadState *state)
 
 	ExecClearTuple(state->row_slot);
 	ExecClearTuple(state->peek_slot);
+	ExecClearTuple(state->css.ss.ss_ScanTupleSlot);
 	MemoryContextReset(state->buffer_memory);
 	state->nrows = state->position = 0;
 	foreach(lc, state->feeds)
@@ -98,7 +99,7 @@ begin_read_ahead(CustomScanState *node, EState *estate, int eflags)
 	TupleDesc tupdesc;
 	ListCell *lc;
 
-	Assert(!(eflags & (EXEC_FLAG_BACKWARD | EXEC_FLAG_MARK)));
+	Assert(!(eflags & EXEC_FLAG_MARK));
 	outerPlanState(ps) = ExecInitNode(outerPlan(ps->plan), estate, eflags);
 	tupdesc = ExecGetResultType(outerPlanState(ps));
 
@@ -110,7 +111,7 @@ begin_read_ahead(CustomScanState *node, EState *estate, int eflags)
 		estate->es_query_cxt, "pxrescan driving rows", ALLOCSET_DEFAULT_SIZES);
 	state->limit = ExecInitExprList(state->plan->limit, NULL);
 	state->capacity = FIRST_STRIDE;
-	state->rows = palloc(state->capacity * sizeof(MinimalTuple));
+	state->rows = palloc(state->capacity * sizeof(PxDrivingRow));
 	foreach(lc, state->plan->feeds)
 		state->feeds = lappend(state->feeds, create_feed(state, lfirst(lc)));
 
@@ -120,6 +121,8 @@ begin_read_ahead(CustomScanState *node, EState *estate, int eflags)
 		ExecAssignProjectionInfo(ps, NULL);
 	ps->resultopsset = ps->resultopsfixed = true;
 	ps->resultops = state->is_projection ? &TTSOpsVirtual : &TTSOpsMinimalTuple;
+	if (state->plan->poses_as_scan)
+		px_pose_as_scan(state);
 	start_over(state);
 }
 
@@ -205,15 +208,11 @@ rows_to_buffer(PxReadAheadState *state)
 }
 
 static void
-refill(PxReadAheadState *state)
+refill(PxReadAheadState *state, int64 limit)
 {
 	PlanState *child = outerPlanState(state);
-	int64 limit;
 	Size bytes = 0;
 
-	if (!state->linked)
-		link_feeds(state);
-	limit = rows_to_buffer(state);
 	forget_rows(state);
 
 	while (state->nrows < limit && bytes < (Size) work_mem * 1024)
@@ -230,14 +229,16 @@ refill(PxReadAheadState *state)
 		{
 			state->capacity *= 2;
 			state->rows =
-				repalloc_huge(state->rows, state->capacity * sizeof(MinimalTuple));
+				repalloc_huge(state->rows, state->capacity * sizeof(PxDrivingRow));
 		}
 		caller = MemoryContextSwitchTo(state->buffer_memory);
-		state->rows[state->nrows] = ExecCopySlotMinimalTuple(slot);
+		state->rows[state->nrows].tuple = ExecCopySlotMinimalTuple(slot);
 		MemoryContextSwitchTo(caller);
+		if (state->plan->poses_as_scan)
+			state->rows[state->nrows].tid = px_child_tid(state);
 
-		/* Allow for the allocator's header and rounding, and for the pointer. */
-		bytes += state->rows[state->nrows++]->t_len * 3 / 2 + 24;
+		/* Allow for the allocator's header and rounding, and for the array. */
+		bytes += state->rows[state->nrows++].tuple->t_len * 3 / 2 + 32;
 	}
 }
 
@@ -246,14 +247,25 @@ next_driving_row(PxReadAheadState *state)
 {
 	ListCell *lc;
 
-	if (state->position + 1 < state->nrows)
+	if (!state->linked)
+		link_feeds(state);
+	if (ScanDirectionIsBackward(state->css.ss.ps.state->es_direction))
+	{
+		px_step_child_back(state);
+		refill(state, 1);
+		state->exhausted = false;
+	}
+	else if (state->position + 1 < state->nrows)
 		state->position++;
 	else if (state->exhausted)
 		return NULL;
 	else
-		refill(state);
+		refill(state, rows_to_buffer(state));
 	if (state->nrows == 0)
 		return NULL;
+
+	if (state->plan->poses_as_scan)
+		px_show_current_row(state);
 
 	/* Each partition of a driving table feeds the same SubPlan in its turn. */
 	foreach(lc, state->feeds)
@@ -263,7 +275,8 @@ next_driving_row(PxReadAheadState *state)
 		if (feed->rescan != NULL)
 			feed->rescan->feed = feed;
 	}
-	return ExecStoreMinimalTuple(state->rows[state->position], state->row_slot, false);
+	return ExecStoreMinimalTuple(state->rows[state->position].tuple, state->row_slot,
+								 false);
 }
 
 static TupleTableSlot *
@@ -272,6 +285,7 @@ exec_read_ahead(CustomScanState *node)
 	PxReadAheadState *state = (PxReadAheadState *) node;
 	PlanState *ps = &node->ss.ps;
 	ExprContext *econtext = ps->ps_ExprContext;
+	bool forward = !ScanDirectionIsBackward(ps->state->es_direction);
 	TupleTableSlot *slot;
 
 	while ((slot = next_driving_row(state)) != NULL)
@@ -280,14 +294,17 @@ exec_read_ahead(CustomScanState *node)
 		econtext->ecxt_outertuple = slot;
 		if (ExecQual(ps->qual, econtext))
 		{
-			state->rows_returned++;
+			state->rows_returned += forward ? 1 : state->consumed - 1;
+			state->consumed = false;
 			return state->is_projection ? ExecProject(ps->ps_ProjInfo) : slot;
 		}
 		InstrCountFiltered1(node, 1);
 		CHECK_FOR_INTERRUPTS();
 	}
 	forget_rows(state);
-	state->consumed = true;
+	state->consumed = forward;
+	if (!forward)
+		state->rows_returned = 0;
 	return NULL;
 }
 

@@ -120,6 +120,12 @@ typedef struct PxFeed
 	uint64 setbacks; /* the rescan's count when next_row was set */
 } PxFeed;
 
+typedef struct PxDrivingRow
+{
+	MinimalTuple tuple;
+	ItemPointerData tid; /* if the node poses as a scan */
+} PxDrivingRow;
+
 struct PxReadAheadState
 {
 	CustomScanState css;
@@ -129,13 +135,13 @@ struct PxReadAheadState
 	bool is_projection;
 
 	MemoryContext buffer_memory; /* reset at each refill */
-	MinimalTuple *rows;
+	PxDrivingRow *rows;
 	int capacity;
 	int nrows;
 	int position;		 /* of the current row */
 	bool exhausted;		 /* the child has no more rows */
 	bool consumed;		 /* and the consumer has been told so */
-	int64 rows_returned; /* since the last rescan */
+	int64 rows_returned; /* since the last rescan, less steps backward */
 	List *limit;		 /* of ExprState */
 	int64 stride;		 /* rows to buffer when the consumer may stop */
 	TupleTableSlot *row_slot;
@@ -184,6 +190,12 @@ px_answer_attrs(const PxLeaf *leaf, PxTactic form)
 /* rescan.c */
 extern PxRescanState *px_linked_rescan(EState *estate, int link_param);
 extern int px_key_limit(PxMode mode);
+
+/* cursor.c */
+extern void px_pose_as_scan(PxReadAheadState *state);
+extern ItemPointerData px_child_tid(const PxReadAheadState *state);
+extern void px_show_current_row(PxReadAheadState *state);
+extern void px_step_child_back(PxReadAheadState *state);
 
 /* leaf.c */
 extern PxLeaf *px_create_leaf(PxRescanState *rescan, const PxLeafPlan *plan,

@@ -161,8 +161,8 @@ px_demand_on_child(const Plan *plan, const Plan *child, PxDemand demand)
 		case T_NestLoop:
 			return demand_of_loop((const NestLoop *) plan, child, demand);
 		case T_MergeJoin:
-			result.moves_backward = child == plan->righttree &&
-									!((const MergeJoin *) plan)->skip_mark_restore;
+			result.needs_mark = child == plan->righttree &&
+								!((const MergeJoin *) plan)->skip_mark_restore;
 			return result;
 		case T_Result:
 		case T_SubqueryScan:
@@ -193,37 +193,4 @@ px_demand_on_child(const Plan *plan, const Plan *child, PxDemand demand)
 		default:
 			return result;
 	}
-}
-
-/* Is it where WHERE CURRENT OF would find a table's scan? */
-static bool
-exposes_scan(const Plan *plan)
-{
-	switch (nodeTag(plan))
-	{
-		case T_SeqScan:
-		case T_SampleScan:
-		case T_IndexScan:
-		case T_IndexOnlyScan:
-		case T_BitmapHeapScan:
-		case T_TidScan:
-		case T_TidRangeScan:
-		case T_ForeignScan:
-		case T_Append:
-			return true;
-		case T_SubqueryScan:
-			return exposes_scan(((const SubqueryScan *) plan)->subplan);
-		case T_Result:
-		case T_Limit:
-			return plan->lefttree != NULL && exposes_scan(plan->lefttree);
-		default:
-			return false;
-	}
-}
-
-/* May a read-ahead go above the node? */
-bool
-px_can_interpose(const Plan *plan, PxDemand demand)
-{
-	return !demand.moves_backward && !(demand.current_of && exposes_scan(plan));
 }

@@ -22,7 +22,8 @@ typedef struct PxDemand
 	bool first_row_only;
 	bool no_columns;
 
-	bool moves_backward; /* by a cursor's fetch, or a merge join's mark and restore */
+	bool needs_mark;	 /* a merge join will mark and restore its position */
+	bool moves_backward; /* a cursor may fetch backward */
 	bool current_of;	 /* WHERE CURRENT OF may look here for a scan's current row */
 	double loops;
 } PxDemand;
@@ -30,6 +31,5 @@ typedef struct PxDemand
 extern PxDemand px_demand_of_client(const PlannedStmt *statement, int cursor_options);
 extern PxDemand px_demand_of_subplan(const SubPlan *subplan, double loops);
 extern PxDemand px_demand_on_child(const Plan *plan, const Plan *child, PxDemand demand);
-extern bool px_can_interpose(const Plan *plan, PxDemand demand);
 
 #endif /* PX_DEMAND_H */

@@ -41,6 +41,60 @@ batched_calls(const PxWeave *weave, void *expr, bool within_aggregates)
 	return calls;
 }
 
+static bool
+scans_a_table(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_SeqScan:
+		case T_SampleScan:
+		case T_IndexScan:
+		case T_IndexOnlyScan:
+		case T_BitmapHeapScan:
+		case T_TidScan:
+		case T_TidRangeScan:
+			return true;
+		default:
+			return px_is_custom_scan(plan, PX_READ_AHEAD_NAME) &&
+				   px_private(PxReadAheadPlan, plan)->poses_as_scan;
+	}
+}
+
+/* Would WHERE CURRENT OF find a table's scan by looking through the node? */
+static bool
+leads_to_scan(Plan *plan)
+{
+	ListCell *lc;
+
+	if (!IsA(plan, Append) && !IsA(plan, SubqueryScan) && !IsA(plan, Result) &&
+		!IsA(plan, Limit))
+		return false;
+	foreach(lc, px_child_links(plan))
+	{
+		if (scans_a_table(*(Plan **) lfirst(lc)) || leads_to_scan(*(Plan **) lfirst(lc)))
+			return true;
+	}
+	return false;
+}
+
+/* Has the read-ahead do what is asked of its child besides giving rows, if it can. */
+static bool
+can_stand_in(const PxWeave *weave, Plan *read_ahead, PxDemand demand)
+{
+	Plan *child = read_ahead->lefttree;
+
+	if (demand.needs_mark || (demand.current_of && leads_to_scan(child)))
+		return false;
+	px_private(PxReadAheadPlan, read_ahead)->poses_as_scan =
+		demand.current_of && scans_a_table(child);
+	if (!demand.moves_backward)
+		return true;
+
+	/* Stepping back must find the same rows again. */
+	((CustomScan *) read_ahead)->flags |= CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
+	return !(px_driving_hazards(weave->statement, child, false) & PX_HAZARD_MUTABLE);
+}
+
 static void
 feed_calls(PxWeave *weave, Plan *read_ahead, const List *calls, PxDemand demand)
 {
@@ -51,8 +105,8 @@ feed_calls(PxWeave *weave, Plan *read_ahead, const List *calls, PxDemand demand)
 		const PxCall *call = lfirst(lc);
 		PxDriver *driver = driver_of(weave, call->subplan);
 
-		if (!px_can_interpose(read_ahead->lefttree, demand))
-			px_decline_driver(driver, PX_CURSOR);
+		if (!can_stand_in(weave, read_ahead, demand))
+			px_decline_driver(driver, demand.needs_mark ? PX_NO_DRIVER : PX_CURSOR);
 		px_feed(weave, read_ahead, driver, call->subplan->parParam, call->subplan->args,
 				call->guard, demand);
 	}
