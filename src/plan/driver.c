@@ -77,6 +77,12 @@ px_claim_scan(PxWeave *weave, PxScan *scan, PxDemand demand)
 	scan->link_param = driver->link_param;
 	apply_demand(scan->leaf, plan, demand);
 	plan->async_capable = false;
+
+	/* Routing a key computes what the partition's conditions compare with. */
+	if (scan->is_partition && weave->statement->parallelModeNeeded)
+		weave->needs_subtransactions |=
+			(px_expression_hazards((Node *) scan->plan->fdw_recheck_quals) &
+			 PX_HAZARD_FAILS) != 0;
 	weave->remote_cost += plan->total_cost * demand.loops;
 	if (scan->rewrite > 0)
 		weave->batched_rewrites = bms_add_member(weave->batched_rewrites, scan->rewrite);
