@@ -102,6 +102,14 @@ SELECT compare($$ SELECT * FROM customers JOIN guarded USING (id) $$);
 SELECT compare($$ SELECT * FROM customers c WHERE EXISTS (SELECT FROM guarded WHERE id = c.id) $$);
 RESET ROLE;
 
+-- The policy comes into the query only when this function is inlined.  It shows 9 of the 24 rows.
+CREATE FUNCTION through_policy() RETURNS SETOF text LANGUAGE sql STABLE AS $$
+  SELECT (SELECT max((SELECT name FROM products WHERE id = g.id)) FROM guarded g WHERE g.id = c.id) FROM customers c
+$$;
+SET ROLE regress_px_alice;
+SELECT counters('SELECT * FROM through_policy()', 'Keys Sent');
+RESET ROLE;
+
 -- Minor releases before August 2024 lack this setting.
 DO $$
 BEGIN

@@ -76,3 +76,7 @@ DECLARE two CURSOR FOR SELECT c.id, p.name FROM customers c JOIN products p USIN
 FETCH 2 FROM two;
 DELETE FROM customers WHERE CURRENT OF two RETURNING id;
 ROLLBACK;
+
+-- Stepping back over a remote subquery's filter might not find the same rows again.
+SELECT batching($$ DECLARE c SCROLL CURSOR FOR SELECT (SELECT name FROM products WHERE id = c.id) FROM customers c
+                   WHERE 0 < (SELECT count(*) FROM orders WHERE customer_id = c.id) $$);

@@ -42,3 +42,13 @@ SELECT count(*), keys_sent() FROM copied;
 -- Writes to foreign tables keep their stock plans.
 SELECT compare($$ UPDATE products p SET name = c.name FROM customers c WHERE p.id = c.id RETURNING p.* $$);
 SELECT compare($$ INSERT INTO orders SELECT 0, c.id, p.id FROM customers c JOIN products p USING (id) RETURNING * $$);
+
+-- No subtransaction can commit while a parallel CREATE TABLE AS is running.
+SET parallel_setup_cost = 0;
+SET parallel_tuple_cost = 0;
+SET min_parallel_table_scan_size = 0;
+SET statement_timeout = '10min';
+SELECT pxrescan_stats_reset();
+CREATE TABLE in_parallel AS SELECT p.name FROM customers c JOIN products p ON p.id = c.id;
+SELECT count(*), keys_sent() FROM in_parallel;
+DROP TABLE in_parallel;

@@ -67,3 +67,30 @@ CREATE VIEW remote.overheard AS SELECT id, current_query() AS query FROM remote.
 CALL mirror('overheard');
 SELECT id, query LIKE '%$1::integer[]%', query ~ '4321|1234'
 FROM (VALUES (4321), (1234)) v(id), LATERAL (SELECT query FROM overheard WHERE id = v.id OFFSET 0) o;
+
+-- A semi join can emit its inner key, for a join above to use in place of the outer one.
+CREATE TEMP TABLE labels AS SELECT id::bigint, 'label ' || id AS label FROM generate_series(1, 3000) id;
+CREATE INDEX ON labels (id);
+ANALYZE labels;
+SET join_collapse_limit = 1;
+SELECT compare($$ SELECT s.id, l.label
+                  FROM (SELECT * FROM customers c WHERE EXISTS (SELECT FROM products WHERE id = c.id)) s
+                  JOIN labels l ON l.id = s.id $$);
+RESET join_collapse_limit;
+
+-- Both sides of a pushed-down outer join are views, so the join has the lowest relid.
+CREATE TEMP VIEW products_a AS TABLE products;
+CREATE TEMP VIEW products_b AS TABLE products;
+SELECT compare($$ SELECT a.id, b.id FROM products_a a LEFT JOIN products_b b ON b.id = a.category
+                  JOIN customers c ON c.id = a.id $$);
+
+-- The shard's lock is kept after a batch, as after stock's scan, and its settings are put back.
+CREATE VIEW remote.shard_session AS
+SELECT (SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid() AND relation = 'remote.products'::regclass) AS locks,
+       current_setting('jit') = (SELECT reset_val FROM pg_settings WHERE name = 'jit') AS jit_restored,
+       current_setting('transaction_read_only') AS read_only;
+CALL mirror('shard_session');
+BEGIN;
+SELECT counters($$ SELECT * FROM customers c JOIN products p USING (id) $$);
+TABLE shard_session;
+COMMIT;

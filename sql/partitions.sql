@@ -115,3 +115,14 @@ SELECT compare($$ SELECT * FROM customers c JOIN orders o ON o.customer_id = c.i
 SET LOCAL pxrescan.batch_size = 10;
 SELECT compare($$ SELECT o.id, (SELECT name FROM products WHERE id = o.product_id) FROM orders o WHERE o.id < 300 $$);
 ROLLBACK;
+
+-- A partitionwise join copies a partition's conditions, here one that must stay local.
+CREATE TEMP TABLE members (id int) PARTITION BY HASH (id);
+SELECT format('CREATE TEMP TABLE members_%1$s PARTITION OF members FOR VALUES WITH (MODULUS 4, REMAINDER %1$s)', i)
+FROM generate_series(0, 3) i \gexec
+INSERT INTO members SELECT generate_series(1, 12);
+ANALYZE members;
+SET enable_partitionwise_join = on;
+SELECT compare($$ SELECT (SELECT count(*) FROM members m WHERE NOT EXISTS
+                           (SELECT FROM orders o WHERE o.customer_id = m.id AND concat(o.quantity, c.region) <> '11'))
+                  FROM customers c WHERE c.id < 3 $$);

@@ -84,3 +84,21 @@ SET jit_above_cost = 1000;
 SELECT batching(:'costly'), explain_json(:'costly', 'COSTS') ? 'JIT';
 SET pxrescan.enabled = off;
 SELECT (explain_json(:'costly', 'COSTS') #>> '{Plan, Total Cost}')::float > 1000;
+RESET ALL;
+
+-- An aggregate's argument runs whatever CASE stands around the aggregate.
+SELECT compare($$ SELECT CASE WHEN count(*) > 0 THEN sum((SELECT price FROM products WHERE id = c.id)) END FROM customers c $$);
+
+-- One subquery in the comparison that another one's rows are put to.
+SELECT compare($$ SELECT (c.name, (SELECT category FROM products WHERE id = c.id))
+                         IN (SELECT replace(name, 'product', 'customer'), category FROM products WHERE id = c.id + c.region)
+                  FROM customers c $$);
+
+-- An empty select list.
+SELECT FROM customers c WHERE 20 < (SELECT price FROM products WHERE id = c.id);
+SELECT compare($$ SELECT FROM customers c WHERE 20 < (SELECT price FROM products WHERE id = c.id) $$);
+
+-- A LIMIT still bounds the sort beneath the read-ahead, and no more rows are read.
+\set top 'SELECT (SELECT name FROM products WHERE id = c.id) FROM customers c ORDER BY c.name LIMIT 3 OFFSET 1'
+SELECT node ->> 'Sort Method' FROM nodes_of(explain_json(:'top', 'ANALYZE') -> 'Plan') WHERE node ? 'Sort Method';
+SELECT counters(:'top'), compare(:'top', true);
