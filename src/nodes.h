@@ -64,6 +64,7 @@ typedef struct PxLeafPlan
 	bool exists_only;	   /* nothing looks at the columns of its rows */
 	bool read_in_part;	   /* its consumer may stop before a key's last row */
 	bool compared_locally; /* stock would apply some keyed condition itself */
+	bool quals_may_fail;   /* keyed_quals, on a row that stock would not look at */
 	bool plain_join;	   /* stock could have read the table just once */
 } PxLeafPlan;
 

@@ -43,6 +43,7 @@ struct PxPull
 	List *row_terms;
 	List *key_terms;
 	Bitmapset *hashed_columns;
+	Bitmapset *qual_columns;
 
 	MemoryContext memory; /* the copy; NULL if there is none */
 	bool expired;
@@ -111,6 +112,7 @@ pull_of(PxLeaf *leaf)
 		quals = lappend(quals, list_nth(scan->fdw_recheck_quals, lfirst_int(lc)));
 		consider_equality(leaf->pull, llast(quals), scan->scan.scanrelid);
 	}
+	pull_varattnos((Node *) quals, scan->scan.scanrelid, &leaf->pull->qual_columns);
 	leaf->pull->quals = ExecInitQual(quals, NULL);
 	MemoryContextSwitchTo(caller);
 	return leaf->pull;
@@ -349,11 +351,14 @@ px_next_pulled_row(PxLeaf *leaf, TupleTableSlot *slot)
 		if (hash != pull->hash)
 			continue;
 		ResetExprContext(econtext);
+		px_decode_row(&leaf->remote, leaf->plan->table_attrs, packed, pull->qual_columns,
+					  slot);
+		if (!ExecQual(pull->quals, econtext))
+			continue;
 		px_decode_row(&leaf->remote, leaf->plan->table_attrs, packed, NULL, slot);
 		if (px_leaf_scan(leaf)->fsSystemCol)
 			ExecStoreHeapTuple(px_form_tuple(slot), slot, false);
-		if (ExecQual(pull->quals, econtext))
-			return slot;
+		return slot;
 	}
 	return ExecClearTuple(slot);
 }

@@ -39,6 +39,11 @@ learn(PxLeaf *leaf, const PxSurvey *survey)
 						  px_columns_agree(&survey->table, plan->same_type_columns,
 										   plan->same_order_columns);
 	leaf->is_stored = survey->table.is_stored;
+
+	/* Unless stock might pull the table too, a row that no key selects must not fail. */
+	if (!plan->plain_join &&
+		(!leaf->is_stored || plan->quals_may_fail || survey->table.may_not_fit))
+		leaf->may_pull = false;
 	leaf->rows_per_key = survey->key.rows;
 	leaf->timing = px_timing(&survey->table, &survey->key,
 							 leaf->node->ss.ss_currentRelation->rd_rel->reltuples);
@@ -131,7 +136,7 @@ static double
 time_of_batch(const PxLeaf *leaf, double nkeys, double nrows)
 {
 	double limit = px_key_limit(leaf->rescan->plan->mode);
-	double batches = Max(nkeys, limit) / Max(limit, PX_DEFAULT_BATCH_SIZE);
+	double batches = nkeys < limit ? 1 : nkeys / Max(limit, PX_DEFAULT_BATCH_SIZE);
 	PxTiming timing = leaf->timing;
 
 	/* The leaves of a group share their trips. */
@@ -146,9 +151,7 @@ consider_pull(PxLeaf *leaf, double ahead_us)
 	double rows = leaf->timing.table_rows * leaf->plan->pull_fraction;
 	double margin = PULL_MARGIN_US / list_length(leaf->group->leaves);
 
-	/* A view can fail on rows that no key selects. */
 	if (px_enable_pull && leaf->may_pull && leaf->columns_agree &&
-		(leaf->is_stored || leaf->plan->plain_join) &&
 		leaf->spent_us + ahead_us > px_time_of_own_pull(&leaf->timing, rows) + margin &&
 		px_pull_is_hashable(leaf))
 		leaf->tactic = PX_TACTIC_PULL;

@@ -14,6 +14,7 @@
 #include "compat.h"
 #include "nodes.h"
 #include "plan/demand.h"
+#include "plan/scope.h"
 #include "plan/tree.h"
 
 PxDemand
@@ -91,18 +92,29 @@ demand_of_limit(const Limit *limit, PxDemand demand)
 }
 
 static bool
-only_forwards_columns(const Plan *plan)
+returns_one_row_at_most(const Plan *plan)
 {
-	ListCell *lc;
+	const PxScan *scan = px_find_scan(plan);
 
-	foreach(lc, plan->targetlist)
+	switch (nodeTag(plan))
 	{
-		const Expr *expr = lfirst_node(TargetEntry, lc)->expr;
-
-		if (!IsA(expr, Var) && !IsA(expr, Const))
+		case T_ForeignScan:
+			return scan != NULL && scan->has_one_row;
+		case T_Agg:
+			return ((const Agg *) plan)->aggstrategy == AGG_PLAIN &&
+				   ((const Agg *) plan)->groupingSets == NIL;
+		case T_Limit:
+			return px_limits_to_one_row(((const Limit *) plan)->limitCount,
+										((const Limit *) plan)->limitOption);
+		case T_SubqueryScan:
+			return returns_one_row_at_most(((const SubqueryScan *) plan)->subplan);
+		case T_Result:
+		case T_Memoize:
+		case T_Material:
+			return plan->lefttree == NULL || returns_one_row_at_most(plan->lefttree);
+		default:
 			return false;
 	}
-	return true;
 }
 
 /* For a node that may return any number of rows for each one of its input. */
@@ -125,7 +137,8 @@ demand_of_loop(const NestLoop *loop, const Plan *child, PxDemand demand)
 
 	if (child == join->plan.lefttree)
 	{
-		if (join->jointype == JOIN_LEFT && join->inner_unique && join->plan.qual == NIL)
+		if (join->jointype == JOIN_LEFT && join->plan.qual == NIL &&
+			(join->inner_unique || returns_one_row_at_most(join->plan.righttree)))
 		{
 			result.row_for_row = demand.row_for_row;
 			result.limit = demand.limit;
@@ -168,7 +181,7 @@ px_demand_on_child(const Plan *plan, const Plan *child, PxDemand demand)
 		case T_SubqueryScan:
 			demand.first_row_only &= plan->qual == NIL;
 			demand.limit_is_bound &= plan->qual == NIL;
-			demand.no_columns &= plan->qual == NIL && only_forwards_columns(plan);
+			demand.no_columns &= plan->qual == NIL && px_only_forwards_columns(plan);
 			return demand;
 		case T_Append:
 			/* Earlier members may have used up the LIMIT. */

@@ -167,6 +167,11 @@ set_pace(const PxWeave *weave, Plan *read_ahead, const PxDriver *driver, PxDeman
 		return PX_MEDDLING;
 	if (!plan->harmless && demand.may_stop && !demand.limit_is_certain)
 		return PX_MAY_STOP;
+
+	/* A filter's last rows would go one a trip, where stock may hash an EXISTS. */
+	if (!plan->harmless && demand.may_stop && read_ahead->qual != NIL &&
+		driver->is_exists)
+		return PX_MAY_STOP;
 	if (!plan->harmless && demand.client_paced && is_cursor && !demand.row_for_row)
 		return PX_MAY_STOP;
 	return NULL;

@@ -15,6 +15,7 @@ typedef struct PxDriver
 	Bitmapset *derived; /* results of InitPlans that depend on them */
 	List *scans;		/* of PxScan */
 	int link_param;		/* once it has scans */
+	bool is_exists;
 	bool is_fed;
 } PxDriver;
 

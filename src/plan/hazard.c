@@ -30,6 +30,7 @@ typedef struct Search
 	const PlannedStmt *statement; /* NULL before there is a plan */
 	bool of_plain_join;
 	bool aggregates_are_done;
+	int conditionals; /* the CASEs, ORs and COALESCEs around the current node */
 	int found;
 } Search;
 
@@ -186,6 +187,7 @@ static bool
 search_expression(Node *node, void *arg)
 {
 	Search *search = arg;
+	bool is_conditional;
 
 	if (node == NULL || is_offset_from_now(node) ||
 		(IsA(node, Aggref) && search->aggregates_are_done))
@@ -207,7 +209,18 @@ search_expression(Node *node, void *arg)
 					true);
 		search->found |= inner.found;
 	}
-	return expression_tree_walker(node, search_expression, arg);
+
+	/* It may be the result of an InitPlan that no earlier row has needed. */
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC &&
+		search->conditionals > 0 && search->statement != NULL)
+		search->found |= PX_HAZARD_FAILS;
+
+	is_conditional =
+		IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr);
+	search->conditionals += is_conditional;
+	expression_tree_walker(node, search_expression, arg);
+	search->conditionals -= is_conditional;
+	return false;
 }
 
 int

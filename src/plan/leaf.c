@@ -10,7 +10,9 @@
 #include "access/sysattr.h"
 
 #include "plan/cost.h"
+#include "plan/hazard.h"
 #include "plan/leaf.h"
+#include "plan/tree.h"
 #include "remote/bridge.h"
 
 static int
@@ -72,6 +74,10 @@ describe_table(PlannerInfo *root, RelOptInfo *rel, ForeignPath *path, const PxKe
 	leaf->same_order_columns = keys->ordered_columns;
 	leaf->pull_fraction = px_pull_fraction(root, rel, keys);
 	leaf->any_column = keys->any_column;
+	foreach(lc, keys->keyed)
+		leaf->quals_may_fail |=
+			(px_expression_hazards((Node *) lfirst_node(RestrictInfo, lc)->clause) &
+			 PX_HAZARD_FAILS) != 0;
 	foreach(lc, leaf->table_attrs)
 	{
 		if (lfirst_int(lc) == keys->any_column)
@@ -108,6 +114,7 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 					 List *tlist, List *conditions, Plan *outer_plan)
 {
 	const PxRel *px = (PxRel *) rel->fdwroutine;
+	const Query *query = root->parse;
 	PxKeys no_keys = {.conditions = conditions};
 	const PxKeys *keys = &no_keys;
 	PxLeafPlan *leaf = px_make_node(PxLeafPlan);
@@ -126,6 +133,10 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	}
 
 	scan = px_remember_scan(plan, px);
+	scan->has_one_row =
+		(IS_UPPER_REL(rel) && query->groupClause == NIL && query->groupingSets == NIL) ||
+		(px_path_has_limit(path) &&
+		 px_limits_to_one_row(query->limitCount, query->limitOption));
 	if (leaf->key_params == NIL || px->obstacle != NULL)
 		return plan;
 

@@ -30,8 +30,9 @@ typedef struct PxScan
 	const PxRel *rel;
 	PxLeafPlan *leaf; /* NULL if it cannot be batched */
 	bool is_partition;
-	int rewrite;	/* the IN that it stands for, counting from 1, or 0 */
-	int link_param; /* of the PxRescan that has claimed it, or -1 */
+	bool has_one_row; /* at most */
+	int rewrite;	  /* the IN that it stands for, counting from 1, or 0 */
+	int link_param;	  /* of the PxRescan that has claimed it, or -1 */
 } PxScan;
 
 typedef struct PxScope

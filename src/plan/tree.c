@@ -147,6 +147,30 @@ px_refers_to_inner(Node *expr)
 	return find_inner_var(expr, NULL);
 }
 
+bool
+px_only_forwards_columns(const Plan *plan)
+{
+	ListCell *lc;
+
+	foreach(lc, plan->targetlist)
+	{
+		const Expr *expr = lfirst_node(TargetEntry, lc)->expr;
+
+		if (!IsA(expr, Var) && !IsA(expr, Const))
+			return false;
+	}
+	return true;
+}
+
+bool
+px_limits_to_one_row(const Node *count, LimitOption option)
+{
+	const Const *value = (const Const *) count;
+
+	return count != NULL && IsA(count, Const) && !value->constisnull &&
+		   DatumGetInt64(value->constvalue) <= 1 && option != LIMIT_OPTION_WITH_TIES;
+}
+
 /* Does the node exhaust its input before it returns a row? */
 bool
 px_reads_all_input_first(const Plan *plan)

@@ -13,6 +13,7 @@
 
 #include "compat.h"
 #include "plan/hazard.h"
+#include "plan/hoist.h"
 #include "plan/owner.h"
 #include "plan/reasons.h"
 #include "plan/splice.h"
@@ -52,6 +53,7 @@ visit_subplan(PxWeave *weave, int plan_id, const List *params, PxDemand demand)
 	if (weave->subplan_drivers[plan_id] != NULL || *link == NULL)
 		return;
 	driver = weave->subplan_drivers[plan_id] = make_driver(weave->driver, params);
+	driver->is_exists = demand.first_row_only;
 	visit_inner(weave, driver, link, demand);
 	if (driver->scans != NIL)
 		*link = px_serve(driver, *link, false);
@@ -177,12 +179,15 @@ visit(PxWeave *weave, Plan **link, PxDemand demand)
 {
 	Plan *plan = *link;
 	List *init_plans = plan->initPlan;
-	List *subplans = px_subplans_in((Node *) px_node_expressions(plan));
+	List *subplans;
 	PxScan *scan = px_find_scan(plan);
 	bool owns_batches = false;
 	ListCell *lc;
 
 	check_stack_depth();
+	if (IsA(plan, NestLoop))
+		px_hoist_subqueries(weave->statement, (NestLoop *) plan);
+	subplans = px_subplans_in((Node *) px_node_expressions(plan));
 	foreach(lc, init_plans)
 		visit_init_plan(weave, lfirst(lc), demand.loops);
 

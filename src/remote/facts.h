@@ -33,6 +33,7 @@ typedef struct PxTableFacts
 	TimestampTz learned_at;
 	bool too_old;	  /* the server takes no batches */
 	bool is_stored;	  /* not a view or another foreign table */
+	bool may_not_fit; /* a column is declared with a narrower integer type, or a domain */
 	double rows;	  /* negative if unknown */
 	double scan_cost; /* of reading them all, in planner units */
 	double latency_us;

@@ -219,6 +219,9 @@ compare_columns(PxSurvey *survey)
 		if (remote == NULL || !same_type(local, remote) || !remote->deterministic ||
 			(OidIsValid(collation) && !get_collation_isdeterministic(collation)))
 			continue;
+		facts->may_not_fit |= get_typtype(local->atttypid) == TYPTYPE_DOMAIN ||
+							  (is_integer(remote->base_type) &&
+							   local->attlen < get_typlen(remote->base_type));
 		facts->same_type = bms_add_member(facts->same_type, local->attnum);
 		if (same_collation(collation, remote, survey->scan->conn))
 			facts->same_order = bms_add_member(facts->same_order, local->attnum);
