@@ -50,3 +50,11 @@ SELECT compare($$ SELECT c.id, u.* FROM customers c,
                            SELECT id FROM products WHERE id = c.favourite OFFSET 0) u $$);
 SELECT compare($$ SELECT c.id, (SELECT max(b.name) FROM products a JOIN products b ON b.id = a.category WHERE a.id = c.favourite)
                   FROM customers c $$);
+
+-- A page with two embeds.  Each gives one row, so the LIMIT is sure to need five driving rows.
+SELECT $$ SELECT c.id, a.names, b.total FROM customers c
+          LEFT JOIN LATERAL (SELECT json_agg(name ORDER BY id)::text AS names FROM products WHERE category = c.id) a ON true
+          LEFT JOIN LATERAL (SELECT sum(quantity) AS total FROM orders WHERE customer_id = c.id) b ON true
+          WHERE c.name ~ 'customer' LIMIT 5 $$ AS page \gset
+SELECT compare(:'page', true);
+SELECT counters(:'page', 'Batches', 'Keys Sent');

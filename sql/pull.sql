@@ -52,3 +52,12 @@ SELECT counters($$ SELECT (SELECT count(*) FROM grid g WHERE g.x > c.x) FROM cel
 -- Nor is there a pull when it is switched off.
 SET pxrescan.enable_pull = off;
 SELECT counters(:'query' || ' WHERE x <= 200', 'Switched to Pull', 'Keys Sent');
+
+-- A pull would look at rows that no key selects, so it is not made if they could fail.
+SELECT counters($$ SELECT (SELECT 1 FROM grid g WHERE g.x = c.x AND 100 / (g.x - 1400) = c.y LIMIT 1)
+                   FROM cells c WHERE x < 400 $$, 'Switched to Pull', 'Keys Sent');
+CREATE TABLE remote.wide_grid AS SELECT x::bigint, y FROM remote.grid UNION ALL SELECT 3000000000, 1;
+ANALYZE remote.wide_grid;
+CREATE FOREIGN TABLE wide_grid (x int, y int) SERVER east OPTIONS (schema_name 'remote');
+SELECT counters($$ SELECT ARRAY(SELECT y FROM wide_grid g WHERE g.x = c.x AND g.y = c.y) FROM cells c WHERE x < 400 $$,
+                'Switched to Pull', 'Keys Sent');

@@ -102,3 +102,11 @@ SELECT compare($$ INSERT INTO steps SELECT id, (SELECT name FROM products WHERE 
 SELECT compare($$ SELECT (SELECT name FROM products WHERE id = c.id) FROM (SELECT * FROM customers FOR UPDATE) c LIMIT 2 $$);
 SELECT compare($$ SELECT (SELECT name FROM products WHERE id = c.id FOR UPDATE) FROM customers c $$);
 SELECT compare($$ SELECT * FROM customers c JOIN products p USING (id) WHERE c.id = 1 FOR SHARE OF p $$);
+
+-- Only the third driving row would set off the InitPlan, which fails.
+SELECT compare($$ SELECT c.id FROM customers c, LATERAL (SELECT FROM products WHERE category = c.id OFFSET 0) p
+                  WHERE CASE WHEN c.id <= 2 THEN true ELSE c.id = (SELECT id FROM customers) END LIMIT 8 $$);
+
+-- The last rows of a filter that can fail would go one a trip, so stock's EXISTS is kept.
+SELECT compare($$ SELECT id FROM customers c
+                  WHERE id + 1 > 0 AND (region = 9 OR EXISTS (SELECT FROM products WHERE id = -c.id)) LIMIT 1 $$);

@@ -102,3 +102,14 @@ SELECT compare($$ SELECT FROM customers c WHERE 20 < (SELECT price FROM products
 \set top 'SELECT (SELECT name FROM products WHERE id = c.id) FROM customers c ORDER BY c.name LIMIT 3 OFFSET 1'
 SELECT node ->> 'Sort Method' FROM nodes_of(explain_json(:'top', 'ANALYZE') -> 'Plan') WHERE node ? 'Sort Method';
 SELECT counters(:'top'), compare(:'top', true);
+
+-- On the inner table of a local nested loop: one batch, and not one for each outer row.
+CREATE TEMP TABLE lines AS SELECT i AS id, i / 2 AS customer_id FROM generate_series(1, 2000) i;
+CREATE INDEX ON lines (customer_id);
+ANALYZE lines;
+SET enable_hashjoin = off;
+SET enable_mergejoin = off;
+\set inner 'SELECT c.id, l.id FROM customers c JOIN lines l ON l.customer_id = c.region WHERE 2 < (SELECT price FROM products WHERE id = l.id)'
+SELECT compare(:'inner'), counters(:'inner', 'Batches', 'Keys Sent');
+SET enable_memoize = off;
+SELECT compare(:'inner'), counters(:'inner', 'Batches', 'Keys Sent');
