@@ -17,6 +17,7 @@ class Tally:
     queries: int = 0
     batched: int = 0
     errors: int = 0
+    unanswered: int = 0
     plans: int = 0
     modes: Counter[str] = field(default_factory=Counter)
     failures: Counter[str] = field(default_factory=Counter)
@@ -24,6 +25,7 @@ class Tally:
     def add(self, trial: Trial) -> None:
         self.queries += 1
         self.batched += trial.batched
+        self.unanswered += trial.unanswered
         self.errors += any(answer.sqlstate for answer in trial.reference.answers)
         if trial.modes is not None:
             self.plans += 1
@@ -38,6 +40,7 @@ class Tally:
             f" {_share(self.batched, self.queries)} batched"
             f" ({modes} of {self.plans} plans),"
             f" {_share(self.errors, self.queries)} raised errors,"
+            f" {self.unanswered} too slow on stock to compare,"
             f" {self.failures['difference']} differences,"
             f" {self.failures['crash']} crashes,"
             f" {self.failures['unexpected error']} unexpected errors"

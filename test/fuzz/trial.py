@@ -9,6 +9,7 @@ from session import Answer, ConnectionLost, Session
 from settings import Settings, set_statements
 
 _KEYS_SENT = "SELECT coalesce(sum(keys_sent), 0) FROM public.pxrescan_stats"
+_TIMED_OUT = "57014"
 _MARKER = re.compile(r"\b(px_batch_rescan|batch_join|bc2host)=true")
 
 
@@ -36,6 +37,8 @@ class Trial:
     candidate: Side
     failure: Failure | None = None
     batched: bool = False
+    # Stock ran out of time, so there is nothing to compare with.
+    unanswered: bool = False
     # None unless the plan was sampled.
     modes: set[str] | None = None
 
@@ -94,6 +97,10 @@ def run_trial(
             side.answers.clear()
             loaded = side.session.deployment.library is not None
             _play(trial, side, measure=loaded and side is candidate)
+            if any(answer.sqlstate == _TIMED_OUT for answer in reference.answers):
+                trial.unanswered = True
+                reference.session.close()
+                return trial
         trial.failure = _judge(trial)
         if explain and case.subject and not trial.failure:
             _sample_plan(trial, case.subject)
