@@ -34,7 +34,11 @@ px_packed_size(const PGresult *result, int row, int first, int count)
 	Size size = 0;
 
 	for (int i = first; i < first + count; i++)
-		size += PQgetlength(result, row, i) + 2;
+	{
+		int length = PQgetlength(result, row, i);
+
+		size += length == 0 && PQgetisnull(result, row, i) ? 1 : length + 2;
+	}
 	return size;
 }
 
