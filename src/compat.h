@@ -74,17 +74,6 @@ px_matching_subplans(PartitionPruneState *prune)
 #endif
 }
 
-/* The range table indexes of the tables that a foreign scan reads. */
-static inline Bitmapset *
-px_scanned_relids(const ForeignScan *scan)
-{
-#if PG_VERSION_NUM < 160000
-	return scan->fs_relids;
-#else
-	return scan->fs_base_relids;
-#endif
-}
-
 #if PG_VERSION_NUM < 160000
 #define px_translate_to_child(root, expr, child, top)                                    \
 	adjust_appendrel_attrs_multilevel(root, expr, (child)->relids, (top)->relids)
