@@ -45,52 +45,44 @@ RETURNS TABLE (topic text, object text, status text, detail text, fix text)
 LANGUAGE plpgsql STRICT SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     name text := (SELECT quote_ident(srvname) FROM pg_foreign_server WHERE oid = server);
-    t record;
+    tables regclass[] := ARRAY(
+        SELECT c.oid::regclass FROM pg_foreign_table f JOIN pg_class c ON c.oid = f.ftrelid
+        WHERE f.ftserver = server AND has_any_column_privilege(c.oid, 'SELECT')
+            AND has_schema_privilege(c.relnamespace, 'USAGE')
+        ORDER BY c.oid::regclass::text);
+    t regclass;
     probe record;
     recognised boolean;
     takes_batches boolean;
     latency_ms double precision;
 BEGIN
-    FOR t IN
-        SELECT c.oid::regclass AS id, c.reltuples
-        FROM pg_foreign_table f JOIN pg_class c ON c.oid = f.ftrelid
-        WHERE f.ftserver = server AND has_any_column_privilege(c.oid, 'SELECT')
-            AND has_schema_privilege(c.relnamespace, 'USAGE')
-        ORDER BY c.oid::regclass::text
-    LOOP
-        IF t.reltuples < 0 THEN
-            RETURN QUERY VALUES ('statistics', t.id::text, 'warning',
-                'has never been analyzed', format('ANALYZE %s;', t.id));
-        END IF;
+    FOREACH t IN ARRAY tables LOOP
+        RETURN QUERY
+        SELECT 'statistics', t::text, 'warning', 'has never been analyzed', format('ANALYZE %s;', t)
+        FROM pg_class c WHERE c.oid = t AND c.reltuples < 0;
     END LOOP;
 
     BEGIN
-        FOR t IN
-            SELECT c.oid::regclass AS id
-            FROM pg_foreign_table f JOIN pg_class c ON c.oid = f.ftrelid
-            WHERE f.ftserver = server AND has_any_column_privilege(c.oid, 'SELECT')
-                AND has_schema_privilege(c.relnamespace, 'USAGE')
-            ORDER BY c.oid::regclass::text
-        LOOP
-            probe := @extschema@.pxrescan_probe(t.id);
+        FOREACH t IN ARRAY tables LOOP
+            probe := @extschema@.pxrescan_probe(t);
             recognised := coalesce(probe.recognised, recognised);
             takes_batches := coalesce(probe.takes_batches, takes_batches);
             latency_ms := least(latency_ms, probe.latency_ms);
             RETURN QUERY
-            SELECT 'column', format('%s.%I', t.id, d.attname), 'warning',
+            SELECT 'column', format('%s.%I', t, d.attname), 'warning',
                 CASE WHEN d.remote IS NULL THEN 'was not found on the remote server'
                      WHEN d.remote = d.declared
                      THEN 'has a nondeterministic collation, so joins on it are not batched'
                      ELSE format('is declared %s but is %s on the remote server, '
                                  'so joins on it are not batched', d.declared, d.remote) END,
                 CASE WHEN d.remote IS NULL
-                     THEN format('ALTER FOREIGN TABLE %s DROP COLUMN %I;', t.id, d.attname)
+                     THEN format('ALTER FOREIGN TABLE %s DROP COLUMN %I;', t, d.attname)
                      WHEN d.remote <> d.declared
                      THEN format('ALTER FOREIGN TABLE %s ALTER COLUMN %I TYPE %s;',
-                                 t.id, d.attname, d.remote) END
+                                 t, d.attname, d.remote) END
             FROM (SELECT a.attname, format_type(a.atttypid, a.atttypmod) AS declared, u.remote
                   FROM unnest(probe.differing_columns, probe.remote_types) u(attname, remote)
-                  JOIN pg_attribute a ON a.attrelid = t.id AND a.attname = u.attname
+                  JOIN pg_attribute a ON a.attrelid = t AND a.attname = u.attname
                   ORDER BY a.attnum) d;
         END LOOP;
         IF latency_ms IS NULL THEN

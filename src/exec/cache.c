@@ -137,7 +137,8 @@ px_cache_enter(PxCache *cache, const StringInfoData *key)
 	bucket->key.data = entry->key;
 	cache->used += 2 * sizeof(Bucket); /* the table is half empty after it grows */
 
-	*(cache->newest ? &cache->newest->next : &cache->oldest) = entry;
+	if (cache->newest != NULL)
+		cache->newest->next = entry;
 	cache->newest = entry;
 	return entry;
 }
@@ -212,7 +213,7 @@ px_cache_flush(PxCache *cache, bool being_read)
 
 	cache->memory = NULL;
 	cache->table = NULL;
-	cache->oldest = cache->newest = NULL;
+	cache->newest = NULL;
 	cache->used = cache->free_size = 0;
 	cache->generation++;
 }

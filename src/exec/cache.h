@@ -54,7 +54,6 @@ typedef struct PxCache
 	Size budget;
 	Size used;
 	uint64 generation; /* counts flushes */
-	PxEntry *oldest;
 	PxEntry *newest;
 
 	MemoryContext owner;

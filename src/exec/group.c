@@ -20,13 +20,12 @@ create_group(const PxLeaf *leaf)
 	List *fixed = NIL;
 
 	group->exprs = px_leaf_scan(leaf)->fdw_exprs;
-	group->key_positions = leaf->plan->key_params;
 	for (int i = 0; i < list_length(group->exprs); i++)
 	{
-		if (!list_member_int(group->key_positions, i))
+		if (!list_member_int(leaf->plan->key_params, i))
 			fixed = lappend_int(fixed, i);
 	}
-	px_init_params(&group->key, group->exprs, group->key_positions);
+	px_init_params(&group->key, group->exprs, leaf->plan->key_params);
 	px_init_params(&group->fixed, group->exprs, fixed);
 	initStringInfo(&group->fixed_image);
 	initStringInfo(&group->scratch);

@@ -35,7 +35,6 @@ typedef enum PxTactic
 typedef struct PxGroup
 {
 	List *exprs; /* the leaves' fdw_exprs */
-	List *key_positions;
 	List *leaves;
 	PxParamSet key;
 	PxParamSet fixed;

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "optimizer/pathnode.h"
@@ -12,6 +11,7 @@
 #include "utils/guc.h"
 
 #include "plan/cost.h"
+#include "remote/bridge.h"
 #include "remote/timing.h"
 #include "settings.h"
 
@@ -125,17 +125,10 @@ px_cost_of_key(PlannerInfo *root, const RelOptInfo *rel, const PxKeys *keys, dou
 static int
 option_value(List *options, const char *name, int otherwise)
 {
-	ListCell *lc;
+	const char *text = px_option_or(options, name, NULL);
+	int value;
 
-	foreach(lc, options)
-	{
-		int value;
-
-		if (strcmp(lfirst_node(DefElem, lc)->defname, name) == 0 &&
-			parse_int(defGetString(lfirst(lc)), &value, 0, NULL))
-			return value;
-	}
-	return otherwise;
+	return text != NULL && parse_int(text, &value, 0, NULL) ? value : otherwise;
 }
 
 /* Options are slow to read, so a table's partitions are taken to be alike. */

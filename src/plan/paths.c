@@ -53,15 +53,20 @@ add_adjusted(RelOptInfo *rel, List *paths, double factor, Cost surcharge)
 	}
 }
 
-static bool
-can_send(const RelOptInfo *rel, const PxKeys *keys)
+/* Returns why the keyed conditions cannot be sent, or NULL. */
+static const char *
+obstacle_to_sending(const RelOptInfo *rel, const PxKeys *keys)
 {
-	const PxTableFacts *facts = px_facts_of(rel);
+	const PxTableFacts *facts;
 
-	return !keys->compared_locally ||
-		   (!keys->has_odd_column &&
-			(facts == NULL ||
-			 px_columns_agree(facts, keys->columns, keys->ordered_columns)));
+	if (!keys->compared_locally)
+		return NULL;
+	if (keys->has_odd_column)
+		return PX_NOT_SHIPPABLE;
+	facts = px_facts_of(rel);
+	if (facts != NULL && !px_columns_agree(facts, keys->columns, keys->ordered_columns))
+		return PX_MISDECLARED;
+	return NULL;
 }
 
 static void
@@ -190,6 +195,7 @@ make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model,
 				  ParamPathInfo *params, bool pushed_down)
 {
 	PxRel *px = (PxRel *) rel->fdwroutine;
+	const char *obstacle;
 	ForeignPath *path;
 	const PxKeys *keys;
 
@@ -198,8 +204,9 @@ make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model,
 	if (list_difference_ptr(keys->originals, rel->baserestrictinfo) == NIL ||
 		keys->is_insecure)
 		return NULL;
-	if (!can_send(rel, keys))
-		px->pull_reason = keys->has_odd_column ? PX_NOT_SHIPPABLE : PX_MISDECLARED;
+	obstacle = obstacle_to_sending(rel, keys);
+	if (obstacle != NULL)
+		px->pull_reason = obstacle;
 	else if (pushed_down &&
 			 (rel->top_parent_relids == NULL || px_pruning_factor(root, rel, keys) > 1))
 		px->pull_reason = PX_PUSHED_DOWN;
@@ -289,11 +296,9 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 		return;
 
 	keys = px_find_keys(root, rel, rel->baserestrictinfo);
-	if (keys->keyed != NIL && !can_send(rel, keys))
-	{
-		px->obstacle = keys->has_odd_column ? PX_NOT_SHIPPABLE : PX_MISDECLARED;
+	px->obstacle = obstacle_to_sending(rel, keys);
+	if (px->obstacle != NULL)
 		return;
-	}
 	if (keys->keyed != NIL)
 		discount_correlated(root, rel, keys);
 	else if (root->parent_root != NULL &&

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_proc.h"
+#include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -91,6 +92,20 @@ px_is_postgres_fdw(Oid serverid)
 		strcmp(function_text(function, Anum_pg_proc_prosrc), "postgres_fdw_handler") == 0;
 	ReleaseSysCache(function);
 	return result;
+}
+
+/* Looks among the options of a server, a foreign table or a column. */
+const char *
+px_option_or(List *options, const char *name, const char *otherwise)
+{
+	ListCell *lc;
+
+	foreach(lc, options)
+	{
+		if (strcmp(lfirst_node(DefElem, lc)->defname, name) == 0)
+			return defGetString(lfirst(lc));
+	}
+	return otherwise;
 }
 
 const char *

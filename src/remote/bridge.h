@@ -24,6 +24,7 @@ typedef struct PxRemoteScan
 } PxRemoteScan;
 
 extern bool px_is_postgres_fdw(Oid serverid);
+extern const char *px_option_or(List *options, const char *name, const char *otherwise);
 extern const char *px_scan_sql(const ForeignScan *scan);
 extern List *px_scan_attrs(const ForeignScan *scan);
 extern int px_scan_fetch_size(const ForeignScan *scan);

@@ -15,7 +15,6 @@
 #include "access/transam.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
-#include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
@@ -71,19 +70,6 @@ typedef struct Inquiry
 	RemotePlan one_key;
 } Inquiry;
 
-static const char *
-option_or(List *options, const char *name, const char *otherwise)
-{
-	ListCell *lc;
-
-	foreach(lc, options)
-	{
-		if (strcmp(lfirst_node(DefElem, lc)->defname, name) == 0)
-			return defGetString(lfirst(lc));
-	}
-	return otherwise;
-}
-
 static Relation
 relation_of(const PxRemoteScan *scan)
 {
@@ -96,8 +82,9 @@ remote_table_name(Relation rel)
 	List *options = GetForeignTable(RelationGetRelid(rel))->options;
 
 	return quote_qualified_identifier(
-		option_or(options, "schema_name", get_namespace_name(RelationGetNamespace(rel))),
-		option_or(options, "table_name", RelationGetRelationName(rel)));
+		px_option_or(options, "schema_name",
+					 get_namespace_name(RelationGetNamespace(rel))),
+		px_option_or(options, "table_name", RelationGetRelationName(rel)));
 }
 
 /* The remote column behind a local one, or NULL. */
@@ -106,8 +93,8 @@ px_remote_column(const PxSurvey *survey, AttrNumber attno)
 {
 	Relation rel = relation_of(survey->scan);
 	const char *name =
-		option_or(GetForeignColumnOptions(RelationGetRelid(rel), attno), "column_name",
-				  NameStr(TupleDescAttr(RelationGetDescr(rel), attno - 1)->attname));
+		px_option_or(GetForeignColumnOptions(RelationGetRelid(rel), attno), "column_name",
+					 NameStr(TupleDescAttr(RelationGetDescr(rel), attno - 1)->attname));
 	ListCell *lc;
 
 	foreach(lc, survey->columns)
