@@ -4,11 +4,9 @@
  */
 #include "postgres.h"
 
-#include "foreign/foreign.h"
-#include "miscadmin.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
-#include "utils/guc.h"
 
 #include "plan/cost.h"
 #include "remote/bridge.h"
@@ -21,30 +19,17 @@
 /* Batching must be this much cheaper than stock's plan to displace it. */
 #define MARGIN 1.25
 
-#define REPLAY_US 0.3 /* to run the inner plan from the cache */
-#define DEFAULT_FETCH_SIZE 100
+#define REPLAY_US 0.3		 /* to run the inner plan from the cache */
+#define TINY_TABLE_ROWS 1000 /* too few for an index to matter */
 #define MAX_BOUND 1000000
-
-static Oid
-table_of(const RelOptInfo *rel)
-{
-	return linitial_oid(((const PxRel *) rel->fdwroutine)->tables);
-}
-
-const PxTableFacts *
-px_facts_of(const RelOptInfo *rel)
-{
-	return px_find_facts(table_of(rel),
-						 OidIsValid(rel->userid) ? rel->userid : GetUserId());
-}
 
 static PxTiming
 timing_of(const RelOptInfo *rel, const PxKeys *keys)
 {
-	const PxTableFacts *facts = px_facts_of(rel);
+	const PxTableFacts *facts = px_rel(rel)->facts;
 
 	return px_timing(facts, keys ? px_find_shape(facts, keys->shape) : NULL,
-					 ((const PxRel *) rel->fdwroutine)->analyzed_rows);
+					 px_rel(rel)->analyzed_rows);
 }
 
 bool
@@ -52,7 +37,7 @@ px_lacks_index(const RelOptInfo *rel, const PxKeys *keys)
 {
 	PxTiming timing = timing_of(rel, keys);
 
-	return timing.unindexed_us > 0 && timing.table_rows > DEFAULT_FETCH_SIZE * 10;
+	return timing.unindexed_us > 0 && timing.table_rows > TINY_TABLE_ROWS;
 }
 
 static const AppendRelInfo *
@@ -122,30 +107,21 @@ px_cost_of_key(PlannerInfo *root, const RelOptInfo *rel, const PxKeys *keys, dou
 		   MARGIN / US_PER_COST;
 }
 
-static int
-option_value(List *options, const char *name, int otherwise)
+/* The share of the table that passes the conditions that are sent, but for the keyed. */
+double
+px_pull_fraction(PlannerInfo *root, RelOptInfo *rel, const List *keyed)
 {
-	const char *text = px_option_or(options, name, NULL);
-	int value;
+	List *sent = NIL;
+	ListCell *lc;
 
-	return text != NULL && parse_int(text, &value, 0, NULL) ? value : otherwise;
-}
-
-/* Options are slow to read, so a table's partitions are taken to be alike. */
-static int
-fetch_size_of(const RelOptInfo *rel)
-{
-	int of_server;
-
-	if (rel->top_parent_relids != NULL && px_scope->last_parent != NULL &&
-		bms_equal(rel->top_parent_relids, px_scope->last_parent->relids) &&
-		px_scope->parent_fetch_size > 0)
-		return px_scope->parent_fetch_size;
-	of_server = option_value(GetForeignServer(rel->serverid)->options, "fetch_size",
-							 DEFAULT_FETCH_SIZE);
-	px_scope->parent_fetch_size =
-		option_value(GetForeignTable(table_of(rel))->options, "fetch_size", of_server);
-	return px_scope->parent_fetch_size;
+	foreach(lc, rel->baserestrictinfo)
+	{
+		if (!list_member_ptr(keyed, lfirst(lc)) &&
+			!list_member_ptr(px_local_conditions(rel), lfirst(lc)))
+			sent = lappend(sent, lfirst(lc));
+	}
+	return sent ? clauselist_selectivity(root, sent, (int) rel->relid, JOIN_INNER, NULL)
+				: 1;
 }
 
 /* postgres_fdw's own figure leaves out the round trip for every fetch. */
@@ -153,13 +129,13 @@ Cost
 px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel)
 {
 	PxTiming timing = timing_of(rel, NULL);
-	PxKeys no_keys = {0};
-	double rows = Max(timing.table_rows * px_pull_fraction(root, rel, &no_keys), 1);
+	double rows = Max(timing.table_rows * px_pull_fraction(root, rel, NIL), 1);
 
 	/* With use_remote_estimate the relation's rows come from the shard. */
-	if (((const PxRel *) rel->fdwroutine)->analyzed_rows < 0 && rel->pages == 0)
+	if (px_rel(rel)->analyzed_rows < 0 && rel->pages == 0)
 		rows = rel->rows;
-	return px_time_of_stock_pull(&timing, rows, fetch_size_of(rel)) / US_PER_COST;
+	return px_time_of_stock_pull(&timing, rows, px_rel(rel)->declared.fetch_size) /
+		   US_PER_COST;
 }
 
 /* For rows that come from the same server as the table. */
@@ -168,7 +144,8 @@ px_cost_of_transfer(const RelOptInfo *table, double rows)
 {
 	PxTiming timing = timing_of(table, NULL);
 
-	return px_time_of_transfer(&timing, rows, fetch_size_of(table)) / US_PER_COST;
+	return px_time_of_transfer(&timing, rows, px_rel(table)->declared.fetch_size) /
+		   US_PER_COST;
 }
 
 static bool

@@ -6,9 +6,8 @@
 #define PX_COST_H
 
 #include "plan/keys.h"
-#include "remote/facts.h"
 
-extern const PxTableFacts *px_facts_of(const RelOptInfo *rel);
+extern double px_pull_fraction(PlannerInfo *root, RelOptInfo *rel, const List *keyed);
 extern double px_pruning_factor(PlannerInfo *root, const RelOptInfo *rel,
 								const PxKeys *keys);
 extern Cost px_cost_of_key(PlannerInfo *root, const RelOptInfo *rel, const PxKeys *keys,

@@ -17,8 +17,12 @@
 #include "compat.h"
 #include "plan/joins.h"
 #include "plan/scope.h"
+#include "plan/sibling.h"
 
 #define MAX_PARAMETERIZATIONS 16
+
+/* Among more partitions than this, one estimate may stand for several. */
+#define FEW_PARTITIONS 32
 
 typedef struct MemberSearch
 {
@@ -98,9 +102,28 @@ derive_parameterizations(PlannerInfo *root, RelOptInfo *rel)
 	return result;
 }
 
+static bool
+are_close(double a, double b)
+{
+	return Max(a, b) <= 1.25 * Min(a, b);
+}
+
+/* Returns a sibling whose rows for a key can be taken for this partition's, or NULL. */
+static RelOptInfo *
+sibling_to_estimate_by(PxFamily *family, RelOptInfo *rel)
+{
+	RelOptInfo *last = family->last_estimated;
+
+	if (++family->npartitions > FEW_PARTITIONS && are_close(rel->rows, last->rows) &&
+		are_close(rel->tuples, last->tuples))
+		return last;
+	family->last_estimated = rel;
+	return NULL;
+}
+
 static ParamPathInfo *
 translate_params(PlannerInfo *root, RelOptInfo *partition, RelOptInfo *top,
-				 const ParamPathInfo *of_top)
+				 const ParamPathInfo *of_top, RelOptInfo *sibling)
 {
 	ParamPathInfo *params = find_param_path_info(partition, of_top->ppi_req_outer);
 
@@ -111,7 +134,9 @@ translate_params(PlannerInfo *root, RelOptInfo *partition, RelOptInfo *top,
 	params->ppi_clauses = (List *) px_translate_to_child(
 		root, (Node *) of_top->ppi_clauses, partition, top);
 	params->ppi_rows =
-		get_parameterized_baserel_size(root, partition, params->ppi_clauses);
+		sibling != NULL
+			? find_param_path_info(sibling, of_top->ppi_req_outer)->ppi_rows
+			: get_parameterized_baserel_size(root, partition, params->ppi_clauses);
 	partition->ppilist = lappend(partition->ppilist, params);
 	return params;
 }
@@ -120,22 +145,18 @@ translate_params(PlannerInfo *root, RelOptInfo *partition, RelOptInfo *top,
 List *
 px_parameterizations(PlannerInfo *root, RelOptInfo *rel)
 {
-	RelOptInfo *top =
-		IS_OTHER_REL(rel)
-			? root->simple_rel_array[bms_singleton_member(rel->top_parent_relids)]
-			: NULL;
+	RelOptInfo *top = px_partitioned_top(root, rel);
+	PxFamily *family = &px_scope->family;
+	RelOptInfo *sibling;
 	List *result = NIL;
 	ListCell *lc;
 
-	if (top == NULL || top->part_scheme == NULL)
+	if (top == NULL)
 		return derive_parameterizations(root, rel);
-	if (px_scope->last_parent != top)
-	{
-		px_scope->last_parent = top;
-		px_scope->parent_fetch_size = 0;
-		px_scope->parent_params = derive_parameterizations(root, top);
-	}
-	foreach(lc, px_scope->parent_params)
-		result = lappend(result, translate_params(root, rel, top, lfirst(lc)));
+	if (family->top != top)
+		*family = (PxFamily){.top = top, .params = derive_parameterizations(root, top)};
+	sibling = sibling_to_estimate_by(family, rel);
+	foreach(lc, family->params)
+		result = lappend(result, translate_params(root, rel, top, lfirst(lc), sibling));
 	return result;
 }

@@ -113,7 +113,7 @@ is_simple_equality(const Expr *clause, const RelOptInfo *rel, const Var **column
 bool
 px_is_shippable(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition)
 {
-	const PxRel *px = (PxRel *) rel->fdwroutine;
+	const PxRel *px = px_rel(rel);
 	ForeignPath path = {.path = {.type = T_ForeignPath, .parent = rel}};
 	const Var *column;
 	const Param *param;
@@ -314,18 +314,20 @@ classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, int nvaryi
 	keys->rewrite = Max(keys->rewrite, px_rewrite_number(condition->clause));
 	keys->compared_locally |= !stock_sends || keys->rewrite > 0;
 	keys->plain_join &= is_join || keys->rewrite > 0;
+	keys->has_join_key |= is_join;
 	keys->is_insecure |= is_join && !secure;
 }
 
-static void
-work_out_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions, PxKeys *keys)
+PxKeys *
+px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 {
+	PxKeys *keys = palloc(sizeof(PxKeys));
 	List *varying = NIL;
 	const Var *column;
 	const Param *param;
 	ListCell *lc;
 
-	*keys = (PxKeys){.given = list_copy(conditions), .plain_join = true};
+	*keys = (PxKeys){.plain_join = true};
 	foreach(lc, conditions)
 	{
 		RestrictInfo *condition = lfirst(lc);
@@ -353,47 +355,5 @@ work_out_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions, PxKeys *keys
 						   &param) &&
 		identifies_key(getBaseType(column->vartype), param->paramtype))
 		keys->any_column = column->varattno;
-}
-
-static bool
-are_the_same(const List *a, const List *b)
-{
-	return list_length(a) == list_length(b) &&
-		   (a == NIL ||
-			memcmp(a->elements, b->elements, a->length * sizeof(ListCell)) == 0);
-}
-
-/* A plan usually has the very conditions that its path had. */
-const PxKeys *
-px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
-{
-	PxRel *px = (PxRel *) rel->fdwroutine;
-	PxKeys *keys;
-	ListCell *lc;
-
-	foreach(lc, px->known_keys)
-	{
-		if (are_the_same(((PxKeys *) lfirst(lc))->given, conditions))
-			return lfirst(lc);
-	}
-	keys = palloc(sizeof(PxKeys));
-	work_out_keys(root, rel, conditions, keys);
-	px->known_keys = lappend(px->known_keys, keys);
 	return keys;
-}
-
-/* The share of the table that passes the conditions that hold no key. */
-double
-px_pull_fraction(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
-{
-	List *sent = NIL;
-	ListCell *lc;
-
-	foreach(lc, rel->baserestrictinfo)
-	{
-		if (!list_member_ptr(keys->originals, lfirst(lc)) &&
-			!list_member_ptr(px_local_conditions(rel), lfirst(lc)))
-			sent = lappend(sent, lfirst(lc));
-	}
-	return clauselist_selectivity(root, sent, (int) rel->relid, JOIN_INNER, NULL);
 }

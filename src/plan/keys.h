@@ -9,7 +9,6 @@
 
 typedef struct PxKeys
 {
-	List *given;	  /* the conditions that this describes */
 	List *conditions; /* all of the RestrictInfos, as postgres_fdw is to see them */
 	List *keyed;	  /* those that hold a key and are sent */
 	List *originals;  /* the same, as the query has them */
@@ -22,14 +21,14 @@ typedef struct PxKeys
 	uint32 shape;
 	bool compared_locally;
 	bool plain_join;
+	bool has_join_key;
 	bool is_insecure; /* a join condition would run ahead of a security qual */
 	int rewrite;
 } PxKeys;
 
-extern const PxKeys *px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions);
+extern PxKeys *px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions);
 extern bool px_varies(PlannerInfo *root, const RelOptInfo *rel, Node *expr);
 extern bool px_is_shippable(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition);
 extern Node *px_unlift(const PxKeys *keys, Node *param);
-extern double px_pull_fraction(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys);
 
 #endif /* PX_KEYS_H */

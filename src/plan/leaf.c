@@ -12,6 +12,7 @@
 #include "plan/cost.h"
 #include "plan/hazard.h"
 #include "plan/leaf.h"
+#include "plan/template.h"
 #include "plan/tree.h"
 #include "remote/bridge.h"
 
@@ -32,7 +33,7 @@ static ForeignScan *
 plan_whole_table(PlannerInfo *root, RelOptInfo *rel, ForeignPath *path,
 				 const PxKeys *keys)
 {
-	const PxRel *px = (PxRel *) rel->fdwroutine;
+	const PxRel *px = px_rel(rel);
 	Bitmapset **fetched = px_fetched_columns(rel);
 	Bitmapset *usual = *fetched;
 	ForeignScan *scan;
@@ -72,7 +73,7 @@ describe_table(PlannerInfo *root, RelOptInfo *rel, ForeignPath *path, const PxKe
 	leaf->table_attrs = px_scan_attrs(whole);
 	leaf->same_type_columns = keys->columns;
 	leaf->same_order_columns = keys->ordered_columns;
-	leaf->pull_fraction = px_pull_fraction(root, rel, keys);
+	leaf->pull_fraction = px_pull_fraction(root, rel, keys->originals);
 	leaf->any_column = keys->any_column;
 	foreach(lc, keys->keyed)
 		leaf->quals_may_fail |=
@@ -113,17 +114,23 @@ ForeignScan *
 px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path,
 					 List *tlist, List *conditions, Plan *outer_plan)
 {
-	const PxRel *px = (PxRel *) rel->fdwroutine;
+	const PxRel *px = px_rel(rel);
 	const Query *query = root->parse;
 	PxKeys no_keys = {.conditions = conditions};
 	const PxKeys *keys = &no_keys;
-	PxLeafPlan *leaf = px_make_node(PxLeafPlan);
+	PxLeafPlan *leaf;
 	ForeignScan *plan;
 	PxScan *scan;
 	ListCell *lc;
 
 	if (px->obstacle == NULL && IS_SIMPLE_REL(rel))
+	{
+		plan = px_scan_from_template(root, rel, path, tlist, conditions);
+		if (plan != NULL)
+			return plan;
 		keys = px_find_keys(root, rel, conditions);
+	}
+	leaf = px_make_node(PxLeafPlan);
 	plan = px->stock->GetForeignPlan(root, rel, table, path, tlist, keys->conditions,
 									 outer_plan);
 	foreach(lc, plan->fdw_exprs)
@@ -153,5 +160,6 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	scan->leaf = leaf;
 	scan->is_partition = IS_OTHER_REL(rel);
 	scan->rewrite = keys->rewrite;
+	px_keep_template(root, rel, path, conditions, scan);
 	return plan;
 }

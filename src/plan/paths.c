@@ -20,6 +20,7 @@
 #include "plan/joins.h"
 #include "plan/paths.h"
 #include "plan/reasons.h"
+#include "plan/sibling.h"
 #include "remote/bridge.h"
 #include "settings.h"
 
@@ -53,17 +54,30 @@ add_adjusted(RelOptInfo *rel, List *paths, double factor, Cost surcharge)
 	}
 }
 
+/* The RestrictInfos in the result may be those of a sibling. */
+static const PxKeys *
+keys_for_costing(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+{
+	PxKeys *keys = px_find_shared(px_scope->shared_keys, root, rel, conditions);
+
+	if (keys == NULL)
+	{
+		keys = px_find_keys(root, rel, conditions);
+		px_share(&px_scope->shared_keys, root, rel, conditions, keys);
+	}
+	return keys;
+}
+
 /* Returns why the keyed conditions cannot be sent, or NULL. */
 static const char *
 obstacle_to_sending(const RelOptInfo *rel, const PxKeys *keys)
 {
-	const PxTableFacts *facts;
+	const PxTableFacts *facts = px_rel(rel)->facts;
 
 	if (!keys->compared_locally)
 		return NULL;
 	if (keys->has_odd_column)
 		return PX_NOT_SHIPPABLE;
-	facts = px_facts_of(rel);
 	if (facts != NULL && !px_columns_agree(facts, keys->columns, keys->ordered_columns))
 		return PX_MISDECLARED;
 	return NULL;
@@ -72,7 +86,7 @@ obstacle_to_sending(const RelOptInfo *rel, const PxKeys *keys)
 static void
 discount_correlated(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
 {
-	PxRel *px = (PxRel *) rel->fdwroutine;
+	PxRel *px = px_rel(rel);
 	List *paths = take_paths(rel);
 	const Path *cheapest = NULL;
 	ListCell *lc;
@@ -194,15 +208,14 @@ static Path *
 make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model,
 				  ParamPathInfo *params, bool pushed_down)
 {
-	PxRel *px = (PxRel *) rel->fdwroutine;
+	PxRel *px = px_rel(rel);
 	const char *obstacle;
 	ForeignPath *path;
 	const PxKeys *keys;
 
-	keys = px_find_keys(root, rel,
-						list_concat_copy(rel->baserestrictinfo, params->ppi_clauses));
-	if (list_difference_ptr(keys->originals, rel->baserestrictinfo) == NIL ||
-		keys->is_insecure)
+	keys = keys_for_costing(root, rel,
+							list_concat_copy(rel->baserestrictinfo, params->ppi_clauses));
+	if (!keys->has_join_key || keys->is_insecure)
 		return NULL;
 	obstacle = obstacle_to_sending(rel, keys);
 	if (obstacle != NULL)
@@ -229,7 +242,7 @@ make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model,
 static void
 surcharge_pulls(PlannerInfo *root, RelOptInfo *rel, Cost cost_of_batching)
 {
-	PxRel *px = (PxRel *) rel->fdwroutine;
+	PxRel *px = px_rel(rel);
 	Cost pull = px_cost_of_pull(root, rel);
 	ListCell *lc;
 
@@ -253,7 +266,7 @@ surcharge_pulls(PlannerInfo *root, RelOptInfo *rel, Cost cost_of_batching)
 static void
 add_batched_paths(PlannerInfo *root, RelOptInfo *rel)
 {
-	PxRel *px = (PxRel *) rel->fdwroutine;
+	PxRel *px = px_rel(rel);
 	List *choices = px_parameterizations(root, rel);
 	bool pushed_down = choices != NIL && joins_can_be_pushed_down(root, rel);
 	List *paths = NIL;
@@ -281,21 +294,22 @@ add_batched_paths(PlannerInfo *root, RelOptInfo *rel)
 void
 px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
-	PxRel *px = (PxRel *) rel->fdwroutine;
+	PxRel *px = px_rel(rel);
 	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
 	const PxKeys *keys;
 
 	px->stock->GetForeignPaths(root, rel, table);
+	px->facts = px_find_facts(table, OidIsValid(rel->userid) ? rel->userid : GetUserId());
 	if (mark != NULL && mark->strength != LCS_NONE)
 		px->obstacle = PX_LOCKED;
 	else if (px_fetched_columns(rel) == NULL)
 		px->obstacle = PX_UNRECOGNISED;
-	else if (px_facts_of(rel) != NULL && px_facts_of(rel)->too_old)
+	else if (px->facts != NULL && px->facts->too_old)
 		px->obstacle = PX_OLD_SHARD;
 	if (px->obstacle != NULL)
 		return;
 
-	keys = px_find_keys(root, rel, rel->baserestrictinfo);
+	keys = keys_for_costing(root, rel, rel->baserestrictinfo);
 	px->obstacle = obstacle_to_sending(rel, keys);
 	if (px->obstacle != NULL)
 		return;
@@ -316,7 +330,7 @@ derive_rel(RelOptInfo *rel, const RelOptInfo *from)
 {
 	PxRel *px = palloc(sizeof(PxRel));
 
-	*px = *(const PxRel *) from->fdwroutine;
+	*px = *px_rel(from);
 	rel->fdwroutine = &px->routine;
 	return px;
 }
@@ -342,8 +356,8 @@ void
 px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 				  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra)
 {
-	const PxRel *left = (PxRel *) outer->fdwroutine;
-	const PxRel *right = (PxRel *) inner->fdwroutine;
+	const PxRel *left = px_rel(outer);
+	const PxRel *right = px_rel(inner);
 	bool needs_local_path =
 		root->rowMarks != NIL || root->parse->commandType != CMD_SELECT;
 	List *local_paths;
@@ -382,7 +396,7 @@ void
 px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 				   RelOptInfo *output, void *extra)
 {
-	PxRel *px = (PxRel *) output->fdwroutine;
+	PxRel *px = px_rel(output);
 	List *local_paths;
 	List *paths;
 

@@ -19,7 +19,8 @@ px_begin_attempt(PxScope *scope)
 	scope->glob = NULL;
 	scope->scans = NULL;
 	scope->correlated_tables = NIL;
-	scope->last_parent = NULL;
+	scope->family.top = NULL;
+	scope->shared_keys = scope->templates = NIL;
 	scope->nrewrites = 0;
 	scope->must_replan = false;
 }

@@ -7,6 +7,8 @@
 
 #include "foreign/fdwapi.h"
 #include "nodes.h"
+#include "remote/declared.h"
+#include "remote/facts.h"
 #include "utils/hsearch.h"
 
 /* A postgres_fdw relation: a table, or a join or aggregate that it pushes down. */
@@ -14,13 +16,14 @@ typedef struct PxRel
 {
 	FdwRoutine routine; /* first, so that the RelOptInfo's fdwroutine leads here */
 	const FdwRoutine *stock;
-	List *tables;			 /* OIDs */
-	double analyzed_rows;	 /* negative if the table was never analyzed */
-	const char *obstacle;	 /* why it must not be batched, or NULL */
-	const char *pull_reason; /* why a plan might read it whole */
-	double discount;		 /* the factor on its costs if it is correlated, or 0 */
-	List *known_keys;		 /* PxKeys that have been worked out */
-	Cost surcharge;			 /* added to the cost of a pull */
+	List *tables;			   /* OIDs */
+	PxDeclaration declared;	   /* of the first, as are the next two */
+	const PxTableFacts *facts; /* NULL if nothing is known */
+	double analyzed_rows;	   /* negative if the table was never analyzed */
+	const char *obstacle;	   /* why it must not be batched, or NULL */
+	const char *pull_reason;   /* why a plan might read it whole */
+	double discount;		   /* the factor on its costs if it is correlated, or 0 */
+	Cost surcharge;			   /* added to the cost of a pull */
 } PxRel;
 
 /* A ForeignScan that postgres_fdw has made. */
@@ -34,6 +37,15 @@ typedef struct PxScan
 	int rewrite;	  /* the IN that it stands for, counting from 1, or 0 */
 	int link_param;	  /* of the PxRescan that has claimed it, or -1 */
 } PxScan;
+
+/* The partitioned table whose partitions are being given paths. */
+typedef struct PxFamily
+{
+	const RelOptInfo *top;
+	List *params;	 /* its ParamPathInfos */
+	int npartitions; /* so far */
+	RelOptInfo *last_estimated;
+} PxFamily;
 
 typedef struct PxScope
 {
@@ -49,12 +61,18 @@ typedef struct PxScope
 	HTAB *scans;
 	List *correlated_tables;
 	bool has_policies; /* row-level security, at a level that has a foreign table */
-	const RelOptInfo *last_parent; /* the partitioned table that is being given paths */
-	List *parent_params;		   /* and its ParamPathInfos */
-	int parent_fetch_size;
+	PxFamily family;
+	List *shared_keys; /* see sibling.c */
+	List *templates;
 	int nrewrites;
 	bool must_replan;
 } PxScope;
+
+static inline PxRel *
+px_rel(const RelOptInfo *rel)
+{
+	return (PxRel *) rel->fdwroutine;
+}
 
 /* NULL when the statement being planned is of no interest. */
 extern PxScope *px_scope;

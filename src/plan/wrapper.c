@@ -55,6 +55,7 @@ wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 		.routine = *rel->fdwroutine,
 		.stock = rel->fdwroutine,
 		.tables = list_make1_oid(table),
+		.declared = px_declaration_of(table),
 		.analyzed_rows = rel->tuples,
 		.obstacle = obstacle_to(table, rel->serverid),
 		.pull_reason = PX_NO_KEYS,

@@ -11,7 +11,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_proc.h"
-#include "commands/defrem.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -94,20 +93,6 @@ px_is_postgres_fdw(Oid serverid)
 	return result;
 }
 
-/* Looks among the options of a server, a foreign table or a column. */
-const char *
-px_option_or(List *options, const char *name, const char *otherwise)
-{
-	ListCell *lc;
-
-	foreach(lc, options)
-	{
-		if (strcmp(lfirst_node(DefElem, lc)->defname, name) == 0)
-			return defGetString(lfirst(lc));
-	}
-	return otherwise;
-}
-
 const char *
 px_scan_sql(const ForeignScan *scan)
 {
@@ -124,6 +109,17 @@ int
 px_scan_fetch_size(const ForeignScan *scan)
 {
 	return intVal(list_nth(scan->fdw_private, SCAN_FETCH_SIZE));
+}
+
+/* The fdw_private of a scan that fetches the same columns as another. */
+List *
+px_scan_private_like(const List *other, char *sql, int fetch_size)
+{
+	List *private = list_copy(other);
+
+	lfirst(list_nth_cell(private, SCAN_SQL)) = makeString(sql);
+	lfirst(list_nth_cell(private, SCAN_FETCH_SIZE)) = makeInteger(fetch_size);
+	return private;
 }
 
 bool

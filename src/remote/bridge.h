@@ -24,10 +24,10 @@ typedef struct PxRemoteScan
 } PxRemoteScan;
 
 extern bool px_is_postgres_fdw(Oid serverid);
-extern const char *px_option_or(List *options, const char *name, const char *otherwise);
 extern const char *px_scan_sql(const ForeignScan *scan);
 extern List *px_scan_attrs(const ForeignScan *scan);
 extern int px_scan_fetch_size(const ForeignScan *scan);
+extern List *px_scan_private_like(const List *other, char *sql, int fetch_size);
 extern bool px_path_has_limit(const ForeignPath *path);
 extern Bitmapset **px_fetched_columns(RelOptInfo *rel);
 extern List *px_local_conditions(const RelOptInfo *rel);

@@ -171,6 +171,41 @@ px_sql_to_explain(const char *scan_sql)
 	return out.data;
 }
 
+/* Returns false unless the query reads the table of that name. */
+bool
+px_cut_table_name(const char *sql, const char *name, PxNamelessSql *rest)
+{
+	const char *from = psprintf(" FROM %s", name);
+	Size size = strlen(from);
+	bool quoted = false;
+
+	/* Only the names of columns come before it. */
+	for (const char *c = sql; *c != '\0'; c++)
+	{
+		quoted ^= *c == '"';
+		if (quoted || strncmp(c, " FROM ", strlen(" FROM ")) != 0)
+			continue;
+		if (strncmp(c, from, size) != 0 || (c[size] != ' ' && c[size] != '\0'))
+			return false;
+		*rest = (PxNamelessSql){sql, c - sql + strlen(" FROM "), c + size};
+		return true;
+	}
+	return false;
+}
+
+char *
+px_put_table_name(const PxNamelessSql *sql, const char *name)
+{
+	Size name_size = strlen(name);
+	Size after_size = strlen(sql->after) + 1;
+	char *result = palloc(sql->before_size + name_size + after_size);
+
+	memcpy(result, sql->before, sql->before_size);
+	memcpy(result + sql->before_size, name, name_size);
+	memcpy(result + sql->before_size + name_size, sql->after, after_size);
+	return result;
+}
+
 char
 px_array_delimiter(Oid key_type)
 {

@@ -15,7 +15,6 @@
 #include "access/transam.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
-#include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -23,6 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "remote/declared.h"
 #include "remote/sql.h"
 #include "remote/survey.h"
 #include "remote/wire.h"
@@ -76,25 +76,11 @@ relation_of(const PxRemoteScan *scan)
 	return scan->state->ss.ss_currentRelation;
 }
 
-static char *
-remote_table_name(Relation rel)
-{
-	List *options = GetForeignTable(RelationGetRelid(rel))->options;
-
-	return quote_qualified_identifier(
-		px_option_or(options, "schema_name",
-					 get_namespace_name(RelationGetNamespace(rel))),
-		px_option_or(options, "table_name", RelationGetRelationName(rel)));
-}
-
 /* The remote column behind a local one, or NULL. */
 const PxRemoteColumn *
 px_remote_column(const PxSurvey *survey, AttrNumber attno)
 {
-	Relation rel = relation_of(survey->scan);
-	const char *name =
-		px_option_or(GetForeignColumnOptions(RelationGetRelid(rel), attno), "column_name",
-					 NameStr(TupleDescAttr(RelationGetDescr(rel), attno - 1)->attname));
+	const char *name = px_remote_column_name(relation_of(survey->scan), attno);
 	ListCell *lc;
 
 	foreach(lc, survey->columns)
@@ -263,7 +249,7 @@ begin_inquiry(PxSurvey *survey, bool refresh, List **requests)
 	{
 		const char **name = palloc(sizeof(char *));
 
-		*name = remote_table_name(relation_of(scan));
+		*name = px_declaration_of(RelationGetRelid(relation_of(scan))).name;
 		inquiry->columns_request =
 			add_request(requests, survey, COLUMNS_SQL, read_column, survey);
 		inquiry->columns_request->nparams = 1;
