@@ -52,6 +52,8 @@ SELECT counters($$ SELECT (SELECT count(*) FROM grid g WHERE g.x > c.x) FROM cel
 -- Nor is there a pull when it is switched off.
 SET pxrescan.enable_pull = off;
 SELECT counters(:'query' || ' WHERE x <= 200', 'Switched to Pull', 'Keys Sent');
+SET pxrescan.enable_pull = on;
+SELECT counters(:'query' || ' WHERE x <= 200', 'Switched to Pull', 'Keys Sent');
 
 -- A pull would look at rows that no key selects, so it is not made if they could fail.
 SELECT counters($$ SELECT (SELECT 1 FROM grid g WHERE g.x = c.x AND 100 / (g.x - 1400) = c.y LIMIT 1)
