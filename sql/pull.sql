@@ -31,7 +31,34 @@ SET work_mem = '64kB';
 TABLE summary;
 SELECT node -> 'Switched to Pull', (node -> 'Temp Written Blocks')::int > 0, (node -> 'Peak Memory')::int < 300
 FROM nodes_of(explain_json(:'query', 'ANALYZE, BUFFERS') -> 'Plan') WHERE node ? 'Rescan';
+
+-- Rows may be larger than all of that memory, and the file counts towards its limit.
+CREATE TABLE remote.posters AS
+SELECT x, y, id, CASE WHEN id % 400 = 1 THEN repeat(id::text, 25000) END AS padding FROM remote.grid;
+CALL mirror('posters');
+\set posters 'SELECT x, ARRAY(SELECT padding FROM posters g WHERE g.x = c.x AND g.y = c.y) AS found FROM cells c'
+SELECT counters(:'posters', 'Switched to Pull', 'Fallbacks');
+SELECT count(*), max(length(p)), bool_and(p IN (SELECT padding FROM remote.posters r WHERE r.x = q.x))
+FROM (:posters OFFSET 0) q, unnest(found) p WHERE p IS NOT NULL;
+SET temp_file_limit = '100kB';
+\set VERBOSITY sqlstate
+TABLE summary;
+\set VERBOSITY default
+RESET temp_file_limit;
 RESET work_mem;
+
+-- Once the buffer has filled, the planner's estimate of the driving rows is believed.
+CREATE TABLE remote.stops AS SELECT i AS id FROM generate_series(1, 6000) i;
+CREATE INDEX ON remote.stops (id);
+CALL mirror('stops');
+CREATE FUNCTION pg_temp.riders(n int) RETURNS SETOF int STABLE ROWS 100000 LANGUAGE plpgsql
+AS 'BEGIN RETURN QUERY SELECT generate_series(1, n); END';
+\set riders 'SELECT count((SELECT id FROM stops s WHERE s.id = r)) FROM pg_temp.riders'
+SET pxrescan.batch_size = 100;
+SELECT counters(:'riders' || '(50000) r', 'Switched to Pull', 'Keys Sent');
+:riders(50000) r;
+SELECT counters(:'riders' || '(100) r', 'Switched to Pull', 'Keys Sent');
+RESET pxrescan.batch_size;
 
 -- A remote write makes the pulled rows stale.
 SELECT keys_sent() \gset

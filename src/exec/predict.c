@@ -323,7 +323,7 @@ px_predict_keys(PxRescanState *rescan, bool has_current_row)
 		estate->es_param_exec_vals[lfirst_int(lc)] = saved[foreach_current_index(lc)];
 
 	rescan->rows_ahead = 0;
-	if (prediction.feed != NULL && !feed->driver->plan->may_stop)
-		rescan->rows_ahead = (double) (feed->driver->nrows - feed->next_row) /
+	if (prediction.feed != NULL)
+		rescan->rows_ahead = px_rows_to_come(feed->driver, feed->next_row) /
 							 (feed->next_row - first_row + 1);
 }

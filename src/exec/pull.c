@@ -6,6 +6,9 @@
  * within a hash, and spooled.  A directory gives where each range of hashes
  * begins.  The keyed conditions are then applied here, to the rows in a key's
  * range.  Without a hashable equality every row is in the one range.
+ *
+ * It all takes the place of the cache in work_mem: half for the sort and then for
+ * the rows, and a quarter each for the directory and for the rows as they arrive.
  */
 #include "postgres.h"
 
@@ -204,7 +207,8 @@ sort_rows(PxLeaf *leaf, Arrivals *arrivals, Tuplesortstate *sort, TupleTableSlot
 	{
 		uint32 hash;
 		uint32 size;
-		const char *packed = px_spool_read(&arrivals->spool, &position, &hash, &size);
+		const char *packed = px_spool_read(&arrivals->spool, &position,
+										   arrivals->spool.size, &hash, &size);
 
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(econtext);
@@ -228,7 +232,8 @@ static void
 store_rows(PxPull *pull, Tuplesortstate *sort, TupleTableSlot *slot, int64 nrows,
 		   Size budget)
 {
-	int bits = (int) Min(pg_leftmost_one_pos64(Min((Size) nrows + 1, budget / 16)), 26);
+	int bits = (int) Min(
+		pg_leftmost_one_pos64(Min((Size) nrows + 1, budget / 4 / sizeof(int64))), 26);
 	int64 filled = 0;
 
 	pull->shift = HASH_BITS - bits;
@@ -265,17 +270,31 @@ index_rows(PxLeaf *leaf, Arrivals *arrivals, Size budget)
 	TupleDescInitEntry(tupdesc, 1, NULL, INT8OID, -1, 0);
 	TupleDescInitEntry(tupdesc, 2, NULL, BYTEAOID, -1, 0);
 	sort = tuplesort_begin_heap(tupdesc, 1, &column, &less, &collation, &nulls_first,
-								work_mem, NULL, 0);
+								work_mem / 2, NULL, 0);
 	sort_rows(leaf, arrivals, sort, MakeSingleTupleTableSlot(tupdesc, &TTSOpsVirtual));
 
 	pull->memory = AllocSetContextCreate(leaf->node->ss.ps.state->es_query_cxt,
 										 "pxrescan pulled rows", ALLOCSET_DEFAULT_SIZES);
 	caller = MemoryContextSwitchTo(pull->memory);
-	px_spool_init(&pull->rows, budget / 2);
+	px_spool_init(&pull->rows, budget / 2, arrivals->spool.size);
 	MemoryContextSwitchTo(caller);
 	store_rows(pull, sort, MakeSingleTupleTableSlot(tupdesc, &TTSOpsMinimalTuple),
 			   arrivals->count, budget);
 	tuplesort_end(sort);
+}
+
+/* Once no leaf of the group sends keys, its cache's memory is better spent on sorting. */
+static void
+release_cache(PxLeaf *leaf)
+{
+	ListCell *lc;
+
+	foreach(lc, leaf->group->leaves)
+	{
+		if (((PxLeaf *) lfirst(lc))->tactic != PX_TACTIC_PULL)
+			return;
+	}
+	px_flush_group(leaf->rescan, leaf->group);
 }
 
 static bool
@@ -289,7 +308,8 @@ load_table(PxLeaf *leaf)
 	Arrivals arrivals = {.ncolumns = list_length(leaf->plan->table_attrs)};
 	bool fetched;
 
-	px_spool_init(&arrivals.spool, (Size) work_mem * 1024);
+	release_cache(leaf);
+	px_spool_init(&arrivals.spool, (Size) work_mem * 1024 / 4, 0);
 	initStringInfo(&arrivals.row);
 	fetched = fetch_table(leaf, &arrivals);
 	if (fetched)
@@ -345,7 +365,8 @@ px_next_pulled_row(PxLeaf *leaf, TupleTableSlot *slot)
 	{
 		uint32 hash;
 		uint32 size;
-		const char *packed = px_spool_read(&pull->rows, &pull->position, &hash, &size);
+		const char *packed =
+			px_spool_read(&pull->rows, &pull->position, pull->end, &hash, &size);
 
 		CHECK_FOR_INTERRUPTS();
 		if (hash != pull->hash)

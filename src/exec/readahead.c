@@ -26,6 +26,9 @@
 #define FIRST_STRIDE 16
 #define STRIDE_GROWTH 4
 
+/* At most this many driving rows are expected for each that has been read. */
+#define MOST_GROWTH 8
+
 static PxFeed *
 create_feed(PxReadAheadState *state, const PxFeedPlan *plan)
 {
@@ -82,7 +85,7 @@ static void
 start_over(PxReadAheadState *state)
 {
 	forget_rows(state);
-	state->rows_returned = 0;
+	state->rows_read = state->rows_returned = 0;
 
 	/* A consumer that took every row last time will probably do so again. */
 	if (!state->consumed)
@@ -177,11 +180,18 @@ most_useful_rows(const PxReadAheadState *state)
 	return rows;
 }
 
+/* -1 if it wants them all. */
+static int64
+rows_wanted_by_client(const PxReadAheadState *state)
+{
+	return state->plan->client_paced ? px_rows_still_wanted(state->css.ss.ps.state) : -1;
+}
+
 static int64
 rows_to_buffer(PxReadAheadState *state)
 {
 	const PxReadAheadPlan *plan = state->plan;
-	int64 wanted = plan->client_paced ? px_rows_still_wanted(state->css.ss.ps.state) : -1;
+	int64 wanted = rows_wanted_by_client(state);
 	int64 limit = state->limit != NIL ? compute_limit(state) : -1;
 	int64 left = limit >= 0 ? limit - state->rows_returned : PG_INT64_MAX;
 	int64 most = most_useful_rows(state);
@@ -240,6 +250,25 @@ refill(PxReadAheadState *state, int64 limit)
 		/* Allow for the allocator's header and rounding, and for the array. */
 		bytes += state->rows[state->nrows++].tuple->t_len * 3 / 2 + 32;
 	}
+	state->rows_read += state->nrows;
+}
+
+/*
+ * The driving rows that will be wanted, from this one in the buffer on.  The
+ * planner's estimate is believed only as far as the rows so far bear it out.
+ */
+double
+px_rows_to_come(const PxReadAheadState *state, int next_row)
+{
+	double read = (double) state->rows_read;
+	double expected =
+		Min(outerPlan(state->css.ss.ps.plan)->plan_rows, read * MOST_GROWTH);
+
+	if (state->plan->may_stop)
+		return 0;
+	if (state->exhausted || rows_wanted_by_client(state) >= 0)
+		expected = read;
+	return state->nrows - next_row + Max(expected - read, 0);
 }
 
 static TupleTableSlot *

@@ -2,13 +2,20 @@
  * spool.c
  *	  Keeps tagged records in memory, or in a temporary file once they outgrow it.
  *
- * A tuplestore would do, but that it cannot seek to a remembered position.
+ * A tuplestore cannot seek to a remembered position.  A BufFile can, but then
+ * reads a whole block, where a key wants a few dozen bytes.
  */
 #include "postgres.h"
 
+#include "commands/tablespace.h"
+#include "executor/instrument.h"
 #include "utils/memutils.h"
+#include "utils/wait_event.h"
 
 #include "exec/spool.h"
+
+/* The most that is read or written at once, but for a larger record. */
+#define TRANSFER_SIZE (4 * BLCKSZ)
 
 typedef struct Header
 {
@@ -16,76 +23,119 @@ typedef struct Header
 	uint32 size;
 } Header;
 
+/* Records that are expected to outgrow the budget do not fill it first. */
 void
-px_spool_init(PxSpool *spool, Size budget)
+px_spool_init(PxSpool *spool, Size budget, int64 expected_size)
 {
-	*spool = (PxSpool){.budget = Min(budget, MaxAllocSize / 2)};
-	initStringInfo(&spool->memory);
+	if ((Size) expected_size >= budget)
+		budget = Min(budget, TRANSFER_SIZE);
+	*spool = (PxSpool){.budget = Min(budget, MaxAllocSize / 2), .file = -1};
+	initStringInfo(&spool->window);
 }
 
+static int64
+blocks_in(int64 bytes)
+{
+	return (bytes + BLCKSZ - 1) / BLCKSZ;
+}
+
+/* Moves the window's bytes to the file. */
 static void
-spill(PxSpool *spool)
+write_window(PxSpool *spool)
 {
-	MemoryContext caller =
-		MemoryContextSwitchTo(GetMemoryChunkContext(spool->memory.data));
+	StringInfo window = &spool->window;
+	bool is_first = spool->file < 0;
 
-	spool->file = BufFileCreateTemp(false);
-	BufFileWrite(spool->file, spool->memory.data, spool->memory.len);
-	pfree(spool->memory.data);
-	initStringInfo(&spool->memory);
-	MemoryContextSwitchTo(caller);
+	Assert(spool->window_start == spool->written);
+	if (is_first)
+	{
+		PrepareTempTablespaces();
+		spool->file = OpenTemporaryFile(false);
+	}
+	if (FileWrite(spool->file, window->data, window->len, spool->written,
+				  WAIT_EVENT_BUFFILE_WRITE) != window->len)
+		ereport(ERROR, (errcode_for_file_access(),
+						errmsg("could not write pulled rows to file \"%s\": %m",
+							   FilePathName(spool->file))));
+	pgBufferUsage.temp_blks_written += blocks_in(spool->size) - blocks_in(spool->written);
+	spool->window_start = spool->written = spool->size;
+
+	if (is_first)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(window->data));
+
+		pfree(window->data);
+		initStringInfo(window);
+		MemoryContextSwitchTo(caller);
+		spool->budget = Min(spool->budget, TRANSFER_SIZE);
+	}
+	resetStringInfo(window);
 }
 
+/* Not to be called once reading has begun. */
 void
 px_spool_write(PxSpool *spool, uint32 tag, const char *data, uint32 size)
 {
 	Header header = {tag, size};
 
+	/* A StringInfo keeps a byte spare, and would double for it. */
+	if (spool->window.len > 0 &&
+		spool->window.len + sizeof(Header) + size >= spool->budget)
+		write_window(spool);
+	appendBinaryStringInfoNT(&spool->window, (char *) &header, sizeof(Header));
+	appendBinaryStringInfoNT(&spool->window, data, (int) size);
 	spool->size += (int64) sizeof(Header) + size;
-	if (spool->file == NULL && (Size) spool->size > spool->budget)
-		spill(spool);
-	if (spool->file != NULL)
-	{
-		BufFileWrite(spool->file, &header, sizeof(Header));
-		BufFileWrite(spool->file, unconstify(char *, data), size);
-		return;
-	}
-	appendBinaryStringInfoNT(&spool->memory, (char *) &header, sizeof(Header));
-	appendBinaryStringInfoNT(&spool->memory, data, (int) size);
 }
 
 static void
-read_file(PxSpool *spool, void *to, Size size)
+read_window(PxSpool *spool, int64 position, int64 needed, int64 end)
 {
-	if (BufFileRead(spool->file, to, size) != size)
+	StringInfo window = &spool->window;
+	int size = (int) Max(needed, Min(end - position, (int64) spool->budget));
+	int nread;
+
+	if (spool->written < spool->size)
+		write_window(spool);
+	resetStringInfo(window);
+	enlargeStringInfo(window, size);
+	nread = (int) FileRead(spool->file, window->data, size, position,
+						   WAIT_EVENT_BUFFILE_READ);
+	if (nread < 0)
 		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not read pulled rows from temporary file")));
+						errmsg("could not read pulled rows from file \"%s\": %m",
+							   FilePathName(spool->file))));
+	if (nread < size)
+		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
+						errmsg("file \"%s\" of pulled rows is shorter than was written",
+							   FilePathName(spool->file))));
+	pgBufferUsage.temp_blks_read += blocks_in(size);
+	spool->window_start = position;
+	window->len = size;
 }
 
-/* Advances the position.  The record's bytes are good until the next read. */
+static inline const char *
+bytes_at(PxSpool *spool, int64 position, int64 size, int64 end)
+{
+	if (position < spool->window_start ||
+		position + size > spool->window_start + spool->window.len)
+		read_window(spool, position, size, end);
+	return spool->window.data + (position - spool->window_start);
+}
+
+/*
+ * Advances the position.  The caller means to go on to "end", and nothing beyond
+ * it is read from the file.  The record's bytes are good until the next read.
+ */
 const char *
-px_spool_read(PxSpool *spool, int64 *position, uint32 *tag, uint32 *size)
+px_spool_read(PxSpool *spool, int64 *position, int64 end, uint32 *tag, uint32 *size)
 {
 	Header header;
 	const char *data;
 
-	if (spool->file == NULL)
-	{
-		memcpy(&header, spool->memory.data + *position, sizeof(Header));
-		data = spool->memory.data + *position + sizeof(Header);
-	}
-	else
-	{
-		if (BufFileSeek(spool->file, 0, *position, SEEK_SET) != 0)
-			ereport(ERROR, (errcode_for_file_access(),
-							errmsg("could not seek in temporary file of pulled rows")));
-		read_file(spool, &header, sizeof(Header));
-		resetStringInfo(&spool->memory);
-		enlargeStringInfo(&spool->memory, (int) header.size);
-		read_file(spool, spool->memory.data, header.size);
-		data = spool->memory.data;
-	}
-	*position += (int64) sizeof(Header) + header.size;
+	memcpy(&header, bytes_at(spool, *position, sizeof(Header), end), sizeof(Header));
+	*position += (int64) sizeof(Header);
+	data = bytes_at(spool, *position, header.size, end);
+	*position += header.size;
 	*tag = header.tag;
 	*size = header.size;
 	return data;
@@ -94,7 +144,7 @@ px_spool_read(PxSpool *spool, int64 *position, uint32 *tag, uint32 *size)
 void
 px_spool_free(PxSpool *spool)
 {
-	if (spool->file != NULL)
-		BufFileClose(spool->file);
-	pfree(spool->memory.data);
+	if (spool->file >= 0)
+		FileClose(spool->file);
+	pfree(spool->window.data);
 }

@@ -6,19 +6,21 @@
 #define PX_SPOOL_H
 
 #include "lib/stringinfo.h"
-#include "storage/buffile.h"
+#include "storage/fd.h"
 
 typedef struct PxSpool
 {
-	Size budget;
+	Size budget; /* for the window */
 	int64 size;
-	StringInfoData memory; /* all of the records, or with a file the last one read */
-	BufFile *file;
+	StringInfoData window; /* the bytes in memory; without a file, all of them */
+	int64 window_start;
+	File file;	   /* negative until the budget is outgrown */
+	int64 written; /* bytes in the file; the rest are in the window */
 } PxSpool;
 
-extern void px_spool_init(PxSpool *spool, Size budget);
+extern void px_spool_init(PxSpool *spool, Size budget, int64 expected_size);
 extern void px_spool_write(PxSpool *spool, uint32 tag, const char *data, uint32 size);
-extern const char *px_spool_read(PxSpool *spool, int64 *position, uint32 *tag,
+extern const char *px_spool_read(PxSpool *spool, int64 *position, int64 end, uint32 *tag,
 								 uint32 *size);
 extern void px_spool_free(PxSpool *spool);
 

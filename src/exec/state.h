@@ -140,6 +140,7 @@ struct PxReadAheadState
 	int position;		 /* of the current row */
 	bool exhausted;		 /* the child has no more rows */
 	bool consumed;		 /* and the consumer has been told so */
+	int64 rows_read;	 /* from the child, since the last rescan */
 	int64 rows_returned; /* since the last rescan, less steps backward */
 	List *limit;		 /* of ExprState */
 	int64 stride;		 /* rows to buffer when the consumer may stop */
@@ -164,7 +165,7 @@ struct PxRescanState
 	bool has_failed;	/* so it is not sent along with its siblings */
 	uint16 batch_number;
 	MemoryContext batch_memory; /* while a batch is being made */
-	double rows_ahead;			/* known driving rows, for each row that a batch covers */
+	double rows_ahead; /* driving rows to come, for each row that a batch covers */
 
 	int64 batches;
 	int64 round_trips;
@@ -189,6 +190,9 @@ px_answer_attrs(const PxLeaf *leaf, PxTactic form)
 /* rescan.c */
 extern PxRescanState *px_linked_rescan(EState *estate, int link_param);
 extern int px_key_limit(PxMode mode);
+
+/* readahead.c */
+extern double px_rows_to_come(const PxReadAheadState *state, int next_row);
 
 /* cursor.c */
 extern void px_pose_as_scan(PxReadAheadState *state);

@@ -4,7 +4,7 @@
  *
  * The planner knew neither the real number of driving rows nor, at first,
  * anything about the remote table.  Here the damage is bounded as in renting
- * skis: keys are sent until what they have cost, and are known to be about to,
+ * skis: keys are sent until what they have cost, and are expected to,
  * reaches the price of one pull.
  */
 #include "postgres.h"
@@ -144,7 +144,7 @@ time_of_batch(const PxLeaf *leaf, double nkeys, double nrows)
 	return px_time_of_keys(&timing, nkeys, batches, nrows, leaf->tactic == PX_TACTIC_ANY);
 }
 
-/* ahead_us is what the keys that are known to be coming would cost. */
+/* ahead_us is what the keys that are expected would cost. */
 static void
 consider_pull(PxLeaf *leaf, double ahead_us)
 {
@@ -169,7 +169,7 @@ px_choose_tactic(PxLeaf *leaf, int nkeys)
 	{
 		leaf->tactic = choose_form(leaf);
 
-		/* Buffered rows may well repeat keys, so count only half of them. */
+		/* Later rows may well repeat keys, so count only half of them. */
 		consider_pull(leaf, time_of_batch(leaf, nkeys, nkeys) *
 								(1 + leaf->rescan->rows_ahead / 2));
 	}

@@ -45,6 +45,11 @@ def run(lab: Lab, report: Report) -> None:
     growth = largest(more / fewer for fewer, more in zip(ours, ours[1:]))
     report.at_most("rows: worst growth of time at ten times the rows", growth, 12)
     report.at_most("rows: peak memory at the default work_mem, MB", largest(peaks), 64)
+    report.at_most(
+        "rows: growth of memory at ten times the rows, once the buffers are full",
+        peaks[-1] / peaks[-2],
+        1.25,
+    )
 
 
 def _peak_megabytes(session: Session) -> Figure:
