@@ -1,10 +1,10 @@
 """Each query shape, for every contender."""
 
 from ..figure import Figure, geometric_mean, largest, smallest
-from ..lab import ALL_LOCAL, BY_HAND, PXRESCAN, STOCK, TUNED, Lab
+from ..lab import ALL_LOCAL, BY_HAND, PXRESCAN, STOCK, TUNED, Contender, Lab
 from ..progress import track
 from ..report import Chart, Report
-from ..timing import Race, times
+from ..timing import Race, Result, times
 from ..workload import QUERIES
 
 LATENCY_MS = 1
@@ -15,13 +15,16 @@ def run(lab: Lab, report: Report) -> None:
     with lab.sessions(STOCK, TUNED, BY_HAND, PXRESCAN, ALL_LOCAL) as sessions:
         races = [Race(lab, query).run(sessions) for query in track(QUERIES)]
 
+    with lab.sessions(PXRESCAN) as sessions:
+        sessions[0].execute("BEGIN")
+        begun = [Race(lab, query).run(sessions)[PXRESCAN] for query in track(QUERIES)]
+
     speedups, against_hand, against_floor, against_stock, trips = [], [], [], [], []
     for race in races:
         ours = race[PXRESCAN]
-        floor = race[ALL_LOCAL].time + Figure.exactly(LATENCY_MS)
         speedups.append(smallest([race[STOCK].time, race[TUNED].time]) / ours.time)
         against_hand.append(race[BY_HAND].time / ours.time)
-        against_floor.append(ours.time / floor)
+        against_floor.append(ours.time / _floor(race))
         against_stock.append(ours.time / race[STOCK].time)
         trips.append(ours.format_trips(sum(ours.trips)))
 
@@ -33,11 +36,18 @@ def run(lab: Lab, report: Report) -> None:
         f"{title}, in milliseconds. Tuned stock sets `use_remote_estimate`,"
         " `async_capable` and `fetch_size` 10000. By hand is `= ANY (ARRAY(...))`"
         " with the last two; pxrescan has default options. The speedup is over the"
-        " faster of stock and tuned stock, and the trips are pxrescan's on all links.",
+        " faster of stock and tuned stock, and the trips are pxrescan's on all links."
+        " The last column is pxrescan inside a transaction that is already open.",
     )
     report.table(
-        ["query", *chart.series, "speedup", "trips"],
-        zip(names, *chart.series.values(), speedups, trips),
+        ["query", *chart.series, "speedup", "trips", "in a transaction"],
+        zip(
+            names,
+            *chart.series.values(),
+            speedups,
+            trips,
+            (each.time for each in begun),
+        ),
     )
     report.plot("queries", chart)
     report.at_least("queries: mean speedup", geometric_mean(speedups), 25)
@@ -48,4 +58,13 @@ def run(lab: Lab, report: Report) -> None:
         geometric_mean(against_floor),
         1.75,
     )
+    report.at_most(
+        "queries: the same inside a transaction",
+        geometric_mean([each.time / _floor(race) for each, race in zip(begun, races)]),
+        1.75,
+    )
     report.at_most("queries: worst time / stock", largest(against_stock), 1.25)
+
+
+def _floor(race: dict[Contender, Result]) -> Figure:
+    return race[ALL_LOCAL].time + Figure.exactly(LATENCY_MS)
