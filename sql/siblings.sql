@@ -117,7 +117,24 @@ SELECT node ->> 'Plan Rows', count(*)
 FROM nodes_of(explain_json($$ SELECT * FROM (SELECT * FROM wanted LIMIT 1) w LEFT JOIN clan c ON c.n = w.id $$, 'COSTS') -> 'Plan')
 WHERE node ->> 'Node Type' = 'Foreign Scan' GROUP BY 1 ORDER BY 2;
 
-DROP TABLE kin, clan;
+-- In a partitionwise join, a placeholder stands for another column in each partition.
+CREATE TABLE far_half (id int, n int) PARTITION BY RANGE (abs(id));
+CREATE FOREIGN TABLE kin.far_0 PARTITION OF far_half FOR VALUES FROM (0) TO (5000)
+  SERVER east OPTIONS (schema_name 'remote', table_name 'k0');
+CREATE FOREIGN TABLE kin.far_1 PARTITION OF far_half FOR VALUES FROM (15000) TO (20000)
+  SERVER west OPTIONS (schema_name 'remote', table_name 'k3');
+CREATE TABLE near_half (id int, n int) PARTITION BY RANGE (abs(id));
+CREATE TABLE kin.near_0 PARTITION OF near_half FOR VALUES FROM (0) TO (5000);
+CREATE TABLE kin.near_1 PARTITION OF near_half FOR VALUES FROM (15000) TO (20000);
+INSERT INTO near_half SELECT id, id FROM wanted WHERE id < 5000 OR id >= 15000;
+ANALYZE near_half;
+SET enable_partitionwise_join = on;
+\set halves 'SELECT sum(f.n) FROM near_half a LEFT JOIN (SELECT id, coalesce(n, 0) AS n FROM near_half) b ON abs(b.id) = abs(a.id) LEFT JOIN far_half f ON abs(f.id) = abs(a.id) AND f.id = b.n'
+SELECT compare(:'halves');
+SELECT compare('SELECT g, (' || :'halves' || ' AND f.n > g) FROM generate_series(1, 3) g');
+RESET enable_partitionwise_join;
+
+DROP TABLE kin, clan, far_half, near_half;
 DROP SCHEMA kin;
 DROP SERVER cousin CASCADE;
 DROP TABLE remote.kin CASCADE;

@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "optimizer/restrictinfo.h"
 #include "rewrite/rewriteManip.h"
 
@@ -59,6 +60,14 @@ role_of(const RelOptInfo *rel, RestrictInfo *condition)
 				: 0);
 }
 
+/* equal() does not look inside one, where each partition may have its own Vars. */
+static bool
+has_placeholder(Node *node, void *context)
+{
+	return node != NULL && (IsA(node, PlaceHolderVar) ||
+							expression_tree_walker(node, has_placeholder, context));
+}
+
 void
 px_share(List **shared, const PlannerInfo *root, const RelOptInfo *rel,
 		 const List *conditions, void *result)
@@ -80,7 +89,8 @@ px_share(List **shared, const PlannerInfo *root, const RelOptInfo *rel,
 		item->clauses =
 			lappend(item->clauses, copyObject(lfirst_node(RestrictInfo, lc)->clause));
 	}
-	*shared = list_truncate(lcons(item, *shared), MAX_SHARED);
+	if (!has_placeholder((Node *) item->clauses, NULL))
+		*shared = list_truncate(lcons(item, *shared), MAX_SHARED);
 }
 
 static bool
