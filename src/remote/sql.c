@@ -197,12 +197,12 @@ char *
 px_put_table_name(const PxNamelessSql *sql, const char *name)
 {
 	Size name_size = strlen(name);
-	Size after_size = strlen(sql->after) + 1;
-	char *result = palloc(sql->before_size + name_size + after_size);
+	Size after_size = strlen(sql->after);
+	char *result = palloc(sql->before_size + name_size + after_size + 1);
 
 	memcpy(result, sql->before, sql->before_size);
-	memcpy(result + sql->before_size, name, name_size);
-	memcpy(result + sql->before_size + name_size, sql->after, after_size);
+	memcpy(result + sql->before_size, name, name_size + 1);
+	memcpy(result + sql->before_size + name_size, sql->after, after_size + 1);
 	return result;
 }
 
