@@ -32,7 +32,7 @@ TABLE summary;
 SELECT node -> 'Switched to Pull', (node -> 'Temp Written Blocks')::int > 0, (node -> 'Peak Memory')::int < 300
 FROM nodes_of(explain_json(:'query', 'ANALYZE, BUFFERS') -> 'Plan') WHERE node ? 'Rescan';
 
--- Rows may be larger than all of that memory, and the file counts towards its limit.
+-- Rows may be larger than all of that memory.
 CREATE TABLE remote.posters AS
 SELECT x, y, id, CASE WHEN id % 400 = 1 THEN repeat(id::text, 25000) END AS padding FROM remote.grid;
 CALL mirror('posters');
@@ -40,9 +40,33 @@ CALL mirror('posters');
 SELECT counters(:'posters', 'Switched to Pull', 'Fallbacks');
 SELECT count(*), max(length(p)), bool_and(p IN (SELECT padding FROM remote.posters r WHERE r.x = q.x))
 FROM (:posters OFFSET 0) q, unnest(found) p WHERE p IS NOT NULL;
+
+-- A pull that would crowd temp_file_limit is dropped, and keys are sent after all.
+\set few 'SELECT count((SELECT max(padding) FROM grid g WHERE g.x = c.x AND g.y = c.y)) FROM cells c WHERE x <= 300'
 SET temp_file_limit = '100kB';
+:few;
+SELECT counters(:'few', 'Switched to Pull', 'Keys Sent');
+SET temp_file_limit = '8MB';
+:few;
+SELECT counters(:'few', 'Switched to Pull', 'Keys Sent');
+
+-- With no files allowed, it is made only if it stays in memory.
+SET temp_file_limit = 0;
+SET work_mem = '1MB';
+:few;
+SELECT counters(:'few', 'Switched to Pull', 'Keys Sent');
+SET work_mem = '4MB';
+:few;
+SELECT counters(:'few', 'Switched to Pull', 'Keys Sent');
+
+-- Where a misdeclared column rules keys out, the file counts towards the limit.
+CREATE FOREIGN TABLE text_grid (x text, padding text) SERVER east OPTIONS (schema_name 'remote', table_name 'grid');
+\set misdeclared 'SELECT max(padding) FROM (SELECT x::text FROM cells LIMIT 3) c LEFT JOIN text_grid USING (x)'
+SELECT counters(:'misdeclared', 'Switched to Pull', 'Keys Sent');
+SET work_mem = '64kB';
+SELECT pxrescan_forget();
 \set VERBOSITY sqlstate
-TABLE summary;
+:misdeclared;
 \set VERBOSITY default
 RESET temp_file_limit;
 RESET work_mem;

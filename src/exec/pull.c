@@ -21,6 +21,7 @@
 #include "optimizer/optimizer.h"
 #include "port/pg_bitutils.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/tuplesort.h"
@@ -31,6 +32,9 @@
 #include "remote/decode.h"
 
 #define HASH_BITS 31 /* so that hash and row number make a positive int8 */
+
+/* A sort holds a row in at most twice its size, and this many bytes. */
+#define SORT_OVERHEAD 128
 
 /* One side of an equality. */
 typedef struct HashTerm
@@ -155,7 +159,22 @@ typedef struct Arrivals
 	StringInfoData row;
 	int ncolumns;
 	int64 count;
+	int64 room; /* for the rows as a sort holds them; negative once they are too many */
 } Arrivals;
+
+/*
+ * A pull that keys could replace must not fail on temp_file_limit.  So its rows
+ * either stay in memory, or have a quarter of the limit, which leaves enough for
+ * their three copies on disk and over half for the rest of the query.
+ */
+static int64
+room_for_rows(const PxLeaf *leaf, Size budget)
+{
+	if (temp_file_limit < 0 || !leaf->columns_agree)
+		return PG_INT64_MAX;
+	return Max((int64) budget / 2, (int64) temp_file_limit * 1024 / 4 /
+									   Max(list_length(leaf->rescan->leaves), 1));
+}
 
 static void
 receive_row(PxRequest *request, const PGresult *result, int row)
@@ -165,10 +184,13 @@ receive_row(PxRequest *request, const PGresult *result, int row)
 
 	if (PQnfields(result) < arrivals->ncolumns)
 		elog(ERROR, "remote query result does not match the foreign table");
+	arrivals->count++;
+	arrivals->room -= 2 * (int64) size + SORT_OVERHEAD;
+	if (arrivals->room < 0)
+		return;
 	enlargeStringInfo(&arrivals->row, size);
 	px_pack_row(result, row, 0, arrivals->ncolumns, arrivals->row.data);
 	px_spool_write(&arrivals->spool, 0, arrivals->row.data, size);
-	arrivals->count++;
 }
 
 static bool
@@ -189,7 +211,7 @@ fetch_table(PxLeaf *leaf, Arrivals *arrivals)
 	leaf->rescan->round_trips += px_run_requests(list_make1(&request));
 	leaf->counters.rows_received += arrivals->count;
 	leaf->counters.wait_us += (int64) request.elapsed_us;
-	return request.outcome == PX_SUCCEEDED;
+	return request.outcome == PX_SUCCEEDED && arrivals->room >= 0;
 }
 
 /* Feeds the sort with (hash and row number, packed row). */
@@ -305,7 +327,8 @@ load_table(PxLeaf *leaf)
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan pull",
 												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
-	Arrivals arrivals = {.ncolumns = list_length(leaf->plan->table_attrs)};
+	Arrivals arrivals = {.ncolumns = list_length(leaf->plan->table_attrs),
+						 .room = room_for_rows(leaf, budget)};
 	bool fetched;
 
 	release_cache(leaf);
@@ -324,7 +347,8 @@ load_table(PxLeaf *leaf)
 	return fetched;
 }
 
-/* Returns false, with the leaf back to sending keys, if the pull failed. */
+/* Returns false, with the leaf back to sending keys, if the pull failed or was too large.
+ */
 bool
 px_start_from_pull(PxLeaf *leaf)
 {
