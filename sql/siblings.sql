@@ -127,7 +127,7 @@ CREATE TABLE near_half (id int, n int) PARTITION BY RANGE (abs(id));
 CREATE TABLE kin.near_0 PARTITION OF near_half FOR VALUES FROM (0) TO (5000);
 CREATE TABLE kin.near_1 PARTITION OF near_half FOR VALUES FROM (15000) TO (20000);
 INSERT INTO near_half SELECT id, id FROM wanted WHERE id < 5000 OR id >= 15000;
-ANALYZE near_half;
+ANALYZE near_half, far_half;
 SET enable_partitionwise_join = on;
 \set halves 'SELECT sum(f.n) FROM near_half a LEFT JOIN (SELECT id, coalesce(n, 0) AS n FROM near_half) b ON abs(b.id) = abs(a.id) LEFT JOIN far_half f ON abs(f.id) = abs(a.id) AND f.id = b.n'
 SELECT compare(:'halves');
