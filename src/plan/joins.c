@@ -141,6 +141,50 @@ translate_params(PlannerInfo *root, RelOptInfo *partition, RelOptInfo *top,
 	return params;
 }
 
+/*
+ * In a partitionwise join, core cannot pass a placeholder to a nested loop's
+ * inner side.  It passes the Vars within it, which the outer side may not emit.
+ */
+static bool
+may_supply_child_placeholder(const PlannerInfo *root, Relids outer)
+{
+	const ListCell *lc;
+
+	foreach(lc, root->placeholder_list)
+	{
+		const PlaceHolderInfo *info = lfirst(lc);
+		int relid = -1;
+
+		/* Member 0 stands for the select list, which is above every join. */
+		if (bms_next_member(info->ph_needed, 0) < 0)
+			continue;
+		while ((relid = bms_next_member(info->ph_eval_at, relid)) >= 0)
+		{
+			const RelOptInfo *source = root->simple_rel_array[relid];
+
+			if (source != NULL && source->consider_partitionwise_join &&
+				bms_is_member(relid, outer))
+				return true;
+		}
+	}
+	return false;
+}
+
+static List *
+derive_for_partitions(PlannerInfo *root, RelOptInfo *top)
+{
+	List *result = derive_parameterizations(root, top);
+	ListCell *lc;
+
+	foreach(lc, top->consider_partitionwise_join ? result : NIL)
+	{
+		if (may_supply_child_placeholder(root,
+										 lfirst_node(ParamPathInfo, lc)->ppi_req_outer))
+			result = foreach_delete_current(result, lc);
+	}
+	return result;
+}
+
 /* Returns a ParamPathInfo for each set of relations that could supply keys. */
 List *
 px_parameterizations(PlannerInfo *root, RelOptInfo *rel)
@@ -154,7 +198,7 @@ px_parameterizations(PlannerInfo *root, RelOptInfo *rel)
 	if (top == NULL)
 		return derive_parameterizations(root, rel);
 	if (family->top != top)
-		*family = (PxFamily){.top = top, .params = derive_parameterizations(root, top)};
+		*family = (PxFamily){.top = top, .params = derive_for_partitions(root, top)};
 	sibling = sibling_to_estimate_by(family, rel);
 	foreach(lc, family->params)
 		result = lappend(result, translate_params(root, rel, top, lfirst(lc), sibling));
