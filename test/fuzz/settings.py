@@ -15,6 +15,10 @@ _MAY_STOP_EARLY = re.compile(
     r"\b(EXISTS|LIMIT|RECURSIVE|CURSOR|min|max)\b|\b(IN|ANY|ALL) \(SELECT"
 )
 
+# Stock fails an assertion if an incremental sort is rescanned with a bound that it
+# lacked at first, as when a LIMIT is NULL for one driving row.
+_VARYING_LIMIT = re.compile(r"\bLIMIT [^\d]")
+
 
 def _on(dice: Dice, probability: float) -> str:
     return "on" if dice.chance(probability) else "off"
@@ -30,6 +34,7 @@ def planner_settings(dice: Dice, case: Case) -> Settings:
         # Rarely off, because stock then pulls the table once for each driving row.
         "enable_material": _on(dice, 0.95),
         "enable_async_append": "off" if _MAY_STOP_EARLY.search(sql) else "on",
+        "enable_incremental_sort": "off" if _VARYING_LIMIT.search(sql) else "on",
         "enable_memoize": _on(dice, 0.6),
         "enable_partitionwise_join": _on(dice, 0.15),
         "enable_partitionwise_aggregate": _on(dice, 0.15),
