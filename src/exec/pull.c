@@ -162,6 +162,13 @@ typedef struct Arrivals
 	int64 room; /* for the rows as a sort holds them; negative once they are too many */
 } Arrivals;
 
+/* In bytes.  Every leaf of the PxRescan may hold a pull at once. */
+static int64
+share_of(const PxLeaf *leaf, int kilobytes)
+{
+	return (int64) kilobytes * 1024 / Max(list_length(leaf->rescan->leaves), 1);
+}
+
 /*
  * A pull that keys could replace must not fail on temp_file_limit.  So its rows
  * either stay in memory, or have a quarter of the limit, which leaves enough for
@@ -172,8 +179,7 @@ room_for_rows(const PxLeaf *leaf, Size budget)
 {
 	if (temp_file_limit < 0 || !leaf->columns_agree)
 		return PG_INT64_MAX;
-	return Max((int64) budget / 2, (int64) temp_file_limit * 1024 / 4 /
-									   Max(list_length(leaf->rescan->leaves), 1));
+	return Max((int64) budget / 2, share_of(leaf, temp_file_limit) / 4);
 }
 
 static void
@@ -322,8 +328,7 @@ release_cache(PxLeaf *leaf)
 static bool
 load_table(PxLeaf *leaf)
 {
-	Size budget =
-		Max((Size) work_mem * 1024 / Max(list_length(leaf->rescan->leaves), 1), 16384);
+	Size budget = (Size) Max(share_of(leaf, work_mem), 16384);
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan pull",
 												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
@@ -347,8 +352,7 @@ load_table(PxLeaf *leaf)
 	return fetched;
 }
 
-/* Returns false, with the leaf back to sending keys, if the pull failed or was too large.
- */
+/* Returns false, with the leaf back to sending keys, if the pull fails or is dropped. */
 bool
 px_start_from_pull(PxLeaf *leaf)
 {
