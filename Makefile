@@ -4,7 +4,8 @@ MODULE_big = pxrescan
 PGFILEDESC = "pxrescan - batched remote rescans for postgres_fdw"
 
 srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
-SOURCES = $(patsubst $(srcdir)/%,%,$(sort $(wildcard $(srcdir)/src/*.c $(srcdir)/src/*/*.c)))
+in_src = $(sort $(wildcard $(addprefix $(srcdir)/src/,$(1) */$(1) */*/$(1))))
+SOURCES = $(patsubst $(srcdir)/%,%,$(call in_src,*.c))
 OBJS = $(SOURCES:.c=.o)
 DATA = $(notdir $(wildcard $(srcdir)/pxrescan--*.sql))
 
@@ -22,7 +23,7 @@ PG_CONFIG ?= pg_config
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
-$(OBJS): $(wildcard $(srcdir)/src/*.h $(srcdir)/src/*/*.h)
+$(OBJS): $(call in_src,*.h)
 
 .PHONY: dist
 dist:

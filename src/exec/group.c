@@ -7,9 +7,9 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 
-#include "exec/activity.h"
 #include "exec/pull.h"
 #include "exec/state.h"
+#include "exec/support/activity.h"
 
 #define MIN_BUDGET ((Size) 64 * 1024)
 

@@ -10,10 +10,10 @@
 
 #include "executor/executor.h"
 
-#include "exec/activity.h"
 #include "exec/pull.h"
 #include "exec/state.h"
-#include "remote/decode.h"
+#include "exec/support/activity.h"
+#include "remote/row.h"
 
 /* Converting a row again costs more than keeping it, from about this use on. */
 #define USES_BEFORE_KEEPING 3

@@ -19,7 +19,7 @@
 
 #include "compat.h"
 #include "exec/state.h"
-#include "remote/decode.h"
+#include "remote/row.h"
 
 typedef struct Prediction
 {

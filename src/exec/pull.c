@@ -28,8 +28,8 @@
 
 #include "exec/pull.h"
 #include "exec/request.h"
-#include "exec/spool.h"
-#include "remote/decode.h"
+#include "exec/store/spool.h"
+#include "remote/row.h"
 
 #define HASH_BITS 31 /* so that hash and row number make a positive int8 */
 

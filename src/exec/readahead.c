@@ -16,9 +16,9 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
-#include "exec/activity.h"
 #include "exec/exec.h"
 #include "exec/state.h"
+#include "exec/support/activity.h"
 
 /* Enough that a batch is rarely cut short by the buffer's end, though keys repeat. */
 #define ROWS_PER_KEY 32

@@ -14,7 +14,7 @@
 #include "utils/lsyscache.h"
 
 #include "exec/request.h"
-#include "remote/decode.h"
+#include "remote/row.h"
 #include "remote/sql.h"
 
 #define MIN_ROW_CAP 10000

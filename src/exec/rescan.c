@@ -11,10 +11,10 @@
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 
-#include "exec/activity.h"
 #include "exec/exec.h"
 #include "exec/pull.h"
 #include "exec/state.h"
+#include "exec/support/activity.h"
 #include "settings.h"
 
 PxRescanState *

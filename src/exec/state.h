@@ -10,8 +10,8 @@
 #ifndef PX_STATE_H
 #define PX_STATE_H
 
-#include "exec/cache.h"
-#include "exec/key.h"
+#include "exec/store/cache.h"
+#include "exec/store/key.h"
 #include "nodes.h"
 #include "remote/bridge.h"
 #include "remote/timing.h"

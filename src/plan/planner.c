@@ -16,11 +16,11 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "plan/finish/finish.h"
 #include "plan/plan.h"
-#include "plan/reasons.h"
-#include "plan/scope.h"
-#include "plan/sublink.h"
-#include "plan/weave.h"
+#include "plan/rewrite/sublink.h"
+#include "plan/scope/reasons.h"
+#include "plan/scope/scope.h"
 #include "settings.h"
 
 /* After this many, the statement gets its stock plan. */

@@ -22,7 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "remote/declared.h"
+#include "fdw/options.h"
 #include "remote/sql.h"
 #include "remote/survey.h"
 #include "remote/wire.h"

@@ -1,0 +1,176 @@
+/*
+ * cost.c
+ *	  Puts the model of remote/timing.c into the planner's units.
+ */
+#include "postgres.h"
+
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+
+#include "plan/paths/cost.h"
+#include "remote/bridge.h"
+#include "remote/timing.h"
+#include "settings.h"
+
+/* By which cpu_tuple_cost is a tenth of a microsecond. */
+#define US_PER_COST 10.0
+
+/* Batching must be this much cheaper than stock's plan to displace it. */
+#define MARGIN 1.25
+
+#define REPLAY_US 0.3		 /* to run the inner plan from the cache */
+#define TINY_TABLE_ROWS 1000 /* too few for an index to matter */
+#define MAX_BOUND 1000000
+
+static PxTiming
+timing_of(const RelOptInfo *rel, const PxKeys *keys)
+{
+	const PxTableFacts *facts = px_rel(rel)->facts;
+
+	return px_timing(facts, keys ? px_find_shape(facts, keys->shape) : NULL,
+					 px_rel(rel)->analyzed_rows);
+}
+
+bool
+px_lacks_index(const RelOptInfo *rel, const PxKeys *keys)
+{
+	PxTiming timing = timing_of(rel, keys);
+
+	return timing.unindexed_us > 0 && timing.table_rows > TINY_TABLE_ROWS;
+}
+
+static const AppendRelInfo *
+parent_link(const PlannerInfo *root, Index relid)
+{
+	return root->append_rel_array ? root->append_rel_array[relid] : NULL;
+}
+
+static bool
+is_partition_key(const RelOptInfo *parent, const List *columns)
+{
+	const Var *first = parent->part_scheme ? linitial(parent->partexprs[0]) : NULL;
+
+	return first != NULL && IsA(first, Var) && list_member_int(columns, first->varattno);
+}
+
+/* One key in how many reaches this partition? */
+double
+px_pruning_factor(PlannerInfo *root, const RelOptInfo *rel, const PxKeys *keys)
+{
+	const List *columns = keys->columns;
+	double factor = 1;
+
+	for (const AppendRelInfo *link = parent_link(root, rel->relid); link != NULL;
+		 link = parent_link(root, link->parent_relid))
+	{
+		const RelOptInfo *parent = find_base_rel(root, (int) link->parent_relid);
+		List *parent_columns = NIL;
+		const ListCell *lc;
+
+		foreach(lc, columns)
+		{
+			if (lfirst_int(lc) > 0 && lfirst_int(lc) <= link->num_child_cols)
+				parent_columns =
+					lappend_int(parent_columns, link->parent_colnos[lfirst_int(lc) - 1]);
+		}
+		columns = parent_columns;
+		if (is_partition_key(parent, columns))
+			factor *= parent->nparts;
+	}
+	return factor;
+}
+
+/*
+ * The share of a batch that one rescan bears, if there are "loops" of them and
+ * this one returns "rows".  The planner adds up all of an Append's children,
+ * though a key may reach only one and their trips are taken together.
+ *
+ * A batch_size below the default is the user's choice, and is not held against
+ * batching.
+ */
+Cost
+px_cost_of_key(PlannerInfo *root, const RelOptInfo *rel, const PxKeys *keys, double rows,
+			   double loops)
+{
+	PxTiming timing = timing_of(rel, keys);
+	const AppendRelInfo *link = parent_link(root, rel->relid);
+	double share = 1 / px_pruning_factor(root, rel, keys);
+	double batches = 1 / Min(Max(loops, 1), Max(px_batch_size, PX_DEFAULT_BATCH_SIZE));
+	bool one_scan = keys->any_column != InvalidAttrNumber;
+
+	if (link != NULL)
+		timing.latency_us /=
+			Max(find_base_rel(root, (int) link->parent_relid)->nparts, 1);
+	return (px_time_of_keys(&timing, share, batches, rows * share, one_scan) +
+			REPLAY_US * share) *
+		   MARGIN / US_PER_COST;
+}
+
+/* The share of the table that passes the conditions that are sent, but for the keyed. */
+double
+px_pull_fraction(PlannerInfo *root, RelOptInfo *rel, const List *keyed)
+{
+	List *sent = NIL;
+	ListCell *lc;
+
+	foreach(lc, rel->baserestrictinfo)
+	{
+		if (!list_member_ptr(keyed, lfirst(lc)) &&
+			!list_member_ptr(px_local_conditions(rel), lfirst(lc)))
+			sent = lappend(sent, lfirst(lc));
+	}
+	return sent ? clauselist_selectivity(root, sent, (int) rel->relid, JOIN_INNER, NULL)
+				: 1;
+}
+
+/* postgres_fdw's own figure leaves out the round trip for every fetch. */
+Cost
+px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel)
+{
+	PxTiming timing = timing_of(rel, NULL);
+	double rows = Max(timing.table_rows * px_pull_fraction(root, rel, NIL), 1);
+
+	/* With use_remote_estimate the relation's rows come from the shard. */
+	if (px_rel(rel)->analyzed_rows < 0 && rel->pages == 0)
+		rows = rel->rows;
+	return px_time_of_stock_pull(&timing, rows, px_rel(rel)->declared.fetch_size) /
+		   US_PER_COST;
+}
+
+/* For rows that come from the same server as the table. */
+Cost
+px_cost_of_transfer(const RelOptInfo *table, double rows)
+{
+	PxTiming timing = timing_of(table, NULL);
+
+	return px_time_of_transfer(&timing, rows, px_rel(table)->declared.fetch_size) /
+		   US_PER_COST;
+}
+
+static bool
+is_absent_or_constant(const Node *expr)
+{
+	return expr == NULL || IsA(expr, Const);
+}
+
+/*
+ * The most rows that the query's LIMIT can take from this path, or 0.  The first
+ * N of a union are among the first N of its parts, so partitions qualify too.
+ * The caller must see to it that the scan has no local filter.
+ */
+int
+px_row_bound(PlannerInfo *root, const RelOptInfo *rel, const Path *path)
+{
+	const Query *query = root->parse;
+
+	/* limit_tuples is negative above grouping, but can be a mere estimate. */
+	if (root->limit_tuples < 1 || root->limit_tuples > MAX_BOUND ||
+		!is_absent_or_constant(query->limitCount) ||
+		!is_absent_or_constant(query->limitOffset) ||
+		query->limitOption == LIMIT_OPTION_WITH_TIES || query->rowMarks != NIL ||
+		bms_membership(root->all_baserels) != BMS_SINGLETON || !IS_SIMPLE_REL(rel) ||
+		!pathkeys_contained_in(root->sort_pathkeys, path->pathkeys))
+		return 0;
+	return (int) root->limit_tuples;
+}

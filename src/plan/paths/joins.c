@@ -1,0 +1,206 @@
+/*
+ * joins.c
+ *	  Finds the ways in which a foreign table's scan could be parameterized.
+ *
+ * Deriving a condition from an equivalence class takes time in proportion to its
+ * members, and each partition is one.  So a partition's conditions are derived
+ * once, for the table at the top, and translated.
+ */
+#include "postgres.h"
+
+#include "optimizer/appendinfo.h"
+#include "optimizer/cost.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/restrictinfo.h"
+
+#include "compat.h"
+#include "plan/paths/joins.h"
+#include "plan/paths/sibling.h"
+#include "plan/scope/scope.h"
+
+#define MAX_PARAMETERIZATIONS 16
+
+/* Among more partitions than this, one estimate may stand for several. */
+#define FEW_PARTITIONS 32
+
+typedef struct MemberSearch
+{
+	List *done;
+	Expr *current;
+} MemberSearch;
+
+/* Matches one expression of the relation that has not been matched before. */
+static bool
+match_next_member(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
+				  EquivalenceMember *member, void *arg)
+{
+	MemberSearch *search = arg;
+
+	if (search->current == NULL && !list_member(search->done, member->em_expr))
+		search->current = member->em_expr;
+	return search->current != NULL && equal(search->current, member->em_expr);
+}
+
+List *
+px_join_conditions(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *conditions = list_copy(rel->joininfo);
+	MemberSearch search = {NIL, NULL};
+
+	while (rel->has_eclass_joins)
+	{
+		search.current = NULL;
+		conditions = list_concat(conditions, generate_implied_equalities_for_column(
+												 root, rel, match_next_member, &search,
+												 rel->lateral_referencers));
+		if (search.current == NULL)
+			break;
+		search.done = lappend(search.done, search.current);
+	}
+	return conditions;
+}
+
+/* The sets of relations that could supply keys: each condition's, and all of them. */
+static List *
+driving_sets(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+{
+	List *sets = NIL;
+	Relids all = NULL;
+	ListCell *lc;
+
+	foreach(lc, conditions)
+	{
+		RestrictInfo *condition = lfirst(lc);
+		Relids set = bms_difference(condition->clause_relids, rel->relids);
+		ListCell *known;
+
+		if (bms_is_empty(set) || !join_clause_is_movable_to(condition, rel))
+			continue;
+		set = bms_add_members(set, rel->lateral_relids);
+		all = bms_add_members(all, set);
+		foreach(known, sets)
+		{
+			if (bms_equal(lfirst(known), set))
+				break;
+		}
+		if (known == NULL && list_length(sets) < MAX_PARAMETERIZATIONS)
+			sets = lappend(sets, set);
+	}
+	return list_length(sets) > 1 ? lappend(sets, all) : sets;
+}
+
+static List *
+derive_parameterizations(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *result = NIL;
+	ListCell *lc;
+
+	foreach(lc, driving_sets(root, rel, px_join_conditions(root, rel)))
+		result = list_append_unique_ptr(result,
+										get_baserel_parampathinfo(root, rel, lfirst(lc)));
+	return result;
+}
+
+static bool
+are_close(double a, double b)
+{
+	return Max(a, b) <= 1.25 * Min(a, b);
+}
+
+/* Returns a sibling whose rows for a key can be taken for this partition's, or NULL. */
+static RelOptInfo *
+sibling_to_estimate_by(PxFamily *family, RelOptInfo *rel)
+{
+	RelOptInfo *last = family->last_estimated;
+
+	if (++family->npartitions > FEW_PARTITIONS && are_close(rel->rows, last->rows) &&
+		are_close(rel->tuples, last->tuples))
+		return last;
+	family->last_estimated = rel;
+	return NULL;
+}
+
+static ParamPathInfo *
+translate_params(PlannerInfo *root, RelOptInfo *partition, RelOptInfo *top,
+				 const ParamPathInfo *of_top, RelOptInfo *sibling)
+{
+	ParamPathInfo *params = find_param_path_info(partition, of_top->ppi_req_outer);
+
+	if (params != NULL)
+		return params;
+	params = makeNode(ParamPathInfo);
+	*params = *of_top;
+	params->ppi_clauses = (List *) px_translate_to_child(
+		root, (Node *) of_top->ppi_clauses, partition, top);
+	params->ppi_rows =
+		sibling != NULL
+			? find_param_path_info(sibling, of_top->ppi_req_outer)->ppi_rows
+			: get_parameterized_baserel_size(root, partition, params->ppi_clauses);
+	partition->ppilist = lappend(partition->ppilist, params);
+	return params;
+}
+
+/*
+ * In a partitionwise join, core cannot pass a placeholder to a nested loop's
+ * inner side.  It passes the Vars within it, which the outer side may not emit.
+ */
+static bool
+may_supply_child_placeholder(const PlannerInfo *root, Relids outer)
+{
+	const ListCell *lc;
+
+	foreach(lc, root->placeholder_list)
+	{
+		const PlaceHolderInfo *info = lfirst(lc);
+		int relid = -1;
+
+		/* Member 0 stands for the select list, which is above every join. */
+		if (bms_next_member(info->ph_needed, 0) < 0)
+			continue;
+		while ((relid = bms_next_member(info->ph_eval_at, relid)) >= 0)
+		{
+			const RelOptInfo *source = root->simple_rel_array[relid];
+
+			if (source != NULL && source->consider_partitionwise_join &&
+				bms_is_member(relid, outer))
+				return true;
+		}
+	}
+	return false;
+}
+
+static List *
+derive_for_partitions(PlannerInfo *root, RelOptInfo *top)
+{
+	List *result = derive_parameterizations(root, top);
+	ListCell *lc;
+
+	foreach(lc, top->consider_partitionwise_join ? result : NIL)
+	{
+		if (may_supply_child_placeholder(root,
+										 lfirst_node(ParamPathInfo, lc)->ppi_req_outer))
+			result = foreach_delete_current(result, lc);
+	}
+	return result;
+}
+
+/* Returns a ParamPathInfo for each set of relations that could supply keys. */
+List *
+px_parameterizations(PlannerInfo *root, RelOptInfo *rel)
+{
+	RelOptInfo *top = px_partitioned_top(root, rel);
+	PxFamily *family = &px_scope->family;
+	RelOptInfo *sibling;
+	List *result = NIL;
+	ListCell *lc;
+
+	if (top == NULL)
+		return derive_parameterizations(root, rel);
+	if (family->top != top)
+		*family = (PxFamily){.top = top, .params = derive_for_partitions(root, top)};
+	sibling = sibling_to_estimate_by(family, rel);
+	foreach(lc, family->params)
+		result = lappend(result, translate_params(root, rel, top, lfirst(lc), sibling));
+	return result;
+}

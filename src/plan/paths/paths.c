@@ -1,0 +1,413 @@
+/*
+ * paths.c
+ *	  Offers parameterized paths for foreign tables, and corrects postgres_fdw's
+ *	  costs so that they can be compared with them.
+ *
+ * The paths are ordinary ForeignPaths, so core builds parameterized Appends and
+ * run-time pruning from them.  A correlated scan is discounted to what a key
+ * costs in a batch.  A pull is surcharged to what it really costs, but only if
+ * batching could beat it: other plans stay as stock makes them.
+ */
+#include "postgres.h"
+
+#include "optimizer/cost.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/paths.h"
+#include "optimizer/prep.h"
+
+#include "compat.h"
+#include "plan/paths/cost.h"
+#include "plan/paths/joins.h"
+#include "plan/paths/paths.h"
+#include "plan/paths/sibling.h"
+#include "plan/scope/reasons.h"
+#include "remote/bridge.h"
+#include "settings.h"
+
+/* Tips a near tie towards doing a key's sorting or aggregation on the shard. */
+#define PUSHDOWN_BIAS 0.9
+
+/* add_path() frees the paths that it rejects, so costs are set before it sees them. */
+static List *
+take_paths(RelOptInfo *rel)
+{
+	List *paths = rel->pathlist;
+
+	rel->pathlist = NIL;
+	return paths;
+}
+
+static void
+add_adjusted(RelOptInfo *rel, List *paths, double factor, Cost surcharge)
+{
+	ListCell *lc;
+
+	foreach(lc, paths)
+	{
+		Path *path = lfirst(lc);
+
+		path->startup_cost *= factor;
+		path->total_cost *= factor;
+		if (bms_equal(PATH_REQ_OUTER(path), rel->lateral_relids))
+			path->total_cost += surcharge;
+		add_path(rel, path);
+	}
+}
+
+/* The RestrictInfos in the result may be those of a sibling. */
+static const PxKeys *
+keys_for_costing(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+{
+	PxKeys *keys = px_find_shared(px_scope->shared_keys, root, rel, conditions);
+
+	if (keys == NULL)
+	{
+		keys = px_find_keys(root, rel, conditions);
+		px_share(&px_scope->shared_keys, root, rel, conditions, keys);
+	}
+	return keys;
+}
+
+/* Returns why the keyed conditions cannot be sent, or NULL. */
+static const char *
+obstacle_to_sending(const RelOptInfo *rel, const PxKeys *keys)
+{
+	const PxTableFacts *facts = px_rel(rel)->facts;
+
+	if (!keys->compared_locally)
+		return NULL;
+	if (keys->has_odd_column)
+		return PX_NOT_SHIPPABLE;
+	if (facts != NULL && !px_columns_agree(facts, keys->columns, keys->ordered_columns))
+		return PX_MISDECLARED;
+	return NULL;
+}
+
+static void
+discount_correlated(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
+{
+	PxRel *px = px_rel(rel);
+	List *paths = take_paths(rel);
+	const Path *cheapest = NULL;
+	ListCell *lc;
+
+	foreach(lc, paths)
+	{
+		Path *path = lfirst(lc);
+
+		if (cheapest == NULL && bms_equal(PATH_REQ_OUTER(path), rel->lateral_relids))
+			cheapest = path;
+	}
+	px->discount = px_cost_of_key(root, rel, keys, rel->rows, PX_DEFAULT_BATCH_SIZE) /
+				   Max(cheapest ? cheapest->total_cost : 0, 0.01);
+
+	foreach(lc, paths)
+	{
+		Path *path = lfirst(lc);
+		int bound = px_row_bound(root, rel, path);
+
+		if (bound > 0 && px_local_conditions(rel) == NIL)
+			path->startup_cost = path->total_cost =
+				PUSHDOWN_BIAS / 2 / px->discount *
+				px_cost_of_key(root, rel, keys, Min(rel->rows, bound),
+							   PX_DEFAULT_BATCH_SIZE);
+	}
+	add_adjusted(rel, paths, px->discount, 0);
+	px_scope->correlated_tables = list_concat(px_scope->correlated_tables, px->tables);
+}
+
+/* The rows of the smallest base relation in the set, other than this one. */
+static double
+fewest_rows(const PlannerInfo *root, Relids set, const RelOptInfo *rel)
+{
+	double fewest = 0;
+	int relid = -1;
+
+	while ((relid = bms_next_member(set, relid)) >= 0)
+	{
+		const RelOptInfo *other = root->simple_rel_array[relid];
+
+		if (other != NULL && other != rel &&
+			!bms_is_member(relid, rel->top_parent_relids) &&
+			(fewest == 0 || other->rows < fewest))
+			fewest = other->rows;
+	}
+	return Max(fewest, 1);
+}
+
+static bool
+is_probed_for_existence(const PlannerInfo *root, const RelOptInfo *rel)
+{
+	Relids table = rel->top_parent_relids ? rel->top_parent_relids : rel->relids;
+	ListCell *lc;
+
+	foreach(lc, root->join_info_list)
+	{
+		const SpecialJoinInfo *join = lfirst(lc);
+
+		if ((join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI) &&
+			bms_equal(join->syn_righthand, table))
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_beside(const PlannerInfo *root, const RelOptInfo *rel, const RelOptInfo *other)
+{
+	const RelOptInfo *parent;
+
+	if (rel->top_parent_relids == NULL)
+		return other->serverid == rel->serverid && other->userid == rel->userid &&
+			   other->fdw_private != NULL && px_local_conditions(other) == NIL;
+	parent = root->simple_rel_array[bms_singleton_member(rel->top_parent_relids)];
+	if (!enable_partitionwise_join || parent->part_scheme == NULL ||
+		other->part_scheme != parent->part_scheme || other->nparts != parent->nparts)
+		return false;
+	for (int i = 0; i < parent->nparts; i++)
+	{
+		if (parent->part_rels[i] == rel)
+			return other->part_rels[i] != NULL &&
+				   other->part_rels[i]->serverid == rel->serverid;
+	}
+	return false;
+}
+
+/*
+ * Can postgres_fdw run all of this query level's joins where the data is?  Its
+ * estimate for that knows of no remote index, so costs would not find it out.
+ */
+static bool
+joins_can_be_pushed_down(PlannerInfo *root, RelOptInfo *rel)
+{
+	int relid = -1;
+	ListCell *lc;
+
+	while ((relid = bms_next_member(root->all_baserels, relid)) >= 0)
+	{
+		if (!is_beside(root, rel, root->simple_rel_array[relid]))
+			return false;
+	}
+	foreach(lc, root->join_info_list)
+	{
+		JoinType type = ((SpecialJoinInfo *) lfirst(lc))->jointype;
+
+		if (type == JOIN_ANTI || (type == JOIN_SEMI && !PX_REMOTE_SEMI_JOINS))
+			return false;
+	}
+	foreach(lc, px_join_conditions(root, rel))
+	{
+		if (!px_is_shippable(root, rel, lfirst(lc)))
+			return false;
+	}
+	return root->placeholder_list == NIL && !root->hasLateralRTEs;
+}
+
+/* Returns NULL, with the reason noted, if no keys can be sent. */
+static Path *
+make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model,
+				  ParamPathInfo *params, bool pushed_down)
+{
+	PxRel *px = px_rel(rel);
+	const char *obstacle;
+	ForeignPath *path;
+	const PxKeys *keys;
+
+	keys = keys_for_costing(root, rel,
+							list_concat_copy(rel->baserestrictinfo, params->ppi_clauses));
+	if (!keys->has_join_key || keys->is_insecure)
+		return NULL;
+	obstacle = obstacle_to_sending(rel, keys);
+	if (obstacle != NULL)
+		px->pull_reason = obstacle;
+	else if (pushed_down &&
+			 (rel->top_parent_relids == NULL || px_pruning_factor(root, rel, keys) > 1))
+		px->pull_reason = PX_PUSHED_DOWN;
+	else
+	{
+		px->pull_reason = px_lacks_index(rel, keys) ? PX_NO_INDEX : PX_PULL_IS_CHEAPER;
+		path = makeNode(ForeignPath);
+		*path = *(const ForeignPath *) model;
+		path->path.param_info = params;
+		path->path.pathkeys = NIL;
+		path->path.rows = params->ppi_rows / px_pruning_factor(root, rel, keys);
+		path->path.startup_cost = path->path.total_cost = px_cost_of_key(
+			root, rel, keys, is_probed_for_existence(root, rel) ? 1 : params->ppi_rows,
+			fewest_rows(root, params->ppi_req_outer, rel));
+		return &path->path;
+	}
+	return NULL;
+}
+
+static void
+surcharge_pulls(PlannerInfo *root, RelOptInfo *rel, Cost cost_of_batching)
+{
+	PxRel *px = px_rel(rel);
+	Cost pull = px_cost_of_pull(root, rel);
+	ListCell *lc;
+
+	if (cost_of_batching >= pull)
+		return;
+
+	/* The list is in order of cost. */
+	foreach(lc, rel->pathlist)
+	{
+		const Path *path = lfirst(lc);
+
+		if (bms_equal(PATH_REQ_OUTER(path), rel->lateral_relids))
+		{
+			px->surcharge = Max(pull - path->total_cost, 0);
+			break;
+		}
+	}
+	add_adjusted(rel, take_paths(rel), 1, px->surcharge);
+}
+
+static void
+add_batched_paths(PlannerInfo *root, RelOptInfo *rel)
+{
+	PxRel *px = px_rel(rel);
+	List *choices = px_parameterizations(root, rel);
+	bool pushed_down = choices != NIL && joins_can_be_pushed_down(root, rel);
+	List *paths = NIL;
+	Cost cheapest = -1;
+	ListCell *lc;
+
+	if (choices != NIL)
+		px->pull_reason = PX_NOT_SHIPPABLE;
+	foreach(lc, choices)
+	{
+		Path *path = make_batched_path(root, rel, linitial(rel->pathlist), lfirst(lc),
+									   pushed_down);
+
+		if (path == NULL)
+			continue;
+		paths = lappend(paths, path);
+		cheapest = cheapest < 0 ? path->total_cost : Min(cheapest, path->total_cost);
+	}
+	if (paths != NIL && px->discount == 0)
+		surcharge_pulls(root, rel, cheapest * fewest_rows(root, root->all_baserels, rel));
+	foreach(lc, paths)
+		add_path(rel, lfirst(lc));
+}
+
+void
+px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
+{
+	PxRel *px = px_rel(rel);
+	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
+	const PxKeys *keys;
+
+	px->stock->GetForeignPaths(root, rel, table);
+	px->facts = px_find_facts(table, OidIsValid(rel->userid) ? rel->userid : GetUserId());
+	if (mark != NULL && mark->strength != LCS_NONE)
+		px->obstacle = PX_LOCKED;
+	else if (px_fetched_columns(rel) == NULL)
+		px->obstacle = PX_UNRECOGNISED;
+	else if (px->facts != NULL && px->facts->too_old)
+		px->obstacle = PX_OLD_SHARD;
+	if (px->obstacle != NULL)
+		return;
+
+	keys = keys_for_costing(root, rel, rel->baserestrictinfo);
+	px->obstacle = obstacle_to_sending(rel, keys);
+	if (px->obstacle != NULL)
+		return;
+	if (keys->keyed != NIL)
+		discount_correlated(root, rel, keys);
+	else if (root->parent_root != NULL &&
+			 list_member_oid(px_scope->correlated_tables, table))
+	{
+		/* An EXISTS is planned twice: correlated, and then to be pulled and hashed. */
+		px->pull_reason = PX_PULL_IS_CHEAPER;
+		surcharge_pulls(root, rel, 0);
+	}
+	add_batched_paths(root, rel);
+}
+
+static PxRel *
+derive_rel(RelOptInfo *rel, const RelOptInfo *from)
+{
+	PxRel *px = palloc(sizeof(PxRel));
+
+	*px = *px_rel(from);
+	rel->fdwroutine = &px->routine;
+	return px;
+}
+
+/* Outer joins are among a join's relids too. */
+static const RelOptInfo *
+first_table_of(const PlannerInfo *root, const RelOptInfo *join)
+{
+	int relid = bms_next_member(join->relids, -1);
+
+	while (root->simple_rel_array[relid] == NULL)
+		relid = bms_next_member(join->relids, relid);
+	return root->simple_rel_array[relid];
+}
+
+static Cost
+cheapest_cost(const RelOptInfo *rel)
+{
+	return rel->cheapest_total_path->total_cost;
+}
+
+void
+px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
+				  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra)
+{
+	const PxRel *left = px_rel(outer);
+	const PxRel *right = px_rel(inner);
+	bool needs_local_path =
+		root->rowMarks != NIL || root->parse->commandType != CMD_SELECT;
+	List *local_paths;
+	List *paths;
+	PxRel *px;
+
+	/* postgres_fdw considers a join once, whichever way round it is first made. */
+	if (join->fdw_private != NULL)
+		return;
+	px = derive_rel(join, outer);
+	px->tables = list_concat_copy(left->tables, right->tables);
+	px->obstacle = left->obstacle ? left->obstacle : right->obstacle;
+	px->pull_reason = PX_PUSHED_DOWN;
+	px->discount = px->surcharge = 0;
+
+	/* For EvalPlanQual it looks among the local paths, so they must stay in place. */
+	local_paths = needs_local_path ? NIL : take_paths(join);
+	px->stock->GetForeignJoinPaths(root, join, outer, inner, type, extra);
+	if (needs_local_path)
+		return;
+	paths = take_paths(join);
+	join->pathlist = local_paths;
+	if (paths == NIL)
+		return;
+
+	if (px->obstacle == NULL && (left->discount > 0 || right->discount > 0))
+		px->discount = cheapest_cost(left->discount > 0 ? outer : inner) /
+					   Max(((Path *) linitial(paths))->total_cost, 0.01);
+	else if ((left->surcharge > 0 || right->surcharge > 0) &&
+			 !bms_is_subset(root->all_baserels, join->relids))
+		px->surcharge = px_cost_of_transfer(first_table_of(root, join), join->rows);
+	add_adjusted(join, paths, px->discount > 0 ? px->discount : 1, px->surcharge);
+}
+
+void
+px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+				   RelOptInfo *output, void *extra)
+{
+	PxRel *px = px_rel(output);
+	List *local_paths;
+	List *paths;
+
+	if (px->discount == 0)
+	{
+		px->stock->GetForeignUpperPaths(root, stage, input, output, extra);
+		return;
+	}
+	local_paths = take_paths(output);
+	px->stock->GetForeignUpperPaths(root, stage, input, output, extra);
+	paths = take_paths(output);
+	output->pathlist = local_paths;
+	add_adjusted(output, paths, px->discount * PUSHDOWN_BIAS, 0);
+}

@@ -1,0 +1,16 @@
+/*
+ * paths.h
+ *	  Stand-ins for postgres_fdw's callbacks that add paths.
+ */
+#ifndef PX_PATHS_H
+#define PX_PATHS_H
+
+#include "plan/scope/scope.h"
+
+extern void px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table);
+extern void px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
+							  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra);
+extern void px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage,
+							   RelOptInfo *input, RelOptInfo *output, void *extra);
+
+#endif /* PX_PATHS_H */

@@ -1,0 +1,16 @@
+/*
+ * template.h
+ *	  Makes a partition's batched scan from that of a sibling.
+ */
+#ifndef PX_TEMPLATE_H
+#define PX_TEMPLATE_H
+
+#include "plan/scope/scope.h"
+
+extern void px_keep_template(PlannerInfo *root, RelOptInfo *rel, const ForeignPath *path,
+							 const List *conditions, const PxScan *scan);
+extern ForeignScan *px_scan_from_template(PlannerInfo *root, RelOptInfo *rel,
+										  const ForeignPath *path, List *tlist,
+										  const List *conditions);
+
+#endif /* PX_TEMPLATE_H */

@@ -1,0 +1,205 @@
+/*
+ * sublink.c
+ *	  Rewrites "x IN (SELECT c FROM foreign_table)" so that x can be sent as a key.
+ *
+ * Where such a subquery cannot become a semi join (under NOT or OR, or in the
+ * select list) PostgreSQL pulls and hashes it without costing anything else.
+ * This is the same, in three-valued logic:
+ *
+ *	  CASE WHEN EXISTS (... WHERE c = x) THEN true
+ *		   WHEN x IS NULL THEN CASE WHEN EXISTS (...) THEN NULL ELSE false END
+ *		   WHEN EXISTS (... WHERE c IS NULL) THEN NULL
+ *		   ELSE false END
+ *
+ * For the first EXISTS the planner weighs batches against a pull.  Unless it
+ * ends up batched, the statement is planned again as it was written.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
+
+#include "plan/rewrite/sublink.h"
+#include "plan/scope/scope.h"
+
+/*
+ * The comparison is marked by its location, which survives planning and is
+ * otherwise never below -1.
+ */
+#define LOCATION_OF_REWRITE(number) (-1 - (number))
+
+/* Returns the number of the rewrite that made this clause, or 0. */
+int
+px_rewrite_number(const Expr *clause)
+{
+	return IsA(clause, OpExpr) ? Max(-1 - ((const OpExpr *) clause)->location, 0) : 0;
+}
+
+static Node *
+without_relabel(Node *node)
+{
+	return IsA(node, RelabelType) ? (Node *) ((RelabelType *) node)->arg : node;
+}
+
+static bool
+is_plain_remote_column(Query *query)
+{
+	const RangeTblEntry *rte =
+		list_length(query->rtable) == 1 ? linitial(query->rtable) : NULL;
+
+	if (rte == NULL || rte->rtekind != RTE_RELATION ||
+		(rte->relkind != RELKIND_FOREIGN_TABLE && !has_subclass(rte->relid)))
+		return false;
+	return list_length(query->targetList) == 1 &&
+		   IsA(linitial_node(TargetEntry, query->targetList)->expr, Var) &&
+		   !query->hasAggs && !query->hasWindowFuncs && !query->hasSubLinks &&
+		   query->cteList == NIL && query->groupClause == NIL &&
+		   query->groupingSets == NIL && query->havingQual == NULL &&
+		   query->limitCount == NULL && query->limitOffset == NULL &&
+		   query->rowMarks == NIL && !query->hasDistinctOn &&
+		   !contain_volatile_functions((Node *) query) &&
+		   !contain_vars_of_level((Node *) query, 1);
+}
+
+/* The operator must be one that never returns NULL for two values. */
+static bool
+can_rewrite(const SubLink *link)
+{
+	const OpExpr *test = (OpExpr *) link->testexpr;
+
+	return link->subLinkType == ANY_SUBLINK && IsA(test, OpExpr) &&
+		   list_length(test->args) == 2 &&
+		   IsA(without_relabel(linitial(test->args)), Var) &&
+		   IsA(without_relabel(lsecond(test->args)), Param) && op_strict(test->opno) &&
+		   op_hashjoinable(test->opno, exprType(linitial(test->args))) &&
+		   is_plain_remote_column((Query *) link->subselect);
+}
+
+static Expr *
+make_exists(const SubLink *link, Expr *condition)
+{
+	SubLink *exists = makeNode(SubLink);
+	Query *query = (Query *) copyObject(link->subselect);
+
+	query->jointree->quals = make_and_qual(query->jointree->quals, (Node *) condition);
+	exists->subLinkType = EXISTS_SUBLINK;
+	exists->subselect = (Node *) query;
+	exists->location = -1;
+	return (Expr *) exists;
+}
+
+static Expr *
+make_is_null(Node *arg)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = (Expr *) copyObject(arg);
+	test->nulltesttype = IS_NULL;
+	test->location = -1;
+	return (Expr *) test;
+}
+
+static Expr *
+make_if(Expr *condition, Node *result, Node *otherwise)
+{
+	CaseExpr *choice = makeNode(CaseExpr);
+	CaseWhen *when = makeNode(CaseWhen);
+
+	when->expr = condition;
+	when->result = (Expr *) result;
+	when->location = choice->location = -1;
+	choice->casetype = BOOLOID;
+	choice->args = list_make1(when);
+	choice->defresult = (Expr *) otherwise;
+	return (Expr *) choice;
+}
+
+static Node *
+null_if_exists(const SubLink *link, Expr *condition)
+{
+	return (Node *) make_if(make_exists(link, condition), makeBoolConst(false, true),
+							makeBoolConst(false, false));
+}
+
+static Node *
+rewrite_in(const SubLink *link, bool null_is_false)
+{
+	OpExpr *match = copyObject((OpExpr *) link->testexpr);
+	Node *value = linitial(((OpExpr *) link->testexpr)->args);
+	Expr *column =
+		linitial_node(TargetEntry, ((Query *) link->subselect)->targetList)->expr;
+	Node *unmatched;
+
+	IncrementVarSublevelsUp(linitial(match->args), 1, 0);
+	if (IsA(lsecond(match->args), RelabelType))
+		lsecond_node(RelabelType, match->args)->arg = copyObject(column);
+	else
+		lsecond(match->args) = copyObject(column);
+	match->location = LOCATION_OF_REWRITE(++px_scope->nrewrites);
+	if (null_is_false)
+		return (Node *) make_exists(link, (Expr *) match);
+
+	unmatched = (Node *) make_if(make_is_null(value), null_if_exists(link, NULL),
+								 null_if_exists(link, make_is_null((Node *) column)));
+	return (Node *) make_if(make_exists(link, (Expr *) match), makeBoolConst(true, false),
+							unmatched);
+}
+
+/* Leaves subqueries' own Query nodes as they are. */
+static Node *
+rewrite_expression(Node *node, void *arg)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, SubLink) && can_rewrite((SubLink *) node))
+		return rewrite_in((SubLink *) node, false);
+	return expression_tree_mutator(node, rewrite_expression, arg);
+}
+
+/* An IN that is ANDed at the top becomes a semi join, which needs no help. */
+static Node *
+rewrite_condition(Node *node, bool under_or)
+{
+	ListCell *lc;
+
+	if (node != NULL && IsA(node, SubLink) && can_rewrite((SubLink *) node))
+		return under_or ? rewrite_in((SubLink *) node, true) : node;
+	if (!is_andclause(node) && !is_orclause(node))
+		return rewrite_expression(node, NULL);
+	foreach(lc, ((BoolExpr *) node)->args)
+		lfirst(lc) = rewrite_condition(lfirst(lc), under_or || is_orclause(node));
+	return node;
+}
+
+static bool
+rewrite_queries(Node *node, void *arg)
+{
+	Query *query = (Query *) node;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, rewrite_queries, arg);
+
+	query_tree_walker(query, rewrite_queries, arg, 0);
+	if (!query->hasSubLinks || query->jointree == NULL)
+		return false;
+	query->jointree->quals = rewrite_condition(query->jointree->quals, false);
+
+	/* A grouped select list must go on matching its GROUP BY. */
+	if (query->groupClause == NIL && query->groupingSets == NIL)
+		query->targetList = (List *) rewrite_expression((Node *) query->targetList, NULL);
+	return false;
+}
+
+void
+px_rewrite_sublinks(Query *query)
+{
+	rewrite_queries((Node *) query, NULL);
+}

@@ -1,0 +1,156 @@
+/*
+ * row.c
+ *	  Turns remote rows into tuples, as postgres_fdw does.
+ *
+ * Input functions can fail and can run user-defined code, so they wait until a
+ * row is really read.  Until then each column is a marker byte, followed by a
+ * string unless the marker says NULL.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/sysattr.h"
+#include "executor/executor.h"
+#include "utils/fmgrprotos.h"
+#include "utils/rel.h"
+
+#include "remote/row.h"
+
+enum
+{
+	MARK_NULL,
+	MARK_VALUE
+};
+
+typedef struct Position
+{
+	const PxRemoteScan *scan;
+	AttrNumber attno;
+} Position;
+
+Size
+px_packed_size(const PGresult *result, int row, int first, int count)
+{
+	Size size = 0;
+
+	for (int i = first; i < first + count; i++)
+	{
+		int length = PQgetlength(result, row, i);
+
+		size += length == 0 && PQgetisnull(result, row, i) ? 1 : length + 2;
+	}
+	return size;
+}
+
+void
+px_pack_row(const PGresult *result, int row, int first, int count, char *to)
+{
+	for (int i = first; i < first + count; i++)
+	{
+		int length = PQgetlength(result, row, i);
+
+		if (length == 0 && PQgetisnull(result, row, i))
+		{
+			*to++ = MARK_NULL;
+			continue;
+		}
+		*to++ = MARK_VALUE;
+		memcpy(to, PQgetvalue(result, row, i), length + 1);
+		to += length + 1;
+	}
+}
+
+/* Worded as postgres_fdw words it, for those who match on the context. */
+static void
+describe_position(void *arg)
+{
+	const Position *position = arg;
+	const ForeignScanState *state = position->scan->state;
+	const ForeignScan *plan = (ForeignScan *) state->ss.ps.plan;
+	Index varno = plan->scan.scanrelid;
+	AttrNumber attno = position->attno;
+	const Alias *names;
+
+	if (varno == 0)
+	{
+		Expr *expr = list_nth_node(TargetEntry, plan->fdw_scan_tlist, attno - 1)->expr;
+
+		if (!IsA(expr, Var))
+		{
+			errcontext("processing expression at position %d in select list", attno);
+			return;
+		}
+		varno = ((Var *) expr)->varno;
+		attno = ((Var *) expr)->varattno;
+	}
+
+	names = exec_rt_fetch(varno, state->ss.ps.state)->eref;
+	if (attno == InvalidAttrNumber)
+		errcontext("whole-row reference to foreign table \"%s\"", names->aliasname);
+	else if (attno <= list_length(names->colnames))
+		errcontext("column \"%s\" of foreign table \"%s\"",
+				   attno > 0 ? strVal(list_nth(names->colnames, attno - 1)) : "ctid",
+				   names->aliasname);
+}
+
+/*
+ * Leaves a virtual tuple in the slot, with its values in the current memory
+ * context and its remote ctid in tts_tid.  Columns not in attrs are NULL, as
+ * are those not in "only", a set made by pull_varattnos(), if it is given.
+ */
+void
+px_decode_row(const PxRemoteScan *scan, const List *attrs, const char *packed,
+			  const Bitmapset *only, TupleTableSlot *slot)
+{
+	AttInMetadata *input = scan->input;
+	Position position = {scan, InvalidAttrNumber};
+	ErrorContextCallback context = {error_context_stack, describe_position, &position};
+	const ListCell *lc;
+
+	ExecClearTuple(slot);
+	ItemPointerSetInvalid(&slot->tts_tid);
+	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
+
+	error_context_stack = &context;
+	foreach(lc, attrs)
+	{
+		int i = lfirst_int(lc) - 1;
+		char *text = NULL;
+
+		if (*packed++ == MARK_VALUE)
+		{
+			text = unconstify(char *, packed);
+			packed += strlen(packed) + 1;
+		}
+		if (only != NULL &&
+			!bms_is_member(lfirst_int(lc) - FirstLowInvalidHeapAttributeNumber, only))
+			continue;
+		position.attno = (AttrNumber) lfirst_int(lc);
+		if (i >= 0)
+		{
+			/* NULL goes through the function too, for a domain to check. */
+			slot->tts_values[i] = InputFunctionCall(
+				&input->attinfuncs[i], text, input->attioparams[i], input->atttypmods[i]);
+			slot->tts_isnull[i] = text == NULL;
+		}
+		else if (position.attno == SelfItemPointerAttributeNumber && text != NULL)
+			slot->tts_tid = *(ItemPointer) DatumGetPointer(
+				DirectFunctionCall1(tidin, CStringGetDatum(text)));
+	}
+	error_context_stack = context.previous;
+	ExecStoreVirtualTuple(slot);
+}
+
+/* Makes a decoded row into a tuple that has postgres_fdw's system columns. */
+HeapTuple
+px_form_tuple(TupleTableSlot *slot)
+{
+	HeapTuple tuple =
+		heap_form_tuple(slot->tts_tupleDescriptor, slot->tts_values, slot->tts_isnull);
+
+	tuple->t_self = tuple->t_data->t_ctid = slot->tts_tid;
+	HeapTupleHeaderSetXmin(tuple->t_data, InvalidTransactionId);
+	HeapTupleHeaderSetXmax(tuple->t_data, InvalidTransactionId);
+	HeapTupleHeaderSetCmin(tuple->t_data, InvalidTransactionId);
+	return tuple;
+}
