@@ -11,7 +11,13 @@ from dice import dice_for
 from options import Options
 from schemas import Schema, generate_schema
 from session import Session, run_script
-from settings import Settings, extension_settings, planner_settings, server_options
+from settings import (
+    Settings,
+    extension_settings,
+    output_settings,
+    planner_settings,
+    server_options,
+)
 from tally import Tally
 from trial import Side, Trial, run_trial
 
@@ -77,24 +83,26 @@ class Campaign:
         with ExitStack() as cleanup:
             sessions = []
             for deployment in deployments:
-                servers = server_options(dice, shard_count)
+                servers = server_options(dice, len(deployment.shards))
                 run_script(deployment.load(schema.definition, servers))
                 session = cleanup.enter_context(closing(Session(deployment)))
                 sessions.append((session, servers))
+            version = sessions[0][0].major_version()
             for number in numbers:
                 if self.stop.is_set():
                     break
-                self._record(self._run_case(number, schema, sessions), schema)
+                self._record(self._run_case(number, schema, version, sessions), schema)
 
     def _run_case(
         self,
         number: int,
         schema: Schema,
+        version: int,
         sessions: list[tuple[Session, list[Settings]]],
     ) -> Trial:
         dice = dice_for(self.options.seed, "case", number)
-        case = generate_case(dice, schema)
-        planner = planner_settings(dice, case)
+        case = generate_case(dice, schema, version)
+        planner, output = planner_settings(dice, case), output_settings(dice)
         if self.options.self_check:
             sides = {"stock A": planner, "stock B": planner_settings(dice, case)}
         else:
@@ -104,7 +112,7 @@ class Campaign:
                 for state in ("off", "on")
             }
         reference, candidate = (
-            Side(label, session, settings, servers)
+            Side(label, session, settings | output, servers)
             for (label, settings), (session, servers) in zip(
                 sides.items(), (sessions[0], sessions[-1])
             )

@@ -6,6 +6,7 @@ why arithmetic on k, which holds the extremes of its type, is done in int8.
 
 import data
 from datatypes import NUMERIC
+from routines import IDENTITIES
 from scope import Context, Scan, Source
 
 
@@ -22,6 +23,9 @@ def row_filter(context: Context, row: Source) -> str:
         f"unshippable({row['id']}) % 4 <> {number}",
         f"{context.column(row)} IS NOT NULL",
     ]
+    if dice.chance(0.1):
+        function = dice.choice(["stable_sql", "volatile_sql"])
+        choices.append(f"{function}({row['z']}) <> {number}")
     column = dice.choice([c for c in (*data.KEYS, "w") if c in row.columns])
     type = row.types[column]
     constant = type.literal(dice, dice.randrange(14))
@@ -41,6 +45,11 @@ def key_column(context: Context, inner: Scan, outer: Source) -> str:
     return context.dice.weighted(weights)
 
 
+def styled(row: Source) -> str:
+    """0 or 3 by DateStyle, which postgres_fdw changes to compute a parameter."""
+    return f"strpos((date '2001-01-01' + {row['id']}::int)::text, '.')"
+
+
 def key_value(context: Context, column: str, outer: Source) -> str:
     """An expression over the driving row to compare with the inner `column`."""
     dice = context.dice
@@ -58,7 +67,8 @@ def key_value(context: Context, column: str, outer: Source) -> str:
         choices += [
             f"({value}::int8 + {outer['z']})",
             f"({value} % 5)",
-            f"unshippable({value})",
+            f"{dice.choice(IDENTITIES)}({value})",
+            f"({value}::int8 + {styled(outer)})",
             f"(jsonb_build_object('key', {value}) ->> 'key')::int8",
         ]
     return dice.choice(choices)

@@ -56,6 +56,9 @@ def rows(
     return result
 
 
+def values(literals: list[list[str]]) -> str:
+    return "VALUES\n  " + ",\n  ".join(f"({', '.join(row)})" for row in literals)
+
+
 def insert(table: str, types: Types, literals: list[list[str]]) -> str:
-    values = ",\n  ".join(f"({', '.join(row)})" for row in literals)
-    return f"INSERT INTO {table} ({', '.join(types)}) VALUES\n  {values}"
+    return f"INSERT INTO {table} ({', '.join(types)}) {values(literals)}"

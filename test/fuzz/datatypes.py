@@ -6,7 +6,7 @@ values for a rank, which is what makes keys of different types find each other.
 
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import Callable
+from typing import Callable, Iterable
 
 from dice import Dice
 
@@ -31,6 +31,12 @@ class Type:
     respell: Callable[[str], list[str]] | None = None
     has_min_max: bool = True
     built_in: bool = True
+    # What a shard holds in such a column, if the two sides disagree about it.
+    stored: "Type | None" = None
+    # Templates of expressions that bring out the disagreement.
+    expressions: tuple[str, ...] = ()
+    # Whether driving rows hold the stored type, whose values may not fit this one.
+    too_narrow: bool = False
 
     def literal(self, dice: Dice, rank: int | None) -> str:
         if rank is None:
@@ -43,8 +49,13 @@ class Type:
         return quote(text)
 
 
-def _word(rank: int) -> str:
+def word(rank: int) -> str:
     return f"v{rank:04}"
+
+
+def enum_definition(name: str, ranks: Iterable[int]) -> str:
+    labels = ", ".join(quote(word(rank)) for rank in ranks)
+    return f"CREATE TYPE {name} AS ENUM ({labels})"
 
 
 def _day(rank: int) -> str:
@@ -77,23 +88,22 @@ INT2 = Type("int2", str, ("0", "1", "2", "-1", "32767", "-32768"))
 INT4 = Type("int4", str, ("0", "1", "2", "-1", "32767", "65537", "2147483647"))
 INT8 = Type("int8", str, ("0", "1", "2", "-1", "32767", "65537", "4294967297"))
 INTEGERS = (INT2, INT4, INT8)
-TEXT = Type("text", _word, _WORDS)
+TEXT = Type("text", word, _WORDS)
 NUMERIC = Type(
     "numeric",
     str,
     ("1", "1.0", "1.00", "NaN", "-0.5", "1e20", "0.000"),
     respell=lambda text: [text + ".0", text + ".00"],
 )
-ENUM = Type("fuzz.label", _word, built_in=False)
-ENUM_DEFINITION = "CREATE TYPE fuzz.label AS ENUM ({})".format(
-    ", ".join(quote(_word(rank)) for rank in reversed(range(RANKS)))
-)
+ENUM = Type("fuzz.label", word, built_in=False)
+ENUM_DEFINITION = enum_definition(ENUM.name, reversed(range(RANKS)))
+SHIPPABLE_ENUM = Type("public.sent_alike", word, built_in=False)
 
 FAMILIES: dict[tuple[Type, ...], float] = {
     INTEGERS: 1,
     (NUMERIC, NUMERIC, INT4): 3,
-    (TEXT, Type("varchar(12)", _word, _WORDS)): 3,
-    (Type("char(8)", _word, _WORDS), Type("varchar", _word, _WORDS), TEXT): 2,
+    (TEXT, Type("varchar(12)", word, _WORDS)): 3,
+    (Type("char(8)", word, _WORDS), Type("varchar", word, _WORDS), TEXT): 2,
     tuple(
         Type(name, _quarter, _FLOATS, respell=lambda text: [])
         for name in ("float4", "float8")
@@ -112,7 +122,7 @@ FAMILIES: dict[tuple[Type, ...], float] = {
             respell=lambda text: [f"{int(text.split()[0]) * 24} hours"],
         ),
     ): 1,
-    (Type("bytea", _word, ("", "\\x00", "\\x5c27"), has_min_max=False),): 0.5,
+    (Type("bytea", word, ("", "\\x00", "\\x5c27"), has_min_max=False),): 0.5,
     (
         Type(
             "int4[]",
@@ -123,7 +133,7 @@ FAMILIES: dict[tuple[Type, ...], float] = {
     (
         Type(
             "text[]",
-            lambda rank: f"{{{_word(rank)}}}",
+            lambda rank: f"{{{word(rank)}}}",
             ("{}", "{NULL}", '{"NULL"}', '{"a,b","\\""}', '{"\\\\",""}'),
         ),
     ): 1,
@@ -137,4 +147,5 @@ FAMILIES: dict[tuple[Type, ...], float] = {
         ),
     ): 1,
     (ENUM,): 1,
+    (SHIPPABLE_ENUM,): 1,
 }

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from datatypes import quote
 from layouts import Definition
+from mismatches import lasting_types
+from routines import SETTING
 from settings import Settings
 
 HOST = "127.0.0.1"
@@ -19,6 +21,7 @@ DEFAULT_LIBRARY = "pxrescan"
 class Database:
     port: int
     name: str
+    encoding: str = "UTF8"
 
     def drop(self) -> list[str]:
         # A shard may be too old for WITH (FORCE), as it may for LOCALE.
@@ -32,7 +35,7 @@ class Database:
         # postgres_fdw assumes that both sides sort text alike.
         return [
             *self.drop(),
-            f"CREATE DATABASE {self.name} TEMPLATE template0 ENCODING UTF8"
+            f"CREATE DATABASE {self.name} TEMPLATE template0 ENCODING {self.encoding}"
             " LC_COLLATE 'C' LC_CTYPE 'C'",
             f"ALTER DATABASE {self.name} SET jit = off",
             f"ALTER DATABASE {self.name} SET search_path = fuzz",
@@ -57,10 +60,12 @@ class Deployment:
 
     @property
     def shards(self) -> list[Database]:
-        return [
+        """One on each port, and then one in another encoding."""
+        shards = [
             Database(port, f"{self.name}_shard{i}")
             for i, port in enumerate(self.shard_ports)
         ]
+        return [*shards, Database(shards[0].port, f"{self.name}_latin1", "LATIN1")]
 
     @property
     def databases(self) -> list[Database]:
@@ -77,7 +82,11 @@ class Deployment:
                 f"UPDATE pg_proc SET probin = {quote(self.library)}"
                 " WHERE probin = '$libdir/pxrescan'"
             )
-        return [*script, (self.coordinator, extensions)]
+        return [
+            *script,
+            (self.coordinator, extensions + lasting_types(on_shard=False)),
+            *((shard, lasting_types(on_shard=True)) for shard in self.shards),
+        ]
 
     def drop(self) -> Script:
         return [(Database(db.port, "postgres"), db.drop()) for db in self.databases]
@@ -102,4 +111,4 @@ class Deployment:
 
     def session_setup(self) -> list[str]:
         load = [f"LOAD {quote(self.library)}"] if self.library else []
-        return [*load, "SET statement_timeout = '30s'"]
+        return [*load, "SET statement_timeout = '30s'", f"SET {SETTING} = 0"]

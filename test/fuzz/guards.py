@@ -2,10 +2,9 @@
 
 import subqueries
 from conditions import correlation, row_filter
+from routines import CHECKERS, IDENTITIES
 from scope import Context, Source
-
-DIVISION_BY_ZERO = "22012"
-MORE_THAN_ONE_ROW = "21000"
+from sqlstates import DIVISION_BY_ZERO, MORE_THAN_ONE_ROW
 
 
 def guarded_value(context: Context, outer: Source) -> str:
@@ -33,9 +32,25 @@ def _keyed_by_division(context: Context, outer: Source) -> str:
     quotient = f"({outer['id']} + 40) / {outer['z']}"
     if context.dice.chance(0.2):
         quotient = f"unshippable({quotient})"
+    elif context.dice.chance(0.15):
+        quotient = f"{context.dice.choice(CHECKERS)}({outer['id']}, {outer['z']})"
     # With a second condition, a plan might never get to the division.
     key = inner.row[context.dice.choice(["id", "k"])]
     return f"(SELECT sum({inner.row['id']}) FROM {inner.sql} WHERE {key} = {quotient})"
+
+
+def nonzero(context: Context, outer: Source) -> str:
+    """`z <> 0`, mostly in ways that are hard to evaluate ahead of the row."""
+    dice, z = context.dice, outer["z"]
+    table = dice.choice([context.local_tables[0], context.schema.small_foreign])
+    return dice.weighted(
+        {
+            f"{z} <> 0": 1,
+            f"{dice.choice([*IDENTITIES, 'volatile_sql'])}({z}) <> 0": 2,
+            f"(SELECT {z}) <> 0": 1,
+            f"(SELECT count(*) * {z} FROM {table.name} counted) <> 0": 2,
+        }
+    )
 
 
 def protected_division(context: Context, outer: Source) -> str:
@@ -51,7 +66,7 @@ def protected_division(context: Context, outer: Source) -> str:
             f"({z} = 0 OR {division} > 20)",
             f"({z} <> 0 AND {division} > 20) IS TRUE",
             f"coalesce(CASE WHEN {z} = 0 THEN 0 END, {division}) < 50",
-            f"CASE WHEN unshippable({z}) <> 0 THEN {division} END > 20",
+            f"CASE WHEN {nonzero(context, outer)} THEN {division} END > 20",
         ]
     )
 

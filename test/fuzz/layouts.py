@@ -18,16 +18,28 @@ class Table:
     partition_keys: list[str] = field(default_factory=list)
     # What INSERT, UPDATE and DELETE name to change this table's rows.
     write_targets: list[str] = field(default_factory=list)
+    latin1: bool = False
+    # The shard and the quoted remote name of each of its foreign tables.
+    remote_parts: list[tuple[int, str]] = field(default_factory=list)
+
+    @property
+    def stored_types(self) -> data.Types:
+        return {column: type.stored or type for column, type in self.types.items()}
 
 
 @dataclass
 class Definition:
     """Statements that build a schema, by the database that runs them."""
 
+    # The last shard's encoding is LATIN1.
     shards: list[list[str]]
     coordinator: list[str] = field(default_factory=list)
     # Run on the shards once the coordinator has loaded them.
     after_load: list[list[str]] = field(default_factory=list)
+
+    @property
+    def utf8_shards(self) -> int:
+        return len(self.shards) - 1
 
 
 class Layout:
@@ -122,10 +134,12 @@ class Layout:
 
     def _foreign(self, name: str) -> None:
         dice = self.dice
-        shard = dice.randrange(len(self.definition.shards))
+        count, stored = self.definition.utf8_shards, self.table.stored_types
+        shard = count if self.table.latin1 else dice.randrange(count)
         remote_name = name + dice.choice(_NAME_SUFFIXES)
+        self.table.remote_parts.append((shard, f'"{remote_name}"'))
         remote = {c: c + dice.choice(_NAME_SUFFIXES) for c in self.table.types}
-        columns = [f'"{remote[c]}" {t.name}' for c, t in self.table.types.items()]
+        columns = [f'"{remote[c]}" {t.name}' for c, t in stored.items()]
         self.definition.shards[shard].append(
             f'CREATE TABLE "{remote_name}" ({", ".join(columns)})'
             " WITH (autovacuum_enabled = off)"

@@ -15,8 +15,8 @@ from sources import Select, add_join, add_lateral, add_semi_join, driving_side
 class Query:
     sql: str
     ordered: bool = False
-    # The one error that is a right answer, if there is any.
-    sqlstate: str | None = None
+    # The SQLSTATEs that are a right answer.
+    errors: frozenset[str] = frozenset()
 
 
 def _finish(context: Context, select: Select, first_order: str = "") -> Query:
@@ -181,4 +181,4 @@ def fallible_query(context: Context) -> Query:
     select = driving_side(context)
     value, sqlstate = guards.fallible(context, select.rows[0])
     select.outputs.append(value)
-    return Query(select.sql(), sqlstate=sqlstate)
+    return Query(select.sql(), errors=frozenset([sqlstate]))

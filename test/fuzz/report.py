@@ -4,11 +4,11 @@ import shlex
 from collections import Counter
 from dataclasses import replace
 
-from cases import Step
 from deployment import HOST, USER, Database
 from layouts import Definition
 from session import Answer, Row
 from settings import set_statements
+from steps import Step
 from trial import Failure, Side, Trial
 
 _BRIEF_ROWS = 8
@@ -41,7 +41,11 @@ def _brief_answer(trial: Trial, index: int, side: Side, other: Side) -> list[str
 
 def brief(trial: Trial, failure: Failure) -> str:
     where = f" with {failure.side.label}" if failure.side else ""
-    lines = [f"case {trial.number}: {failure.kind}{where} in the last of these steps"]
+    hazards = f" ({', '.join(trial.hazards)})" if trial.hazards else ""
+    lines = [
+        f"case {trial.number}{hazards}: {failure.kind}{where}"
+        " in the last of these steps"
+    ]
     for step in trial.steps[: failure.step + 1]:
         lines += [f"{statement};" for statement in step.statements]
     for side, other in (trial.sides, trial.sides[::-1]):

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Callable
 
 import data
-from datatypes import ENUM_DEFINITION, FAMILIES, INT2, INT4, INT8, INTEGERS, TEXT
+import routines
+from datatypes import ENUM_DEFINITION, FAMILIES, INT2, INT4, INT8, INTEGERS, TEXT, Type
 from dice import Dice
 from layouts import Definition, Layout, Table
+from mismatches import LATIN1_TEXT, MISMATCHES, OUTSIDE_LATIN1
+from views import add_views
 
-# Not inlined and not built in, so postgres_fdw must evaluate it locally.
-_UNSHIPPABLE = """CREATE FUNCTION unshippable(n int8) RETURNS int8
-  IMMUTABLE STRICT LANGUAGE plpgsql AS 'BEGIN RETURN n; END'"""
+_MISMATCHED_ROWS = 200
 
 
 @dataclass
@@ -19,6 +20,9 @@ class Schema:
     local: list[Table]
     small_foreign: Table
     remote: list[Table]
+    views: list[Table]
+    # Pairs of a driving table and a remote one whose a and b are mismatches.
+    mismatched: list[tuple[Table, Table]]
 
     @property
     def unsplit(self) -> Table:
@@ -30,9 +34,13 @@ class _Builder:
         self.dice = dice
         self.families = dice.weighted(FAMILIES), dice.weighted(FAMILIES)
         self.definition = Definition(
-            shards=[[ENUM_DEFINITION] for _ in range(shard_count)],
-            coordinator=[ENUM_DEFINITION, _UNSHIPPABLE, "CREATE TABLE sink (v text)"],
-            after_load=[[] for _ in range(shard_count)],
+            shards=[[ENUM_DEFINITION] for _ in range(shard_count + 1)],
+            coordinator=[
+                ENUM_DEFINITION,
+                *routines.DEFINITIONS,
+                "CREATE TABLE sink (v text)",
+            ],
+            after_load=[[] for _ in range(shard_count + 1)],
         )
 
     def table(
@@ -58,6 +66,37 @@ class _Builder:
         self._load(table, driving)
         return table
 
+    def mismatched_pair(self, name: str, a: Type, b: Type) -> tuple[Table, Table]:
+        dice, definition = self.dice, self.definition
+        latin1 = OUTSIDE_LATIN1 in (a, b)
+        w = LATIN1_TEXT if latin1 else TEXT
+        types = {"id": INT4, "k": INT4, "z": INT4, "a": a, "b": b, "w": w}
+        keys = {c: t.stored for c, t in types.items() if t.stored and t.too_narrow}
+        local = Table(f"d{name}", types | keys, [])
+        Layout(dice, definition, local, 0).plain()
+        self._load(local, driving=True)
+        remote = Table(f"r{name}", types, ["id", *data.KEYS], latin1=latin1)
+        lay_out = dice.choice([Layout.plain, Layout.plain, Layout.union_view])
+        lay_out(Layout(dice, definition, remote, 1))
+        # The declared types may not be able to carry these rows, nor ANALYZE read them.
+        ids = range(1, _MISMATCHED_ROWS + 1)
+        rows = data.rows(dice, remote.stored_types, ids, driving=False)
+        for i, (shard, part) in enumerate(remote.remote_parts):
+            share = data.values(rows[i :: len(remote.remote_parts)])
+            definition.shards[shard].append(f"INSERT INTO {part} {share}")
+        # Stock converts a whole fetch at once. So that the rows in it do not depend
+        # on the plan, it holds them all.
+        definition.coordinator += [
+            f"ALTER FOREIGN TABLE {target} OPTIONS (fetch_size '{_MISMATCHED_ROWS}')"
+            for target in remote.write_targets
+        ]
+        return local, remote
+
+    def mismatched_pairs(self) -> list[tuple[Table, Table]]:
+        types = self.dice.sample(MISMATCHES, 10)
+        pairs = [*zip(types[::2], types[1::2]), (OUTSIDE_LATIN1, OUTSIDE_LATIN1)]
+        return [self.mismatched_pair(f"m{i}", *pair) for i, pair in enumerate(pairs)]
+
     def _load(self, table: Table, driving: bool) -> None:
         dice, sql = self.dice, self.definition.coordinator
         count = dice.randint(5, 12) if driving else dice.choice([250, 300, 400, 700])
@@ -78,7 +117,7 @@ def generate_schema(dice: Dice, shard_count: int) -> Schema:
     third_remote = dice.choice(
         [Layout.plain, Layout.partitioned, Layout.inherited, Layout.union_view]
     )
-    return Schema(
+    schema = Schema(
         builder.definition,
         local=[
             builder.table("d1", Layout.plain, 0, driving=True),
@@ -90,4 +129,9 @@ def generate_schema(dice: Dice, shard_count: int) -> Schema:
             builder.table("r2", Layout.partitioned, 0.85, driving=False),
             builder.table("r3", third_remote, 0.9, driving=False),
         ],
+        views=add_views(dice, builder.definition),
+        mismatched=builder.mismatched_pairs(),
     )
+    for table in schema.remote:
+        schema.definition.coordinator += routines.writers(table)
+    return schema

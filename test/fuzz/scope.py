@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import data
 from dice import Dice
+from hazards import Hazard
 from layouts import Table
 from schemas import Schema
 
@@ -17,6 +18,11 @@ class Source:
 
     def __getitem__(self, column: str) -> str:
         return self.columns[column]
+
+    @property
+    def sound_columns(self) -> list[str]:
+        """Those that can be sorted, aggregated or fetched on either side alike."""
+        return [column for column in self.columns if not self.types[column].stored]
 
 
 def source(alias: str, types: data.Types) -> Source:
@@ -38,13 +44,20 @@ class Scan:
 
 
 class Context:
-    def __init__(self, dice: Dice, schema: Schema) -> None:
+    def __init__(self, dice: Dice, schema: Schema, version: int) -> None:
         self.dice = dice
         self.schema = schema
+        self.has_merge = version >= 15
+        self.local_tables = schema.local
         self.remote_tables = schema.remote
+        self.hazards: list[Hazard] = []
         # Whether the statement is being prepared with an integer $1.
         self.has_parameter = False
         self._serial = 0
+
+    @property
+    def pinned(self) -> bool:
+        return bool(self.hazards)
 
     def serial(self) -> int:
         self._serial += 1
@@ -57,7 +70,7 @@ class Context:
         return Scan(self.dice.choice(self.remote_tables), self.alias("t"))
 
     def local_scan(self) -> Scan:
-        return Scan(self.dice.choice(self.schema.local), self.alias("o"))
+        return Scan(self.dice.choice(self.local_tables), self.alias("o"))
 
     def column(self, row: Source) -> str:
-        return row[self.dice.choice(list(row.columns))]
+        return row[self.dice.choice(row.sound_columns)]

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import psycopg2
 import psycopg2.extensions
 
-from cases import Step
 from deployment import HOST, USER, Database, Deployment, Script
+from steps import Step
 
 _RECOVERY_SECONDS = 60
 _ANOTHER_BACKEND_CRASHED = "crash of another server process"
@@ -97,6 +97,9 @@ class Session:
             raise ConnectionLost(
                 str(error).strip(), _ANOTHER_BACKEND_CRASHED in said
             ) from error
+
+    def major_version(self) -> int:
+        return int(self.execute("SHOW server_version_num")[0][0] or 0) // 10000
 
     def answer(self, step: Step) -> Answer:
         rows: list[Row] = []

@@ -1,9 +1,9 @@
-"""Settings and server options, none of which may change an answer."""
+"""Settings and server options. Most must not change an answer."""
 
 import re
 
-from cases import Case
 from dice import Dice
+from steps import Case
 
 Settings = dict[str, str]
 
@@ -46,7 +46,13 @@ def extension_settings(dice: Dice) -> Settings:
         "pxrescan.batch_size": dice.choice(["1", "2", "3", "5", "8", "1000", "1000"]),
         "pxrescan.broadcast_size": dice.choice(["1", "2", "4", "7", "100000"]),
         "pxrescan.enable_bc2host": _on(dice, 0.75),
+        "pxrescan.facts_lifetime": dice.weighted({"5min": 19, "0": 1}),
     }
+
+
+def output_settings(dice: Dice) -> Settings:
+    """These do change answers, so both sides get the same."""
+    return {"datestyle": dice.weighted({"ISO, MDY": 2, "German, DMY": 1})}
 
 
 def server_options(dice: Dice, shard_count: int) -> list[Settings]:
@@ -58,6 +64,8 @@ def server_options(dice: Dice, shard_count: int) -> list[Settings]:
             "fetch_size": dice.weighted({"100": 5, "1000": 5, "30": 0.5, "7": 0.2}),
             # For INSERT only; it makes loading fast.
             "batch_size": "200",
+            # Makes some enums shippable.
+            "extensions": "postgres_fdw",
         }
         for _ in range(shard_count)
     ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import data
 import subqueries
 from conditions import correlation, row_filter
+from hazards import Hazard
 from scope import Context, Scan, Source, source
 
 
@@ -46,13 +47,17 @@ def driving_side(context: Context) -> Select:
         {"local": 14, "foreign": 2, "slice": 1, "values": 1, "unnest": 1, "page": 1}
         | {"cte": 1}
     )
+    if kind in ("foreign", "slice") and Hazard.MISMATCH in context.hazards:
+        kind = "local"
     if kind == "foreign":
         scan = Scan(context.schema.small_foreign, alias)
         types, tables = scan.table.types, scan.sql
     elif kind == "slice":
-        table = dice.choice(context.schema.remote)
+        table, order = dice.choice(context.schema.remote), ""
+        if context.pinned:
+            table, order = context.schema.unsplit, " ORDER BY id"
         types = table.types
-        tables = f"(SELECT * FROM {table.name} WHERE id <= 10) {alias}"
+        tables = f"(SELECT * FROM {table.name} WHERE id <= 10{order}) {alias}"
     elif kind in ("values", "unnest"):
         if kind == "unnest":
             types = {c: t for c, t in types.items() if not t.name.endswith("[]")}

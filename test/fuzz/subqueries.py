@@ -1,5 +1,7 @@
 """Correlated subqueries that have one right value and cannot fail."""
 
+from typing import Sequence
+
 import data
 from conditions import correlation, key_column, key_value, row_filter
 from scope import Context, Scan, Source
@@ -19,7 +21,7 @@ def total_order(context: Context, row: Source) -> str:
 
 def aggregate(context: Context, row: Source) -> str:
     """Ordered where order matters, and never a sum of floats."""
-    column = context.dice.choice(list(row.columns))
+    column = context.dice.choice(row.sound_columns)
     value, type = row[column], row.types[column]
     choices = {
         "count(*)": 2,
@@ -35,7 +37,11 @@ def aggregate(context: Context, row: Source) -> str:
 
 
 def _nests(context: Context, depth: int) -> bool:
-    return depth < _MAX_DEPTH and context.dice.chance(_NESTING_SHARE)
+    return (
+        not context.pinned
+        and depth < _MAX_DEPTH
+        and context.dice.chance(_NESTING_SHARE)
+    )
 
 
 def test_after_match(context: Context, row: Source, outer: Source, depth: int) -> str:
@@ -57,7 +63,11 @@ def body(context: Context, inner: Scan, outers: list[Source], depth: int = 0) ->
             f"FROM {tables} WHERE {correlation(context, inner, [outer])} AND {nested}"
         )
     where = correlation(context, inner, outers)
-    if inner.table is context.schema.unsplit and dice.chance(0.08):
+    if (
+        inner.table is context.schema.unsplit
+        and not context.pinned
+        and dice.chance(0.08)
+    ):
         # A join that postgres_fdw can push down.
         other = Scan(inner.table, context.alias("t"))
         tables += f" JOIN {other.sql} ON {other.row['id']} = {inner.row['id']}"
@@ -73,6 +83,9 @@ def number(context: Context, outers: list[Source], depth: int = 0) -> str:
         return (
             f"(SELECT {row['id']} {rest} ORDER BY {total_order(context, row)} LIMIT 1)"
         )
+    if context.dice.chance(0.05):
+        # The aggregate belongs to the subquery, though it reads only a parameter.
+        return f"(SELECT sum(x) FROM (SELECT {outers[0]['z']} AS x {rest}) copies)"
     output = context.dice.choice(["count(*)", f"sum({row['z']})", f"max({row['id']})"])
     return f"(SELECT {output} {rest})"
 
@@ -112,7 +125,9 @@ def value(context: Context, outers: list[Source], depth: int = 0) -> str:
 
 def exists(context: Context, outers: list[Source], depth: int = 0) -> str:
     rest = body(context, context.remote_scan(), outers, depth)
-    return f"{context.dice.choice(['', 'NOT '])}EXISTS (SELECT 1 {rest})"
+    # OFFSET keeps it from being joined or hashed.
+    fence = " OFFSET 0" if context.pinned else ""
+    return f"{context.dice.choice(['', 'NOT '])}EXISTS (SELECT 1 {rest}{fence})"
 
 
 def exists_in_exists(context: Context, outer: Source) -> str:
@@ -123,7 +138,9 @@ def exists_in_exists(context: Context, outer: Source) -> str:
     return f"EXISTS (SELECT 1 FROM {inner.sql} WHERE {where})"
 
 
-def uncorrelated_in(context: Context, outer: Source) -> str:
+def uncorrelated_in(
+    context: Context, outer: Source, operators: Sequence[str] = ("IN", "NOT IN")
+) -> str:
     inner = context.remote_scan()
     column = key_column(context, inner, outer)
     # One NULL in the list would make every NOT IN unknown or false.
@@ -131,7 +148,7 @@ def uncorrelated_in(context: Context, outer: Source) -> str:
         [f"{inner.row[column]} IS NOT NULL", row_filter(context, inner.row)]
     )
     return (
-        f"{key_value(context, column, outer)} {context.dice.choice(['IN', 'NOT IN'])}"
+        f"{key_value(context, column, outer)} {context.dice.choice(operators)}"
         f" (SELECT {inner.row[column]} FROM {inner.sql} WHERE {where})"
     )
 

@@ -16,6 +16,8 @@ def _share(part: int, whole: int) -> str:
 class Tally:
     queries: int = 0
     batched: int = 0
+    pinned: int = 0
+    pinned_batched: int = 0
     errors: int = 0
     unanswered: int = 0
     plans: int = 0
@@ -25,6 +27,9 @@ class Tally:
     def add(self, trial: Trial) -> None:
         self.queries += 1
         self.batched += trial.batched
+        if trial.hazards:
+            self.pinned += 1
+            self.pinned_batched += trial.batched
         self.unanswered += trial.unanswered
         self.errors += any(answer.sqlstate for answer in trial.reference.answers)
         if trial.modes is not None:
@@ -39,6 +44,8 @@ class Tally:
             f"{self.queries} queries in {seconds:.0f} s:"
             f" {_share(self.batched, self.queries)} batched"
             f" ({modes} of {self.plans} plans),"
+            f" {self.pinned} with hazards"
+            f" ({_share(self.pinned_batched, self.pinned)} batched),"
             f" {_share(self.errors, self.queries)} raised errors,"
             f" {self.unanswered} too slow on stock to compare,"
             f" {self.failures['difference']} differences,"

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from cases import Case, Step
 from session import Answer, ConnectionLost, Session
 from settings import Settings, set_statements
+from steps import Case, Step
 
 _KEYS_SENT = "SELECT coalesce(sum(keys_sent), 0) FROM public.pxrescan_stats"
 _TIMED_OUT = "57014"
+_CONVERTING = re.compile(r"^CONTEXT:  column .* of foreign table", re.MULTILINE)
 _MARKER = re.compile(r"\b(px_batch_rescan|batch_join|bc2host)=true")
 
 
@@ -32,6 +33,7 @@ class Failure:
 @dataclass
 class Trial:
     number: int
+    hazards: tuple[str, ...]
     steps: list[Step]
     reference: Side
     candidate: Side
@@ -49,17 +51,24 @@ class Trial:
 
 def _agree(step: Step, a: Answer, b: Answer) -> bool:
     if a.sqlstate != b.sqlstate:
-        return False
+        return {a.sqlstate, b.sqlstate} <= step.errors
     return a.rows == b.rows if step.ordered else Counter(a.rows) == Counter(b.rows)
+
+
+def _excused(step: Step, stock: Answer) -> bool:
+    """Whether stock failed to convert a row, which another plan might not fetch."""
+    return stock.sqlstate in step.errors and bool(_CONVERTING.search(stock.message))
 
 
 def _judge(trial: Trial) -> Failure | None:
     answers = zip(trial.steps, trial.reference.answers, trial.candidate.answers)
     for i, (step, a, b) in enumerate(answers):
+        if _excused(step, a) and b.sqlstate in (None, *step.errors):
+            return None
         if not _agree(step, a, b):
             return Failure("difference", i)
         # Sides that agree on a syntax error or a dead shard have tested nothing.
-        if a.sqlstate not in (None, step.sqlstate):
+        if a.sqlstate not in (None, *step.errors):
             return Failure("unexpected error", i)
     return None
 
@@ -78,11 +87,13 @@ def _play(trial: Trial, side: Side, measure: bool) -> None:
 
 
 def _sample_plan(trial: Trial, subject: str) -> None:
-    step = Step([f"EXPLAIN {subject}"])
+    # With use_remote_estimate, a shard can reject a query while it is planned.
+    errors = frozenset(error for step in trial.steps for error in step.errors)
+    step = Step([f"EXPLAIN {subject}"], errors=errors)
     trial.steps.append(step)
     plan = trial.candidate.session.answer(step)
     trial.candidate.answers.append(plan)
-    if plan.sqlstate:
+    if plan.sqlstate not in (None, *errors):
         trial.failure = Failure("unexpected error", len(trial.steps) - 1)
     trial.modes = set(_MARKER.findall(str(plan.rows)))
 
@@ -90,7 +101,7 @@ def _sample_plan(trial: Trial, subject: str) -> None:
 def run_trial(
     number: int, case: Case, reference: Side, candidate: Side, explain: bool
 ) -> Trial:
-    trial = Trial(number, list(case.steps), reference, candidate)
+    trial = Trial(number, case.hazards, list(case.steps), reference, candidate)
     side = reference
     try:
         for side in trial.sides:

@@ -10,10 +10,29 @@ from scope import Context, Scan
 _FIRST_UNUSED_ID = 5000
 
 
+def _merge(context: Context) -> tuple[str, str]:
+    dice = context.dice
+    target, other = context.local_scan(), context.local_scan()
+    found = subqueries.value(context, [other.row])
+    action = dice.choice(
+        ["src.found", f"({subqueries.value(context, [target.row])})::text"]
+    )
+    return (
+        f"MERGE INTO {target.sql} USING (SELECT id + 3 AS id, ({found})::text AS found"
+        f" FROM {other.sql}) src ON {target.row['id']} = src.id"
+        f"\nWHEN MATCHED AND {row_filter(context, target.row)}"
+        f" THEN UPDATE SET w = {action}\nWHEN MATCHED THEN DELETE"
+        "\nWHEN NOT MATCHED THEN INSERT (id, w) VALUES (src.id, src.found)",
+        target.table.name,
+    )
+
+
 def local_write(context: Context) -> tuple[str, str]:
     """A write that reads remote tables, and the local table that it changes."""
     dice = context.dice
-    kind = dice.choice(["insert", "set", "from", "delete", "using"])
+    kind = dice.choice(["insert", "set", "from", "delete", "using", "merge"])
+    if kind == "merge" and context.has_merge:
+        return _merge(context)
     if kind == "insert":
         rows = query(context).sql
         return f"INSERT INTO sink SELECT q::text FROM ({rows}) q RETURNING v", "sink"
