@@ -11,6 +11,7 @@
 #include "commands/explain.h"
 #include "executor/execPartition.h"
 #include "executor/executor.h"
+#include "libpq-fe.h"
 #include "miscadmin.h"
 #include "nodes/pathnodes.h"
 #include "storage/ipc.h"
@@ -26,6 +27,9 @@
 #error "pxrescan supports PostgreSQL 14 to 18"
 #endif
 
+#if PG_VERSION_NUM >= 170000
+#include "libpq/libpq-be-fe-helpers.h"
+#endif
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
@@ -168,5 +172,23 @@ px_database_locale(void)
 #define px_stream_rows(conn) PQsetChunkedRowsMode(conn, 16)
 #define px_is_partial_result(status) ((status) == PGRES_TUPLES_CHUNK)
 #endif
+
+/* Asks the server to stop its query.  Before 17, libpq cannot keep to a deadline. */
+static inline void
+px_cancel_query(PGconn *conn, TimestampTz deadline)
+{
+#if PG_VERSION_NUM < 170000
+	PGcancel *cancel = PQgetCancel(conn);
+	char ignored[256];
+
+	if (cancel != NULL)
+	{
+		PQcancel(cancel, ignored, sizeof(ignored));
+		PQfreeCancel(cancel);
+	}
+#else
+	libpqsrv_cancel(conn, deadline);
+#endif
+}
 
 #endif /* PX_COMPAT_H */

@@ -28,6 +28,8 @@
 #include "admin/preload.h"
 #include "compat.h"
 #include "exclude.h"
+#include "fdw/handler.h"
+#include "remote/connection.h"
 #include "remote/survey.h"
 #include "settings.h"
 
@@ -190,9 +192,9 @@ start_scan(Oid table)
 }
 
 static void
-describe_table(const PxRemoteScan *scan, Datum *values)
+describe_table(const PxFdwScan *scan, Datum *values)
 {
-	TupleDesc tupdesc = RelationGetDescr(scan->state->ss.ss_currentRelation);
+	TupleDesc tupdesc = RelationGetDescr(scan->node->ss.ss_currentRelation);
 	ArrayBuildState *columns = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	ArrayBuildState *types = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	PxSurvey survey = {.scan = scan};
@@ -221,7 +223,7 @@ pxrescan_probe(PG_FUNCTION_ARGS)
 	Datum values[PROBE_FIELDS] = {0};
 	bool nulls[PROBE_FIELDS] = {false};
 	ForeignScanState *node = NULL;
-	PxRemoteScan scan;
+	const PxFdwScan *scan = NULL;
 	QueryDesc *query;
 	TupleDesc tupdesc;
 	bool recognised;
@@ -238,10 +240,12 @@ pxrescan_probe(PG_FUNCTION_ARGS)
 
 	query = start_scan(table);
 	find_foreign_scan(query->planstate, &node);
-	recognised = node != NULL && px_borrow_scan(node, &scan);
-	takes_batches = recognised && px_shard_takes_batches(scan.conn);
+	if (node != NULL)
+		scan = px_borrow_scan(node);
+	recognised = scan != NULL && scan->is_recognised;
+	takes_batches = recognised && px_takes_batches(px_connection_of(scan));
 	if (takes_batches)
-		describe_table(&scan, values);
+		describe_table(scan, values);
 	ExecutorFinish(query);
 	ExecutorEnd(query);
 	FreeQueryDesc(query);

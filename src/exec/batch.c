@@ -238,14 +238,14 @@ count_request(const PxKeyRequest *request)
 	leaf->counters.batches++;
 	leaf->counters.keys_sent += list_length(request->entries);
 	leaf->counters.rows_received += request->nrows;
-	leaf->counters.wait_us += (int64) request->request.elapsed_us;
-	if (request->request.outcome == PX_FAILED)
+	leaf->counters.wait_us += (int64) request->request.reply.elapsed_us;
+	if (request->request.reply.outcome == PX_FAILED)
 		note_failure(request);
-	if (request->request.outcome != PX_SUCCEEDED)
+	if (request->request.reply.outcome != PX_SUCCEEDED)
 		return;
 	leaf->failures = 0;
 	px_note_batch_time(leaf, list_length(request->entries), request->nrows,
-					   request->request.elapsed_us);
+					   request->request.reply.elapsed_us);
 }
 
 /* Settles the rescan's keys, and sizes its next batch by how this one went. */
@@ -272,7 +272,7 @@ close_batch(PxRescanState *rescan, const List *requests, int trips)
 				continue;
 			nbatches = Max(nbatches, batches_in_trip(rescan, group));
 			shrink |= !px_finish_request(request);
-			if (request->request.outcome != PX_SUCCEEDED || request->overflowed ||
+			if (request->request.reply.outcome != PX_SUCCEEDED || request->overflowed ||
 				request->nrows >= request->row_cap)
 				rescan->setbacks++;
 			bytes += request->bytes;
@@ -307,7 +307,7 @@ run_batch(PxLeaf *leaf, bool alone)
 
 	leaf->rescan->round_trips += px_survey_leaves(leaves);
 	requests = make_requests(leaves);
-	trips = px_run_requests(requests);
+	trips = px_run_trip(PX_TRIP_SPECULATIVE, requests);
 	foreach(lc, rescans)
 		close_batch(lfirst(lc), requests, lfirst(lc) == leaf->rescan ? trips : 0);
 	return leaf->group->nkeys;

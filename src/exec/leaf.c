@@ -95,7 +95,7 @@ next_cached_row(PxLeaf *leaf, TupleTableSlot *slot)
 	if (row->tuple != NULL)
 		return ExecStoreHeapTuple(row->tuple, slot, false);
 
-	px_decode_row(&leaf->remote, px_answer_attrs(leaf, leaf->reading), row->packed, NULL,
+	px_decode_row(leaf->remote, px_answer_attrs(leaf, leaf->reading), row->packed, NULL,
 				  slot);
 	if (!leaf->keep_tuples && !px_leaf_scan(leaf)->fsSystemCol)
 		return slot;
@@ -118,7 +118,7 @@ iterate_leaf(ForeignScanState *node)
 		case PX_TACTIC_STOCK:
 			leaf->stock_is_open = true;
 			leaf->stock_rows++;
-			return leaf->remote.stock->IterateForeignScan(node);
+			return leaf->remote->stock->IterateForeignScan(node);
 		case PX_TACTIC_PULL:
 			return px_next_pulled_row(leaf, node->ss.ss_ScanTupleSlot);
 		default:
@@ -139,7 +139,7 @@ rescan_leaf(ForeignScanState *node)
 	 */
 	if (leaf->stock_is_open)
 	{
-		leaf->remote.stock->ReScanForeignScan(node);
+		leaf->remote->stock->ReScanForeignScan(node);
 		leaf->stock_is_open = node->ss.ps.chgParam == NULL;
 	}
 }
@@ -147,7 +147,7 @@ rescan_leaf(ForeignScanState *node)
 void
 px_take_over_leaf(PxLeaf *leaf)
 {
-	leaf->routine = *leaf->remote.stock;
+	leaf->routine = *leaf->remote->stock;
 	leaf->routine.IterateForeignScan = iterate_leaf;
 	leaf->routine.ReScanForeignScan = rescan_leaf;
 	leaf->node->fdwroutine = &leaf->routine;

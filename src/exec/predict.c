@@ -99,7 +99,7 @@ predict_from_cached_row(const Prediction *prediction, const PxSource *source, in
 
 	CHECK_FOR_INTERRUPTS();
 	ResetExprContext(econtext);
-	px_decode_row(&source->leaf->remote, px_answer_attrs(source->leaf, form), row->packed,
+	px_decode_row(source->leaf->remote, px_answer_attrs(source->leaf, form), row->packed,
 				  source->columns, source->slot);
 	forboth(id, prediction->feed->plan->params, column, source->plan->columns)
 	{

@@ -183,9 +183,9 @@ room_for_rows(const PxLeaf *leaf, Size budget)
 }
 
 static void
-receive_row(PxRequest *request, const PGresult *result, int row)
+receive_row(void *arg, const PGresult *result, int row)
 {
-	Arrivals *arrivals = request->arg;
+	Arrivals *arrivals = arg;
 	int size = (int) px_packed_size(result, row, 0, arrivals->ncolumns);
 
 	if (PQnfields(result) < arrivals->ncolumns)
@@ -204,20 +204,20 @@ fetch_table(PxLeaf *leaf, Arrivals *arrivals)
 {
 	int level = px_set_transmission_modes();
 	PxRequest request = {
-		.scan = &leaf->remote,
+		.scan = leaf->remote,
 		.sql = strVal(leaf->plan->table_sql),
 		.nparams = list_length(leaf->plan->table_params),
 		.params = px_table_params(leaf, 0),
 		.on_row = receive_row,
 		.arg = arrivals,
-		.must_succeed = !leaf->columns_agree,
 	};
 
 	px_reset_transmission_modes(level);
-	leaf->rescan->round_trips += px_run_requests(list_make1(&request));
+	leaf->rescan->round_trips += px_run_trip(
+		leaf->columns_agree ? PX_TRIP_SPECULATIVE : PX_TRIP_PLAIN, list_make1(&request));
 	leaf->counters.rows_received += arrivals->count;
-	leaf->counters.wait_us += (int64) request.elapsed_us;
-	return request.outcome == PX_SUCCEEDED && arrivals->room >= 0;
+	leaf->counters.wait_us += (int64) request.reply.elapsed_us;
+	return request.reply.outcome == PX_SUCCEEDED && arrivals->room >= 0;
 }
 
 /* Feeds the sort with (hash and row number, packed row). */
@@ -241,7 +241,7 @@ sort_rows(PxLeaf *leaf, Arrivals *arrivals, Tuplesortstate *sort, TupleTableSlot
 		CHECK_FOR_INTERRUPTS();
 		ResetExprContext(econtext);
 		if (pull->row_terms != NIL)
-			px_decode_row(&leaf->remote, leaf->plan->table_attrs, packed,
+			px_decode_row(leaf->remote, leaf->plan->table_attrs, packed,
 						  pull->hashed_columns, decoded);
 		if (!compute_hash(pull->row_terms, econtext, &hash))
 			continue;
@@ -400,11 +400,11 @@ px_next_pulled_row(PxLeaf *leaf, TupleTableSlot *slot)
 		if (hash != pull->hash)
 			continue;
 		ResetExprContext(econtext);
-		px_decode_row(&leaf->remote, leaf->plan->table_attrs, packed, pull->qual_columns,
+		px_decode_row(leaf->remote, leaf->plan->table_attrs, packed, pull->qual_columns,
 					  slot);
 		if (!ExecQual(pull->quals, econtext))
 			continue;
-		px_decode_row(&leaf->remote, leaf->plan->table_attrs, packed, NULL, slot);
+		px_decode_row(leaf->remote, leaf->plan->table_attrs, packed, NULL, slot);
 		if (px_leaf_scan(leaf)->fsSystemCol)
 			ExecStoreHeapTuple(px_form_tuple(slot), slot, false);
 		return slot;

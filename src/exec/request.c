@@ -155,9 +155,9 @@ store_row(PxKeyRequest *request, PxEntry *entry, const PGresult *result, int row
 }
 
 static void
-receive_for_each(PxRequest *wire, const PGresult *result, int row)
+receive_for_each(void *arg, const PGresult *result, int row)
 {
-	PxKeyRequest *request = wire->arg;
+	PxKeyRequest *request = arg;
 	int ordinal = pg_strtoint32(PQgetvalue(result, row, 0));
 	bool valid = ordinal >= 1 && ordinal <= list_length(request->entries);
 
@@ -169,9 +169,9 @@ receive_for_each(PxRequest *wire, const PGresult *result, int row)
 /* The planner allows this form only for built-in types whose equal values are identical.
  */
 static void
-receive_for_any(PxRequest *wire, const PGresult *result, int row)
+receive_for_any(void *arg, const PGresult *result, int row)
 {
-	PxKeyRequest *request = wire->arg;
+	PxKeyRequest *request = arg;
 	PxGroup *group = request->leaf->group;
 	const PxParam *param = &group->key.params[0];
 	Datum value = InputFunctionCall(&request->key_input,
@@ -227,7 +227,7 @@ px_make_request(PxLeaf *leaf, List *entries)
 	request->row_cap =
 		Max(MIN_ROW_CAP, (int64) (leaf->group->cache.budget / SMALLEST_ROW));
 
-	request->request.scan = &leaf->remote;
+	request->request.scan = leaf->remote;
 	request->request.arg = request;
 	request->request.sql =
 		psprintf("%s LIMIT " INT64_FORMAT,
@@ -244,7 +244,7 @@ bool
 px_finish_request(PxKeyRequest *request)
 {
 	int index = request->leaf->index;
-	PxOutcome outcome = request->request.outcome;
+	PxOutcome outcome = request->request.reply.outcome;
 	bool cut_short = request->nrows >= request->row_cap;
 	int nkeys = list_length(request->entries);
 	int complete = nkeys;

@@ -2,11 +2,11 @@
  * request.h
  *	  One leaf's part of a batch.
  */
-#ifndef PX_REQUEST_H
-#define PX_REQUEST_H
+#ifndef PX_KEY_REQUEST_H
+#define PX_KEY_REQUEST_H
 
 #include "exec/state.h"
-#include "remote/wire.h"
+#include "remote/trip.h"
 
 typedef struct PxKeyRequest
 {
@@ -30,4 +30,4 @@ extern PxKeyRequest *px_make_request(PxLeaf *leaf, List *entries);
 extern bool px_finish_request(PxKeyRequest *request);
 extern const char **px_table_params(const PxLeaf *leaf, int extra);
 
-#endif /* PX_REQUEST_H */
+#endif /* PX_KEY_REQUEST_H */

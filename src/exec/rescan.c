@@ -83,7 +83,8 @@ borrow_scans(const PxRescanState *state)
 	{
 		PxLeaf *leaf = lfirst(lc);
 
-		if (!px_borrow_scan(leaf->node, &leaf->remote))
+		leaf->remote = px_borrow_scan(leaf->node);
+		if (!leaf->remote->is_recognised)
 			return false;
 	}
 	return state->leaves != NIL;
@@ -157,7 +158,7 @@ end_rescan(CustomScanState *node)
 
 		px_discard_pull(leaf);
 		if (!state->is_stock)
-			px_add_to_stats(leaf->remote.serverid, &leaf->counters);
+			px_add_to_stats(leaf->remote->serverid, &leaf->counters);
 	}
 	ExecEndNode(outerPlanState(node));
 }

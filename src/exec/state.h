@@ -12,9 +12,12 @@
 
 #include "exec/store/cache.h"
 #include "exec/store/key.h"
+#include "fdw/private.h"
+#include "fdw/scan.h"
 #include "nodes.h"
-#include "remote/bridge.h"
+#include "remote/connection.h"
 #include "remote/timing.h"
+#include "remote/values.h"
 #include "stats.h"
 
 typedef struct PxRescanState PxRescanState;
@@ -59,7 +62,7 @@ typedef struct PxLeaf
 	const PxLeafPlan *plan;
 	ForeignScanState *node;
 	List *scan_attrs; /* the columns that its own query returns */
-	PxRemoteScan remote;
+	PxFdwScan *remote;
 	PxRescanState *rescan;
 	PxGroup *group;
 	int index; /* in the group */

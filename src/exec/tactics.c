@@ -71,14 +71,14 @@ px_survey_leaves(List *leaves)
 		if (leaf->surveyed)
 			continue;
 		leaf->surveyed = true;
-		leaf->too_old = !px_shard_takes_batches(leaf->remote.conn);
+		leaf->too_old = !px_takes_batches(px_connection_of(leaf->remote));
 		if (leaf->too_old)
-			px_note_old_shard(&leaf->remote);
+			px_note_old_shard(leaf->remote);
 		else if (OidIsValid(leaf->plan->relid))
 		{
 			PxSurvey *one = palloc(sizeof(PxSurvey));
 
-			*one = (PxSurvey){.scan = &leaf->remote, .shape = leaf->plan->shape};
+			*one = (PxSurvey){.scan = leaf->remote, .shape = leaf->plan->shape};
 			surveys = lappend(surveys, one);
 			surveyed = lappend(surveyed, leaf);
 		}

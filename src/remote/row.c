@@ -24,7 +24,7 @@ enum
 
 typedef struct Position
 {
-	const PxRemoteScan *scan;
+	const PxFdwScan *scan;
 	AttrNumber attno;
 } Position;
 
@@ -65,7 +65,7 @@ static void
 describe_position(void *arg)
 {
 	const Position *position = arg;
-	const ForeignScanState *state = position->scan->state;
+	const ForeignScanState *state = position->scan->node;
 	const ForeignScan *plan = (ForeignScan *) state->ss.ps.plan;
 	Index varno = plan->scan.scanrelid;
 	AttrNumber attno = position->attno;
@@ -99,10 +99,10 @@ describe_position(void *arg)
  * are those not in "only", a set made by pull_varattnos(), if it is given.
  */
 void
-px_decode_row(const PxRemoteScan *scan, const List *attrs, const char *packed,
+px_decode_row(const PxFdwScan *scan, const List *attrs, const char *packed,
 			  const Bitmapset *only, TupleTableSlot *slot)
 {
-	AttInMetadata *input = scan->input;
+	AttInMetadata *input = px_scan_input(scan);
 	Position position = {scan, InvalidAttrNumber};
 	ErrorContextCallback context = {error_context_stack, describe_position, &position};
 	const ListCell *lc;

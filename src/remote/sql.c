@@ -2,58 +2,17 @@
  * sql.c
  *	  Wraps the query that postgres_fdw deparsed for one key, to run it for many.
  *
- * postgres_fdw's text holds no comments and no dollar quotes.  It doubles any
- * quote inside a name or a literal, and in an E'' literal any backslash too, so
- * that every quote character opens or closes something.  It writes each
- * parameter as $n::type.  No server encoding has ASCII bytes inside a character.
- *
- * It does not qualify the columns of a single table.  The names added here hold
+ * The columns of a single table are not qualified there.  The names added here hold
  * a space, so that they do not stand in for a missing remote column.  They are
  * qualified by an alias that is nowhere in the text, so no column stands in for them.
  */
 #include "postgres.h"
 
-#include "access/transam.h"
-#include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 
+#include "fdw/deparsed.h"
 #include "remote/sql.h"
-
-/*
- * Copies the query with the key's parameters replaced by columns of "alias", or,
- * given no alias, with every parameter replaced by an unknown value.
- */
-static void
-append_rebound(StringInfo out, const char *sql, const char *alias, const List *key_params)
-{
-	char quote = '\0';
-
-	while (*sql != '\0')
-	{
-		/* A name that holds a dollar sign is always quoted. */
-		if (quote == '\0' && sql[0] == '$' && isdigit((unsigned char) sql[1]))
-		{
-			char *end;
-			int number = (int) strtol(sql + 1, &end, 10);
-
-			if (alias == NULL)
-				appendStringInfoString(out, "(SELECT NULL)");
-			else if (list_member_int(key_params, number - 1))
-				appendStringInfo(out, "%s.\"px %d\"", alias, number);
-			else
-				appendStringInfo(out, "$%d", number);
-			sql = end;
-			continue;
-		}
-		if (*sql == quote)
-			quote = '\0';
-		else if (quote == '\0' && (*sql == '\'' || *sql == '"'))
-			quote = *sql;
-		appendStringInfoCharMacro(out, *sql);
-		sql++;
-	}
-}
+#include "remote/values.h"
 
 static const char *
 alias_for_keys(const char *sql)
@@ -65,24 +24,10 @@ alias_for_keys(const char *sql)
 	return alias;
 }
 
-/*
- * The element type of the array that carries keys.  unnest() would take an
- * array or a row apart, and other people's types may have no array type on the
- * shard, so those travel as text for the deparsed cast to convert.
- */
-static Oid
-carrier_type(Oid key_type)
-{
-	if (key_type < FirstGenbkiObjectId && OidIsValid(get_array_type(key_type)) &&
-		!type_is_array(key_type) && !type_is_rowtype(key_type))
-		return key_type;
-	return TEXTOID;
-}
-
 static char *
 carrier_name(Oid key_type)
 {
-	return format_type_extended(carrier_type(key_type), -1, FORMAT_TYPE_TYPEMOD_GIVEN);
+	return format_type_extended(px_carrier_type(key_type), -1, FORMAT_TYPE_TYPEMOD_GIVEN);
 }
 
 static void
@@ -120,7 +65,7 @@ px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
 	foreach(param, key_params)
 		appendStringInfo(&out, "\"px %d\", ", lfirst_int(param) + 1);
 	appendStringInfoString(&out, "\"px n\"), LATERAL (");
-	append_rebound(&out, scan_sql, alias, key_params);
+	px_append_rebound(&out, scan_sql, alias, key_params);
 	if (!has_limit && bound > 0)
 		appendStringInfo(&out, " LIMIT %d", bound);
 	else if (!has_limit)
@@ -167,60 +112,6 @@ px_sql_to_explain(const char *scan_sql)
 
 	initStringInfo(&out);
 	appendStringInfoString(&out, "EXPLAIN ");
-	append_rebound(&out, scan_sql, NULL, NIL);
+	px_append_rebound(&out, scan_sql, NULL, NIL);
 	return out.data;
-}
-
-/* Returns false unless the query reads the table of that name. */
-bool
-px_cut_table_name(const char *sql, const char *name, PxNamelessSql *rest)
-{
-	const char *from = psprintf(" FROM %s", name);
-	Size size = strlen(from);
-	bool quoted = false;
-
-	/* Only the names of columns come before it. */
-	for (const char *c = sql; *c != '\0'; c++)
-	{
-		quoted ^= *c == '"';
-		if (quoted || strncmp(c, " FROM ", strlen(" FROM ")) != 0)
-			continue;
-		if (strncmp(c, from, size) != 0 || (c[size] != ' ' && c[size] != '\0'))
-			return false;
-		*rest = (PxNamelessSql){sql, c - sql + strlen(" FROM "), c + size};
-		return true;
-	}
-	return false;
-}
-
-char *
-px_put_table_name(const PxNamelessSql *sql, const char *name)
-{
-	Size name_size = strlen(name);
-	Size after_size = strlen(sql->after);
-	char *result = palloc(sql->before_size + name_size + after_size + 1);
-
-	memcpy(result, sql->before, sql->before_size);
-	memcpy(result + sql->before_size, name, name_size + 1);
-	memcpy(result + sql->before_size + name_size, sql->after, after_size + 1);
-	return result;
-}
-
-char
-px_array_delimiter(Oid key_type)
-{
-	return carrier_type(key_type) == BOXOID ? ';' : ',';
-}
-
-void
-px_append_array_element(StringInfo array, const char *value)
-{
-	appendStringInfoCharMacro(array, '"');
-	for (const char *c = value; *c != '\0'; c++)
-	{
-		if (*c == '"' || *c == '\\')
-			appendStringInfoCharMacro(array, '\\');
-		appendStringInfoCharMacro(array, *c);
-	}
-	appendStringInfoCharMacro(array, '"');
 }

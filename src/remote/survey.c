@@ -23,9 +23,11 @@
 
 #include "compat.h"
 #include "fdw/options.h"
+#include "fdw/private.h"
+#include "remote/connection.h"
 #include "remote/sql.h"
 #include "remote/survey.h"
-#include "remote/wire.h"
+#include "remote/trip.h"
 
 /* to_jsonb() reads the columns that only some versions have. */
 #define COLUMNS_SQL                                                                      \
@@ -71,9 +73,9 @@ typedef struct Inquiry
 } Inquiry;
 
 static Relation
-relation_of(const PxRemoteScan *scan)
+relation_of(const PxFdwScan *scan)
 {
-	return scan->state->ss.ss_currentRelation;
+	return scan->node->ss.ss_currentRelation;
 }
 
 /* The remote column behind a local one, or NULL. */
@@ -92,9 +94,9 @@ px_remote_column(const PxSurvey *survey, AttrNumber attno)
 }
 
 static void
-read_column(PxRequest *request, const PGresult *result, int row)
+read_column(void *arg, const PGresult *result, int row)
 {
-	PxSurvey *survey = request->arg;
+	PxSurvey *survey = arg;
 	PxRemoteColumn *column = palloc(sizeof(PxRemoteColumn));
 
 	if (PQnfields(result) <= COLUMN_RELKIND)
@@ -112,9 +114,9 @@ read_column(PxRequest *request, const PGresult *result, int row)
 
 /* Reads "Seq Scan on t  (cost=0.00..35.50 rows=2550 width=4)". */
 static void
-read_plan_line(PxRequest *request, const PGresult *result, int row)
+read_plan_line(void *arg, const PGresult *result, int row)
 {
-	RemotePlan *plan = request->arg;
+	RemotePlan *plan = arg;
 	const char *line = PQgetvalue(result, row, 0);
 	const char *figures = line ? strstr(line, "  (cost=") : NULL;
 	const char *total = figures ? strstr(figures, "..") : NULL;
@@ -196,7 +198,7 @@ compare_columns(PxSurvey *survey)
 							  (is_integer(remote->base_type) &&
 							   local->attlen < get_typlen(remote->base_type));
 		facts->same_type = bms_add_member(facts->same_type, local->attnum);
-		if (same_collation(collation, remote, survey->scan->conn))
+		if (same_collation(collation, remote, px_pgconn(px_connection_of(survey->scan))))
 			facts->same_order = bms_add_member(facts->same_order, local->attnum);
 	}
 }
@@ -207,17 +209,14 @@ add_request(List **requests, const PxSurvey *survey, const char *sql,
 {
 	PxRequest *request = palloc(sizeof(PxRequest));
 
-	*request = (PxRequest){.scan = survey->scan,
-						   .sql = sql,
-						   .on_row = on_row,
-						   .arg = arg,
-						   .time_the_link = true};
+	*request =
+		(PxRequest){.scan = survey->scan, .sql = sql, .on_row = on_row, .arg = arg};
 	*requests = lappend(*requests, request);
 	return request;
 }
 
 static PxTableFacts
-no_facts(const PxRemoteScan *scan)
+no_facts(const PxFdwScan *scan)
 {
 	return (PxTableFacts){.key = {RelationGetRelid(relation_of(scan)), scan->userid},
 						  .learned_at = GetCurrentTimestamp(),
@@ -228,7 +227,7 @@ no_facts(const PxRemoteScan *scan)
 static Inquiry *
 begin_inquiry(PxSurvey *survey, bool refresh, List **requests)
 {
-	const PxRemoteScan *scan = survey->scan;
+	const PxFdwScan *scan = survey->scan;
 	const PxTableFacts *known =
 		refresh ? NULL : px_find_facts(RelationGetRelid(relation_of(scan)), scan->userid);
 	const PxShapeFacts *shape = px_find_shape(known, survey->shape);
@@ -258,7 +257,7 @@ begin_inquiry(PxSurvey *survey, bool refresh, List **requests)
 					read_plan_line, &inquiry->whole_table);
 	}
 	add_request(requests, survey,
-				px_sql_to_explain(px_scan_sql((ForeignScan *) scan->state->ss.ps.plan)),
+				px_sql_to_explain(px_scan_sql((ForeignScan *) scan->node->ss.ps.plan)),
 				read_plan_line, &inquiry->one_key);
 	return inquiry;
 }
@@ -273,7 +272,7 @@ conclude(const Inquiry *inquiry)
 	if (inquiry->columns_request != NULL)
 	{
 		compare_columns(survey);
-		facts->latency_us = inquiry->columns_request->latency_us;
+		facts->latency_us = inquiry->columns_request->reply.latency_us;
 		facts->rows = inquiry->whole_table.seen ? inquiry->whole_table.rows : -1;
 		facts->scan_cost = inquiry->whole_table.cost;
 	}
@@ -309,10 +308,10 @@ px_survey(List *surveys, bool refresh)
 	}
 	while (requests != NIL)
 	{
-		trips += px_run_requests(requests);
+		trips += px_run_trip(PX_TRIP_SURVEY, requests);
 		foreach(lc, requests)
 		{
-			if (((PxRequest *) lfirst(lc))->outcome != PX_NOT_RUN)
+			if (((PxRequest *) lfirst(lc))->reply.outcome != PX_NOT_RUN)
 				requests = foreach_delete_current(requests, lc);
 		}
 	}
@@ -323,7 +322,7 @@ px_survey(List *surveys, bool refresh)
 
 /* Tells later plans not to count on batches. */
 void
-px_note_old_shard(const PxRemoteScan *scan)
+px_note_old_shard(const PxFdwScan *scan)
 {
 	PxTableFacts facts;
 

@@ -5,12 +5,12 @@
 #ifndef PX_SURVEY_H
 #define PX_SURVEY_H
 
-#include "remote/bridge.h"
+#include "fdw/scan.h"
 #include "remote/facts.h"
 
 typedef struct PxSurvey
 {
-	const PxRemoteScan *scan; /* of a single foreign table */
+	const PxFdwScan *scan; /* of a single foreign table */
 	uint32 shape;
 
 	/* results, in the caller's memory context */
@@ -31,6 +31,6 @@ typedef struct PxRemoteColumn
 
 extern int px_survey(List *surveys, bool refresh);
 extern const PxRemoteColumn *px_remote_column(const PxSurvey *survey, AttrNumber attno);
-extern void px_note_old_shard(const PxRemoteScan *scan);
+extern void px_note_old_shard(const PxFdwScan *scan);
 
 #endif /* PX_SURVEY_H */

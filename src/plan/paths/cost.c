@@ -8,8 +8,8 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 
+#include "fdw/private.h"
 #include "plan/paths/cost.h"
-#include "remote/bridge.h"
 #include "remote/timing.h"
 #include "settings.h"
 

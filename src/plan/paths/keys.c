@@ -24,10 +24,10 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 
+#include "fdw/private.h"
 #include "plan/analyze/hazard.h"
 #include "plan/paths/keys.h"
 #include "plan/rewrite/sublink.h"
-#include "remote/bridge.h"
 
 typedef struct Context
 {

@@ -16,12 +16,12 @@
 #include "optimizer/prep.h"
 
 #include "compat.h"
+#include "fdw/private.h"
 #include "plan/paths/cost.h"
 #include "plan/paths/joins.h"
 #include "plan/paths/paths.h"
 #include "plan/paths/sibling.h"
 #include "plan/scope/reasons.h"
-#include "remote/bridge.h"
 #include "settings.h"
 
 /* Tips a near tie towards doing a key's sorting or aggregation on the shard. */

@@ -10,11 +10,11 @@
 #include "optimizer/plancat.h"
 
 #include "exclude.h"
+#include "fdw/handler.h"
 #include "plan/paths/paths.h"
 #include "plan/paths/scan.h"
 #include "plan/plan.h"
 #include "plan/scope/reasons.h"
-#include "remote/bridge.h"
 
 static get_relation_info_hook_type next_relation_info;
 

@@ -9,12 +9,12 @@
 
 #include "access/sysattr.h"
 
+#include "fdw/private.h"
 #include "plan/analyze/hazard.h"
 #include "plan/analyze/tree.h"
 #include "plan/paths/cost.h"
 #include "plan/paths/scan.h"
 #include "plan/paths/template.h"
-#include "remote/bridge.h"
 
 static int
 position_in(const List *list, const void *node)

@@ -12,11 +12,11 @@
 #include "optimizer/paths.h"
 #include "optimizer/planmain.h"
 
+#include "fdw/deparsed.h"
+#include "fdw/private.h"
 #include "plan/paths/cost.h"
 #include "plan/paths/sibling.h"
 #include "plan/paths/template.h"
-#include "remote/bridge.h"
-#include "remote/sql.h"
 
 typedef struct Template
 {

@@ -1,0 +1,85 @@
+/*
+ * deparsed.c
+ *	  Finds the parameters and the table's name in postgres_fdw's SQL.
+ *
+ * Its text holds no comments and no dollar quotes.  It doubles any quote inside a
+ * name or a literal, and in an E'' literal any backslash too, so that every quote
+ * character opens or closes something.  It writes each parameter as $n::type.  No
+ * server encoding has ASCII bytes inside a character.
+ */
+#include "postgres.h"
+
+#include "fdw/deparsed.h"
+
+/*
+ * Copies the query with each $n whose n - 1 is in "positions" replaced by the
+ * column "px n" of the alias.  Given no alias, every parameter is replaced by a
+ * value that the shard's planner cannot see.
+ */
+void
+px_append_rebound(StringInfo out, const char *sql, const char *alias,
+				  const List *positions)
+{
+	char quote = '\0';
+
+	while (*sql != '\0')
+	{
+		/* A name that holds a dollar sign is always quoted. */
+		if (quote == '\0' && sql[0] == '$' && isdigit((unsigned char) sql[1]))
+		{
+			char *end;
+			int number = (int) strtol(sql + 1, &end, 10);
+
+			if (alias == NULL)
+				appendStringInfoString(out, "(SELECT NULL)");
+			else if (list_member_int(positions, number - 1))
+				appendStringInfo(out, "%s.\"px %d\"", alias, number);
+			else
+				appendStringInfo(out, "$%d", number);
+			sql = end;
+			continue;
+		}
+		if (*sql == quote)
+			quote = '\0';
+		else if (quote == '\0' && (*sql == '\'' || *sql == '"'))
+			quote = *sql;
+		appendStringInfoCharMacro(out, *sql);
+		sql++;
+	}
+}
+
+/* Finds the gap for the name.  Returns false unless the query reads that table. */
+bool
+px_cut_table_name(const char *sql, const char *name, PxNamelessSql *rest)
+{
+	const char *from = psprintf(" FROM %s", name);
+	Size size = strlen(from);
+	bool quoted = false;
+
+	/* Only the names of columns come before it. */
+	for (const char *c = sql; *c != '\0'; c++)
+	{
+		quoted ^= *c == '"';
+		if (quoted || strncmp(c, " FROM ", strlen(" FROM ")) != 0)
+			continue;
+		if (strncmp(c, from, size) != 0 || (c[size] != ' ' && c[size] != '\0'))
+			return false;
+		*rest = (PxNamelessSql){sql, c - sql + strlen(" FROM "), c + size};
+		return true;
+	}
+	return false;
+}
+
+/* Returns the query for the table of that name, which must be quoted. */
+char *
+px_put_table_name(const PxNamelessSql *sql, const char *name)
+{
+	Size name_size = strlen(name);
+	Size after_size = strlen(sql->after);
+	char *result = palloc(sql->before_size + name_size + after_size + 1);
+
+	memcpy(result, sql->before, sql->before_size);
+	memcpy(result + sql->before_size, name, name_size + 1);
+	memcpy(result + sql->before_size + name_size, sql->after, after_size + 1);
+	return result;
+}

@@ -1,0 +1,393 @@
+/*
+ * pipeline.c
+ *	  Runs a sequence of steps on one connection, without waiting between them.
+ *
+ * A step is a request, whose rows go to its callback as they arrive, or one of
+ * the commands around the requests.  Steps are queued, and ended by a Sync.  The
+ * server skips all that follow a step that fails.  Once idle, the pipeline can be
+ * filled again.
+ *
+ * A send never blocks, since that could not be cancelled.  One that fails marks
+ * the pipeline as lost, which the next attempt to advance it reports.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "portability/instr_time.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "remote/pipeline.h"
+
+#define FIRST_RECANCEL_MS 100
+#define LONGEST_RECANCEL_MS 400
+
+typedef struct Step
+{
+	const char *sql;
+	PxRequest *request;
+	PxCommandCallback on_success;
+} Step;
+
+struct PxPipeline
+{
+	PxConnection *connection;
+	void *owner;
+	MemoryContext memory;
+	List *steps;
+	int current; /* the step whose results come next */
+	enum
+	{
+		IDLE,
+		FILLING,
+		RUNNING,
+		LOST
+	} state;
+	bool unsent;	   /* libpq holds bytes that the socket would not take */
+	bool is_cancelled; /* what is running is no longer wanted */
+	double step_began;
+	double latency_us;
+	PGresult *result; /* being handled */
+	PxFailure failure;
+};
+
+static double
+now_us(void)
+{
+	instr_time now;
+
+	INSTR_TIME_SET_CURRENT(now);
+	return INSTR_TIME_GET_DOUBLE(now) * 1e6;
+}
+
+/* What pg_stat_activity shows while a pipeline is waited for. */
+uint32
+px_wait_event(void)
+{
+	static uint32 event;
+
+	if (event == 0)
+		event = px_named_wait_event("PxRescanBatch");
+	return event;
+}
+
+/*
+ * Makes an idle pipeline in the current memory context, which must outlast an
+ * abort.  Command callbacks are passed "owner".
+ */
+PxPipeline *
+px_create_pipeline(PxConnection *connection, void *owner)
+{
+	PxPipeline *pipeline = palloc(sizeof(PxPipeline));
+
+	/* Registering the event could fail, so it is not left to abort. */
+	px_wait_event();
+	*pipeline = (PxPipeline){
+		.connection = connection, .owner = owner, .memory = CurrentMemoryContext};
+	return pipeline;
+}
+
+static void
+queue_step(PxPipeline *pipeline, Step step)
+{
+	PGconn *conn = px_pgconn(pipeline->connection);
+	const PxRequest *request = step.request;
+	MemoryContext caller = MemoryContextSwitchTo(pipeline->memory);
+
+	Assert(pipeline->state != RUNNING);
+	if (pipeline->state == IDLE)
+	{
+		pipeline->steps = NIL;
+		pipeline->current = 0;
+		pipeline->is_cancelled = false;
+		pipeline->step_began = now_us();
+		pipeline->state =
+			PQenterPipelineMode(conn) && PQsetnonblocking(conn, 1) == 0 ? FILLING : LOST;
+	}
+	pipeline->steps = lappend(pipeline->steps, palloc(sizeof(Step)));
+	*(Step *) llast(pipeline->steps) = step;
+	MemoryContextSwitchTo(caller);
+
+	/* Types are left to the casts in the query, as postgres_fdw leaves them. */
+	if (pipeline->state == FILLING &&
+		!PQsendQueryParams(conn, step.sql, request ? request->nparams : 0, NULL,
+						   request ? request->params : NULL, NULL, NULL, 0))
+		pipeline->state = LOST;
+}
+
+/* Adds a command.  The callback may be NULL. */
+void
+px_queue_command(PxPipeline *pipeline, const char *sql, PxCommandCallback on_success)
+{
+	queue_step(pipeline, (Step){.sql = sql, .on_success = on_success});
+}
+
+/* Adds a request, whose reply is filled in as the pipeline advances. */
+void
+px_queue_request(PxPipeline *pipeline, PxRequest *request)
+{
+	request->reply = (PxReply){.outcome = PX_NOT_RUN};
+	queue_step(pipeline, (Step){.sql = request->sql, .request = request});
+}
+
+/* Has the server answer the steps so far at once, so that they time the link alone. */
+void
+px_queue_flush(PxPipeline *pipeline)
+{
+	if (pipeline->state == FILLING &&
+		!PQsendFlushRequest(px_pgconn(pipeline->connection)))
+		pipeline->state = LOST;
+}
+
+static const Step *
+current_step(const PxPipeline *pipeline)
+{
+	return list_nth(pipeline->steps,
+					Min(pipeline->current, list_length(pipeline->steps) - 1));
+}
+
+/* libpq takes this only at the moment when a step reaches the head of its queue. */
+static void
+stream_current_step(const PxPipeline *pipeline)
+{
+	if (pipeline->current < list_length(pipeline->steps) &&
+		current_step(pipeline)->on_success == NULL)
+		px_stream_rows(px_pgconn(pipeline->connection));
+}
+
+/* Ends the steps, and begins to send them. */
+void
+px_queue_sync(PxPipeline *pipeline)
+{
+	Assert(pipeline->state == FILLING || pipeline->state == LOST);
+	if (pipeline->state == LOST)
+		return;
+	stream_current_step(pipeline);
+	pipeline->state = PQpipelineSync(px_pgconn(pipeline->connection)) ? RUNNING : LOST;
+}
+
+static void
+end_request(PxPipeline *pipeline, PxRequest *request, PxOutcome outcome)
+{
+	double now = now_us();
+
+	request->reply = (PxReply){outcome, pipeline->latency_us, now - pipeline->step_began};
+	pipeline->step_began = now;
+}
+
+static void
+handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
+{
+	const PGresult *result = pipeline->result;
+	PxRequest *request = step->request;
+
+	if (pipeline->latency_us == 0)
+		pipeline->latency_us = now_us() - pipeline->step_began;
+	if (step->on_success != NULL)
+		step->on_success(pipeline->owner, result);
+	if (request == NULL)
+		return;
+	for (int row = 0; row < PQntuples(result); row++)
+		request->on_row(request->arg, result, row);
+	if (is_last)
+		end_request(pipeline, request, PX_SUCCEEDED);
+}
+
+static void
+handle_failure(PxPipeline *pipeline, const Step *step)
+{
+	if (pipeline->failure.error != NULL)
+		return;
+	pipeline->failure = (PxFailure){pipeline->result, step->sql, step->request != NULL,
+									now_us() - pipeline->step_began};
+	pipeline->result = NULL;
+	if (step->request != NULL)
+		end_request(pipeline, step->request, PX_FAILED);
+}
+
+static void
+handle_result(PxPipeline *pipeline, PGconn *conn)
+{
+	ExecStatusType status = PQresultStatus(pipeline->result);
+
+	if (px_is_partial_result(status))
+		handle_success(pipeline, current_step(pipeline), false);
+	else if (status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK)
+		handle_success(pipeline, current_step(pipeline), true);
+	else if (status == PGRES_FATAL_ERROR || status == PGRES_BAD_RESPONSE)
+		handle_failure(pipeline, current_step(pipeline));
+	else if (status == PGRES_PIPELINE_SYNC)
+	{
+		PQexitPipelineMode(conn);
+		PQsetnonblocking(conn, 0);
+		pipeline->state = IDLE;
+	}
+	PQclear(pipeline->result);
+	pipeline->result = NULL;
+}
+
+/*
+ * Sends and handles whatever can be without waiting.  It raises no error but those
+ * of the requests' callbacks.
+ */
+PxPipelineStatus
+px_advance_pipeline(PxPipeline *pipeline)
+{
+	PGconn *conn = px_pgconn(pipeline->connection);
+	int flushed;
+	bool is_alive;
+
+	if (pipeline->state != RUNNING)
+		return pipeline->state == IDLE ? PX_PIPELINE_IDLE : PX_PIPELINE_LOST;
+	flushed = PQflush(conn);
+	is_alive = flushed >= 0 && PQconsumeInput(conn);
+	pipeline->unsent = flushed > 0;
+
+	while (pipeline->state == RUNNING && PQstatus(conn) == CONNECTION_OK &&
+		   !PQisBusy(conn))
+	{
+		pipeline->result = PQgetResult(conn);
+		if (pipeline->result != NULL)
+			handle_result(pipeline, conn);
+		else if (++pipeline->current > list_length(pipeline->steps))
+			pipeline->state = LOST;
+		else
+			stream_current_step(pipeline);
+	}
+	if (pipeline->state == IDLE)
+		return PX_PIPELINE_IDLE;
+	if (!is_alive || PQstatus(conn) != CONNECTION_OK)
+		pipeline->state = LOST;
+	return pipeline->state == LOST ? PX_PIPELINE_LOST : PX_PIPELINE_BUSY;
+}
+
+/* The socket events to wait for before advancing again; 0 unless it is busy. */
+uint32
+px_pipeline_events(const PxPipeline *pipeline)
+{
+	if (pipeline->state != RUNNING)
+		return 0;
+	return WL_SOCKET_READABLE | (pipeline->unsent ? WL_SOCKET_WRITEABLE : 0);
+}
+
+/* Returns NULL if no step has failed. */
+const PxFailure *
+px_pipeline_failure(const PxPipeline *pipeline)
+{
+	return pipeline->failure.error != NULL ? &pipeline->failure : NULL;
+}
+
+/* Frees any failure.  This must be done before the pipeline's memory goes. */
+void
+px_clear_failure(PxPipeline *pipeline)
+{
+	PQclear(pipeline->failure.error);
+	pipeline->failure = (PxFailure){0};
+}
+
+/* An error of libpq's own, or none at all, counts as a connection failure. */
+int
+px_sqlstate_of(const PGresult *error)
+{
+	const char *code = PQresultErrorField(error, PG_DIAG_SQLSTATE);
+
+	if (code == NULL || strlen(code) != 5)
+		return ERRCODE_CONNECTION_FAILURE;
+	return MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]);
+}
+
+/* The commands around a request mean nothing to a user, so name the request. */
+static const char *
+sql_to_blame(const PxPipeline *pipeline)
+{
+	ListCell *lc;
+
+	if (pipeline->failure.of_request)
+		return pipeline->failure.sql;
+	for_each_from(lc, pipeline->steps, pipeline->current)
+	{
+		if (((Step *) lfirst(lc))->request != NULL)
+			return ((Step *) lfirst(lc))->sql;
+	}
+	return pipeline->failure.sql ? pipeline->failure.sql : current_step(pipeline)->sql;
+}
+
+/*
+ * Raises the failure, or else the loss of the connection, with the server's name
+ * and the remote SQL.  The remote context is left out, as it can quote keys.
+ */
+void
+px_raise_failure(const PxPipeline *pipeline)
+{
+	const PGresult *error = pipeline->failure.error;
+	const char *message = PQresultErrorField(error, PG_DIAG_MESSAGE_PRIMARY);
+	const char *detail = PQresultErrorField(error, PG_DIAG_MESSAGE_DETAIL);
+	const char *hint = PQresultErrorField(error, PG_DIAG_MESSAGE_HINT);
+	ErrorContextCallback context = {error_context_stack, px_name_server_in_error,
+									pipeline->connection};
+
+	if (message == NULL)
+		message = pchomp(PQerrorMessage(px_pgconn(pipeline->connection)));
+	if (message[0] == '\0')
+		message = "lost the connection to the remote server";
+
+	/* Whatever catches the error restores the stack. */
+	error_context_stack = &context;
+	ereport(ERROR, (errcode(px_sqlstate_of(error)), errmsg_internal("%s", message),
+					detail ? errdetail_internal("%s", detail) : 0,
+					hint ? errhint("%s", hint) : 0,
+					errcontext("remote SQL command: %s", sql_to_blame(pipeline))));
+}
+
+/*
+ * For abort: forgets the requests, whose memory may be gone, and has the server
+ * stop work on them.  px_drain_pipeline() must follow.
+ */
+void
+px_interrupt_pipeline(PxPipeline *pipeline, TimestampTz deadline)
+{
+	ListCell *lc;
+
+	PQclear(pipeline->result);
+	pipeline->result = NULL;
+	foreach(lc, pipeline->steps)
+		((Step *) lfirst(lc))->request = NULL;
+	pipeline->is_cancelled = true;
+	if (px_advance_pipeline(pipeline) == PX_PIPELINE_BUSY &&
+		pipeline->failure.error == NULL)
+		px_cancel_query(px_pgconn(pipeline->connection), deadline);
+}
+
+/*
+ * For abort: reads the pipeline to its end.  Returns false if the connection is
+ * lost, or the deadline passes.
+ *
+ * A server ignores a cancel that finds it between statements, so that is repeated.
+ */
+bool
+px_drain_pipeline(PxPipeline *pipeline, TimestampTz deadline)
+{
+	PGconn *conn = px_pgconn(pipeline->connection);
+	int pause_ms = FIRST_RECANCEL_MS;
+	TimestampTz wake = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), pause_ms);
+
+	while (px_advance_pipeline(pipeline) == PX_PIPELINE_BUSY)
+	{
+		TimestampTz now = GetCurrentTimestamp();
+
+		if (now >= deadline)
+			return false;
+		if (now >= wake)
+		{
+			if (pipeline->is_cancelled)
+				px_cancel_query(conn, deadline);
+			pause_ms = Min(2 * pause_ms, LONGEST_RECANCEL_MS);
+			now = GetCurrentTimestamp();
+			wake = TimestampTzPlusMilliseconds(now, pause_ms);
+		}
+		WaitLatchOrSocket(
+			NULL, (int) px_pipeline_events(pipeline) | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+			PQsocket(conn), TimestampDifferenceMilliseconds(now, wake), px_wait_event());
+	}
+	return pipeline->state == IDLE;
+}
