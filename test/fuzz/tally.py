@@ -47,7 +47,7 @@ class Tally:
             f" {self.pinned} with hazards"
             f" ({_share(self.pinned_batched, self.pinned)} batched),"
             f" {_share(self.errors, self.queries)} raised errors,"
-            f" {self.unanswered} too slow on stock to compare,"
+            f" {self.unanswered} unanswered by stock,"
             f" {self.failures['difference']} differences,"
             f" {self.failures['crash']} crashes,"
             f" {self.failures['unexpected error']} unexpected errors"

@@ -10,6 +10,8 @@ from steps import Case, Step
 
 _KEYS_SENT = "SELECT coalesce(sum(keys_sent), 0) FROM public.pxrescan_stats"
 _TIMED_OUT = "57014"
+# From version 17, postgres_fdw can write invalid SQL for a semi join that it sends.
+_MISWRITTEN = re.compile(r"missing FROM-clause entry.*remote SQL command", re.DOTALL)
 _CONVERTING = re.compile(r"^CONTEXT:  column .* of foreign table", re.MULTILINE)
 _MARKER = re.compile(r"\b(px_batch_rescan|batch_join|bc2host)=true")
 
@@ -39,7 +41,7 @@ class Trial:
     candidate: Side
     failure: Failure | None = None
     batched: bool = False
-    # Stock ran out of time, so there is nothing to compare with.
+    # Stock ran out of time or met a bug of its own: there is nothing to compare with.
     unanswered: bool = False
     # None unless the plan was sampled.
     modes: set[str] | None = None
@@ -53,6 +55,10 @@ def _agree(step: Step, a: Answer, b: Answer) -> bool:
     if a.sqlstate != b.sqlstate:
         return {a.sqlstate, b.sqlstate} <= step.errors
     return a.rows == b.rows if step.ordered else Counter(a.rows) == Counter(b.rows)
+
+
+def _gave_up(stock: Answer) -> bool:
+    return stock.sqlstate == _TIMED_OUT or bool(_MISWRITTEN.search(stock.message))
 
 
 def _excused(step: Step, stock: Answer) -> bool:
@@ -108,7 +114,7 @@ def run_trial(
             side.answers.clear()
             loaded = side.session.deployment.library is not None
             _play(trial, side, measure=loaded and side is candidate)
-            if any(answer.sqlstate == _TIMED_OUT for answer in reference.answers):
+            if any(_gave_up(answer) for answer in reference.answers):
                 trial.unanswered = True
                 reference.session.close()
                 return trial
