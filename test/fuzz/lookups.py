@@ -43,7 +43,7 @@ def _condition(context: Context, inner: Scan, outer: Source, whole: bool) -> str
     key = row[dice.choice(["id", "k"])]
     choices = {
         correlation(context, inner, [outer]): 3.0,
-        f"{key} = {outer['k']}": 2,
+        f"{key} = {outer['k']}": 10 if Hazard.WRITE in hazards else 2,
         f"{key} = {operands.steady(context, outer)}": 3,
         f"{key} = (SELECT {operands.operand(context, outer)})": 0.7,
     }
@@ -85,7 +85,7 @@ def row_query(context: Context, outer: Source) -> str:
     row = inner.row
     if dice.chance(0.35):
         where = _condition(context, inner, outer, whole=False)
-        tail = f" ORDER BY {row['id']} LIMIT 1"
+        tail = f" ORDER BY {row['id']}{dice.choice(['', ' DESC'])} LIMIT 1"
         # Without a limit the scan stays open, and a setting could change its key.
         if (
             where.startswith(f"{row['id']} = ")
@@ -94,12 +94,13 @@ def row_query(context: Context, outer: Source) -> str:
             tail = ""
         output = f"concat({row['id']}, right({row['w']}, 9))"
         return f"SELECT {output} FROM {inner.sql} WHERE {where}{tail}"
-    shown = f"right(opaque({row[dice.choice(list(row.columns))]})::text, 9)"
-    output = dice.choice(
-        [
-            f"{subqueries.aggregate(context, row)}::text",
-            f"concat(count(*), string_agg({shown}, '|' ORDER BY {row['id']}))",
-        ]
+    column = dice.choice(["w", dice.choice(list(row.columns))])
+    shown = f"right(opaque({row[column]})::text, 9)"
+    output = dice.weighted(
+        {
+            f"{subqueries.aggregate(context, row)}::text": 2,
+            f"concat(count(*), string_agg({shown}, '|' ORDER BY {row['id']}))": 3,
+        }
     )
     if dice.chance(0.1):
         output = f"concat({output}, {operands.operand(context, outer)})"
@@ -176,7 +177,7 @@ def value(context: Context, outer: Source, depth: int = 0) -> str:
     kinds: dict[Callable[[Context, Source, int], str], float] = {
         _scalar: 5,
         _ordinary: 2,
-        _hashed: 2 if Hazard.WRITE in context.hazards else 0.3,
+        _hashed: 3 if Hazard.WRITE in context.hazards else 0.3,
         _first_arms: 2,
     }
     if depth < _MAX_DEPTH:

@@ -46,7 +46,9 @@ def _preparation(context: Context) -> list[Step]:
 
 def _read(context: Context) -> Sink:
     dice = context.dice
-    rows = pipeline(context, effects=dice.chance(0.6))
+    rows = pipeline(
+        context, effects=Hazard.WRITE in context.hazards or dice.chance(0.6)
+    )
     count = dice.randint(1, 12)
     how = dice.weighted({"all": 5, "limit": 4, "exists": 0.5, "cursor": 1})
     if how == "cursor":

@@ -22,7 +22,9 @@ _OUTCOME = {"id": INT8, "k": INT8, "z": INT8, "w": TEXT}
 def _closed(select: Select, carried: tuple[str, ...] = ()) -> str:
     row = select.rows[0]
     outputs = [f"{row[column]}::int8 AS {column}" for column in ("id", "k", "z")]
-    outputs.append(f"concat_ws(' ', {', '.join(select.outputs)}) AS w")
+    # concat() is stable, which beside a volatile function is a reason not to batch.
+    parts = [f"coalesce(({output})::text, '-')" for output in select.outputs]
+    outputs.append(" || ' ' || ".join(parts) + " AS w")
     outputs += [f"{row[column]} AS {column}" for column in carried]
     return replace(select, outputs=outputs).sql()
 
@@ -106,7 +108,7 @@ def _add_lateral(context: Context, select: Select) -> None:
 
 def _fill(context: Context, select: Select, effects: bool) -> None:
     dice, row = context.dice, select.rows[0]
-    if dice.chance(0.3 if Hazard.WRITE in context.hazards else 0.15):
+    if dice.chance(0.17):
         _add_filter(context, select)
     # Under Memoize, a lateral subquery would miss writes.
     lateral = Hazard.WRITE not in context.hazards and dice.chance(0.2)
@@ -114,8 +116,8 @@ def _fill(context: Context, select: Select, effects: bool) -> None:
         _add_lateral(context, select)
     count = dice.weighted({1: 3, 2: 1}) - lateral
     outputs = [lookups.value(context, row) for _ in range(count)]
-    if effects:
-        outputs.append(operands.effect(context, row) or "''")
+    if effects and (effect := operands.effect(context, row)):
+        outputs.append(effect)
     dice.shuffle(outputs)
     select.outputs += outputs
 

@@ -38,6 +38,8 @@ _RETURN = "BEGIN RETURN n; END"
 DEFINITIONS = [
     "CREATE SEQUENCE ticks",
     "CREATE SEQUENCE added",
+    # A function that fails while it reads this leaves an executor half run.
+    "CREATE TABLE unit AS SELECT 1 AS one",
     "CREATE TYPE outcome AS (id int8, k int8, z int8, w text)",
     _function("unshippable(n int8)", "IMMUTABLE STRICT", _RETURN),
     _function("opaque(n anyelement)", "IMMUTABLE STRICT", _RETURN, "anyelement"),
@@ -47,7 +49,7 @@ DEFINITIONS = [
     _function(
         "checked_sql(n int8, z int8)",
         "STABLE",
-        "SELECT n + 0 * (1 / divisor) FROM unnest(ARRAY[z]) divisor",
+        "SELECT n + 0 * (one / z) FROM fuzz.unit",
     ),
     _function(
         "checked_plpgsql(n int8, z int8)",

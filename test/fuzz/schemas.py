@@ -84,10 +84,14 @@ class _Builder:
         for i, (shard, part) in enumerate(remote.remote_parts):
             share = data.values(rows[i :: len(remote.remote_parts)])
             definition.shards[shard].append(f"INSERT INTO {part} {share}")
-        # Stock converts a whole fetch at once. So that the rows in it do not depend
-        # on the plan, it holds them all.
+        # These decide which errors stock raises, so they are the table's and not the
+        # server's. A shard may reject a query's EXPLAIN, and a whole fetch is
+        # converted at once, so that has to hold the same rows under every plan.
+        options = (
+            f"use_remote_estimate '{dice.chance(0.2)}', fetch_size '{_MISMATCHED_ROWS}'"
+        )
         definition.coordinator += [
-            f"ALTER FOREIGN TABLE {target} OPTIONS (fetch_size '{_MISMATCHED_ROWS}')"
+            f"ALTER FOREIGN TABLE {target} OPTIONS ({options})"
             for target in remote.write_targets
         ]
         return local, remote
