@@ -166,6 +166,10 @@ def _repeated(context: Context, outer: Source, depth: int) -> str:
     """Rescans beneath one driving row."""
     alias = context.alias("g")
     row = Source(outer.types, outer.columns | {"id": f"({outer['id']} + {alias})"})
+    if Hazard.WRITE in context.hazards:
+        # A scan whose parameters stay the same sees writes or not, by fetch_size.
+        columns = {c: f"({row[c]} + 0 * {alias})" for c in ("id", "k", "z")}
+        row = Source(outer.types, columns)
     return (
         f"ARRAY(SELECT concat({value(context, row, depth + 1)},"
         f" {operands.operand(context, row)}) FROM generate_series(0, 1) {alias})::text"
@@ -177,9 +181,10 @@ def value(context: Context, outer: Source, depth: int = 0) -> str:
     kinds: dict[Callable[[Context, Source, int], str], float] = {
         _scalar: 5,
         _ordinary: 2,
-        _hashed: 3 if Hazard.WRITE in context.hazards else 0.3,
         _first_arms: 2,
     }
+    if context.may_hash:
+        kinds[_hashed] = 6 if Hazard.WRITE in context.hazards else 0.3
     if depth < _MAX_DEPTH:
         risky = Hazard.ERROR in context.hazards and depth == 0
         kinds |= {_guarded: 16 if risky else 3, _repeated: 0.4}

@@ -66,7 +66,7 @@ def _first_stage(context: Context) -> Select:
         row = select.rows[0]
         columns = {"id": row["id"], "k": hot_key(row["id"]), "z": row["z"]}
         select.rows = [Source({column: INT8 for column in columns}, columns)]
-        if dice.chance(0.6):
+        if dice.chance(0.3):
             # Makes the key a plain column.
             select = _next_stage(context, select)
     if dice.chance(0.05 if Hazard.MISMATCH in context.hazards else 0.25):
@@ -81,7 +81,7 @@ def _first_stage(context: Context) -> Select:
 
 def _add_filter(context: Context, select: Select) -> None:
     row = select.rows[0]
-    if not select.where and context.dice.chance(0.5):
+    if context.may_hash and not select.where and context.dice.chance(0.5):
         # IN could become a join here. NOT IN cannot.
         select.where = [subqueries.uncorrelated_in(context, row, ["NOT IN"])]
         return
@@ -125,6 +125,12 @@ def _fill(context: Context, select: Select, effects: bool) -> None:
 def pipeline(context: Context, effects: bool) -> str:
     """With `effects` its last stage has some; otherwise they are left to chance."""
     select = _first_stage(context)
+    if Hazard.WRITE in context.hazards:
+        # Each member of an Append would hash a list anew, and see the writes so far
+        # or not, depending on fetch_size. A stage keeps the list above the Append.
+        context.may_hash = context.dice.chance(0.45)
+        if context.may_hash:
+            select = _next_stage(context, select)
     if context.dice.chance(0.2):
         _fill(context, select, effects=False)
         select = _next_stage(context, select)

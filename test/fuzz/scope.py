@@ -51,6 +51,8 @@ class Context:
         self.local_tables = schema.local
         self.remote_tables = schema.remote
         self.hazards: list[Hazard] = []
+        # Whether the statement may have an uncorrelated IN or NOT IN.
+        self.may_hash = True
         # Whether the statement is being prepared with an integer $1.
         self.has_parameter = False
         self._serial = 0

@@ -158,7 +158,8 @@ def test(context: Context, outers: list[Source], depth: int = 0) -> str:
     dice = context.dice
     outer = dice.choice(outers)
     kind = dice.weighted(
-        {"exists": 4, "in": 1, "compare": 3, "quantified": 3, "row in": 1, "row": 1}
+        {"exists": 4, "compare": 3, "quantified": 3, "row in": 1, "row": 1}
+        | {"in": 1 if context.may_hash else 0}
     )
     if kind == "exists":
         return f"({exists(context, outers, depth)})"
