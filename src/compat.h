@@ -63,6 +63,31 @@ typedef void (*shmem_request_hook_type)(void);
 #define PX_EXECUTOR_RUN_ARGS query, direction, count
 #endif
 
+#if PG_VERSION_NUM < 150000
+#define px_merge_expressions(plan) NIL
+#elif PG_VERSION_NUM < 170000
+#define px_merge_expressions(plan) ((plan)->mergeActionLists)
+#else
+#define px_merge_expressions(plan)                                                       \
+	list_make2((plan)->mergeActionLists, (plan)->mergeJoinConditions)
+#endif
+
+#if PG_VERSION_NUM < 170000
+#define px_is_sql_json(node) false
+#else
+#define px_is_sql_json(node) IsA(node, JsonExpr)
+#endif
+
+/* The PartitionPruneInfo of an Append or MergeAppend, or NULL. */
+#if PG_VERSION_NUM < 180000
+#define px_prune_info(statement, plan) ((plan)->part_prune_info)
+#else
+#define px_prune_info(statement, plan)                                                   \
+	((plan)->part_prune_index < 0                                                        \
+		 ? NULL                                                                          \
+		 : list_nth((statement)->partPruneInfos, (plan)->part_prune_index))
+#endif
+
 /* Can postgres_fdw push a semi join down? */
 #define PX_REMOTE_SEMI_JOINS (PG_VERSION_NUM >= 170000)
 

@@ -1,6 +1,9 @@
 /*
  * nodes.c
  *	  Lets PostgreSQL copy, compare, print and read the structs of nodes.h.
+ *
+ * Each struct's fields are listed once below.  The compiler holds the list to the
+ * struct: a field that is missing or of the wrong sort is an error.
  */
 #include "postgres.h"
 
@@ -10,10 +13,50 @@
 
 #include "nodes.h"
 
+/* clang-format off */
+#define PxConditionPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, columns) VALUE(T, place) VALUE(T, needs) VALUE(T, needs_locale) \
+	VALUE(T, position)
+#define PxQueryPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, sql) NODE(T, attrs) NODE(T, params)
+#define PxAccessPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, tables) NODE(T, keyed) NODE(T, key_params) NODE(T, whole) \
+	NODE(T, conditions) VALUE(T, nsent) VALUE(T, shape) VALUE(T, any_column) \
+	VALUE(T, bound) VALUE(T, whole_fraction) VALUE(T, has_limit) VALUE(T, key_demand) \
+	VALUE(T, may_fail)
+#define PxLeafPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, access) NODE(T, params) VALUE(T, scan_id) VALUE(T, visibility) \
+	VALUE(T, scan_demand) VALUE(T, row_demand) VALUE(T, table_demand) VALUE(T, bound) \
+	VALUE(T, exists_only)
+#define PxRescanPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, leaves) NODE(T, selectors) VALUE(T, mode) VALUE(T, effects) \
+	VALUE(T, link_param) VALUE(T, may_fail)
+#define PxSourcePlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, columns) VALUE(T, link_param) VALUE(T, scan_id)
+#define PxFeedPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, params) NODE(T, args) NODE(T, guard) NODE(T, sources) \
+	VALUE(T, link_param) VALUE(T, may_fail)
+#define PxReadAheadPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, feeds) NODE(T, least_rows) NODE(T, most_rows) VALUE(T, demand) \
+	VALUE(T, lookahead) VALUE(T, pacing) VALUE(T, expected_rows) \
+	VALUE(T, poses_as_scan)
+#define PxNotePlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, reason) VALUE(T, scan_id)
+/* clang-format on */
+
+typedef struct Field
+{
+	const char *name; /* NULL after the last */
+	Size offset;
+	Size size;
+	bool is_node;
+} Field;
+
 typedef struct NodeKind
 {
 	ExtensibleNodeMethods methods;
-	Size values_offset; /* where the Node pointers end */
+	const Field *fields;
+	const void *blank; /* a node as px_new_node() returns it */
 } NodeKind;
 
 static void copy_node(ExtensibleNode *to, const ExtensibleNode *from);
@@ -21,95 +64,121 @@ static bool equal_nodes(const ExtensibleNode *a, const ExtensibleNode *b);
 static void write_node(StringInfo text, const ExtensibleNode *node);
 static void read_node(ExtensibleNode *node);
 
-#define NODE_KIND(type, first_value)                                                     \
+#define NODE_FIELD(T, name) {#name, offsetof(T, name), sizeof(Node *), true},
+#define VALUE_FIELD(T, name)                                                             \
+	{#name, offsetof(T, name), sizeof(((T *) NULL)->name), false},
+
+/* A pointer cannot be given a number, nor be multiplied. */
+#define BLANK_NODE(T, name) NULL,
+#define BLANK_VALUE(T, name) 0 * sizeof(((T *) NULL)->name * 1),
+
+#define NODE_KIND(T)                                                                     \
 	{                                                                                    \
-		{#type, sizeof(type), copy_node, equal_nodes, write_node, read_node},            \
-			offsetof(type, first_value)                                                  \
+		{#T, sizeof(T), copy_node, equal_nodes, write_node, read_node},                  \
+			(const Field[]){T##_FIELDS(NODE_FIELD, VALUE_FIELD, T){0}}, &(const T)       \
+		{                                                                                \
+			{T_ExtensibleNode, #T}, T##_FIELDS(BLANK_NODE, BLANK_VALUE, T)               \
+		}                                                                                \
 	}
 
+#pragma GCC diagnostic error "-Wmissing-field-initializers"
+#pragma GCC diagnostic error "-Wint-conversion"
+
 static const NodeKind kinds[] = {
-	NODE_KIND(PxLeafPlan, scan_id),		  NODE_KIND(PxRescanPlan, mode),
-	NODE_KIND(PxSourcePlan, link_param),  NODE_KIND(PxFeedPlan, link_param),
-	NODE_KIND(PxReadAheadPlan, may_stop), NODE_KIND(PxNotePlan, scan_id),
+	NODE_KIND(PxConditionPlan), NODE_KIND(PxQueryPlan),		NODE_KIND(PxAccessPlan),
+	NODE_KIND(PxLeafPlan),		NODE_KIND(PxRescanPlan),	NODE_KIND(PxSourcePlan),
+	NODE_KIND(PxFeedPlan),		NODE_KIND(PxReadAheadPlan), NODE_KIND(PxNotePlan),
 };
 
-typedef struct Fields
+static const NodeKind *
+kind_named(const char *name)
 {
-	Node **nodes;
-	int nnodes;
-	char *values;
-	Size values_size;
-} Fields;
+	return (const NodeKind *) GetExtensibleNodeMethods(name, false);
+}
 
-static Fields
-fields_of(const ExtensibleNode *node)
+#define foreach_field(field, node)                                                       \
+	for (const Field *field = kind_named((node)->extnodename)->fields; (field)->name;    \
+		 (field)++)
+
+static void *
+address_of(const ExtensibleNode *node, const Field *field)
 {
-	const NodeKind *kind =
-		(const NodeKind *) GetExtensibleNodeMethods(node->extnodename, false);
+	return (char *) node + field->offset;
+}
 
-	return (Fields){
-		.nodes = (Node **) (node + 1),
-		.nnodes = (int) ((kind->values_offset - sizeof(ExtensibleNode)) / sizeof(Node *)),
-		.values = (char *) node + kind->values_offset,
-		.values_size = kind->methods.node_size - kind->values_offset,
-	};
+static Node **
+link_of(const ExtensibleNode *node, const Field *field)
+{
+	Assert(field->is_node);
+	return address_of(node, field);
 }
 
 static void
 copy_node(ExtensibleNode *to, const ExtensibleNode *from)
 {
-	Fields source = fields_of(from);
-	Fields target = fields_of(to);
-
-	for (int i = 0; i < source.nnodes; i++)
-		target.nodes[i] = copyObject(source.nodes[i]);
-	memcpy(target.values, source.values, source.values_size);
+	foreach_field(field, from)
+	{
+		if (field->is_node)
+			*link_of(to, field) = copyObject(*link_of(from, field));
+		else
+			memcpy(address_of(to, field), address_of(from, field), field->size);
+	}
 }
 
 static bool
 equal_nodes(const ExtensibleNode *a, const ExtensibleNode *b)
 {
-	Fields left = fields_of(a);
-	Fields right = fields_of(b);
-
-	for (int i = 0; i < left.nnodes; i++)
+	foreach_field(field, a)
 	{
-		if (!equal(left.nodes[i], right.nodes[i]))
+		if (field->is_node
+				? !equal(*link_of(a, field), *link_of(b, field))
+				: memcmp(address_of(a, field), address_of(b, field), field->size) != 0)
 			return false;
 	}
-	return memcmp(left.values, right.values, left.values_size) == 0;
+	return true;
 }
 
 static void
 write_node(StringInfo text, const ExtensibleNode *node)
 {
-	Fields fields = fields_of(node);
-	char *hex = palloc0(2 * fields.values_size + 1);
-
-	for (int i = 0; i < fields.nnodes; i++)
+	foreach_field(field, node)
 	{
-		appendStringInfoChar(text, ' ');
-		outNode(text, fields.nodes[i]);
+		char hex[2 * sizeof(double) + 1] = {0};
+
+		appendStringInfo(text, " :%s ", field->name);
+		if (field->is_node)
+			outNode(text, *link_of(node, field));
+		else
+		{
+			Assert(2 * field->size < sizeof(hex));
+			hex_encode(address_of(node, field), field->size, hex);
+			appendStringInfoString(text, hex);
+		}
 	}
-	hex_encode(fields.values, fields.values_size, hex);
-	appendStringInfo(text, " %s", hex);
 }
 
 static void
 read_node(ExtensibleNode *node)
 {
-	Fields fields = fields_of(node);
-	const char *token;
-	int length;
+	foreach_field(field, node)
+	{
+		const char *token;
+		int length;
 
-	for (int i = 0; i < fields.nnodes; i++)
-		fields.nodes[i] = nodeRead(NULL, 0);
-	token = pg_strtok(&length);
-	if (token == NULL || (Size) length != 2 * fields.values_size)
-		elog(ERROR, "badly formatted %s node", node->extnodename);
-	hex_decode(token, length, fields.values);
+		pg_strtok(&length); /* its name */
+		if (field->is_node)
+		{
+			*link_of(node, field) = nodeRead(NULL, 0);
+			continue;
+		}
+		token = pg_strtok(&length);
+		if (token == NULL || (Size) length != 2 * field->size)
+			elog(ERROR, "badly formatted %s node", node->extnodename);
+		hex_decode(token, length, address_of(node, field));
+	}
 }
 
+/* To be called once, when the library is loaded. */
 void
 px_register_nodes(void)
 {
@@ -117,16 +186,16 @@ px_register_nodes(void)
 		RegisterExtensibleNodeMethods(&kinds[i].methods);
 }
 
+/* Returns a struct of nodes.h with all its fields zero.  Use px_make_node(). */
 ExtensibleNode *
 px_new_node(const char *name)
 {
-	ExtensibleNode *node = palloc0(GetExtensibleNodeMethods(name, false)->node_size);
+	const NodeKind *kind = kind_named(name);
 
-	NodeSetTag(node, T_ExtensibleNode);
-	node->extnodename = name;
-	return node;
+	return memcpy(palloc(kind->methods.node_size), kind->blank, kind->methods.node_size);
 }
 
+/* Is the plan, which may be NULL, a CustomScan of that name? */
 bool
 px_is_custom_scan(const Plan *plan, const char *name)
 {

@@ -9,9 +9,9 @@
  *	          ->  inner plan       stock
  *	                ->  Foreign Scan   a "leaf": its rows come from the cache
  *
- * Both nodes are CustomScans with their child in lefttree, and one of the
- * structs below as the only member of custom_private.  In each struct the
- * Node pointers come first and plain values follow; nodes.c relies on that.
+ * Both nodes are CustomScans with their child in lefttree, and one of the structs
+ * below as the only member of custom_private.  A new field must also be listed in
+ * nodes.c, which does not compile otherwise.  docs/architecture.md has the glossary.
  */
 #ifndef PX_NODES_H
 #define PX_NODES_H
@@ -22,6 +22,112 @@
 #define PX_RESCAN_NAME "PxRescan"
 #define PX_NOTES_NAME "PxNotes"
 
+/*
+ * Doing what stock does comes down to four questions.  The planner answers each
+ * once, and the executor obeys.
+ */
+
+/* Visibility: when does stock read the table? */
+typedef enum PxVisibility
+{
+	PX_READ_AT_RESCAN, /* so every earlier remote write is seen */
+	PX_READ_ONCE	   /* so none is, once the first row has been */
+} PxVisibility;
+
+/* Place: where does stock evaluate the condition? */
+typedef enum PxPlace
+{
+	PX_LOCAL,
+	PX_REMOTE
+} PxPlace;
+
+/* Demand: will stock come to need it?  If only possibly, getting it leaves no trace. */
+typedef enum PxDemand
+{
+	PX_CERTAIN,
+	PX_POSSIBLE
+} PxDemand;
+
+/* Effects: what can happen between two rows?  Each includes those before it. */
+typedef enum PxEffects
+{
+	PX_EFFECTS_NONE,
+	PX_EFFECTS_OF_CLIENT, /* anything, but only if the client fetches in parts */
+	PX_EFFECTS_SETTINGS,  /* the statement may change a setting */
+	PX_EFFECTS_WRITES	  /* or write to a foreign table */
+} PxEffects;
+
+/* How alike a remote column and its declaration are.  Each includes those before it. */
+typedef enum PxAgreement
+{
+	PX_AGREE_IN_NOTHING,
+	PX_AGREE_IN_NAME,	  /* of the type, whose meaning may yet differ */
+	PX_AGREE_IN_EQUALITY, /* values are equal here if they are equal there */
+	PX_AGREE_IN_VALUES,	  /* the shard accepts every value that we may send */
+	PX_AGREE_IN_ALL,	  /* order, width and collation too */
+	PX_AGREE_NEVER		  /* no column does; only a condition may ask for this */
+} PxAgreement;
+
+/* A condition that holds a key, and what it takes to evaluate it in the other place. */
+typedef struct PxConditionPlan
+{
+	ExtensibleNode node;
+	List *columns;
+	PxPlace place;
+	PxAgreement needs; /* of each column */
+	bool needs_locale; /* the databases must have the same locale and encoding */
+	int position;	   /* in the scan's fdw_recheck_quals */
+} PxConditionPlan;
+
+/* A query that postgres_fdw has deparsed. */
+typedef struct PxQueryPlan
+{
+	ExtensibleNode node;
+	Node *sql;	  /* a string */
+	List *attrs;  /* the columns that it returns */
+	List *params; /* its parameters, as positions in the leaf's params */
+} PxQueryPlan;
+
+/*
+ * The ways to get a keyed scan's rows, besides the ForeignScan's own.
+ *
+ * That one is stock's scan, less the conditions that stock applies locally but
+ * the keyed query sends.  If there are any, they follow the first nsent members of
+ * fdw_recheck_quals, among stock's other local conditions and in stock's order.
+ */
+typedef struct PxAccessPlan
+{
+	ExtensibleNode node;
+	List *tables;		/* OIDs of all that the queries read */
+	PxQueryPlan *keyed; /* for one key */
+	List *key_params;	/* those that change with the driving row; the rest are "fixed" */
+	PxQueryPlan *whole; /* without the keyed conditions; NULL if there is no such query */
+	List *conditions;	/* of PxConditionPlan; what "whole" leaves out */
+	int nsent;
+	uint32 shape;		   /* identifies the conditions, whatever their constants */
+	AttrNumber any_column; /* the only keyed condition is any_column = key */
+	int bound;			   /* a LIMIT takes no more rows than this; 0 if unknown */
+	double whole_fraction; /* the share of the table that "whole" returns */
+	bool has_limit;		   /* the keyed query ends in LIMIT or OFFSET */
+	PxDemand key_demand; /* possible: the key may fail, where stock might not get to it */
+	bool may_fail;		 /* the keyed conditions, on a row that no key selects */
+} PxAccessPlan;
+
+/* A foreign scan that is answered from the cache. */
+typedef struct PxLeafPlan
+{
+	ExtensibleNode node;
+	PxAccessPlan *access;
+	List *params; /* expressions for the parameters of the keyed query */
+	int scan_id;  /* the ForeignScan's plan_node_id */
+	PxVisibility visibility;
+	PxDemand scan_demand;  /* for the scan, in a rescan that the selectors let through */
+	PxDemand row_demand;   /* for a key's rows after the first */
+	PxDemand table_demand; /* for the rows that no key selects, in some plan of stock's */
+	int bound;			   /* no key needs more rows than this; 0 if unknown */
+	bool exists_only;	   /* nothing looks at the columns of its rows */
+} PxLeafPlan;
+
 typedef enum PxMode
 {
 	PX_MODE_BATCH_JOIN,
@@ -29,60 +135,22 @@ typedef enum PxMode
 	PX_MODE_BC2HOST
 } PxMode;
 
-/*
- * A foreign scan that is answered from the cache.
- *
- * Its fdw_exprs are the parameters of its remote query.  Those that change from
- * one driving row to the next make up the key; the others are "fixed".
- */
-typedef struct PxLeafPlan
-{
-	ExtensibleNode node;
-	List *key_params; /* positions in fdw_exprs */
-
-	/*
-	 * The remote query less its keyed conditions, and with their columns, if
-	 * there is such a query.  Applying keyed_quals to its rows gives the same
-	 * answer as the scan, provided that same_type_columns and same_order_columns
-	 * are on the shard what they are declared to be here.
-	 */
-	Node *table_sql;	/* a string */
-	List *table_attrs;	/* the columns that it returns */
-	List *table_params; /* its parameters, as positions in fdw_exprs */
-	List *keyed_quals;	/* positions in fdw_recheck_quals */
-	List *same_type_columns;
-	List *same_order_columns;
-
-	int scan_id;		   /* the ForeignScan's plan_node_id */
-	Oid relid;			   /* InvalidOid for a pushed-down join or aggregate */
-	uint32 shape;		   /* identifies the conditions, whatever their constants */
-	AttrNumber any_column; /* the only keyed condition is any_column = key */
-	int any_position;	   /* its place in table_attrs */
-	int bound;			   /* no key needs more rows than this; 0 if unknown */
-	double pull_fraction;  /* the share of the table that table_sql returns */
-	bool has_limit;		   /* the remote query ends in LIMIT or OFFSET */
-	bool exists_only;	   /* nothing looks at the columns of its rows */
-	bool read_in_part;	   /* its consumer may stop before a key's last row */
-	bool compared_locally; /* stock would apply some keyed condition itself */
-	bool quals_may_fail;   /* keyed_quals, on a row that stock would not look at */
-	bool plain_join;	   /* stock could have read the table just once */
-} PxLeafPlan;
-
 typedef struct PxRescanPlan
 {
 	ExtensibleNode node;
-	List *leaves; /* of PxLeafPlan */
-
+	List *leaves;	 /* of PxLeafPlan */
+	List *selectors; /* plan_node_ids whose pruning or one-time filter may be predicted */
 	PxMode mode;
-	int link_param; /* PARAM_EXEC slot that holds the executor's state */
+	PxEffects effects; /* of the whole statement */
+	int link_param;	   /* PARAM_EXEC slot that holds the executor's state */
+	bool may_fail;	   /* computing its keys and selectors */
 } PxRescanPlan;
 
-/* A foreign scan above a subquery, whose cached rows are its future driving rows. */
+/* A leaf above a subquery, whose cached rows are that subquery's future driving rows. */
 typedef struct PxSourcePlan
 {
 	ExtensibleNode node;
-	List *columns; /* the scan's attribute for each of the feed's params */
-
+	List *columns;	/* the scan's attribute for each of the feed's params */
 	int link_param; /* of the PxRescan that serves the scan */
 	int scan_id;
 } PxSourcePlan;
@@ -95,26 +163,37 @@ typedef struct PxFeedPlan
 	List *args;	   /* their values, in terms of the driving row as OUTER_VAR */
 	Expr *guard;   /* a row that fails it will not run the rescan; may be NULL */
 	List *sources; /* of PxSourcePlan */
-
 	int link_param;
-	bool cannot_fail; /* computing its args and their keys */
+	bool may_fail; /* computing any of this */
 } PxFeedPlan;
+
+/* Which driving rows may be read before they are asked for.  Each is stricter. */
+typedef enum PxLookahead
+{
+	PX_LOOK_FREELY,
+	PX_LOOK_UNLESS_PACED, /* the client could change them between two fetches */
+	PX_LOOK_AT_CERTAIN_ROWS
+} PxLookahead;
+
+/* How a client that fetches in parts bears on the driving rows. */
+typedef enum PxPacing
+{
+	PX_NOT_PACED,		  /* a node above reads them all first */
+	PX_PACED_ROW_FOR_ROW, /* each gives the client one row at most */
+	PX_PACED_LOOSELY
+} PxPacing;
 
 typedef struct PxReadAheadPlan
 {
 	ExtensibleNode node;
-	List *feeds; /* of PxFeedPlan */
-	List *limit; /* the count of a LIMIT above, and any offset */
-
-	bool may_stop;		   /* a node above may not ask for every row */
-	bool client_paced;	   /* the client may not ask for every row */
-	bool harmless;		   /* reading a row that is never needed cannot be noticed */
-	bool steady;		   /* nor can reading one before the client's next command */
-	bool row_for_row;	   /* a row returned from here is one row for whoever stops */
-	bool limit_is_certain; /* the LIMIT will ask for that many rows, if there are any */
-	bool limit_is_bound;   /* and never for more */
-	bool poses_as_scan;	   /* for WHERE CURRENT OF; its child scans a table */
-	int64 expected_need;   /* driving rows that a LIMIT above will take; 0 if unknown */
+	List *feeds;	  /* of PxFeedPlan */
+	List *least_rows; /* a LIMIT's count and offset, if it is sure to take so many */
+	List *most_rows;  /* the same, if it is sure to take no more */
+	PxDemand demand;  /* of the nodes above, for all of its rows */
+	PxLookahead lookahead;
+	PxPacing pacing;
+	int expected_rows;	/* that a LIMIT above will take; 0 if unknown */
+	bool poses_as_scan; /* for WHERE CURRENT OF; its child scans a table */
 } PxReadAheadPlan;
 
 /* Why a foreign scan was left alone. */
@@ -122,7 +201,6 @@ typedef struct PxNotePlan
 {
 	ExtensibleNode node;
 	Node *reason; /* a string */
-
 	int scan_id;
 } PxNotePlan;
 

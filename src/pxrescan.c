@@ -8,9 +8,12 @@
 #include "utils/plancache.h"
 
 #include "admin/preload.h"
-#include "exec/exec.h"
+#include "exec/notes.h"
+#include "exec/read_ahead.h"
+#include "exec/rescan.h"
+#include "exec/support/activity.h"
 #include "nodes.h"
-#include "plan/plan.h"
+#include "plan/planner.h"
 #include "settings.h"
 #include "stats.h"
 
@@ -31,7 +34,6 @@ _PG_init(void)
 	px_watch_activity();
 
 	px_hook_planner();
-	px_hook_relations();
 	px_watch_for_drop();
 
 	/* Statements that were prepared before now are to be batched too. */

@@ -197,21 +197,23 @@ describe_table(const PxFdwScan *scan, Datum *values)
 	TupleDesc tupdesc = RelationGetDescr(scan->node->ss.ss_currentRelation);
 	ArrayBuildState *columns = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	ArrayBuildState *types = initArrayResult(TEXTOID, CurrentMemoryContext, false);
-	PxSurvey survey = {.scan = scan};
+	PxSurvey *survey = px_make_survey(
+		scan, RelationGetRelid(scan->node->ss.ss_currentRelation), NULL, 0);
 
-	px_survey(list_make1(&survey), true);
+	px_run_surveys(list_make1(survey), true);
 	for (int i = 0; i < tupdesc->natts; i++)
 	{
 		Form_pg_attribute local = TupleDescAttr(tupdesc, i);
 		const PxRemoteColumn *remote;
 
-		if (local->attisdropped || bms_is_member(local->attnum, survey.table.same_type))
+		if (local->attisdropped ||
+			px_agreement_of(&survey->table, local->attnum) > PX_AGREE_IN_NOTHING)
 			continue;
-		remote = px_remote_column(&survey, local->attnum);
+		remote = px_remote_column(survey, local->attnum);
 		append_text(columns, NameStr(local->attname));
 		append_text(types, remote ? remote->type : NULL);
 	}
-	values[PROBE_LATENCY] = Float8GetDatum(survey.table.latency_us / 1000);
+	values[PROBE_LATENCY] = Float8GetDatum(survey->table.latency_us / 1000);
 	values[PROBE_COLUMNS] = makeArrayResult(columns, CurrentMemoryContext);
 	values[PROBE_TYPES] = makeArrayResult(types, CurrentMemoryContext);
 }

@@ -5,7 +5,8 @@
 #include "postgres.h"
 
 #include "compat.h"
-#include "exec/state.h"
+#include "exec/explain.h"
+#include "exec/fetch/keyed.h"
 
 static void
 explain_mode(PxMode mode, ExplainState *es)
@@ -36,23 +37,23 @@ explain_mode(PxMode mode, ExplainState *es)
 }
 
 static void
-explain_sql(const PxRescanState *state, ExplainState *es)
+explain_sql(const PxLink *link, ExplainState *es)
 {
 	List *queries = NIL;
 	ListCell *lc;
 
-	foreach(lc, state->leaves)
+	foreach(lc, link->leaves)
 	{
 		PxLeaf *leaf = lfirst(lc);
 
-		if (leaf->tactic < PX_TACTIC_PULL)
+		if (px_method(leaf->strategy) == PX_BY_KEYS)
 			queries = lappend(
 				queries,
 				unconstify(char *,
 						   px_batch_sql(leaf, (int) (leaf->counters.keys_sent /
 													 Max(leaf->counters.batches, 1)))));
-		else if (leaf->tactic == PX_TACTIC_PULL)
-			queries = lappend(queries, strVal(leaf->plan->table_sql));
+		else if (px_method(leaf->strategy) == PX_BY_PULL)
+			queries = lappend(queries, strVal(leaf->plan->access->whole->sql));
 	}
 	if (es->format != EXPLAIN_FORMAT_TEXT)
 	{
@@ -64,23 +65,26 @@ explain_sql(const PxRescanState *state, ExplainState *es)
 }
 
 static void
-explain_counters(const PxRescanState *state, ExplainState *es)
+explain_counters(const PxLink *link, ExplainState *es)
 {
 	PxCounters total = {0};
-	Size memory = state->peak_memory;
+	const PxBatchTotals *sent = px_batch_totals(link->batch);
+	Size memory = sent->peak_memory;
+	int64 round_trips = sent->round_trips;
 	int pulls = 0;
 	ListCell *lc;
 
-	foreach(lc, state->leaves)
+	foreach(lc, link->leaves)
 	{
 		const PxLeaf *leaf = lfirst(lc);
 
 		px_add_counters(&total, &leaf->counters);
 		pulls += leaf->pulls;
+		round_trips += leaf->pull_trips;
 		memory += leaf->pull_memory;
 	}
-	ExplainPropertyInteger("Batches", NULL, state->batches, es);
-	ExplainPropertyInteger("Round Trips", NULL, state->round_trips, es);
+	ExplainPropertyInteger("Batches", NULL, sent->batches, es);
+	ExplainPropertyInteger("Round Trips", NULL, round_trips, es);
 	ExplainPropertyInteger("Keys Sent", NULL, total.keys_sent, es);
 	ExplainPropertyInteger("Cache Hits", NULL, total.cache_hits, es);
 	ExplainPropertyInteger("Rows Received", NULL, total.rows_received, es);
@@ -90,14 +94,13 @@ explain_counters(const PxRescanState *state, ExplainState *es)
 	ExplainPropertyInteger("Peak Memory", "kB", (int64) (memory + 1023) / 1024, es);
 }
 
+/* Adds the node's own lines, as many as the EXPLAIN's options call for. */
 void
-px_explain_rescan(CustomScanState *node, List *ancestors, ExplainState *es)
+px_explain_link(const PxLink *link, ExplainState *es)
 {
-	const PxRescanState *state = (PxRescanState *) node;
-
-	explain_mode(state->plan->mode, es);
+	explain_mode(link->plan->mode, es);
 	if (es->verbose)
-		explain_sql(state, es);
+		explain_sql(link, es);
 	if (es->analyze)
-		explain_counters(state, es);
+		explain_counters(link, es);
 }

@@ -12,7 +12,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "compat.h"
-#include "exec/exec.h"
+#include "exec/notes.h"
 #include "nodes.h"
 
 typedef struct NotedRoutine
@@ -91,6 +91,7 @@ create_state(CustomScan *plan)
 	return (Node *) state;
 }
 
+/* To be called once, when the library is loaded. */
 void
 px_register_notes(void)
 {

@@ -1,99 +1,75 @@
 /*
  * rescan.c
- *	  The PxRescan node: owns the leaves beneath it, and their caches.
+ *	  The PxRescan node, and the callbacks of the leaves beneath it.
  *
- * It returns its child's rows untouched.  The planner has made sure that no
+ * The node returns its child's rows untouched.  The planner has made sure that no
  * parameter of a leaf can change without this node being rescanned, so each
  * leaf has one key from one rescan to the next.
+ *
+ * A leaf stays a ForeignScan, with a copy of postgres_fdw's FdwRoutine in which two
+ * callbacks are ours.  Its quals, projection and EvalPlanQual recheck are therefore
+ * stock, and any key can still be handed to postgres_fdw.
  */
 #include "postgres.h"
 
 #include "executor/executor.h"
-#include "nodes/nodeFuncs.h"
 
-#include "exec/exec.h"
-#include "exec/pull.h"
-#include "exec/state.h"
-#include "exec/support/activity.h"
-#include "settings.h"
+#include "exec/explain.h"
+#include "exec/miss.h"
+#include "exec/rescan.h"
 
-PxRescanState *
-px_linked_rescan(EState *estate, int link_param)
+typedef struct RescanState
 {
-	PxRescanState *rescan =
-		(PxRescanState *) DatumGetPointer(estate->es_param_exec_vals[link_param].value);
+	CustomScanState css;
+	PxLink *link;
+} RescanState;
 
-	/* EvalPlanQual copies the parameters of the plan that it checks for. */
-	return rescan != NULL && rescan->css.ss.ps.state == estate ? rescan : NULL;
-}
-
-int
-px_key_limit(PxMode mode)
+typedef struct LeafRoutine
 {
-	return mode == PX_MODE_BC2HOST ? px_broadcast_size : px_batch_size;
-}
+	FdwRoutine routine; /* first, so that the scan's fdwroutine leads here */
+	PxLink *link;
+	PxLeaf *leaf;
+	bool is_started;
+} LeafRoutine;
 
-typedef struct LeafSearch
+static TupleTableSlot *
+iterate_leaf(ForeignScanState *node)
 {
-	PxRescanState *state;
-	const PxLeafPlan **wanted; /* by scan_id */
-	int nwanted;
-} LeafSearch;
+	LeafRoutine *state = (LeafRoutine *) node->fdwroutine;
 
-/* A SubPlan can be reached by more than one way, so a leaf is wanted only once. */
-static bool
-collect_leaves(PlanState *node, void *arg)
-{
-	LeafSearch *search = arg;
-	PxRescanState *state = search->state;
-	int id = node->plan->plan_node_id;
-
-	if (id < search->nwanted && search->wanted[id] != NULL)
+	if (!state->is_started)
 	{
-		state->leaves =
-			lappend(state->leaves, px_create_leaf(state, search->wanted[id],
-												  castNode(ForeignScanState, node)));
-		search->wanted[id] = NULL;
+		if (px_leaf_misses(state->leaf))
+			px_handle_miss(state->link, state->leaf);
+		px_start_leaf(state->leaf);
+		state->is_started = true;
 	}
-	return planstate_tree_walker(node, collect_leaves, arg);
+	return px_next_leaf_row(state->leaf);
 }
 
-/* Leaves that were pruned at executor start-up are not there to be found. */
 static void
-find_leaves(PxRescanState *state)
+rescan_leaf(ForeignScanState *node)
 {
-	LeafSearch search = {.state = state};
-	ListCell *lc;
+	LeafRoutine *state = (LeafRoutine *) node->fdwroutine;
 
-	foreach(lc, state->plan->leaves)
-		search.nwanted = Max(search.nwanted, ((PxLeafPlan *) lfirst(lc))->scan_id + 1);
-	search.wanted = palloc0(search.nwanted * sizeof(PxLeafPlan *));
-	foreach(lc, state->plan->leaves)
-		search.wanted[((PxLeafPlan *) lfirst(lc))->scan_id] = lfirst(lc);
-	collect_leaves(outerPlanState(state), &search);
-	pfree(search.wanted);
+	state->is_started = px_rescan_leaf(state->leaf);
 }
 
-static bool
-borrow_scans(const PxRescanState *state)
+static void
+take_over_leaf(PxLink *link, PxLeaf *leaf)
 {
-	ListCell *lc;
+	LeafRoutine *state = palloc(sizeof(LeafRoutine));
 
-	foreach(lc, state->leaves)
-	{
-		PxLeaf *leaf = lfirst(lc);
-
-		leaf->remote = px_borrow_scan(leaf->node);
-		if (!leaf->remote->is_recognised)
-			return false;
-	}
-	return state->leaves != NIL;
+	*state = (LeafRoutine){.routine = *leaf->scan->stock, .link = link, .leaf = leaf};
+	state->routine.IterateForeignScan = iterate_leaf;
+	state->routine.ReScanForeignScan = rescan_leaf;
+	leaf->scan->node->fdwroutine = &state->routine;
 }
 
 static void
 begin_rescan(CustomScanState *node, EState *estate, int eflags)
 {
-	PxRescanState *state = (PxRescanState *) node;
+	RescanState *state = (RescanState *) node;
 	PlanState *ps = &node->ss.ps;
 	ListCell *lc;
 
@@ -101,19 +77,9 @@ begin_rescan(CustomScanState *node, EState *estate, int eflags)
 	ps->resultops = ExecGetResultSlotOps(outerPlanState(ps), &ps->resultopsfixed);
 	ps->resultopsset = true;
 
-	state->plan = px_private(PxRescanPlan, ps->plan);
-	find_leaves(state);
-	px_group_leaves(state);
-	state->is_stock = (eflags & EXEC_FLAG_EXPLAIN_ONLY) || !borrow_scans(state);
-	if (state->is_stock)
-		return;
-
-	foreach(lc, state->leaves)
-		px_take_over_leaf(lfirst(lc));
-	state->route = px_build_route(state);
-	state->write_epoch = px_write_epoch;
-	state->window = INT_MAX;
-	estate->es_param_exec_vals[state->plan->link_param].value = PointerGetDatum(state);
+	state->link = px_create_link(ps);
+	foreach(lc, state->link->leaves)
+		take_over_leaf(state->link, lfirst(lc));
 }
 
 static TupleTableSlot *
@@ -125,63 +91,49 @@ exec_rescan(CustomScanState *node)
 static void
 rescan_rescan(CustomScanState *node)
 {
-	PxRescanState *state = (PxRescanState *) node;
 	ListCell *lc;
 
 	if (outerPlanState(node)->chgParam == NULL)
 		ExecReScan(outerPlanState(node));
-	foreach(lc, state->groups)
-	{
-		PxGroup *group = lfirst(lc);
-
-		group->current = NULL;
-
-		/* With new parameters, no leaf will go on from where it was. */
-		if (node->ss.ps.chgParam == NULL || !group->being_read ||
-			!bms_overlap(node->ss.ps.chgParam, group->key.reads))
-			continue;
-		group->being_read = false;
-		if (group->cache.retired != NIL)
-			px_cache_free_retired(&group->cache);
-	}
+	foreach(lc, ((RescanState *) node)->link->groups)
+		px_rescan_group(lfirst(lc), node->ss.ps.chgParam);
 }
 
 static void
 end_rescan(CustomScanState *node)
 {
-	PxRescanState *state = (PxRescanState *) node;
 	ListCell *lc;
 
-	foreach(lc, state->leaves)
-	{
-		PxLeaf *leaf = lfirst(lc);
-
-		px_discard_pull(leaf);
-		if (!state->is_stock)
-			px_add_to_stats(leaf->remote->serverid, &leaf->counters);
-	}
+	foreach(lc, ((RescanState *) node)->link->leaves)
+		px_end_leaf(lfirst(lc));
 	ExecEndNode(outerPlanState(node));
 }
 
-static const CustomExecMethods exec_methods = {
-	.CustomName = PX_RESCAN_NAME,
-	.BeginCustomScan = begin_rescan,
-	.ExecCustomScan = exec_rescan,
-	.EndCustomScan = end_rescan,
-	.ReScanCustomScan = rescan_rescan,
-	.ExplainCustomScan = px_explain_rescan,
-};
+static void
+explain_rescan(CustomScanState *node, List *ancestors, struct ExplainState *es)
+{
+	px_explain_link(((RescanState *) node)->link, es);
+}
 
 static Node *
 create_state(CustomScan *plan)
 {
-	CustomScanState *state = palloc0(sizeof(PxRescanState));
+	static const CustomExecMethods methods = {
+		.CustomName = PX_RESCAN_NAME,
+		.BeginCustomScan = begin_rescan,
+		.ExecCustomScan = exec_rescan,
+		.EndCustomScan = end_rescan,
+		.ReScanCustomScan = rescan_rescan,
+		.ExplainCustomScan = explain_rescan,
+	};
+	CustomScanState *state = palloc0(sizeof(RescanState));
 
 	NodeSetTag(state, T_CustomScanState);
-	state->methods = &exec_methods;
+	state->methods = &methods;
 	return (Node *) state;
 }
 
+/* To be called once, when the library is loaded. */
 void
 px_register_rescan(void)
 {

@@ -1,30 +1,25 @@
 /*
  * planner.c
- *	  The planner hook: decides whether a statement is of interest, and plans it
- *	  until every scan that was costed as batched is batched.
+ *	  The planner hook: decides whether a statement is of interest, and runs the
+ *	  passes over it until every scan that was costed as batched is batched.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/table.h"
-#include "catalog/pg_class.h"
-#include "catalog/pg_foreign_table.h"
-#include "catalog/pg_inherits.h"
+#include "access/transam.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planner.h"
-#include "utils/inval.h"
-#include "utils/lsyscache.h"
+#include "parser/parsetree.h"
 
-#include "compat.h"
 #include "plan/finish/finish.h"
-#include "plan/plan.h"
+#include "plan/paths/routine.h"
+#include "plan/planner.h"
 #include "plan/rewrite/sublink.h"
 #include "plan/scope/reasons.h"
-#include "plan/scope/scope.h"
+#include "plan/scope/tables.h"
 #include "settings.h"
 
 /* After this many, the statement gets its stock plan. */
-#define MAX_HOPEFUL_ATTEMPTS 4
+#define MAX_HOPEFUL_ATTEMPTS 5
 
 typedef struct Findings
 {
@@ -35,53 +30,16 @@ typedef struct Findings
 
 static planner_hook_type next_planner;
 
-static enum
-{
-	UNKNOWN,
-	NONE,
-	SOME
-} foreign_tables = UNKNOWN;
-
-static void
-forget_foreign_tables(Datum arg, int cache, uint32 hash)
-{
-	foreign_tables = UNKNOWN;
-}
-
+/* A user's function in FROM may be inlined, and turn out to read anything. */
 static bool
-database_has_foreign_tables(void)
+may_be_inlined(const RangeTblEntry *rte)
 {
-	if (foreign_tables == UNKNOWN)
-	{
-		Relation catalog = table_open(ForeignTableRelationId, AccessShareLock);
-		SysScanDesc scan = systable_beginscan(catalog, InvalidOid, false, NULL, 0, NULL);
+	const Node *call = rte->rtekind == RTE_FUNCTION
+						   ? linitial_node(RangeTblFunction, rte->functions)->funcexpr
+						   : NULL;
 
-		foreign_tables = HeapTupleIsValid(systable_getnext(scan)) ? SOME : NONE;
-		systable_endscan(scan);
-		table_close(catalog, AccessShareLock);
-	}
-	return foreign_tables == SOME;
-}
-
-static bool
-may_have_children(const RangeTblEntry *rte)
-{
-	return rte->relkind == RELKIND_PARTITIONED_TABLE ||
-		   (rte->relkind == RELKIND_RELATION && rte->inh && has_subclass(rte->relid));
-}
-
-static bool
-is_or_has_foreign_table(const RangeTblEntry *rte)
-{
-	ListCell *lc;
-
-	foreach(lc,
-			may_have_children(rte) ? find_all_inheritors(rte->relid, NoLock, NULL) : NIL)
-	{
-		if (get_rel_relkind(lfirst_oid(lc)) == RELKIND_FOREIGN_TABLE)
-			return true;
-	}
-	return rte->relkind == RELKIND_FOREIGN_TABLE;
+	return call != NULL && IsA(call, FuncExpr) &&
+		   ((const FuncExpr *) call)->funcid >= FirstNormalObjectId;
 }
 
 static bool
@@ -95,11 +53,9 @@ inspect(Node *node, void *arg)
 	{
 		const RangeTblEntry *rte = (RangeTblEntry *) node;
 
-		/* A function in FROM may be inlined, and turn out to read anything. */
-		findings->nsources += rte->rtekind == RTE_FUNCTION ? 2 : 1;
-		findings->may_read_remotely |= rte->rtekind == RTE_FUNCTION ||
-									   rte->relkind == RELKIND_FOREIGN_TABLE ||
-									   may_have_children(rte);
+		findings->nsources += may_be_inlined(rte) ? 2 : 1;
+		findings->may_read_remotely |=
+			may_be_inlined(rte) || px_reaches_foreign_table(rte);
 		return false;
 	}
 	if (IsA(node, Query))
@@ -107,16 +63,16 @@ inspect(Node *node, void *arg)
 		Query *query = (Query *) node;
 
 		if (query->resultRelation > 0)
-			findings->writes_remotely |= is_or_has_foreign_table(
-				list_nth(query->rtable, query->resultRelation - 1));
+			findings->writes_remotely |=
+				px_reaches_foreign_table(rt_fetch(query->resultRelation, query->rtable));
 		return query_tree_walker(query, inspect, arg, QTW_EXAMINE_RTES_BEFORE);
 	}
 	return expression_tree_walker(node, inspect, arg);
 }
 
-/* Fills in the scope, unless the statement can be left alone. */
+/* A statement with an obstacle is of interest only to explain why it is left alone. */
 static bool
-is_of_interest(Query *query, PxScope *scope)
+is_of_interest(Query *query, const char **obstacle)
 {
 	Findings findings = {0};
 
@@ -125,16 +81,16 @@ is_of_interest(Query *query, PxScope *scope)
 		 (list_length(query->rtable) == 1 && !query->hasSubLinks &&
 		  linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION)))
 		return false;
-	if (!database_has_foreign_tables())
+	if (!px_database_has_foreign_tables())
 		return false;
 	inspect((Node *) query, &findings);
 
 	if (!px_enabled)
-		scope->obstacle = PX_DISABLED;
+		*obstacle = PX_DISABLED;
 	else if (findings.writes_remotely)
-		scope->obstacle = PX_WRITES_REMOTELY;
+		*obstacle = PX_WRITES_REMOTELY;
 	return findings.may_read_remotely &&
-		   (px_explain_skipped || (scope->obstacle == NULL && findings.nsources > 1));
+		   (px_explain_skipped || (*obstacle == NULL && findings.nsources > 1));
 }
 
 static PlannedStmt *
@@ -144,24 +100,45 @@ plan_as_usual(Query *query, const char *text, int options, ParamListInfo params)
 }
 
 static PlannedStmt *
-plan_in_scope(Query *query, const char *text, ParamListInfo params)
+plan_with_batches(Query *query, const char *text, int options, ParamListInfo params,
+				  const char *obstacle)
 {
-	PxScope *scope = px_scope;
+	PxScope *scope = px_create_scope();
+	bool may_rewrite = true;
 
 	for (int attempt = 1;; attempt++)
 	{
 		Query *copy = copyObject(query);
+		int nrewrites = 0;
 		PlannedStmt *statement;
+		PxFinishReport report;
+		bool is_usable;
 
-		px_begin_attempt(scope);
 		if (attempt > MAX_HOPEFUL_ATTEMPTS)
-			scope->obstacle = PX_GAVE_UP;
-		if (scope->may_rewrite && scope->obstacle == NULL)
-			px_rewrite_sublinks(copy);
-		statement = plan_as_usual(copy, text, scope->cursor_options, params);
-		px_weave(statement);
-		if (!scope->must_replan)
+			obstacle = PX_GAVE_UP;
+		px_begin_attempt(scope, obstacle);
+		if (may_rewrite && obstacle == NULL)
+			nrewrites = px_rewrite_sublinks(copy);
+		px_plan_relations_in(scope);
+		statement = plan_as_usual(copy, text, options, params);
+		report = px_finish_plan(scope, statement, options);
+
+		is_usable = !px_has_declined(scope);
+		if (nrewrites > 0 && (!is_usable || report.batched_rewrites < nrewrites))
+		{
+			px_lift_bars(scope);
+			may_rewrite = is_usable = false;
+		}
+
+		/* Parallel mode forbids subtransactions. */
+		if (statement->parallelModeNeeded && report.needs_subtransactions)
+		{
+			options &= ~CURSOR_OPT_PARALLEL_OK;
+			is_usable = false;
+		}
+		if (is_usable)
 			return statement;
+		Assert(obstacle == NULL);
 	}
 }
 
@@ -169,32 +146,33 @@ plan_in_scope(Query *query, const char *text, ParamListInfo params)
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo params)
 {
-	PxScope *outer = px_scope;
-	PxScope scope = {.cursor_options = options, .may_rewrite = true};
-	bool of_interest = is_of_interest(query, &scope);
+	const char *obstacle = NULL;
+	bool of_interest = is_of_interest(query, &obstacle);
+	PxRelationSetting *outer = px_suspend_relations();
 	PlannedStmt *statement;
 
 	if (!of_interest && outer == NULL)
 		return plan_as_usual(query, text, options, params);
-
-	px_scope = of_interest ? &scope : NULL;
 	PG_TRY();
 	{
-		statement = px_scope ? plan_in_scope(query, text, params)
-							 : plan_as_usual(query, text, options, params);
+		statement = of_interest
+						? plan_with_batches(query, text, options, params, obstacle)
+						: plan_as_usual(query, text, options, params);
 	}
 	PG_FINALLY();
 	{
-		px_scope = outer;
+		px_resume_relations(outer);
 	}
 	PG_END_TRY();
 	return statement;
 }
 
+/* To be called once, when the library is loaded. */
 void
 px_hook_planner(void)
 {
 	next_planner = planner_hook;
 	planner_hook = plan_statement;
-	CacheRegisterSyscacheCallback(FOREIGNTABLEREL, forget_foreign_tables, (Datum) 0);
+	px_hook_relations();
+	px_watch_tables();
 }

@@ -94,12 +94,18 @@ px_has_our_encoding(const PxConnection *connection)
 	return encoding != NULL && strcmp(encoding, GetDatabaseEncodingName()) == 0;
 }
 
-/* An error context callback, which reads no catalog. */
-void
-px_name_server_in_error(void *connection)
+/* The foreign server's name, which can be had during abort. */
+char *
+px_server_name(PxConnection *connection)
 {
-	errcontext("foreign server \"%s\"",
-			   NameStr(((PxConnection *) connection)->server_name));
+	return NameStr(connection->server_name);
+}
+
+/* An error context callback, given a foreign server's name. */
+void
+px_name_server_in_error(void *name)
+{
+	errcontext("foreign server \"%s\"", (const char *) name);
 }
 
 /* Makes the connection fail, so that postgres_fdw will notice and discard it. */

@@ -18,19 +18,25 @@
 #include "remote/facts.h"
 #include "settings.h"
 
+typedef struct Entry
+{
+	PxTableFacts facts; /* begins with the hash key */
+	bool is_valid;
+} Entry;
+
 static HTAB *tables;
 
 static void
 invalidate_table(Datum arg, Oid relid)
 {
 	HASH_SEQ_STATUS scan;
-	PxTableFacts *facts;
+	Entry *entry;
 
 	hash_seq_init(&scan, tables);
-	while ((facts = hash_seq_search(&scan)) != NULL)
+	while ((entry = hash_seq_search(&scan)) != NULL)
 	{
-		if (!OidIsValid(relid) || facts->key.relid == relid)
-			facts->valid = false;
+		if (!OidIsValid(relid) || entry->facts.key.relid == relid)
+			entry->is_valid = false;
 	}
 }
 
@@ -43,7 +49,7 @@ invalidate_all(Datum arg, int cache, uint32 hash)
 static void
 create_cache(void)
 {
-	HASHCTL control = {.keysize = sizeof(PxTableKey), .entrysize = sizeof(PxTableFacts)};
+	HASHCTL control = {.keysize = sizeof(PxTableKey), .entrysize = sizeof(Entry)};
 
 	tables = hash_create("pxrescan remote facts", 64, &control, HASH_ELEM | HASH_BLOBS);
 	CacheRegisterRelcacheCallback(invalidate_table, (Datum) 0);
@@ -51,20 +57,21 @@ create_cache(void)
 	CacheRegisterSyscacheCallback(USERMAPPINGOID, invalidate_all, (Datum) 0);
 }
 
-/* Returns NULL if nothing current is known. */
+/* Returns NULL if nothing current is known.  The result is good until the next store. */
 const PxTableFacts *
 px_find_facts(Oid relid, Oid userid)
 {
 	PxTableKey key = {relid, userid};
-	PxTableFacts *facts = tables ? hash_search(tables, &key, HASH_FIND, NULL) : NULL;
+	const Entry *entry = tables ? hash_search(tables, &key, HASH_FIND, NULL) : NULL;
 
-	if (facts == NULL || !facts->valid ||
-		TimestampDifferenceExceeds(facts->learned_at, GetCurrentTimestamp(),
+	if (entry == NULL || !entry->is_valid ||
+		TimestampDifferenceExceeds(entry->facts.learned_at, GetCurrentTimestamp(),
 								   px_facts_lifetime * 1000))
 		return NULL;
-	return facts;
+	return &entry->facts;
 }
 
+/* Returns NULL if the shape has not been surveyed, or "facts" is NULL. */
 const PxShapeFacts *
 px_find_shape(const PxTableFacts *facts, uint32 shape)
 {
@@ -76,46 +83,75 @@ px_find_shape(const PxTableFacts *facts, uint32 shape)
 	return NULL;
 }
 
-/* Does a condition on these columns mean the same here and on the shard? */
+/* How alike the column and its declaration were found to be. */
+PxAgreement
+px_agreement_of(const PxTableFacts *facts, AttrNumber attno)
+{
+	Assert(attno > 0);
+	return attno <= list_length(facts->agreement)
+			   ? list_nth_int(facts->agreement, attno - 1)
+			   : PX_AGREE_IN_NOTHING;
+}
+
+static bool
+means_the_same(const PxTableFacts *facts, const PxConditionPlan *condition)
+{
+	ListCell *lc;
+
+	foreach(lc, condition->columns)
+	{
+		if (px_agreement_of(facts, (AttrNumber) lfirst_int(lc)) < condition->needs)
+			return false;
+	}
+	return condition->needs != PX_AGREE_NEVER &&
+		   (facts->same_locale || !condition->needs_locale);
+}
+
+/* May all the PxConditionPlans that stock evaluates at "from" go to the other place? */
 bool
-px_columns_agree(const PxTableFacts *facts, const List *same_type, const List *same_order)
+px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from)
 {
 	const ListCell *lc;
 
-	foreach(lc, same_type)
+	foreach(lc, conditions)
 	{
-		if (!bms_is_member(lfirst_int(lc), facts->same_type))
-			return false;
-	}
-	foreach(lc, same_order)
-	{
-		if (!bms_is_member(lfirst_int(lc), facts->same_order))
+		const PxConditionPlan *condition = lfirst(lc);
+
+		if (condition->place == from && !means_the_same(facts, condition))
 			return false;
 	}
 	return true;
 }
 
-/* Copies the facts, which must not themselves be in the cache. */
+/* Returns a copy whose lists are in the current memory context. */
+PxTableFacts
+px_copy_facts(const PxTableFacts *facts)
+{
+	PxTableFacts copy = *facts;
+
+	copy.agreement = list_copy(facts->agreement);
+	copy.misfits = list_copy(facts->misfits);
+	return copy;
+}
+
+/* Caches a copy of the facts, which must not themselves be in the cache. */
 void
 px_store_facts(const PxTableFacts *facts)
 {
 	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	Bitmapset *same_type = bms_copy(facts->same_type);
-	Bitmapset *same_order = bms_copy(facts->same_order);
-	PxTableFacts *entry;
+	PxTableFacts copy = px_copy_facts(facts);
+	Entry *entry;
 	bool found;
 
 	MemoryContextSwitchTo(caller);
 	if (tables == NULL)
 		create_cache();
 	entry = hash_search(tables, &facts->key, HASH_ENTER, &found);
+	Assert(facts != &entry->facts);
 	if (found)
 	{
-		bms_free(entry->same_type);
-		bms_free(entry->same_order);
+		list_free(entry->facts.agreement);
+		list_free(entry->facts.misfits);
 	}
-	*entry = *facts;
-	entry->valid = true;
-	entry->same_type = same_type;
-	entry->same_order = same_order;
+	*entry = (Entry){copy, true};
 }

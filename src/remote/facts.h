@@ -6,8 +6,8 @@
 #define PX_FACTS_H
 
 #include "datatype/timestamp.h"
-#include "nodes/bitmapset.h"
-#include "nodes/pg_list.h"
+
+#include "nodes.h"
 
 #define PX_MAX_SHAPES 16
 
@@ -26,27 +26,36 @@ typedef struct PxTableKey
 	Oid userid; /* so that nothing crosses from one user mapping to another */
 } PxTableKey;
 
+typedef enum PxRelationKind
+{
+	PX_UNVERIFIED,		  /* the shard would not say, or is too old to be asked */
+	PX_VOLATILE_RELATION, /* reading it calls a function that may have side effects */
+	PX_DERIVED_RELATION,  /* any other view, or a foreign table */
+	PX_STORED_RELATION
+} PxRelationKind;
+
+/* Only survey.c writes these. */
 typedef struct PxTableFacts
 {
 	PxTableKey key;
-	bool valid;
 	TimestampTz learned_at;
-	bool too_old;	  /* the server takes no batches */
-	bool is_stored;	  /* not a view or another foreign table */
-	bool may_not_fit; /* a column is declared with a narrower integer type, or a domain */
+	bool too_old; /* the server takes no batches */
+	PxRelationKind kind;
+	bool same_locale; /* and encoding, in the two databases */
 	double rows;	  /* negative if unknown */
 	double scan_cost; /* of reading them all, in planner units */
 	double latency_us;
-	Bitmapset *same_type;  /* columns whose values are equal here if equal there */
-	Bitmapset *same_order; /* those that also sort and fold case alike */
-	int nshapes;		   /* ever learned; the oldest is overwritten */
+	List *agreement; /* a PxAgreement for each attribute */
+	List *misfits;	 /* attributes whose remote values may not fit their declared type */
+	int nshapes;	 /* ever learned; the oldest is overwritten */
 	PxShapeFacts shapes[PX_MAX_SHAPES];
 } PxTableFacts;
 
 extern const PxTableFacts *px_find_facts(Oid relid, Oid userid);
 extern const PxShapeFacts *px_find_shape(const PxTableFacts *facts, uint32 shape);
-extern bool px_columns_agree(const PxTableFacts *facts, const List *same_type,
-							 const List *same_order);
+extern PxAgreement px_agreement_of(const PxTableFacts *facts, AttrNumber attno);
+extern bool px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from);
+extern PxTableFacts px_copy_facts(const PxTableFacts *facts);
 extern void px_store_facts(const PxTableFacts *facts);
 
 #endif /* PX_FACTS_H */

@@ -302,12 +302,12 @@ sql_to_blame(const PxPipeline *pipeline)
 {
 	ListCell *lc;
 
-	if (pipeline->failure.of_request)
-		return pipeline->failure.sql;
-	for_each_from(lc, pipeline->steps, pipeline->current)
+	foreach(lc, pipeline->steps)
 	{
-		if (((Step *) lfirst(lc))->request != NULL)
-			return ((Step *) lfirst(lc))->sql;
+		const PxRequest *request = ((Step *) lfirst(lc))->request;
+
+		if (request != NULL && request->reply.outcome != PX_SUCCEEDED)
+			return request->shown_sql ? request->shown_sql : request->sql;
 	}
 	return pipeline->failure.sql ? pipeline->failure.sql : current_step(pipeline)->sql;
 }
@@ -324,7 +324,7 @@ px_raise_failure(const PxPipeline *pipeline)
 	const char *detail = PQresultErrorField(error, PG_DIAG_MESSAGE_DETAIL);
 	const char *hint = PQresultErrorField(error, PG_DIAG_MESSAGE_HINT);
 	ErrorContextCallback context = {error_context_stack, px_name_server_in_error,
-									pipeline->connection};
+									px_server_name(pipeline->connection)};
 
 	if (message == NULL)
 		message = pchomp(PQerrorMessage(px_pgconn(pipeline->connection)));

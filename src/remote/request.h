@@ -29,6 +29,7 @@ typedef struct PxRequest
 {
 	const PxFdwScan *scan; /* on whose connection it runs */
 	const char *sql;
+	const char *shown_sql; /* in an error, if not the same */
 	int nparams;
 	const char **params;
 	PxRowCallback on_row; /* may be NULL for a command */

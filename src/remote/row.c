@@ -28,11 +28,14 @@ typedef struct Position
 	AttrNumber attno;
 } Position;
 
+/* The bytes that these columns of a result's row take when packed. */
 Size
 px_packed_size(const PGresult *result, int row, int first, int count)
 {
 	Size size = 0;
 
+	if (PQnfields(result) < first + count)
+		elog(ERROR, "remote query result does not match the foreign table");
 	for (int i = first; i < first + count; i++)
 	{
 		int length = PQgetlength(result, row, i);
@@ -42,6 +45,7 @@ px_packed_size(const PGresult *result, int row, int first, int count)
 	return size;
 }
 
+/* Packs them into room of that size. */
 void
 px_pack_row(const PGresult *result, int row, int first, int count, char *to)
 {
@@ -58,6 +62,28 @@ px_pack_row(const PGresult *result, int row, int first, int count, char *to)
 		memcpy(to, PQgetvalue(result, row, i), length + 1);
 		to += length + 1;
 	}
+}
+
+/* The attribute numbers as a set, in the form that pull_varattnos() gives. */
+Bitmapset *
+px_column_set(const List *attrs)
+{
+	Bitmapset *set = NULL;
+	const ListCell *lc;
+
+	foreach(lc, attrs)
+		set = bms_add_member(set, lfirst_int(lc) - FirstLowInvalidHeapAttributeNumber);
+	return set;
+}
+
+/* For rows that hold these columns, of which only those in the set are to be converted.
+ */
+PxRowLayout
+px_row_layout(List *attrs, const Bitmapset *wanted)
+{
+	Bitmapset *skipped = bms_del_members(px_column_set(attrs), wanted);
+
+	return (PxRowLayout){attrs, bms_is_empty(skipped) ? NULL : skipped};
 }
 
 /* Worded as postgres_fdw words it, for those who match on the context. */
@@ -95,14 +121,13 @@ describe_position(void *arg)
 
 /*
  * Leaves a virtual tuple in the slot, with its values in the current memory
- * context and its remote ctid in tts_tid.  Columns not in attrs are NULL, as
- * are those not in "only", a set made by pull_varattnos(), if it is given.
+ * context and its remote ctid in tts_tid.  Columns that are absent or skipped are
+ * NULL.
  */
 void
-px_decode_row(const PxFdwScan *scan, const List *attrs, const char *packed,
-			  const Bitmapset *only, TupleTableSlot *slot)
+px_decode_row(const PxFdwScan *scan, AttInMetadata *input, const PxRowLayout *layout,
+			  const char *packed, TupleTableSlot *slot)
 {
-	AttInMetadata *input = px_scan_input(scan);
 	Position position = {scan, InvalidAttrNumber};
 	ErrorContextCallback context = {error_context_stack, describe_position, &position};
 	const ListCell *lc;
@@ -112,7 +137,7 @@ px_decode_row(const PxFdwScan *scan, const List *attrs, const char *packed,
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
 
 	error_context_stack = &context;
-	foreach(lc, attrs)
+	foreach(lc, layout->attrs)
 	{
 		int i = lfirst_int(lc) - 1;
 		char *text = NULL;
@@ -122,8 +147,9 @@ px_decode_row(const PxFdwScan *scan, const List *attrs, const char *packed,
 			text = unconstify(char *, packed);
 			packed += strlen(packed) + 1;
 		}
-		if (only != NULL &&
-			!bms_is_member(lfirst_int(lc) - FirstLowInvalidHeapAttributeNumber, only))
+		if (layout->skipped != NULL &&
+			bms_is_member(lfirst_int(lc) - FirstLowInvalidHeapAttributeNumber,
+						  layout->skipped))
 			continue;
 		position.attno = (AttrNumber) lfirst_int(lc);
 		if (i >= 0)
@@ -153,4 +179,15 @@ px_form_tuple(TupleTableSlot *slot)
 	HeapTupleHeaderSetXmax(tuple->t_data, InvalidTransactionId);
 	HeapTupleHeaderSetCmin(tuple->t_data, InvalidTransactionId);
 	return tuple;
+}
+
+/* Converts a row into the slot in the form that the scan is to return it. */
+TupleTableSlot *
+px_return_row(const PxFdwScan *scan, const PxRowLayout *layout, const char *packed,
+			  TupleTableSlot *slot)
+{
+	px_decode_row(scan, px_scan_input(scan), layout, packed, slot);
+	return px_scan_plan(scan)->fsSystemCol
+			   ? ExecStoreHeapTuple(px_form_tuple(slot), slot, false)
+			   : slot;
 }

@@ -11,19 +11,12 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/transam.h"
-#include "catalog/pg_collation.h"
-#include "catalog/pg_type.h"
-#include "mb/pg_wchar.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
+#include "access/table.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
 #include "fdw/options.h"
-#include "fdw/private.h"
 #include "remote/connection.h"
 #include "remote/sql.h"
 #include "remote/survey.h"
@@ -31,29 +24,56 @@
 
 /* to_jsonb() reads the columns that only some versions have. */
 #define COLUMNS_SQL                                                                      \
-	"SELECT a.attname, format_type(a.atttypid, a.atttypmod), "                           \
-	"CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.oid END, "                        \
-	"CASE t.typtype WHEN 'd' THEN t.typtypmod ELSE a.atttypmod END, "                    \
-	"CASE WHEN l.collname = 'default' THEN (SELECT concat_ws(' ', "                      \
+	"SELECT a.attname, format_type(a.atttypid, a.atttypmod), b.type, "                   \
+	"format_type(b.type, b.typmod), b.typmod, "                                          \
+	"(SELECT string_agg(length(enumlabel::text) || ':' || enumlabel, '' "                \
+	"ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = b.type), "                   \
+	"l.collname, coalesce(to_jsonb(l) ->> 'collisdeterministic', 'true'), "              \
+	"c.relkind, c.relrowsecurity, (SELECT concat_ws(' ', "                               \
 	"coalesce(j ->> 'datlocprovider', 'c'), j ->> 'datcollate', j ->> 'datctype', "      \
 	"j ->> 'daticulocale', j ->> 'datlocale') FROM pg_database d, to_jsonb(d) j "        \
-	"WHERE d.datname = current_database()) ELSE l.collname::text END, "                  \
-	"coalesce(to_jsonb(l) ->> 'collisdeterministic', 'true'), c.relkind "                \
-	"FROM pg_class c JOIN pg_attribute a ON a.attrelid = c.oid "                         \
-	"JOIN pg_type t ON t.oid = a.atttypid "                                              \
-	"LEFT JOIN pg_collation l ON l.oid = a.attcollation "                                \
-	"WHERE c.oid = $1::text::regclass AND a.attnum > 0 AND NOT a.attisdropped"
+	"WHERE d.datname = current_database()) "                                             \
+	"FROM pg_class c LEFT JOIN pg_attribute a "                                          \
+	"ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped "                     \
+	"LEFT JOIN pg_type t ON t.oid = a.atttypid "                                         \
+	"LEFT JOIN pg_collation l ON l.oid = a.attcollation, "                               \
+	"LATERAL (SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.oid END, "        \
+	"CASE t.typtype WHEN 'd' THEN t.typtypmod ELSE a.atttypmod END) b(type, typmod) "    \
+	"WHERE c.oid = $1::text::regclass"
 
 enum
 {
 	COLUMN_NAME,
 	COLUMN_TYPE,
 	COLUMN_BASE_TYPE,
+	COLUMN_BASE_NAME,
 	COLUMN_TYPMOD,
+	COLUMN_LABELS,
 	COLUMN_COLLATION,
 	COLUMN_DETERMINISTIC,
-	COLUMN_RELKIND
+	COLUMN_RELKIND,
+	COLUMN_HAS_POLICIES,
+	COLUMN_LOCALE
 };
+
+/*
+ * Does reading the relation call a volatile function, through any depth of views and
+ * policies?  pg_depend leaves built-in functions out, so this reads the stored trees.
+ * A few are volatile only in their result or their time, and leave no trace.
+ */
+#define VOLATILITY_SQL                                                                     \
+	"WITH RECURSIVE used(kind, id) AS (SELECT 'relid' COLLATE \"C\", "                     \
+	"$1::text::regclass::oid UNION SELECT m[1] COLLATE \"C\", m[2]::oid FROM used, "       \
+	"LATERAL (SELECT ev_action::text FROM pg_rewrite JOIN pg_class c ON c.oid = id "       \
+	"WHERE ev_class = id AND ev_type = '1' AND relkind = 'v' "                             \
+	"UNION ALL SELECT polqual::text FROM pg_policy WHERE polrelid = id) t(tree), "         \
+	"regexp_matches(tree, ':(relid|funcid|opfuncid|aggfnoid|winfnoid) ([0-9]+)', 'g') m "  \
+	"WHERE kind = 'relid') "                                                               \
+	"SELECT EXISTS (SELECT FROM used LEFT JOIN pg_aggregate ON aggfnoid = id, pg_proc p "  \
+	"WHERE kind <> 'relid' AND p.oid = ANY (ARRAY[id, aggtransfn::oid, aggfinalfn::oid]) " \
+	"AND provolatile = 'v' AND (pronamespace <> 'pg_catalog'::regnamespace OR proname "    \
+	"NOT IN ('random', 'gen_random_uuid', 'clock_timestamp', 'timeofday', "                \
+	"'current_query', 'pg_sleep')))"
 
 typedef struct RemotePlan
 {
@@ -67,49 +87,80 @@ typedef struct RemotePlan
 typedef struct Inquiry
 {
 	PxSurvey *survey;
+	const char *name;			/* the remote table's, as a parameter */
 	PxRequest *columns_request; /* NULL if only the shape is new */
+	PxRelationKind kind;		/* unless it proves volatile */
+	bool runs_code;				/* it is a view, or has policies */
+	const char *locale;
 	RemotePlan whole_table;
 	RemotePlan one_key;
 } Inquiry;
 
-static Relation
-relation_of(const PxFdwScan *scan)
+/*
+ * Prepares to survey a table that the scan reads.  Given the scan's keyed SQL and its
+ * shape, the survey also finds out how the shard would run that.
+ */
+PxSurvey *
+px_make_survey(const PxFdwScan *scan, Oid relid, const char *keyed_sql, uint32 shape)
 {
-	return scan->node->ss.ss_currentRelation;
+	PxSurvey *survey = palloc(sizeof(PxSurvey));
+
+	*survey = (PxSurvey){
+		.scan = scan, .relid = relid, .keyed_sql = keyed_sql, .key = {.shape = shape}};
+	return survey;
 }
 
-/* The remote column behind a local one, or NULL. */
+/* The remote column behind a local one, or NULL.  The survey must have been afresh. */
 const PxRemoteColumn *
 px_remote_column(const PxSurvey *survey, AttrNumber attno)
 {
-	const char *name = px_remote_column_name(relation_of(survey->scan), attno);
+	Relation table = table_open(survey->relid, NoLock);
+	const char *name = px_remote_column_name(table, attno);
+	const PxRemoteColumn *found = NULL;
 	ListCell *lc;
 
 	foreach(lc, survey->columns)
 	{
 		if (strcmp(((PxRemoteColumn *) lfirst(lc))->name, name) == 0)
-			return lfirst(lc);
+			found = lfirst(lc);
 	}
-	return NULL;
+	table_close(table, NoLock);
+	return found;
 }
 
 static void
 read_column(void *arg, const PGresult *result, int row)
 {
-	PxSurvey *survey = arg;
+	Inquiry *inquiry = arg;
 	PxRemoteColumn *column = palloc(sizeof(PxRemoteColumn));
+	char relkind;
 
-	if (PQnfields(result) <= COLUMN_RELKIND)
+	if (PQnfields(result) <= COLUMN_LOCALE)
 		return;
 	column->name = pstrdup(PQgetvalue(result, row, COLUMN_NAME));
 	column->type = pstrdup(PQgetvalue(result, row, COLUMN_TYPE));
 	column->base_type = atooid(PQgetvalue(result, row, COLUMN_BASE_TYPE));
+	column->base_name = pstrdup(PQgetvalue(result, row, COLUMN_BASE_NAME));
 	column->typmod = (int32) strtol(PQgetvalue(result, row, COLUMN_TYPMOD), NULL, 10);
+	column->labels = pstrdup(PQgetvalue(result, row, COLUMN_LABELS));
 	column->collation = pstrdup(PQgetvalue(result, row, COLUMN_COLLATION));
 	column->deterministic = PQgetvalue(result, row, COLUMN_DETERMINISTIC)[0] == 't';
-	survey->columns = lappend(survey->columns, column);
-	survey->table.is_stored =
-		strchr("rpm", PQgetvalue(result, row, COLUMN_RELKIND)[0]) != NULL;
+	inquiry->survey->columns = lappend(inquiry->survey->columns, column);
+
+	relkind = PQgetvalue(result, row, COLUMN_RELKIND)[0];
+	inquiry->kind = strchr("rpm", relkind) ? PX_STORED_RELATION : PX_DERIVED_RELATION;
+	inquiry->runs_code =
+		relkind == RELKIND_VIEW || PQgetvalue(result, row, COLUMN_HAS_POLICIES)[0] == 't';
+	inquiry->locale = pstrdup(PQgetvalue(result, row, COLUMN_LOCALE));
+}
+
+static void
+read_volatility(void *arg, const PGresult *result, int row)
+{
+	Inquiry *inquiry = arg;
+
+	inquiry->survey->table.kind =
+		PQgetvalue(result, row, 0)[0] == 'f' ? inquiry->kind : PX_VOLATILE_RELATION;
 }
 
 /* Reads "Seq Scan on t  (cost=0.00..35.50 rows=2550 width=4)". */
@@ -132,172 +183,166 @@ read_plan_line(void *arg, const PGresult *result, int row)
 		plan->seq_scan_cost += cost;
 }
 
-static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
-static bool
-is_unpadded_string(Oid type)
-{
-	return type == TEXTOID || type == VARCHAROID;
-}
-
-/* Does reading the remote column as the local one keep every value as it is? */
-static bool
-same_type(Form_pg_attribute local, const PxRemoteColumn *remote)
-{
-	int32 typmod = local->atttypmod;
-	Oid type = getBaseTypeAndTypmod(local->atttypid, &typmod);
-
-	/* The OIDs of types that are not built in differ between servers. */
-	if (type >= FirstGenbkiObjectId)
-		return strcmp(remote->type,
-					  format_type_extended(local->atttypid, local->atttypmod,
-										   FORMAT_TYPE_TYPEMOD_GIVEN |
-											   FORMAT_TYPE_FORCE_QUALIFY)) == 0;
-	if (is_integer(type))
-		return is_integer(remote->base_type);
-	if (is_unpadded_string(type))
-		return is_unpadded_string(remote->base_type) &&
-			   (typmod < 0 || (remote->typmod >= 0 && remote->typmod <= typmod));
-	return type == remote->base_type && (typmod < 0 || typmod == remote->typmod);
-}
-
-static bool
-same_collation(Oid collation, const PxRemoteColumn *remote, PGconn *conn)
-{
-	const char *encoding = PQparameterStatus(conn, "server_encoding");
-
-	if (!OidIsValid(collation))
-		return true;
-	return encoding != NULL && strcmp(encoding, GetDatabaseEncodingName()) == 0 &&
-		   strcmp(remote->collation, collation == DEFAULT_COLLATION_OID
-										 ? px_database_locale()
-										 : get_collation_name(collation)) == 0;
-}
-
-static void
-compare_columns(PxSurvey *survey)
-{
-	TupleDesc tupdesc = RelationGetDescr(relation_of(survey->scan));
-	PxTableFacts *facts = &survey->table;
-
-	for (int i = 0; i < tupdesc->natts; i++)
-	{
-		Form_pg_attribute local = TupleDescAttr(tupdesc, i);
-		const PxRemoteColumn *remote =
-			local->attisdropped ? NULL : px_remote_column(survey, local->attnum);
-		Oid collation = local->attcollation;
-
-		if (remote == NULL || !same_type(local, remote) || !remote->deterministic ||
-			(OidIsValid(collation) && !get_collation_isdeterministic(collation)))
-			continue;
-		facts->may_not_fit |= get_typtype(local->atttypid) == TYPTYPE_DOMAIN ||
-							  (is_integer(remote->base_type) &&
-							   local->attlen < get_typlen(remote->base_type));
-		facts->same_type = bms_add_member(facts->same_type, local->attnum);
-		if (same_collation(collation, remote, px_pgconn(px_connection_of(survey->scan))))
-			facts->same_order = bms_add_member(facts->same_order, local->attnum);
-	}
-}
-
 static PxRequest *
-add_request(List **requests, const PxSurvey *survey, const char *sql,
-			PxRowCallback on_row, void *arg)
+make_request(const Inquiry *inquiry, const char *sql, PxRowCallback on_row, void *arg)
 {
 	PxRequest *request = palloc(sizeof(PxRequest));
 
-	*request =
-		(PxRequest){.scan = survey->scan, .sql = sql, .on_row = on_row, .arg = arg};
-	*requests = lappend(*requests, request);
+	*request = (PxRequest){
+		.scan = inquiry->survey->scan, .sql = sql, .on_row = on_row, .arg = arg};
 	return request;
 }
 
-static PxTableFacts
-no_facts(const PxFdwScan *scan)
+static PxRequest *
+ask_catalog(Inquiry *inquiry, const char *sql, PxRowCallback on_row)
 {
-	return (PxTableFacts){.key = {RelationGetRelid(relation_of(scan)), scan->userid},
-						  .learned_at = GetCurrentTimestamp(),
-						  .rows = -1};
+	PxRequest *request = make_request(inquiry, sql, on_row, inquiry);
+
+	request->nparams = 1;
+	request->params = &inquiry->name;
+	return request;
 }
 
-/* Returns NULL if the cache had the answers. */
+/* Returns NULL if there is nothing to ask. */
 static Inquiry *
 begin_inquiry(PxSurvey *survey, bool refresh, List **requests)
 {
 	const PxFdwScan *scan = survey->scan;
 	const PxTableFacts *known =
-		refresh ? NULL : px_find_facts(RelationGetRelid(relation_of(scan)), scan->userid);
-	const PxShapeFacts *shape = px_find_shape(known, survey->shape);
+		refresh ? NULL : px_find_facts(survey->relid, scan->userid);
+	const PxShapeFacts *shape = px_find_shape(known, survey->key.shape);
+	bool is_known = known != NULL;
 	Inquiry *inquiry;
 
-	survey->table = known ? *known : no_facts(scan);
-	survey->table.same_type = bms_copy(survey->table.same_type);
-	survey->table.same_order = bms_copy(survey->table.same_order);
+	survey->table = is_known ? px_copy_facts(known)
+							 : (PxTableFacts){.key = {survey->relid, scan->userid},
+											  .learned_at = GetCurrentTimestamp(),
+											  .rows = -1};
 	if (shape != NULL)
-	{
 		survey->key = *shape;
+	if (is_known && (shape != NULL || survey->keyed_sql == NULL))
+		return NULL;
+	if (!px_takes_batches(px_connection_of(scan)))
+	{
+		/* This tells later plans not to count on batches. */
+		survey->table.too_old = true;
+		px_store_facts(&survey->table);
 		return NULL;
 	}
 
 	inquiry = palloc0(sizeof(Inquiry));
 	inquiry->survey = survey;
-	if (known == NULL)
+	if (!is_known)
 	{
-		const char **name = palloc(sizeof(char *));
-
-		*name = px_declaration_of(RelationGetRelid(relation_of(scan))).name;
-		inquiry->columns_request =
-			add_request(requests, survey, COLUMNS_SQL, read_column, survey);
-		inquiry->columns_request->nparams = 1;
-		inquiry->columns_request->params = name;
-		add_request(requests, survey, psprintf("EXPLAIN SELECT FROM %s", *name),
-					read_plan_line, &inquiry->whole_table);
+		inquiry->name = px_declaration_of(survey->relid).name;
+		inquiry->columns_request = ask_catalog(inquiry, COLUMNS_SQL, read_column);
+		*requests = lappend(*requests, inquiry->columns_request);
+		*requests = lappend(
+			*requests,
+			make_request(inquiry, psprintf("EXPLAIN SELECT FROM %s", inquiry->name),
+						 read_plan_line, &inquiry->whole_table));
 	}
-	add_request(requests, survey,
-				px_sql_to_explain(px_scan_sql((ForeignScan *) scan->node->ss.ps.plan)),
-				read_plan_line, &inquiry->one_key);
+	if (survey->keyed_sql != NULL)
+		*requests =
+			lappend(*requests, make_request(inquiry, px_sql_to_explain(survey->keyed_sql),
+											read_plan_line, &inquiry->one_key));
 	return inquiry;
 }
 
 static void
-conclude(const Inquiry *inquiry)
+compare_columns(const Inquiry *inquiry)
+{
+	PxSurvey *survey = inquiry->survey;
+	PxTableFacts *facts = &survey->table;
+	Relation table = table_open(survey->relid, NoLock);
+	bool same_encoding = px_has_our_encoding(px_connection_of(survey->scan));
+
+	facts->same_locale = same_encoding && inquiry->locale != NULL &&
+						 strcmp(inquiry->locale, px_database_locale()) == 0;
+	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
+	{
+		Form_pg_attribute local = TupleDescAttr(RelationGetDescr(table), i);
+		const PxRemoteColumn *remote =
+			local->attisdropped ? NULL : px_remote_column(survey, local->attnum);
+
+		facts->agreement = lappend_int(
+			facts->agreement,
+			remote ? px_compare_column(local, remote, same_encoding, facts->same_locale)
+				   : PX_AGREE_IN_NOTHING);
+		if (remote != NULL && px_may_not_fit(local, remote))
+			facts->misfits = lappend_int(facts->misfits, local->attnum);
+	}
+	table_close(table, NoLock);
+}
+
+static void
+conclude_shape(const Inquiry *inquiry)
 {
 	PxSurvey *survey = inquiry->survey;
 	PxTableFacts *facts = &survey->table;
 	const RemotePlan *one_key = &inquiry->one_key;
 
+	survey->key =
+		(PxShapeFacts){survey->key.shape, Min(one_key->seq_scan_cost, one_key->cost),
+					   one_key->cost, one_key->rows};
+
+	/* An index that must be read whole is no help.  A descent costs under 10. */
+	if (facts->kind == PX_STORED_RELATION &&
+		one_key->cost > Max(facts->scan_cost / 2, 100) &&
+		one_key->rows < facts->rows / 1000)
+		survey->key.unindexed_cost = one_key->cost;
+	facts->shapes[facts->nshapes++ % PX_MAX_SHAPES] = survey->key;
+}
+
+static void
+conclude(const Inquiry *inquiry)
+{
+	PxTableFacts *facts = &inquiry->survey->table;
+
 	if (inquiry->columns_request != NULL)
 	{
-		compare_columns(survey);
+		compare_columns(inquiry);
+		if (!inquiry->runs_code)
+			facts->kind = inquiry->kind;
 		facts->latency_us = inquiry->columns_request->reply.latency_us;
 		facts->rows = inquiry->whole_table.seen ? inquiry->whole_table.rows : -1;
 		facts->scan_cost = inquiry->whole_table.cost;
 	}
-
-	survey->key =
-		(PxShapeFacts){survey->shape, Min(one_key->seq_scan_cost, one_key->cost),
-					   one_key->cost, one_key->rows};
-
-	/* An index that must be read whole is no help.  A descent costs under 10. */
-	if (facts->is_stored && one_key->cost > Max(facts->scan_cost / 2, 100) &&
-		one_key->rows < facts->rows / 1000)
-		survey->key.unindexed_cost = one_key->cost;
-
-	facts->shapes[facts->nshapes++ % PX_MAX_SHAPES] = survey->key;
+	if (inquiry->survey->keyed_sql != NULL)
+		conclude_shape(inquiry);
 	px_store_facts(facts);
 }
 
-/* Fills in the surveys, from the cache unless refresh.  Returns the trips taken. */
+/* Those that a failure held up go again.  Returns the round trips taken. */
+static int
+run_all(List *requests)
+{
+	int round_trips = 0;
+	ListCell *lc;
+
+	while (requests != NIL)
+	{
+		round_trips += px_run_trip(PX_TRIP_SURVEY, requests);
+		foreach(lc, requests)
+		{
+			if (((PxRequest *) lfirst(lc))->reply.outcome != PX_NOT_RUN)
+				requests = foreach_delete_current(requests, lc);
+		}
+	}
+	return round_trips;
+}
+
+/*
+ * Fills in the surveys, from the cache unless "refresh", and caches what is learned.
+ * Returns the round trips taken: one, and another if there is a view among them.
+ */
 int
-px_survey(List *surveys, bool refresh)
+px_run_surveys(const List *surveys, bool refresh)
 {
 	List *inquiries = NIL;
 	List *requests = NIL;
-	ListCell *lc;
-	int trips = 0;
+	const ListCell *lc;
+	int round_trips;
 
 	foreach(lc, surveys)
 	{
@@ -306,29 +351,18 @@ px_survey(List *surveys, bool refresh)
 		if (inquiry != NULL)
 			inquiries = lappend(inquiries, inquiry);
 	}
-	while (requests != NIL)
+	round_trips = run_all(requests);
+
+	requests = NIL;
+	foreach(lc, inquiries)
 	{
-		trips += px_run_trip(PX_TRIP_SURVEY, requests);
-		foreach(lc, requests)
-		{
-			if (((PxRequest *) lfirst(lc))->reply.outcome != PX_NOT_RUN)
-				requests = foreach_delete_current(requests, lc);
-		}
+		if (((Inquiry *) lfirst(lc))->runs_code)
+			requests = lappend(requests,
+							   ask_catalog(lfirst(lc), VOLATILITY_SQL, read_volatility));
 	}
+	round_trips += run_all(requests);
+
 	foreach(lc, inquiries)
 		conclude(lfirst(lc));
-	return trips;
-}
-
-/* Tells later plans not to count on batches. */
-void
-px_note_old_shard(const PxFdwScan *scan)
-{
-	PxTableFacts facts;
-
-	if (relation_of(scan) == NULL)
-		return;
-	facts = no_facts(scan);
-	facts.too_old = true;
-	px_store_facts(&facts);
+	return round_trips;
 }

@@ -7,30 +7,23 @@
 
 #include "fdw/scan.h"
 #include "remote/facts.h"
+#include "remote/types.h"
 
+/* Only survey.c writes these.  They are in the memory context that it was made in. */
 typedef struct PxSurvey
 {
-	const PxFdwScan *scan; /* of a single foreign table */
-	uint32 shape;
+	const PxFdwScan *scan; /* whose connection is used */
+	Oid relid;
+	const char *keyed_sql; /* NULL if no shape is wanted */
 
-	/* results, in the caller's memory context */
 	PxTableFacts table;
 	PxShapeFacts key;
 	List *columns; /* of PxRemoteColumn; NIL if the facts came from the cache */
 } PxSurvey;
 
-typedef struct PxRemoteColumn
-{
-	char *name;
-	char *type;		 /* as SQL */
-	Oid base_type;	 /* under a domain, if there is one */
-	int32 typmod;	 /* of base_type */
-	char *collation; /* in a form that only compares */
-	bool deterministic;
-} PxRemoteColumn;
-
-extern int px_survey(List *surveys, bool refresh);
+extern PxSurvey *px_make_survey(const PxFdwScan *scan, Oid relid, const char *keyed_sql,
+								uint32 shape);
+extern int px_run_surveys(const List *surveys, bool refresh);
 extern const PxRemoteColumn *px_remote_column(const PxSurvey *survey, AttrNumber attno);
-extern void px_note_old_shard(const PxFdwScan *scan);
 
 #endif /* PX_SURVEY_H */

@@ -20,7 +20,10 @@
 #define ANY_KEY_US 2.0
 #define EACH_KEY_US 3.5
 
-/* Either set of facts may be NULL, and local_rows negative, if unknown. */
+/*
+ * Sums up what is known of a table.  Either set of facts may be NULL, and
+ * local_rows negative, if unknown.
+ */
 PxTiming
 px_timing(const PxTableFacts *table, const PxShapeFacts *shape, double local_rows)
 {
@@ -33,7 +36,7 @@ px_timing(const PxTableFacts *table, const PxShapeFacts *shape, double local_row
 
 	/* A view's estimate is as much a guess as ours, so take the larger. */
 	if (table != NULL && table->rows >= 0 &&
-		(table->is_stored || table->rows > timing.table_rows))
+		(table->kind == PX_STORED_RELATION || table->rows > timing.table_rows))
 	{
 		timing.table_rows = table->rows;
 		timing.scan_us = table->scan_cost * US_PER_REMOTE_COST;
@@ -43,7 +46,10 @@ px_timing(const PxTableFacts *table, const PxShapeFacts *shape, double local_row
 	return timing;
 }
 
-/* With one_scan, a batch reads an unindexed table once rather than for each key. */
+/*
+ * The time to send keys and get their rows.  With one_scan, a batch reads an
+ * unindexed table once rather than for each key.
+ */
 double
 px_time_of_keys(const PxTiming *timing, double keys, double batches, double rows,
 				bool one_scan)
@@ -53,7 +59,10 @@ px_time_of_keys(const PxTiming *timing, double keys, double batches, double rows
 		   (one_scan ? batches : keys) * timing->unindexed_us;
 }
 
-/* postgres_fdw takes a trip to declare a cursor, to close it, and for each fetch. */
+/*
+ * The time to get rows through postgres_fdw, which takes a trip to declare a
+ * cursor, to close it, and for each fetch.
+ */
 double
 px_time_of_transfer(const PxTiming *timing, double rows, int fetch_size)
 {
@@ -61,12 +70,14 @@ px_time_of_transfer(const PxTiming *timing, double rows, int fetch_size)
 		   rows * SEND_ROW_US;
 }
 
+/* The time for postgres_fdw to scan the table and fetch that many rows. */
 double
 px_time_of_stock_pull(const PxTiming *timing, double rows, int fetch_size)
 {
 	return timing->scan_us + px_time_of_transfer(timing, rows, fetch_size);
 }
 
+/* The time to pull that many rows in one request, and sort them by key. */
 double
 px_time_of_own_pull(const PxTiming *timing, double rows)
 {

@@ -4,6 +4,9 @@
  *
  * Nothing is freed singly: when the cache is full it is flushed whole.  That
  * lets small pieces be packed into blocks with no overhead of their own.
+ *
+ * What is stored between two flushes is a generation.  A flushed one is retired
+ * until its last reader is closed, and meanwhile counts against the budget.
  */
 #include "postgres.h"
 
@@ -15,6 +18,9 @@
 
 #define FIRST_BLOCK_SIZE 2048
 #define MAX_BLOCK_SIZE 32768
+
+/* Converting a row again costs more than keeping it, from about this use on. */
+#define USES_BEFORE_KEEPING 3
 
 typedef struct Image
 {
@@ -66,31 +72,94 @@ same_image(Image a, Image b)
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
-void
-px_cache_init(PxCache *cache, int nleaves, Size budget)
+typedef struct PxGeneration
 {
+	MemoryContext memory; /* holds this struct too */
+	Size used;
+	int nreaders;
+	px_keys_hash *table;
+	PxEntry *newest;
+	char *free_space;
+	Size free_size;
+	Size block_size;
+} PxGeneration;
+
+struct PxCache
+{
+	MemoryContext owner;
+	int nleaves;
+	Size budget;
+	PxGeneration *current; /* NULL if nothing is stored */
+	Size retired;		   /* the bytes that retired generations use */
+	uint64 flushes;
+	dlist_head readers;
+};
+
+/* Makes an empty cache, which lasts as long as the current memory context. */
+PxCache *
+px_create_cache(int nleaves, Size budget)
+{
+	PxCache *cache = palloc(sizeof(PxCache));
+
 	*cache =
-		(PxCache){.nleaves = nleaves, .budget = budget, .owner = CurrentMemoryContext};
+		(PxCache){.owner = CurrentMemoryContext, .nleaves = nleaves, .budget = budget};
+	dlist_init(&cache->readers);
+	return cache;
+}
+
+/* The bytes that it may now use.  Retired rows never leave it less than a quarter. */
+Size
+px_cache_budget(const PxCache *cache)
+{
+	return cache->budget - Min(cache->retired, cache->budget / 4 * 3);
+}
+
+/* The bytes that a flush would make available. */
+Size
+px_cache_used(const PxCache *cache)
+{
+	return cache->current ? cache->current->used : 0;
+}
+
+/* How often it has been flushed.  An entry is good for as long as this stays the same. */
+uint64
+px_cache_flushes(const PxCache *cache)
+{
+	return cache->flushes;
+}
+
+static PxGeneration *
+create_generation(MemoryContext owner)
+{
+	MemoryContext memory =
+		AllocSetContextCreate(owner, "pxrescan cache", ALLOCSET_DEFAULT_SIZES);
+	PxGeneration *generation = MemoryContextAlloc(memory, sizeof(PxGeneration));
+
+	*generation = (PxGeneration){.memory = memory,
+								 .table = px_keys_create(memory, 32, NULL),
+								 .block_size = FIRST_BLOCK_SIZE};
+	return generation;
 }
 
 static void *
-allocate(PxCache *cache, Size size)
+allocate(PxGeneration *generation, Size size)
 {
 	void *piece;
 
 	size = MAXALIGN(size);
-	cache->used += size;
-	if (size > cache->free_size)
+	generation->used += size;
+	if (size > generation->free_size)
 	{
-		if (size > cache->block_size / 8)
-			return MemoryContextAllocHuge(cache->memory, size);
-		cache->free_space = MemoryContextAlloc(cache->memory, cache->block_size);
-		cache->free_size = cache->block_size;
-		cache->block_size = Min(2 * cache->block_size, MAX_BLOCK_SIZE);
+		if (size > generation->block_size / 8)
+			return MemoryContextAllocHuge(generation->memory, size);
+		generation->free_space =
+			MemoryContextAlloc(generation->memory, generation->block_size);
+		generation->free_size = generation->block_size;
+		generation->block_size = Min(2 * generation->block_size, MAX_BLOCK_SIZE);
 	}
-	piece = cache->free_space;
-	cache->free_space += size;
-	cache->free_size -= size;
+	piece = generation->free_space;
+	generation->free_space += size;
+	generation->free_size -= size;
 	return piece;
 }
 
@@ -100,67 +169,104 @@ entry_in(const Bucket *bucket)
 	return (PxEntry *) (bucket->key.data - offsetof(PxEntry, key));
 }
 
+/* Returns NULL if the key, an image made by key.c, has no entry. */
 PxEntry *
 px_cache_find(PxCache *cache, const StringInfoData *key)
 {
-	const Bucket *bucket =
-		cache->table ? px_keys_lookup(cache->table, (Image){key->data, key->len}) : NULL;
+	const Bucket *bucket = cache->current ? px_keys_lookup(cache->current->table,
+														   (Image){key->data, key->len})
+										  : NULL;
 
 	return bucket ? entry_in(bucket) : NULL;
 }
 
-/* Finds or makes the key's entry, even if that exceeds the budget. */
-PxEntry *
-px_cache_enter(PxCache *cache, const StringInfoData *key)
+static void
+create_entry(PxCache *cache, Bucket *bucket)
 {
+	PxGeneration *generation = cache->current;
+	Image key = bucket->key;
 	Size state_size = (cache->nleaves + 3) / 4;
+	PxEntry *entry = allocate(generation, offsetof(PxEntry, key) + key.size + state_size);
+
+	memset(entry, 0, offsetof(PxEntry, key));
+	entry->key_size = key.size;
+	memcpy(entry->key, key.data, key.size);
+	memset(entry->key + key.size, 0, state_size);
+	bucket->key.data = entry->key;
+	generation->used += 2 * sizeof(Bucket); /* the table is half empty after it grows */
+
+	if (generation->newest != NULL)
+		generation->newest->next = entry;
+	generation->newest = entry;
+}
+
+/*
+ * Finds or makes the key's entry, even if that exceeds the budget.  is_use says that a
+ * driving row really has the key.
+ */
+PxEntry *
+px_cache_enter(PxCache *cache, const StringInfoData *key, bool is_use)
+{
 	Bucket *bucket;
 	PxEntry *entry;
 	bool found;
 
-	if (cache->table == NULL)
-	{
-		cache->memory =
-			AllocSetContextCreate(cache->owner, "pxrescan cache", ALLOCSET_DEFAULT_SIZES);
-		cache->block_size = FIRST_BLOCK_SIZE;
-		cache->table = px_keys_create(cache->memory, 32, NULL);
-	}
-	bucket = px_keys_insert(cache->table, (Image){key->data, key->len}, &found);
-	if (found)
-		return entry_in(bucket);
-
-	entry = allocate(cache, offsetof(PxEntry, key) + key->len + state_size);
-	memset(entry, 0, offsetof(PxEntry, key));
-	entry->key_size = key->len;
-	memcpy(entry->key, key->data, key->len);
-	memset(entry->key + key->len, 0, state_size);
-	bucket->key.data = entry->key;
-	cache->used += 2 * sizeof(Bucket); /* the table is half empty after it grows */
-
-	if (cache->newest != NULL)
-		cache->newest->next = entry;
-	cache->newest = entry;
+	if (cache->current == NULL)
+		cache->current = create_generation(cache->owner);
+	bucket = px_keys_insert(cache->current->table, (Image){key->data, key->len}, &found);
+	if (!found)
+		create_entry(cache, bucket);
+	entry = entry_in(bucket);
+	entry->uses += is_use && entry->uses < USES_BEFORE_KEEPING;
 	return entry;
 }
 
-/* Returns room for a packed row, or NULL if the cache is full. */
+static inline void
+set_state_bits(PxEntry *entry, int leaf, PxKeyState state)
+{
+	uint8 *bits = (uint8 *) &entry->key[entry->key_size + leaf / 4];
+
+	Assert(state < 4);
+	*bits = (*bits & ~(3 << (leaf % 4 * 2))) | (state << (leaf % 4 * 2));
+}
+
+/* Marks an unknown key as asked of the leaf.  Returns true if it is new to the batch. */
+bool
+px_mark_asked(PxEntry *entry, int leaf, uint16 batch)
+{
+	bool is_new = entry->batch != batch;
+
+	Assert(px_key_state(entry, leaf) == PX_KEY_UNKNOWN);
+	set_state_bits(entry, leaf, PX_KEY_ASKED);
+	entry->batch = batch;
+	return is_new;
+}
+
+static PxAnswer *
+add_answer(PxCache *cache, PxEntry *entry, int leaf, int form)
+{
+	PxAnswer *answer = allocate(cache->current, sizeof(PxAnswer));
+
+	*answer = (PxAnswer){.next = entry->answers, .leaf = leaf, .form = form};
+	entry->answers = answer;
+	return answer;
+}
+
+/* Returns room for a packed row of a key that is asked, or NULL if the cache is full. */
 char *
 px_cache_add_row(PxCache *cache, PxEntry *entry, int leaf, int form, Size size)
 {
 	PxAnswer *answer = px_find_answer(entry, leaf);
 	PxRow *row;
 
+	Assert(px_key_state(entry, leaf) == PX_KEY_ASKED);
 	size += offsetof(PxRow, packed);
-	if (cache->used + size > cache->budget)
+	if (px_cache_used(cache) + size > px_cache_budget(cache))
 		return NULL;
 	if (answer == NULL)
-	{
-		answer = allocate(cache, sizeof(PxAnswer));
-		*answer = (PxAnswer){.next = entry->answers, .leaf = leaf, .form = form};
-		entry->answers = answer;
-	}
+		answer = add_answer(cache, entry, leaf, form);
 
-	row = allocate(cache, size);
+	row = allocate(cache->current, size);
 	row->next = NULL;
 	row->tuple = NULL;
 	*(answer->last ? &answer->last->next : &answer->first) = row;
@@ -170,61 +276,117 @@ px_cache_add_row(PxCache *cache, PxEntry *entry, int leaf, int form, Size size)
 	return row->packed;
 }
 
-/* Returns a copy in the cache, or NULL if the room is better kept for new keys. */
-HeapTuple
-px_cache_keep_tuple(PxCache *cache, HeapTuple tuple)
-{
-	HeapTuple copy;
-
-	if (cache->used + tuple->t_len > cache->budget / 4 * 3 || cache->retired != NIL)
-		return NULL;
-	copy = allocate(cache, HEAPTUPLESIZE + tuple->t_len);
-	*copy = *tuple;
-	copy->t_data = (HeapTupleHeader) ((char *) copy + HEAPTUPLESIZE);
-	memcpy(copy->t_data, tuple->t_data, tuple->t_len);
-	return copy;
-}
-
-/* Drops what has arrived for a key, since a part must not pass for the whole. */
+/*
+ * Gives a key that is asked its outcome.  Unless it is answered its rows are dropped,
+ * since a part must not pass for the whole.
+ */
 void
-px_cache_forget(PxEntry *entry, int leaf, PxKeyState state)
+px_settle_entry(PxCache *cache, PxEntry *entry, int leaf, PxKeyState state)
 {
 	PxAnswer **link = &entry->answers;
 
+	Assert(px_key_state(entry, leaf) == PX_KEY_ASKED && state != PX_KEY_ASKED);
+	set_state_bits(entry, leaf, state == PX_KEY_HEAVY ? PX_KEY_FAILED : state);
+	if (state == PX_KEY_ANSWERED)
+		return;
 	while (*link != NULL && (*link)->leaf != leaf)
 		link = &(*link)->next;
 	if (*link != NULL)
 		*link = (*link)->next;
-	px_set_key_state(entry, leaf, state);
+	if (state == PX_KEY_HEAVY)
+		add_answer(cache, entry, leaf, 0);
 }
 
+/* Forgets every key.  Open readers go on with the rows that they have. */
 void
-px_cache_flush(PxCache *cache, bool being_read)
+px_cache_flush(PxCache *cache)
 {
-	if (cache->memory != NULL && being_read)
+	PxGeneration *generation = cache->current;
+
+	cache->current = NULL;
+	cache->flushes++;
+	if (generation != NULL && generation->nreaders > 0)
+		cache->retired += generation->used;
+	else if (generation != NULL)
+		MemoryContextDelete(generation->memory);
+}
+
+/* Begins to read the rows of an answered key.  The reader must be closed. */
+void
+px_open_reader(PxCache *cache, PxReader *reader, const PxEntry *entry, int leaf)
+{
+	Assert(reader->generation == NULL);
+	Assert(px_key_state(entry, leaf) == PX_KEY_ANSWERED);
+	reader->generation = cache->current;
+	reader->generation->nreaders++;
+	reader->answer = px_find_answer(entry, leaf);
+	reader->current = NULL;
+	reader->keeps_tuples = entry->uses >= USES_BEFORE_KEEPING;
+	dlist_push_head(&cache->readers, &reader->link);
+}
+
+/* Returns the next row, or NULL after the last or if the reader has been closed. */
+const PxRow *
+px_read_row(PxReader *reader)
+{
+	PxRow *row;
+
+	if (reader->answer == NULL)
+		return NULL;
+	row = reader->current ? reader->current->next : reader->answer->first;
+	if (row != NULL)
+		reader->current = row;
+	return row;
+}
+
+/* Keeps a copy with the row just read, unless the room is better kept for new keys. */
+void
+px_keep_tuple(PxCache *cache, PxReader *reader, HeapTuple tuple)
+{
+	HeapTuple copy;
+
+	if (reader->generation != cache->current ||
+		px_cache_used(cache) + tuple->t_len > px_cache_budget(cache) / 4 * 3)
+		return;
+	copy = allocate(cache->current, HEAPTUPLESIZE + tuple->t_len);
+	*copy = *tuple;
+	copy->t_data = (HeapTupleHeader) ((char *) copy + HEAPTUPLESIZE);
+	memcpy(copy->t_data, tuple->t_data, tuple->t_len);
+	reader->current->tuple = copy;
+}
+
+/* Goes back to before the first row, or returns false if the reader is closed. */
+bool
+px_rewind_reader(PxReader *reader)
+{
+	reader->current = NULL;
+	return reader->generation != NULL;
+}
+
+/* Closes the reader, if it is open.  Its rows may be freed. */
+void
+px_close_reader(PxCache *cache, PxReader *reader)
+{
+	PxGeneration *generation = reader->generation;
+
+	if (generation == NULL)
+		return;
+	dlist_delete(&reader->link);
+	reader->generation = NULL;
+	reader->answer = NULL;
+	if (--generation->nreaders == 0 && generation != cache->current)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(cache->owner);
-
-		cache->retired = lappend(cache->retired, cache->memory);
-		MemoryContextSwitchTo(caller);
+		Assert(cache->retired >= generation->used);
+		cache->retired -= generation->used;
+		MemoryContextDelete(generation->memory);
 	}
-	else if (cache->memory != NULL)
-		MemoryContextDelete(cache->memory);
-
-	cache->memory = NULL;
-	cache->table = NULL;
-	cache->newest = NULL;
-	cache->used = cache->free_size = 0;
-	cache->generation++;
 }
 
+/* Closes every reader that is open. */
 void
-px_cache_free_retired(PxCache *cache)
+px_close_readers(PxCache *cache)
 {
-	ListCell *lc;
-
-	foreach(lc, cache->retired)
-		MemoryContextDelete(lfirst(lc));
-	list_free(cache->retired);
-	cache->retired = NIL;
+	while (!dlist_is_empty(&cache->readers))
+		px_close_reader(cache, dlist_head_element(PxReader, link, &cache->readers));
+	Assert(cache->retired == 0);
 }

@@ -1,13 +1,16 @@
 /*
  * cache.h
  *	  The rows that shards have returned, by key.
+ *
+ * A cache serves several leaves, which it knows by number.  Only cache.c writes the
+ * structs here; they are visible so that a look-up need not call it.
  */
 #ifndef PX_CACHE_H
 #define PX_CACHE_H
 
 #include "access/htup.h"
+#include "lib/ilist.h"
 #include "lib/stringinfo.h"
-#include "nodes/pg_list.h"
 
 /* What is known of one key on one leaf. */
 typedef enum PxKeyState
@@ -15,7 +18,8 @@ typedef enum PxKeyState
 	PX_KEY_UNKNOWN,
 	PX_KEY_ASKED,	 /* in the batch that is being made or read */
 	PX_KEY_ANSWERED, /* all of its rows are here */
-	PX_KEY_STOCK	 /* it fails or has too many rows: use the stock scan */
+	PX_KEY_FAILED,	 /* the shard raised an error for it */
+	PX_KEY_HEAVY	 /* it has too many rows to keep */
 } PxKeyState;
 
 typedef struct PxRow
@@ -25,7 +29,7 @@ typedef struct PxRow
 	char packed[FLEXIBLE_ARRAY_MEMBER];
 } PxRow;
 
-/* The rows of one key on one leaf.  There is no answer without rows. */
+/* The rows of one key on one leaf.  A key without rows has none, unless it is heavy. */
 typedef struct PxAnswer
 {
 	struct PxAnswer *next;
@@ -48,46 +52,37 @@ typedef struct PxEntry
 	char key[FLEXIBLE_ARRAY_MEMBER];
 } PxEntry;
 
-typedef struct PxCache
+/* A scan of one answer, whose rows stay valid while it is open.  It starts as zeros. */
+typedef struct PxReader
 {
-	int nleaves;
-	Size budget;
-	Size used;
-	uint64 generation; /* counts flushes */
-	PxEntry *newest;
+	dlist_node link;
+	struct PxGeneration *generation; /* NULL while it is closed */
+	const PxAnswer *answer;			 /* NULL if there are no rows */
+	PxRow *current;					 /* NULL before the first row */
+	bool keeps_tuples;
+} PxReader;
 
-	MemoryContext owner;
-	MemoryContext memory; /* until the next flush; NULL if nothing is stored */
-	List *retired;		  /* flushed contexts that a leaf may still be reading */
-	struct px_keys_hash *table;
-	char *free_space;
-	Size free_size;
-	Size block_size;
-} PxCache;
+typedef struct PxCache PxCache;
 
-extern void px_cache_init(PxCache *cache, int nleaves, Size budget);
+extern PxCache *px_create_cache(int nleaves, Size budget);
+extern Size px_cache_budget(const PxCache *cache);
+extern Size px_cache_used(const PxCache *cache);
+extern uint64 px_cache_flushes(const PxCache *cache);
 extern PxEntry *px_cache_find(PxCache *cache, const StringInfoData *key);
-extern PxEntry *px_cache_enter(PxCache *cache, const StringInfoData *key);
+extern PxEntry *px_cache_enter(PxCache *cache, const StringInfoData *key, bool is_use);
+extern bool px_mark_asked(PxEntry *entry, int leaf, uint16 batch);
 extern char *px_cache_add_row(PxCache *cache, PxEntry *entry, int leaf, int form,
 							  Size size);
-extern HeapTuple px_cache_keep_tuple(PxCache *cache, HeapTuple tuple);
-extern void px_cache_forget(PxEntry *entry, int leaf, PxKeyState state);
-extern void px_cache_flush(PxCache *cache, bool being_read);
-extern void px_cache_free_retired(PxCache *cache);
+extern void px_settle_entry(PxCache *cache, PxEntry *entry, int leaf, PxKeyState state);
+extern void px_cache_flush(PxCache *cache);
 
-static inline PxKeyState
-px_key_state(const PxEntry *entry, int leaf)
-{
-	return ((uint8) entry->key[entry->key_size + leaf / 4] >> (leaf % 4 * 2)) & 3;
-}
-
-static inline void
-px_set_key_state(PxEntry *entry, int leaf, PxKeyState state)
-{
-	uint8 *bits = (uint8 *) &entry->key[entry->key_size + leaf / 4];
-
-	*bits = (*bits & ~(3 << (leaf % 4 * 2))) | (state << (leaf % 4 * 2));
-}
+extern void px_open_reader(PxCache *cache, PxReader *reader, const PxEntry *entry,
+						   int leaf);
+extern const PxRow *px_read_row(PxReader *reader);
+extern void px_keep_tuple(PxCache *cache, PxReader *reader, HeapTuple tuple);
+extern bool px_rewind_reader(PxReader *reader);
+extern void px_close_reader(PxCache *cache, PxReader *reader);
+extern void px_close_readers(PxCache *cache);
 
 static inline PxAnswer *
 px_find_answer(const PxEntry *entry, int leaf)
@@ -97,6 +92,16 @@ px_find_answer(const PxEntry *entry, int leaf)
 	while (answer != NULL && answer->leaf != leaf)
 		answer = answer->next;
 	return answer;
+}
+
+/* Two bits hold five states: a heavy key is a failed one with an empty answer. */
+static inline PxKeyState
+px_key_state(const PxEntry *entry, int leaf)
+{
+	PxKeyState state =
+		((uint8) entry->key[entry->key_size + leaf / 4] >> (leaf % 4 * 2)) & 3;
+
+	return state == PX_KEY_FAILED && px_find_answer(entry, leaf) ? PX_KEY_HEAVY : state;
 }
 
 #endif /* PX_CACHE_H */

@@ -22,7 +22,7 @@
 #define WORD sizeof(int64)
 #define NULL_SIZE (-1)
 
-/* The expressions have no parent node, so that they are never JIT-compiled. */
+/* Describes the expressions at those positions. */
 void
 px_init_params(PxParamSet *set, const List *exprs, const List *positions)
 {
@@ -37,11 +37,11 @@ px_init_params(PxParamSet *set, const List *exprs, const List *positions)
 		bool is_varlena;
 
 		param->position = lfirst_int(lc);
-		param->expr = ExecInitExpr((Expr *) expr, NULL);
 		param->type = exprType(expr);
 		get_typlenbyval(param->type, &param->typlen, &param->typbyval);
 		getTypeOutputInfo(param->type, &output, &is_varlena);
 		fmgr_info(output, &param->output);
+		set->exprs = lappend(set->exprs, expr);
 		set->reads = bms_join(set->reads, px_exec_params_of(expr));
 	}
 }
@@ -62,6 +62,7 @@ append_room(StringInfo image, int64 size)
 	return start + WORD;
 }
 
+/* Adds a value to an image.  Detoasting it may leave garbage. */
 void
 px_append_value(StringInfo image, const PxParam *param, Datum value, bool isnull)
 {
@@ -93,9 +94,13 @@ px_append_value(StringInfo image, const PxParam *param, Datum value, bool isnull
 	}
 }
 
-/* Works in the expression context's per-tuple memory. */
+/*
+ * Replaces the image with that of the set's values.  "states" has an ExprState for
+ * each, which works in the context's per-tuple memory.
+ */
 void
-px_compute_image(StringInfo image, const PxParamSet *set, ExprContext *econtext)
+px_compute_image(StringInfo image, const PxParamSet *set, const List *states,
+				 ExprContext *econtext)
 {
 	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
 
@@ -103,14 +108,14 @@ px_compute_image(StringInfo image, const PxParamSet *set, ExprContext *econtext)
 	for (int i = 0; i < set->count; i++)
 	{
 		bool isnull;
-		Datum value = ExecEvalExpr(set->params[i].expr, econtext, &isnull);
+		Datum value = ExecEvalExpr(list_nth(states, i), econtext, &isnull);
 
 		px_append_value(image, &set->params[i], value, isnull);
 	}
 	MemoryContextSwitchTo(caller);
 }
 
-/* Returns where the next value starts. */
+/* Reads one value, which points into the image.  Returns where the next starts. */
 const char *
 px_read_value(const char *image, const PxParam *param, Datum *value, bool *isnull)
 {
@@ -123,6 +128,13 @@ px_read_value(const char *image, const PxParam *param, Datum *value, bool *isnul
 	else
 		*value = param->typbyval ? *(const Datum *) image : PointerGetDatum(image);
 	return image + TYPEALIGN(WORD, Max(size, 0));
+}
+
+/* Returns the text of a value that is not NULL. */
+char *
+px_print_value(const PxParam *param, Datum value)
+{
+	return OutputFunctionCall(unconstify(FmgrInfo *, &param->output), value);
 }
 
 /* Of an image that holds one value, which is passed by value.  NULL gives 0. */

@@ -10,28 +10,30 @@
 
 typedef struct PxParam
 {
-	int position; /* in the leaf's fdw_exprs */
-	ExprState *expr;
+	int position; /* in the leaf's params */
 	Oid type;
 	int16 typlen;
 	bool typbyval;
 	FmgrInfo output;
 } PxParam;
 
+/* Only key.c writes these. */
 typedef struct PxParamSet
 {
 	PxParam *params;
 	int count;
+	List *exprs;
 	Bitmapset *reads; /* the PARAM_EXEC ids that the expressions read */
 } PxParamSet;
 
 extern void px_init_params(PxParamSet *set, const List *exprs, const List *positions);
 extern void px_append_value(StringInfo image, const PxParam *param, Datum value,
 							bool isnull);
-extern void px_compute_image(StringInfo image, const PxParamSet *set,
+extern void px_compute_image(StringInfo image, const PxParamSet *set, const List *states,
 							 ExprContext *econtext);
 extern const char *px_read_value(const char *image, const PxParam *param, Datum *value,
 								 bool *isnull);
+extern char *px_print_value(const PxParam *param, Datum value);
 extern Datum px_sole_value(const char *image);
 extern bool px_params_are_ready(const Bitmapset *ids, const EState *estate);
 

@@ -23,7 +23,10 @@ typedef struct Header
 	uint32 size;
 } Header;
 
-/* Records that are expected to outgrow the budget do not fill it first. */
+/*
+ * Makes an empty spool in the current memory context.  Records that are expected
+ * to outgrow the budget do not fill it first.
+ */
 void
 px_spool_init(PxSpool *spool, Size budget, int64 expected_size)
 {
@@ -31,6 +34,13 @@ px_spool_init(PxSpool *spool, Size budget, int64 expected_size)
 		budget = Min(budget, TRANSFER_SIZE);
 	*spool = (PxSpool){.budget = Min(budget, MaxAllocSize / 2), .file = -1};
 	initStringInfo(&spool->window);
+}
+
+/* The room that a record of that size takes. */
+int64
+px_spooled_size(uint32 size)
+{
+	return (int64) sizeof(Header) + size;
 }
 
 static int64
@@ -72,7 +82,7 @@ write_window(PxSpool *spool)
 	resetStringInfo(window);
 }
 
-/* Not to be called once reading has begun. */
+/* Adds a record.  Not to be called once reading has begun. */
 void
 px_spool_write(PxSpool *spool, uint32 tag, const char *data, uint32 size)
 {
@@ -84,7 +94,7 @@ px_spool_write(PxSpool *spool, uint32 tag, const char *data, uint32 size)
 		write_window(spool);
 	appendBinaryStringInfoNT(&spool->window, (char *) &header, sizeof(Header));
 	appendBinaryStringInfoNT(&spool->window, data, (int) size);
-	spool->size += (int64) sizeof(Header) + size;
+	spool->size += px_spooled_size(size);
 }
 
 static void
@@ -141,6 +151,7 @@ px_spool_read(PxSpool *spool, int64 *position, int64 end, uint32 *tag, uint32 *s
 	return data;
 }
 
+/* Frees its memory, and removes its file. */
 void
 px_spool_free(PxSpool *spool)
 {

@@ -5,36 +5,33 @@
  * A remote transaction is REPEATABLE READ at least, so a cached answer goes
  * stale only when this backend writes, or rolls a write back.  That can happen
  * between two driving rows: in a function, in a trigger, between FETCHes.
+ *
+ * A writer counts from its start.  It is taken to have written whenever control
+ * leaves it: when it calls another statement, and when it returns.
  */
 #include "postgres.h"
 
 #include "tcop/utility.h"
 
 #include "compat.h"
-#include "exec/exec.h"
 #include "exec/support/activity.h"
 
-typedef struct Run
+/* A statement that is being run. */
+typedef struct Frame
 {
-	const EState *estate;
-	uint64 count;
-} Run;
+	const EState *estate; /* NULL for a utility statement */
+	uint64 count;		  /* of the rows asked for; 0 for all */
+	bool is_bulk_write;	  /* COPY FROM or TRUNCATE, perhaps of a foreign table */
+} Frame;
 
-uint64 px_write_epoch = 0;
+uint64 px_write_epoch = 1;
 
 static SubTransactionId last_writer = InvalidSubTransactionId;
-static Run current_run;
+static Frame current;
 
 static ExecutorRun_hook_type next_executor_run;
-static ExecutorEnd_hook_type next_executor_end;
+static ExecutorFinish_hook_type next_executor_finish;
 static ProcessUtility_hook_type next_process_utility;
-
-static void
-note_write(void)
-{
-	px_write_epoch++;
-	last_writer = Max(last_writer, GetCurrentSubTransactionId());
-}
 
 static bool
 has_foreign_table(const List *result_relations)
@@ -50,12 +47,58 @@ has_foreign_table(const List *result_relations)
 }
 
 static void
-executor_end(QueryDesc *query)
+note_any_write(void)
 {
-	if (has_foreign_table(query->estate->es_opened_result_relations) ||
-		has_foreign_table(query->estate->es_tuple_routing_result_relations))
-		note_write();
-	(next_executor_end ? next_executor_end : standard_ExecutorEnd)(query);
+	const EState *estate = current.estate;
+
+	if (current.is_bulk_write ||
+		(estate != NULL &&
+		 (has_foreign_table(estate->es_opened_result_relations) ||
+		  has_foreign_table(estate->es_tuple_routing_result_relations))))
+	{
+		px_write_epoch++;
+		last_writer = Max(last_writer, GetCurrentSubTransactionId());
+	}
+}
+
+/* Makes the call in a new frame.  A failed writer's work is rolled back, so is not noted.
+ */
+#define CALL_IN_FRAME(frame, call)                                                       \
+	do                                                                                   \
+	{                                                                                    \
+		Frame outer = current;                                                           \
+                                                                                         \
+		note_any_write();                                                                \
+		current = (frame);                                                               \
+		PG_TRY();                                                                        \
+		{                                                                                \
+			(call);                                                                      \
+			note_any_write();                                                            \
+		}                                                                                \
+		PG_FINALLY();                                                                    \
+		{                                                                                \
+			current = outer;                                                             \
+		}                                                                                \
+		PG_END_TRY();                                                                    \
+	} while (0)
+
+static void
+executor_run(PX_EXECUTOR_RUN_PARAMS)
+{
+	Frame frame = {.estate = query->estate, .count = count};
+
+	CALL_IN_FRAME(frame, (next_executor_run ? next_executor_run : standard_ExecutorRun)(
+							 PX_EXECUTOR_RUN_ARGS));
+}
+
+/* This is where a data-modifying CTE that nobody read does its work. */
+static void
+executor_finish(QueryDesc *query)
+{
+	Frame frame = {.estate = query->estate};
+
+	CALL_IN_FRAME(frame, (next_executor_finish ? next_executor_finish
+											   : standard_ExecutorFinish)(query));
 }
 
 static void
@@ -64,13 +107,14 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 				QueryEnvironment *environment, DestReceiver *dest, QueryCompletion *tag)
 {
 	const Node *command = statement->utilityStmt;
-	bool writes = IsA(command, TruncateStmt) ||
-				  (IsA(command, CopyStmt) && ((const CopyStmt *) command)->is_from);
+	Frame frame = {.is_bulk_write =
+					   IsA(command, TruncateStmt) ||
+					   (IsA(command, CopyStmt) && ((const CopyStmt *) command)->is_from)};
 
-	(next_process_utility ? next_process_utility : standard_ProcessUtility)(
-		statement, text, read_only_tree, context, params, environment, dest, tag);
-	if (writes)
-		note_write();
+	CALL_IN_FRAME(
+		frame,
+		(next_process_utility ? next_process_utility : standard_ProcessUtility)(
+			statement, text, read_only_tree, context, params, environment, dest, tag));
 }
 
 /* Subtransaction ids grow, so a later one has been this one's child. */
@@ -90,40 +134,23 @@ on_transaction_event(XactEvent event, void *arg)
 		last_writer = InvalidSubTransactionId;
 }
 
-static void
-executor_run(PX_EXECUTOR_RUN_PARAMS)
-{
-	Run outer = current_run;
-
-	current_run = (Run){query->estate, count};
-	PG_TRY();
-	{
-		(next_executor_run ? next_executor_run
-						   : standard_ExecutorRun)(PX_EXECUTOR_RUN_ARGS);
-	}
-	PG_FINALLY();
-	{
-		current_run = outer;
-	}
-	PG_END_TRY();
-}
-
-/* Returns -1 if the client wants every row. */
+/* How many more rows the running FETCH is to return; -1 if the client wants them all. */
 int64
 px_rows_still_wanted(const EState *estate)
 {
-	if (current_run.estate != estate || current_run.count == 0)
+	if (current.estate != estate || current.count == 0)
 		return -1;
-	return (int64) (current_run.count - estate->es_processed);
+	return (int64) (current.count - estate->es_processed);
 }
 
+/* To be called once, when the library is loaded. */
 void
 px_watch_activity(void)
 {
 	next_executor_run = ExecutorRun_hook;
 	ExecutorRun_hook = executor_run;
-	next_executor_end = ExecutorEnd_hook;
-	ExecutorEnd_hook = executor_end;
+	next_executor_finish = ExecutorFinish_hook;
+	ExecutorFinish_hook = executor_finish;
 	next_process_utility = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;
 	RegisterXactCallback(on_transaction_event, NULL);

@@ -1,6 +1,7 @@
 /*
  * demand.c
- *	  Works out, from the top of a plan down, what is asked of each node.
+ *	  Answers the question of demand: works out, from the top of a plan down, which
+ *	  of each node's rows are certain to be asked for.
  *
  * A hash or merge join can stop reading one input when the other runs out.
  * That is not counted as stopping early: stock might as well have joined the
@@ -14,17 +15,18 @@
 #include "compat.h"
 #include "nodes.h"
 #include "plan/analyze/demand.h"
+#include "plan/analyze/expr.h"
 #include "plan/analyze/tree.h"
-#include "plan/scope/scope.h"
 
-PxDemand
-px_demand_of_client(const PlannedStmt *statement, int cursor_options)
+/* What the client asks of the statement's top node. */
+PxConsumer
+px_client_of(const PlannedStmt *statement, int cursor_options)
 {
 	/* Every cursor that SQL or PL/pgSQL can name is planned to start fast. */
 	bool is_cursor = (cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_SCROLL)) != 0;
 
 	/* One that does not say NO SCROLL may scroll if its plan can. */
-	return (PxDemand){
+	return (PxConsumer){
 		.client_paced = true,
 		.row_for_row = true,
 		.moves_backward = is_cursor && !(cursor_options & CURSOR_OPT_NO_SCROLL) &&
@@ -34,19 +36,33 @@ px_demand_of_client(const PlannedStmt *statement, int cursor_options)
 	};
 }
 
-PxDemand
-px_demand_of_subplan(const SubPlan *subplan, double loops)
+/* What a SubPlan asks of its plan, which it runs "loops" times. */
+PxConsumer
+px_consumer_of_subplan(const SubPlan *subplan, double loops)
 {
 	SubLinkType type = subplan->subLinkType;
 	bool is_exists = type == EXISTS_SUBLINK;
 	bool stops = is_exists ||
 				 ((type == ANY_SUBLINK || type == ALL_SUBLINK) && !subplan->useHashTable);
 
-	return (PxDemand){.may_stop = stops,
-					  .read_in_part = stops,
-					  .first_row_only = is_exists,
-					  .no_columns = is_exists,
-					  .loops = loops};
+	return (PxConsumer){.may_stop = stops,
+						.read_in_part = stops,
+						.first_row_only = is_exists,
+						.no_columns = is_exists,
+						.loops = loops};
+}
+
+/*
+ * Adds what one scan asks of a CTE to what the others do.  The CTE is read as far as
+ * the most sparing of them is sure to read it.
+ */
+PxConsumer
+px_consumer_of_cte(PxConsumer of_scan, PxConsumer of_others)
+{
+	of_others.may_stop |= of_scan.may_stop;
+	of_others.client_paced |= of_scan.client_paced;
+	of_others.read_in_part |= of_scan.read_in_part;
+	return of_others;
 }
 
 static bool
@@ -59,42 +75,43 @@ static bool
 never_varies(Node *expr)
 {
 	return bms_is_empty(px_exec_params_of(expr)) && !contain_mutable_functions(expr) &&
-		   !contain_subplans(expr);
+		   px_can_compute_ahead(expr);
 }
 
-static PxDemand
-demand_of_limit(const Limit *limit, PxDemand demand)
+static PxConsumer
+consumer_of_limit(const Limit *limit, PxConsumer consumer)
 {
 	const Plan *child = limit->plan.lefttree;
 	bool with_ties = limit->limitOption == LIMIT_OPTION_WITH_TIES;
 	bool above_is_simple =
-		!demand.may_stop && (demand.row_for_row || !demand.client_paced);
+		!consumer.may_stop && (consumer.row_for_row || !consumer.client_paced);
 	List *terms = list_make1(limit->limitCount);
 
-	demand.no_columns &= !with_ties;
+	consumer.no_columns &= !with_ties;
 	if (!is_absent(limit->limitOffset))
 	{
 		terms = lappend(terms, limit->limitOffset);
-		demand.first_row_only = demand.limit_is_bound = false;
+		consumer.first_row_only = consumer.limit_is_bound = false;
 	}
 	if (is_absent(limit->limitCount))
-		return demand;
+		return consumer;
 
-	demand.may_stop = demand.read_in_part = true;
-	demand.limit = never_varies((Node *) terms) ? terms : NIL;
-	demand.row_for_row = demand.limit_is_certain = above_is_simple && demand.limit != NIL;
-	demand.limit_is_bound = !with_ties && demand.limit != NIL;
+	consumer.may_stop = consumer.read_in_part = true;
+	consumer.limit = never_varies((Node *) terms) ? terms : NIL;
+	consumer.row_for_row = consumer.limit_is_certain =
+		above_is_simple && consumer.limit != NIL;
+	consumer.limit_is_bound = !with_ties && consumer.limit != NIL;
 
 	/* Its cost is the child's, up to the last row that it takes. */
-	demand.fraction = (limit->plan.total_cost - child->startup_cost) /
-					  Max(child->total_cost - child->startup_cost, 1e-6);
-	return demand;
+	consumer.fraction = (limit->plan.total_cost - child->startup_cost) /
+						Max(child->total_cost - child->startup_cost, 1e-6);
+	return consumer;
 }
 
 static bool
-returns_one_row_at_most(const Plan *plan)
+returns_one_row_at_most(const PxScope *scope, const Plan *plan)
 {
-	const PxScan *scan = px_find_scan(plan);
+	const PxScan *scan = px_find_scan(scope, plan);
 
 	switch (nodeTag(plan))
 	{
@@ -107,49 +124,51 @@ returns_one_row_at_most(const Plan *plan)
 			return px_limits_to_one_row(((const Limit *) plan)->limitCount,
 										((const Limit *) plan)->limitOption);
 		case T_SubqueryScan:
-			return returns_one_row_at_most(((const SubqueryScan *) plan)->subplan);
+			return returns_one_row_at_most(scope, ((const SubqueryScan *) plan)->subplan);
 		case T_Result:
 		case T_Memoize:
 		case T_Material:
-			return plan->lefttree == NULL || returns_one_row_at_most(plan->lefttree);
+			return plan->lefttree == NULL ||
+				   returns_one_row_at_most(scope, plan->lefttree);
 		default:
 			return false;
 	}
 }
 
 /* For a node that may return any number of rows for each one of its input. */
-static PxDemand
-demand_through(PxDemand demand)
+static PxConsumer
+consumer_through(PxConsumer consumer)
 {
-	return (PxDemand){.may_stop = demand.may_stop,
-					  .client_paced = demand.client_paced,
-					  .fraction = demand.fraction,
-					  .read_in_part = demand.read_in_part,
-					  .loops = demand.loops};
+	return (PxConsumer){.may_stop = consumer.may_stop,
+						.client_paced = consumer.client_paced,
+						.fraction = consumer.fraction,
+						.read_in_part = consumer.read_in_part,
+						.loops = consumer.loops};
 }
 
-static PxDemand
-demand_of_loop(const NestLoop *loop, const Plan *child, PxDemand demand)
+static PxConsumer
+consumer_of_loop(const PxScope *scope, const NestLoop *loop, const Plan *child,
+				 PxConsumer consumer)
 {
 	const Join *join = &loop->join;
 	bool is_semi = join->jointype == JOIN_SEMI || join->jointype == JOIN_ANTI;
-	PxDemand result = demand_through(demand);
+	PxConsumer result = consumer_through(consumer);
 
 	if (child == join->plan.lefttree)
 	{
 		if (join->jointype == JOIN_LEFT && join->plan.qual == NIL &&
-			(join->inner_unique || returns_one_row_at_most(join->plan.righttree)))
+			(join->inner_unique || returns_one_row_at_most(scope, join->plan.righttree)))
 		{
-			result.row_for_row = demand.row_for_row;
-			result.limit = demand.limit;
-			result.limit_is_certain = demand.limit_is_certain;
-			result.limit_is_bound = demand.limit_is_bound;
+			result.row_for_row = consumer.row_for_row;
+			result.limit = consumer.limit;
+			result.limit_is_certain = consumer.limit_is_certain;
+			result.limit_is_bound = consumer.limit_is_bound;
 		}
 		return result;
 	}
 	result.may_stop |= is_semi;
 	result.fraction = 0;
-	result.read_in_part = is_semi || (loop->nestParams == NIL && demand.read_in_part);
+	result.read_in_part = is_semi || (loop->nestParams == NIL && consumer.read_in_part);
 	result.first_row_only = is_semi && join->joinqual == NIL;
 
 	/* A semi join can emit an inner column that is known to equal an outer one. */
@@ -160,42 +179,43 @@ demand_of_loop(const NestLoop *loop, const Plan *child, PxDemand demand)
 	return result;
 }
 
-PxDemand
-px_demand_on_child(const Plan *plan, const Plan *child, PxDemand demand)
+static PxConsumer
+consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
+				 PxConsumer consumer)
 {
-	PxDemand result = demand_through(demand);
+	PxConsumer result = consumer_through(consumer);
 
 	if (px_reads_all_input_first(plan))
-		return (PxDemand){.loops = demand.loops};
+		return (PxConsumer){.loops = consumer.loops};
 	switch (nodeTag(plan))
 	{
 		case T_Limit:
-			return demand_of_limit((const Limit *) plan, demand);
+			return consumer_of_limit((const Limit *) plan, consumer);
 		case T_NestLoop:
-			return demand_of_loop((const NestLoop *) plan, child, demand);
+			return consumer_of_loop(scope, (const NestLoop *) plan, child, consumer);
 		case T_MergeJoin:
 			result.needs_mark = child == plan->righttree &&
 								!((const MergeJoin *) plan)->skip_mark_restore;
 			return result;
 		case T_Result:
 		case T_SubqueryScan:
-			demand.first_row_only &= plan->qual == NIL;
-			demand.limit_is_bound &= plan->qual == NIL;
-			demand.no_columns &= plan->qual == NIL && px_only_forwards_columns(plan);
-			return demand;
+			consumer.first_row_only &= plan->qual == NIL;
+			consumer.limit_is_bound &= plan->qual == NIL;
+			consumer.no_columns &= plan->qual == NIL && px_only_forwards_columns(plan);
+			return consumer;
 		case T_Append:
 			/* Earlier members may have used up the LIMIT. */
-			demand.limit_is_certain = false;
-			return demand;
+			consumer.limit_is_certain = false;
+			return consumer;
 		case T_MergeAppend:
-			result.limit = demand.limit;
-			result.limit_is_bound = demand.limit_is_bound;
+			result.limit = consumer.limit;
+			result.limit_is_bound = consumer.limit_is_bound;
 			return result;
 		case T_LockRows:
-			result.moves_backward = demand.moves_backward;
+			result.moves_backward = consumer.moves_backward;
 			return result;
 		case T_Memoize:
-			return demand;
+			return consumer;
 		case T_WindowAgg:
 			result.may_stop |= px_window_run_condition(plan) != NIL;
 			return result;
@@ -206,4 +226,29 @@ px_demand_on_child(const Plan *plan, const Plan *child, PxDemand demand)
 		default:
 			return result;
 	}
+}
+
+/* Might the node run without running the child, in a way that cannot be predicted? */
+static bool
+may_skip_child(const Plan *plan, const Plan *child, PxConsumer consumer)
+{
+	if (IsA(plan, Append))
+		return child != linitial(((const Append *) plan)->appendplans) &&
+			   (consumer.may_stop || consumer.read_in_part);
+	if (IsA(plan, Result))
+		return !px_can_compute_ahead(((const Result *) plan)->resconstantqual);
+	return px_is_join(plan) || IsA(plan, RecursiveUnion);
+}
+
+/* What the node asks of one of its children, given what is asked of the node. */
+PxConsumer
+px_consumer_of_child(const PxScope *scope, const Plan *plan, const Plan *child,
+					 PxConsumer consumer)
+{
+	PxConsumer result = consumer_of_rows(scope, plan, child, consumer);
+
+	if (!px_is_known_node(plan))
+		result.may_stop = result.read_in_part = true;
+	result.may_skip = consumer.may_skip || may_skip_child(plan, child, consumer);
+	return result;
 }

@@ -5,9 +5,10 @@
 #ifndef PX_DEMAND_H
 #define PX_DEMAND_H
 
-#include "nodes/plannodes.h"
+#include "plan/scope/scope.h"
 
-typedef struct PxDemand
+/* All that stands above a node, as that node sees it.  Passed by value. */
+typedef struct PxConsumer
 {
 	bool may_stop;	   /* a node above may not ask for every row */
 	bool client_paced; /* the client may not */
@@ -18,6 +19,7 @@ typedef struct PxDemand
 	double fraction;	   /* of the rows that a LIMIT is expected to take; 0 if none */
 
 	/* within one rescan of an inner plan */
+	bool may_skip; /* it may not be run at all */
 	bool read_in_part;
 	bool first_row_only;
 	bool no_columns;
@@ -26,10 +28,12 @@ typedef struct PxDemand
 	bool moves_backward; /* a cursor may fetch backward */
 	bool current_of;	 /* WHERE CURRENT OF may look here for a scan's current row */
 	double loops;
-} PxDemand;
+} PxConsumer;
 
-extern PxDemand px_demand_of_client(const PlannedStmt *statement, int cursor_options);
-extern PxDemand px_demand_of_subplan(const SubPlan *subplan, double loops);
-extern PxDemand px_demand_on_child(const Plan *plan, const Plan *child, PxDemand demand);
+extern PxConsumer px_client_of(const PlannedStmt *statement, int cursor_options);
+extern PxConsumer px_consumer_of_subplan(const SubPlan *subplan, double loops);
+extern PxConsumer px_consumer_of_cte(PxConsumer of_scan, PxConsumer of_others);
+extern PxConsumer px_consumer_of_child(const PxScope *scope, const Plan *plan,
+									   const Plan *child, PxConsumer consumer);
 
 #endif /* PX_DEMAND_H */

@@ -1,20 +1,23 @@
 /*
  * hazard.h
- *	  The ways in which computing a row too early could be noticed.
+ *	  The ways in which reading a plan's rows too early could be noticed.
  */
 #ifndef PX_HAZARD_H
 #define PX_HAZARD_H
 
-#include "nodes/plannodes.h"
+#include "plan/analyze/expr.h"
+#include "plan/scope/scope.h"
 
-#define PX_HAZARD_FAILS 0x01	/* it may raise an error, or never come */
-#define PX_HAZARD_VOLATILE 0x02 /* it has side effects */
-#define PX_HAZARD_MUTABLE 0x04	/* it depends on settings or on remote data */
-#define PX_HAZARD_MEDDLES 0x08	/* it may change settings or remote data */
+/* A finished plan, and what is known of it as a whole.  Only effects.c writes it. */
+typedef struct PxAnalysis
+{
+	PxScope *scope;
+	PlannedStmt *statement;
+	int cursor_options;
+	List *init_plans; /* the SubPlan of each */
+	PxEffects effects;
+} PxAnalysis;
 
-extern int px_expression_hazards(Node *expr);
-extern int px_driving_hazards(const PlannedStmt *statement, Plan *plan,
-							  bool of_plain_join);
-extern bool px_statement_meddles(const PlannedStmt *statement);
+extern PxHazards px_driving_hazards(const PxAnalysis *analysis, Plan *plan, bool of_join);
 
 #endif /* PX_HAZARD_H */

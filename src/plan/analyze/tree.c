@@ -6,7 +6,66 @@
 
 #include "nodes/nodeFuncs.h"
 
+#include "compat.h"
+#include "nodes.h"
 #include "plan/analyze/tree.h"
+
+/*
+ * Is everything that the node runs to be found by the functions here?  Nothing is
+ * read ahead through one that is not known.
+ */
+bool
+px_is_known_node(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Result:
+		case T_ProjectSet:
+		case T_ModifyTable:
+		case T_Append:
+		case T_MergeAppend:
+		case T_RecursiveUnion:
+		case T_BitmapAnd:
+		case T_BitmapOr:
+		case T_SeqScan:
+		case T_SampleScan:
+		case T_IndexScan:
+		case T_IndexOnlyScan:
+		case T_BitmapIndexScan:
+		case T_BitmapHeapScan:
+		case T_TidScan:
+		case T_TidRangeScan:
+		case T_SubqueryScan:
+		case T_FunctionScan:
+		case T_ValuesScan:
+		case T_TableFuncScan:
+		case T_CteScan:
+		case T_NamedTuplestoreScan:
+		case T_WorkTableScan:
+		case T_ForeignScan:
+		case T_NestLoop:
+		case T_MergeJoin:
+		case T_HashJoin:
+		case T_Material:
+		case T_Memoize:
+		case T_Sort:
+		case T_IncrementalSort:
+		case T_Group:
+		case T_Agg:
+		case T_WindowAgg:
+		case T_Unique:
+		case T_Gather:
+		case T_GatherMerge:
+		case T_Hash:
+		case T_SetOp:
+		case T_LockRows:
+		case T_Limit:
+			return true;
+		default:
+			return px_is_custom_scan(plan, PX_READ_AHEAD_NAME) ||
+				   px_is_custom_scan(plan, PX_RESCAN_NAME);
+	}
+}
 
 static List *
 links_to_members(List *plans)
@@ -63,10 +122,13 @@ special_expressions(const Plan *plan)
 		case T_Result:
 			return list_make1(((const Result *) plan)->resconstantqual);
 		case T_ModifyTable:
-			return list_make4(((const ModifyTable *) plan)->returningLists,
+			return list_make5(((const ModifyTable *) plan)->returningLists,
 							  ((const ModifyTable *) plan)->withCheckOptionLists,
 							  ((const ModifyTable *) plan)->onConflictSet,
-							  ((const ModifyTable *) plan)->onConflictWhere);
+							  ((const ModifyTable *) plan)->onConflictWhere,
+							  px_merge_expressions((const ModifyTable *) plan));
+		case T_SampleScan:
+			return list_make1(((const SampleScan *) plan)->tablesample);
 		case T_IndexScan:
 			return list_make2(((const IndexScan *) plan)->indexqual,
 							  ((const IndexScan *) plan)->indexorderby);
@@ -87,6 +149,13 @@ special_expressions(const Plan *plan)
 			return ((const ValuesScan *) plan)->values_lists;
 		case T_ForeignScan:
 			return ((const ForeignScan *) plan)->fdw_exprs;
+		case T_CustomScan:
+			return ((const CustomScan *) plan)->custom_exprs;
+		case T_Memoize:
+			return ((const Memoize *) plan)->param_exprs;
+		case T_WindowAgg:
+			return list_make2(((const WindowAgg *) plan)->startOffset,
+							  ((const WindowAgg *) plan)->endOffset);
 		case T_NestLoop:
 			return ((const Join *) plan)->joinqual;
 		case T_MergeJoin:
@@ -112,6 +181,49 @@ px_node_expressions(const Plan *plan)
 	return list_make3(plan->targetlist, plan->qual, special_expressions(plan));
 }
 
+static List *
+pruning_expressions(const PartitionPruneInfo *pruning)
+{
+	List *exprs = NIL;
+	ListCell *hierarchy;
+
+	foreach(hierarchy, pruning ? pruning->prune_infos : NIL)
+	{
+		ListCell *table;
+
+		foreach(table, (List *) lfirst(hierarchy))
+		{
+			ListCell *step;
+
+			foreach(step, lfirst_node(PartitionedRelPruneInfo, table)->exec_pruning_steps)
+			{
+				if (IsA(lfirst(step), PartitionPruneStepOp))
+					exprs = list_concat(exprs,
+										((PartitionPruneStepOp *) lfirst(step))->exprs);
+			}
+		}
+	}
+	return exprs;
+}
+
+/* What the node evaluates at each rescan to choose which children run; NIL if nothing. */
+List *
+px_selecting_expressions(const PlannedStmt *statement, const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_Result:
+			return (List *) ((const Result *) plan)->resconstantqual;
+		case T_Append:
+			return pruning_expressions(px_prune_info(statement, (const Append *) plan));
+		case T_MergeAppend:
+			return pruning_expressions(
+				px_prune_info(statement, (const MergeAppend *) plan));
+		default:
+			return NIL;
+	}
+}
+
 static bool
 collect_subplans(Node *node, void *subplans)
 {
@@ -122,6 +234,7 @@ collect_subplans(Node *node, void *subplans)
 	return expression_tree_walker(node, collect_subplans, subplans);
 }
 
+/* The SubPlans in the expression, but not those within their plans. */
 List *
 px_subplans_in(Node *expr)
 {
@@ -141,12 +254,14 @@ find_inner_var(Node *node, void *arg)
 	return expression_tree_walker(node, find_inner_var, arg);
 }
 
+/* Does a join's expression read a column of the inner side? */
 bool
 px_refers_to_inner(Node *expr)
 {
 	return find_inner_var(expr, NULL);
 }
 
+/* Does the target list compute nothing? */
 bool
 px_only_forwards_columns(const Plan *plan)
 {
@@ -162,6 +277,7 @@ px_only_forwards_columns(const Plan *plan)
 	return true;
 }
 
+/* Is a LIMIT with this count sure to return one row at most? */
 bool
 px_limits_to_one_row(const Node *count, LimitOption option)
 {
@@ -190,6 +306,7 @@ px_reads_all_input_first(const Plan *plan)
 	}
 }
 
+/* Is it a join that runs on this server? */
 bool
 px_is_join(const Plan *plan)
 {

@@ -7,8 +7,10 @@
 
 #include "nodes/plannodes.h"
 
+extern bool px_is_known_node(const Plan *plan);
 extern List *px_child_links(Plan *plan);
 extern List *px_node_expressions(const Plan *plan);
+extern List *px_selecting_expressions(const PlannedStmt *statement, const Plan *plan);
 extern List *px_subplans_in(Node *expr);
 extern bool px_reads_all_input_first(const Plan *plan);
 extern bool px_refers_to_inner(Node *expr);

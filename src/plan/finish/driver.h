@@ -6,37 +6,37 @@
 #define PX_DRIVER_H
 
 #include "plan/analyze/demand.h"
-#include "plan/scope/scope.h"
+#include "plan/analyze/hazard.h"
 
+/* Only driver.c writes these. */
 typedef struct PxDriver
 {
 	struct PxDriver *outer;
 	Bitmapset *params;
 	Bitmapset *derived; /* results of InitPlans that depend on them */
 	List *scans;		/* of PxScan */
+	List *leaves;		/* the PxLeafPlan of each */
+	List *selectors;	/* see PxRescanPlan */
 	int link_param;		/* once it has scans */
 	bool is_exists;
-	bool is_fed;
+	bool may_fail;		/* computing its keys and selectors */
+	bool is_fed;		/* a read-ahead predicts its parameters */
+	bool feed_may_fail; /* in doing so */
 } PxDriver;
 
-/* The state of the pass over one statement's plan. */
-typedef struct PxWeave
-{
-	PlannedStmt *statement;
-	PxDriver *driver;			/* the innermost around the node being visited */
-	PxDriver **subplan_drivers; /* by plan_id; NULL until the subplan is visited */
-	PxDemand *cte_demands;		/* by plan_id */
-	Bitmapset *batched_rewrites;
-	bool meddles; /* see PX_HAZARD_MEDDLES */
-	bool needs_subtransactions;
-	Cost remote_cost; /* the part of the plan's cost that JIT could not lower */
-	List *notes;
-} PxWeave;
-
-extern void px_claim_scan(PxWeave *weave, PxScan *scan, PxDemand demand);
+extern PxDriver *px_create_driver(PxDriver *outer, const List *params, bool is_exists);
+extern void px_note_init_plan(PxDriver *innermost, const SubPlan *init,
+							  const Bitmapset *reads);
+extern void px_note_selector(const PxAnalysis *analysis, PxDriver *innermost,
+							 const Plan *plan);
+extern bool px_reads_derived(const PxDriver *innermost, const PxScan *scan);
+extern void px_claim_scan(const PxAnalysis *analysis, PxDriver *innermost,
+						  const PxScan *scan, PxConsumer consumer);
+extern void px_note_fed(PxDriver *driver, const PxFeedPlan *feed);
 extern void px_decline_driver(const PxDriver *driver, const char *reason);
-extern Plan *px_serve(const PxDriver *driver, Plan *inner, bool is_semi_join);
-extern void px_feed(PxWeave *weave, Plan *read_ahead, PxDriver *driver, List *params,
-					List *args, Expr *guard, PxDemand demand);
+extern bool px_drives_join(const PxDriver *driver);
+extern List *px_keys_of(const PxDriver *driver);
+extern Plan *px_serve(const PxAnalysis *analysis, const PxDriver *driver, Plan *inner,
+					  bool is_semi_join);
 
 #endif /* PX_DRIVER_H */

@@ -1,181 +1,19 @@
 /*
  * feed.c
- *	  Finds when a subquery runs, and where its arguments come from.
+ *	  Connects a read-ahead to a driver, and finds where else its rows can be foreseen.
  *
- * A guard spares the shard keys that stock would not send.  It may admit too
- * much, so a condition that cannot safely be computed ahead is left out of it.
+ * Within an enclosing rescan, a read-ahead sees only the rows of one outer key.  But if
+ * its rows come from a leaf, those of the keys to come are already in that leaf's cache.
+ * Such a leaf is a "source".
  */
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
-#include "optimizer/optimizer.h"
 
 #include "plan/analyze/tree.h"
 #include "plan/finish/feed.h"
-#include "plan/scope/scope.h"
-
-typedef struct Search
-{
-	bool within_aggregates; /* which calls are wanted: those, or the others */
-	bool in_aggregate;
-	bool in_test; /* of a SubPlan, whose Params are not set until it has run */
-	List *conditions;
-	List **calls;
-} Search;
-
-static bool find_calls(Node *node, void *arg);
-
-static bool
-can_compute_ahead(Node *expr)
-{
-	return !contain_subplans(expr) && !contain_volatile_functions(expr);
-}
-
-static void
-require(Search *search, Expr *condition)
-{
-	if (!search->in_test && can_compute_ahead((Node *) condition))
-		search->conditions = lappend(list_copy(search->conditions), condition);
-}
-
-static Expr *
-make_boolean_test(Expr *arg, BoolTestType type)
-{
-	BooleanTest *test = makeNode(BooleanTest);
-
-	*test =
-		(BooleanTest){.xpr = test->xpr, .arg = arg, .booltesttype = type, .location = -1};
-	return (Expr *) test;
-}
-
-static Expr *
-make_null_test(Expr *arg)
-{
-	NullTest *test = makeNode(NullTest);
-
-	test->arg = arg;
-	test->nulltesttype = IS_NULL;
-	test->location = -1;
-	return (Expr *) test;
-}
-
-/* The condition of a WHEN, made to stand alone even if it is that of a CASE x. */
-static Expr *
-make_when_test(const CaseExpr *choice, const CaseWhen *when)
-{
-	CaseExpr *test = makeNode(CaseExpr);
-	CaseWhen *only = makeNode(CaseWhen);
-
-	only->expr = when->expr;
-	only->result = (Expr *) makeBoolConst(true, false);
-	test->casetype = exprType((Node *) only->result);
-	test->arg = choice->arg;
-	test->args = list_make1(only);
-	test->defresult = (Expr *) makeBoolConst(false, false);
-	only->location = test->location = -1;
-	return (Expr *) test;
-}
-
-static void
-find_in_case(const CaseExpr *choice, Search search)
-{
-	ListCell *lc;
-
-	find_calls((Node *) choice->arg, &search);
-	foreach(lc, choice->args)
-	{
-		const CaseWhen *when = lfirst(lc);
-		Search arm = search;
-
-		find_calls((Node *) when->expr, &search);
-		require(&arm, make_when_test(choice, when));
-		find_calls((Node *) when->result, &arm);
-		require(&search, make_notclause(make_when_test(choice, when)));
-	}
-	find_calls((Node *) choice->defresult, &search);
-}
-
-/* Each operand runs only if those before it have not settled the result. */
-static void
-find_in_sequence(const Node *node, const List *operands, Search search)
-{
-	const ListCell *lc;
-
-	foreach(lc, operands)
-	{
-		find_calls(lfirst(lc), &search);
-		require(&search,
-				IsA(node, CoalesceExpr)
-					? make_null_test(lfirst(lc))
-					: make_boolean_test(lfirst(lc),
-										is_orclause(node) ? IS_NOT_TRUE : IS_NOT_FALSE));
-	}
-}
-
-static void
-find_in_aggregate(const Aggref *aggregate, Search search)
-{
-	/* Its arguments are computed whatever becomes of its result. */
-	search.conditions = NIL;
-	search.in_aggregate = true;
-	find_calls((Node *) aggregate->aggfilter, &search);
-	if (aggregate->aggfilter != NULL)
-		require(&search, aggregate->aggfilter);
-	find_calls((Node *) aggregate->args, &search);
-}
-
-static void
-add_call(SubPlan *subplan, const Search *search)
-{
-	PxCall *call = palloc(sizeof(PxCall));
-
-	call->subplan = subplan;
-	call->guard = search->conditions ? make_ands_explicit(search->conditions) : NULL;
-	*search->calls = lappend(*search->calls, call);
-}
-
-static bool
-find_calls(Node *node, void *arg)
-{
-	const Search *search = arg;
-
-	if (node == NULL || IsA(node, WindowFunc))
-		return false;
-	if (IsA(node, SubPlan) && search->in_aggregate == search->within_aggregates)
-		add_call((SubPlan *) node, search);
-
-	if (IsA(node, SubPlan))
-	{
-		Search inner = *search;
-
-		inner.in_test = true;
-		expression_tree_walker(node, find_calls, &inner);
-	}
-	else if (IsA(node, CaseExpr))
-		find_in_case((CaseExpr *) node, *search);
-	else if (IsA(node, CoalesceExpr))
-		find_in_sequence(node, ((CoalesceExpr *) node)->args, *search);
-	else if (is_andclause(node) || is_orclause(node))
-		find_in_sequence(node, ((BoolExpr *) node)->args, *search);
-	else if (IsA(node, Aggref))
-		find_in_aggregate((Aggref *) node, *search);
-	else
-		expression_tree_walker(node, find_calls, arg);
-	return false;
-}
-
-/* Returns a PxCall for each SubPlan, but for those in window functions' arguments. */
-List *
-px_calls_in(Node *expr, bool within_aggregates)
-{
-	List *calls = NIL;
-	Search search = {.within_aggregates = within_aggregates, .calls = &calls};
-
-	find_calls(expr, &search);
-	return calls;
-}
+#include "plan/finish/pace.h"
+#include "plan/scope/reasons.h"
 
 /* Returns the attnos of expressions that are all Vars with one varno, or NIL. */
 static List *
@@ -197,10 +35,22 @@ attnos_of(const List *exprs, int *varno)
 	return attnos;
 }
 
-static List *
-trace(const Plan *plan, const List *columns, const Bitmapset *links)
+static PxSourcePlan *
+make_source(const PxDriver *driver, const Plan *plan, List *columns)
 {
-	const PxScan *scan = px_find_scan(plan);
+	PxSourcePlan *source = px_make_node(PxSourcePlan);
+
+	source->columns = columns;
+	source->link_param = driver->link_param;
+	source->scan_id = plan->plan_node_id;
+	return source;
+}
+
+/* Finds the leaves, of "outer" or a driver around it, that these columns just repeat. */
+static List *
+trace(const PxScope *scope, const Plan *plan, const List *columns, const PxDriver *outer)
+{
+	const PxScan *scan = px_find_scan(scope, plan);
 	List *exprs = NIL;
 	List *sources = NIL;
 	List *attnos;
@@ -215,34 +65,95 @@ trace(const Plan *plan, const List *columns, const Bitmapset *links)
 	if (attnos == NIL)
 		return NIL;
 
-	if (scan != NULL && scan->link_param >= 0 && bms_is_member(scan->link_param, links))
+	for (const PxDriver *driver = scan ? outer : NULL; driver; driver = driver->outer)
 	{
-		PxSourcePlan *source = px_make_node(PxSourcePlan);
-
-		source->columns = attnos;
-		source->link_param = scan->link_param;
-		source->scan_id = plan->plan_node_id;
-		return list_make1(source);
+		if (list_member_ptr(driver->scans, scan))
+			return list_make1(make_source(driver, plan, attnos));
 	}
 	if (px_is_join(plan))
-		return trace(varno == INNER_VAR ? plan->righttree : plan->lefttree, attnos,
-					 links);
+		return trace(scope, varno == INNER_VAR ? plan->righttree : plan->lefttree, attnos,
+					 outer);
 	if (varno != OUTER_VAR && !IsA(plan, SubqueryScan))
 		return NIL;
 	foreach(lc, px_child_links(unconstify(Plan *, plan)))
-		sources = list_concat(sources, trace(*(Plan **) lfirst(lc), attnos, links));
+		sources =
+			list_concat(sources, trace(scope, *(Plan **) lfirst(lc), attnos, outer));
 	return sources;
 }
 
-/*
- * Finds the leaves whose columns the args merely repeat, among those of the
- * enclosing rescans, which "links" names.  Returns a PxSourcePlan for each.
- */
-List *
-px_trace_sources(const Plan *driver, const List *args, const Bitmapset *links)
+static bool
+may_hide_rows(const PxAnalysis *analysis)
+{
+	ListCell *lc;
+
+	foreach(lc, analysis->statement->rtable)
+	{
+		if (lfirst_node(RangeTblEntry, lc)->security_barrier)
+			return true;
+	}
+	return px_has_policies(analysis->scope);
+}
+
+/* Rows that a policy or a barrier hides are in the cache too, and must stay there. */
+static List *
+sources_of(const PxAnalysis *analysis, const Plan *child, const PxDriver *driver,
+		   const PxFeedPlan *feed)
 {
 	int varno = 0;
-	List *columns = attnos_of(args, &varno);
 
-	return columns != NIL && !bms_is_empty(links) ? trace(driver, columns, links) : NIL;
+	if (driver->outer == NULL || may_hide_rows(analysis) || feed->guard != NULL ||
+		!bms_is_subset(px_exec_params_of((Node *) px_keys_of(driver)), driver->params))
+		return NIL;
+	return trace(analysis->scope, child, attnos_of(feed->args, &varno), driver->outer);
+}
+
+/* The same subquery may stand twice in an expression, under different guards. */
+static bool
+merge_with_known_feed(const PxReadAheadPlan *plan, const PxFeedPlan *feed)
+{
+	ListCell *lc;
+
+	foreach(lc, plan->feeds)
+	{
+		PxFeedPlan *known = lfirst(lc);
+
+		if (known->link_param != feed->link_param)
+			continue;
+		known->guard = known->guard && feed->guard
+						   ? make_orclause(list_make2(known->guard, feed->guard))
+						   : NULL;
+		known->may_fail |= feed->may_fail;
+		return true;
+	}
+	return false;
+}
+
+/*
+ * Has the read-ahead predict the driver's parameters, or declines the driver's scans.
+ * The args give the params' values, and the guard, which may be NULL, says when the
+ * driver runs.
+ */
+void
+px_feed(const PxAnalysis *analysis, Plan *read_ahead, PxDriver *driver, List *params,
+		List *args, Expr *guard, PxConsumer consumer)
+{
+	PxFeedPlan *feed = px_make_node(PxFeedPlan);
+
+	Assert(list_length(params) == list_length(args));
+	Assert(px_can_compute_ahead((Node *) guard));
+	if (!px_can_compute_ahead((Node *) args))
+		px_decline_driver(driver, PX_KEY_FROM_SUBQUERY);
+	px_set_pace(analysis, read_ahead, driver, consumer);
+
+	feed->params = params;
+	feed->args = args;
+	feed->guard = guard;
+	feed->link_param = driver->link_param;
+	feed->sources = sources_of(analysis, read_ahead->lefttree, driver, feed);
+	feed->may_fail =
+		feed->sources != NIL ||
+		(px_expression_hazards((Node *) list_make2(args, guard)) & PX_HAZARD_FAILS);
+	px_note_fed(driver, feed);
+	if (!merge_with_known_feed(px_private(PxReadAheadPlan, read_ahead), feed))
+		px_add_feed(read_ahead, feed);
 }

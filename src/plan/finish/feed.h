@@ -1,21 +1,13 @@
 /*
  * feed.h
- *	  Describes how driving rows will set a rescan's parameters.
+ *	  Describes how driving rows will set a PxRescan's parameters.
  */
 #ifndef PX_FEED_H
 #define PX_FEED_H
 
-#include "nodes.h"
+#include "plan/finish/driver.h"
 
-/* A SubPlan, and what must be true for it to run; NULL if nothing is known. */
-typedef struct PxCall
-{
-	SubPlan *subplan;
-	Expr *guard;
-} PxCall;
-
-extern List *px_calls_in(Node *expr, bool within_aggregates);
-extern List *px_trace_sources(const Plan *driver, const List *args,
-							  const Bitmapset *links);
+extern void px_feed(const PxAnalysis *analysis, Plan *read_ahead, PxDriver *driver,
+					List *params, List *args, Expr *guard, PxConsumer consumer);
 
 #endif /* PX_FEED_H */

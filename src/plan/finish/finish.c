@@ -2,18 +2,18 @@
  * finish.c
  *	  Walks a finished plan, and wraps each loop and SubPlan that drives a leaf.
  *
- * Every scan that has a PxLeafPlan must end up served and fed.  If one does not
- * it is declined, which has the whole plan thrown away, so nothing here need be
- * undone.
+ * Every scan that has a PxAccessPlan must end up served and fed: by itself it would
+ * not apply the conditions that were moved to the shard.  One that does not is
+ * declined, which has the whole plan thrown away, so nothing here need be undone.
  */
 #include "postgres.h"
 
 #include "jit/jit.h"
 #include "miscadmin.h"
 
-#include "compat.h"
-#include "plan/analyze/hazard.h"
+#include "plan/analyze/effects.h"
 #include "plan/analyze/tree.h"
+#include "plan/finish/feed.h"
 #include "plan/finish/finish.h"
 #include "plan/finish/hoist.h"
 #include "plan/finish/owner.h"
@@ -21,94 +21,79 @@
 #include "plan/scope/reasons.h"
 #include "settings.h"
 
-static void visit(PxWeave *weave, Plan **link, PxDemand demand);
-
-static PxDriver *
-make_driver(PxDriver *outer, const List *params)
+typedef struct Walk
 {
-	PxDriver *driver = palloc0(sizeof(PxDriver));
-	const ListCell *lc;
+	const PxAnalysis *analysis;
+	PlannedStmt *statement;
+	PxDriver *driver;			/* the innermost around the node being visited */
+	List *drivers;				/* all that have scans */
+	PxDriver **subplan_drivers; /* by plan_id; NULL until the subplan is visited */
+	PxConsumer *cte_consumers;	/* by plan_id */
+	Bitmapset *batched_rewrites;
+	Cost remote_cost; /* the part of the plan's cost that JIT could not lower */
+	List *notes;
+} Walk;
 
-	driver->outer = outer;
-	foreach(lc, params)
-		driver->params = bms_add_member(driver->params, lfirst_int(lc));
-	return driver;
-}
+static void visit(Walk *walk, Plan **link, PxConsumer consumer);
 
 static void
-visit_inner(PxWeave *weave, PxDriver *driver, Plan **link, PxDemand demand)
+visit_inner(Walk *walk, PxDriver *driver, Plan **link, PxConsumer consumer)
 {
-	weave->driver = driver;
-	visit(weave, link, demand);
-	weave->driver = driver->outer;
+	walk->driver = driver;
+	consumer.may_skip = false;
+	visit(walk, link, consumer);
+	walk->driver = driver->outer;
+	if (driver->scans != NIL)
+		walk->drivers = lappend(walk->drivers, driver);
 }
 
 /* Several nodes can hold the same SubPlan, such as the partitions of a table. */
 static void
-visit_subplan(PxWeave *weave, int plan_id, const List *params, PxDemand demand)
+visit_subplan(Walk *walk, int plan_id, const List *params, PxConsumer consumer)
 {
-	Plan **link = px_subplan_link(weave->statement, plan_id);
+	Plan **link = px_subplan_link(walk->statement, plan_id);
 	PxDriver *driver;
 
-	if (weave->subplan_drivers[plan_id] != NULL || *link == NULL)
+	if (walk->subplan_drivers[plan_id] != NULL || *link == NULL)
 		return;
-	driver = weave->subplan_drivers[plan_id] = make_driver(weave->driver, params);
-	driver->is_exists = demand.first_row_only;
-	visit_inner(weave, driver, link, demand);
+	driver = px_create_driver(walk->driver, params, consumer.first_row_only);
+	walk->subplan_drivers[plan_id] = driver;
+	visit_inner(walk, driver, link, consumer);
 	if (driver->scans != NIL)
-		*link = px_serve(driver, *link, false);
+		*link = px_serve(walk->analysis, driver, *link, false);
 }
 
 static void
-visit_init_plan(PxWeave *weave, const SubPlan *init, double loops)
+visit_init_plan(Walk *walk, const SubPlan *init, double loops)
 {
-	const Bitmapset *reads =
-		(*px_subplan_link(weave->statement, init->plan_id))->extParam;
-
-	for (PxDriver *driver = weave->driver; driver != NULL; driver = driver->outer)
-	{
-		ListCell *lc;
-
-		if (!bms_overlap(reads, driver->params) && !bms_overlap(reads, driver->derived))
-			continue;
-		foreach(lc, init->setParam)
-			driver->derived = bms_add_member(driver->derived, lfirst_int(lc));
-	}
+	px_note_init_plan(walk->driver, init,
+					  (*px_subplan_link(walk->statement, init->plan_id))->extParam);
 	if (init->subLinkType != CTE_SUBLINK)
-		visit_subplan(weave, init->plan_id, NIL, px_demand_of_subplan(init, loops));
-}
-
-/* A CTE is read as far as the most sparing of its scans is sure to read it. */
-static void
-note_cte_scan(PxWeave *weave, int plan_id, PxDemand demand)
-{
-	PxDemand *total = &weave->cte_demands[plan_id];
-
-	total->may_stop |= demand.may_stop;
-	total->client_paced |= demand.client_paced;
-	total->read_in_part |= demand.read_in_part;
+		visit_subplan(walk, init->plan_id, NIL, px_consumer_of_subplan(init, loops));
 }
 
 /* A CTE can scan the ones before it. */
 static void
-visit_ctes(PxWeave *weave, const List *init_plans, double loops)
+visit_ctes(Walk *walk, const List *init_plans, double loops)
 {
 	for (int i = list_length(init_plans) - 1; i >= 0; i--)
 	{
 		const SubPlan *init = list_nth(init_plans, i);
-		PxDemand demand = weave->cte_demands[init->plan_id];
 
-		demand.loops = loops;
 		if (init->subLinkType == CTE_SUBLINK)
-			visit_subplan(weave, init->plan_id, NIL, demand);
+			visit_subplan(walk, init->plan_id, NIL,
+						  px_consumer_of_cte(walk->cte_consumers[init->plan_id],
+											 (PxConsumer){.loops = loops}));
 	}
 }
 
 static void
-visit_loop(PxWeave *weave, NestLoop *loop, PxDemand demand)
+visit_loop(Walk *walk, NestLoop *loop, PxConsumer consumer)
 {
+	const PxAnalysis *analysis = walk->analysis;
 	Plan *plan = &loop->join.plan;
-	PxDemand outer_demand = px_demand_on_child(plan, plan->lefttree, demand);
+	PxConsumer of_outer =
+		px_consumer_of_child(analysis->scope, plan, plan->lefttree, consumer);
 	List *params = NIL;
 	List *args = NIL;
 	PxDriver *driver;
@@ -120,119 +105,112 @@ visit_loop(PxWeave *weave, NestLoop *loop, PxDemand demand)
 		params = lappend_int(params, lfirst_node(NestLoopParam, lc)->paramno);
 		args = lappend(args, lfirst_node(NestLoopParam, lc)->paramval);
 	}
-	driver = make_driver(weave->driver, params);
+	driver = px_create_driver(walk->driver, params, false);
 
-	visit(weave, &plan->lefttree, outer_demand);
-	before_inner = weave->remote_cost;
-	visit_inner(weave, driver, &plan->righttree,
-				px_demand_on_child(plan, plan->righttree, demand));
+	visit(walk, &plan->lefttree, of_outer);
+	before_inner = walk->remote_cost;
+	visit_inner(walk, driver, &plan->righttree,
+				px_consumer_of_child(analysis->scope, plan, plan->righttree, consumer));
 	if (driver->scans == NIL)
 		return;
 
 	/* The loop's own cost counts rows from every partition, pruned or not. */
 	if (IsA(plan->righttree, Append))
-		weave->remote_cost =
-			before_inner + (plan->total_cost - plan->lefttree->total_cost) * demand.loops;
+		walk->remote_cost =
+			before_inner +
+			(plan->total_cost - plan->lefttree->total_cost) * consumer.loops;
 	plan->righttree =
-		px_serve(driver, plan->righttree,
+		px_serve(analysis, driver, plan->righttree,
 				 loop->join.jointype == JOIN_SEMI || loop->join.jointype == JOIN_ANTI);
-	plan->lefttree = px_put_read_ahead_above(plan->lefttree);
-	px_feed(weave, plan->lefttree, driver, params, args, NULL, outer_demand);
-}
-
-static const char *
-reason_for_skipping(const PxWeave *weave, const PxScan *scan)
-{
-	Bitmapset *params = px_exec_params_of((Node *) scan->plan->fdw_exprs);
-
-	if (scan->rel->obstacle != NULL)
-		return scan->rel->obstacle;
-	for (const PxDriver *driver = weave->driver; driver != NULL; driver = driver->outer)
-	{
-		if (bms_overlap(params, driver->derived))
-			return PX_KEY_FROM_SUBQUERY;
-	}
-	return scan->rel->pull_reason;
+	plan->lefttree = px_put_read_ahead_above(analysis->scope, plan->lefttree);
+	px_feed(analysis, plan->lefttree, driver, params, args, NULL, of_outer);
 }
 
 static void
-visit_scan(PxWeave *weave, PxScan *scan, PxDemand demand)
+note_why_skipped(Walk *walk, const PxScan *scan)
 {
-	PxNotePlan *note;
+	PxNotePlan *note = px_make_node(PxNotePlan);
+	const char *reason = scan->rel->obstacle;
 
-	if (scan->leaf != NULL)
-	{
-		px_claim_scan(weave, scan, demand);
-		return;
-	}
-	weave->remote_cost += scan->rel->surcharge;
-	if (!px_explain_skipped)
-		return;
-	note = px_make_node(PxNotePlan);
+	if (reason == NULL)
+		reason = px_reads_derived(walk->driver, scan) ? PX_KEY_FROM_SUBQUERY
+													  : scan->rel->pull_reason;
 	note->scan_id = scan->plan->scan.plan.plan_node_id;
-	note->reason = (Node *) makeString(pstrdup(reason_for_skipping(weave, scan)));
-	weave->notes = lappend(weave->notes, note);
+	note->reason = (Node *) makeString(pstrdup(reason));
+	walk->notes = lappend(walk->notes, note);
 }
 
 static void
-visit(PxWeave *weave, Plan **link, PxDemand demand)
+visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
+{
+	if (scan->access == NULL)
+	{
+		walk->remote_cost += scan->rel->surcharge;
+		if (px_explain_skipped)
+			note_why_skipped(walk, scan);
+		return;
+	}
+	px_claim_scan(walk->analysis, walk->driver, scan, consumer);
+	walk->remote_cost += scan->plan->scan.plan.total_cost * consumer.loops;
+	if (scan->rewrite > 0)
+		walk->batched_rewrites = bms_add_member(walk->batched_rewrites, scan->rewrite);
+}
+
+static void
+visit_children(Walk *walk, Plan *plan, PxConsumer consumer)
+{
+	const PxScope *scope = walk->analysis->scope;
+	const PxScan *scan = px_find_scan(scope, plan);
+	ListCell *lc;
+
+	if (scan != NULL)
+		visit_scan(walk, scan, consumer);
+	else if (IsA(plan, CteScan))
+	{
+		PxConsumer *total = &walk->cte_consumers[((CteScan *) plan)->ctePlanId];
+
+		*total = px_consumer_of_cte(consumer, *total);
+	}
+	else if (IsA(plan, NestLoop))
+		visit_loop(walk, (NestLoop *) plan, consumer);
+	else
+	{
+		px_note_selector(walk->analysis, walk->driver, plan);
+		foreach(lc, px_child_links(plan))
+			visit(walk, lfirst(lc),
+				  px_consumer_of_child(scope, plan, *(Plan **) lfirst(lc), consumer));
+	}
+}
+
+static void
+visit(Walk *walk, Plan **link, PxConsumer consumer)
 {
 	Plan *plan = *link;
 	List *init_plans = plan->initPlan;
 	List *subplans;
-	PxScan *scan = px_find_scan(plan);
 	bool owns_batches = false;
 	ListCell *lc;
 
 	check_stack_depth();
 	if (IsA(plan, NestLoop))
-		px_hoist_subqueries(weave->statement, (NestLoop *) plan);
+		px_hoist_subqueries(walk->analysis, (NestLoop *) plan);
 	subplans = px_subplans_in((Node *) px_node_expressions(plan));
 	foreach(lc, init_plans)
-		visit_init_plan(weave, lfirst(lc), demand.loops);
-
-	if (scan != NULL)
-		visit_scan(weave, scan, demand);
-	else if (IsA(plan, CteScan))
-		note_cte_scan(weave, ((CteScan *) plan)->ctePlanId, demand);
-	else if (IsA(plan, NestLoop))
-		visit_loop(weave, (NestLoop *) plan, demand);
-	else
-	{
-		foreach(lc, px_child_links(plan))
-			visit(weave, lfirst(lc),
-				  px_demand_on_child(plan, *(Plan **) lfirst(lc), demand));
-	}
+		visit_init_plan(walk, lfirst(lc), consumer.loops);
+	visit_children(walk, plan, consumer);
 
 	foreach(lc, subplans)
 	{
 		const SubPlan *subplan = lfirst(lc);
 		double calls = (IsA(plan, Agg) ? plan->lefttree : plan)->plan_rows;
 
-		visit_subplan(weave, subplan->plan_id, subplan->parParam,
-					  px_demand_of_subplan(subplan, demand.loops * calls));
-		owns_batches |= weave->subplan_drivers[subplan->plan_id]->scans != NIL;
+		visit_subplan(walk, subplan->plan_id, subplan->parParam,
+					  px_consumer_of_subplan(subplan, consumer.loops * calls));
+		owns_batches |= walk->subplan_drivers[subplan->plan_id]->scans != NIL;
 	}
 	if (owns_batches)
-		*link = px_feed_subplans(weave, plan, demand);
-	visit_ctes(weave, init_plans, demand.loops);
-}
-
-/* Declines the leaves of SubPlans that stand where nothing could feed them. */
-static void
-check_subplans(PxWeave *weave)
-{
-	int count = list_length(weave->statement->subplans);
-
-	for (int id = count; id >= 1; id--)
-		visit_subplan(weave, id, NIL, (PxDemand){.may_stop = true, .loops = 1});
-	for (int id = 1; id <= count; id++)
-	{
-		const PxDriver *driver = weave->subplan_drivers[id];
-
-		if (driver != NULL && !driver->is_fed)
-			px_decline_driver(driver, PX_NO_DRIVER);
-	}
+		*link = px_feed_subplans(walk->analysis, walk->subplan_drivers, plan, consumer);
+	visit_ctes(walk, init_plans, consumer.loops);
 }
 
 /*
@@ -252,38 +230,42 @@ reconsider_jit(PlannedStmt *statement, Cost remote_cost)
 		statement->jitFlags &= ~PGJIT_INLINE;
 }
 
-/* Sets must_replan, and what to do differently, if the plan is not to be used. */
-void
-px_weave(PlannedStmt *statement)
+/*
+ * Changes the plan in place.  If it declines any scan, the plan is left half changed
+ * and must not be run.
+ */
+PxFinishReport
+px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
 {
-	Size slots = list_length(statement->subplans) + 1;
-	PxWeave weave = {.statement = statement};
+	int nsubplans = list_length(statement->subplans);
+	PxFinishReport report = {0};
+	Walk walk = {.statement = statement};
+	ListCell *lc;
 
-	if (px_scope->scans != NULL)
-	{
-		weave.meddles = px_statement_meddles(statement);
-		weave.subplan_drivers = palloc0(slots * sizeof(PxDriver *));
-		weave.cte_demands = palloc0(slots * sizeof(PxDemand));
-		visit(&weave, &statement->planTree,
-			  px_demand_of_client(statement, px_scope->cursor_options));
-		check_subplans(&weave);
-	}
+	if (!px_has_scans(scope))
+		return report;
+	walk.analysis = px_analyze_statement(scope, statement, cursor_options);
+	walk.subplan_drivers = palloc0((nsubplans + 1) * sizeof(PxDriver *));
+	walk.cte_consumers = palloc0((nsubplans + 1) * sizeof(PxConsumer));
+	visit(&walk, &statement->planTree, px_client_of(statement, cursor_options));
 
-	if (px_scope->nrewrites > 0 &&
-		(px_scope->must_replan ||
-		 bms_num_members(weave.batched_rewrites) < px_scope->nrewrites))
+	/* A subplan that was not met stands where nothing could feed it. */
+	for (int id = nsubplans; id >= 1; id--)
+		visit_subplan(&walk, id, NIL, (PxConsumer){.may_stop = true, .loops = 1});
+	foreach(lc, walk.drivers)
 	{
-		px_scope->may_rewrite = false;
-		px_scope->must_replan = true;
-	}
-	if (statement->parallelModeNeeded && weave.needs_subtransactions)
-	{
-		px_scope->cursor_options &= ~CURSOR_OPT_PARALLEL_OK;
-		px_scope->must_replan = true;
-	}
+		const PxDriver *driver = lfirst(lc);
 
-	if (weave.remote_cost > 0)
-		reconsider_jit(statement, weave.remote_cost);
-	if (weave.notes != NIL)
-		statement->subplans = lappend(statement->subplans, px_make_notes(weave.notes));
+		if (!driver->is_fed)
+			px_decline_driver(driver, PX_NO_DRIVER);
+		report.needs_subtransactions |= driver->may_fail || driver->feed_may_fail;
+	}
+	report.batched_rewrites = bms_num_members(walk.batched_rewrites);
+
+	if (walk.remote_cost > 0)
+		reconsider_jit(statement, walk.remote_cost);
+	if (walk.notes != NIL)
+		statement->subplans =
+			lappend(statement->subplans, px_make_notes(scope, walk.notes));
+	return report;
 }

@@ -5,8 +5,15 @@
 #ifndef PX_FINISH_H
 #define PX_FINISH_H
 
-#include "nodes/plannodes.h"
+#include "plan/scope/scope.h"
 
-extern void px_weave(PlannedStmt *statement);
+typedef struct PxFinishReport
+{
+	int batched_rewrites;		/* how many of the rewritten INs send keys */
+	bool needs_subtransactions; /* to predict keys that may fail */
+} PxFinishReport;
+
+extern PxFinishReport px_finish_plan(PxScope *scope, PlannedStmt *statement,
+									 int cursor_options);
 
 #endif /* PX_FINISH_H */

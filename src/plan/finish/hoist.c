@@ -15,34 +15,33 @@
 #include "plan/analyze/tree.h"
 #include "plan/finish/hoist.h"
 #include "plan/finish/splice.h"
-#include "plan/scope/scope.h"
 
-static bool expression_has_leaf(const PlannedStmt *statement, Node *expr);
+static bool expression_has_leaf(const PxAnalysis *analysis, Node *expr);
 
 static bool
-plan_has_leaf(const PlannedStmt *statement, Plan *plan)
+plan_has_leaf(const PxAnalysis *analysis, Plan *plan)
 {
-	const PxScan *scan = px_find_scan(plan);
+	const PxScan *scan = px_find_scan(analysis->scope, plan);
 	ListCell *lc;
 
 	foreach(lc, px_child_links(plan))
 	{
-		if (plan_has_leaf(statement, *(Plan **) lfirst(lc)))
+		if (plan_has_leaf(analysis, *(Plan **) lfirst(lc)))
 			return true;
 	}
-	return (scan != NULL && scan->leaf != NULL) ||
-		   expression_has_leaf(statement, (Node *) plan->initPlan);
+	return (scan != NULL && scan->access != NULL) ||
+		   expression_has_leaf(analysis, (Node *) plan->initPlan);
 }
 
 static bool
-expression_has_leaf(const PlannedStmt *statement, Node *expr)
+expression_has_leaf(const PxAnalysis *analysis, Node *expr)
 {
 	ListCell *lc;
 
 	foreach(lc, px_subplans_in(expr))
 	{
-		if (plan_has_leaf(statement,
-						  *px_subplan_link(statement, ((SubPlan *) lfirst(lc))->plan_id)))
+		if (plan_has_leaf(analysis, *px_subplan_link(analysis->statement,
+													 ((SubPlan *) lfirst(lc))->plan_id)))
 			return true;
 	}
 	return false;
@@ -75,7 +74,7 @@ refer_to_inner(Node *node, void *loop)
 
 /* Above the join, its own parameters would belong to a later row. */
 static bool
-reads_params_of(const PlannedStmt *statement, const NestLoop *loop, Node *expr)
+reads_params_of(const PxAnalysis *analysis, const NestLoop *loop, Node *expr)
 {
 	Bitmapset *params = px_exec_params_of(expr);
 	ListCell *lc;
@@ -83,7 +82,8 @@ reads_params_of(const PlannedStmt *statement, const NestLoop *loop, Node *expr)
 	foreach(lc, px_subplans_in(expr))
 		params = bms_add_members(
 			params,
-			(*px_subplan_link(statement, ((SubPlan *) lfirst(lc))->plan_id))->extParam);
+			(*px_subplan_link(analysis->statement, ((SubPlan *) lfirst(lc))->plan_id))
+				->extParam);
 	foreach(lc, loop->nestParams)
 	{
 		if (bms_is_member(lfirst_node(NestLoopParam, lc)->paramno, params))
@@ -92,8 +92,9 @@ reads_params_of(const PlannedStmt *statement, const NestLoop *loop, Node *expr)
 	return false;
 }
 
+/* Changes the loop in place, if it has such a qual and moving it cannot be noticed. */
 void
-px_hoist_subqueries(const PlannedStmt *statement, NestLoop *loop)
+px_hoist_subqueries(const PxAnalysis *analysis, NestLoop *loop)
 {
 	Plan *scan = inner_scan(loop);
 	List *quals;
@@ -103,11 +104,11 @@ px_hoist_subqueries(const PlannedStmt *statement, NestLoop *loop)
 		!(IsA(scan, IndexScan) || IsA(scan, IndexOnlyScan) || IsA(scan, BitmapHeapScan)))
 		return;
 	while (first < list_length(scan->qual) &&
-		   !expression_has_leaf(statement, list_nth(scan->qual, first)))
+		   !expression_has_leaf(analysis, list_nth(scan->qual, first)))
 		first++;
 	quals = list_copy_tail(scan->qual, first);
 	if (quals == NIL || scan->initPlan != NIL || !px_only_forwards_columns(scan) ||
-		reads_params_of(statement, loop, (Node *) quals) ||
+		reads_params_of(analysis, loop, (Node *) quals) ||
 		(px_expression_hazards((Node *) quals) & PX_HAZARD_VOLATILE))
 		return;
 

@@ -5,8 +5,8 @@
 #ifndef PX_HOIST_H
 #define PX_HOIST_H
 
-#include "nodes/plannodes.h"
+#include "plan/analyze/hazard.h"
 
-extern void px_hoist_subqueries(const PlannedStmt *statement, NestLoop *loop);
+extern void px_hoist_subqueries(const PxAnalysis *analysis, NestLoop *loop);
 
 #endif /* PX_HOIST_H */

@@ -15,118 +15,70 @@
 #include "compat.h"
 #include "plan/analyze/hazard.h"
 #include "plan/analyze/tree.h"
+#include "plan/finish/calls.h"
 #include "plan/finish/feed.h"
 #include "plan/finish/owner.h"
 #include "plan/finish/splice.h"
-#include "plan/scope/reasons.h"
+
+typedef struct Context
+{
+	const PxAnalysis *analysis;
+	PxDriver *const *subplan_drivers; /* by plan_id */
+} Context;
 
 static PxDriver *
-driver_of(const PxWeave *weave, const SubPlan *subplan)
+driver_of(const Context *context, const SubPlan *subplan)
 {
-	return weave->subplan_drivers[subplan->plan_id];
+	return context->subplan_drivers[subplan->plan_id];
 }
 
 /* The calls in the expression of SubPlans that have leaves. */
 static List *
-batched_calls(const PxWeave *weave, void *expr, bool within_aggregates)
+batched_calls(const Context *context, void *expr, bool within_aggregates)
 {
 	List *calls = px_calls_in(expr, within_aggregates);
 	ListCell *lc;
 
 	foreach(lc, calls)
 	{
-		if (driver_of(weave, ((PxCall *) lfirst(lc))->subplan)->scans == NIL)
+		if (driver_of(context, ((PxCall *) lfirst(lc))->subplan)->scans == NIL)
 			calls = foreach_delete_current(calls, lc);
 	}
 	return calls;
 }
 
-static bool
-scans_a_table(const Plan *plan)
-{
-	switch (nodeTag(plan))
-	{
-		case T_SeqScan:
-		case T_SampleScan:
-		case T_IndexScan:
-		case T_IndexOnlyScan:
-		case T_BitmapHeapScan:
-		case T_TidScan:
-		case T_TidRangeScan:
-			return true;
-		default:
-			return px_is_custom_scan(plan, PX_READ_AHEAD_NAME) &&
-				   px_private(PxReadAheadPlan, plan)->poses_as_scan;
-	}
-}
-
-/* Would WHERE CURRENT OF find a table's scan by looking through the node? */
-static bool
-leads_to_scan(Plan *plan)
-{
-	ListCell *lc;
-
-	if (!IsA(plan, Append) && !IsA(plan, SubqueryScan) && !IsA(plan, Result) &&
-		!IsA(plan, Limit))
-		return false;
-	foreach(lc, px_child_links(plan))
-	{
-		if (scans_a_table(*(Plan **) lfirst(lc)) || leads_to_scan(*(Plan **) lfirst(lc)))
-			return true;
-	}
-	return false;
-}
-
-/* Has the read-ahead do what is asked of its child besides giving rows, if it can. */
-static bool
-can_stand_in(const PxWeave *weave, Plan *read_ahead, PxDemand demand)
-{
-	Plan *child = read_ahead->lefttree;
-
-	if (demand.needs_mark || (demand.current_of && leads_to_scan(child)))
-		return false;
-	px_private(PxReadAheadPlan, read_ahead)->poses_as_scan =
-		demand.current_of && scans_a_table(child);
-	if (!demand.moves_backward)
-		return true;
-
-	/* Stepping back must find the same rows again. */
-	((CustomScan *) read_ahead)->flags |= CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
-	return !(px_driving_hazards(weave->statement, child, false) & PX_HAZARD_MUTABLE);
-}
-
 static void
-feed_calls(PxWeave *weave, Plan *read_ahead, const List *calls, PxDemand demand)
+feed_calls(const Context *context, Plan *read_ahead, const List *calls,
+		   PxConsumer consumer)
 {
 	const ListCell *lc;
 
 	foreach(lc, calls)
 	{
 		const PxCall *call = lfirst(lc);
-		PxDriver *driver = driver_of(weave, call->subplan);
+		PxDriver *driver = driver_of(context, call->subplan);
 
-		if (!can_stand_in(weave, read_ahead, demand))
-			px_decline_driver(driver, demand.needs_mark ? PX_NO_DRIVER : PX_CURSOR);
-		px_feed(weave, read_ahead, driver, call->subplan->parParam, call->subplan->args,
-				call->guard, demand);
+		px_feed(context->analysis, read_ahead, driver, call->subplan->parParam,
+				call->subplan->args, call->guard, consumer);
 	}
 }
 
 static void
-feed_beneath(PxWeave *weave, Plan *owner, const List *calls, PxDemand demand)
+feed_beneath(const Context *context, Plan *owner, const List *calls, PxConsumer consumer)
 {
 	if (calls == NIL)
 		return;
-	demand = px_demand_on_child(owner, owner->lefttree, demand);
-	owner->lefttree = px_put_read_ahead_above(owner->lefttree);
-	feed_calls(weave, owner->lefttree, calls, demand);
+	consumer =
+		px_consumer_of_child(context->analysis->scope, owner, owner->lefttree, consumer);
+	owner->lefttree = px_put_read_ahead_above(context->analysis->scope, owner->lefttree);
+	feed_calls(context, owner->lefttree, calls, consumer);
 }
 
 /* Returns the calls that depend on the join's outer row alone. */
 static List *
-outer_calls(const PxWeave *weave, void *expr)
+outer_calls(const Context *context, void *expr)
 {
-	List *calls = batched_calls(weave, expr, false);
+	List *calls = batched_calls(context, expr, false);
 	ListCell *lc;
 
 	foreach(lc, calls)
@@ -143,21 +95,21 @@ outer_calls(const PxWeave *weave, void *expr)
 
 /* An inner join's filter means the same as a qual, which can be split off. */
 static void
-prepare_join(PxWeave *weave, Join *join, PxDemand demand)
+prepare_join(const Context *context, Join *join, PxConsumer consumer)
 {
 	List *beneath =
-		IsA(join, HashJoin) ? outer_calls(weave, ((HashJoin *) join)->hashkeys) : NIL;
+		IsA(join, HashJoin) ? outer_calls(context, ((HashJoin *) join)->hashkeys) : NIL;
 	ListCell *lc;
 
 	if (join->jointype != JOIN_INNER)
-		beneath = list_concat(beneath, outer_calls(weave, join->joinqual));
-	feed_beneath(weave, &join->plan, beneath, demand);
+		beneath = list_concat(beneath, outer_calls(context, join->joinqual));
+	feed_beneath(context, &join->plan, beneath, consumer);
 
 	foreach(lc, join->jointype == JOIN_INNER ? join->joinqual : NIL)
 	{
 		int position = foreach_current_index(lc);
 
-		if (batched_calls(weave, lfirst(lc), false) == NIL)
+		if (batched_calls(context, lfirst(lc), false) == NIL)
 			continue;
 		join->plan.qual =
 			list_concat(list_copy_tail(join->joinqual, position), join->plan.qual);
@@ -171,7 +123,7 @@ prepare_join(PxWeave *weave, Join *join, PxDemand demand)
 
 typedef struct WindowSearch
 {
-	const PxWeave *weave;
+	const Context *context;
 	Plan *read_ahead;
 } WindowSearch;
 
@@ -187,7 +139,7 @@ compute_window_args_below(Node *node, void *arg)
 	function = (WindowFunc *) copyObject(node);
 	foreach(lc, function->winagg && function->aggfilter == NULL ? function->args : NIL)
 	{
-		if (batched_calls(search->weave, lfirst(lc), false) != NIL)
+		if (batched_calls(search->context, lfirst(lc), false) != NIL)
 			lfirst(lc) = px_compute_below(search->read_ahead, lfirst(lc));
 	}
 	return (Node *) function;
@@ -199,28 +151,29 @@ compute_window_args_below(Node *node, void *arg)
  * every row is sure to fall in some frame.
  */
 static void
-prepare_window(PxWeave *weave, WindowAgg *window, PxDemand demand)
+prepare_window(const Context *context, WindowAgg *window, PxConsumer consumer)
 {
 	Plan *plan = &window->plan;
-	WindowSearch search = {weave, NULL};
+	WindowSearch search = {context, NULL};
 	List *tlist;
 	List *calls;
 
-	if (demand.may_stop || px_window_run_condition(plan) != NIL ||
+	if (consumer.may_stop || px_window_run_condition(plan) != NIL ||
 		(window->frameOptions &
 		 (FRAMEOPTION_EXCLUSION | FRAMEOPTION_START_OFFSET_FOLLOWING |
 		  FRAMEOPTION_END_OFFSET_PRECEDING)) ||
-		(px_driving_hazards(weave->statement, plan, false) & PX_HAZARD_VOLATILE))
+		(px_driving_hazards(context->analysis, plan, false) & PX_HAZARD_VOLATILE))
 		return;
-	search.read_ahead = px_put_read_ahead_above(plan->lefttree);
+	search.read_ahead = px_put_read_ahead_above(context->analysis->scope, plan->lefttree);
 	tlist = (List *) compute_window_args_below((Node *) plan->targetlist, &search);
-	calls = batched_calls(weave, search.read_ahead->targetlist, false);
+	calls = batched_calls(context, search.read_ahead->targetlist, false);
 	if (calls == NIL)
 		return;
 	plan->targetlist = tlist;
-	demand = px_demand_on_child(plan, plan->lefttree, demand);
+	consumer =
+		px_consumer_of_child(context->analysis->scope, plan, plan->lefttree, consumer);
 	plan->lefttree = search.read_ahead;
-	feed_calls(weave, search.read_ahead, calls, demand);
+	feed_calls(context, search.read_ahead, calls, consumer);
 }
 
 static bool
@@ -235,53 +188,61 @@ can_split(const Plan *plan)
 			/* Its run condition refers to its own target list. */
 			return px_window_run_condition(plan) == NIL;
 		default:
-			return true;
+			return px_is_known_node(plan);
 	}
 }
 
 static Plan *
-split(PxWeave *weave, Plan *plan, PxDemand demand)
+split(const Context *context, Plan *plan, PxConsumer consumer)
 {
-	bool projects = batched_calls(weave, plan->targetlist, false) != NIL;
+	bool projects = batched_calls(context, plan->targetlist, false) != NIL;
 	int position = 0;
 
 	while (position < list_length(plan->qual))
 	{
-		if (batched_calls(weave, list_nth(plan->qual, position), false) != NIL)
+		if (batched_calls(context, list_nth(plan->qual, position), false) != NIL)
 		{
-			plan = px_split_off(plan, position);
-			feed_calls(weave, plan, batched_calls(weave, linitial(plan->qual), false),
-					   demand);
+			plan = px_split_off(context->analysis->scope, plan, position);
+			feed_calls(context, plan, batched_calls(context, linitial(plan->qual), false),
+					   consumer);
 			position = 0;
 		}
 		position++;
 	}
 	if (projects)
 	{
-		plan = px_split_off(plan, list_length(plan->qual));
-		feed_calls(weave, plan, batched_calls(weave, plan->targetlist, false), demand);
+		plan = px_split_off(context->analysis->scope, plan, list_length(plan->qual));
+		feed_calls(context, plan, batched_calls(context, plan->targetlist, false),
+				   consumer);
 	}
 	return plan;
 }
 
-/* Returns what takes the owner's place.  Its SubPlans must have been visited. */
+/*
+ * Feeds those of the owner's SubPlans that have leaves, where it can, and returns
+ * what takes the owner's place.  subplan_drivers has the driver of each, by
+ * plan_id.
+ */
 Plan *
-px_feed_subplans(PxWeave *weave, Plan *owner, PxDemand demand)
+px_feed_subplans(const PxAnalysis *analysis, PxDriver *const *subplan_drivers,
+				 Plan *owner, PxConsumer consumer)
 {
+	const Context *context = &(Context){analysis, subplan_drivers};
+
 	if (px_is_join(owner))
-		prepare_join(weave, (Join *) owner, demand);
+		prepare_join(context, (Join *) owner, consumer);
 	else if (IsA(owner, WindowAgg))
-		prepare_window(weave, (WindowAgg *) owner, demand);
+		prepare_window(context, (WindowAgg *) owner, consumer);
 	else if (IsA(owner, Agg))
 		feed_beneath(
-			weave, owner,
-			batched_calls(weave, list_make2(owner->targetlist, owner->qual), true),
-			demand);
+			context, owner,
+			batched_calls(context, list_make2(owner->targetlist, owner->qual), true),
+			consumer);
 	else if (IsA(owner, ProjectSet))
-		feed_beneath(weave, owner, batched_calls(weave, owner->targetlist, false),
-					 demand);
+		feed_beneath(context, owner, batched_calls(context, owner->targetlist, false),
+					 consumer);
 	else if (IsA(owner, Hash))
-		feed_beneath(weave, owner,
-					 batched_calls(weave, ((Hash *) owner)->hashkeys, false), demand);
-	return can_split(owner) ? split(weave, owner, demand) : owner;
+		feed_beneath(context, owner,
+					 batched_calls(context, ((Hash *) owner)->hashkeys, false), consumer);
+	return can_split(owner) ? split(context, owner, consumer) : owner;
 }

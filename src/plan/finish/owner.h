@@ -7,6 +7,8 @@
 
 #include "plan/finish/driver.h"
 
-extern Plan *px_feed_subplans(PxWeave *weave, Plan *owner, PxDemand demand);
+extern Plan *px_feed_subplans(const PxAnalysis *analysis,
+							  PxDriver *const *subplan_drivers, Plan *owner,
+							  PxConsumer consumer);
 
 #endif /* PX_OWNER_H */

@@ -11,23 +11,22 @@
 #include "nodes/nodeFuncs.h"
 
 #include "plan/finish/splice.h"
-#include "plan/scope/scope.h"
 
 static Plan *
-make_custom_scan(const char *name, List *private)
+make_custom_scan(const PxScope *scope, const char *name, List *private)
 {
 	CustomScan *scan = makeNode(CustomScan);
 
 	scan->methods = GetCustomScanMethods(name, false);
 	scan->custom_private = private;
-	scan->scan.plan.plan_node_id = px_scope->glob->lastPlanNodeId++;
+	scan->scan.plan.plan_node_id = px_next_plan_node_id(scope);
 	return &scan->scan.plan;
 }
 
 static Plan *
-put_above(Plan *child, const char *name, void *private)
+put_above(const PxScope *scope, Plan *child, const char *name, void *private)
 {
-	Plan *plan = make_custom_scan(name, list_make1(private));
+	Plan *plan = make_custom_scan(scope, name, list_make1(private));
 	ListCell *lc;
 
 	plan->lefttree = child;
@@ -50,16 +49,18 @@ put_above(Plan *child, const char *name, void *private)
 	return plan;
 }
 
+/* Returns a PxRescan that passes on the child's rows. */
 Plan *
-px_put_rescan_above(Plan *child, PxRescanPlan *rescan)
+px_put_rescan_above(const PxScope *scope, Plan *child, PxRescanPlan *rescan)
 {
-	return put_above(child, PX_RESCAN_NAME, rescan);
+	return put_above(scope, child, PX_RESCAN_NAME, rescan);
 }
 
+/* Returns a PxReadAhead that passes on the child's rows, and feeds nothing yet. */
 Plan *
-px_put_read_ahead_above(Plan *child)
+px_put_read_ahead_above(const PxScope *scope, Plan *child)
 {
-	return put_above(child, PX_READ_AHEAD_NAME, px_make_node(PxReadAheadPlan));
+	return put_above(scope, child, PX_READ_AHEAD_NAME, px_make_node(PxReadAheadPlan));
 }
 
 /* Has the node return the expression, and returns a reference to that column. */
@@ -98,9 +99,9 @@ refer_to_owner(Node *node, void *owner)
  * been applied to any row that the read-ahead sees.
  */
 Plan *
-px_split_off(Plan *owner, int first_qual)
+px_split_off(const PxScope *scope, Plan *owner, int first_qual)
 {
-	Plan *plan = px_put_read_ahead_above(owner);
+	Plan *plan = px_put_read_ahead_above(scope, owner);
 	List *tlist = owner->targetlist;
 	List *quals = list_copy_tail(owner->qual, first_qual);
 
@@ -115,8 +116,9 @@ px_split_off(Plan *owner, int first_qual)
 	return plan;
 }
 
+/* Returns a node that only carries these PxNotePlans, and is never run. */
 Plan *
-px_make_notes(List *notes)
+px_make_notes(const PxScope *scope, List *notes)
 {
-	return make_custom_scan(PX_NOTES_NAME, notes);
+	return make_custom_scan(scope, PX_NOTES_NAME, notes);
 }

@@ -5,12 +5,12 @@
 #ifndef PX_SPLICE_H
 #define PX_SPLICE_H
 
-#include "nodes.h"
+#include "plan/scope/scope.h"
 
-extern Plan *px_put_rescan_above(Plan *child, PxRescanPlan *rescan);
-extern Plan *px_put_read_ahead_above(Plan *child);
-extern Plan *px_split_off(Plan *owner, int first_qual);
+extern Plan *px_put_rescan_above(const PxScope *scope, Plan *child, PxRescanPlan *rescan);
+extern Plan *px_put_read_ahead_above(const PxScope *scope, Plan *child);
+extern Plan *px_split_off(const PxScope *scope, Plan *owner, int first_qual);
 extern Expr *px_compute_below(Plan *plan, Expr *expr);
-extern Plan *px_make_notes(List *notes);
+extern Plan *px_make_notes(const PxScope *scope, List *notes);
 
 #endif /* PX_SPLICE_H */

@@ -1,6 +1,6 @@
 /*
  * cost.c
- *	  Puts the model of remote/timing.c into the planner's units.
+ *	  Puts the model of timing.c into the planner's units.
  */
 #include "postgres.h"
 
@@ -32,6 +32,7 @@ timing_of(const RelOptInfo *rel, const PxKeys *keys)
 					 px_rel(rel)->analyzed_rows);
 }
 
+/* Is the table known to be large, and to have no index for these keys? */
 bool
 px_lacks_index(const RelOptInfo *rel, const PxKeys *keys)
 {
@@ -124,7 +125,10 @@ px_pull_fraction(PlannerInfo *root, RelOptInfo *rel, const List *keyed)
 				: 1;
 }
 
-/* postgres_fdw's own figure leaves out the round trip for every fetch. */
+/*
+ * The cost of reading the table through postgres_fdw, whose own figure leaves out
+ * the round trip for every fetch.
+ */
 Cost
 px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -138,7 +142,7 @@ px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel)
 		   US_PER_COST;
 }
 
-/* For rows that come from the same server as the table. */
+/* The cost of fetching rows that come from the same server as the table. */
 Cost
 px_cost_of_transfer(const RelOptInfo *table, double rows)
 {

@@ -17,18 +17,34 @@
 #include "compat.h"
 #include "plan/paths/joins.h"
 #include "plan/paths/sibling.h"
-#include "plan/scope/scope.h"
+#include "plan/scope/rel.h"
 
 #define MAX_PARAMETERIZATIONS 16
 
 /* Among more partitions than this, one estimate may stand for several. */
 #define FEW_PARTITIONS 32
 
+/* The partitioned table whose partitions are being given paths. */
+struct PxFamily
+{
+	const RelOptInfo *top;
+	List *params;	 /* its ParamPathInfos */
+	int npartitions; /* so far */
+	RelOptInfo *last_estimated;
+};
+
 typedef struct MemberSearch
 {
 	List *done;
 	Expr *current;
 } MemberSearch;
+
+/* Makes the place where one partition's work is kept for the next. */
+PxFamily *
+px_create_family(void)
+{
+	return palloc0(sizeof(PxFamily));
+}
 
 /* Matches one expression of the relation that has not been matched before. */
 static bool
@@ -42,6 +58,7 @@ match_next_member(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
 	return search->current != NULL && equal(search->current, member->em_expr);
 }
 
+/* The relation's join conditions, with those that equivalence classes imply. */
 List *
 px_join_conditions(PlannerInfo *root, RelOptInfo *rel)
 {
@@ -190,7 +207,7 @@ List *
 px_parameterizations(PlannerInfo *root, RelOptInfo *rel)
 {
 	RelOptInfo *top = px_partitioned_top(root, rel);
-	PxFamily *family = &px_scope->family;
+	PxFamily *family = px_rel(rel)->sharing->family;
 	RelOptInfo *sibling;
 	List *result = NIL;
 	ListCell *lc;

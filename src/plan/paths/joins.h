@@ -7,6 +7,9 @@
 
 #include "nodes/pathnodes.h"
 
+typedef struct PxFamily PxFamily;
+
+extern PxFamily *px_create_family(void);
 extern List *px_join_conditions(PlannerInfo *root, RelOptInfo *rel);
 extern List *px_parameterizations(PlannerInfo *root, RelOptInfo *rel);
 

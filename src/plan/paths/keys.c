@@ -6,13 +6,11 @@
  * "id = $1".  So an operand that mentions no column of the table is "lifted":
  * postgres_fdw sees a placeholder Param, and the operand is computed locally.
  *
- * Stock would have applied a lifted condition, or any join condition, itself,
- * to columns as they are declared locally.  Sending it is right only if the
- * remote columns are the same, which the executor checks.
+ * Stock would have applied such a condition, or any join condition, itself.  So each
+ * keyed condition records its place, and place.c says what it takes to move it.
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "access/transam.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
@@ -25,8 +23,9 @@
 #include "utils/lsyscache.h"
 
 #include "fdw/private.h"
-#include "plan/analyze/hazard.h"
+#include "plan/analyze/expr.h"
 #include "plan/paths/keys.h"
+#include "plan/paths/place.h"
 #include "plan/rewrite/sublink.h"
 
 typedef struct Context
@@ -49,6 +48,14 @@ is_init_plan_result(const PlannerInfo *root, int paramid)
 		}
 	}
 	return false;
+}
+
+static bool
+reads_init_plan(Node *node, void *root)
+{
+	if (node != NULL && IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC)
+		return is_init_plan_result(root, ((Param *) node)->paramid);
+	return expression_tree_walker(node, reads_init_plan, root);
 }
 
 static bool
@@ -77,39 +84,10 @@ px_varies(PlannerInfo *root, const RelOptInfo *rel, Node *expr)
 	return varies(expr, &context);
 }
 
-static const Var *
-as_column(Node *node, const RelOptInfo *rel)
-{
-	if (IsA(node, RelabelType))
-		node = (Node *) ((RelabelType *) node)->arg;
-	if (IsA(node, Var) && (Index) ((Var *) node)->varno == rel->relid &&
-		((Var *) node)->varattno > 0)
-		return (Var *) node;
-	return NULL;
-}
-
-/* Takes "column = parameter" apart, with either operand first. */
-static bool
-is_simple_equality(const Expr *clause, const RelOptInfo *rel, const Var **column,
-				   const Param **param)
-{
-	const OpExpr *op = (const OpExpr *) clause;
-
-	if (!IsA(clause, OpExpr) || list_length(op->args) != 2 ||
-		op->opno >= FirstGenbkiObjectId)
-		return false;
-	for (int side = 0; side < 2; side++)
-	{
-		*column = as_column(list_nth(op->args, side), rel);
-		*param = list_nth(op->args, 1 - side);
-		if (*column != NULL && IsA(*param, Param))
-			return op->inputcollid == (*column)->varcollid &&
-				   op_hashjoinable(op->opno, exprType(linitial(op->args)));
-	}
-	return false;
-}
-
-/* postgres_fdw does not export its test, but shows its verdict in a plan. */
+/*
+ * Would postgres_fdw send the condition?  It does not export its test, but shows
+ * its verdict in a plan.
+ */
 bool
 px_is_shippable(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition)
 {
@@ -119,7 +97,7 @@ px_is_shippable(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition)
 	const Param *param;
 
 	/* The usual case, which is worth deciding quickly for a thousand partitions. */
-	if (is_simple_equality(condition->clause, rel, &column, &param) &&
+	if (px_is_bare_equality(condition->clause, rel, &column, &param) &&
 		param->paramtype < FirstGenbkiObjectId && column->vartype < FirstGenbkiObjectId &&
 		(!OidIsValid(param->paramcollid) ||
 		 param->paramcollid == DEFAULT_COLLATION_OID) &&
@@ -164,19 +142,21 @@ px_unlift(const PxKeys *keys, Node *param)
 }
 
 static bool
-can_lift(PlannerInfo *root, const RelOptInfo *rel, Node *operand, bool may_fail)
+can_lift(PlannerInfo *root, const RelOptInfo *rel, Node *operand)
 {
 	return px_varies(root, rel, operand) &&
 		   !bms_overlap(pull_varnos(root, operand), rel->relids) &&
 		   get_typtype(exprType(operand)) != TYPTYPE_PSEUDO &&
-		   !contain_subplans(operand) && !contain_volatile_functions(operand) &&
-		   (may_fail || !(px_expression_hazards(operand) & PX_HAZARD_FAILS));
+		   px_can_compute_ahead(operand);
 }
 
-/* Returns NULL if the condition has no operand to lift. */
+/*
+ * Returns a copy of the condition with a placeholder in it, and the operand that it
+ * stands for.  Returns NULL if there is no operand to lift.
+ */
 static RestrictInfo *
 lift(PlannerInfo *root, const RelOptInfo *rel, const RestrictInfo *condition,
-	 bool may_fail, List **lifted)
+	 List **lifted, Node **operand)
 {
 	RestrictInfo *copy;
 	List *operands;
@@ -190,11 +170,11 @@ lift(PlannerInfo *root, const RelOptInfo *rel, const RestrictInfo *condition,
 										 : ((ScalarArrayOpExpr *) copy->clause)->args;
 	for (int side = 0; side < 2 && list_length(operands) == 2; side++)
 	{
-		if (can_lift(root, rel, list_nth(operands, side), may_fail) &&
+		*operand = list_nth(operands, side);
+		if (can_lift(root, rel, *operand) &&
 			bms_overlap(pull_varnos(root, list_nth(operands, 1 - side)), rel->relids))
 		{
-			lfirst(list_nth_cell(operands, side)) =
-				make_placeholder(lifted, list_nth(operands, side));
+			lfirst(list_nth_cell(operands, side)) = make_placeholder(lifted, *operand);
 			return copy;
 		}
 	}
@@ -219,29 +199,6 @@ hash_shape(Node *node, void *hash)
 		word = nodeTag(node);
 	*(uint32 *) hash = hash_combine(*(uint32 *) hash, murmurhash32(word));
 	return expression_tree_walker(node, hash_shape, hash);
-}
-
-static void
-add_keyed(PxKeys *keys, const RelOptInfo *rel, RestrictInfo *sent, RestrictInfo *original)
-{
-	Bitmapset *columns = NULL;
-	const Var *column;
-	const Param *param;
-	bool is_equality = is_simple_equality(sent->clause, rel, &column, &param);
-	int member = -1;
-
-	keys->keyed = lappend(keys->keyed, sent);
-	keys->originals = lappend(keys->originals, original);
-	pull_varattnos((Node *) sent->clause, rel->relid, &columns);
-	while ((member = bms_next_member(columns, member)) >= 0)
-	{
-		int attno = member + FirstLowInvalidHeapAttributeNumber;
-
-		keys->has_odd_column |= attno <= 0;
-		keys->columns = list_append_unique_int(keys->columns, attno);
-		if (!is_equality)
-			keys->ordered_columns = list_append_unique_int(keys->ordered_columns, attno);
-	}
 }
 
 /* Types whose values are equal only if identical, so that a row names its key. */
@@ -278,46 +235,112 @@ has_domain_param(Node *node, void *arg)
 	return expression_tree_walker(node, has_domain_param, arg);
 }
 
-/*
- * A join would compute its operand for every driving row anyway.  A subquery's
- * other conditions might have kept it from being computed, unless postgres_fdw
- * sends it, when the shard computes it first of all.
- */
-static void
-classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, int nvarying,
-		 PxKeys *keys, RestrictInfo **sent)
+static PxPlace
+place_of(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition)
 {
-	bool is_join = !list_member_ptr(rel->baserestrictinfo, condition);
-	bool secure = restriction_is_securely_promotable(condition, rel);
-	bool stock_sends =
-		!is_join && (px_is_remote_condition(rel, condition) ||
-					 (!list_member_ptr(px_local_conditions(rel), condition) &&
-					  px_is_shippable(root, rel, condition)));
-	bool may_fail =
-		stock_sends || nvarying == 1 || (is_join && condition->hashjoinoperator);
-	List *lifted = list_copy(keys->lifted);
-	RestrictInfo *copy = NULL;
-
-	/* What stock sends gains by lifting only if it is alone, and so can use ANY. */
-	if (stock_sends ? nvarying == 1 && !has_domain_param((Node *) condition->clause, NULL)
-					: secure)
-		copy = lift(root, rel, condition, may_fail, &lifted);
-	if (copy != NULL && px_is_shippable(root, rel, copy))
-	{
-		keys->lifted = lifted;
-		*sent = copy;
-	}
-	else if (!stock_sends && !(is_join && px_is_shippable(root, rel, condition)))
-		return;
-
-	add_keyed(keys, rel, *sent, condition);
-	keys->rewrite = Max(keys->rewrite, px_rewrite_number(condition->clause));
-	keys->compared_locally |= !stock_sends || keys->rewrite > 0;
-	keys->plain_join &= is_join || keys->rewrite > 0;
-	keys->has_join_key |= is_join;
-	keys->is_insecure |= is_join && !secure;
+	if (!list_member_ptr(rel->baserestrictinfo, condition) ||
+		px_rewrite_number(condition->clause) > 0)
+		return PX_LOCAL;
+	if (px_is_remote_condition(rel, condition))
+		return PX_REMOTE;
+	return !list_member_ptr(px_local_conditions(rel), condition) &&
+				   px_is_shippable(root, rel, condition)
+			   ? PX_REMOTE
+			   : PX_LOCAL;
 }
 
+/* Does stock call a volatile function for each row that the shard returns? */
+bool
+px_has_volatile_filter(const RelOptInfo *rel)
+{
+	ListCell *lc;
+
+	foreach(lc, px_local_conditions(rel))
+	{
+		const RestrictInfo *condition = lfirst(lc);
+
+		if (contain_volatile_functions((Node *) condition->clause) ||
+			(px_expression_hazards((Node *) condition->clause) & PX_HAZARD_VOLATILE))
+			return true;
+	}
+	return false;
+}
+
+/* "is_alone" says that no other condition of the scan depends on the driving row. */
+static bool
+is_worth_lifting(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition,
+				 PxPlace place, Node *operand, bool is_alone)
+{
+	/* What stock sends gains only if it can use ANY.  The shard would have computed it.
+	 */
+	if (place == PX_REMOTE)
+		return is_alone && px_is_same_on_any_server(operand) &&
+			   !has_domain_param(operand, NULL);
+
+	/* An InitPlan cannot be run on trial. */
+	if (reads_init_plan(operand, root))
+		return false;
+
+	/* Another condition may be there to keep it from failing, unless it is hashed. */
+	return restriction_is_securely_promotable(condition, rel) &&
+		   (is_alone || OidIsValid(condition->hashjoinoperator) ||
+			!(px_expression_hazards(operand) & PX_HAZARD_FAILS));
+}
+
+static void
+add_keyed(PxKeys *keys, RelOptInfo *rel, PxKeyed keyed, PxConditionPlan *described)
+{
+	bool is_join = !list_member_ptr(rel->baserestrictinfo, keyed.original);
+	int rewrite = px_rewrite_number(keyed.original->clause);
+
+	keys->keyed = lappend(keys->keyed, palloc(sizeof(PxKeyed)));
+	*(PxKeyed *) llast(keys->keyed) = keyed;
+	keys->described = lappend(keys->described, described);
+	keys->columns = list_concat_unique_int(keys->columns, described->columns);
+	keys->rewrite = Max(keys->rewrite, rewrite);
+	keys->njoined += is_join || rewrite > 0;
+	keys->is_insecure |=
+		is_join && !restriction_is_securely_promotable(keyed.original, rel);
+}
+
+/* Returns a condition that depends on the driving row, as the keyed query has it. */
+static RestrictInfo *
+classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, bool is_alone,
+		 PxKeys *keys)
+{
+	PxKeyed keyed = {condition, condition, place_of(root, rel, condition)};
+	List *lifted = list_copy(keys->lifted);
+	Node *operand = NULL;
+	RestrictInfo *copy = lift(root, rel, condition, &lifted, &operand);
+	PxConditionPlan *described;
+
+	if (copy != NULL &&
+		is_worth_lifting(root, rel, condition, keyed.place, operand, is_alone) &&
+		px_is_shippable(root, rel, copy))
+		keyed.sent = copy;
+	else if (keyed.place == PX_LOCAL && !px_is_shippable(root, rel, condition))
+		return condition;
+
+	described = px_describe_condition(rel, keyed.sent->clause, keyed.place, -1);
+	if (keyed.place == PX_LOCAL &&
+		(described->needs == PX_AGREE_NEVER || px_has_volatile_filter(rel)))
+	{
+		keys->kept_local = lappend(keys->kept_local, condition);
+		return condition;
+	}
+
+	add_keyed(keys, rel, keyed, described);
+	if (keyed.sent != copy)
+		return condition;
+	keys->lifted = lifted;
+
+	/* Stock computes it only once a remote row has come that far. */
+	if (keyed.place == PX_LOCAL && (px_expression_hazards(operand) & PX_HAZARD_FAILS))
+		keys->key_demand = PX_POSSIBLE;
+	return copy;
+}
+
+/* Sorts the conditions, all RestrictInfos, that a scan of the table is to apply. */
 PxKeys *
 px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 {
@@ -327,7 +350,7 @@ px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 	const Param *param;
 	ListCell *lc;
 
-	*keys = (PxKeys){.plain_join = true};
+	*keys = (PxKeys){.key_demand = PX_CERTAIN};
 	foreach(lc, conditions)
 	{
 		RestrictInfo *condition = lfirst(lc);
@@ -342,8 +365,7 @@ px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 		uint32 hash = 0;
 
 		if (list_member_ptr(varying, sent))
-			classify(root, rel, lfirst(lc), list_length(varying), keys, &sent);
-		keys->conditions = lappend(keys->conditions, sent);
+			sent = classify(root, rel, sent, list_length(varying) == 1, keys);
 
 		/* Summed, as paths and plans have the conditions in different orders. */
 		hash_shape((Node *) sent->clause, &hash);
@@ -351,8 +373,8 @@ px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 	}
 
 	if (list_length(keys->keyed) == 1 &&
-		is_simple_equality(linitial_node(RestrictInfo, keys->keyed)->clause, rel, &column,
-						   &param) &&
+		px_is_bare_equality(((PxKeyed *) linitial(keys->keyed))->sent->clause, rel,
+							&column, &param) &&
 		identifies_key(getBaseType(column->vartype), param->paramtype))
 		keys->any_column = column->varattno;
 	return keys;

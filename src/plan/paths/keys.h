@@ -7,26 +7,32 @@
 
 #include "plan/scope/scope.h"
 
+/* A condition that holds a key, and that the keyed query sends. */
+typedef struct PxKeyed
+{
+	RestrictInfo *original; /* as the query has it */
+	RestrictInfo *sent;		/* with a placeholder for any lifted operand */
+	PxPlace place;
+} PxKeyed;
+
+/* Only keys.c writes these. */
 typedef struct PxKeys
 {
-	List *conditions; /* all of the RestrictInfos, as postgres_fdw is to see them */
-	List *keyed;	  /* those that hold a key and are sent */
-	List *originals;  /* the same, as the query has them */
-	List *lifted;	  /* what each placeholder in them stands for */
-
-	List *columns;		   /* that the keyed conditions mention */
-	List *ordered_columns; /* those whose collation matters beyond equality */
-	bool has_odd_column;   /* a system column or the whole row */
+	List *keyed;	  /* of PxKeyed */
+	List *described;  /* a PxConditionPlan for each, without its position */
+	List *kept_local; /* RestrictInfos that could be sent, but must not be */
+	List *lifted;	  /* what each placeholder stands for */
+	List *columns;	  /* that the keyed conditions mention */
 	AttrNumber any_column;
 	uint32 shape;
-	bool compared_locally;
-	bool plain_join;
-	bool has_join_key;
+	PxDemand key_demand;
+	int njoined;	  /* keyed conditions from a join or a rewritten IN */
 	bool is_insecure; /* a join condition would run ahead of a security qual */
 	int rewrite;
 } PxKeys;
 
 extern PxKeys *px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions);
+extern bool px_has_volatile_filter(const RelOptInfo *rel);
 extern bool px_varies(PlannerInfo *root, const RelOptInfo *rel, Node *expr);
 extern bool px_is_shippable(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition);
 extern Node *px_unlift(const PxKeys *keys, Node *param);

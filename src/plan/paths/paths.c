@@ -16,7 +16,10 @@
 #include "optimizer/prep.h"
 
 #include "compat.h"
+#include "exclude.h"
 #include "fdw/private.h"
+#include "fdw/scan.h"
+#include "plan/analyze/expr.h"
 #include "plan/paths/cost.h"
 #include "plan/paths/joins.h"
 #include "plan/paths/paths.h"
@@ -58,12 +61,12 @@ add_adjusted(RelOptInfo *rel, List *paths, double factor, Cost surcharge)
 static const PxKeys *
 keys_for_costing(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 {
-	PxKeys *keys = px_find_shared(px_scope->shared_keys, root, rel, conditions);
+	PxKeys *keys = px_find_shared(px_rel(rel)->sharing->keys, root, rel, conditions);
 
 	if (keys == NULL)
 	{
 		keys = px_find_keys(root, rel, conditions);
-		px_share(&px_scope->shared_keys, root, rel, conditions, keys);
+		px_share(px_rel(rel)->sharing->keys, root, rel, conditions, keys);
 	}
 	return keys;
 }
@@ -74,13 +77,9 @@ obstacle_to_sending(const RelOptInfo *rel, const PxKeys *keys)
 {
 	const PxTableFacts *facts = px_rel(rel)->facts;
 
-	if (!keys->compared_locally)
-		return NULL;
-	if (keys->has_odd_column)
-		return PX_NOT_SHIPPABLE;
-	if (facts != NULL && !px_columns_agree(facts, keys->columns, keys->ordered_columns))
-		return PX_MISDECLARED;
-	return NULL;
+	return facts != NULL && !px_can_move(facts, keys->described, PX_LOCAL)
+			   ? PX_MISDECLARED
+			   : NULL;
 }
 
 static void
@@ -113,7 +112,7 @@ discount_correlated(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
 							   PX_DEFAULT_BATCH_SIZE);
 	}
 	add_adjusted(rel, paths, px->discount, 0);
-	px_scope->correlated_tables = list_concat(px_scope->correlated_tables, px->tables);
+	px_note_correlated(px->scope, linitial_oid(px->tables));
 }
 
 /* The rows of the smallest base relation in the set, other than this one. */
@@ -215,7 +214,7 @@ make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model,
 
 	keys = keys_for_costing(root, rel,
 							list_concat_copy(rel->baserestrictinfo, params->ppi_clauses));
-	if (!keys->has_join_key || keys->is_insecure)
+	if (keys->njoined == 0 || keys->is_insecure)
 		return NULL;
 	obstacle = obstacle_to_sending(rel, keys);
 	if (obstacle != NULL)
@@ -274,7 +273,8 @@ add_batched_paths(PlannerInfo *root, RelOptInfo *rel)
 	ListCell *lc;
 
 	if (choices != NIL)
-		px->pull_reason = PX_NOT_SHIPPABLE;
+		px->pull_reason =
+			px_has_volatile_filter(rel) ? PX_VOLATILE_SCAN : PX_NOT_SHIPPABLE;
 	foreach(lc, choices)
 	{
 		Path *path = make_batched_path(root, rel, linitial(rel->pathlist), lfirst(lc),
@@ -291,21 +291,65 @@ add_batched_paths(PlannerInfo *root, RelOptInfo *rel)
 		add_path(rel, lfirst(lc));
 }
 
+/* Gives a foreign table its PxRel, with these callbacks in place of postgres_fdw's. */
+void
+px_adopt_table(PlannerInfo *root, RelOptInfo *rel, Oid table, const FdwRoutine *routine,
+			   PxScope *scope, const PxSharing *sharing)
+{
+	PxRel *px = palloc(sizeof(PxRel));
+	int use = px_add_use(scope, root);
+
+	*px = (PxRel){
+		.routine = *routine,
+		.stock = rel->fdwroutine,
+		.scope = scope,
+		.sharing = sharing,
+		.tables = list_make1_oid(table),
+		.uses = list_make1_int(use),
+		.declared = px_declaration_of(table),
+		.analyzed_rows = rel->tuples,
+		.pull_reason = PX_NO_KEYS,
+	};
+	if (px_server_is_excluded(rel->serverid))
+		px->obstacle = PX_SERVER_EXCLUDED;
+	else if (px_table_is_excluded(table))
+		px->obstacle = PX_TABLE_EXCLUDED;
+	else
+		px->obstacle = px_obstacle_to_use(scope, use);
+	rel->fdwroutine = &px->routine;
+}
+
+/* Returns why the table cannot be sent any keys, or NULL. */
+static const char *
+obstacle_to_table(PlannerInfo *root, RelOptInfo *rel)
+{
+	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
+	const PxTableFacts *facts = px_rel(rel)->facts;
+
+	if (mark != NULL && mark->strength != LCS_NONE)
+		return PX_LOCKED;
+	if (!px_fdw_is_recognised() || px_fetched_columns(rel) == NULL)
+		return PX_UNRECOGNISED;
+	if (facts != NULL && facts->too_old)
+		return PX_OLD_SHARD;
+	if (facts != NULL && facts->kind == PX_VOLATILE_RELATION)
+		return PX_VOLATILE_VIEW;
+	if (px_conversion_hazards((Node *) rel->reltarget->exprs) & PX_HAZARD_VOLATILE)
+		return PX_VOLATILE_SCAN;
+	return NULL;
+}
+
+/* GetForeignPaths: postgres_fdw's paths at corrected costs, and batched ones. */
 void
 px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
 	PxRel *px = px_rel(rel);
-	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
 	const PxKeys *keys;
 
 	px->stock->GetForeignPaths(root, rel, table);
 	px->facts = px_find_facts(table, OidIsValid(rel->userid) ? rel->userid : GetUserId());
-	if (mark != NULL && mark->strength != LCS_NONE)
-		px->obstacle = PX_LOCKED;
-	else if (px_fetched_columns(rel) == NULL)
-		px->obstacle = PX_UNRECOGNISED;
-	else if (px->facts != NULL && px->facts->too_old)
-		px->obstacle = PX_OLD_SHARD;
+	if (px->obstacle == NULL)
+		px->obstacle = obstacle_to_table(root, rel);
 	if (px->obstacle != NULL)
 		return;
 
@@ -315,13 +359,14 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 		return;
 	if (keys->keyed != NIL)
 		discount_correlated(root, rel, keys);
-	else if (root->parent_root != NULL &&
-			 list_member_oid(px_scope->correlated_tables, table))
+	else if (root->parent_root != NULL && px_was_correlated(px->scope, table))
 	{
 		/* An EXISTS is planned twice: correlated, and then to be pulled and hashed. */
 		px->pull_reason = PX_PULL_IS_CHEAPER;
 		surcharge_pulls(root, rel, 0);
 	}
+	else if (root->parent_root != NULL && px_reason_for_any_bar(px->scope, table) != NULL)
+		px->pull_reason = px_reason_for_any_bar(px->scope, table);
 	add_batched_paths(root, rel);
 }
 
@@ -352,6 +397,7 @@ cheapest_cost(const RelOptInfo *rel)
 	return rel->cheapest_total_path->total_cost;
 }
 
+/* GetForeignJoinPaths: postgres_fdw's, at costs that follow those of the two sides. */
 void
 px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 				  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra)
@@ -369,6 +415,7 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 		return;
 	px = derive_rel(join, outer);
 	px->tables = list_concat_copy(left->tables, right->tables);
+	px->uses = list_concat_copy(left->uses, right->uses);
 	px->obstacle = left->obstacle ? left->obstacle : right->obstacle;
 	px->pull_reason = PX_PUSHED_DOWN;
 	px->discount = px->surcharge = 0;
@@ -392,6 +439,7 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	add_adjusted(join, paths, px->discount > 0 ? px->discount : 1, px->surcharge);
 }
 
+/* GetForeignUpperPaths: postgres_fdw's, with any discount that their input has. */
 void
 px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
 				   RelOptInfo *output, void *extra)

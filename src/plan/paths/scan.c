@@ -2,19 +2,40 @@
  * scan.c
  *	  Has postgres_fdw make a ForeignScan, and describes it for batching.
  *
- * All remote SQL starts as postgres_fdw's own: the scan's, and that of the same
- * scan without its keyed conditions.
+ * All remote SQL starts as postgres_fdw's own.  It deparses up to three queries:
+ * stock's, which the ForeignScan keeps as the fallback; the one that sends every keyed
+ * condition; and the one that sends none.
+ *
+ * Only core can turn an outer column into a parameter, and it does so only in a
+ * ForeignScan's own fields.  So the keyed query's parameters ride at the end of
+ * fdw_exprs until the plan is finished.
  */
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 
 #include "fdw/private.h"
-#include "plan/analyze/hazard.h"
+#include "plan/analyze/expr.h"
 #include "plan/analyze/tree.h"
 #include "plan/paths/cost.h"
+#include "plan/paths/place.h"
 #include "plan/paths/scan.h"
 #include "plan/paths/template.h"
+#include "plan/scope/reasons.h"
+
+/* The arguments of GetForeignPlan, and the keys found among its conditions. */
+typedef struct Order
+{
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	Oid table;
+	ForeignPath *path;
+	List *tlist;
+	List *conditions;
+	const PxKeys *keys;
+} Order;
 
 static int
 position_in(const List *list, const void *node)
@@ -26,140 +47,278 @@ position_in(const List *list, const void *node)
 		if (equal(lfirst(lc), node))
 			return foreach_current_index(lc);
 	}
-	return -1;
+	elog(ERROR, "postgres_fdw did not send a condition that it can send");
 }
 
-static ForeignScan *
-plan_whole_table(PlannerInfo *root, RelOptInfo *rel, ForeignPath *path,
-				 const PxKeys *keys)
+static const PxKeyed *
+find_keyed(const PxKeys *keys, const RestrictInfo *condition)
 {
-	const PxRel *px = px_rel(rel);
-	Bitmapset **fetched = px_fetched_columns(rel);
+	ListCell *lc;
+
+	foreach(lc, keys->keyed)
+	{
+		if (((PxKeyed *) lfirst(lc))->original == condition)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+typedef enum Sending
+{
+	SEND_AS_STOCK,
+	SEND_ALL_KEYS,
+	SEND_NO_KEYS
+} Sending;
+
+/* The result fetches the columns of the keyed conditions that it leaves out. */
+static ForeignScan *
+deparse(const Order *order, Sending sending)
+{
+	Bitmapset **fetched = px_fetched_columns(order->rel);
 	Bitmapset *usual = *fetched;
-	ForeignScan *scan;
+	List *conditions = NIL;
+	ForeignScan *plan;
 	ListCell *lc;
 
 	*fetched = bms_copy(usual);
-	foreach(lc, keys->columns)
-		*fetched =
-			bms_add_member(*fetched, lfirst_int(lc) - FirstLowInvalidHeapAttributeNumber);
-	scan = px->stock->GetForeignPlan(root, rel, linitial_oid(px->tables), path, NIL,
-									 list_difference_ptr(keys->conditions, keys->keyed),
-									 NULL);
+	foreach(lc, list_difference_ptr(order->conditions, order->keys->kept_local))
+	{
+		const PxKeyed *keyed = find_keyed(order->keys, lfirst(lc));
+
+		if (keyed == NULL || (sending == SEND_AS_STOCK && keyed->place == PX_REMOTE))
+			conditions = lappend(conditions, lfirst(lc));
+		else if (sending == SEND_ALL_KEYS)
+			conditions = lappend(conditions, keyed->sent);
+		else
+			pull_varattnos((Node *) keyed->original->clause, order->rel->relid, fetched);
+	}
+	plan = px_rel(order->rel)
+			   ->stock->GetForeignPlan(order->root, order->rel, order->table, order->path,
+									   order->tlist, conditions, NULL);
 	*fetched = usual;
-	return scan;
+	return plan;
 }
 
-/* Leaves table_sql NULL if the keyed conditions cannot be applied locally. */
+/*
+ * Completes stock's scan with the conditions that were withheld from postgres_fdw.
+ *
+ * Those that the keyed query sends are applied only by the fallback.  Whether they
+ * get to raise an error depends on what stock applies before them, so the fallback
+ * applies that too, if doing so twice cannot be noticed.
+ */
 static void
-describe_table(PlannerInfo *root, RelOptInfo *rel, ForeignPath *path, const PxKeys *keys,
-			   const ForeignScan *scan, PxLeafPlan *leaf)
+add_local_conditions(const Order *order, ForeignScan *plan)
+{
+	List *restrictions = NIL;
+	List *joins = NIL;
+	List *local = NIL;
+	bool has_moved = false;
+	ListCell *lc;
+
+	foreach(lc, order->conditions)
+	{
+		RestrictInfo *condition = lfirst(lc);
+		const PxKeyed *keyed = find_keyed(order->keys, condition);
+
+		if (list_member_ptr(plan->scan.plan.qual, condition->clause) ||
+			list_member_ptr(order->keys->kept_local, condition))
+		{
+			local = lappend(local, condition->clause);
+			if (!px_can_compute_ahead((Node *) condition->clause))
+				continue;
+		}
+		else if (keyed != NULL && keyed->place == PX_LOCAL)
+			has_moved = true;
+		else
+			continue;
+
+		if (list_member_ptr(order->rel->baserestrictinfo, condition))
+			restrictions = lappend(restrictions, condition->clause);
+		else
+			joins = lappend(joins, condition->clause);
+	}
+	plan->scan.plan.qual = local;
+	if (has_moved)
+		plan->fdw_recheck_quals =
+			list_concat(list_concat(plan->fdw_recheck_quals, restrictions), joins);
+}
+
+static PxQueryPlan *
+describe_query(const ForeignScan *query, const List *all_params)
+{
+	PxQueryPlan *described = px_make_node(PxQueryPlan);
+	ListCell *lc;
+
+	described->sql = (Node *) makeString(px_scan_sql(query));
+	described->attrs = px_scan_attrs(query);
+	foreach(lc, query->fdw_exprs)
+		described->params =
+			lappend_int(described->params, position_in(all_params, lfirst(lc)));
+	return described;
+}
+
+static void
+describe_conditions(const Order *order, const ForeignScan *plan, PxAccessPlan *access)
+{
+	List *originals = NIL;
+	ListCell *lc;
+
+	foreach(lc, order->keys->keyed)
+	{
+		const PxKeyed *keyed = lfirst(lc);
+		int position = position_in(plan->fdw_recheck_quals, keyed->original->clause);
+
+		access->conditions = lappend(
+			access->conditions, px_describe_condition(order->rel, keyed->sent->clause,
+													  keyed->place, position));
+		access->may_fail |=
+			(px_expression_hazards((Node *) keyed->sent->clause) & PX_HAZARD_FAILS) != 0;
+		originals = lappend(originals, keyed->original);
+	}
+	access->whole_fraction = px_pull_fraction(order->root, order->rel, originals);
+}
+
+static bool
+all_are_at(const PxKeys *keys, PxPlace place)
+{
+	ListCell *lc;
+
+	foreach(lc, keys->keyed)
+	{
+		if (((PxKeyed *) lfirst(lc))->place != place)
+			return false;
+	}
+	return true;
+}
+
+/* Leaves "whole" NULL if the keyed conditions cannot be applied afterwards. */
+static void
+describe_whole_table(const Order *order, const ForeignScan *stock,
+					 const ForeignScan *keyed, PxAccessPlan *access)
 {
 	const ForeignScan *whole;
-	ListCell *lc;
 
-	if (keys->keyed == NIL || keys->has_odd_column || leaf->has_limit)
+	if (order->keys->keyed == NIL || access->has_limit)
 		return;
-	whole = plan_whole_table(root, rel, path, keys);
-	foreach(lc, whole->fdw_exprs)
-	{
-		if (px_varies(root, rel, lfirst(lc)))
-			return;
-		leaf->table_params =
-			lappend_int(leaf->table_params, position_in(scan->fdw_exprs, lfirst(lc)));
-	}
-
-	leaf->table_sql = (Node *) makeString(pstrdup(px_scan_sql(whole)));
-	leaf->table_attrs = px_scan_attrs(whole);
-	leaf->same_type_columns = keys->columns;
-	leaf->same_order_columns = keys->ordered_columns;
-	leaf->pull_fraction = px_pull_fraction(root, rel, keys->originals);
-	leaf->any_column = keys->any_column;
-	foreach(lc, keys->keyed)
-		leaf->quals_may_fail |=
-			(px_expression_hazards((Node *) lfirst_node(RestrictInfo, lc)->clause) &
-			 PX_HAZARD_FAILS) != 0;
-	foreach(lc, leaf->table_attrs)
-	{
-		if (lfirst_int(lc) == keys->any_column)
-			leaf->any_position = foreach_current_index(lc);
-	}
+	whole = all_are_at(order->keys, PX_LOCAL) ? stock : deparse(order, SEND_NO_KEYS);
+	if (px_varies(order->root, order->rel, (Node *) whole->fdw_exprs))
+		return;
+	access->whole = describe_query(whole, keyed->fdw_exprs);
+	access->any_column = order->keys->any_column;
 }
 
-/* Puts back what the placeholders stood for. */
-static void
-restore_originals(const PxKeys *keys, ForeignScan *scan, PxLeafPlan *leaf)
+/* Returns NULL if nothing that the keyed query is sent changes with a driving row. */
+static PxAccessPlan *
+describe_access(const Order *order, ForeignScan *plan, const ForeignScan *keyed)
 {
-	ListCell *sent;
-	ListCell *original;
+	PxAccessPlan *access = px_make_node(PxAccessPlan);
+	List *params = NIL;
 	ListCell *lc;
 
-	foreach(lc, scan->fdw_exprs)
-		lfirst(lc) = px_unlift(keys, lfirst(lc));
-	forboth(sent, keys->keyed, original, keys->originals)
+	foreach(lc, keyed->fdw_exprs)
 	{
-		foreach(lc, scan->fdw_recheck_quals)
-		{
-			if (lfirst(lc) != lfirst_node(RestrictInfo, sent)->clause)
-				continue;
-			lfirst(lc) = lfirst_node(RestrictInfo, original)->clause;
-			leaf->keyed_quals = lappend_int(leaf->keyed_quals, foreach_current_index(lc));
-		}
+		params = lappend(params, px_unlift(order->keys, lfirst(lc)));
+		if (px_varies(order->root, order->rel, lfirst(lc)))
+			access->key_params =
+				lappend_int(access->key_params, foreach_current_index(lc));
 	}
-	if (list_length(leaf->keyed_quals) != list_length(keys->keyed))
-		elog(ERROR, "postgres_fdw did not send a condition that it can send");
+	if (access->key_params == NIL)
+		return NULL;
+
+	access->tables = px_rel(order->rel)->tables;
+	access->keyed = describe_query(keyed, keyed->fdw_exprs);
+	access->nsent = list_length(plan->fdw_recheck_quals);
+	access->shape = order->keys->shape;
+	access->key_demand = order->keys->key_demand;
+	access->has_limit = px_path_has_limit(order->path);
+	if (order->keys->keyed != NIL)
+	{
+		describe_whole_table(order, plan, keyed, access);
+		add_local_conditions(order, plan);
+		describe_conditions(order, plan, access);
+	}
+	if (plan->scan.plan.qual == NIL && !access->has_limit)
+		access->bound = px_row_bound(order->root, order->rel, &order->path->path);
+	plan->fdw_exprs = list_concat_copy(plan->fdw_exprs, params);
+	return access;
 }
 
+/*
+ * In a batch a key is a column of an outer query.  An aggregate that reads nothing
+ * else would become that query's aggregate.
+ */
+static bool
+aggregates_only_keys(Node *node, void *arg)
+{
+	const Order *order = arg;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Aggref))
+	{
+		Node *inputs =
+			(Node *) list_make2(((Aggref *) node)->args, ((Aggref *) node)->aggfilter);
+
+		return !contain_var_clause(inputs) && px_varies(order->root, order->rel, inputs);
+	}
+	return expression_tree_walker(node, aggregates_only_keys, arg);
+}
+
+static bool
+has_one_row(const Order *order)
+{
+	const Query *query = order->root->parse;
+
+	return (IS_UPPER_REL(order->rel) && query->groupClause == NIL &&
+			query->groupingSets == NIL) ||
+		   (px_path_has_limit(order->path) &&
+			px_limits_to_one_row(query->limitCount, query->limitOption));
+}
+
+/* GetForeignPlan.  Every scan that it returns can be found in the scope. */
 ForeignScan *
 px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path,
 					 List *tlist, List *conditions, Plan *outer_plan)
 {
 	const PxRel *px = px_rel(rel);
-	const Query *query = root->parse;
-	PxKeys no_keys = {.conditions = conditions};
-	const PxKeys *keys = &no_keys;
-	PxLeafPlan *leaf;
-	ForeignScan *plan;
-	PxScan *scan;
-	ListCell *lc;
+	PxKeys no_keys = {0};
+	Order order = {root, rel, table, path, tlist, conditions, &no_keys};
+	PxScan scan = {.rel = px, .is_partition = IS_OTHER_REL(rel)};
 
 	if (px->obstacle == NULL && IS_SIMPLE_REL(rel))
 	{
-		plan = px_scan_from_template(root, rel, path, tlist, conditions);
-		if (plan != NULL)
-			return plan;
-		keys = px_find_keys(root, rel, conditions);
+		if (px_scan_from_template(root, rel, path, tlist, conditions, &scan))
+		{
+			px_remember_scan(px->scope, &scan);
+			return scan.plan;
+		}
+		order.keys = px_find_keys(root, rel, conditions);
 	}
-	leaf = px_make_node(PxLeafPlan);
-	plan = px->stock->GetForeignPlan(root, rel, table, path, tlist, keys->conditions,
-									 outer_plan);
-	foreach(lc, plan->fdw_exprs)
+
+	if (order.keys->keyed != NIL)
 	{
-		if (px_varies(root, rel, lfirst(lc)))
-			leaf->key_params = lappend_int(leaf->key_params, foreach_current_index(lc));
+		scan.plan = deparse(&order, SEND_AS_STOCK);
+		scan.access = describe_access(&order, scan.plan, deparse(&order, SEND_ALL_KEYS));
+		Assert(scan.access != NULL);
 	}
+	else
+	{
+		scan.plan = px->stock->GetForeignPlan(root, rel, table, path, tlist, conditions,
+											  outer_plan);
+		if (px->obstacle == NULL)
+			scan.access = describe_access(&order, scan.plan, scan.plan);
+	}
+	scan.has_one_row = has_one_row(&order);
+	scan.is_joined =
+		order.keys->keyed != NIL && order.keys->njoined == list_length(order.keys->keyed);
+	scan.rewrite = order.keys->rewrite;
+	px_remember_scan(px->scope, &scan);
 
-	scan = px_remember_scan(plan, px);
-	scan->has_one_row =
-		(IS_UPPER_REL(rel) && query->groupClause == NIL && query->groupingSets == NIL) ||
-		(px_path_has_limit(path) &&
-		 px_limits_to_one_row(query->limitCount, query->limitOption));
-	if (leaf->key_params == NIL || px->obstacle != NULL)
-		return plan;
-
-	leaf->relid = IS_SIMPLE_REL(rel) ? table : InvalidOid;
-	leaf->shape = keys->shape;
-	leaf->has_limit = px_path_has_limit(path);
-	leaf->compared_locally = keys->compared_locally;
-	leaf->plain_join = keys->keyed != NIL && keys->plain_join;
-	if (plan->scan.plan.qual == NIL && !leaf->has_limit)
-		leaf->bound = px_row_bound(root, rel, &path->path);
-	describe_table(root, rel, path, keys, plan, leaf);
-	restore_originals(keys, plan, leaf);
-
-	scan->leaf = leaf;
-	scan->is_partition = IS_OTHER_REL(rel);
-	scan->rewrite = keys->rewrite;
-	px_keep_template(root, rel, path, conditions, scan);
-	return plan;
+	if (scan.access != NULL && IS_UPPER_REL(rel) &&
+		aggregates_only_keys(
+			(Node *) list_make2(root->processed_tlist, root->parse->havingQual), &order))
+		px_decline(&scan, PX_AGGREGATE_OF_KEY);
+	if (scan.access != NULL)
+		px_keep_template(root, rel, path, conditions, &scan);
+	return scan.plan;
 }

@@ -15,7 +15,7 @@
 #include "rewrite/rewriteManip.h"
 
 #include "plan/paths/sibling.h"
-#include "plan/scope/scope.h"
+#include "plan/scope/rel.h"
 
 /* A table's partitions are planned one after another, so older results are dropped. */
 #define MAX_SHARED 32
@@ -37,6 +37,18 @@ typedef struct Shared
 	Index varno;
 	void *result;
 } Shared;
+
+struct PxSiblings
+{
+	List *shared; /* newest first */
+};
+
+/* Makes an empty collection of results. */
+PxSiblings *
+px_create_siblings(void)
+{
+	return palloc0(sizeof(PxSiblings));
+}
 
 /* Returns NULL unless the relation is a partition of a table that the query names. */
 RelOptInfo *
@@ -68,8 +80,9 @@ has_placeholder(Node *node, void *context)
 							expression_tree_walker(node, has_placeholder, context));
 }
 
+/* Offers a result to the later partitions that have a scan like this one. */
 void
-px_share(List **shared, const PlannerInfo *root, const RelOptInfo *rel,
+px_share(PxSiblings *siblings, const PlannerInfo *root, const RelOptInfo *rel,
 		 const List *conditions, void *result)
 {
 	const RelOptInfo *top = px_partitioned_top(root, rel);
@@ -90,7 +103,7 @@ px_share(List **shared, const PlannerInfo *root, const RelOptInfo *rel,
 			lappend(item->clauses, copyObject(lfirst_node(RestrictInfo, lc)->clause));
 	}
 	if (!has_placeholder((Node *) item->clauses, NULL))
-		*shared = list_truncate(lcons(item, *shared), MAX_SHARED);
+		siblings->shared = list_truncate(lcons(item, siblings->shared), MAX_SHARED);
 }
 
 static bool
@@ -115,13 +128,13 @@ has_conditions(Shared *item, const RelOptInfo *rel, const List *conditions)
 
 /* Returns the newest result for a scan that is like this one, or NULL. */
 void *
-px_find_shared(const List *shared, const PlannerInfo *root, const RelOptInfo *rel,
+px_find_shared(const PxSiblings *siblings, const PlannerInfo *root, const RelOptInfo *rel,
 			   const List *conditions)
 {
 	const RelOptInfo *top = px_partitioned_top(root, rel);
 	const ListCell *lc;
 
-	foreach(lc, top != NULL ? shared : NIL)
+	foreach(lc, top != NULL ? siblings->shared : NIL)
 	{
 		Shared *item = lfirst(lc);
 

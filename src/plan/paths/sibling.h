@@ -7,10 +7,13 @@
 
 #include "nodes/pathnodes.h"
 
+typedef struct PxSiblings PxSiblings;
+
+extern PxSiblings *px_create_siblings(void);
 extern RelOptInfo *px_partitioned_top(const PlannerInfo *root, const RelOptInfo *rel);
-extern void px_share(List **shared, const PlannerInfo *root, const RelOptInfo *rel,
+extern void px_share(PxSiblings *siblings, const PlannerInfo *root, const RelOptInfo *rel,
 					 const List *conditions, void *result);
-extern void *px_find_shared(const List *shared, const PlannerInfo *root,
+extern void *px_find_shared(const PxSiblings *siblings, const PlannerInfo *root,
 							const RelOptInfo *rel, const List *conditions);
 
 #endif /* PX_SIBLING_H */

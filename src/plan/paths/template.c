@@ -22,14 +22,13 @@ typedef struct Template
 {
 	const Bitmapset *fetched;
 	List *pathkeys;
-	const PxLeafPlan *leaf;
-	int rewrite;
+	PxScan scan;
 	List *params;
-	const List *fdw_private;
-	PxNamelessSql scan_sql;
-	PxNamelessSql table_sql; /* if the leaf has any */
-	List *local;			 /* positions among the conditions */
-	List *sent;
+	PxNamelessSql stock_sql;
+	PxNamelessSql keyed_sql;
+	PxNamelessSql whole_sql; /* if there is such a query */
+	List *quals;			 /* positions among the conditions */
+	List *recheck_quals;
 } Template;
 
 static List *
@@ -61,13 +60,17 @@ clauses_at(const List *positions, const List *conditions)
 	return clauses;
 }
 
-/* Call this before core has the scan, and replaces its outer Vars with Params. */
+/*
+ * Offers a batched scan to the table's later partitions.  Call this before core has
+ * the scan, and replaces its outer Vars with Params.
+ */
 void
 px_keep_template(PlannerInfo *root, RelOptInfo *rel, const ForeignPath *path,
 				 const List *conditions, const PxScan *scan)
 {
 	const char *name = px_rel(rel)->declared.name;
 	const ForeignScan *plan = scan->plan;
+	const PxAccessPlan *access = scan->access;
 	Template *template;
 
 	if (px_partitioned_top(root, rel) == NULL || path->fdw_private != NIL)
@@ -76,65 +79,76 @@ px_keep_template(PlannerInfo *root, RelOptInfo *rel, const ForeignPath *path,
 	*template = (Template){
 		.fetched = *px_fetched_columns(rel),
 		.pathkeys = path->path.pathkeys,
-		.leaf = scan->leaf,
-		.rewrite = scan->rewrite,
+		.scan = *scan,
 		.params = plan->fdw_exprs,
-		.fdw_private = plan->fdw_private,
-		.local = positions_of(plan->scan.plan.qual, conditions),
-		.sent = positions_of(plan->fdw_recheck_quals, conditions),
+		.quals = positions_of(plan->scan.plan.qual, conditions),
+		.recheck_quals = positions_of(plan->fdw_recheck_quals, conditions),
 	};
-	if (px_cut_table_name(px_scan_sql(plan), name, &template->scan_sql) &&
-		(scan->leaf->table_sql == NULL ||
-		 px_cut_table_name(strVal(scan->leaf->table_sql), name, &template->table_sql)))
-		px_share(&px_scope->templates, root, rel, conditions, template);
+	if (px_cut_table_name(px_scan_sql(plan), name, &template->stock_sql) &&
+		px_cut_table_name(strVal(access->keyed->sql), name, &template->keyed_sql) &&
+		(access->whole == NULL ||
+		 px_cut_table_name(strVal(access->whole->sql), name, &template->whole_sql)))
+		px_share(px_rel(rel)->sharing->templates, root, rel, conditions, template);
 }
 
-static PxLeafPlan *
-make_leaf(PlannerInfo *root, RelOptInfo *rel, const Template *template,
-		  const List *conditions)
+static PxQueryPlan *
+query_like(const PxQueryPlan *other, const PxNamelessSql *sql, const char *name)
+{
+	PxQueryPlan *query = palloc(sizeof(PxQueryPlan));
+
+	*query = *other;
+	query->sql = (Node *) makeString(px_put_table_name(sql, name));
+	return query;
+}
+
+static PxAccessPlan *
+make_access(PlannerInfo *root, RelOptInfo *rel, const Template *template,
+			const List *conditions)
 {
 	const PxRel *px = px_rel(rel);
-	PxLeafPlan *leaf = palloc(sizeof(PxLeafPlan));
+	PxAccessPlan *access = palloc(sizeof(PxAccessPlan));
 	List *keyed = NIL;
 	ListCell *lc;
 
-	*leaf = *template->leaf;
-	leaf->relid = linitial_oid(px->tables);
-	if (leaf->table_sql == NULL)
-		return leaf;
-	leaf->table_sql =
-		(Node *) makeString(px_put_table_name(&template->table_sql, px->declared.name));
-	foreach(lc, leaf->keyed_quals)
+	*access = *template->scan.access;
+	access->tables = px->tables;
+	access->keyed = query_like(access->keyed, &template->keyed_sql, px->declared.name);
+	if (access->whole == NULL)
+		return access;
+	access->whole = query_like(access->whole, &template->whole_sql, px->declared.name);
+	foreach(lc, access->conditions)
+	{
+		int position = ((PxConditionPlan *) lfirst(lc))->position;
+
 		keyed = lappend(
-			keyed, list_nth(conditions, list_nth_int(template->sent, lfirst_int(lc))));
-	leaf->pull_fraction = px_pull_fraction(root, rel, keyed);
-	return leaf;
+			keyed, list_nth(conditions, list_nth_int(template->recheck_quals, position)));
+	}
+	access->whole_fraction = px_pull_fraction(root, rel, keyed);
+	return access;
 }
 
-/* Returns NULL if no sibling's scan will do. */
-ForeignScan *
+/* Fills in the scan, or returns false if no sibling's will do. */
+bool
 px_scan_from_template(PlannerInfo *root, RelOptInfo *rel, const ForeignPath *path,
-					  List *tlist, const List *conditions)
+					  List *tlist, const List *conditions, PxScan *scan)
 {
 	const PxRel *px = px_rel(rel);
-	const Template *template = px_find_shared(px_scope->templates, root, rel, conditions);
-	ForeignScan *plan;
-	PxScan *scan;
+	const Template *template =
+		px_find_shared(px->sharing->templates, root, rel, conditions);
 
 	if (template == NULL || path->fdw_private != NIL ||
 		!bms_equal(*px_fetched_columns(rel), template->fetched) ||
 		compare_pathkeys(path->path.pathkeys, template->pathkeys) != PATHKEYS_EQUAL)
-		return NULL;
+		return false;
 
-	plan = make_foreignscan(
-		tlist, clauses_at(template->local, conditions), rel->relid, template->params,
-		px_scan_private_like(template->fdw_private,
-							 px_put_table_name(&template->scan_sql, px->declared.name),
+	*scan = template->scan;
+	scan->rel = px;
+	scan->access = make_access(root, rel, template, conditions);
+	scan->plan = make_foreignscan(
+		tlist, clauses_at(template->quals, conditions), rel->relid, template->params,
+		px_scan_private_like(template->scan.plan->fdw_private,
+							 px_put_table_name(&template->stock_sql, px->declared.name),
 							 px->declared.fetch_size),
-		NIL, clauses_at(template->sent, conditions), NULL);
-	scan = px_remember_scan(plan, px);
-	scan->leaf = make_leaf(root, rel, template, conditions);
-	scan->is_partition = true;
-	scan->rewrite = template->rewrite;
-	return plan;
+		NIL, clauses_at(template->recheck_quals, conditions), NULL);
+	return true;
 }

@@ -9,8 +9,8 @@
 
 extern void px_keep_template(PlannerInfo *root, RelOptInfo *rel, const ForeignPath *path,
 							 const List *conditions, const PxScan *scan);
-extern ForeignScan *px_scan_from_template(PlannerInfo *root, RelOptInfo *rel,
-										  const ForeignPath *path, List *tlist,
-										  const List *conditions);
+extern bool px_scan_from_template(PlannerInfo *root, RelOptInfo *rel,
+								  const ForeignPath *path, List *tlist,
+								  const List *conditions, PxScan *scan);
 
 #endif /* PX_TEMPLATE_H */

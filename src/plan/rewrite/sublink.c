@@ -16,8 +16,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
-#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -26,7 +24,7 @@
 #include "utils/lsyscache.h"
 
 #include "plan/rewrite/sublink.h"
-#include "plan/scope/scope.h"
+#include "plan/scope/tables.h"
 
 /*
  * The comparison is marked by its location, which survives planning and is
@@ -53,8 +51,7 @@ is_plain_remote_column(Query *query)
 	const RangeTblEntry *rte =
 		list_length(query->rtable) == 1 ? linitial(query->rtable) : NULL;
 
-	if (rte == NULL || rte->rtekind != RTE_RELATION ||
-		(rte->relkind != RELKIND_FOREIGN_TABLE && !has_subclass(rte->relid)))
+	if (rte == NULL || !px_reaches_foreign_table(rte))
 		return false;
 	return list_length(query->targetList) == 1 &&
 		   IsA(linitial_node(TargetEntry, query->targetList)->expr, Var) &&
@@ -128,7 +125,7 @@ null_if_exists(const SubLink *link, Expr *condition)
 }
 
 static Node *
-rewrite_in(const SubLink *link, bool null_is_false)
+rewrite_in(const SubLink *link, bool null_is_false, int *count)
 {
 	OpExpr *match = copyObject((OpExpr *) link->testexpr);
 	Node *value = linitial(((OpExpr *) link->testexpr)->args);
@@ -141,7 +138,7 @@ rewrite_in(const SubLink *link, bool null_is_false)
 		lsecond_node(RelabelType, match->args)->arg = copyObject(column);
 	else
 		lsecond(match->args) = copyObject(column);
-	match->location = LOCATION_OF_REWRITE(++px_scope->nrewrites);
+	match->location = LOCATION_OF_REWRITE(++*count);
 	if (null_is_false)
 		return (Node *) make_exists(link, (Expr *) match);
 
@@ -153,53 +150,59 @@ rewrite_in(const SubLink *link, bool null_is_false)
 
 /* Leaves subqueries' own Query nodes as they are. */
 static Node *
-rewrite_expression(Node *node, void *arg)
+rewrite_expression(Node *node, void *count)
 {
 	if (node == NULL)
 		return NULL;
 	if (IsA(node, SubLink) && can_rewrite((SubLink *) node))
-		return rewrite_in((SubLink *) node, false);
-	return expression_tree_mutator(node, rewrite_expression, arg);
+		return rewrite_in((SubLink *) node, false, count);
+	return expression_tree_mutator(node, rewrite_expression, count);
 }
 
 /* An IN that is ANDed at the top becomes a semi join, which needs no help. */
 static Node *
-rewrite_condition(Node *node, bool under_or)
+rewrite_condition(Node *node, bool under_or, int *count)
 {
 	ListCell *lc;
 
 	if (node != NULL && IsA(node, SubLink) && can_rewrite((SubLink *) node))
-		return under_or ? rewrite_in((SubLink *) node, true) : node;
+		return under_or ? rewrite_in((SubLink *) node, true, count) : node;
 	if (!is_andclause(node) && !is_orclause(node))
-		return rewrite_expression(node, NULL);
+		return rewrite_expression(node, count);
 	foreach(lc, ((BoolExpr *) node)->args)
-		lfirst(lc) = rewrite_condition(lfirst(lc), under_or || is_orclause(node));
+		lfirst(lc) = rewrite_condition(lfirst(lc), under_or || is_orclause(node), count);
 	return node;
 }
 
 static bool
-rewrite_queries(Node *node, void *arg)
+rewrite_queries(Node *node, void *count)
 {
 	Query *query = (Query *) node;
 
 	if (node == NULL)
 		return false;
 	if (!IsA(node, Query))
-		return expression_tree_walker(node, rewrite_queries, arg);
+		return expression_tree_walker(node, rewrite_queries, count);
 
-	query_tree_walker(query, rewrite_queries, arg, 0);
+	query_tree_walker(query, rewrite_queries, count, 0);
 	if (!query->hasSubLinks || query->jointree == NULL)
 		return false;
-	query->jointree->quals = rewrite_condition(query->jointree->quals, false);
+	query->jointree->quals = rewrite_condition(query->jointree->quals, false, count);
 
 	/* A grouped select list must go on matching its GROUP BY. */
 	if (query->groupClause == NIL && query->groupingSets == NIL)
-		query->targetList = (List *) rewrite_expression((Node *) query->targetList, NULL);
+		query->targetList =
+			(List *) rewrite_expression((Node *) query->targetList, count);
 	return false;
 }
 
-void
+/* Rewrites the query in place.  Returns how many INs it rewrote, which it numbers from 1.
+ */
+int
 px_rewrite_sublinks(Query *query)
 {
-	rewrite_queries((Node *) query, NULL);
+	int count = 0;
+
+	rewrite_queries((Node *) query, &count);
+	return count;
 }

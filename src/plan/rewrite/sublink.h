@@ -7,7 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
-extern void px_rewrite_sublinks(Query *query);
+extern int px_rewrite_sublinks(Query *query);
 extern int px_rewrite_number(const Expr *clause);
 
 #endif /* PX_SUBLINK_H */

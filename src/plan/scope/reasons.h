@@ -16,6 +16,8 @@
 #define PX_LOCKED "its rows are locked by FOR UPDATE or FOR SHARE"
 #define PX_OLD_SHARD "the remote server is not PostgreSQL 11 or later"
 #define PX_UNRECOGNISED "this build of postgres_fdw is not recognised"
+#define PX_VOLATILE_VIEW "the remote relation calls a volatile function"
+#define PX_VOLATILE_SCAN "a filter or a column's domain calls a volatile function"
 
 /* a pull */
 #define PX_NO_KEYS "no join or subquery supplies keys"
@@ -28,11 +30,13 @@
 /* a rescan */
 #define PX_MODE_DISABLED "its mode is switched off by a pxrescan.enable setting"
 #define PX_VOLATILE "the driving rows come through a volatile function or a row lock"
-#define PX_MEDDLING "a volatile function or a trigger could change later driving rows"
+#define PX_CHANGES_INPUT                                                                 \
+	"a volatile function or a trigger could change later driving rows"
 #define PX_MAY_STOP                                                                      \
 	"the query may stop early, and a later driving row could raise an error"
 #define PX_CURSOR "the cursor may move backward or be named in WHERE CURRENT OF"
 #define PX_KEY_FROM_SUBQUERY "its key is the result of another subquery"
+#define PX_AGGREGATE_OF_KEY "an aggregate reads the key and no remote column"
 #define PX_NO_DRIVER "rows cannot be read ahead where the subquery stands"
 
 #endif /* PX_REASONS_H */

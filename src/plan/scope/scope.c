@@ -4,81 +4,178 @@
  *
  * A subquery is planned before anything is known of what will drive it, so its
  * scans are costed as batched in hope.  If the finished plan then cannot batch
- * one, the table is barred and the statement is planned again.  So no plan ever
- * rests on a cost that it will not get.
+ * one, that use of the table is barred and the statement is planned again.  So no
+ * plan ever rests on a cost that it will not get.
+ *
+ * Uses are numbered in the order in which core comes to them.  That depends on the
+ * query alone, so a number means the same in the next attempt.
  */
 #include "postgres.h"
 
+#include "utils/hsearch.h"
+
 #include "plan/scope/scope.h"
 
-PxScope *px_scope = NULL;
-
-void
-px_begin_attempt(PxScope *scope)
+struct PxScope
 {
-	scope->glob = NULL;
-	scope->scans = NULL;
-	scope->correlated_tables = NIL;
-	scope->family.top = NULL;
-	scope->shared_keys = scope->templates = NIL;
-	scope->nrewrites = 0;
-	scope->must_replan = false;
+	List *barred_uses;
+	List *barred_tables;
+	List *barred_reasons;
+
+	struct Attempt
+	{
+		const char *obstacle; /* to batching anything in the statement */
+		PlannerGlobal *glob;
+		int nuses;
+		HTAB *scans;
+		List *correlated_tables;
+		bool has_policies;
+		bool has_declined;
+	} attempt;
+};
+
+/* Lives in the current memory context, as all that is added to it does in its own. */
+PxScope *
+px_create_scope(void)
+{
+	return palloc0(sizeof(PxScope));
 }
 
-/* Plan nodes are changed in place from here on, so the address identifies one. */
-PxScan *
-px_remember_scan(ForeignScan *plan, const PxRel *rel)
+/* Forgets all but the bars.  An obstacle, if given, applies to every table. */
+void
+px_begin_attempt(PxScope *scope, const char *obstacle)
 {
-	PxScan *scan;
+	scope->attempt = (struct Attempt){.obstacle = obstacle};
+}
 
-	if (px_scope->scans == NULL)
+/* To be called when the query changes, and so numbers its uses differently. */
+void
+px_lift_bars(PxScope *scope)
+{
+	scope->barred_uses = scope->barred_tables = scope->barred_reasons = NIL;
+}
+
+/* Returns the number of a new use of a foreign table, at that query level. */
+int
+px_add_use(PxScope *scope, const PlannerInfo *root)
+{
+	scope->attempt.glob = root->glob;
+	scope->attempt.has_policies |= root->qual_security_level > 0;
+	return scope->attempt.nuses++;
+}
+
+/* Why the use is not to be batched in this attempt, or NULL. */
+const char *
+px_obstacle_to_use(const PxScope *scope, int use)
+{
+	ListCell *barred;
+	ListCell *reason;
+
+	forboth(barred, scope->barred_uses, reason, scope->barred_reasons)
+	{
+		if (lfirst_int(barred) == use)
+			return lfirst(reason);
+	}
+	return scope->attempt.obstacle;
+}
+
+/* Why some use of the table has been barred, or NULL if none has. */
+const char *
+px_reason_for_any_bar(const PxScope *scope, Oid table)
+{
+	ListCell *barred;
+	ListCell *reason;
+
+	forboth(barred, scope->barred_tables, reason, scope->barred_reasons)
+	{
+		if (lfirst_oid(barred) == table)
+			return lfirst(reason);
+	}
+	return NULL;
+}
+
+/* Notes that a correlated scan of the table has been costed as batched. */
+void
+px_note_correlated(PxScope *scope, Oid table)
+{
+	scope->attempt.correlated_tables =
+		lappend_oid(scope->attempt.correlated_tables, table);
+}
+
+/* Has px_note_correlated() been called for the table in this attempt? */
+bool
+px_was_correlated(const PxScope *scope, Oid table)
+{
+	return list_member_oid(scope->attempt.correlated_tables, table);
+}
+
+/* Keeps a copy.  Core changes a plan node in place, so its address identifies it. */
+void
+px_remember_scan(PxScope *scope, const PxScan *scan)
+{
+	if (scope->attempt.scans == NULL)
 	{
 		HASHCTL control = {.keysize = sizeof(ForeignScan *),
 						   .entrysize = sizeof(PxScan),
 						   .hcxt = CurrentMemoryContext};
 
-		px_scope->scans = hash_create("pxrescan scans", 8, &control,
-									  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		scope->attempt.scans = hash_create("pxrescan scans", 8, &control,
+										   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	}
-	scan = hash_search(px_scope->scans, &plan, HASH_ENTER, NULL);
-	*scan = (PxScan){.plan = plan, .rel = rel, .link_param = -1};
-	return scan;
+	*(PxScan *) hash_search(scope->attempt.scans, &scan->plan, HASH_ENTER, NULL) = *scan;
 }
 
 /* Returns NULL unless the node is one of postgres_fdw's scans. */
-PxScan *
-px_find_scan(const Plan *plan)
+const PxScan *
+px_find_scan(const PxScope *scope, const Plan *plan)
 {
-	if (!IsA(plan, ForeignScan) || px_scope->scans == NULL)
+	if (!IsA(plan, ForeignScan) || scope->attempt.scans == NULL)
 		return NULL;
-	return hash_search(px_scope->scans, &plan, HASH_FIND, NULL);
+	return hash_search(scope->attempt.scans, &plan, HASH_FIND, NULL);
 }
 
+/* Has postgres_fdw made any scan in this attempt? */
+bool
+px_has_scans(const PxScope *scope)
+{
+	return scope->attempt.scans != NULL;
+}
+
+/* Is there row-level security at a query level that has a foreign table? */
+bool
+px_has_policies(const PxScope *scope)
+{
+	return scope->attempt.has_policies;
+}
+
+/* A plan_node_id that no node of the finished plan has. */
+int
+px_next_plan_node_id(const PxScope *scope)
+{
+	Assert(px_has_scans(scope));
+	return scope->attempt.glob->lastPlanNodeId++;
+}
+
+/* Bars the scan's uses from later attempts.  This attempt's plan must not be run. */
 void
 px_decline(const PxScan *scan, const char *reason)
 {
+	PxScope *scope = scan->rel->scope;
 	ListCell *lc;
 
-	foreach(lc, scan->rel->tables)
+	foreach(lc, scan->rel->uses)
 	{
-		px_scope->barred_tables = lappend_oid(px_scope->barred_tables, lfirst_oid(lc));
-		px_scope->barred_reasons =
-			lappend(px_scope->barred_reasons, unconstify(char *, reason));
+		scope->barred_uses = lappend_int(scope->barred_uses, lfirst_int(lc));
+		scope->barred_reasons =
+			lappend(scope->barred_reasons, unconstify(char *, reason));
 	}
-	px_scope->must_replan = true;
+	scope->barred_tables = list_concat(scope->barred_tables, scan->rel->tables);
+	scope->attempt.has_declined = true;
 }
 
-/* Returns NULL if the table is not barred. */
-const char *
-px_reason_for_bar(Oid table)
+/* Has px_decline() been called in this attempt? */
+bool
+px_has_declined(const PxScope *scope)
 {
-	ListCell *barred;
-	ListCell *reason;
-
-	forboth(barred, px_scope->barred_tables, reason, px_scope->barred_reasons)
-	{
-		if (lfirst_oid(barred) == table)
-			return lfirst(reason);
-	}
-	return px_scope->obstacle;
+	return scope->attempt.has_declined;
 }

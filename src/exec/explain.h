@@ -1,0 +1,12 @@
+/*
+ * explain.h
+ *	  EXPLAIN's output for the PxRescan node.
+ */
+#ifndef PX_EXPLAIN_H
+#define PX_EXPLAIN_H
+
+#include "exec/link.h"
+
+extern void px_explain_link(const PxLink *link, struct ExplainState *es);
+
+#endif /* PX_EXPLAIN_H */

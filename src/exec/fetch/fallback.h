@@ -1,0 +1,17 @@
+/*
+ * fallback.h
+ *	  Stock's own scan.
+ */
+#ifndef PX_FALLBACK_H
+#define PX_FALLBACK_H
+
+#include "fdw/scan.h"
+#include "nodes.h"
+
+typedef struct PxFallback PxFallback;
+
+extern PxFallback *px_create_fallback(const PxLeafPlan *plan, const PxFdwScan *scan);
+extern TupleTableSlot *px_next_fallback_row(PxFallback *fallback, int64 *nfetched);
+extern void px_rescan_fallback(PxFallback *fallback);
+
+#endif /* PX_FALLBACK_H */

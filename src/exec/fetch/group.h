@@ -1,0 +1,50 @@
+/*
+ * group.h
+ *	  The parameters and the cache that a table's partitions share.
+ */
+#ifndef PX_GROUP_H
+#define PX_GROUP_H
+
+#include "exec/store/cache.h"
+#include "exec/store/key.h"
+#include "exec/support/sandbox.h"
+#include "nodes.h"
+
+/* Leaves that have the same parameters.  Only group.c writes these. */
+typedef struct PxGroup
+{
+	const PxLeafPlan *plan; /* of the first */
+	int number;				/* among the groups of its PxRescan */
+	int nleaves;
+	PxParamSet key;
+	PxParamSet fixed;
+	PxCache *cache;
+	uint64 fixed_version; /* counts changes to the fixed parameters' values */
+
+	ExprContext *econtext;
+	PxSandbox *sandbox;
+	List *key_states;
+	List *fixed_states;
+	PxSandboxed sandboxed_key_states;
+	StringInfoData fixed_image; /* the values that the cache holds rows for */
+	StringInfoData scratch;
+	uint64 write_mark;
+
+	/* until the next driving row, or flush */
+	bool has_current;
+	PxEntry *current; /* NULL if the key cannot be computed */
+} PxGroup;
+
+extern PxGroup *px_join_group(List **groups, const PxLeafPlan *plan, int *index);
+extern void px_start_group(PxGroup *group, Size budget, ExprContext *econtext,
+						   PxSandbox *sandbox);
+extern void px_rescan_group(PxGroup *group, const Bitmapset *changed);
+extern void px_flush_group(PxGroup *group);
+extern void px_check_writes(PxGroup *group);
+extern void px_check_fixed_params(PxGroup *group);
+extern PxEntry *px_current_entry(PxGroup *group);
+extern PxEntry *px_predicted_entry(PxGroup *group, ExprContext *econtext);
+extern const char **px_print_params(const PxGroup *group, const PxEntry *key);
+extern const char **px_params_for(const PxQueryPlan *query, const char **all, int extra);
+
+#endif /* PX_GROUP_H */

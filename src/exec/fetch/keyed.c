@@ -1,0 +1,327 @@
+/*
+ * keyed.c
+ *	  Turns a leaf's keys into a request, and its reply into cache entries.
+ *
+ * A reply can be too large in three ways.  The whole has a LIMIT, since a remote
+ * view can be endless.  One key may take only part of the cache; a "heavy" key
+ * is left to a cursor.  And the cache can fill up.  A key that lost any row is
+ * never marked as answered.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "exec/fetch/keyed.h"
+#include "remote/sql.h"
+#include "remote/values.h"
+
+#define MIN_ROW_CAP 10000
+#define SMALLEST_ROW 32 /* bytes in the cache */
+
+struct PxKeyedRequest
+{
+	PxRequest request;
+	PxLeaf *leaf;
+	PxCache *cache;
+	PxForm form;
+	List *entries; /* the keys sent, in order */
+	int ncolumns;  /* that are stored for each row */
+	int64 row_cap;
+	Size heavy_bytes;
+	int heavy_rows; /* 0 if the number of rows does not matter */
+
+	/* for ANY */
+	int key_column;
+	FmgrInfo key_input;
+	Oid key_ioparam;
+	StringInfoData key_image;
+
+	int64 nrows;
+	double bytes;
+	int last_key;	 /* the ordinal of the latest row */
+	bool overflowed; /* some key was dropped for want of room */
+	bool found_heavy_key;
+};
+
+static int
+position_of_key_column(const PxAccessPlan *access)
+{
+	int position = 0;
+
+	while (list_nth_int(access->whole->attrs, position) != access->any_column)
+		position++;
+	return position;
+}
+
+/* The query for a batch of so many keys, in the form that the strategy has chosen. */
+const char *
+px_batch_sql(const PxLeaf *leaf, int nkeys)
+{
+	const PxAccessPlan *access = leaf->plan->access;
+	const PxParamSet *key = &leaf->group->key;
+	List *types = NIL;
+
+	if (px_form(leaf->strategy) == PX_FORM_ANY)
+		return px_sql_for_any_key(
+			strVal(access->whole->sql), list_length(access->whole->attrs),
+			position_of_key_column(access), list_length(access->whole->params),
+			key->params[0].type, leaf->plan->exists_only,
+			px_hides_keys(leaf->strategy, nkeys));
+	for (int i = 0; i < key->count; i++)
+		types = lappend_oid(types, key->params[i].type);
+	return px_sql_for_each_key(strVal(access->keyed->sql), access->key_params, types,
+							   access->has_limit, px_rows_to_ask_for(leaf->strategy),
+							   leaf->plan->exists_only);
+}
+
+static void
+append_key_value(StringInfo array, const PxParam *param, Datum value, bool isnull)
+{
+	char digits[MAXINT8LEN + 1];
+
+	if (isnull)
+		appendStringInfoString(array, "NULL");
+	else if (param->output.fn_oid == F_INT4OUT)
+		appendBinaryStringInfo(array, digits, pg_ltoa(DatumGetInt32(value), digits));
+	else if (param->output.fn_oid == F_INT8OUT)
+		appendBinaryStringInfo(array, digits, pg_lltoa(DatumGetInt64(value), digits));
+	else
+	{
+		char *text = px_print_value(param, value);
+
+		px_append_array_element(array, text);
+		pfree(text);
+	}
+}
+
+/* Returns an array literal for each column of the key. */
+static StringInfo
+print_keys(const PxParamSet *key, const List *entries)
+{
+	StringInfo arrays = palloc(key->count * sizeof(StringInfoData));
+	char *delimiters = palloc(key->count);
+	const ListCell *lc;
+
+	for (int i = 0; i < key->count; i++)
+	{
+		initStringInfo(&arrays[i]);
+		delimiters[i] = px_array_delimiter(key->params[i].type);
+	}
+	foreach(lc, entries)
+	{
+		const char *image = ((PxEntry *) lfirst(lc))->key;
+
+		for (int i = 0; i < key->count; i++)
+		{
+			Datum value;
+			bool isnull;
+
+			image = px_read_value(image, &key->params[i], &value, &isnull);
+			appendStringInfoCharMacro(&arrays[i], arrays[i].len ? delimiters[i] : '{');
+			append_key_value(&arrays[i], &key->params[i], value, isnull);
+		}
+	}
+	for (int i = 0; i < key->count; i++)
+		appendStringInfoChar(&arrays[i], '}');
+	return arrays;
+}
+
+static void
+store_row(PxKeyedRequest *request, PxEntry *entry, const PGresult *result, int row,
+		  int first_column)
+{
+	int index = request->leaf->index;
+	Size size = px_packed_size(result, row, first_column, request->ncolumns);
+	PxKeyState state;
+	const PxAnswer *answer;
+	char *room;
+
+	request->nrows++;
+	if (entry == NULL)
+		ereport(ERROR,
+				(errcode(ERRCODE_FDW_ERROR),
+				 errmsg("remote server returned a row that was not asked for"),
+				 errhint("If a remote table has changed, call pxrescan_forget().")));
+	state = px_key_state(entry, index);
+	if (state == PX_KEY_HEAVY)
+		return;
+	request->bytes += (double) (size + offsetof(PxRow, packed) + MAXIMUM_ALIGNOF / 2);
+	if (state != PX_KEY_ASKED)
+		return;
+
+	answer = px_find_answer(entry, index);
+	if (size + (answer ? answer->bytes : 0) > request->heavy_bytes ||
+		(answer && answer->nrows + 1 == request->heavy_rows))
+	{
+		px_settle_entry(request->cache, entry, index, PX_KEY_HEAVY);
+		request->found_heavy_key = true;
+	}
+	else if ((room = px_cache_add_row(request->cache, entry, index, request->form, size)))
+	{
+		px_pack_row(result, row, first_column, request->ncolumns, room);
+		request->bytes += answer ? 0 : sizeof(PxAnswer);
+	}
+	else
+	{
+		px_settle_entry(request->cache, entry, index,
+						list_length(request->entries) == 1 ? PX_KEY_HEAVY
+														   : PX_KEY_UNKNOWN);
+		request->overflowed = true;
+	}
+}
+
+static void
+receive_for_each(void *arg, const PGresult *result, int row)
+{
+	PxKeyedRequest *request = arg;
+	int ordinal = pg_strtoint32(PQgetvalue(result, row, 0));
+	bool valid = ordinal >= 1 && ordinal <= list_length(request->entries);
+
+	request->last_key = ordinal;
+	store_row(request, valid ? list_nth(request->entries, ordinal - 1) : NULL, result,
+			  row, 1);
+}
+
+/* This form is only for built-in types whose equal values are identical. */
+static void
+receive_for_any(void *arg, const PGresult *result, int row)
+{
+	PxKeyedRequest *request = arg;
+	const PxParam *param = &request->leaf->group->key.params[0];
+	Datum value = InputFunctionCall(&request->key_input,
+									PQgetvalue(result, row, request->key_column),
+									request->key_ioparam, -1);
+
+	request->key_image.len = 0;
+	px_append_value(&request->key_image, param, value, false);
+	if (!param->typbyval)
+		pfree(DatumGetPointer(value));
+	store_row(request, px_cache_find(request->cache, &request->key_image), result, row,
+			  0);
+}
+
+static void
+prepare_for_any(PxKeyedRequest *request, const StringInfoData *arrays)
+{
+	const PxLeaf *leaf = request->leaf;
+	const PxAccessPlan *access = leaf->plan->access;
+	int nfixed = list_length(access->whole->params);
+	Oid input;
+
+	Assert(leaf->group->key.count == 1);
+	request->request.params =
+		px_params_for(access->whole, px_print_params(leaf->group, NULL), 1);
+	request->request.params[nfixed] = arrays[0].data;
+	request->request.nparams = nfixed + 1;
+	request->request.on_row = receive_for_any;
+	request->key_column = leaf->plan->exists_only ? 0 : position_of_key_column(access);
+	getTypeInputInfo(leaf->group->key.params[0].type, &input, &request->key_ioparam);
+	fmgr_info(input, &request->key_input);
+	initStringInfo(&request->key_image);
+}
+
+static void
+prepare_for_each(PxKeyedRequest *request, const StringInfoData *arrays)
+{
+	const PxLeaf *leaf = request->leaf;
+	const PxGroup *group = leaf->group;
+
+	request->request.params = px_print_params(group, NULL);
+	for (int i = 0; i < group->key.count; i++)
+		request->request.params[group->key.params[i].position] = arrays[i].data;
+	request->request.nparams = list_length(leaf->plan->params);
+	request->request.on_row = receive_for_each;
+	if (leaf->plan->bound == 0)
+		request->heavy_rows = px_rows_to_ask_for(leaf->strategy);
+}
+
+/* The entries must be marked as asked of the leaf.  Needs the transmission modes. */
+PxKeyedRequest *
+px_make_keyed_request(PxLeaf *leaf, List *entries)
+{
+	PxKeyedRequest *request = palloc0(sizeof(PxKeyedRequest));
+	const StringInfoData *arrays = print_keys(&leaf->group->key, entries);
+	Size budget = px_cache_budget(leaf->group->cache);
+
+	Assert(px_method(leaf->strategy) == PX_BY_KEYS);
+	request->leaf = leaf;
+	request->cache = leaf->group->cache;
+	request->form = px_form(leaf->strategy);
+	request->entries = entries;
+	request->ncolumns = list_length(leaf->layouts[request->form].attrs);
+	request->row_cap = Max(MIN_ROW_CAP, (int64) (budget / SMALLEST_ROW));
+	request->heavy_bytes = Min(budget / 4, PG_INT32_MAX);
+
+	request->request.scan = leaf->scan;
+	request->request.arg = request;
+	request->request.sql =
+		psprintf("%s LIMIT " INT64_FORMAT, px_batch_sql(leaf, list_length(entries)),
+				 request->row_cap);
+	if (request->form == PX_FORM_ANY)
+		prepare_for_any(request, arrays);
+	else
+		prepare_for_each(request, arrays);
+	return request;
+}
+
+/* What is to be given to px_run_trip(). */
+PxRequest *
+px_request_to_send(PxKeyedRequest *request)
+{
+	return &request->request;
+}
+
+/* The leaf whose keys it holds. */
+const PxLeaf *
+px_requesting_leaf(const PxKeyedRequest *request)
+{
+	return request->leaf;
+}
+
+/* The state of a key whose rows did not all arrive.  Only a lone one can be blamed. */
+static PxKeyState
+state_of_unanswered(const PxKeyedRequest *request)
+{
+	PxOutcome outcome = request->request.reply.outcome;
+
+	if (list_length(request->entries) > 1 || outcome == PX_NOT_RUN)
+		return PX_KEY_UNKNOWN;
+	return outcome == PX_FAILED ? PX_KEY_FAILED : PX_KEY_HEAVY;
+}
+
+/* After the trip, gives each key its state.  None is left marked as asked. */
+PxKeyedReport
+px_finish_keyed_request(PxKeyedRequest *request)
+{
+	const PxReply *reply = &request->request.reply;
+	PxBatchResult result = {request->form, list_length(request->entries), request->nrows,
+							reply->elapsed_us};
+	int index = request->leaf->index;
+	bool cut_short = request->nrows >= request->row_cap;
+	int complete = result.nkeys;
+	ListCell *lc;
+
+	if (reply->outcome != PX_SUCCEEDED)
+		complete = 0;
+	else if (cut_short)
+		complete = request->form == PX_FORM_EACH ? request->last_key - 1 : 0;
+
+	foreach(lc, request->entries)
+	{
+		if (px_key_state(lfirst(lc), index) == PX_KEY_ASKED)
+			px_settle_entry(request->cache, lfirst(lc), index,
+							foreach_current_index(lc) < complete
+								? PX_KEY_ANSWERED
+								: state_of_unanswered(request));
+	}
+	px_count_request(request->leaf, &result, reply->outcome);
+	return (PxKeyedReport){
+		.bytes = request->bytes,
+		.has_failed = reply->outcome == PX_FAILED,
+		.lost_keys = complete < result.nkeys || request->overflowed,
+		.too_large =
+			reply->outcome == PX_FAILED || (cut_short && !request->found_heavy_key),
+	};
+}

@@ -1,0 +1,328 @@
+/*
+ * leaf.c
+ *	  Returns the rows of a leaf's current key, by the method that its strategy chooses.
+ *
+ * Correctness never rests on reading ahead.  A leaf looks up the values that its
+ * parameters really have.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+
+#include "exec/fetch/fallback.h"
+#include "exec/fetch/leaf.h"
+#include "exec/fetch/pull.h"
+#include "exec/support/activity.h"
+#include "fdw/private.h"
+#include "remote/cursor.h"
+#include "remote/values.h"
+
+static PxLeaf *
+create_leaf(const PxLeafPlan *plan, ForeignScanState *node, List **groups)
+{
+	const PxAccessPlan *access = plan->access;
+	PxLeaf *leaf = palloc0(sizeof(PxLeaf));
+
+	leaf->plan = plan;
+	leaf->scan = px_borrow_scan(node);
+	leaf->group = px_join_group(groups, plan, &leaf->index);
+	if (plan->exists_only)
+		return leaf;
+
+	/* ANY also returns the key's column, which stock may neither fetch nor convert. */
+	leaf->layouts[PX_FORM_EACH].attrs = access->keyed->attrs;
+	if (access->any_column != InvalidAttrNumber)
+		leaf->layouts[PX_FORM_ANY] =
+			px_row_layout(access->whole->attrs, px_column_set(access->keyed->attrs));
+	return leaf;
+}
+
+/*
+ * Makes a leaf of each PxLeafPlan and its ForeignScanState, which has just begun.
+ * Their groups are returned too, and have yet to be started.
+ */
+List *
+px_create_leaves(const PxRescanPlan *rescan, const List *plans, const List *nodes,
+				 List **groups)
+{
+	List *leaves = NIL;
+	const ListCell *plan;
+	const ListCell *node;
+	ListCell *lc;
+
+	*groups = NIL;
+	forboth(plan, plans, node, nodes)
+		leaves = lappend(leaves, create_leaf(lfirst(plan), lfirst(node), groups));
+	foreach(lc, leaves)
+	{
+		PxLeaf *leaf = lfirst(lc);
+
+		leaf->number = foreach_current_index(lc);
+		leaf->nleaves = list_length(leaves);
+		leaf->strategy = px_create_strategy(leaf->plan, leaf->scan, rescan->mode,
+											leaf->group->nleaves);
+	}
+	return leaves;
+}
+
+static MemoryContext
+query_memory(const PxLeaf *leaf)
+{
+	return leaf->scan->node->ss.ps.state->es_query_cxt;
+}
+
+/* Tells the strategy what has happened since the last key. */
+static void
+catch_up(PxLeaf *leaf)
+{
+	px_check_writes(leaf->group);
+	if (px_has_written_since(&leaf->write_mark))
+		px_note_write(leaf->strategy);
+	if (leaf->nstreamed > 0)
+		px_note_streamed_rows(leaf->strategy, leaf->nstreamed);
+	leaf->nstreamed = 0;
+	if (leaf->pull == NULL)
+		return;
+
+	px_check_fixed_params(leaf->group);
+	if (px_pull_is_stale(leaf->pull))
+	{
+		px_note_stale_pull(leaf->strategy);
+		px_unload_pull(leaf->pull);
+	}
+	if (px_method(leaf->strategy) != PX_BY_PULL)
+		px_unload_pull(leaf->pull);
+}
+
+/* A key that cannot be computed has failed. */
+static PxKeyState
+state_of_current_key(PxLeaf *leaf)
+{
+	const PxEntry *entry = px_current_entry(leaf->group);
+
+	return entry != NULL ? px_key_state(entry, leaf->index) : PX_KEY_FAILED;
+}
+
+/* The first step in the scan of a key.  Returns true if a batch should be sent for it. */
+bool
+px_leaf_misses(PxLeaf *leaf)
+{
+	PxKeyState state;
+
+	px_close_reader(leaf->group->cache, &leaf->reader);
+	catch_up(leaf);
+	if (px_method(leaf->strategy) != PX_BY_KEYS)
+		return false;
+	state = state_of_current_key(leaf);
+	Assert(state != PX_KEY_ASKED);
+	leaf->counters.cache_hits += state == PX_KEY_ANSWERED;
+	return state == PX_KEY_UNKNOWN;
+}
+
+/* Returns false, having told the strategy, if the table cannot be pulled after all. */
+static bool
+load_pull(PxLeaf *leaf)
+{
+	PxPullReport report;
+	bool is_loaded;
+
+	if (px_pull_is_loaded(leaf->pull))
+		return true;
+	if (leaf->pull == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
+
+		leaf->pull = px_create_pull(leaf->plan, leaf->scan, leaf->group, leaf->nleaves);
+		MemoryContextSwitchTo(caller);
+	}
+
+	/* The cache's memory is better spent on sorting. */
+	px_flush_group(leaf->group);
+	px_check_fixed_params(leaf->group);
+	is_loaded = px_load_pull(leaf->pull, px_pull_is_stocks(leaf->strategy), &report);
+	leaf->pulls += is_loaded;
+	leaf->pull_trips += report.round_trips;
+	leaf->pull_memory = Max(leaf->pull_memory, report.memory);
+	leaf->counters.rows_received += report.nrows;
+	leaf->counters.wait_us += (int64) report.elapsed_us;
+	if (!is_loaded)
+		px_note_failed_pull(leaf->strategy);
+	return is_loaded;
+}
+
+/* Reads the whole table now, as stock does, so that no later write is seen. */
+void
+px_pull_at_once(PxLeaf *leaf)
+{
+	Assert(leaf->plan->visibility == PX_READ_ONCE);
+	px_forbid_keys(leaf->strategy);
+	if (px_method(leaf->strategy) == PX_BY_PULL)
+		load_pull(leaf);
+}
+
+static void
+open_cursor(PxLeaf *leaf)
+{
+	const PxQueryPlan *keyed = leaf->plan->access->keyed;
+	const PxEntry *key = px_current_entry(leaf->group);
+	int level = px_set_transmission_modes();
+	const char **params = px_print_params(leaf->group, key);
+
+	px_reset_transmission_modes(level);
+	Assert(leaf->cursor == NULL);
+	leaf->cursor =
+		px_open_cursor(leaf->scan, strVal(keyed->sql), list_length(keyed->params), params,
+					   list_length(keyed->attrs));
+}
+
+static void
+prepare_fallback(PxLeaf *leaf)
+{
+	MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
+
+	if (leaf->fallback == NULL)
+		leaf->fallback = px_create_fallback(leaf->plan, leaf->scan);
+	MemoryContextSwitchTo(caller);
+}
+
+/* The second step, after any batch: opens whatever the key's rows are to come from. */
+void
+px_start_leaf(PxLeaf *leaf)
+{
+	PxStrategy *strategy = leaf->strategy;
+
+	leaf->method = px_decide_on_key(strategy, px_method(strategy) == PX_BY_KEYS
+												  ? state_of_current_key(leaf)
+												  : PX_KEY_UNKNOWN);
+	if (leaf->method == PX_BY_PULL && !load_pull(leaf))
+	{
+		px_start_leaf(leaf);
+		return;
+	}
+
+	switch (leaf->method)
+	{
+		case PX_BY_KEYS:
+			px_open_reader(leaf->group->cache, &leaf->reader, leaf->group->current,
+						   leaf->index);
+			break;
+		case PX_BY_PULL:
+			px_seek_in_pull(leaf->pull);
+			break;
+		case PX_BY_CURSOR:
+			open_cursor(leaf);
+			break;
+		case PX_BY_STOCK:
+			prepare_fallback(leaf);
+			break;
+	}
+	if (leaf->method == PX_BY_KEYS || leaf->method == PX_BY_PULL)
+		leaf->counters.rescans_avoided++;
+	else
+		leaf->counters.fallbacks++;
+}
+
+static TupleTableSlot *
+next_cached_row(PxLeaf *leaf, TupleTableSlot *slot)
+{
+	PxReader *reader = &leaf->reader;
+	const PxRow *row = px_read_row(reader);
+	HeapTuple tuple;
+
+	if (row == NULL)
+		return ExecClearTuple(slot);
+	if (row->tuple != NULL)
+		return ExecStoreHeapTuple(row->tuple, slot, false);
+	if (!reader->keeps_tuples)
+		return px_return_row(leaf->scan, &leaf->layouts[reader->answer->form],
+							 row->packed, slot);
+
+	px_decode_row(leaf->scan, px_scan_input(leaf->scan),
+				  &leaf->layouts[reader->answer->form], row->packed, slot);
+	tuple = px_form_tuple(slot);
+	px_keep_tuple(leaf->group->cache, reader, tuple);
+	return ExecStoreHeapTuple(tuple, slot, false);
+}
+
+static TupleTableSlot *
+next_cursor_row(PxLeaf *leaf, TupleTableSlot *slot)
+{
+	const char *packed = px_next_cursor_row(leaf->cursor);
+
+	leaf->nstreamed++;
+	return packed ? px_return_row(leaf->scan, &leaf->layouts[PX_FORM_EACH], packed, slot)
+				  : ExecClearTuple(slot);
+}
+
+/*
+ * Returns the scan's slot, empty after the key's last row.  Call it in the scan's
+ * per-tuple memory, which is what the row lives in.
+ */
+TupleTableSlot *
+px_next_leaf_row(PxLeaf *leaf)
+{
+	TupleTableSlot *slot = leaf->scan->node->ss.ss_ScanTupleSlot;
+
+	switch (leaf->method)
+	{
+		case PX_BY_KEYS:
+			return next_cached_row(leaf, slot);
+		case PX_BY_PULL:
+			return px_next_pulled_row(leaf->pull, slot);
+		case PX_BY_CURSOR:
+			return next_cursor_row(leaf, slot);
+		case PX_BY_STOCK:
+			break;
+	}
+	return px_next_fallback_row(leaf->fallback, &leaf->nstreamed);
+}
+
+static void
+close_cursor(PxLeaf *leaf)
+{
+	if (leaf->cursor != NULL)
+		px_close_cursor(leaf->cursor);
+	leaf->cursor = NULL;
+}
+
+/*
+ * To be called at each rescan of the node.  Returns true if the same rows will come
+ * again, and false if the scan must be started afresh.
+ *
+ * With no parameter changed, stock returns the rows of its first fetch again, and does
+ * not see what has been written since.
+ */
+bool
+px_rescan_leaf(PxLeaf *leaf)
+{
+	const PxAnswer *answer = leaf->reader.answer;
+
+	px_rescan_fallback(leaf->fallback);
+	close_cursor(leaf);
+	return leaf->scan->node->ss.ps.chgParam == NULL && px_rewind_reader(&leaf->reader) &&
+		   (answer == NULL ||
+			answer->nrows < px_scan_fetch_size(px_scan_plan(leaf->scan)));
+}
+
+/* Adds a batch's request to the counters, and tells the strategy how it went. */
+void
+px_count_request(PxLeaf *leaf, const PxBatchResult *result, PxOutcome outcome)
+{
+	leaf->counters.batches++;
+	leaf->counters.keys_sent += result->nkeys;
+	leaf->counters.rows_received += result->nrows;
+	leaf->counters.wait_us += (int64) result->elapsed_us;
+	if (outcome == PX_SUCCEEDED)
+		px_note_batch(leaf->strategy, result);
+	else if (outcome == PX_FAILED && result->nkeys == 1)
+		px_note_failed_key(leaf->strategy);
+}
+
+/* Closes what it has open, and adds its counters to the server's. */
+void
+px_end_leaf(PxLeaf *leaf)
+{
+	close_cursor(leaf);
+	px_unload_pull(leaf->pull);
+	px_add_to_stats(leaf->scan->serverid, &leaf->counters);
+}

@@ -1,0 +1,52 @@
+/*
+ * leaf.h
+ *	  A keyed foreign scan, and the rows of its current key.
+ */
+#ifndef PX_LEAF_H
+#define PX_LEAF_H
+
+#include "exec/fetch/group.h"
+#include "exec/fetch/strategy.h"
+#include "remote/request.h"
+#include "remote/row.h"
+#include "stats.h"
+
+/* Only leaf.c writes these. */
+typedef struct PxLeaf
+{
+	const PxLeafPlan *plan;
+	const PxFdwScan *scan;
+	PxGroup *group;
+	int index;	 /* in the group */
+	int number;	 /* among the leaves of its PxRescan */
+	int nleaves; /* that its PxRescan has */
+	PxStrategy *strategy;
+	PxRowLayout layouts[2]; /* of the rows that each form returns */
+	uint64 write_mark;
+
+	/* the scan of the current key; each is made when first needed */
+	PxMethod method;
+	PxReader reader;
+	struct PxPull *pull;
+	struct PxCursor *cursor;
+	struct PxFallback *fallback;
+	int64 nstreamed; /* rows from those last two, not yet told to the strategy */
+
+	PxCounters counters;
+	int pulls;
+	int pull_trips;
+	Size pull_memory;
+} PxLeaf;
+
+extern List *px_create_leaves(const PxRescanPlan *rescan, const List *plans,
+							  const List *nodes, List **groups);
+extern bool px_leaf_misses(PxLeaf *leaf);
+extern void px_pull_at_once(PxLeaf *leaf);
+extern void px_start_leaf(PxLeaf *leaf);
+extern TupleTableSlot *px_next_leaf_row(PxLeaf *leaf);
+extern bool px_rescan_leaf(PxLeaf *leaf);
+extern void px_count_request(PxLeaf *leaf, const PxBatchResult *result,
+							 PxOutcome outcome);
+extern void px_end_leaf(PxLeaf *leaf);
+
+#endif /* PX_LEAF_H */

@@ -1,0 +1,107 @@
+/*
+ * miss.c
+ *	  What happens when a leaf's key is not in the cache.
+ *
+ * The missing key, and those predicted for this rescan and for the other
+ * subqueries on the same driving rows, go to all their shards in one trip.
+ *
+ * A batch can fail because of a key that the query would never have sent.  Then
+ * the window shrinks and the missing key is tried again, in the end alone.  If
+ * it fails alone it goes to stock's scan, which raises what stock would.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "exec/miss.h"
+#include "exec/predict.h"
+#include "exec/support/activity.h"
+
+/*
+ * Is it to see no later write, while the client, which is fetching in parts, could make
+ * one?  A rewritten IN has a PxRescan to itself, so one leaf speaks for all.
+ */
+static bool
+must_read_at_once(const PxLink *link)
+{
+	if (((PxLeaf *) linitial(link->leaves))->plan->visibility != PX_READ_ONCE)
+		return false;
+	Assert(link->plan->effects <= PX_EFFECTS_OF_CLIENT);
+	return link->plan->effects == PX_EFFECTS_OF_CLIENT &&
+		   px_rows_still_wanted(link->node->state) >= 0;
+}
+
+/* Returns the number of keys that the leaf's group had in the batch. */
+static int
+run_batch(PxLink *link, PxLeaf *leaf, bool with_siblings)
+{
+	List *batches = list_make1(link->batch);
+	ListCell *lc;
+
+	px_open_batch(link->batch);
+	if (!px_add_current_key(link->batch, leaf))
+		return 0;
+	px_predict_keys(link, true);
+
+	foreach(lc, with_siblings ? px_sibling_links(link) : NIL)
+	{
+		PxLink *sibling = lfirst(lc);
+
+		if (px_batch_has_failed(sibling->batch) || must_read_at_once(sibling))
+			continue;
+		px_open_batch(sibling->batch);
+		px_predict_keys(sibling, false);
+		batches = lappend(batches, sibling->batch);
+	}
+	return px_send_batches(batches, leaf);
+}
+
+static bool
+is_settled(PxLeaf *leaf)
+{
+	return px_method(leaf->strategy) != PX_BY_KEYS ||
+		   px_key_state(px_current_entry(leaf->group), leaf->index) != PX_KEY_UNKNOWN;
+}
+
+static void
+send_until_settled(PxLink *link, PxLeaf *leaf)
+{
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan batch",
+												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+
+	for (int attempt = 0;; attempt++)
+	{
+		int nkeys = run_batch(link, leaf, attempt == 0);
+
+		if (nkeys <= 1 || is_settled(leaf))
+			break;
+		if (attempt > 0)
+			px_narrow_batch(link->batch, nkeys / 2);
+		MemoryContextReset(memory);
+		CHECK_FOR_INTERRUPTS();
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
+}
+
+/*
+ * Tries to get the leaf's current key answered.  Whether it does or not, the leaf can
+ * be started afterwards.
+ */
+void
+px_handle_miss(PxLink *link, PxLeaf *leaf)
+{
+	ListCell *lc;
+
+	if (must_read_at_once(link))
+	{
+		foreach(lc, link->leaves)
+			px_pull_at_once(lfirst(lc));
+	}
+	else if (px_decide_on_miss(leaf->strategy))
+		send_until_settled(link, leaf);
+	else
+		px_make_room(link->batch, leaf->group);
+}

@@ -1,0 +1,150 @@
+/*
+ * effects.c
+ *	  Answers the question of effects: can the statement write remotely, or change
+ *	  its own input, between two rows?
+ *
+ * Everything that any node runs counts, wherever it stands, and a node that is not
+ * known is taken to write.  AFTER triggers do not count, as they wait for the end.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
+#include "miscadmin.h"
+#include "parser/parsetree.h"
+#include "storage/lmgr.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "plan/analyze/effects.h"
+#include "plan/analyze/tree.h"
+
+static bool
+has_early_triggers(const TriggerDesc *triggers)
+{
+	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
+	{
+		if (!TRIGGER_FOR_AFTER(triggers->triggers[i].tgtype))
+			return true;
+	}
+	return false;
+}
+
+/* Index and generation expressions are immutable, but a CHECK need not be. */
+static PxHazards
+hazards_of_storing(Relation table)
+{
+	const TupleConstr *constraints = RelationGetDescr(table)->constr;
+	PxHazards hazards = 0;
+
+	if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE ||
+		has_early_triggers(table->trigdesc))
+		return PX_EVERY_HAZARD;
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+		hazards |= px_expression_hazards(stringToNode(constraints->check[i].ccbin));
+	return hazards;
+}
+
+/* Rows are routed to partitions that the plan does not name, and has not locked. */
+static PxHazards
+hazards_of_target(PlannedStmt *statement, Index target)
+{
+	const RangeTblEntry *rte = rt_fetch(target, statement->rtable);
+	PxHazards hazards = 0;
+	ListCell *lc;
+
+	foreach(lc, rte->relkind == RELKIND_PARTITIONED_TABLE
+					? find_all_inheritors(rte->relid, NoLock, NULL)
+					: list_make1_oid(rte->relid))
+	{
+		Oid relid = lfirst_oid(lc);
+		Relation table;
+
+		/* A trigger or constraint that is added later must discard the plan. */
+		statement->relationOids = lappend_oid(statement->relationOids, relid);
+
+		/* One that cannot be looked at at once is not waited for. */
+		if (!ConditionalLockRelationOid(relid, AccessShareLock))
+			return PX_EVERY_HAZARD;
+		table = try_table_open(relid, NoLock);
+		if (table != NULL)
+		{
+			hazards |= hazards_of_storing(table);
+			table_close(table, NoLock);
+		}
+		UnlockRelationOid(relid, AccessShareLock);
+	}
+	return hazards;
+}
+
+static PxHazards
+hazards_of_targets(PlannedStmt *statement, const ModifyTable *plan)
+{
+	PxHazards hazards = 0;
+	ListCell *lc;
+
+	if (plan->rootRelation > 0)
+		hazards = hazards_of_target(statement, plan->rootRelation);
+	foreach(lc, plan->resultRelations)
+		hazards |= hazards_of_target(statement, lfirst_int(lc));
+	return hazards;
+}
+
+/* Also collects the InitPlans. */
+static PxHazards
+hazards_within(PxAnalysis *analysis, Plan *plan)
+{
+	PxHazards hazards;
+	ListCell *lc;
+
+	if (plan == NULL)
+		return 0;
+	check_stack_depth();
+	analysis->init_plans = list_concat(analysis->init_plans, plan->initPlan);
+	hazards = px_is_known_node(plan)
+				  ? px_expression_hazards((Node *) px_node_expressions(plan))
+				  : PX_EVERY_HAZARD;
+	if (IsA(plan, ForeignScan))
+		hazards |= px_conversion_hazards((Node *) px_node_expressions(plan));
+	if (IsA(plan, ModifyTable))
+		hazards |= hazards_of_targets(analysis->statement, (ModifyTable *) plan);
+	foreach(lc, px_child_links(plan))
+		hazards |= hazards_within(analysis, *(Plan **) lfirst(lc));
+	return hazards;
+}
+
+/* Is all of the statement's work done by the time that it returns a row? */
+static bool
+works_before_first_row(const Plan *plan)
+{
+	if (IsA(plan, Limit))
+		return works_before_first_row(plan->lefttree);
+	return px_reads_all_input_first(plan) &&
+		   px_subplans_in((Node *) px_node_expressions(plan)) == NIL;
+}
+
+/* Returns what the pass over the finished plan needs to know of it as a whole. */
+PxAnalysis *
+px_analyze_statement(PxScope *scope, PlannedStmt *statement, int cursor_options)
+{
+	PxAnalysis *analysis = palloc(sizeof(PxAnalysis));
+	PxHazards hazards;
+	ListCell *lc;
+
+	*analysis = (PxAnalysis){
+		.scope = scope, .statement = statement, .cursor_options = cursor_options};
+	hazards = hazards_within(analysis, statement->planTree);
+	foreach(lc, statement->subplans)
+		hazards |= hazards_within(analysis, lfirst(lc));
+
+	if (hazards & PX_HAZARD_WRITES)
+		analysis->effects = PX_EFFECTS_WRITES;
+	else if (hazards & PX_HAZARD_SETS)
+		analysis->effects = PX_EFFECTS_SETTINGS;
+	else if (!works_before_first_row(statement->planTree))
+		analysis->effects = PX_EFFECTS_OF_CLIENT;
+	else
+		analysis->effects = PX_EFFECTS_NONE;
+	return analysis;
+}

@@ -1,0 +1,13 @@
+/*
+ * effects.h
+ *	  What a statement may do between two rows.
+ */
+#ifndef PX_EFFECTS_H
+#define PX_EFFECTS_H
+
+#include "plan/analyze/hazard.h"
+
+extern PxAnalysis *px_analyze_statement(PxScope *scope, PlannedStmt *statement,
+										int cursor_options);
+
+#endif /* PX_EFFECTS_H */

@@ -1,0 +1,154 @@
+/*
+ * place.c
+ *	  Answers the question of place: when may a condition be evaluated where stock
+ *	  does not evaluate it?
+ *
+ * A batch sends conditions that stock applies locally, and a pull applies locally
+ * those that stock sends.  Either is right only if both servers would give the same
+ * result.  This says what must be true of the shard for that, and the executor
+ * checks it against what the survey has found.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/transam.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+
+#include "plan/paths/place.h"
+#include "remote/types.h"
+
+typedef struct Inventory
+{
+	Index relid;
+	List *column_types;
+	List *other_types; /* of every value but the columns and constants */
+	bool uses_collation;
+	bool uses_default_collation;
+} Inventory;
+
+static const Var *
+as_column(Node *node, const RelOptInfo *rel)
+{
+	if (IsA(node, RelabelType))
+		node = (Node *) ((RelabelType *) node)->arg;
+	if (IsA(node, Var) && (Index) ((Var *) node)->varno == rel->relid &&
+		((Var *) node)->varattno > 0)
+		return (Var *) node;
+	return NULL;
+}
+
+/* Takes "column = parameter" apart, with either operand first, if that is what it is. */
+bool
+px_is_bare_equality(const Expr *clause, const RelOptInfo *rel, const Var **column,
+					const Param **param)
+{
+	const OpExpr *op = (const OpExpr *) clause;
+
+	if (!IsA(clause, OpExpr) || list_length(op->args) != 2 ||
+		op->opno >= FirstGenbkiObjectId)
+		return false;
+	for (int side = 0; side < 2; side++)
+	{
+		*column = as_column(list_nth(op->args, side), rel);
+		*param = list_nth(op->args, 1 - side);
+		if (*column != NULL && IsA(*param, Param))
+			return op->inputcollid == (*column)->varcollid &&
+				   op_hashjoinable(op->opno, exprType(linitial(op->args)));
+	}
+	return false;
+}
+
+static bool
+take_inventory(Node *node, void *arg)
+{
+	Inventory *inventory = arg;
+
+	if (node == NULL || IsA(node, Const))
+		return false;
+	if (IsA(node, Var) && (Index) ((Var *) node)->varno == inventory->relid)
+		inventory->column_types =
+			lappend_oid(inventory->column_types, getBaseType(exprType(node)));
+	else if (!IsA(node, List) && !IsA(node, CaseWhen))
+		inventory->other_types =
+			list_append_unique_oid(inventory->other_types, getBaseType(exprType(node)));
+	inventory->uses_collation |= OidIsValid(exprInputCollation(node));
+	inventory->uses_default_collation |=
+		exprInputCollation(node) == DEFAULT_COLLATION_OID;
+	return expression_tree_walker(node, take_inventory, arg);
+}
+
+/* A type that no column has is one that no survey can vouch for. */
+static bool
+has_only_known_types(const Inventory *inventory)
+{
+	ListCell *lc;
+
+	foreach(lc, inventory->other_types)
+	{
+		Oid type = lfirst_oid(lc);
+		Oid element = get_element_type(type);
+
+		if (!px_is_portable_type(type) &&
+			!list_member_oid(inventory->column_types, type) &&
+			!list_member_oid(inventory->column_types, element))
+			return false;
+	}
+	return true;
+}
+
+/* Does an expression without columns give one result, whichever server computes it? */
+bool
+px_is_same_on_any_server(Node *expr)
+{
+	Inventory inventory = {0};
+
+	take_inventory(expr, &inventory);
+	return !inventory.uses_collation && has_only_known_types(&inventory);
+}
+
+/* Describes a keyed condition, given as it would be sent and with stock's place for it.
+ */
+PxConditionPlan *
+px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place, int position)
+{
+	PxConditionPlan *condition = px_make_node(PxConditionPlan);
+	Inventory inventory = {.relid = rel->relid};
+	Bitmapset *columns = NULL;
+	const Var *column;
+	const Param *param;
+	int member = -1;
+
+	condition->place = place;
+	condition->position = position;
+	take_inventory((Node *) clause, &inventory);
+
+	/*
+	 * A key that the shard rejects goes to stock's scan.  But a pull would accept one
+	 * that stock fails on.
+	 */
+	if (px_is_bare_equality(clause, rel, &column, &param))
+		condition->needs = place == PX_LOCAL ? PX_AGREE_IN_EQUALITY : PX_AGREE_IN_VALUES;
+	else
+	{
+		condition->needs = PX_AGREE_IN_ALL;
+		condition->needs_locale = inventory.uses_default_collation;
+	}
+	if (!has_only_known_types(&inventory))
+		condition->needs = PX_AGREE_NEVER;
+
+	pull_varattnos((Node *) clause, rel->relid, &columns);
+	while ((member = bms_next_member(columns, member)) >= 0)
+	{
+		int attno = member + FirstLowInvalidHeapAttributeNumber;
+
+		if (attno > 0)
+			condition->columns = lappend_int(condition->columns, attno);
+		else
+			condition->needs = PX_AGREE_NEVER;
+	}
+	return condition;
+}

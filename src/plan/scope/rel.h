@@ -1,0 +1,51 @@
+/*
+ * rel.h
+ *	  What pxrescan adds to the RelOptInfo of a postgres_fdw relation.
+ */
+#ifndef PX_REL_H
+#define PX_REL_H
+
+#include "foreign/fdwapi.h"
+
+#include "fdw/options.h"
+#include "nodes.h"
+#include "remote/facts.h"
+
+typedef struct PxScope PxScope;
+
+/* What the partitions of one attempt at a plan share, to be planned quickly. */
+typedef struct PxSharing
+{
+	struct PxFamily *family;
+	struct PxSiblings *keys;
+	struct PxSiblings *templates;
+} PxSharing;
+
+/*
+ * A table, or a join or aggregate that postgres_fdw pushes down.  Only paths.c
+ * writes these.
+ */
+typedef struct PxRel
+{
+	FdwRoutine routine; /* first, so that the RelOptInfo's fdwroutine leads here */
+	const FdwRoutine *stock;
+	PxScope *scope;
+	const PxSharing *sharing;
+	List *tables;			   /* OIDs */
+	List *uses;				   /* the scope's number for each */
+	PxDeclaration declared;	   /* of the first, as are the next two */
+	const PxTableFacts *facts; /* NULL if nothing is known */
+	double analyzed_rows;	   /* negative if the table was never analyzed */
+	const char *obstacle;	   /* why it must not be batched, or NULL */
+	const char *pull_reason;   /* why a plan might read it whole */
+	double discount;		   /* the factor on its costs if it is correlated, or 0 */
+	Cost surcharge;			   /* added to the cost of a pull */
+} PxRel;
+
+static inline PxRel *
+px_rel(const RelOptInfo *rel)
+{
+	return (PxRel *) rel->fdwroutine;
+}
+
+#endif /* PX_REL_H */

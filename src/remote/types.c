@@ -1,0 +1,181 @@
+/*
+ * types.c
+ *	  Judges how far a remote column means what its local declaration says.
+ *
+ * Whatever is not shown to agree is taken not to.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_enum.h"
+#include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
+#include "utils/builtins.h"
+#include "utils/catcache.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "remote/types.h"
+
+/*
+ * Do the type's values mean the same on any server that has a type of its name?
+ *
+ * An OID alias is looked up in each server's own catalog, and an enum, a row or a
+ * range is whatever each defines it to be.  Another base type is an extension's, and
+ * postgres_fdw sends nothing of that unless it is told that the shard has the same.
+ */
+bool
+px_is_portable_type(Oid type)
+{
+	Oid element = get_element_type(type);
+
+	if (OidIsValid(element))
+		return px_is_portable_type(element);
+	switch (type)
+	{
+		case REGPROCOID:
+		case REGPROCEDUREOID:
+		case REGOPEROID:
+		case REGOPERATOROID:
+		case REGCLASSOID:
+		case REGCOLLATIONOID:
+		case REGTYPEOID:
+		case REGROLEOID:
+		case REGNAMESPACEOID:
+		case REGCONFIGOID:
+		case REGDICTIONARYOID:
+		case ACLITEMOID:
+			return false;
+		default:
+			return type < FirstGenbkiObjectId || get_typtype(type) == TYPTYPE_BASE;
+	}
+}
+
+static bool
+is_integer(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID;
+}
+
+static bool
+is_unpadded_string(Oid type)
+{
+	return type == TEXTOID || type == VARCHAROID;
+}
+
+static int
+compare_sort_order(const ListCell *a, const ListCell *b)
+{
+	float4 left = ((Form_pg_enum) lfirst(a))->enumsortorder;
+	float4 right = ((Form_pg_enum) lfirst(b))->enumsortorder;
+
+	return (left > right) - (left < right);
+}
+
+/* In the form of PxRemoteColumn.labels. */
+static char *
+labels_of(Oid type)
+{
+	CatCList *rows = SearchSysCacheList1(ENUMTYPOIDNAME, ObjectIdGetDatum(type));
+	List *members = NIL;
+	StringInfoData labels;
+	ListCell *lc;
+
+	for (int i = 0; i < rows->n_members; i++)
+		members = lappend(members, GETSTRUCT(&rows->members[i]->tuple));
+	list_sort(members, compare_sort_order);
+	initStringInfo(&labels);
+	foreach(lc, members)
+	{
+		const char *label = NameStr(((Form_pg_enum) lfirst(lc))->enumlabel);
+
+		appendStringInfo(&labels, "%d:%s", pg_mbstrlen(label), label);
+	}
+	ReleaseSysCacheList(rows);
+	return labels.data;
+}
+
+static bool
+is_named(Oid type, int32 typmod, const char *name)
+{
+	return strcmp(name, format_type_extended(type, typmod,
+											 FORMAT_TYPE_TYPEMOD_GIVEN |
+												 FORMAT_TYPE_FORCE_QUALIFY)) == 0;
+}
+
+/* The OIDs of types that are not built in differ between servers. */
+static PxAgreement
+compare_by_name(Form_pg_attribute local, Oid type, int32 typmod,
+				const PxRemoteColumn *remote)
+{
+	if (!is_named(type, typmod, remote->base_name))
+		return is_named(local->atttypid, local->atttypmod, remote->type)
+				   ? PX_AGREE_IN_NAME
+				   : PX_AGREE_IN_NOTHING;
+	if (type_is_enum(type) && remote->labels[0] != '\0')
+		return strcmp(labels_of(type), remote->labels) == 0 ? PX_AGREE_IN_ALL
+															: PX_AGREE_IN_EQUALITY;
+	return px_is_portable_type(type) ? PX_AGREE_IN_ALL : PX_AGREE_IN_NAME;
+}
+
+static PxAgreement
+compare_types(Form_pg_attribute local, const PxRemoteColumn *remote)
+{
+	int32 typmod = local->atttypmod;
+	Oid type = getBaseTypeAndTypmod(local->atttypid, &typmod);
+
+	if (type >= FirstGenbkiObjectId)
+		return compare_by_name(local, type, typmod, remote);
+	if (is_integer(type) && is_integer(remote->base_type))
+		return type == remote->base_type ? PX_AGREE_IN_ALL : PX_AGREE_IN_VALUES;
+
+	/* Reading a value as the declared type must not cut or round it. */
+	if (is_unpadded_string(type) && is_unpadded_string(remote->base_type))
+		return typmod < 0 || (remote->typmod >= 0 && remote->typmod <= typmod)
+				   ? PX_AGREE_IN_ALL
+				   : PX_AGREE_IN_NOTHING;
+	if (type != remote->base_type || (typmod >= 0 && typmod != remote->typmod))
+		return PX_AGREE_IN_NOTHING;
+	return px_is_portable_type(type) ? PX_AGREE_IN_ALL : PX_AGREE_IN_NAME;
+}
+
+static PxAgreement
+compare_collations(Oid collation, const PxRemoteColumn *remote, bool same_encoding,
+				   bool same_locale)
+{
+	if (!OidIsValid(collation))
+		return PX_AGREE_IN_ALL;
+	if (!remote->deterministic || !get_collation_isdeterministic(collation))
+		return PX_AGREE_IN_NOTHING;
+	if (!same_encoding)
+		return PX_AGREE_IN_EQUALITY;
+	if (strcmp(remote->collation, get_collation_name(collation)) != 0 ||
+		(collation == DEFAULT_COLLATION_OID && !same_locale))
+		return PX_AGREE_IN_VALUES;
+	return PX_AGREE_IN_ALL;
+}
+
+/* The flags compare the two databases. */
+PxAgreement
+px_compare_column(Form_pg_attribute local, const PxRemoteColumn *remote,
+				  bool same_encoding, bool same_locale)
+{
+	PxAgreement of_types = compare_types(local, remote);
+	PxAgreement of_collations =
+		compare_collations(local->attcollation, remote, same_encoding, same_locale);
+
+	return Min(of_types, of_collations);
+}
+
+/* Might a remote value raise an error when it is read as the declared type? */
+bool
+px_may_not_fit(Form_pg_attribute local, const PxRemoteColumn *remote)
+{
+	if (get_typtype(local->atttypid) == TYPTYPE_DOMAIN)
+		return true;
+	if (is_integer(local->atttypid) && is_integer(remote->base_type))
+		return local->attlen < get_typlen(remote->base_type);
+	return compare_types(local, remote) != PX_AGREE_IN_ALL;
+}
