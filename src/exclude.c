@@ -13,47 +13,11 @@
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
 #include "foreign/foreign.h"
-#include "parser/scansup.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/varlena.h"
 
 #include "exclude.h"
 #include "settings.h"
-
-/*
- * Splits a list of SQL names, each of up to max_parts dotted parts, into a list
- * of lists of strings.  Returns false if the text is no such list.
- */
-bool
-px_parse_names(const char *text, int max_parts, List **names)
-{
-	const char *start = text;
-	bool quoted = false;
-
-	*names = NIL;
-	while (scanner_isspace(*start))
-		start++;
-	if (*start == '\0')
-		return true;
-
-	for (const char *c = start;; c++)
-	{
-		List *parts;
-
-		if (*c == '"')
-			quoted = !quoted;
-		if (*c != '\0' && (quoted || *c != ','))
-			continue;
-		if (!SplitIdentifierString(pnstrdup(start, c - start), '.', &parts) ||
-			parts == NIL || list_length(parts) > max_parts)
-			return false;
-		*names = lappend(*names, parts);
-		if (*c == '\0')
-			return true;
-		start = c + 1;
-	}
-}
 
 /* A name without a schema matches in every schema. */
 static bool

@@ -7,7 +7,6 @@
 
 #include "nodes/pg_list.h"
 
-extern bool px_parse_names(const char *text, int max_parts, List **names);
 extern bool px_name_covers_table(const List *name, Oid relid);
 extern bool px_server_is_excluded(Oid serverid);
 extern bool px_table_is_excluded(Oid relid);

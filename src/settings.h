@@ -5,6 +5,8 @@
 #ifndef PX_SETTINGS_H
 #define PX_SETTINGS_H
 
+#include "nodes/pg_list.h"
+
 #define PX_DEFAULT_BATCH_SIZE 1000
 
 extern bool px_enabled;
@@ -20,5 +22,6 @@ extern char *px_exclude_servers;
 extern char *px_exclude_tables;
 
 extern void px_define_settings(void);
+extern bool px_parse_names(const char *text, int max_parts, List **names);
 
 #endif /* PX_SETTINGS_H */
