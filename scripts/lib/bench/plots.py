@@ -8,8 +8,8 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from .chart import Chart
 from .figure import Figure
-from .report import Chart
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 PALETTE = ["#0072b2", "#e69f00", "#009e73", "#cc79a7"]

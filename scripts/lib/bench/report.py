@@ -1,24 +1,11 @@
 """The benchmark's output: Markdown, plots, and at the end a table of the limits."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterable, Optional, Sequence
 
 from . import progress
+from .chart import Chart
 from .figure import Figure
-
-
-@dataclass(frozen=True)
-class Chart:
-    """Named series of figures, one for each x; bars if the x are names."""
-
-    title: str
-    x_label: str
-    y_label: str
-    xs: Sequence[object]
-    series: dict[str, list[Figure]]
-    logarithmic: bool = True
-    limit: Optional[float] = None
 
 
 class Report:

@@ -1,9 +1,10 @@
 """What a key costs at each pxrescan.batch_size."""
 
+from ..chart import Chart
 from ..figure import Figure
 from ..lab import PXRESCAN, Lab
 from ..progress import track
-from ..report import Chart, Report
+from ..report import Report
 from ..tables import Target, create_keys, create_target
 from ..timing import Race
 from ..workload import lookup

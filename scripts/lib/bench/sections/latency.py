@@ -1,8 +1,9 @@
 """One join over links from a rack's length to a continent's."""
 
+from ..chart import Chart
 from ..lab import BY_HAND, PXRESCAN, STOCK, TUNED, Lab
 from ..progress import track
-from ..report import Chart, Report
+from ..report import Report
 from ..timing import Race, times
 from ..workload import SHARDED_JOIN
 

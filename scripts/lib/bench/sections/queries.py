@@ -1,9 +1,10 @@
 """Each query shape, for every contender."""
 
+from ..chart import Chart
 from ..figure import Figure, geometric_mean, largest, smallest
 from ..lab import ALL_LOCAL, BY_HAND, PXRESCAN, STOCK, TUNED, Contender, Lab
 from ..progress import track
-from ..report import Chart, Report
+from ..report import Report
 from ..timing import Race, Result, times
 from ..workload import QUERIES
 

@@ -1,9 +1,10 @@
 """How time and memory grow with the driving rows."""
 
+from ..chart import Chart
 from ..figure import Figure, largest
 from ..lab import BY_HAND, PXRESCAN, TUNED, Lab, Session
 from ..progress import track
-from ..report import Chart, Report
+from ..report import Report
 from ..tables import Target, create_keys, create_target
 from ..timing import Race, times
 from ..workload import lookup

@@ -1,9 +1,10 @@
 """The same rows spread over more and more foreign servers."""
 
+from ..chart import Chart
 from ..figure import Figure, largest
 from ..lab import BY_HAND, PXRESCAN, STOCK, TUNED, Lab
 from ..progress import track
-from ..report import Chart, Report
+from ..report import Report
 from ..tables import Target, create_keys, create_target
 from ..timing import Race, Result, times
 from ..workload import lookup

@@ -2,10 +2,11 @@
 
 from itertools import product
 
+from ..chart import Chart
 from ..figure import Figure, largest
 from ..lab import PXRESCAN, STOCK, TUNED, TUNED_PXRESCAN, Lab
 from ..progress import track
-from ..report import Chart, Report
+from ..report import Report
 from ..tables import Target, create_keys, create_target, keys_query
 from ..timing import Race
 from ..workload import lookup

@@ -4,10 +4,11 @@ import re
 import statistics
 from itertools import product
 
+from ..chart import Chart
 from ..figure import Figure
 from ..lab import BY_HAND, PXRESCAN, STOCK, TUNED, Contender, Lab, pgbench
 from ..progress import track
-from ..report import Chart, Report
+from ..report import Report
 from ..timing import Race, Result
 from ..workload import page
 
