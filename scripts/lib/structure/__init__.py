@@ -1,0 +1,1 @@
+"""Checks how the source files depend on each other, for scripts/lint."""

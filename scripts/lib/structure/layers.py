@@ -1,0 +1,52 @@
+"""The layers of src/, and which may use which.
+
+A layer is one file, or the files that lie directly in one folder.
+"""
+
+from pathlib import Path
+from typing import Optional
+
+# From the top down.  A layer may use itself and all below it, but the stacks in the
+# middle may not use each other.
+TOP = ["src/pxrescan.c"]
+STACKS = [
+    ["src/admin"],
+    [
+        "src/plan",
+        "src/plan/finish",
+        "src/plan/paths",
+        "src/plan/rewrite",
+        "src/plan/analyze",
+        "src/plan/scope",
+    ],
+    [
+        "src/exec",
+        "src/exec/readahead",
+        "src/exec/fetch",
+        "src/exec/store",
+        "src/exec/support",
+    ],
+]
+BOTTOM = ["src/remote", "src/fdw", "src"]
+
+# These know no shard, so they may not use even some of the layers below them.
+BARRED = {
+    "src/exec/readahead": ["src/exec/fetch", "src/remote", "src/fdw"],
+    "src/exec/store": ["src/remote", "src/fdw"],
+    "src/exec/support": ["src/remote", "src/fdw"],
+}
+
+_ORDERS = [TOP + stack + BOTTOM for stack in STACKS]
+
+
+def layer_of(source: Path) -> Optional[str]:
+    for name in source.as_posix(), source.parent.as_posix():
+        if any(name in order for order in _ORDERS):
+            return name
+    return None
+
+
+def may_use(user: str, used: str) -> bool:
+    return used not in BARRED.get(user, []) and any(
+        used in order[order.index(user) :] for order in _ORDERS if user in order
+    )
