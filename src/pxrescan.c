@@ -21,6 +21,7 @@ PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
 
+/* Installs every hook.  It contacts no server. */
 void
 _PG_init(void)
 {

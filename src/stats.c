@@ -64,6 +64,7 @@ attach_shmem(void)
 	LWLockRelease(AddinShmemInitLock);
 }
 
+/* Asks for shared memory, if the library is being loaded at server start. */
 void
 px_init_stats(void)
 {
@@ -108,6 +109,7 @@ evict_one(void)
 		hash_search(servers, &oldest->key, HASH_REMOVE, NULL);
 }
 
+/* Adds each counter to its total. */
 void
 px_add_counters(PxCounters *total, const PxCounters *more)
 {
@@ -120,6 +122,7 @@ px_add_counters(PxCounters *total, const PxCounters *more)
 	total->wait_us += more->wait_us;
 }
 
+/* Adds a scan's counters to those of its server. */
 void
 px_add_to_stats(Oid serverid, const PxCounters *more)
 {
@@ -163,6 +166,7 @@ counters_as_row(FunctionCallInfo fcinfo, const PxCounters *counters)
 	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(tupdesc), values, nulls));
 }
 
+/* A server's counters as a row, with zeros if it has none. */
 Datum
 pxrescan_server_stats(PG_FUNCTION_ARGS)
 {
@@ -178,6 +182,7 @@ pxrescan_server_stats(PG_FUNCTION_ARGS)
 	return counters_as_row(fcinfo, &counters);
 }
 
+/* Forgets the counters of this database's servers. */
 Datum
 pxrescan_stats_reset(PG_FUNCTION_ARGS)
 {

@@ -51,6 +51,7 @@ PG_FUNCTION_INFO_V1(pxrescan_ping);
 PG_FUNCTION_INFO_V1(pxrescan_probe);
 PG_FUNCTION_INFO_V1(pxrescan_forget);
 
+/* The setting by which new connections load the library, or NULL. */
 Datum
 pxrescan_preloaded_by(PG_FUNCTION_ARGS)
 {
@@ -70,6 +71,7 @@ pxrescan_preload_command(PG_FUNCTION_ARGS)
 	PG_RETURN_TEXT_P(cstring_to_text(px_command_to_preload()));
 }
 
+/* Does the server exist, and use postgres_fdw's handler? */
 Datum
 pxrescan_is_postgres_fdw(PG_FUNCTION_ARGS)
 {
@@ -114,6 +116,7 @@ names_a_foreign_table(const List *name)
 	return false;
 }
 
+/* The names in one of the two lists of exclusions that match nothing. */
 Datum
 pxrescan_unmatched_exclusions(PG_FUNCTION_ARGS)
 {
@@ -218,6 +221,7 @@ describe_table(const PxFdwScan *scan, Datum *values)
 	values[PROBE_TYPES] = makeArrayResult(types, CurrentMemoryContext);
 }
 
+/* Surveys a foreign table afresh, with the caller's privileges. */
 Datum
 pxrescan_probe(PG_FUNCTION_ARGS)
 {

@@ -200,6 +200,7 @@ px_command_to_preload(void)
 					others[0] != '\0' ? ", " : "");
 }
 
+/* Called by the extension script, to give the command that is still to be run. */
 Datum
 pxrescan_warn_unless_preloaded(PG_FUNCTION_ARGS)
 {
@@ -256,6 +257,7 @@ on_object_access(ObjectAccessType access, Oid class, Oid object, int part, void 
 		warn_of_preload(lfirst(lc), false);
 }
 
+/* Has DROP EXTENSION warn of any preload that remains. */
 void
 px_watch_for_drop(void)
 {

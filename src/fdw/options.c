@@ -91,6 +91,7 @@ option_or(List *options, const char *name, const char *otherwise)
 	return otherwise;
 }
 
+/* The column's name on the shard, unquoted. */
 const char *
 px_remote_column_name(Relation rel, AttrNumber attno)
 {
