@@ -224,17 +224,6 @@ identifies_key(Oid column_type, Oid key_type)
 	}
 }
 
-/* The shard checks a domain's constraints when it reads the parameter. */
-static bool
-has_domain_param(Node *node, void *arg)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Param) && ((Param *) node)->paramtype >= FirstGenbkiObjectId)
-		return get_typtype(((Param *) node)->paramtype) == TYPTYPE_DOMAIN;
-	return expression_tree_walker(node, has_domain_param, arg);
-}
-
 static PxPlace
 place_of(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition)
 {
@@ -274,8 +263,7 @@ is_worth_lifting(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition,
 	/* What stock sends gains only if it can use ANY.  The shard would have computed it.
 	 */
 	if (place == PX_REMOTE)
-		return is_alone && px_is_same_on_any_server(operand) &&
-			   !has_domain_param(operand, NULL);
+		return is_alone && px_is_same_on_any_server(operand);
 
 	/* An InitPlan cannot be run on trial. */
 	if (reads_init_plan(operand, root))

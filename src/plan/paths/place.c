@@ -72,6 +72,12 @@ take_inventory(Node *node, void *arg)
 	if (IsA(node, Var) && (Index) ((Var *) node)->varno == inventory->relid)
 		inventory->column_types =
 			lappend_oid(inventory->column_types, getBaseType(exprType(node)));
+	else if (IsA(node, Param))
+	{
+		/* Not its base type: the shard checks a domain as it reads the parameter. */
+		inventory->other_types =
+			list_append_unique_oid(inventory->other_types, exprType(node));
+	}
 	else if (!IsA(node, List) && !IsA(node, CaseWhen))
 		inventory->other_types =
 			list_append_unique_oid(inventory->other_types, getBaseType(exprType(node)));
