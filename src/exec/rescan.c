@@ -6,7 +6,7 @@
  * parameter of a leaf can change without this node being rescanned, so each
  * leaf has one key from one rescan to the next.
  *
- * A leaf stays a ForeignScan, with a copy of postgres_fdw's FdwRoutine in which two
+ * A leaf stays a ForeignScan, with a copy of postgres_fdw's FdwRoutine in which three
  * callbacks are ours.  Its quals, projection and EvalPlanQual recheck are therefore
  * stock, and any key can still be handed to postgres_fdw.
  */
@@ -55,6 +55,16 @@ rescan_leaf(ForeignScanState *node)
 	state->is_started = px_rescan_leaf(state->leaf);
 }
 
+/* A leaf in a subplan of its own may end before the PxRescan does. */
+static void
+end_leaf(ForeignScanState *node)
+{
+	PxLeaf *leaf = ((LeafRoutine *) node->fdwroutine)->leaf;
+
+	px_end_leaf(leaf);
+	leaf->scan->stock->EndForeignScan(node);
+}
+
 static void
 take_over_leaf(PxLink *link, PxLeaf *leaf)
 {
@@ -63,6 +73,7 @@ take_over_leaf(PxLink *link, PxLeaf *leaf)
 	*state = (LeafRoutine){.routine = *leaf->scan->stock, .link = link, .leaf = leaf};
 	state->routine.IterateForeignScan = iterate_leaf;
 	state->routine.ReScanForeignScan = rescan_leaf;
+	state->routine.EndForeignScan = end_leaf;
 	leaf->scan->node->fdwroutine = &state->routine;
 }
 
@@ -102,10 +113,6 @@ rescan_rescan(CustomScanState *node)
 static void
 end_rescan(CustomScanState *node)
 {
-	ListCell *lc;
-
-	foreach(lc, ((RescanState *) node)->link->leaves)
-		px_end_leaf(lfirst(lc));
 	ExecEndNode(outerPlanState(node));
 }
 
