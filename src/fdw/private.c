@@ -89,7 +89,7 @@ px_fetched_columns(RelOptInfo *rel)
 	return &head->attrs_used;
 }
 
-/* The members of baserestrictinfo that postgres_fdw cannot send. */
+/* The conditions of a table, or of a join that it pushes down, that it cannot send. */
 List *
 px_local_conditions(const RelOptInfo *rel)
 {

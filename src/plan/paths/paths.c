@@ -391,6 +391,12 @@ first_table_of(const PlannerInfo *root, const RelOptInfo *join)
 	return root->simple_rel_array[relid];
 }
 
+static bool
+has_own_costs(const PxRel *px)
+{
+	return px->discount > 0 || px->surcharge > 0;
+}
+
 static Cost
 cheapest_cost(const RelOptInfo *rel)
 {
@@ -428,6 +434,14 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	paths = take_paths(join);
 	join->pathlist = local_paths;
 	if (paths == NIL)
+		return;
+
+	/*
+	 * postgres_fdw writes invalid SQL for a semi join that has a local condition.  Where
+	 * stock's costs would not choose that, ours must not.
+	 */
+	if (type == JOIN_SEMI && px_local_conditions(join) != NIL &&
+		(has_own_costs(left) || has_own_costs(right)))
 		return;
 
 	if (px->obstacle == NULL && (left->discount > 0 || right->discount > 0))
