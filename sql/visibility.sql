@@ -1,0 +1,106 @@
+--
+-- A scan sees the remote writes that stock's would, and no others.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+CREATE TABLE remote.badges AS SELECT i AS id, 0 AS uses FROM generate_series(1, 3000) i;
+CREATE INDEX ON remote.badges (id);
+CALL mirror('badges');
+CREATE TEMP TABLE guests AS SELECT n, 5000 + n AS badge FROM generate_series(1, 6) n;
+ANALYZE guests;
+CREATE FUNCTION pg_temp.issue(badge int) RETURNS int LANGUAGE sql
+AS 'INSERT INTO badges VALUES (badge, 0) RETURNING id';
+CREATE FUNCTION pg_temp.use(badge int) RETURNS int LANGUAGE sql
+AS 'UPDATE badges SET uses = uses + 1 WHERE id = badge RETURNING uses';
+
+-- Stock hashes an IN list once, so it misses the badge that each row issues to the next.
+\set unlisted 'SELECT n, badge FROM guests WHERE badge NOT IN (SELECT id FROM badges)'
+SELECT compare(:'unlisted');
+SELECT compare($$ SELECT n, badge IN (SELECT id FROM badges), pg_temp.issue(badge + 1) FROM guests $$);
+CREATE TEMP TABLE admitted (n int, badge int CHECK (pg_temp.issue(badge + 1) > 0));
+SELECT compare('INSERT INTO admitted ' || :'unlisted' || ' RETURNING *');
+
+-- So it does if the writes come between fetches: from a cursor, from a loop that
+-- fetches ten rows and then fifty, and from a SQL function that is run row by row.
+SET pxrescan.batch_size = 2;
+BEGIN;
+SELECT batching('DECLARE unlisted NO SCROLL CURSOR FOR ' || :'unlisted');
+DECLARE unlisted NO SCROLL CURSOR FOR :unlisted;
+FETCH 1 FROM unlisted;
+INSERT INTO badges SELECT badge, 0 FROM guests;
+FETCH ALL FROM unlisted;
+ROLLBACK;
+
+CREATE TEMP TABLE crowd AS SELECT 5000 + generate_series(1, 14) AS badge;
+ANALYZE crowd;
+CREATE FUNCTION pg_temp.admit_crowd() RETURNS SETOF int LANGUAGE plpgsql AS $$
+DECLARE
+  wanted int;
+BEGIN
+  FOR wanted IN SELECT badge FROM crowd WHERE badge NOT IN (SELECT id FROM badges) LOOP
+    RETURN NEXT pg_temp.issue(wanted + 1);
+  END LOOP;
+END $$;
+SELECT batching('SELECT badge FROM crowd WHERE badge NOT IN (SELECT id FROM badges)');
+SELECT compare('SELECT pg_temp.admit_crowd()');
+
+CREATE FUNCTION pg_temp.unlisted() RETURNS SETOF int STABLE LANGUAGE sql
+AS 'SELECT badge FROM guests WHERE badge NOT IN (SELECT id FROM badges)';
+SELECT compare('SELECT pg_temp.issue(badge + 1) FROM (SELECT pg_temp.unlisted() AS badge) u');
+RESET pxrescan.batch_size;
+
+-- A subquery is run for each row, and sees what a statement that is still running has
+-- written: here the caller of its function, and the caller of its cursor.
+CREATE FUNCTION pg_temp.tallies() RETURNS SETOF bigint STABLE LANGUAGE sql
+AS 'SELECT (SELECT count(*) FROM badges WHERE id = g.n / 10) FROM guests g';
+SELECT keys_sent() \gset
+BEGIN;
+INSERT INTO badges SELECT 0, pg_temp.tallies() RETURNING uses;
+ROLLBACK;
+SELECT keys_sent();
+CREATE FUNCTION pg_temp.next_of(tallies refcursor, OUT tally bigint) LANGUAGE plpgsql
+AS 'BEGIN FETCH tallies INTO tally; END';
+BEGIN;
+DECLARE tallies NO SCROLL CURSOR FOR SELECT (SELECT count(*) FROM badges WHERE id = g.n / 10) FROM generate_series(1, 4) g(n);
+INSERT INTO badges SELECT 0, pg_temp.next_of('tallies') FROM generate_series(1, 4) RETURNING uses;
+CLOSE tallies;
+ROLLBACK;
+SELECT keys_sent();
+
+-- A join sees every earlier write, as under use_remote_estimate.  It does not change
+-- to a pull, which would see only some.
+CREATE TEMP TABLE swipes AS SELECT i % 3 + 1 AS badge FROM generate_series(1, 600) i;
+ANALYZE swipes;
+BEGIN;
+SET LOCAL pxrescan.enable_pull = on;
+SELECT count(*) FILTER (WHERE now_uses = uses + 1)
+FROM (SELECT uses, pg_temp.use(badge) AS now_uses FROM swipes JOIN badges ON id = badge) s;
+ROLLBACK;
+SELECT keys_sent() <> '0 keys sent';
+
+-- With no parameter changed, a rescan gives the rows that stock still holds from its
+-- first fetch.  A new driving row sees the writes, even if its key is the same.
+SET enable_material = off;
+SELECT $$ SELECT n, ARRAY(SELECT ARRAY[uses, pg_temp.use(id)]
+                          FROM generate_series(1, 3) i LEFT JOIN (SELECT * FROM badges WHERE id = g.n / 10 + 1 OFFSET 0) b ON i > uses - 99)
+          FROM guests g WHERE n <= 2 $$ AS query \gset
+SELECT compare(:'query');
+BEGIN;
+:query;
+ROLLBACK;
+RESET enable_material;
+
+-- Memory does not grow with the writes that are made beneath one driving row.
+CREATE FUNCTION pg_temp.memory(int) RETURNS numeric LANGUAGE sql
+AS $$ SELECT sum(total_bytes) FROM pg_backend_memory_contexts WHERE name LIKE 'pxrescan%' $$;
+BEGIN;
+SELECT keys_sent() \gset
+SELECT (SELECT max(bytes) < 2 * min(bytes)
+        FROM (SELECT pg_temp.memory(pg_temp.use(1) + (SELECT max(uses + i * 0) FROM
+                                      (SELECT * FROM badges WHERE id BETWEEN g.n AND g.n + 150 OFFSET 0) b)) AS bytes
+              FROM generate_series(1, 60) i OFFSET 0) m)
+FROM guests g WHERE n = 1;
+SELECT keys_sent();
+ROLLBACK;
