@@ -46,3 +46,26 @@ CREATE VIEW remote.brittle AS SELECT id, 1000 / (500 - generate_series(1, 1000))
 CALL mirror('brittle');
 SELECT compare($$ SELECT id, (SELECT n FROM brittle WHERE id = c.id AND n::text = '2' LIMIT 1) FROM customers c $$);
 SELECT compare($$ SELECT (SELECT n FROM brittle WHERE id = c.id) FROM customers c $$);
+
+-- For a join, stock's scan would read the whole table.  So a heavy key is read through
+-- a cursor of pxrescan's own, whose last fetch here is empty.
+CREATE TEMP TABLE skews AS SELECT * FROM (VALUES (1), (3), (2), (3), (4)) v(key);
+ANALYZE skews;
+CREATE VIEW remote.open_cursors AS SELECT name, statement FROM pg_cursors;
+CALL mirror('open_cursors');
+CREATE TEMP VIEW own_cursors AS SELECT split_part(statement, E'\n', 2) FROM open_cursors WHERE name LIKE 'pxrescan%';
+SET work_mem = '64kB';
+\set query 'SELECT key, s.id, length(padding) FROM skews LEFT JOIN skewed s USING (key)'
+SELECT compare(:'query'), counters(:'query', 'Fallbacks');
+SELECT compare($$ SELECT count(*) FROM skews k JOIN skewed s ON s.key = k.key AND s.id > k.key * 1100 AND length(padding) > 9 $$);
+BEGIN;
+DECLARE paused NO SCROLL CURSOR FOR :query;
+MOVE 150 IN paused;
+TABLE own_cursors;
+MOVE 1852 IN paused;
+SELECT count(*) FROM own_cursors;
+MOVE 1 IN paused;
+CLOSE paused;
+SELECT count(*) FROM own_cursors;
+COMMIT;
+RESET work_mem;

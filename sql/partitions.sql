@@ -126,3 +126,20 @@ SET enable_partitionwise_join = on;
 SELECT compare($$ SELECT (SELECT count(*) FROM members m WHERE NOT EXISTS
                            (SELECT FROM orders o WHERE o.customer_id = m.id AND concat(o.quantity, c.region) <> '11'))
                   FROM customers c WHERE c.id < 3 $$);
+
+-- A table that was all local gains a foreign partition two levels down, and loses it.
+CREATE TABLE catalogue (LIKE products) PARTITION BY RANGE (id);
+CREATE TABLE catalogue_low PARTITION OF catalogue FOR VALUES FROM (MINVALUE) TO (9000) PARTITION BY RANGE (id);
+CREATE FOREIGN TABLE catalogue_far (id int NOT NULL, name text, price numeric(8, 2), category int)
+  SERVER east OPTIONS (schema_name 'remote', table_name 'products');
+ANALYZE catalogue_far;
+\set read 'SELECT (SELECT name FROM catalogue WHERE id = c.id) FROM customers c'
+\set write 'INSERT INTO catalogue SELECT id + 6000, (SELECT name FROM products WHERE id = c.id) FROM customers c'
+SELECT batching(:'read'), batching(:'write');
+ALTER TABLE catalogue_low ATTACH PARTITION catalogue_far FOR VALUES FROM (1) TO (9000);
+SELECT compare(:'read'), batching(:'write');
+BEGIN;
+ALTER TABLE catalogue_low DETACH PARTITION catalogue_far;
+SELECT batching(:'read'), batching(:'write');
+ROLLBACK;
+SELECT compare(:'read'), batching(:'write');

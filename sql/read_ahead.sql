@@ -110,3 +110,10 @@ SELECT compare($$ SELECT c.id FROM customers c, LATERAL (SELECT FROM products WH
 -- The last rows of a filter that can fail would go one a trip, so stock's EXISTS is kept.
 SELECT compare($$ SELECT id FROM customers c
                   WHERE id + 1 > 0 AND (region = 9 OR EXISTS (SELECT FROM products WHERE id = -c.id)) LIMIT 1 $$);
+
+-- What keeps one use of a table from being batched does not bar another.
+SELECT compare($$ SELECT (SELECT name FROM products WHERE id = c.id) FROM customers c
+                  UNION ALL
+                  SELECT (SELECT name FROM products WHERE id = c.id) FROM customers c WHERE random() < 2 $$);
+SELECT compare($$ SELECT p.name, (SELECT name FROM products WHERE id = c.favourite FOR SHARE)
+                  FROM customers c JOIN products p USING (id) $$);
