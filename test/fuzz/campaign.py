@@ -12,6 +12,7 @@ from options import Options
 from schemas import Schema, generate_schema
 from session import Session, run_script
 from settings import (
+    PIPELINING,
     Settings,
     extension_settings,
     output_settings,
@@ -36,6 +37,8 @@ class Campaign:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.tally = Tally()
+        # The library under test may be from before there was pipelining.
+        self.can_pipeline = False
         self.stop = threading.Event()
         self._lock = threading.Lock()
         self._pending = _split_by_schema(options.start, options.queries)
@@ -88,6 +91,7 @@ class Campaign:
                 session = cleanup.enter_context(closing(Session(deployment)))
                 sessions.append((session, servers))
             version = sessions[0][0].major_version()
+            self.can_pipeline = sessions[0][0].has_setting(PIPELINING)
             for number in numbers:
                 if self.stop.is_set():
                     break
@@ -106,7 +110,7 @@ class Campaign:
         if self.options.self_check:
             sides = {"stock A": planner, "stock B": planner_settings(dice, case)}
         else:
-            shared = planner | extension_settings(dice)
+            shared = planner | extension_settings(dice, self.can_pipeline)
             sides = {
                 f"pxrescan {state}": shared | {"pxrescan.enabled": state}
                 for state in ("off", "on")
@@ -117,7 +121,8 @@ class Campaign:
                 sides.items(), (sessions[0], sessions[-1])
             )
         )
-        explain = not self.options.self_check and number % _EXPLAIN_EVERY == 0
+        sampled = case.script is not None or number % _EXPLAIN_EVERY == 0
+        explain = sampled and not self.options.self_check
         return run_trial(number, case, reference, candidate, explain)
 
     def _record(self, trial: Trial, schema: Schema) -> None:

@@ -7,6 +7,7 @@ from pinned import pinned_case
 from queries import Query, fallible_query, query
 from schemas import Schema
 from scope import Context
+from scripts import script_case
 from steps import Case, Step, do
 from writes import local_write, remote_write
 
@@ -107,6 +108,7 @@ _KINDS: dict[Callable[[Context], Case], float] = {
     _cursor: 6,
     _prepared: 4,
     pinned_case: 40,
+    script_case: 8,
 }
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from datatypes import quote
 from layouts import Definition
+from ledgers import AUDITOR, SERVER
 from mismatches import lasting_types
 from routines import SETTING
 from settings import Settings
@@ -44,6 +45,15 @@ class Database:
 
 
 Script = list[tuple[Database, list[str]]]
+
+
+def _server(name: str, options: Settings) -> list[str]:
+    listed = ", ".join(f"{key} {quote(value)}" for key, value in options.items())
+    return [
+        f"DROP SERVER IF EXISTS {name} CASCADE",
+        f"CREATE SERVER {name} FOREIGN DATA WRAPPER postgres_fdw OPTIONS ({listed})",
+        f"CREATE USER MAPPING FOR {USER} SERVER {name}",
+    ]
 
 
 @dataclass(frozen=True)
@@ -96,13 +106,10 @@ class Deployment:
         servers = []
         for i, shard in enumerate(self.shards):
             address = {"host": HOST, "port": str(shard.port), "dbname": shard.name}
-            listed = [f"{k} {quote(v)}" for k, v in (address | options[i]).items()]
-            servers += [
-                f"DROP SERVER IF EXISTS shard{i} CASCADE",
-                f"CREATE SERVER shard{i} FOREIGN DATA WRAPPER postgres_fdw"
-                f" OPTIONS ({', '.join(listed)})",
-                f"CREATE USER MAPPING FOR {USER} SERVER shard{i}",
-            ]
+            scripted = {"application_name": SERVER, "batch_size": "200"}
+            servers += _server(f"shard{i}", address | options[i])
+            servers += _server(f"{SERVER}{i}", address | scripted)
+            servers += _server(f"{AUDITOR}{i}", address)
         return [
             *((db, fresh + sql) for db, sql in zip(self.shards, definition.shards)),
             (self.coordinator, fresh + servers + definition.coordinator),

@@ -5,7 +5,7 @@ The servers must be running on 127.0.0.1 and trust the superuser postgres.
 Databases named pxfuzz_SEED_* are made on them, and dropped afterwards.
 
 Exit status: 0 if all is well; 1 after a difference, a crash, an unexpected
-error or too small a batched share; 2 if the run could not be completed.
+error or too small a batched or pipelined share; 2 if the run could not be completed.
 """
 
 import signal
@@ -41,6 +41,9 @@ def _verdict(campaign: Campaign) -> int:
         return 2
     if not options.self_check and tally.batched < options.min_batched * tally.queries:
         print(f"less than {options.min_batched:.0%} of the queries were batched")
+        return 1
+    if campaign.can_pipeline and tally.pipelined < options.min_batched * tally.scripts:
+        print(f"less than {options.min_batched:.0%} of the scripts were pipelined")
         return 1
     return 0
 

@@ -48,6 +48,10 @@ def positive(text: str) -> int:
 
 
 def ports(text: str) -> tuple[int, ...]:
+    if "," not in text:
+        raise argparse.ArgumentTypeError(
+            "must be two or more, though they may be equal"
+        )
     return tuple(positive(port) for port in text.split(","))
 
 
@@ -71,7 +75,8 @@ def parse_options(description: str) -> Options:
         "--min-batched",
         type=float,
         default=0.5,
-        help="fail if a smaller share is batched (default: %(default)s)",
+        help="fail if a smaller share is batched, or of scripts pipelined"
+        " (default: %(default)s)",
     )
     add("--jobs", type=positive, default=2, help="schemas at once (default: 2)")
     add("--keep-going", action="store_true", help="do not stop at the first failure")

@@ -8,6 +8,7 @@ import routines
 from datatypes import ENUM_DEFINITION, FAMILIES, INT2, INT4, INT8, INTEGERS, TEXT, Type
 from dice import Dice
 from layouts import Definition, Layout, Table
+from ledgers import add_ledgers
 from mismatches import LATIN1_TEXT, MISMATCHES, OUTSIDE_LATIN1
 from views import add_views
 
@@ -138,4 +139,5 @@ def generate_schema(dice: Dice, shard_count: int) -> Schema:
     )
     for table in schema.remote:
         schema.definition.coordinator += routines.writers(table)
+    add_ledgers(schema.definition)
     return schema

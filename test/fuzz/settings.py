@@ -7,6 +7,8 @@ from steps import Case
 
 Settings = dict[str, str]
 
+PIPELINING = "pxrescan.enable_pipelining"
+
 
 # Stock mishandles an asynchronous Append that is left with a request pending and
 # then rescanned: it can hang, fail an assertion in postgres_fdw, or raise "another
@@ -26,7 +28,7 @@ def _on(dice: Dice, probability: float) -> str:
 
 def planner_settings(dice: Dice, case: Case) -> Settings:
     sql = " ".join(statement for step in case.steps for statement in step.statements)
-    only_nested_loops = dice.chance(0.55)
+    only_nested_loops = dice.chance(0.15 if case.script else 0.55)
     return {
         "work_mem": dice.choice(["64kB", "64kB", "256kB", "4MB"]),
         "enable_hashjoin": "off" if only_nested_loops else _on(dice, 0.8),
@@ -38,16 +40,18 @@ def planner_settings(dice: Dice, case: Case) -> Settings:
         "enable_memoize": _on(dice, 0.6),
         "enable_partitionwise_join": _on(dice, 0.15),
         "enable_partitionwise_aggregate": _on(dice, 0.15),
+        "plan_cache_mode": "force_generic_plan" if case.script else "auto",
     }
 
 
-def extension_settings(dice: Dice) -> Settings:
-    return {
+def extension_settings(dice: Dice, can_pipeline: bool) -> Settings:
+    settings = {
         "pxrescan.batch_size": dice.choice(["1", "2", "3", "5", "8", "1000", "1000"]),
         "pxrescan.broadcast_size": dice.choice(["1", "2", "4", "7", "100000"]),
         "pxrescan.enable_bc2host": _on(dice, 0.75),
         "pxrescan.facts_lifetime": dice.weighted({"5min": 19, "0": 1}),
     }
+    return settings | ({PIPELINING: _on(dice, 0.88)} if can_pipeline else {})
 
 
 def output_settings(dice: Dice) -> Settings:

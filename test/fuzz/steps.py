@@ -15,12 +15,21 @@ class Step:
 
 
 @dataclass
+class ScriptNeeds:
+    # Statements that undo whatever it has committed, wherever it was cut short.
+    cleanup: list[str]
+    # Whether it starts in a backend that has never contacted a shard.
+    new_backend: bool
+
+
+@dataclass
 class Case:
     steps: list[Step]
     # The statement whose plan stands for the case, if it can be explained alone.
     subject: str | None
     # The names of its hazards.
     hazards: tuple[str, ...] = ()
+    script: ScriptNeeds | None = None
 
 
 def do(*statements: str) -> Step:

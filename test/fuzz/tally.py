@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from trial import Trial
 
-_MODES = ("batch_join", "px_batch_rescan", "bc2host")
+_MODES = ("batch_join", "px_batch_rescan", "bc2host", "Pipelined")
 
 
 def _share(part: int, whole: int) -> str:
@@ -18,6 +18,8 @@ class Tally:
     batched: int = 0
     pinned: int = 0
     pinned_batched: int = 0
+    scripts: int = 0
+    pipelined: int = 0
     errors: int = 0
     unanswered: int = 0
     plans: int = 0
@@ -32,7 +34,10 @@ class Tally:
             self.pinned_batched += trial.batched
         self.unanswered += trial.unanswered
         self.errors += any(answer.sqlstate for answer in trial.reference.answers)
-        if trial.modes is not None:
+        if trial.script:
+            self.scripts += 1
+            self.pipelined += "Pipelined" in (trial.modes or ())
+        elif trial.modes is not None:
             self.plans += 1
             self.modes.update(trial.modes)
         if trial.failure:
@@ -46,6 +51,8 @@ class Tally:
             f" ({modes} of {self.plans} plans),"
             f" {self.pinned} with hazards"
             f" ({_share(self.pinned_batched, self.pinned)} batched),"
+            f" {self.scripts} scripts"
+            f" ({_share(self.pipelined, self.scripts)} pipelined),"
             f" {_share(self.errors, self.queries)} raised errors,"
             f" {self.unanswered} unanswered by stock,"
             f" {self.failures['difference']} differences,"

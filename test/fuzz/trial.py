@@ -6,14 +6,17 @@ from dataclasses import dataclass, field
 
 from session import Answer, ConnectionLost, Session
 from settings import Settings, set_statements
-from steps import Case, Step
+from steps import Case, ScriptNeeds, Step, do
 
 _KEYS_SENT = "SELECT coalesce(sum(keys_sent), 0) FROM public.pxrescan_stats"
 _TIMED_OUT = "57014"
 # From version 17, postgres_fdw can write invalid SQL for a semi join that it sends.
 _MISWRITTEN = re.compile(r"missing FROM-clause entry.*remote SQL command", re.DOTALL)
 _CONVERTING = re.compile(r"^CONTEXT:  column .* of foreign table", re.MULTILINE)
-_MARKER = re.compile(r"\b(px_batch_rescan|batch_join|bc2host)=true")
+_MARKER = re.compile(r"\b(px_batch_rescan|batch_join|bc2host|Pipelined)(?:=|: )true")
+# postgres_fdw declares a remote cursor in whichever savepoint is open at the first
+# fetch, and loses it if that is rolled back. When that shows depends on fetch_size.
+_LOST_CURSOR = re.compile(r'cursor "c\d+" does not exist')
 
 
 @dataclass
@@ -39,6 +42,7 @@ class Trial:
     steps: list[Step]
     reference: Side
     candidate: Side
+    script: ScriptNeeds | None
     failure: Failure | None = None
     batched: bool = False
     # Stock ran out of time or met a bug of its own: there is nothing to compare with.
@@ -69,6 +73,8 @@ def _excused(step: Step, stock: Answer) -> bool:
 def _judge(trial: Trial) -> Failure | None:
     answers = zip(trial.steps, trial.reference.answers, trial.candidate.answers)
     for i, (step, a, b) in enumerate(answers):
+        if _LOST_CURSOR.search(a.message):
+            return None
         if _excused(step, a) and b.sqlstate in (None, *step.errors):
             return None
         if not _agree(step, a, b):
@@ -84,6 +90,8 @@ def _keys_sent(side: Side) -> int:
 
 
 def _play(trial: Trial, side: Side, measure: bool) -> None:
+    if trial.script and trial.script.new_backend:
+        side.session.close()
     side.session.execute("; ".join(set_statements(side.settings)))
     before = _keys_sent(side) if measure else 0
     for step in trial.steps:
@@ -104,10 +112,20 @@ def _sample_plan(trial: Trial, subject: str) -> None:
     trial.modes = set(_MARKER.findall(str(plan.rows)))
 
 
+def _start_afresh(trial: Trial) -> None:
+    """A case that went wrong may have left a transaction open, or a table changed."""
+    for side in trial.sides:
+        side.session.close()
+        if trial.script:
+            side.session.answer(do(*trial.script.cleanup))
+
+
 def run_trial(
     number: int, case: Case, reference: Side, candidate: Side, explain: bool
 ) -> Trial:
-    trial = Trial(number, case.hazards, list(case.steps), reference, candidate)
+    trial = Trial(
+        number, case.hazards, list(case.steps), reference, candidate, case.script
+    )
     side = reference
     try:
         for side in trial.sides:
@@ -116,19 +134,18 @@ def run_trial(
             _play(trial, side, measure=loaded and side is candidate)
             if any(_gave_up(answer) for answer in reference.answers):
                 trial.unanswered = True
-                reference.session.close()
+                _start_afresh(trial)
                 return trial
         trial.failure = _judge(trial)
         if explain and case.subject and not trial.failure:
             _sample_plan(trial, case.subject)
     except ConnectionLost as lost:
         if lost.bystander:
+            _start_afresh(trial)
             return run_trial(number, case, reference, candidate, explain)
         step = min(len(side.answers), len(trial.steps) - 1)
         side.answers[step:] = [Answer([], "connection lost", str(lost))]
         trial.failure = Failure("crash", step, side)
     if trial.failure:
-        # A case that went wrong may have left a transaction or a cursor open.
-        for side in trial.sides:
-            side.session.close()
+        _start_afresh(trial)
     return trial
