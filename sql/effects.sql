@@ -83,3 +83,9 @@ FROM unnest('{invoices, stamped, filed}'::text[]) target,
                   'SELECT id, (SELECT name FROM products WHERE id = c.id) FROM customers c',
                   'SELECT id, ''product'' FROM customers WHERE favourite NOT IN (SELECT id FROM products)']) query;
 SELECT compare($$ SELECT id, p.name, nextval('invoices_number_seq') > 0, random() < 2 FROM customers JOIN products p USING (id) $$);
+
+-- No snapshot holds a sequence still, so driving rows that read one are not read ahead.
+CREATE TEMP SEQUENCE ticket;
+\set query 'SELECT last, setval(''ticket'', id), (SELECT name FROM products WHERE id = o.id) FROM (SELECT id, (SELECT last_value FROM ticket WHERE c.id > 0) AS last FROM customers c WHERE id <= 4 OFFSET 0) o'
+SELECT batching(:'query');
+:query;

@@ -8,7 +8,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "miscadmin.h"
+#include "parser/parsetree.h"
 
 #include "plan/analyze/hazard.h"
 #include "plan/analyze/tree.h"
@@ -113,6 +115,13 @@ node_hazards(Search search, Plan *plan, Start start)
 		case T_RecursiveUnion:
 		case T_ProjectSet:
 			return PX_HAZARD_FAILS;
+		case T_SeqScan:
+			/* A sequence is the one table that no snapshot holds still. */
+			return rt_fetch(((Scan *) plan)->scanrelid,
+							search.analysis->statement->rtable)
+							   ->relkind == RELKIND_SEQUENCE
+					   ? PX_HAZARD_VOLATILE
+					   : 0;
 		case T_ForeignScan:
 			return foreign_scan_hazards(search, plan, start);
 		case T_CteScan:
