@@ -53,7 +53,7 @@ CREATE TEMP TABLE skews AS SELECT * FROM (VALUES (1), (3), (2), (3), (4)) v(key)
 ANALYZE skews;
 CREATE VIEW remote.open_cursors AS SELECT name, statement FROM pg_cursors;
 CALL mirror('open_cursors');
-CREATE TEMP VIEW own_cursors AS SELECT split_part(statement, E'\n', 2) FROM open_cursors WHERE name LIKE 'pxrescan%';
+CREATE TEMP VIEW own_cursors AS SELECT split_part(statement, E'\n', 2) FROM open_cursors WHERE name LIKE 'pxrescan%' AND statement !~ 'open_cursors';
 SET work_mem = '64kB';
 \set query 'SELECT key, s.id, length(padding) FROM skews LEFT JOIN skewed s USING (key)'
 SELECT compare(:'query'), counters(:'query', 'Fallbacks');
@@ -67,5 +67,17 @@ SELECT count(*) FROM own_cursors;
 MOVE 1 IN paused;
 CLOSE paused;
 SELECT count(*) FROM own_cursors;
+COMMIT;
+
+-- One declared in a later savepoint would be lost with it, so the table is pulled instead.
+BEGIN;
+DECLARE paused NO SCROLL CURSOR FOR :query;
+MOVE 1 IN paused;
+SAVEPOINT later;
+SELECT id FROM products WHERE id = 1;
+MOVE 5 IN paused;
+ROLLBACK TO later;
+MOVE 3996 IN paused;
+FETCH ALL FROM paused;
 COMMIT;
 RESET work_mem;

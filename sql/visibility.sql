@@ -51,6 +51,26 @@ AS 'SELECT badge FROM guests WHERE badge NOT IN (SELECT id FROM badges)';
 SELECT compare('SELECT pg_temp.issue(badge + 1) FROM (SELECT pg_temp.unlisted() AS badge) u');
 RESET pxrescan.batch_size;
 
+-- Nor does a cursor see a NULL that comes after its first match.
+BEGIN;
+DECLARE listed NO SCROLL CURSOR FOR SELECT n, n IN (SELECT id FROM badges) FROM (VALUES (1), (5001)) v(n);
+FETCH 1 FROM listed;
+INSERT INTO badges VALUES (NULL);
+FETCH 1 FROM listed;
+ROLLBACK;
+
+-- The foreign partition is read at the first row, though that one needs only the local.
+CREATE TABLE all_badges (LIKE badges) PARTITION BY RANGE (id);
+CREATE TABLE house_badges PARTITION OF all_badges FOR VALUES FROM (-9) TO (1);
+CREATE FOREIGN TABLE guest_badges PARTITION OF all_badges FOR VALUES FROM (1) TO (9000)
+  SERVER east OPTIONS (schema_name 'remote', table_name 'badges');
+INSERT INTO house_badges VALUES (0);
+ANALYZE all_badges;
+\set listed 'SELECT n IN (SELECT id FROM all_badges) FROM (VALUES (0), (5001)) v(n)'
+CREATE FUNCTION pg_temp.listed() RETURNS SETOF boolean STABLE LANGUAGE sql AS :'listed';
+SELECT batching(:'listed');
+SELECT compare('SELECT pg_temp.listed(), pg_temp.issue(5001)');
+
 -- A subquery is run for each row, and sees what a statement that is still running has
 -- written: here the caller of its function, and the caller of its cursor.
 CREATE FUNCTION pg_temp.tallies() RETURNS SETOF bigint STABLE LANGUAGE sql

@@ -84,6 +84,16 @@ FROM customers c WHERE id <= 4;
 SELECT array_agg(objid ORDER BY objid), keys_sent() FROM pg_locks WHERE locktype = 'advisory' AND classid = 702;
 COMMIT;
 
+-- So does one in a domain's constraint.
+CREATE DOMAIN remote.booked_id AS int CHECK (pg_try_advisory_xact_lock(703, VALUE));
+CREATE DOMAIN remote.seat AS remote.booked_id;
+CREATE VIEW remote.pews AS SELECT id, id::remote.seat::int AS seat FROM remote.papers;
+CALL mirror('pews');
+BEGIN;
+SELECT id FROM customers c WHERE (SELECT seat FROM pews WHERE id = c.id) = 3 LIMIT 1;
+SELECT array_agg(objid ORDER BY objid) FROM pg_locks WHERE locktype = 'advisory' AND classid = 703;
+COMMIT;
+
 -- Reading the clock leaves no trace.
 CREATE VIEW remote.timed AS SELECT id, clock_timestamp() > '2000-01-01' AS ok FROM remote.products;
 CALL mirror('timed');

@@ -88,6 +88,9 @@ typedef void (*shmem_request_hook_type)(void);
 		 : list_nth((statement)->partPruneInfos, (plan)->part_prune_index))
 #endif
 
+/* How many of parallel_commit and parallel_abort postgres_fdw has. */
+#define PX_PARALLEL_OPTIONS ((PG_VERSION_NUM >= 150000) + (PG_VERSION_NUM >= 160000))
+
 /* Can postgres_fdw push a semi join down? */
 #define PX_REMOTE_SEMI_JOINS (PG_VERSION_NUM >= 170000)
 
@@ -191,10 +194,10 @@ px_database_locale(void)
 
 /* Having libpq deliver a result piece by piece. */
 #if PG_VERSION_NUM < 170000
-#define px_stream_rows(conn) PQsetSingleRowMode(conn)
+#define px_stream_rows(conn, most) PQsetSingleRowMode(conn)
 #define px_is_partial_result(status) ((status) == PGRES_SINGLE_TUPLE)
 #else
-#define px_stream_rows(conn) PQsetChunkedRowsMode(conn, 16)
+#define px_stream_rows(conn, most) PQsetChunkedRowsMode(conn, most)
 #define px_is_partial_result(status) ((status) == PGRES_TUPLES_CHUNK)
 #endif
 

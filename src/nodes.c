@@ -40,8 +40,14 @@
 	NODE(T, feeds) NODE(T, least_rows) NODE(T, most_rows) VALUE(T, demand) \
 	VALUE(T, lookahead) VALUE(T, pacing) VALUE(T, expected_rows) \
 	VALUE(T, poses_as_scan)
-#define PxNotePlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, reason) VALUE(T, scan_id)
+#define PxScanPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, reason) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, first_demand) \
+	VALUE(T, later_demand) VALUE(T, is_paced) VALUE(T, has_limit) \
+	VALUE(T, is_partition)
+#define PxGangPlan_FIELDS(NODE, VALUE, T) \
+	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
+#define PxNotesPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, scans) NODE(T, gangs) VALUE(T, nids)
 /* clang-format on */
 
 typedef struct Field
@@ -87,7 +93,8 @@ static void read_node(ExtensibleNode *node);
 static const NodeKind kinds[] = {
 	NODE_KIND(PxConditionPlan), NODE_KIND(PxQueryPlan),		NODE_KIND(PxAccessPlan),
 	NODE_KIND(PxLeafPlan),		NODE_KIND(PxRescanPlan),	NODE_KIND(PxSourcePlan),
-	NODE_KIND(PxFeedPlan),		NODE_KIND(PxReadAheadPlan), NODE_KIND(PxNotePlan),
+	NODE_KIND(PxFeedPlan),		NODE_KIND(PxReadAheadPlan), NODE_KIND(PxScanPlan),
+	NODE_KIND(PxGangPlan),		NODE_KIND(PxNotesPlan),
 };
 
 static const NodeKind *
@@ -97,7 +104,7 @@ kind_named(const char *name)
 }
 
 #define foreach_field(field, node)                                                       \
-	for (const Field *field = kind_named((node)->extnodename)->fields; (field)->name;    \
+	for (const Field *(field) = kind_named((node)->extnodename)->fields; (field)->name;  \
 		 (field)++)
 
 static void *

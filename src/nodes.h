@@ -196,13 +196,37 @@ typedef struct PxReadAheadPlan
 	bool poses_as_scan; /* for WHERE CURRENT OF; its child scans a table */
 } PxReadAheadPlan;
 
-/* Why a foreign scan was left alone. */
-typedef struct PxNotePlan
+/* A foreign scan that is not a leaf: a "plain" one. */
+typedef struct PxScanPlan
 {
 	ExtensibleNode node;
-	Node *reason; /* a string */
+	Node *reason;	 /* why it is not batched, as a string; may be NULL */
+	List *most_rows; /* a LIMIT's count and offset, if it is sure to take no more */
 	int scan_id;
-} PxNotePlan;
+	PxDemand first_demand; /* for all of its rows, before any has been returned */
+	PxDemand later_demand; /* and after */
+	bool is_paced;		   /* both are only possible if the client fetches in parts */
+	bool has_limit;		   /* its query ends in LIMIT or OFFSET */
+	bool is_partition;
+} PxScanPlan;
+
+/* An Append or MergeAppend whose plain scans may be asked side by side. */
+typedef struct PxGangPlan
+{
+	ExtensibleNode node;
+	int append_id;
+	PxDemand demand; /* for all of its rows */
+	bool is_paced;
+	bool expects_all; /* its first member is unlikely to be enough */
+} PxGangPlan;
+
+typedef struct PxNotesPlan
+{
+	ExtensibleNode node;
+	List *scans; /* of PxScanPlan */
+	List *gangs; /* of PxGangPlan */
+	int nids;	 /* more than any plan_node_id that they name */
+} PxNotesPlan;
 
 #define px_make_node(type) ((type *) px_new_node(#type))
 #define px_private(type, plan)                                                           \

@@ -11,9 +11,12 @@
 #include "exec/notes.h"
 #include "exec/read_ahead.h"
 #include "exec/rescan.h"
+#include "exec/scan.h"
 #include "exec/support/activity.h"
 #include "nodes.h"
 #include "plan/planner.h"
+#include "remote/ending.h"
+#include "remote/xact.h"
 #include "settings.h"
 #include "stats.h"
 
@@ -32,7 +35,10 @@ _PG_init(void)
 	px_register_read_ahead();
 	px_register_rescan();
 	px_register_notes();
+	px_hook_scans();
 	px_watch_activity();
+	px_watch_transactions();
+	px_watch_endings();
 
 	px_hook_planner();
 	px_watch_for_drop();

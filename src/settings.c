@@ -24,6 +24,8 @@ bool px_enable_batch_join = true;
 bool px_enable_px_batch_rescan = true;
 bool px_enable_bc2host = true;
 bool px_enable_pull = true;
+bool px_enable_pipelining = true;
+bool px_debug_misread_entry = false;
 bool px_explain_skipped = false;
 int px_batch_size = PX_DEFAULT_BATCH_SIZE;
 int px_broadcast_size = 100000;
@@ -60,6 +62,12 @@ static void
 assign_bc2host(bool value, void *extra)
 {
 	replan_if(value != px_enable_bc2host);
+}
+
+static void
+assign_pipelining(bool value, void *extra)
+{
+	replan_if(value != px_enable_pipelining);
 }
 
 static void
@@ -156,6 +164,10 @@ px_define_settings(void)
 	define_switch("pxrescan.enable_pull",
 				  "Lets a running query change from sending keys to one pull.",
 				  &px_enable_pull, NULL);
+	define_switch(
+		"pxrescan.enable_pipelining",
+		"Enables pipelining of plain scans, and of remote transaction commands.",
+		&px_enable_pipelining, assign_pipelining);
 	define_switch("pxrescan.explain_skipped",
 				  "Makes EXPLAIN say why a foreign scan is not batched.",
 				  &px_explain_skipped, assign_explain_skipped);
@@ -181,6 +193,13 @@ px_define_settings(void)
 							   "Lists tables that are never batched.", NULL,
 							   &px_exclude_tables, "", PGC_SUSET, GUC_LIST_INPUT,
 							   check_tables, assign_exclusions, NULL);
+
+	DefineCustomBoolVariable(
+		"pxrescan.debug_misread_entry",
+		"Looks for postgres_fdw's connection entry in the wrong place.",
+		"For testing what happens if that is not laid out as expected.",
+		&px_debug_misread_entry, false, PGC_SUSET, GUC_NOT_IN_SAMPLE | GUC_NO_SHOW_ALL,
+		NULL, NULL, NULL);
 
 	MarkGUCPrefixReserved("pxrescan");
 }

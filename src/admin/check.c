@@ -195,7 +195,7 @@ start_scan(Oid table)
 }
 
 static void
-describe_table(const PxFdwScan *scan, Datum *values)
+describe_table(PxFdwScan *scan, Datum *values)
 {
 	TupleDesc tupdesc = RelationGetDescr(scan->node->ss.ss_currentRelation);
 	ArrayBuildState *columns = initArrayResult(TEXTOID, CurrentMemoryContext, false);
@@ -229,7 +229,8 @@ pxrescan_probe(PG_FUNCTION_ARGS)
 	Datum values[PROBE_FIELDS] = {0};
 	bool nulls[PROBE_FIELDS] = {false};
 	ForeignScanState *node = NULL;
-	const PxFdwScan *scan = NULL;
+	PxFdwScan *scan = NULL;
+	const PxConnection *connection = NULL;
 	QueryDesc *query;
 	TupleDesc tupdesc;
 	bool recognised;
@@ -247,9 +248,12 @@ pxrescan_probe(PG_FUNCTION_ARGS)
 	query = start_scan(table);
 	find_foreign_scan(query->planstate, &node);
 	if (node != NULL)
-		scan = px_borrow_scan(node);
-	recognised = scan != NULL && scan->is_recognised;
-	takes_batches = recognised && px_takes_batches(px_connection_of(scan));
+	{
+		scan = px_scan_at(node);
+		connection = px_connect(scan);
+	}
+	recognised = connection != NULL && px_fdw_is_recognised();
+	takes_batches = recognised && connection->takes_batches;
 	if (takes_batches)
 		describe_table(scan, values);
 	ExecutorFinish(query);

@@ -74,8 +74,7 @@ find_leaves(PxLink *link)
 	pfree(search.made);
 }
 
-/* To be called when the PxRescan's child has begun.  The link lasts as long as the query.
- */
+/* To be called when the PxRescan's child has begun.  The link lasts for the query. */
 PxLink *
 px_create_link(PlanState *rescan)
 {

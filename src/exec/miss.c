@@ -16,21 +16,6 @@
 
 #include "exec/miss.h"
 #include "exec/predict.h"
-#include "exec/support/activity.h"
-
-/*
- * Is it to see no later write, while the client, which is fetching in parts, could make
- * one?  A rewritten IN has a PxRescan to itself, so one leaf speaks for all.
- */
-static bool
-must_read_at_once(const PxLink *link)
-{
-	if (((PxLeaf *) linitial(link->leaves))->plan->visibility != PX_READ_ONCE)
-		return false;
-	Assert(link->plan->effects <= PX_EFFECTS_OF_CLIENT);
-	return link->plan->effects == PX_EFFECTS_OF_CLIENT &&
-		   px_rows_still_wanted(link->node->state) >= 0;
-}
 
 /* Returns the number of keys that the leaf's group had in the batch. */
 static int
@@ -48,7 +33,7 @@ run_batch(PxLink *link, PxLeaf *leaf, bool with_siblings)
 	{
 		PxLink *sibling = lfirst(lc);
 
-		if (px_batch_has_failed(sibling->batch) || must_read_at_once(sibling))
+		if (px_batch_has_failed(sibling->batch))
 			continue;
 		px_open_batch(sibling->batch);
 		px_predict_keys(sibling, false);
@@ -93,13 +78,9 @@ send_until_settled(PxLink *link, PxLeaf *leaf)
 void
 px_handle_miss(PxLink *link, PxLeaf *leaf)
 {
-	ListCell *lc;
-
-	if (must_read_at_once(link))
-	{
-		foreach(lc, link->leaves)
-			px_pull_at_once(lfirst(lc));
-	}
+	/* If one scan is recognised, all are. */
+	if (px_connect(leaf->scan) == NULL)
+		px_note_unrecognised(leaf->strategy);
 	else if (px_decide_on_miss(leaf->strategy))
 		send_until_settled(link, leaf);
 	else

@@ -1,60 +1,92 @@
 /*
  * notes.c
- *	  Makes EXPLAIN say why a foreign scan was not batched.
+ *	  Hands the planner's advice to the foreign scans and Appends that it concerns.
  *
- * A ForeignScan has no field to spare, so the planner leaves its reasons in a
- * CustomScan that it adds to the statement's subplans and that nothing refers
- * to.  The scans that they concern get an FdwRoutine that also prints them.
+ * Those nodes have no field to spare, so the planner leaves its advice in a CustomScan
+ * that it adds to the statement's subplans and that nothing refers to.  A scan that
+ * comes with a reason for not being batched gets an FdwRoutine that also prints it.
  */
 #include "postgres.h"
 
-#include "foreign/fdwapi.h"
 #include "nodes/nodeFuncs.h"
 
 #include "compat.h"
 #include "exec/notes.h"
-#include "nodes.h"
+#include "exec/scan.h"
 
 typedef struct NotedRoutine
 {
 	FdwRoutine routine; /* first, so that the scan's fdwroutine leads here */
-	ExplainForeignScan_function stock_explain;
+	ExplainForeignScan_function next_explain;
 	const char *reason;
 } NotedRoutine;
+
+/* Each is taken out as it is delivered, since a SubPlan can be reached more than once. */
+typedef struct Delivery
+{
+	const PxNotesPlan *notes;
+	const PxScanPlan **scans; /* by plan_node_id */
+	const PxGangPlan **gangs;
+} Delivery;
 
 static ExecutorStart_hook_type next_executor_start;
 
 static void
-explain_with_note(ForeignScanState *node, ExplainState *es)
+explain_with_reason(ForeignScanState *node, ExplainState *es)
 {
 	const NotedRoutine *noted = (NotedRoutine *) node->fdwroutine;
 
-	noted->stock_explain(node, es);
+	noted->next_explain(node, es);
 	ExplainPropertyText("Pxrescan", psprintf("not batched: %s", noted->reason), es);
 }
 
-static bool
-attach_notes(PlanState *node, void *notes)
+static void
+attach_reason(ForeignScanState *scan, const char *reason)
 {
-	ForeignScanState *scan = (ForeignScanState *) node;
+	NotedRoutine *noted = palloc(sizeof(NotedRoutine));
+
+	*noted =
+		(NotedRoutine){*scan->fdwroutine, scan->fdwroutine->ExplainForeignScan, reason};
+	noted->routine.ExplainForeignScan = explain_with_reason;
+	scan->fdwroutine = &noted->routine;
+}
+
+static bool
+deliver(PlanState *node, void *arg)
+{
+	Delivery *delivery = arg;
+	int id = node->plan->plan_node_id;
+	const PxScanPlan *scan;
+
+	planstate_tree_walker(node, deliver, arg);
+	if (id >= delivery->notes->nids)
+		return false;
+	scan = delivery->scans[id];
+	if (scan != NULL)
+		px_advise_scan(node, scan);
+	if (scan != NULL && scan->reason != NULL)
+		attach_reason(castNode(ForeignScanState, node), strVal(scan->reason));
+	if (delivery->gangs[id] != NULL)
+		px_form_gang(node, delivery->gangs[id]);
+	delivery->scans[id] = NULL;
+	delivery->gangs[id] = NULL;
+	return false;
+}
+
+static void
+deliver_notes(PlanState *top, const PxNotesPlan *notes)
+{
+	MemoryContext caller = MemoryContextSwitchTo(top->state->es_query_cxt);
+	Delivery delivery = {notes, palloc0(notes->nids * sizeof(PxScanPlan *)),
+						 palloc0(notes->nids * sizeof(PxGangPlan *))};
 	ListCell *lc;
 
-	foreach(lc, IsA(node, ForeignScanState) ? (List *) notes : NIL)
-	{
-		const PxNotePlan *note = lfirst(lc);
-		NotedRoutine *noted;
-
-		if (note->scan_id != node->plan->plan_node_id ||
-			scan->fdwroutine->ExplainForeignScan == explain_with_note)
-			continue;
-		noted = MemoryContextAlloc(node->state->es_query_cxt, sizeof(NotedRoutine));
-		noted->routine = *scan->fdwroutine;
-		noted->routine.ExplainForeignScan = explain_with_note;
-		noted->stock_explain = scan->fdwroutine->ExplainForeignScan;
-		noted->reason = strVal(note->reason);
-		scan->fdwroutine = &noted->routine;
-	}
-	return planstate_tree_walker(node, attach_notes, notes);
+	foreach(lc, notes->scans)
+		delivery.scans[((PxScanPlan *) lfirst(lc))->scan_id] = lfirst(lc);
+	foreach(lc, notes->gangs)
+		delivery.gangs[((PxGangPlan *) lfirst(lc))->append_id] = lfirst(lc);
+	deliver(top, &delivery);
+	MemoryContextSwitchTo(caller);
 }
 
 static void
@@ -64,7 +96,7 @@ executor_start(QueryDesc *query, int eflags)
 
 	(next_executor_start ? next_executor_start : standard_ExecutorStart)(query, eflags);
 	if (subplans != NIL && px_is_custom_scan(llast(subplans), PX_NOTES_NAME))
-		attach_notes(query->planstate, ((CustomScan *) llast(subplans))->custom_private);
+		deliver_notes(query->planstate, px_private(PxNotesPlan, llast(subplans)));
 }
 
 static void

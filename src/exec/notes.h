@@ -1,6 +1,6 @@
 /*
  * notes.h
- *	  The reasons that EXPLAIN gives for scans that are not batched.
+ *	  Delivers the planner's advice on the scans that are not leaves.
  */
 #ifndef PX_NOTES_H
 #define PX_NOTES_H

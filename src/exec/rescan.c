@@ -17,11 +17,13 @@
 #include "exec/explain.h"
 #include "exec/miss.h"
 #include "exec/rescan.h"
+#include "exec/support/activity.h"
 
 typedef struct RescanState
 {
 	CustomScanState css;
 	PxLink *link;
+	bool has_run;
 } RescanState;
 
 typedef struct LeafRoutine
@@ -62,7 +64,7 @@ end_leaf(ForeignScanState *node)
 	PxLeaf *leaf = ((LeafRoutine *) node->fdwroutine)->leaf;
 
 	px_end_leaf(leaf);
-	leaf->scan->stock->EndForeignScan(node);
+	leaf->routine->EndForeignScan(node);
 }
 
 static void
@@ -70,7 +72,7 @@ take_over_leaf(PxLink *link, PxLeaf *leaf)
 {
 	LeafRoutine *state = palloc(sizeof(LeafRoutine));
 
-	*state = (LeafRoutine){.routine = *leaf->scan->stock, .link = link, .leaf = leaf};
+	*state = (LeafRoutine){.routine = *leaf->routine, .link = link, .leaf = leaf};
 	state->routine.IterateForeignScan = iterate_leaf;
 	state->routine.ReScanForeignScan = rescan_leaf;
 	state->routine.EndForeignScan = end_leaf;
@@ -93,9 +95,33 @@ begin_rescan(CustomScanState *node, EState *estate, int eflags)
 		take_over_leaf(state->link, lfirst(lc));
 }
 
+/*
+ * A table that stock reads once is pulled before the first row, if the client is fetching
+ * in parts and so could write to it before the next.
+ */
+static void
+keep_from_client(const PxLink *link)
+{
+	ListCell *lc;
+
+	if (link->plan->effects != PX_EFFECTS_OF_CLIENT ||
+		px_rows_still_wanted(link->node->state) < 0)
+		return;
+	foreach(lc, link->leaves)
+	{
+		if (((PxLeaf *) lfirst(lc))->plan->visibility == PX_READ_ONCE)
+			px_pull_at_once(lfirst(lc));
+	}
+}
+
 static TupleTableSlot *
 exec_rescan(CustomScanState *node)
 {
+	RescanState *state = (RescanState *) node;
+
+	if (!state->has_run)
+		keep_from_client(state->link);
+	state->has_run = true;
 	return ExecProcNode(outerPlanState(node));
 }
 

@@ -58,8 +58,7 @@ px_create_source(const PxSourcePlan *plan, const List *params, const PxLink *lin
 	return source;
 }
 
-/* Prepares to go on from the last row or, with start_again, from the leaf's current key.
- */
+/* Prepares to go on from the last row or, with start_again, from the current key. */
 void
 px_begin_source(PxSource *source, bool start_again)
 {

@@ -83,3 +83,10 @@ px_put_table_name(const PxNamelessSql *sql, const char *name)
 	memcpy(result + sql->before_size + name_size, sql->after, after_size + 1);
 	return result;
 }
+
+/* Might the query lock rows?  A literal that reads the same is taken to as well. */
+bool
+px_may_lock_rows(const char *sql)
+{
+	return strstr(sql, " FOR UPDATE") != NULL || strstr(sql, " FOR SHARE") != NULL;
+}

@@ -3,18 +3,24 @@
  *	  Reaches into the executor state of a postgres_fdw scan.
  *
  * postgres_fdw exports no way to use its connection, yet only that connection
- * has the right user mapping, snapshot and uncommitted writes.  The structs
- * below mirror the leading fields of its own, which are the same in versions 14
- * to 18.  Nothing is read through them until the fields that can be known
+ * has the right user mapping, snapshot and uncommitted writes.  It hands one out
+ * whenever it begins a scan, so to get one we begin and end a scan that never runs.
+ *
+ * The structs below mirror the leading fields of its own, which are the same in
+ * versions 14 to 18.  Nothing is read through them until the fields that can be known
  * independently have been found in place.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "foreign/foreign.h"
 #include "miscadmin.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 
 #include "compat.h"
+#include "fdw/handler.h"
 #include "fdw/private.h"
 #include "fdw/scan.h"
 
@@ -37,116 +43,230 @@ typedef struct ScanHead
 } ScanHead;
 
 static bool found_mismatch;
+static EndForeignScan_function end_taken_scan;
 
-static bool
-is_as_expected(const ForeignScanState *node)
+static void
+note_mismatch(void)
 {
-	const ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
-	const ScanHead *head = node->fdw_state;
-
-	return head->rel == node->ss.ss_currentRelation && head->sql == px_scan_sql(plan) &&
-		   head->attrs == px_scan_attrs(plan) && head->input != NULL &&
-		   head->conn != NULL && head->connection != NULL;
-}
-
-/*
- * Describes a scan that has begun, and checks its state.  Call this as the user
- * that began it.  A scan that is only to be explained is not recognised.
- */
-PxFdwScan *
-px_borrow_scan(ForeignScanState *node)
-{
-	ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
-	Oid view_owner = px_check_as_user(plan, node->ss.ps.state);
-	PxFdwScan *scan = palloc(sizeof(PxFdwScan));
-
-	*scan = (PxFdwScan){
-		.node = node,
-		.stock = node->fdwroutine,
-		.serverid = plan->fs_server,
-		.userid = OidIsValid(view_owner) ? view_owner : GetUserId(),
-		.is_recognised = node->fdw_state != NULL && is_as_expected(node),
-	};
-	if (node->fdw_state != NULL && !scan->is_recognised && !found_mismatch)
-	{
-		found_mismatch = true;
+	if (!found_mismatch)
 		ResetPlanCache();
-	}
-	return scan;
+	found_mismatch = true;
 }
 
-/* False once any scan's state has been found to differ: plans are stock from then on. */
+/* False once postgres_fdw's state has been found to differ: all is stock from then on. */
 bool
 px_fdw_is_recognised(void)
 {
 	return !found_mismatch;
 }
 
-static const ScanHead *
-head_of(const PxFdwScan *scan)
+static bool
+check_head(const ForeignScanState *node)
 {
-	Assert(scan->is_recognised);
-	return scan->node->fdw_state;
+	const ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
+	const ScanHead *head = node->fdw_state;
+
+	if (head->rel == node->ss.ss_currentRelation && head->sql == px_scan_sql(plan) &&
+		head->attrs == px_scan_attrs(plan) && head->input != NULL && head->conn != NULL &&
+		head->connection != NULL)
+		return true;
+	note_mismatch();
+	return false;
 }
 
-/* The input functions with which postgres_fdw converts the scan's columns. */
-AttInMetadata *
-px_scan_input(const PxFdwScan *scan)
+static void
+adopt_stock_state(PxFdwScan *scan)
 {
-	return head_of(scan)->input;
+	scan->stock_state = scan->node->fdw_state;
+	scan->kind = check_head(scan->node) ? PX_SCAN_STOCK : PX_SCAN_UNRECOGNISED;
 }
 
-/* The scan's libpq connection, which stays postgres_fdw's to close. */
-PGconn *
-px_scan_pgconn(const PxFdwScan *scan)
+/* Like postgres_fdw, it needs a user mapping, unless the scan is only to be explained. */
+static PxFdwScan *
+describe_scan(ForeignScanState *node)
 {
-	return head_of(scan)->conn;
-}
+	ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
+	EState *estate = node->ss.ps.state;
+	Oid view_owner = px_check_as_user(plan, estate);
+	PxFdwScan *scan = palloc(sizeof(PxFdwScan));
 
-/* The same for all scans under one user mapping, for the life of the backend. */
-void *
-px_scan_connection_id(const PxFdwScan *scan)
-{
-	return head_of(scan)->connection;
+	*scan = (PxFdwScan){
+		.node = node,
+		.kind = PX_SCAN_DEFERRED,
+		.serverid = plan->fs_server,
+		.userid = OidIsValid(view_owner) ? view_owner : GetUserId(),
+		.subxact = GetCurrentSubTransactionId(),
+	};
+	if (!(estate->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		scan->umid = GetUserMapping(scan->userid, scan->serverid)->umid;
+	if (node->fdw_state != NULL)
+		adopt_stock_state(scan);
+	return scan;
 }
 
 /*
- * Finishes the asynchronous fetch that another scan may have in flight on this
- * scan's connection.
- *
- * postgres_fdw does that whenever it hands out a connection, so begin and end
- * a scan that never runs.  Beginning allocates in the EState's context and
- * picks the mapping of the current user, so both are stood in for.  An error
- * leaves the user to be restored by transaction abort.
+ * A node that has this callback has been taken over, and its fdw_state begins with a
+ * pointer to its PxFdwScan.
  */
 void
-px_finish_async_fetch(const PxFdwScan *scan)
+px_mark_taken_scans(EndForeignScan_function end)
 {
-	ForeignScanState node;
-	ForeignScan plan;
-	EState estate;
-	MemoryContext caller;
+	end_taken_scan = end;
+}
+
+/* Describes a postgres_fdw scan at executor start, whether or not that has begun it. */
+PxFdwScan *
+px_scan_at(ForeignScanState *node)
+{
+	if (node->fdwroutine->EndForeignScan == end_taken_scan)
+		return *(PxFdwScan **) node->fdw_state;
+	return describe_scan(node);
+}
+
+/*
+ * postgres_fdw picks the mapping of the current user, who may have changed since the
+ * executor started.  An error leaves the user to be restored by transaction abort.
+ */
+static void
+begin_as_first_user(const PxFdwScan *scan, ForeignScanState *node)
+{
+	MemoryContext caller = MemoryContextSwitchTo(node->ss.ps.state->es_query_cxt);
 	Oid user;
 	int security;
 
-	if (head_of(scan)->connection->pending_request == NULL)
-		return;
+	GetUserIdAndSecContext(&user, &security);
+	SetUserIdAndSecContext(scan->userid, security | SECURITY_LOCAL_USERID_CHANGE);
+	px_stock_routine()->BeginForeignScan(node, 0);
+	SetUserIdAndSecContext(user, security);
+	MemoryContextSwitchTo(caller);
+}
 
-	node = *scan->node;
-	plan = *px_scan_plan(scan);
-	estate = *node.ss.ps.state;
+/* Has postgres_fdw begin a deferred scan after all.  The node's fdw_state is kept. */
+void
+px_begin_stock_scan(PxFdwScan *scan)
+{
+	void *own_state = scan->node->fdw_state;
+
+	Assert(scan->kind == PX_SCAN_DEFERRED);
+	begin_as_first_user(scan, scan->node);
+	adopt_stock_state(scan);
+	scan->node->fdw_state = own_state;
+}
+
+/* A pushed-down join returns a whole-row reference as text, which needs its real type. */
+static TupleDesc
+tupdesc_for_input(const PxFdwScan *scan)
+{
+	TupleDesc tupdesc = scan->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+	ListCell *lc;
+
+	if (px_scan_plan(scan)->scan.scanrelid > 0)
+		return tupdesc;
+	tupdesc = CreateTupleDescCopy(tupdesc);
+	foreach(lc, px_scan_plan(scan)->fdw_scan_tlist)
+	{
+		const Var *var = (Var *) lfirst_node(TargetEntry, lc)->expr;
+		Form_pg_attribute column = TupleDescAttr(tupdesc, foreach_current_index(lc));
+		const RangeTblEntry *rte;
+
+		if (!IsA(var, Var) || var->varattno != InvalidAttrNumber ||
+			var->vartype != RECORDOID)
+			continue;
+		rte = exec_rt_fetch(var->varno, scan->node->ss.ps.state);
+		if (rte->rtekind == RTE_RELATION && column->atttypmod < 0)
+			column->atttypid = get_rel_type_id(rte->relid);
+	}
+	return tupdesc;
+}
+
+/* The input functions of the scan's columns. */
+AttInMetadata *
+px_scan_input(PxFdwScan *scan)
+{
+	if (scan->input == NULL)
+	{
+		MemoryContext caller =
+			MemoryContextSwitchTo(scan->node->ss.ps.state->es_query_cxt);
+
+		scan->input = TupleDescGetAttInMetadata(tupdesc_for_input(scan));
+		MemoryContextSwitchTo(caller);
+	}
+	return scan->input;
+}
+
+/* The libpq connection of a scan that postgres_fdw has begun. */
+PGconn *
+px_stock_pgconn(const PxFdwScan *scan)
+{
+	Assert(scan->kind == PX_SCAN_STOCK);
+	return ((const ScanHead *) scan->stock_state)->conn;
+}
+
+/* Has some scan an asynchronous fetch in flight on that connection? */
+bool
+px_stock_is_fetching(const PxFdwScan *scan)
+{
+	Assert(scan->kind == PX_SCAN_STOCK);
+	return ((const ScanHead *) scan->stock_state)->connection->pending_request != NULL;
+}
+
+static void
+find_entry(const PxFdwScan *scan, const ForeignScanState *begun, PxFdwEntry **entry)
+{
+	const ScanHead *head = begun->fdw_state;
+
+	/* Under a mapping that has replaced the scan's, this is another connection. */
+	if (check_head(begun) &&
+		GetUserMapping(scan->userid, scan->serverid)->umid == scan->umid &&
+		px_verify_entry(head->connection, head->conn, scan->serverid, scan->umid,
+						entry) == PX_MISMATCH)
+		note_mismatch();
+}
+
+/*
+ * Has postgres_fdw hand out the scan's connection.  It connects if need be, finishes any
+ * asynchronous fetch, and brings the remote transaction to the current nesting level.
+ *
+ * Unless "entry" is NULL, it is set to the connection's entry if that passes its checks.
+ */
+void
+px_get_connection(const PxFdwScan *scan, PxFdwEntry **entry)
+{
+	ForeignScanState node = *scan->node;
+	ForeignScan plan = *px_scan_plan(scan);
+	EState estate = *node.ss.ps.state;
+
+	/* Beginning allocates in the EState's context, so that is stood in for too. */
 	plan.fdw_exprs = NIL;
 	node.ss.ps.plan = &plan.scan.plan;
 	node.ss.ps.state = &estate;
 	estate.es_query_cxt = AllocSetContextCreate(
 		CurrentMemoryContext, "pxrescan scratch scan", ALLOCSET_SMALL_SIZES);
 
-	caller = MemoryContextSwitchTo(estate.es_query_cxt);
-	GetUserIdAndSecContext(&user, &security);
-	SetUserIdAndSecContext(scan->userid, security | SECURITY_LOCAL_USERID_CHANGE);
-	scan->stock->BeginForeignScan(&node, 0);
-	scan->stock->EndForeignScan(&node);
-	SetUserIdAndSecContext(user, security);
-	MemoryContextSwitchTo(caller);
+	begin_as_first_user(scan, &node);
+	if (entry != NULL)
+		find_entry(scan, &node, entry);
+	px_stock_routine()->EndForeignScan(&node);
 	MemoryContextDelete(estate.es_query_cxt);
+}
+
+/*
+ * The same for an idle connection, but nothing is sent: postgres_fdw is told meanwhile
+ * that the remote transaction is open.  Unless it has handed out a connection, its
+ * callbacks do nothing at the end of the local one.
+ */
+void
+px_get_connection_quietly(const PxFdwScan *scan, PxFdwEntry *entry)
+{
+	Assert(px_read_entry(entry).conn != NULL && px_read_entry(entry).depth == 0);
+	px_set_entry_depth(entry, GetCurrentTransactionNestLevel(), false);
+	PG_TRY();
+	{
+		px_get_connection(scan, NULL);
+	}
+	PG_FINALLY();
+	{
+		px_set_entry_depth(entry, 0, false);
+	}
+	PG_END_TRY();
 }

@@ -7,24 +7,38 @@
 
 #include "foreign/fdwapi.h"
 #include "funcapi.h"
-#include "libpq-fe.h"
+
+#include "fdw/entry.h"
+
+typedef enum PxScanKind
+{
+	PX_SCAN_DEFERRED,	 /* postgres_fdw has not begun it, and need never */
+	PX_SCAN_STOCK,		 /* postgres_fdw has, and its connection may be borrowed */
+	PX_SCAN_UNRECOGNISED /* only postgres_fdw may touch it */
+} PxScanKind;
 
 /* Only scan.c writes these. */
 typedef struct PxFdwScan
 {
 	ForeignScanState *node;
-	const FdwRoutine *stock;
+	PxScanKind kind;
 	Oid serverid;
-	Oid userid;			/* whose user mapping the connection belongs to */
-	bool is_recognised; /* if not, only the stock callbacks may be used */
+	Oid userid; /* whose user mapping the connection belongs to */
+	Oid umid;
+	SubTransactionId subxact; /* in which its executor started */
+	void *stock_state;		  /* postgres_fdw's fdw_state, if there is one */
+	AttInMetadata *input;	  /* NULL until it is needed */
 } PxFdwScan;
 
-extern PxFdwScan *px_borrow_scan(ForeignScanState *node);
+extern void px_mark_taken_scans(EndForeignScan_function end);
+extern PxFdwScan *px_scan_at(ForeignScanState *node);
+extern void px_begin_stock_scan(PxFdwScan *scan);
 extern bool px_fdw_is_recognised(void);
-extern AttInMetadata *px_scan_input(const PxFdwScan *scan);
-extern PGconn *px_scan_pgconn(const PxFdwScan *scan);
-extern void *px_scan_connection_id(const PxFdwScan *scan);
-extern void px_finish_async_fetch(const PxFdwScan *scan);
+extern AttInMetadata *px_scan_input(PxFdwScan *scan);
+extern PGconn *px_stock_pgconn(const PxFdwScan *scan);
+extern bool px_stock_is_fetching(const PxFdwScan *scan);
+extern void px_get_connection(const PxFdwScan *scan, PxFdwEntry **entry);
+extern void px_get_connection_quietly(const PxFdwScan *scan, PxFdwEntry *entry);
 
 static inline ForeignScan *
 px_scan_plan(const PxFdwScan *scan)

@@ -25,7 +25,6 @@ typedef struct Findings
 {
 	bool may_read_remotely;
 	bool writes_remotely;
-	int nsources;
 } Findings;
 
 static planner_hook_type next_planner;
@@ -53,7 +52,6 @@ inspect(Node *node, void *arg)
 	{
 		const RangeTblEntry *rte = (RangeTblEntry *) node;
 
-		findings->nsources += may_be_inlined(rte) ? 2 : 1;
 		findings->may_read_remotely |=
 			may_be_inlined(rte) || px_reaches_foreign_table(rte);
 		return false;
@@ -70,18 +68,13 @@ inspect(Node *node, void *arg)
 	return expression_tree_walker(node, inspect, arg);
 }
 
-/* A statement with an obstacle is of interest only to explain why it is left alone. */
+/* A statement with an obstacle still has plain scans to pipeline, or to explain. */
 static bool
 is_of_interest(Query *query, const char **obstacle)
 {
 	Findings findings = {0};
 
-	if (!px_explain_skipped &&
-		(!px_enabled ||
-		 (list_length(query->rtable) == 1 && !query->hasSubLinks &&
-		  linitial_node(RangeTblEntry, query->rtable)->rtekind == RTE_RELATION)))
-		return false;
-	if (!px_database_has_foreign_tables())
+	if ((!px_enabled && !px_explain_skipped) || !px_database_has_foreign_tables())
 		return false;
 	inspect((Node *) query, &findings);
 
@@ -89,8 +82,7 @@ is_of_interest(Query *query, const char **obstacle)
 		*obstacle = PX_DISABLED;
 	else if (findings.writes_remotely)
 		*obstacle = PX_WRITES_REMOTELY;
-	return findings.may_read_remotely &&
-		   (px_explain_skipped || (*obstacle == NULL && findings.nsources > 1));
+	return findings.may_read_remotely;
 }
 
 static PlannedStmt *

@@ -1,18 +1,25 @@
 /*
  * connection.c
- *	  Keeps an object for each of postgres_fdw's connections.
+ *	  Keeps an object for each of postgres_fdw's connections, and gets one for a scan.
  *
  * There is one for each user mapping, and it lasts as long as the backend, so it
- * can be used during abort.  postgres_fdw opens and closes the libpq connection.
+ * can be used during abort.  postgres_fdw opens and closes the libpq connection, with
+ * all its own checks.
+ *
+ * A deferred scan stays so only if the connection's entry has been verified and the
+ * server takes pipelines.  Otherwise postgres_fdw begins it after all.
  */
 #include "postgres.h"
 
 #include <sys/socket.h>
 
+#include "access/xact.h"
 #include "foreign/foreign.h"
 #include "mb/pg_wchar.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/hsearch.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "remote/connection.h"
@@ -20,57 +27,68 @@
 /* For libpq to read what is left in a socket that has been shut down. */
 #define LAST_READ_MS 1000
 
-struct PxConnection
-{
-	void *id;	  /* the hash key */
-	PGconn *conn; /* good for as long as the scan that last led here */
-	NameData server_name;
-};
+static HTAB *by_mapping;
+static List *connections;
+static void (*first_connection_callback)(void);
 
-static HTAB *connections;
-
-/* Returns the scan's connection, with nothing in flight on it. */
-PxConnection *
-px_connection_of(const PxFdwScan *scan)
+/*
+ * The callback is called once, when postgres_fdw has registered its transaction
+ * callbacks.  Any that are registered from then on run before those.
+ */
+void
+px_on_first_connection(void (*callback)(void))
 {
-	void *id = px_scan_connection_id(scan);
-	const char *server_name = GetForeignServer(scan->serverid)->servername;
+	first_connection_callback = callback;
+}
+
+/* Every connection that has been used, open or not.  The list must not be changed. */
+List *
+px_all_connections(void)
+{
+	return connections;
+}
+
+/* Returns NULL if the scan's connection has never been used.  It contacts no server. */
+const PxConnection *
+px_known_connection(const PxFdwScan *scan)
+{
+	return by_mapping ? hash_search(by_mapping, &scan->umid, HASH_FIND, NULL) : NULL;
+}
+
+/* To be called only when postgres_fdw has handed the connection out. */
+static PxConnection *
+create_connection(const PxFdwScan *scan, PxFdwEntry *entry)
+{
 	PxConnection *connection;
+	MemoryContext caller;
 
-	if (connections == NULL)
+	if (by_mapping == NULL)
 	{
-		HASHCTL control = {.keysize = sizeof(void *), .entrysize = sizeof(PxConnection)};
+		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(PxConnection)};
 
-		connections =
+		by_mapping =
 			hash_create("pxrescan connections", 8, &control, HASH_ELEM | HASH_BLOBS);
+		first_connection_callback();
 	}
-	px_finish_async_fetch(scan);
-	connection = hash_search(connections, &id, HASH_ENTER, NULL);
-	connection->conn = px_scan_pgconn(scan);
-	namestrcpy(&connection->server_name, server_name);
+	connection = hash_search(by_mapping, &scan->umid, HASH_ENTER, NULL);
+	*connection =
+		(PxConnection){.umid = scan->umid, .serverid = scan->serverid, .entry = entry};
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	connections = lappend(connections, connection);
+	MemoryContextSwitchTo(caller);
 	return connection;
 }
 
-/* The libpq connection.  It changes when postgres_fdw reconnects, so keep no copy. */
-PGconn *
-px_pgconn(const PxConnection *connection)
-{
-	return connection->conn;
-}
-
 /*
- * Is the server a PostgreSQL that understands more than postgres_fdw's own SQL?
- *
  * Decided from the start-up packet alone.  Systems that imitate PostgreSQL
  * either leave out a parameter that it has always reported, or add their own.
  */
-bool
-px_takes_batches(const PxConnection *connection)
+static bool
+takes_batches(const PGconn *conn)
 {
 	static const char *const required[] = {"is_superuser", "session_authorization",
 										   "IntervalStyle", "integer_datetimes"};
 	static const char *const alien[] = {"crdb_version", "mz_version"};
-	const PGconn *conn = px_pgconn(connection);
 
 	for (Size i = 0; i < lengthof(required); i++)
 	{
@@ -85,27 +103,128 @@ px_takes_batches(const PxConnection *connection)
 	return PQserverVersion(conn) >= PX_OLDEST_SHARD;
 }
 
-/* Does the remote database have the same encoding as this one? */
-bool
-px_has_our_encoding(const PxConnection *connection)
+/* postgres_fdw may have reconnected since last time.  Renaming a server makes it. */
+static void
+describe_session(PxConnection *connection, const PGconn *conn)
 {
-	const char *encoding = PQparameterStatus(px_pgconn(connection), "server_encoding");
+	const char *encoding = PQparameterStatus(conn, "server_encoding");
 
-	return encoding != NULL && strcmp(encoding, GetDatabaseEncodingName()) == 0;
+	if (PQbackendPID(conn) == connection->backend_pid && connection->takes_batches)
+		return;
+	connection->backend_pid = PQbackendPID(conn);
+	connection->takes_batches = takes_batches(conn);
+	connection->has_our_encoding =
+		encoding != NULL && strcmp(encoding, GetDatabaseEncodingName()) == 0;
+	connection->timeout_ms = PX_TIMEOUT_UNKNOWN;
+	namestrcpy(&connection->server_name,
+			   GetForeignServer(connection->serverid)->servername);
 }
 
-/* The foreign server's name, which can be had during abort. */
-char *
-px_server_name(PxConnection *connection)
+static PxConnection *
+borrow_from_stock(const PxFdwScan *scan, PxConnection *connection)
 {
-	return NameStr(connection->server_name);
+	if (px_stock_is_fetching(scan))
+		px_get_connection(scan, NULL);
+	if (connection == NULL)
+		connection = create_connection(scan, NULL);
+	connection->borrowed = px_stock_pgconn(scan);
+	describe_session(connection, connection->borrowed);
+	return connection;
 }
 
-/* An error context callback, given a foreign server's name. */
+/* Leaves the entry with a connection, and postgres_fdw ready to end its transaction. */
+static void
+prepare_entry(const PxFdwScan *scan, PxConnection *connection)
+{
+	PxEntryState state = px_read_entry(connection->entry);
+
+	/* Only postgres_fdw can connect, and it raises the error for one left changing. */
+	if (state.conn == NULL || state.is_changing ||
+		(state.depth == 0 && state.is_outdated))
+	{
+		px_get_connection(scan, NULL);
+		connection->excess_level = GetCurrentTransactionNestLevel();
+	}
+	else if (state.is_fetching)
+		px_get_connection(scan, NULL);
+	else if (state.depth == 0)
+		px_get_connection_quietly(scan, connection->entry);
+}
+
+/* Returns NULL if the scan cannot stay deferred. */
+static PxConnection *
+connect_deferred(const PxFdwScan *scan, PxConnection *connection)
+{
+	PxFdwEntry *entry = NULL;
+
+	if (connection != NULL && connection->entry != NULL)
+		prepare_entry(scan, connection);
+	else if (px_fdw_is_recognised())
+		px_get_connection(scan, &entry);
+
+	if (entry != NULL && connection == NULL)
+		connection = create_connection(scan, entry);
+	else if (entry != NULL)
+		connection->entry = entry;
+	if (connection == NULL || connection->entry == NULL || px_pgconn(connection) == NULL)
+		return NULL;
+	describe_session(connection, px_pgconn(connection));
+	return connection->takes_batches ? connection : NULL;
+}
+
+/*
+ * Returns the scan's connection, with nothing in flight on it.  If the scan is still
+ * deferred afterwards, the remote transaction may have yet to begin.  Returns NULL if
+ * postgres_fdw is not recognised.
+ */
+PxConnection *
+px_connect(PxFdwScan *scan)
+{
+	if (scan->kind == PX_SCAN_DEFERRED)
+	{
+		PxConnection *connection =
+			connect_deferred(scan, unconstify(PxConnection *, px_known_connection(scan)));
+
+		if (connection != NULL)
+			return connection;
+		px_begin_stock_scan(scan);
+	}
+	return scan->kind == PX_SCAN_STOCK
+			   ? borrow_from_stock(scan,
+								   unconstify(PxConnection *, px_known_connection(scan)))
+			   : NULL;
+}
+
+/*
+ * The libpq connection.  Keep no copy: until a remote transaction has begun, any catalog
+ * access may close it, and this is then NULL.
+ */
+PGconn *
+px_pgconn(const PxConnection *connection)
+{
+	return connection->entry ? px_read_entry(connection->entry).conn
+							 : connection->borrowed;
+}
+
+/* Records the remote session's statement_timeout, as SHOW prints it. */
 void
-px_name_server_in_error(void *name)
+px_note_timeout(PxConnection *connection, const char *setting)
 {
-	errcontext("foreign server \"%s\"", (const char *) name);
+	if (!parse_int(setting, &connection->timeout_ms, GUC_UNIT_MS, NULL))
+		connection->timeout_ms = PX_TIMEOUT_UNKNOWN;
+}
+
+/*
+ * If postgres_fdw has just reconnected for us, returns the nesting level that it took
+ * the remote transaction to; otherwise 0.  Nothing has been done in its savepoints.
+ */
+int
+px_take_excess_level(PxConnection *connection)
+{
+	int level = connection->excess_level;
+
+	connection->excess_level = 0;
+	return level;
 }
 
 /* Makes the connection fail, so that postgres_fdw will notice and discard it. */

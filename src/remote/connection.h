@@ -7,17 +7,36 @@
 
 #include "fdw/scan.h"
 
-/* The oldest remote server that is sent batches. */
+/* The oldest remote server that is sent pipelines. */
 #define PX_OLDEST_SHARD 110000
 
-typedef struct PxConnection PxConnection;
+#define PX_TIMEOUT_UNKNOWN (-1)
 
-extern PxConnection *px_connection_of(const PxFdwScan *scan);
+/* Only connection.c writes these. */
+typedef struct PxConnection
+{
+	Oid umid; /* the hash key */
+	Oid serverid;
+	NameData server_name;
+	PxFdwEntry *entry; /* NULL until it has been verified */
+	PGconn *borrowed;  /* from the last stock scan that led here */
+
+	/* of the remote session */
+	int backend_pid;
+	bool takes_batches; /* it is a PostgreSQL that understands more than stock's SQL */
+	bool has_our_encoding;
+	int timeout_ms; /* its statement_timeout */
+
+	int excess_level; /* the first savepoint that no scan needs, or 0 */
+} PxConnection;
+
+extern void px_on_first_connection(void (*callback)(void));
+extern List *px_all_connections(void);
+extern const PxConnection *px_known_connection(const PxFdwScan *scan);
+extern PxConnection *px_connect(PxFdwScan *scan);
 extern PGconn *px_pgconn(const PxConnection *connection);
-extern bool px_takes_batches(const PxConnection *connection);
-extern bool px_has_our_encoding(const PxConnection *connection);
-extern char *px_server_name(PxConnection *connection);
-extern void px_name_server_in_error(void *name);
+extern void px_note_timeout(PxConnection *connection, const char *setting);
+extern int px_take_excess_level(PxConnection *connection);
 extern void px_break_connection(const PxConnection *connection);
 
 #endif /* PX_CONNECTION_H */

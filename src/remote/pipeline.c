@@ -17,8 +17,10 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "remote/error.h"
 #include "remote/pipeline.h"
 
+#define ROWS_AT_A_TIME 16
 #define FIRST_RECANCEL_MS 100
 #define LONGEST_RECANCEL_MS 400
 
@@ -150,9 +152,11 @@ current_step(const PxPipeline *pipeline)
 static void
 stream_current_step(const PxPipeline *pipeline)
 {
-	if (pipeline->current < list_length(pipeline->steps) &&
-		current_step(pipeline)->on_success == NULL)
-		px_stream_rows(px_pgconn(pipeline->connection));
+	const Step *step = current_step(pipeline);
+
+	if (pipeline->current < list_length(pipeline->steps) && step->on_success == NULL)
+		px_stream_rows(px_pgconn(pipeline->connection),
+					   step->request && step->request->may_be_wide ? 1 : ROWS_AT_A_TIME);
 }
 
 /* Ends the steps, and begins to send them. */
@@ -171,7 +175,9 @@ end_request(PxPipeline *pipeline, PxRequest *request, PxOutcome outcome)
 {
 	double now = now_us();
 
-	request->reply = (PxReply){outcome, pipeline->latency_us, now - pipeline->step_began};
+	request->reply.outcome = outcome;
+	request->reply.latency_us = pipeline->latency_us;
+	request->reply.elapsed_us = now - pipeline->step_began;
 	pipeline->step_began = now;
 }
 
@@ -189,6 +195,7 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 		return;
 	for (int row = 0; row < PQntuples(result); row++)
 		request->on_row(request->arg, result, row);
+	request->reply.nrows += PQntuples(result);
 	if (is_last)
 		end_request(pipeline, request, PX_SUCCEEDED);
 }
@@ -198,7 +205,7 @@ handle_failure(PxPipeline *pipeline, const Step *step)
 {
 	if (pipeline->failure.error != NULL)
 		return;
-	pipeline->failure = (PxFailure){pipeline->result, step->sql, step->request != NULL,
+	pipeline->failure = (PxFailure){pipeline->result, step->sql, step->request,
 									now_us() - pipeline->step_began};
 	pipeline->result = NULL;
 	if (step->request != NULL)
@@ -285,73 +292,62 @@ px_clear_failure(PxPipeline *pipeline)
 	pipeline->failure = (PxFailure){0};
 }
 
-/* An error of libpq's own, or none at all, counts as a connection failure. */
-int
-px_sqlstate_of(const PGresult *error)
+/* The commands around a request mean nothing to a user, so the request is named. */
+static PxRemoteError *
+describe_failure(const PxPipeline *pipeline)
 {
-	const char *code = PQresultErrorField(error, PG_DIAG_SQLSTATE);
-
-	if (code == NULL || strlen(code) != 5)
-		return ERRCODE_CONNECTION_FAILURE;
-	return MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]);
-}
-
-/* The commands around a request mean nothing to a user, so name the request. */
-static const char *
-sql_to_blame(const PxPipeline *pipeline)
-{
+	const PxRequest *request = NULL;
 	ListCell *lc;
 
 	foreach(lc, pipeline->steps)
 	{
-		const PxRequest *request = ((Step *) lfirst(lc))->request;
-
+		request = ((Step *) lfirst(lc))->request;
 		if (request != NULL && request->reply.outcome != PX_SUCCEEDED)
-			return request->shown_sql ? request->shown_sql : request->sql;
+			break;
 	}
-	return pipeline->failure.sql ? pipeline->failure.sql : current_step(pipeline)->sql;
+	return px_make_error(pipeline->failure.error, pipeline->connection, request,
+						 pipeline->failure.sql ? pipeline->failure.sql
+											   : current_step(pipeline)->sql);
 }
 
-/*
- * Raises the failure, or else the loss of the connection, with the server's name
- * and the remote SQL.  The remote context is left out, as it can quote keys.
- */
+/* Raises the failure, or else the loss of the connection. */
 void
 px_raise_failure(const PxPipeline *pipeline)
 {
-	const PGresult *error = pipeline->failure.error;
-	const char *message = PQresultErrorField(error, PG_DIAG_MESSAGE_PRIMARY);
-	const char *detail = PQresultErrorField(error, PG_DIAG_MESSAGE_DETAIL);
-	const char *hint = PQresultErrorField(error, PG_DIAG_MESSAGE_HINT);
-	ErrorContextCallback context = {error_context_stack, px_name_server_in_error,
-									px_server_name(pipeline->connection)};
-
-	if (message == NULL)
-		message = pchomp(PQerrorMessage(px_pgconn(pipeline->connection)));
-	if (message[0] == '\0')
-		message = "lost the connection to the remote server";
-
-	/* Whatever catches the error restores the stack. */
-	error_context_stack = &context;
-	ereport(ERROR, (errcode(px_sqlstate_of(error)), errmsg_internal("%s", message),
-					detail ? errdetail_internal("%s", detail) : 0,
-					hint ? errhint("%s", hint) : 0,
-					errcontext("remote SQL command: %s", sql_to_blame(pipeline))));
+	px_raise_error(describe_failure(pipeline));
 }
 
-/*
- * For abort: forgets the requests, whose memory may be gone, and has the server
- * stop work on them.  px_drain_pipeline() must follow.
- */
+/* If a request has failed, puts the error in its reply. */
 void
-px_interrupt_pipeline(PxPipeline *pipeline, TimestampTz deadline)
+px_keep_failure(PxPipeline *pipeline)
+{
+	PxRequest *request = pipeline->failure.request;
+	MemoryContext caller;
+
+	if (request == NULL)
+		return;
+	caller = MemoryContextSwitchTo(request->scan->node->ss.ps.state->es_query_cxt);
+	request->reply.error = describe_failure(pipeline);
+	MemoryContextSwitchTo(caller);
+}
+
+/* For abort: forgets the requests, whose memory may be gone. */
+void
+px_detach_requests(PxPipeline *pipeline)
 {
 	ListCell *lc;
 
 	PQclear(pipeline->result);
 	pipeline->result = NULL;
+	pipeline->failure.request = NULL;
 	foreach(lc, pipeline->steps)
 		((Step *) lfirst(lc))->request = NULL;
+}
+
+/* For abort: has the server stop, if it has not.  px_drain_pipeline() must follow. */
+void
+px_cancel_pipeline(PxPipeline *pipeline, TimestampTz deadline)
+{
 	pipeline->is_cancelled = true;
 	if (px_advance_pipeline(pipeline) == PX_PIPELINE_BUSY &&
 		pipeline->failure.error == NULL)
@@ -359,19 +355,20 @@ px_interrupt_pipeline(PxPipeline *pipeline, TimestampTz deadline)
 }
 
 /*
- * For abort: reads the pipeline to its end.  Returns false if the connection is
- * lost, or the deadline passes.
+ * For abort: reads the pipeline to its end, or until a callback clears *only_while
+ * if that is given.  Returns false if it is not idle by the deadline.
  *
  * A server ignores a cancel that finds it between statements, so that is repeated.
  */
 bool
-px_drain_pipeline(PxPipeline *pipeline, TimestampTz deadline)
+px_drain_pipeline(PxPipeline *pipeline, TimestampTz deadline, const bool *only_while)
 {
 	PGconn *conn = px_pgconn(pipeline->connection);
 	int pause_ms = FIRST_RECANCEL_MS;
 	TimestampTz wake = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), pause_ms);
 
-	while (px_advance_pipeline(pipeline) == PX_PIPELINE_BUSY)
+	while (px_advance_pipeline(pipeline) == PX_PIPELINE_BUSY &&
+		   (only_while == NULL || *only_while))
 	{
 		TimestampTz now = GetCurrentTimestamp();
 
@@ -387,7 +384,8 @@ px_drain_pipeline(PxPipeline *pipeline, TimestampTz deadline)
 		}
 		WaitLatchOrSocket(
 			NULL, (int) px_pipeline_events(pipeline) | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-			PQsocket(conn), TimestampDifferenceMilliseconds(now, wake), px_wait_event());
+			PQsocket(conn), TimestampDifferenceMilliseconds(now, Min(wake, deadline)),
+			px_wait_event());
 	}
 	return pipeline->state == IDLE;
 }

@@ -6,7 +6,6 @@
 #define PX_PIPELINE_H
 
 #include "datatype/timestamp.h"
-#include "remote/connection.h"
 #include "remote/request.h"
 
 typedef struct PxPipeline PxPipeline;
@@ -26,7 +25,7 @@ typedef struct PxFailure
 {
 	PGresult *error;
 	const char *sql;
-	bool of_request; /* rather than of a command */
+	PxRequest *request; /* NULL for a command */
 	double elapsed_us;
 } PxFailure;
 
@@ -41,9 +40,11 @@ extern uint32 px_pipeline_events(const PxPipeline *pipeline);
 extern const PxFailure *px_pipeline_failure(const PxPipeline *pipeline);
 extern void px_clear_failure(PxPipeline *pipeline);
 extern void px_raise_failure(const PxPipeline *pipeline);
-extern int px_sqlstate_of(const PGresult *error);
-extern void px_interrupt_pipeline(PxPipeline *pipeline, TimestampTz deadline);
-extern bool px_drain_pipeline(PxPipeline *pipeline, TimestampTz deadline);
+extern void px_keep_failure(PxPipeline *pipeline);
+extern void px_detach_requests(PxPipeline *pipeline);
+extern void px_cancel_pipeline(PxPipeline *pipeline, TimestampTz deadline);
+extern bool px_drain_pipeline(PxPipeline *pipeline, TimestampTz deadline,
+							  const bool *only_while);
 extern uint32 px_wait_event(void);
 
 #endif /* PX_PIPELINE_H */

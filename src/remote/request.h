@@ -5,7 +5,25 @@
 #ifndef PX_REQUEST_H
 #define PX_REQUEST_H
 
-#include "fdw/scan.h"
+#include "remote/connection.h"
+
+typedef enum PxTripKind
+{
+	/* What stock would send.  A failure is raised. */
+	PX_TRIP_PLAIN,
+
+	/* What stock might send later.  A failure is kept in the reply, to be raised then. */
+	PX_TRIP_EARLY,
+
+	/*
+	 * What stock would not send.  A request cannot write, and its failure is only
+	 * reported, unless it is not the request's own, as a deadlock is not.
+	 */
+	PX_TRIP_SPECULATIVE,
+
+	/* The same, and the replies' latency_us is that of the link alone. */
+	PX_TRIP_SURVEY
+} PxTripKind;
 
 typedef enum PxOutcome
 {
@@ -14,12 +32,16 @@ typedef enum PxOutcome
 	PX_FAILED	  /* and the remote transaction is as it was before */
 } PxOutcome;
 
+typedef struct PxRemoteError PxRemoteError;
+
 /* Only pipeline.c writes these. */
 typedef struct PxReply
 {
 	PxOutcome outcome;
-	double latency_us; /* until the pipeline's first answer */
-	double elapsed_us; /* since the previous request on the connection ended */
+	int64 nrows;
+	double latency_us;	  /* until the pipeline's first answer */
+	double elapsed_us;	  /* since the previous request on the connection ended */
+	PxRemoteError *error; /* in the query's memory, if it failed in an early trip */
 } PxReply;
 
 /* Called in mid-trip, so it must not run user-defined code. */
@@ -27,9 +49,11 @@ typedef void (*PxRowCallback)(void *arg, const PGresult *result, int row);
 
 typedef struct PxRequest
 {
-	const PxFdwScan *scan; /* on whose connection it runs */
+	PxFdwScan *scan; /* on whose connection it runs */
 	const char *sql;
 	const char *shown_sql; /* in an error, if not the same */
+	bool is_stocks;		   /* it is part of a scan that stock runs too */
+	bool may_be_wide;	   /* so libpq is to hold one row at a time */
 	int nparams;
 	const char **params;
 	PxRowCallback on_row; /* may be NULL for a command */

@@ -24,7 +24,7 @@ enum
 
 typedef struct Position
 {
-	const PxFdwScan *scan;
+	PxFdwScan *scan;
 	AttrNumber attno;
 } Position;
 
@@ -76,8 +76,7 @@ px_column_set(const List *attrs)
 	return set;
 }
 
-/* For rows that hold these columns, of which only those in the set are to be converted.
- */
+/* For rows that hold these columns, of which only those in the set are converted. */
 PxRowLayout
 px_row_layout(List *attrs, const Bitmapset *wanted)
 {
@@ -125,7 +124,7 @@ describe_position(void *arg)
  * NULL.
  */
 void
-px_decode_row(const PxFdwScan *scan, AttInMetadata *input, const PxRowLayout *layout,
+px_decode_row(PxFdwScan *scan, AttInMetadata *input, const PxRowLayout *layout,
 			  const char *packed, TupleTableSlot *slot)
 {
 	Position position = {scan, InvalidAttrNumber};
@@ -183,7 +182,7 @@ px_form_tuple(TupleTableSlot *slot)
 
 /* Converts a row into the slot in the form that the scan is to return it. */
 TupleTableSlot *
-px_return_row(const PxFdwScan *scan, const PxRowLayout *layout, const char *packed,
+px_return_row(PxFdwScan *scan, const PxRowLayout *layout, const char *packed,
 			  TupleTableSlot *slot)
 {
 	px_decode_row(scan, px_scan_input(scan), layout, packed, slot);

@@ -18,11 +18,11 @@ extern Bitmapset *px_column_set(const List *attrs);
 extern PxRowLayout px_row_layout(List *attrs, const Bitmapset *wanted);
 extern Size px_packed_size(const PGresult *result, int row, int first, int count);
 extern void px_pack_row(const PGresult *result, int row, int first, int count, char *to);
-extern void px_decode_row(const PxFdwScan *scan, AttInMetadata *input,
+extern void px_decode_row(PxFdwScan *scan, AttInMetadata *input,
 						  const PxRowLayout *layout, const char *packed,
 						  TupleTableSlot *slot);
 extern HeapTuple px_form_tuple(TupleTableSlot *slot);
-extern TupleTableSlot *px_return_row(const PxFdwScan *scan, const PxRowLayout *layout,
+extern TupleTableSlot *px_return_row(PxFdwScan *scan, const PxRowLayout *layout,
 									 const char *packed, TupleTableSlot *slot);
 
 #endif /* PX_ROW_H */

@@ -57,23 +57,29 @@ enum
 };
 
 /*
- * Does reading the relation call a volatile function, through any depth of views and
- * policies?  pg_depend leaves built-in functions out, so this reads the stored trees.
- * A few are volatile only in their result or their time, and leave no trace.
+ * Does reading the relation call a volatile function, through any depth of views,
+ * policies and domains?  pg_depend leaves built-in functions out, so this reads the
+ * stored trees. A few are volatile only in their result or their time, and leave no
+ * trace.
  */
-#define VOLATILITY_SQL                                                                     \
-	"WITH RECURSIVE used(kind, id) AS (SELECT 'relid' COLLATE \"C\", "                     \
-	"$1::text::regclass::oid UNION SELECT m[1] COLLATE \"C\", m[2]::oid FROM used, "       \
-	"LATERAL (SELECT ev_action::text FROM pg_rewrite JOIN pg_class c ON c.oid = id "       \
-	"WHERE ev_class = id AND ev_type = '1' AND relkind = 'v' "                             \
-	"UNION ALL SELECT polqual::text FROM pg_policy WHERE polrelid = id) t(tree), "         \
-	"regexp_matches(tree, ':(relid|funcid|opfuncid|aggfnoid|winfnoid) ([0-9]+)', 'g') m "  \
-	"WHERE kind = 'relid') "                                                               \
-	"SELECT EXISTS (SELECT FROM used LEFT JOIN pg_aggregate ON aggfnoid = id, pg_proc p "  \
-	"WHERE kind <> 'relid' AND p.oid = ANY (ARRAY[id, aggtransfn::oid, aggfinalfn::oid]) " \
-	"AND provolatile = 'v' AND (pronamespace <> 'pg_catalog'::regnamespace OR proname "    \
-	"NOT IN ('random', 'gen_random_uuid', 'clock_timestamp', 'timeofday', "                \
-	"'current_query', 'pg_sleep')))"
+#define VOLATILITY_SQL                                                                   \
+	"WITH RECURSIVE used(kind, id) AS (SELECT 'relid' COLLATE \"C\", "                   \
+	"$1::text::regclass::oid UNION SELECT m[1] COLLATE \"C\", m[2]::oid FROM used, "     \
+	"LATERAL (SELECT ev_action::text FROM pg_rewrite JOIN pg_class c ON c.oid = id "     \
+	"WHERE kind = 'relid' AND ev_class = id AND ev_type = '1' AND relkind = 'v' "        \
+	"UNION ALL SELECT polqual::text FROM pg_policy "                                     \
+	"WHERE kind = 'relid' AND polrelid = id "                                            \
+	"UNION ALL SELECT concat_ws(' ', conbin, ':resulttype', typbasetype) "               \
+	"FROM pg_type d LEFT JOIN pg_constraint ON contypid = d.oid "                        \
+	"WHERE kind = 'resulttype' AND d.oid = id AND typtype = 'd') t(tree), "              \
+	"regexp_matches(tree, "                                                              \
+	"':(relid|resulttype|funcid|opfuncid|aggfnoid|winfnoid) ([0-9]+)', 'g') m) "         \
+	"SELECT EXISTS (SELECT FROM used LEFT JOIN pg_aggregate ON aggfnoid = id, "          \
+	"pg_proc p WHERE kind NOT IN ('relid', 'resulttype') "                               \
+	"AND p.oid = ANY (ARRAY[id, aggtransfn::oid, aggfinalfn::oid]) "                     \
+	"AND provolatile = 'v' AND (pronamespace <> 'pg_catalog'::regnamespace "             \
+	"OR proname NOT IN ('random', 'gen_random_uuid', 'clock_timestamp', "                \
+	"'timeofday', 'current_query', 'pg_sleep')))"
 
 typedef struct RemotePlan
 {
@@ -101,7 +107,7 @@ typedef struct Inquiry
  * shape, the survey also finds out how the shard would run that.
  */
 PxSurvey *
-px_make_survey(const PxFdwScan *scan, Oid relid, const char *keyed_sql, uint32 shape)
+px_make_survey(PxFdwScan *scan, Oid relid, const char *keyed_sql, uint32 shape)
 {
 	PxSurvey *survey = palloc(sizeof(PxSurvey));
 
@@ -207,7 +213,7 @@ ask_catalog(Inquiry *inquiry, const char *sql, PxRowCallback on_row)
 static Inquiry *
 begin_inquiry(PxSurvey *survey, bool refresh, List **requests)
 {
-	const PxFdwScan *scan = survey->scan;
+	PxFdwScan *scan = survey->scan;
 	const PxTableFacts *known =
 		refresh ? NULL : px_find_facts(survey->relid, scan->userid);
 	const PxShapeFacts *shape = px_find_shape(known, survey->key.shape);
@@ -222,7 +228,7 @@ begin_inquiry(PxSurvey *survey, bool refresh, List **requests)
 		survey->key = *shape;
 	if (is_known && (shape != NULL || survey->keyed_sql == NULL))
 		return NULL;
-	if (!px_takes_batches(px_connection_of(scan)))
+	if (!px_connect(scan)->takes_batches)
 	{
 		/* This tells later plans not to count on batches. */
 		survey->table.too_old = true;
@@ -255,7 +261,7 @@ compare_columns(const Inquiry *inquiry)
 	PxSurvey *survey = inquiry->survey;
 	PxTableFacts *facts = &survey->table;
 	Relation table = table_open(survey->relid, NoLock);
-	bool same_encoding = px_has_our_encoding(px_connection_of(survey->scan));
+	bool same_encoding = px_known_connection(survey->scan)->has_our_encoding;
 
 	facts->same_locale = same_encoding && inquiry->locale != NULL &&
 						 strcmp(inquiry->locale, px_database_locale()) == 0;

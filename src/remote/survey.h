@@ -12,7 +12,7 @@
 /* Only survey.c writes these.  They are in the memory context that it was made in. */
 typedef struct PxSurvey
 {
-	const PxFdwScan *scan; /* whose connection is used */
+	PxFdwScan *scan; /* whose connection is used */
 	Oid relid;
 	const char *keyed_sql; /* NULL if no shape is wanted */
 
@@ -21,7 +21,7 @@ typedef struct PxSurvey
 	List *columns; /* of PxRemoteColumn; NIL if the facts came from the cache */
 } PxSurvey;
 
-extern PxSurvey *px_make_survey(const PxFdwScan *scan, Oid relid, const char *keyed_sql,
+extern PxSurvey *px_make_survey(PxFdwScan *scan, Oid relid, const char *keyed_sql,
 								uint32 shape);
 extern int px_run_surveys(const List *surveys, bool refresh);
 extern const PxRemoteColumn *px_remote_column(const PxSurvey *survey, AttrNumber attno);

@@ -12,24 +12,26 @@
 #include "utils/rel.h"
 
 #include "exec/fetch/fallback.h"
-#include "remote/connection.h"
+#include "remote/error.h"
 
 struct PxFallback
 {
-	const PxFdwScan *scan;
+	PxFdwScan *scan;
+	const FdwRoutine *routine;
 	char *server_name;
 	ExprState *quals; /* NULL unless the keyed query sends more than stock's does */
 	bool is_open;
 };
 
-/* Prepares, in the current memory context, to run the scan. */
+/* Prepares, in the current memory context, to run the scan with these callbacks. */
 PxFallback *
-px_create_fallback(const PxLeafPlan *plan, const PxFdwScan *scan)
+px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan, const FdwRoutine *routine)
 {
 	PxFallback *fallback = palloc(sizeof(PxFallback));
 
 	*fallback = (PxFallback){
 		.scan = scan,
+		.routine = routine,
 		.server_name = GetForeignServer(scan->serverid)->servername,
 		.quals = ExecInitQual(
 			list_copy_tail(px_scan_plan(scan)->fdw_recheck_quals, plan->access->nsent),
@@ -46,7 +48,7 @@ iterate_stock(const PxFallback *fallback)
 	TupleTableSlot *slot;
 
 	error_context_stack = &context;
-	slot = fallback->scan->stock->IterateForeignScan(fallback->scan->node);
+	slot = fallback->routine->IterateForeignScan(fallback->scan->node);
 	error_context_stack = context.previous;
 	return slot;
 }
@@ -89,6 +91,6 @@ px_rescan_fallback(PxFallback *fallback)
 {
 	if (fallback == NULL || !fallback->is_open)
 		return;
-	fallback->scan->stock->ReScanForeignScan(fallback->scan->node);
+	fallback->routine->ReScanForeignScan(fallback->scan->node);
 	fallback->is_open = fallback->scan->node->ss.ps.chgParam == NULL;
 }

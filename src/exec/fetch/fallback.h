@@ -10,7 +10,8 @@
 
 typedef struct PxFallback PxFallback;
 
-extern PxFallback *px_create_fallback(const PxLeafPlan *plan, const PxFdwScan *scan);
+extern PxFallback *px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan,
+									  const FdwRoutine *routine);
 extern TupleTableSlot *px_next_fallback_row(PxFallback *fallback, int64 *nfetched);
 extern void px_rescan_fallback(PxFallback *fallback);
 

@@ -180,20 +180,6 @@ px_predicted_entry(PxGroup *group, ExprContext *econtext)
 	return px_cache_enter(group->cache, &group->scratch, false);
 }
 
-static void
-print_image(const PxParamSet *set, const char *image, const char **values)
-{
-	for (int i = 0; i < set->count; i++)
-	{
-		const PxParam *param = &set->params[i];
-		Datum value;
-		bool isnull;
-
-		image = px_read_value(image, param, &value, &isnull);
-		values[param->position] = isnull ? NULL : px_print_value(param, value);
-	}
-}
-
 /*
  * Returns the text of each of the keyed query's parameters, with those of the key left
  * NULL if none is given.  Needs the transmission modes.
@@ -204,9 +190,9 @@ px_print_params(const PxGroup *group, const PxEntry *key)
 	const char **values = palloc0(list_length(group->plan->params) * sizeof(char *));
 
 	Assert(group->fixed.count == 0 || group->fixed_image.len > 0);
-	print_image(&group->fixed, group->fixed_image.data, values);
+	px_print_image(&group->fixed, group->fixed_image.data, values);
 	if (key != NULL)
-		print_image(&group->key, key->key, values);
+		px_print_image(&group->key, key->key, values);
 	return values;
 }
 

@@ -8,13 +8,14 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "miscadmin.h"
 
 #include "exec/fetch/fallback.h"
 #include "exec/fetch/leaf.h"
 #include "exec/fetch/pull.h"
+#include "exec/fetch/stream.h"
 #include "exec/support/activity.h"
 #include "fdw/private.h"
-#include "remote/cursor.h"
 #include "remote/values.h"
 
 static PxLeaf *
@@ -24,7 +25,8 @@ create_leaf(const PxLeafPlan *plan, ForeignScanState *node, List **groups)
 	PxLeaf *leaf = palloc0(sizeof(PxLeaf));
 
 	leaf->plan = plan;
-	leaf->scan = px_borrow_scan(node);
+	leaf->scan = px_scan_at(node);
+	leaf->routine = node->fdwroutine;
 	leaf->group = px_join_group(groups, plan, &leaf->index);
 	if (plan->exists_only)
 		return leaf;
@@ -156,6 +158,8 @@ px_pull_at_once(PxLeaf *leaf)
 {
 	Assert(leaf->plan->visibility == PX_READ_ONCE);
 	px_forbid_keys(leaf->strategy);
+	if (px_connect(leaf->scan) == NULL)
+		px_note_unrecognised(leaf->strategy);
 	if (px_method(leaf->strategy) == PX_BY_PULL)
 		load_pull(leaf);
 }
@@ -163,16 +167,20 @@ px_pull_at_once(PxLeaf *leaf)
 static void
 open_cursor(PxLeaf *leaf)
 {
-	const PxQueryPlan *keyed = leaf->plan->access->keyed;
+	const PxAccessPlan *access = leaf->plan->access;
 	const PxEntry *key = px_current_entry(leaf->group);
 	int level = px_set_transmission_modes();
-	const char **params = px_print_params(leaf->group, key);
+	PxStreamQuery query = {
+		.sql = strVal(access->keyed->sql),
+		.nparams = list_length(access->keyed->params),
+		.params = px_print_params(leaf->group, key),
+		.ncolumns = list_length(access->keyed->attrs),
+		.bound = -1,
+	};
 
 	px_reset_transmission_modes(level);
 	Assert(leaf->cursor == NULL);
-	leaf->cursor =
-		px_open_cursor(leaf->scan, strVal(keyed->sql), list_length(keyed->params), params,
-					   list_length(keyed->attrs));
+	leaf->cursor = px_open_stream(leaf->scan, &query);
 }
 
 static void
@@ -181,7 +189,7 @@ prepare_fallback(PxLeaf *leaf)
 	MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
 
 	if (leaf->fallback == NULL)
-		leaf->fallback = px_create_fallback(leaf->plan, leaf->scan);
+		leaf->fallback = px_create_fallback(leaf->plan, leaf->scan, leaf->routine);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -247,8 +255,13 @@ next_cached_row(PxLeaf *leaf, TupleTableSlot *slot)
 static TupleTableSlot *
 next_cursor_row(PxLeaf *leaf, TupleTableSlot *slot)
 {
-	const char *packed = px_next_cursor_row(leaf->cursor);
+	PxRefill refill = {leaf->cursor, PX_POSSIBLE, PX_CERTAIN,
+					   (Size) work_mem * 1024 / leaf->nleaves};
+	const char *packed;
 
+	if (px_stream_is_dry(leaf->cursor))
+		px_refill_streams(&refill, 1);
+	packed = px_next_stream_row(leaf->cursor);
 	leaf->nstreamed++;
 	return packed ? px_return_row(leaf->scan, &leaf->layouts[PX_FORM_EACH], packed, slot)
 				  : ExecClearTuple(slot);
@@ -281,7 +294,7 @@ static void
 close_cursor(PxLeaf *leaf)
 {
 	if (leaf->cursor != NULL)
-		px_close_cursor(leaf->cursor);
+		px_close_stream(leaf->cursor);
 	leaf->cursor = NULL;
 }
 

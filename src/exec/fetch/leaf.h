@@ -15,7 +15,8 @@
 typedef struct PxLeaf
 {
 	const PxLeafPlan *plan;
-	const PxFdwScan *scan;
+	PxFdwScan *scan;
+	const FdwRoutine *routine; /* that it had when it began */
 	PxGroup *group;
 	int index;	 /* in the group */
 	int number;	 /* among the leaves of its PxRescan */
@@ -28,7 +29,7 @@ typedef struct PxLeaf
 	PxMethod method;
 	PxReader reader;
 	struct PxPull *pull;
-	struct PxCursor *cursor;
+	struct PxStream *cursor;
 	struct PxFallback *fallback;
 	int64 nstreamed; /* rows from those last two, not yet told to the strategy */
 

@@ -53,7 +53,7 @@ typedef struct HashTerm
 struct PxPull
 {
 	const PxQueryPlan *query;
-	const PxFdwScan *scan;
+	PxFdwScan *scan;
 	const PxGroup *group;
 	int nsharers; /* the leaves that may hold a pull at once */
 	ExprState *quals;
@@ -136,7 +136,7 @@ make_term(Node *expr, Oid function, Oid collation)
 
 /* Prepares, in the current memory context, to pull.  It contacts no server. */
 PxPull *
-px_create_pull(const PxLeafPlan *plan, const PxFdwScan *scan, const PxGroup *group,
+px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
 			   int nsharers)
 {
 	const PxAccessPlan *access = plan->access;
@@ -332,8 +332,7 @@ px_pull_is_stale(const PxPull *pull)
 	return px_pull_is_loaded(pull) && pull->fixed_version != pull->group->fixed_version;
 }
 
-/* Begins the scan of the current key.  Like stock, it computes none for an empty table.
- */
+/* Begins the current key's scan.  Like stock, it computes no key for an empty table. */
 void
 px_seek_in_pull(PxPull *pull)
 {

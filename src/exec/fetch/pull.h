@@ -21,7 +21,7 @@ typedef struct PxPullReport
 } PxPullReport;
 
 extern bool px_pull_is_hashable(const PxAccessPlan *access, const ForeignScan *plan);
-extern PxPull *px_create_pull(const PxLeafPlan *plan, const PxFdwScan *scan,
+extern PxPull *px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan,
 							  const PxGroup *group, int nsharers);
 extern bool px_load_pull(PxPull *pull, bool is_stocks, PxPullReport *report);
 extern bool px_pull_is_loaded(const PxPull *pull);

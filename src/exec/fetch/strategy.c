@@ -16,6 +16,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/rel.h"
 
 #include "exec/fetch/pull.h"
@@ -23,6 +24,7 @@
 #include "fdw/private.h"
 #include "remote/survey.h"
 #include "remote/timing.h"
+#include "remote/xact.h"
 #include "settings.h"
 
 /* A pull must promise to save at least this much. */
@@ -42,7 +44,7 @@
 struct PxStrategy
 {
 	const PxLeafPlan *plan;
-	const PxFdwScan *scan;
+	PxFdwScan *scan;
 	PxMode mode;
 	int nsharers; /* the leaves that share its trips, itself included */
 
@@ -76,19 +78,17 @@ px_key_limit(PxMode mode)
 
 /* Starts out hopeful.  No key may be sent until any surveys needed have been noted. */
 PxStrategy *
-px_create_strategy(const PxLeafPlan *plan, const PxFdwScan *scan, PxMode mode,
-				   int nsharers)
+px_create_strategy(const PxLeafPlan *plan, PxFdwScan *scan, PxMode mode, int nsharers)
 {
 	PxStrategy *strategy = palloc(sizeof(PxStrategy));
-	bool is_usable = scan->is_recognised || scan->node->fdw_state == NULL;
 
 	*strategy = (PxStrategy){
 		.plan = plan,
 		.scan = scan,
 		.mode = mode,
 		.nsharers = nsharers,
-		.keys_allowed = is_usable,
-		.pull_allowed = is_usable && plan->access->whole != NULL,
+		.keys_allowed = true,
+		.pull_allowed = plan->access->whole != NULL,
 		.form = plan->access->any_column != InvalidAttrNumber &&
 						(plan->bound == 0 || plan->exists_only)
 					? PX_FORM_ANY
@@ -317,6 +317,14 @@ px_decide_on_batch(PxStrategy *strategy, int nkeys, double rows_ahead)
 	consider_pull(strategy, time_of_batch(strategy, nkeys, nkeys) * (1 + rows_ahead / 2));
 }
 
+/* Could a ROLLBACK TO drop a cursor declared now, where stock's join has none to lose? */
+static bool
+cursor_could_be_lost(const PxStrategy *strategy)
+{
+	return strategy->plan->table_demand == PX_CERTAIN && strategy->pull_allowed &&
+		   px_level_of_scan(strategy->scan) < GetCurrentTransactionNestLevel();
+}
+
 /* How the current key gets its rows, now that any batch for it has been tried. */
 PxMethod
 px_decide_on_key(PxStrategy *strategy, PxKeyState state)
@@ -329,7 +337,7 @@ px_decide_on_key(PxStrategy *strategy, PxKeyState state)
 		return px_method(strategy);
 
 	/* Stock's scan is the keyed query, unless that sends more conditions. */
-	if (state == PX_KEY_HEAVY)
+	if (state == PX_KEY_HEAVY && !cursor_could_be_lost(strategy))
 		return list_length(px_scan_plan(strategy->scan)->fdw_recheck_quals) >
 					   access->nsent
 				   ? PX_BY_CURSOR
@@ -399,6 +407,13 @@ px_note_failed_pull(PxStrategy *strategy)
 {
 	Assert(!px_pull_is_stocks(strategy));
 	strategy->pull_allowed = false;
+}
+
+/* postgres_fdw is not recognised, so only its own scan can be run. */
+void
+px_note_unrecognised(PxStrategy *strategy)
+{
+	strategy->keys_allowed = strategy->pull_allowed = false;
 }
 
 /* Rules keys out for the rest of the query. */

@@ -36,7 +36,7 @@ typedef struct PxBatchResult
 typedef struct PxStrategy PxStrategy;
 
 extern int px_key_limit(PxMode mode);
-extern PxStrategy *px_create_strategy(const PxLeafPlan *plan, const PxFdwScan *scan,
+extern PxStrategy *px_create_strategy(const PxLeafPlan *plan, PxFdwScan *scan,
 									  PxMode mode, int nsharers);
 
 /* what it has decided */
@@ -61,6 +61,7 @@ extern void px_note_streamed_rows(PxStrategy *strategy, int64 nrows);
 extern void px_note_write(PxStrategy *strategy);
 extern void px_note_stale_pull(PxStrategy *strategy);
 extern void px_note_failed_pull(PxStrategy *strategy);
+extern void px_note_unrecognised(PxStrategy *strategy);
 extern void px_forbid_keys(PxStrategy *strategy);
 
 #endif /* PX_STRATEGY_H */

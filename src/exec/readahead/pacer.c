@@ -11,6 +11,7 @@
 
 #include "exec/readahead/pacer.h"
 #include "exec/support/activity.h"
+#include "exec/support/limit.h"
 
 /* Enough that a batch is rarely cut short by the buffer's end, though keys repeat. */
 #define ROWS_PER_KEY 32
@@ -61,29 +62,6 @@ px_rescan_pacer(PxPacer *pacer)
 	pacer->is_at_end = false;
 }
 
-/*
- * A LIMIT's count plus its offset, or -1 if there is no limit.  The Limit node has
- * computed the same, so this cannot fail.
- */
-static int64
-compute_limit(const PxPacer *pacer, const List *terms)
-{
-	int64 total = terms != NIL ? 0 : -1;
-	const ListCell *lc;
-
-	ResetExprContext(pacer->econtext);
-	foreach(lc, terms)
-	{
-		bool isnull;
-		Datum term = ExecEvalExprSwitchContext(lfirst(lc), pacer->econtext, &isnull);
-
-		if (isnull ? foreach_current_index(lc) == 0 : DatumGetInt64(term) > INT_MAX)
-			return -1;
-		total += isnull ? 0 : DatumGetInt64(term);
-	}
-	return total;
-}
-
 /* -1 if it wants them all. */
 static int64
 rows_wanted_by_client(const PxBuffer *buffer)
@@ -97,7 +75,7 @@ static int64
 certain_rows(const PxPacer *pacer, int64 wanted)
 {
 	const PxReadAheadPlan *plan = pacer->buffer->plan;
-	int64 limit = compute_limit(pacer, pacer->least_rows);
+	int64 limit = px_compute_limit(pacer->least_rows, pacer->econtext);
 	int64 rows = limit >= 0 ? limit - pacer->rows_returned : PG_INT64_MAX;
 
 	if (plan->demand == PX_POSSIBLE && plan->least_rows == NIL)
@@ -116,10 +94,12 @@ px_rows_to_buffer(PxPacer *pacer, int most_keys)
 {
 	PxLookahead lookahead = pacer->buffer->plan->lookahead;
 	int64 wanted = rows_wanted_by_client(pacer->buffer);
-	int64 bound = compute_limit(pacer, pacer->most_rows);
+	int64 bound = px_compute_limit(pacer->most_rows, pacer->econtext);
 	int64 most =
 		most_keys > 0 ? Max((int64) most_keys * ROWS_PER_KEY, MIN_BUFFER_ROWS) : 1;
 	int64 rows = certain_rows(pacer, wanted);
+
+	ResetExprContext(pacer->econtext);
 
 	/* A Limit would have told a Sort beneath, but cannot reach it through our node. */
 	if (bound >= 0)

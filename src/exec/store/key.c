@@ -137,6 +137,21 @@ px_print_value(const PxParam *param, Datum value)
 	return OutputFunctionCall(unconstify(FmgrInfo *, &param->output), value);
 }
 
+/* Puts the text of each value at its position.  Needs the transmission modes. */
+void
+px_print_image(const PxParamSet *set, const char *image, const char **values)
+{
+	for (int i = 0; i < set->count; i++)
+	{
+		const PxParam *param = &set->params[i];
+		Datum value;
+		bool isnull;
+
+		image = px_read_value(image, param, &value, &isnull);
+		values[param->position] = isnull ? NULL : px_print_value(param, value);
+	}
+}
+
 /* Of an image that holds one value, which is passed by value.  NULL gives 0. */
 Datum
 px_sole_value(const char *image)

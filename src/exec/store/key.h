@@ -34,6 +34,7 @@ extern void px_compute_image(StringInfo image, const PxParamSet *set, const List
 extern const char *px_read_value(const char *image, const PxParam *param, Datum *value,
 								 bool *isnull);
 extern char *px_print_value(const PxParam *param, Datum value);
+extern void px_print_image(const PxParamSet *set, const char *image, const char **values);
 extern Datum px_sole_value(const char *image);
 extern bool px_params_are_ready(const Bitmapset *ids, const EState *estate);
 

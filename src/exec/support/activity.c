@@ -61,8 +61,7 @@ note_any_write(void)
 	}
 }
 
-/* Makes the call in a new frame.  A failed writer's work is rolled back, so is not noted.
- */
+/* Makes the call in a new frame.  A writer that fails is rolled back, so not noted. */
 #define CALL_IN_FRAME(frame, call)                                                       \
 	do                                                                                   \
 	{                                                                                    \

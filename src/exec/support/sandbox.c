@@ -99,8 +99,7 @@ px_try(PxSandbox *sandbox, void (*work)(void *arg), void *arg)
 	return false;
 }
 
-/* Returns the state kept at "place", building it if there is none since the last error.
- */
+/* Returns the state kept at "place".  It is built at first, and after each error. */
 void *
 px_sandboxed_state(PxSandbox *sandbox, PxSandboxed *place, void *(*build)(void *arg),
 				   void *arg)

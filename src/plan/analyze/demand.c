@@ -2,10 +2,6 @@
  * demand.c
  *	  Answers the question of demand: works out, from the top of a plan down, which
  *	  of each node's rows are certain to be asked for.
- *
- * A hash or merge join can stop reading one input when the other runs out.
- * That is not counted as stopping early: stock might as well have joined the
- * other way round.
  */
 #include "postgres.h"
 
@@ -60,6 +56,8 @@ PxConsumer
 px_consumer_of_cte(PxConsumer of_scan, PxConsumer of_others)
 {
 	of_others.may_stop |= of_scan.may_stop;
+	of_others.join_may_stop |= of_scan.join_may_stop;
+	of_others.join_may_not_begin |= of_scan.join_may_not_begin;
 	of_others.client_paced |= of_scan.client_paced;
 	of_others.read_in_part |= of_scan.read_in_part;
 	return of_others;
@@ -142,6 +140,8 @@ consumer_through(PxConsumer consumer)
 	return (PxConsumer){.may_stop = consumer.may_stop,
 						.client_paced = consumer.client_paced,
 						.fraction = consumer.fraction,
+						.join_may_stop = consumer.join_may_stop,
+						.join_may_not_begin = consumer.join_may_not_begin,
 						.read_in_part = consumer.read_in_part,
 						.loops = consumer.loops};
 }
@@ -167,6 +167,7 @@ consumer_of_loop(const PxScope *scope, const NestLoop *loop, const Plan *child,
 		return result;
 	}
 	result.may_stop |= is_semi;
+	result.join_may_stop |= join->inner_unique;
 	result.fraction = 0;
 	result.read_in_part = is_semi || (loop->nestParams == NIL && consumer.read_in_part);
 	result.first_row_only = is_semi && join->joinqual == NIL;
@@ -193,7 +194,11 @@ consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
 			return consumer_of_limit((const Limit *) plan, consumer);
 		case T_NestLoop:
 			return consumer_of_loop(scope, (const NestLoop *) plan, child, consumer);
+		case T_HashJoin:
+			result.join_may_not_begin |= child == plan->lefttree;
+			return result;
 		case T_MergeJoin:
+			result.join_may_stop = true;
 			result.needs_mark = child == plan->righttree &&
 								!((const MergeJoin *) plan)->skip_mark_restore;
 			return result;

@@ -18,6 +18,13 @@ typedef struct PxConsumer
 	bool limit_is_bound;   /* it will not ask for more */
 	double fraction;	   /* of the rows that a LIMIT is expected to take; 0 if none */
 
+	/*
+	 * Stock's plan stops here, though another of its plans would not.  That is no reason
+	 * to keep from batching, but it is one to fetch no more than stock would.
+	 */
+	bool join_may_stop;		 /* a join's other side may run out */
+	bool join_may_not_begin; /* or turn out empty, after one row of this side */
+
 	/* within one rescan of an inner plan */
 	bool may_skip; /* it may not be run at all */
 	bool read_in_part;

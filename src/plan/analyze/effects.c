@@ -19,6 +19,7 @@
 #include "compat.h"
 #include "plan/analyze/effects.h"
 #include "plan/analyze/tree.h"
+#include "plan/scope/tables.h"
 
 static bool
 has_early_triggers(const TriggerDesc *triggers)
@@ -38,8 +39,7 @@ hazards_of_storing(Relation table)
 	const TupleConstr *constraints = RelationGetDescr(table)->constr;
 	PxHazards hazards = 0;
 
-	if (table->rd_rel->relkind == RELKIND_FOREIGN_TABLE ||
-		has_early_triggers(table->trigdesc))
+	if (has_early_triggers(table->trigdesc))
 		return PX_EVERY_HAZARD;
 	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
 		hazards |= px_expression_hazards(stringToNode(constraints->check[i].ccbin));
@@ -54,6 +54,8 @@ hazards_of_target(PlannedStmt *statement, Index target)
 	PxHazards hazards = 0;
 	ListCell *lc;
 
+	if (px_reaches_foreign_table(rte))
+		return PX_EVERY_HAZARD;
 	foreach(lc, rte->relkind == RELKIND_PARTITIONED_TABLE
 					? find_all_inheritors(rte->relid, NoLock, NULL)
 					: list_make1_oid(rte->relid))

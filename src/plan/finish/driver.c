@@ -126,6 +126,18 @@ keys_of_leaf(const PxLeafPlan *leaf)
 	return keys;
 }
 
+/* One read must not become many, if anything can change what they see. */
+static const char *
+obstacle_to_rewrite(const PxAnalysis *analysis)
+{
+	bool is_cursor =
+		(analysis->cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_NO_SCROLL)) != 0;
+
+	if (analysis->effects >= PX_EFFECTS_SETTINGS)
+		return PX_CHANGES_INPUT;
+	return analysis->effects == PX_EFFECTS_OF_CLIENT && is_cursor ? PX_CURSOR : NULL;
+}
+
 /*
  * Makes the scan a leaf, or declines it.  It goes to the innermost driver that any of
  * its parameters comes from, so none can change without that driver's inner plan
@@ -148,10 +160,9 @@ px_claim_scan(const PxAnalysis *analysis, PxDriver *innermost, const PxScan *sca
 		return;
 	}
 
-	/* One read must not become many, if the statement can change what they see. */
-	if (scan->rewrite > 0 && analysis->effects >= PX_EFFECTS_SETTINGS)
+	if (scan->rewrite > 0 && obstacle_to_rewrite(analysis) != NULL)
 	{
-		px_decline(scan, PX_CHANGES_INPUT);
+		px_decline(scan, obstacle_to_rewrite(analysis));
 		return;
 	}
 

@@ -13,6 +13,7 @@
 
 #include "plan/analyze/effects.h"
 #include "plan/analyze/tree.h"
+#include "plan/finish/advice.h"
 #include "plan/finish/feed.h"
 #include "plan/finish/finish.h"
 #include "plan/finish/hoist.h"
@@ -30,8 +31,9 @@ typedef struct Walk
 	PxDriver **subplan_drivers; /* by plan_id; NULL until the subplan is visited */
 	PxConsumer *cte_consumers;	/* by plan_id */
 	Bitmapset *batched_rewrites;
-	Cost remote_cost; /* the part of the plan's cost that JIT could not lower */
-	List *notes;
+	Cost remote_cost;  /* the part of the plan's cost that JIT could not lower */
+	List *plain_scans; /* advice on each */
+	List *gangs;
 } Walk;
 
 static void visit(Walk *walk, Plan **link, PxConsumer consumer);
@@ -126,18 +128,15 @@ visit_loop(Walk *walk, NestLoop *loop, PxConsumer consumer)
 	px_feed(analysis, plan->lefttree, driver, params, args, NULL, of_outer);
 }
 
-static void
-note_why_skipped(Walk *walk, const PxScan *scan)
+static const char *
+reason_for_skipping(const Walk *walk, const PxScan *scan)
 {
-	PxNotePlan *note = px_make_node(PxNotePlan);
-	const char *reason = scan->rel->obstacle;
-
-	if (reason == NULL)
-		reason = px_reads_derived(walk->driver, scan) ? PX_KEY_FROM_SUBQUERY
-													  : scan->rel->pull_reason;
-	note->scan_id = scan->plan->scan.plan.plan_node_id;
-	note->reason = (Node *) makeString(pstrdup(reason));
-	walk->notes = lappend(walk->notes, note);
+	if (!px_explain_skipped)
+		return NULL;
+	if (scan->rel->obstacle != NULL)
+		return scan->rel->obstacle;
+	return px_reads_derived(walk->driver, scan) ? PX_KEY_FROM_SUBQUERY
+												: scan->rel->pull_reason;
 }
 
 static void
@@ -146,8 +145,9 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 	if (scan->access == NULL)
 	{
 		walk->remote_cost += scan->rel->surcharge;
-		if (px_explain_skipped)
-			note_why_skipped(walk, scan);
+		walk->plain_scans =
+			lappend(walk->plain_scans,
+					px_advice_for_scan(scan, consumer, reason_for_skipping(walk, scan)));
 		return;
 	}
 	px_claim_scan(walk->analysis, walk->driver, scan, consumer);
@@ -175,6 +175,10 @@ visit_children(Walk *walk, Plan *plan, PxConsumer consumer)
 		visit_loop(walk, (NestLoop *) plan, consumer);
 	else
 	{
+		PxGangPlan *gang = px_advice_for_append(walk->analysis, plan, consumer);
+
+		if (gang != NULL)
+			walk->gangs = lappend(walk->gangs, gang);
 		px_note_selector(walk->analysis, walk->driver, plan);
 		foreach(lc, px_child_links(plan))
 			visit(walk, lfirst(lc),
@@ -264,8 +268,8 @@ px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
 
 	if (walk.remote_cost > 0)
 		reconsider_jit(statement, walk.remote_cost);
-	if (walk.notes != NIL)
-		statement->subplans =
-			lappend(statement->subplans, px_make_notes(scope, walk.notes));
+	if (walk.plain_scans != NIL)
+		statement->subplans = lappend(statement->subplans,
+									  px_make_notes(scope, walk.plain_scans, walk.gangs));
 	return report;
 }

@@ -260,8 +260,7 @@ static bool
 is_worth_lifting(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition,
 				 PxPlace place, Node *operand, bool is_alone)
 {
-	/* What stock sends gains only if it can use ANY.  The shard would have computed it.
-	 */
+	/* What stock sends gains only from ANY.  The shard would have computed it. */
 	if (place == PX_REMOTE)
 		return is_alone && px_is_same_on_any_server(operand);
 

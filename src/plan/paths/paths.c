@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
@@ -302,6 +303,7 @@ px_adopt_table(PlannerInfo *root, RelOptInfo *rel, Oid table, const FdwRoutine *
 	*px = (PxRel){
 		.routine = *routine,
 		.stock = rel->fdwroutine,
+		.root = root,
 		.scope = scope,
 		.sharing = sharing,
 		.tables = list_make1_oid(table),
@@ -314,9 +316,43 @@ px_adopt_table(PlannerInfo *root, RelOptInfo *rel, Oid table, const FdwRoutine *
 		px->obstacle = PX_SERVER_EXCLUDED;
 	else if (px_table_is_excluded(table))
 		px->obstacle = PX_TABLE_EXCLUDED;
-	else
+	px->is_excluded = px->obstacle != NULL;
+	if (!px->is_excluded)
 		px->obstacle = px_obstacle_to_use(scope, use);
 	rel->fdwroutine = &px->routine;
+}
+
+/* Is the relation a member of an Append that also reads a local table? */
+static bool
+has_local_sibling(const PlannerInfo *root, const RelOptInfo *rel)
+{
+	for (int i = 1; rel->top_parent_relids != NULL && i < root->simple_rel_array_size;
+		 i++)
+	{
+		const RelOptInfo *other = root->simple_rel_array[i];
+
+		if (other != NULL && root->simple_rte_array[i]->relkind == RELKIND_RELATION &&
+			bms_overlap(other->top_parent_relids, rel->top_parent_relids))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * IsForeignPathAsyncCapable.  A scan that is pipelined is asked side by side with the
+ * others anyway.  But only an asynchronous Append can fill a LIMIT from its local members
+ * without waiting for any server.
+ */
+bool
+px_is_async_capable(ForeignPath *path)
+{
+	const PxRel *px = px_rel(path->path.parent);
+	bool is_pipelined =
+		px_enabled && px_enable_pipelining && px_fdw_is_recognised() && !px->is_excluded;
+
+	return px->stock->IsForeignPathAsyncCapable(path) &&
+		   (!is_pipelined || (px->root->parse->limitCount != NULL &&
+							  has_local_sibling(px->root, path->path.parent)));
 }
 
 /* Returns why the table cannot be sent any keys, or NULL. */
@@ -423,6 +459,7 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	px->tables = list_concat_copy(left->tables, right->tables);
 	px->uses = list_concat_copy(left->uses, right->uses);
 	px->obstacle = left->obstacle ? left->obstacle : right->obstacle;
+	px->is_excluded |= right->is_excluded;
 	px->pull_reason = PX_PUSHED_DOWN;
 	px->discount = px->surcharge = 0;
 

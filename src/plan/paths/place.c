@@ -116,8 +116,7 @@ px_is_same_on_any_server(Node *expr)
 	return !inventory.uses_collation && has_only_known_types(&inventory);
 }
 
-/* Describes a keyed condition, given as it would be sent and with stock's place for it.
- */
+/* Describes a keyed condition, given as it would be sent, with stock's place for it. */
 PxConditionPlan *
 px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place, int position)
 {

@@ -54,6 +54,7 @@ wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 	routine.GetForeignPaths = px_add_table_paths;
 	routine.GetForeignJoinPaths = px_add_join_paths;
 	routine.GetForeignUpperPaths = px_add_upper_paths;
+	routine.IsForeignPathAsyncCapable = px_is_async_capable;
 	routine.GetForeignPlan = px_make_foreign_scan;
 	px_adopt_table(root, rel, table, &routine, current->scope, &current->sharing);
 }

@@ -308,6 +308,7 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 		if (px->obstacle == NULL)
 			scan.access = describe_access(&order, scan.plan, scan.plan);
 	}
+	scan.has_limit = px_path_has_limit(path);
 	scan.has_one_row = has_one_row(&order);
 	scan.is_joined =
 		order.keys->keyed != NIL && order.keys->njoined == list_length(order.keys->keyed);

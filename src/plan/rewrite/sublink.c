@@ -196,8 +196,7 @@ rewrite_queries(Node *node, void *count)
 	return false;
 }
 
-/* Rewrites the query in place.  Returns how many INs it rewrote, which it numbers from 1.
- */
+/* Rewrites the query in place.  Returns how many INs it rewrote, numbered from 1. */
 int
 px_rewrite_sublinks(Query *query)
 {

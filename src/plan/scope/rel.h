@@ -29,6 +29,7 @@ typedef struct PxRel
 {
 	FdwRoutine routine; /* first, so that the RelOptInfo's fdwroutine leads here */
 	const FdwRoutine *stock;
+	const PlannerInfo *root;
 	PxScope *scope;
 	const PxSharing *sharing;
 	List *tables;			   /* OIDs */
@@ -36,6 +37,7 @@ typedef struct PxRel
 	PxDeclaration declared;	   /* of the first, as are the next two */
 	const PxTableFacts *facts; /* NULL if nothing is known */
 	double analyzed_rows;	   /* negative if the table was never analyzed */
+	bool is_excluded;		   /* by a setting */
 	const char *obstacle;	   /* why it must not be batched, or NULL */
 	const char *pull_reason;   /* why a plan might read it whole */
 	double discount;		   /* the factor on its costs if it is correlated, or 0 */

@@ -15,6 +15,7 @@ typedef struct PxScan
 	const PxRel *rel;
 	PxAccessPlan *access; /* NULL if it cannot be batched */
 	bool is_partition;
+	bool has_limit;	  /* its query ends in LIMIT or OFFSET */
 	bool has_one_row; /* at most */
 	bool is_joined;	  /* every key comes from a join or a rewritten IN */
 	int rewrite;	  /* the IN that it stands for, counting from 1, or 0 */

@@ -1,0 +1,154 @@
+/*
+ * plain.c
+ *	  Runs a ForeignScan's own query in postgres_fdw's place.
+ *
+ * The query, its parameters and its rows are stock's.  Only the fetching differs.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+
+#include "exec/fetch/plain.h"
+#include "exec/support/activity.h"
+#include "exec/support/limit.h"
+#include "fdw/private.h"
+#include "remote/row.h"
+#include "remote/values.h"
+
+/* Makes one in the current memory context, for a scan that is deferred. */
+PxPlainScan *
+px_create_plain_scan(PxFdwScan *scan)
+{
+	PxPlainScan *plain = palloc(sizeof(PxPlainScan));
+	List *exprs = px_scan_plan(scan)->fdw_exprs;
+	List *positions = NIL;
+
+	*plain = (PxPlainScan){.scan = scan};
+	for (int i = 0; i < list_length(exprs); i++)
+		positions = lappend_int(positions, i);
+	px_init_params(&plain->params, exprs, positions);
+	plain->param_states = ExecInitExprList(exprs, &scan->node->ss.ps);
+	return plain;
+}
+
+/* Passes on what the planner knows.  Without it, no row is taken to be certain. */
+void
+px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan)
+{
+	plain->plan = plan;
+	plain->bound_states = ExecInitExprList(plan->most_rows, NULL);
+}
+
+/* Must it be refilled before it can give its next row? */
+bool
+px_plain_scan_is_dry(const PxPlainScan *plain)
+{
+	return plain->stream == NULL || px_stream_is_dry(plain->stream);
+}
+
+/* Could it be refilled now, though it has not been asked for a row? */
+bool
+px_can_fetch_early(const PxPlainScan *plain)
+{
+	if (plain->stream != NULL)
+		return px_stream_has_room(plain->stream);
+	return px_params_are_ready(plain->params.reads, plain->scan->node->ss.ps.state);
+}
+
+/* The values are computed under the user's settings, and printed under the shard's. */
+static const char **
+print_params(const PxPlainScan *plain, ExprContext *econtext)
+{
+	const char **values = palloc(plain->params.count * sizeof(char *));
+	StringInfoData image;
+	int level;
+
+	if (plain->params.count == 0)
+		return values;
+	initStringInfo(&image);
+	px_compute_image(&image, &plain->params, plain->param_states, econtext);
+	level = px_set_transmission_modes();
+	px_print_image(&plain->params, image.data, values);
+	px_reset_transmission_modes(level);
+	return values;
+}
+
+static void
+open_stream(PxPlainScan *plain)
+{
+	const ForeignScan *plan = px_scan_plan(plain->scan);
+	ExprContext *econtext = plain->scan->node->ss.ps.ps_ExprContext;
+	PxStreamQuery query = {
+		.sql = px_scan_sql(plan),
+		.nparams = plain->params.count,
+		.params = print_params(plain, econtext),
+		.ncolumns = list_length(px_scan_attrs(plan)),
+		.bound = px_compute_limit(plain->bound_states, econtext),
+		.has_limit = plain->plan != NULL && plain->plan->has_limit,
+		.is_stocks = true,
+	};
+
+	plain->stream = px_open_stream(plain->scan, &query);
+}
+
+static PxDemand
+demand_for_rows(const PxPlainScan *plain)
+{
+	const PxScanPlan *plan = plain->plan;
+
+	if (plan == NULL ||
+		(plan->is_paced && px_rows_still_wanted(plain->scan->node->ss.ps.state) >= 0))
+		return PX_POSSIBLE;
+	return px_stream_has_begun(plain->stream) ? plan->later_demand : plan->first_demand;
+}
+
+/*
+ * Prepares the scan for a refill, which px_refill_plain_scan() is to make.  It must be
+ * dry, or able to be fetched from early; and connected, and still deferred.
+ */
+PxRefill
+px_plan_refill(PxPlainScan *plain, PxDemand scan_demand, Size budget)
+{
+	Assert(plain->scan->kind == PX_SCAN_DEFERRED);
+	if (plain->stream == NULL)
+		open_stream(plain);
+	return (PxRefill){plain->stream, demand_for_rows(plain), scan_demand, budget};
+}
+
+/* Makes the refills in one trip.  The first is this scan's own. */
+void
+px_refill_plain_scan(PxPlainScan *plain, const PxRefill *refills, int count)
+{
+	Assert(refills[0].stream == plain->stream);
+	plain->round_trips += px_refill_streams(refills, count);
+}
+
+/* Returns the scan's slot, empty after the last row.  It must not be dry. */
+TupleTableSlot *
+px_next_plain_row(PxPlainScan *plain)
+{
+	TupleTableSlot *slot = plain->scan->node->ss.ss_ScanTupleSlot;
+	const char *packed = px_next_stream_row(plain->stream);
+	PxRowLayout layout = {.attrs = px_scan_attrs(px_scan_plan(plain->scan))};
+
+	return packed ? px_return_row(plain->scan, &layout, packed, slot)
+				  : ExecClearTuple(slot);
+}
+
+/* To be called at each rescan of the node. */
+void
+px_rescan_plain_scan(PxPlainScan *plain)
+{
+	if (plain->stream != NULL &&
+		(plain->scan->node->ss.ps.chgParam != NULL || !px_rewind_stream(plain->stream)))
+		px_close_plain_scan(plain);
+}
+
+/* Frees its rows.  The next that is wanted runs the query afresh. */
+void
+px_close_plain_scan(PxPlainScan *plain)
+{
+	if (plain->stream != NULL)
+		px_close_stream(plain->stream);
+	plain->stream = NULL;
+}

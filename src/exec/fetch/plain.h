@@ -1,0 +1,33 @@
+/*
+ * plain.h
+ *	  A scan that runs stock's query, through a stream.
+ */
+#ifndef PX_PLAIN_H
+#define PX_PLAIN_H
+
+#include "exec/fetch/stream.h"
+#include "exec/store/key.h"
+
+/* Only plain.c writes these. */
+typedef struct PxPlainScan
+{
+	PxFdwScan *scan;
+	const PxScanPlan *plan; /* NULL if the planner has said nothing of it */
+	PxParamSet params;
+	List *param_states;
+	List *bound_states;
+	PxStream *stream; /* NULL until the first row is wanted, and after a rescan */
+	int64 round_trips;
+} PxPlainScan;
+
+extern PxPlainScan *px_create_plain_scan(PxFdwScan *scan);
+extern void px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan);
+extern bool px_plain_scan_is_dry(const PxPlainScan *plain);
+extern bool px_can_fetch_early(const PxPlainScan *plain);
+extern PxRefill px_plan_refill(PxPlainScan *plain, PxDemand scan_demand, Size budget);
+extern void px_refill_plain_scan(PxPlainScan *plain, const PxRefill *refills, int count);
+extern TupleTableSlot *px_next_plain_row(PxPlainScan *plain);
+extern void px_rescan_plain_scan(PxPlainScan *plain);
+extern void px_close_plain_scan(PxPlainScan *plain);
+
+#endif /* PX_PLAIN_H */

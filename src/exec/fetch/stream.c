@@ -1,0 +1,414 @@
+/*
+ * stream.c
+ *	  Reads a remote cursor in few round trips, and yet stops where stock would.
+ *
+ * Stock fetches a "block" of fetch_size rows at a time, and meets a remote error only in
+ * a block that it needs.  One round trip here brings a "window" of rows:
+ *
+ * - If they are certain to be needed, it is one large FETCH.  The windows grow quickly.
+ * - If not, it is a FETCH for each block, in a savepoint.  An error is held until its
+ *	 block is reached.  The first window is one block, and each is twice the last.
+ *
+ * A window's rows are meant to fit in half of the budget, since a stream holds two at
+ * most.  If they prove wider than those before, they go to a temporary file.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+
+#include "exec/fetch/stream.h"
+#include "exec/store/spool.h"
+#include "fdw/private.h"
+#include "remote/ending.h"
+#include "remote/error.h"
+#include "remote/row.h"
+#include "remote/trip.h"
+#include "remote/xact.h"
+
+/* Before any row has shown how wide they are, no more are asked for than this. */
+#define FIRST_WINDOW_ROWS 2000
+#define CERTAIN_GROWTH 8
+
+/* With windows of this size the waits no longer show, and the shard needs no file. */
+#define LARGEST_WINDOW ((Size) 1024 * 1024)
+
+typedef struct Window
+{
+	PxSpool rows;
+	int64 position;
+} Window;
+
+struct PxStream
+{
+	MemoryContext memory; /* holds this struct too */
+	PxFdwScan *scan;
+	PxStreamQuery query;
+	int block;			  /* postgres_fdw's fetch_size */
+	uint32 cursor;		  /* its number, once it has been declared */
+	List *windows;		  /* the first is being read */
+	bool is_at_end;		  /* the cursor has no more rows to give */
+	PxRemoteError *error; /* which follows the last window */
+
+	int64 nfetched;
+	int64 nreturned;
+	int64 last_window;	  /* rows asked for */
+	double bytes_per_row; /* in that window */
+	bool has_first_row;	  /* no window has been dropped */
+	StringInfoData row;
+	MemoryContextCallback on_delete;
+};
+
+/* A portal that has failed does not end its scans, but their memory is freed. */
+static void
+give_up_cursor(void *arg)
+{
+	px_note_overdue_cursor(((PxStream *) arg)->cursor);
+}
+
+/* Prepares to run the query, which is copied but for its SQL.  It contacts no server. */
+PxStream *
+px_open_stream(PxFdwScan *scan, const PxStreamQuery *query)
+{
+	MemoryContext memory = AllocSetContextCreate(
+		scan->node->ss.ps.state->es_query_cxt, "pxrescan stream", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	PxStream *stream = palloc(sizeof(PxStream));
+
+	*stream = (PxStream){
+		.memory = memory,
+		.scan = scan,
+		.query = *query,
+		.block = px_scan_fetch_size(px_scan_plan(scan)),
+		.bytes_per_row = (double) px_spooled_size(scan->node->ss.ps.plan->plan_width),
+		.has_first_row = true,
+		.on_delete = {.func = give_up_cursor, .arg = stream},
+	};
+	MemoryContextRegisterResetCallback(memory, &stream->on_delete);
+	stream->query.params = palloc(query->nparams * sizeof(char *));
+	for (int i = 0; i < query->nparams; i++)
+		stream->query.params[i] = query->params[i] ? pstrdup(query->params[i]) : NULL;
+	initStringInfo(&stream->row);
+	MemoryContextSwitchTo(caller);
+	return stream;
+}
+
+static bool
+is_read(const Window *window)
+{
+	return window->position == window->rows.size;
+}
+
+static bool
+has_more_to_fetch(const PxStream *stream)
+{
+	return !stream->is_at_end && stream->error == NULL;
+}
+
+/* Must it be refilled before it can give its next row? */
+bool
+px_stream_is_dry(const PxStream *stream)
+{
+	return has_more_to_fetch(stream) && stream->nreturned == stream->nfetched;
+}
+
+/* Could it take another window now? */
+bool
+px_stream_has_room(const PxStream *stream)
+{
+	return has_more_to_fetch(stream) &&
+		   (list_length(stream->windows) < 2 || is_read(linitial(stream->windows)));
+}
+
+/* Has it returned any row? */
+bool
+px_stream_has_begun(const PxStream *stream)
+{
+	return stream->nreturned > 0;
+}
+
+/* Stock needs no temporary file, so none is written if that could fail. */
+static bool
+may_spill(void)
+{
+	return temp_file_limit < 0;
+}
+
+static int64
+rows_for_window(const PxRefill *refill)
+{
+	const PxStream *stream = refill->stream;
+	PxDemand demand = refill->row_demand;
+	double bytes = (double) Min(refill->budget / 2 * 3 / 4, LARGEST_WINDOW);
+	int64 bound = stream->query.bound;
+	int64 fitting = (int64) (bytes / stream->bytes_per_row);
+	int64 rows;
+
+	if (stream->last_window > 0)
+		rows = stream->last_window * (demand == PX_CERTAIN ? CERTAIN_GROWTH : 2);
+	else if (may_spill() && (demand == PX_CERTAIN || bound > 0))
+		rows = Max(FIRST_WINDOW_ROWS, stream->block);
+	else
+		rows = stream->block;
+
+	rows = Max(Min(rows, fitting), 1);
+	if (demand == PX_POSSIBLE)
+		rows = Max(rows / stream->block, 1) * stream->block;
+	return bound > 0 ? Min(rows, bound - stream->nfetched) : rows;
+}
+
+static void
+drop_first_window(PxStream *stream)
+{
+	Window *window = linitial(stream->windows);
+
+	stream->has_first_row &= window->rows.size == 0;
+	px_spool_free(&window->rows);
+	pfree(window);
+	stream->windows = list_delete_first(stream->windows);
+}
+
+static void
+add_window(PxStream *stream, Size budget)
+{
+	MemoryContext caller = MemoryContextSwitchTo(stream->memory);
+	Window *window = palloc0(sizeof(Window));
+
+	while (stream->windows != NIL && is_read(linitial(stream->windows)))
+		drop_first_window(stream);
+	px_spool_init(&window->rows, may_spill() ? budget : MaxAllocSize, 0);
+	stream->windows = lappend(stream->windows, window);
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+receive_row(void *arg, const PGresult *result, int row)
+{
+	PxStream *stream = arg;
+	int size = (int) px_packed_size(result, row, 0, stream->query.ncolumns);
+
+	enlargeStringInfo(&stream->row, size);
+	px_pack_row(result, row, 0, stream->query.ncolumns, stream->row.data);
+	px_spool_write(&((Window *) llast(stream->windows))->rows, 0, stream->row.data, size);
+}
+
+/* One stream's requests in a trip. */
+typedef struct Order
+{
+	PxStream *stream;
+	uint32 cursor;
+	PxRequest *declare; /* NULL if the cursor exists */
+	List *fetches;
+	int64 rows;		 /* in all */
+	int64 per_fetch; /* but for the last */
+} Order;
+
+static PxRequest *
+make_request(PxStream *stream, const char *sql)
+{
+	PxRequest *request = palloc(sizeof(PxRequest));
+
+	*request = (PxRequest){.scan = stream->scan,
+						   .sql = sql,
+						   .shown_sql = stream->query.sql,
+						   .is_stocks = stream->query.is_stocks,
+						   .may_be_wide =
+							   stream->last_window == 0 || stream->bytes_per_row > BLCKSZ,
+						   .on_row = receive_row,
+						   .arg = stream};
+	return request;
+}
+
+/* With the bound, the shard can sort fewer rows, or choose a plan that starts fast. */
+static PxRequest *
+make_declare(PxStream *stream, uint32 cursor)
+{
+	const PxStreamQuery *query = &stream->query;
+	PxRequest *request =
+		make_request(stream, psprintf("DECLARE " PX_CURSOR_NAME " CURSOR FOR\n%s%s",
+									  cursor, query->sql,
+									  query->bound > 0 && !query->has_limit
+										  ? psprintf(" LIMIT " INT64_FORMAT, query->bound)
+										  : ""));
+
+	request->nparams = query->nparams;
+	request->params = query->params;
+	return request;
+}
+
+static Order
+make_order(const PxRefill *refill)
+{
+	PxStream *stream = refill->stream;
+	const PxConnection *connection = px_known_connection(stream->scan);
+	Order order = {.stream = stream, .cursor = stream->cursor};
+
+	Assert(px_stream_has_room(stream));
+	if (order.cursor == 0)
+	{
+		order.cursor = px_new_cursor_number();
+		order.declare = make_declare(stream, order.cursor);
+	}
+	order.rows = rows_for_window(refill);
+
+	/* A statement_timeout on the shard was set with stock's FETCHes in mind. */
+	order.per_fetch = refill->row_demand == PX_CERTAIN && connection->timeout_ms == 0
+						  ? order.rows
+						  : stream->block;
+	for (int64 left = order.rows; left > 0; left -= order.per_fetch)
+		order.fetches = lappend(
+			order.fetches,
+			make_request(stream, psprintf("FETCH " INT64_FORMAT " FROM " PX_CURSOR_NAME,
+										  Min(left, order.per_fetch), order.cursor)));
+	add_window(stream, refill->budget / 2);
+	return order;
+}
+
+/*
+ * An error that stock might never meet must leave the remote transaction whole.  So must
+ * one in a local savepoint that the server may not have been told of.
+ */
+static bool
+must_hold_error(const PxRefill *refill, const Order *order)
+{
+	return refill->scan_demand == PX_POSSIBLE ||
+		   (refill->row_demand == PX_POSSIBLE && list_length(order->fetches) > 1) ||
+		   px_level_of_scan(refill->stream->scan) < GetCurrentTransactionNestLevel();
+}
+
+static void
+take_delivery(const Order *order)
+{
+	PxStream *stream = order->stream;
+	int64 left = order->rows;
+	int64 nrows = 0;
+	ListCell *lc;
+
+	if (order->declare != NULL && order->declare->reply.outcome == PX_SUCCEEDED)
+	{
+		stream->cursor = order->cursor;
+		px_note_open_cursor(px_known_connection(stream->scan), stream->cursor);
+	}
+	else if (order->declare != NULL)
+		stream->error = order->declare->reply.error;
+
+	/* A FETCH that fails returns no rows: the server gathers all before sending any. */
+	foreach(lc, order->fetches)
+	{
+		const PxReply *reply = &((PxRequest *) lfirst(lc))->reply;
+
+		if (reply->outcome == PX_FAILED)
+			stream->error = reply->error;
+		if (reply->outcome != PX_SUCCEEDED)
+			break;
+		nrows += reply->nrows;
+		stream->is_at_end |= reply->nrows < Min(left, order->per_fetch);
+		left -= order->per_fetch;
+	}
+	stream->nfetched += nrows;
+	stream->is_at_end |=
+		stream->query.bound > 0 && stream->nfetched >= stream->query.bound;
+	if (nrows == 0)
+		return;
+	stream->last_window = order->rows;
+	stream->bytes_per_row =
+		(double) ((Window *) llast(stream->windows))->rows.size / (double) nrows;
+}
+
+/*
+ * Fetches a window for each of the streams, in one trip.  Each must have room, and its
+ * scan must have been connected.  If the first is dry, it is no longer afterwards.
+ * Returns the round trips taken.
+ */
+int
+px_refill_streams(const PxRefill *refills, int count)
+{
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan refill",
+												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	Order *orders = palloc(count * sizeof(Order));
+	PxTripKind kind = PX_TRIP_PLAIN;
+	List *requests = NIL;
+	int round_trips;
+
+	for (int i = 0; i < count; i++)
+	{
+		orders[i] = make_order(&refills[i]);
+		if (orders[i].declare != NULL)
+			requests = lappend(requests, orders[i].declare);
+		requests = list_concat(requests, orders[i].fetches);
+		if (must_hold_error(&refills[i], &orders[i]))
+			kind = PX_TRIP_EARLY;
+	}
+	round_trips = px_run_trip(kind, requests);
+	for (int i = 0; i < count; i++)
+		take_delivery(&orders[i]);
+	Assert(!px_stream_is_dry(refills[0].stream));
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
+	return round_trips;
+}
+
+/*
+ * Returns a packed row that is good until the stream is next used, or NULL after the
+ * last.  It must not be dry.  An error that was held is raised when its turn comes.
+ */
+const char *
+px_next_stream_row(PxStream *stream)
+{
+	Window *window;
+	uint32 tag;
+	uint32 size;
+
+	Assert(!px_stream_is_dry(stream));
+	if (stream->nreturned == stream->nfetched)
+	{
+		if (stream->error != NULL)
+			px_raise_error(stream->error);
+		while (stream->windows != NIL && stream->nreturned > stream->block)
+			drop_first_window(stream);
+		return NULL;
+	}
+	while (is_read(linitial(stream->windows)))
+		drop_first_window(stream);
+	window = linitial(stream->windows);
+	stream->nreturned++;
+	return px_spool_read(&window->rows, &window->position, window->rows.size, &tag,
+						 &size);
+}
+
+/*
+ * Goes back to the first row and returns true, if stock would still have its first block
+ * in hand.  Otherwise stock runs the query again, and the stream is to be closed.
+ */
+bool
+px_rewind_stream(PxStream *stream)
+{
+	ListCell *lc;
+
+	if (stream->nreturned > stream->block || !stream->has_first_row)
+		return false;
+	foreach(lc, stream->windows)
+		((Window *) lfirst(lc))->position = 0;
+	stream->nreturned = 0;
+	return true;
+}
+
+/*
+ * Frees the stream.  Its cursor is closed with the connection's next trip, or at once if
+ * postgres_fdw has begun the scan, and may use the connection without telling us.
+ */
+void
+px_close_stream(PxStream *stream)
+{
+	PxFdwScan *scan = stream->scan;
+	bool must_close_now = stream->cursor != 0 && scan->kind != PX_SCAN_DEFERRED;
+
+	while (stream->windows != NIL)
+		drop_first_window(stream);
+	MemoryContextDelete(stream->memory);
+	if (must_close_now)
+		px_close_overdue_cursors(list_make1(px_connect(scan)));
+}

@@ -1,0 +1,43 @@
+/*
+ * stream.h
+ *	  A remote cursor, read in windows that grow.
+ */
+#ifndef PX_STREAM_H
+#define PX_STREAM_H
+
+#include "nodes.h"
+#include "remote/request.h"
+
+/* What a stream is to read. */
+typedef struct PxStreamQuery
+{
+	const char *sql;
+	int nparams;
+	const char **params;
+	int ncolumns;
+	int64 bound;	/* no more rows than this will be asked for; -1 if unknown */
+	bool has_limit; /* the SQL ends in LIMIT or OFFSET */
+	bool is_stocks; /* it is the query of stock's own scan */
+} PxStreamQuery;
+
+typedef struct PxStream PxStream;
+
+/* A stream that is to be fetched from. */
+typedef struct PxRefill
+{
+	PxStream *stream;
+	PxDemand row_demand;  /* for the rows beyond those that stock would fetch next */
+	PxDemand scan_demand; /* for even those */
+	Size budget;		  /* of memory, for all that the stream holds */
+} PxRefill;
+
+extern PxStream *px_open_stream(PxFdwScan *scan, const PxStreamQuery *query);
+extern bool px_stream_is_dry(const PxStream *stream);
+extern bool px_stream_has_room(const PxStream *stream);
+extern bool px_stream_has_begun(const PxStream *stream);
+extern int px_refill_streams(const PxRefill *refills, int count);
+extern const char *px_next_stream_row(PxStream *stream);
+extern bool px_rewind_stream(PxStream *stream);
+extern void px_close_stream(PxStream *stream);
+
+#endif /* PX_STREAM_H */

@@ -1,0 +1,196 @@
+/*
+ * gang.c
+ *	  Lets the other members of an Append ride along when one needs rows.
+ *
+ * If the Append is read to its end, they would all be asked anyway.  If it may not be,
+ * asking them is a bet.  That is made only on partitions, which leave no trace, and only
+ * once the first member has run out or is expected to.  Their errors are held.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+
+#include "exec/gang.h"
+#include "exec/support/activity.h"
+#include "remote/xact.h"
+
+/* A trip takes no more members than can each have this much of work_mem. */
+#define SMALLEST_SHARE_KB 16
+
+struct PxGang
+{
+	const PxGangPlan *plan;
+	PlanState *node;
+	int size;
+	PlanState **members;
+	PxPlainScan **scans; /* NULL where a member has none that can ride along */
+};
+
+/* Makes a gang that no scan has joined yet, in the current memory context. */
+PxGang *
+px_create_gang(PlanState *append, const PxGangPlan *plan)
+{
+	PxGang *gang = palloc(sizeof(PxGang));
+
+	*gang = (PxGang){.plan = plan, .node = append};
+	if (IsA(append, AppendState))
+	{
+		gang->size = ((AppendState *) append)->as_nplans;
+		gang->members = ((AppendState *) append)->appendplans;
+	}
+	else
+	{
+		gang->size = castNode(MergeAppendState, append)->ms_nplans;
+		gang->members = ((MergeAppendState *) append)->mergeplans;
+	}
+	gang->scans = palloc0(gang->size * sizeof(PxPlainScan *));
+	return gang;
+}
+
+/* The members that survived start-up pruning. */
+int
+px_gang_size(const PxGang *gang)
+{
+	return gang->size;
+}
+
+/* The child that the node runs as soon as it is run itself, or NULL. */
+static PlanState *
+sure_child(PlanState *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_SubqueryScanState:
+			return ((SubqueryScanState *) node)->subplan;
+		case T_ResultState:
+			return ((ResultState *) node)->resconstantqual ? NULL : outerPlanState(node);
+		case T_SortState:
+		case T_IncrementalSortState:
+		case T_AggState:
+		case T_UniqueState:
+			return outerPlanState(node);
+		default:
+			return NULL;
+	}
+}
+
+/* The node that is sure to run when that member does; of use if it is a foreign scan. */
+PlanState *
+px_gang_member_scan(const PxGang *gang, int member)
+{
+	PlanState *node = gang->members[member];
+
+	while (sure_child(node) != NULL)
+		node = sure_child(node);
+	return node;
+}
+
+/* Makes the scan, which is what px_gang_member_scan() returned, one of the gang. */
+void
+px_enlist(PxGang *gang, int member, PxPlainScan *plain)
+{
+	gang->scans[member] = plain;
+}
+
+static bool
+is_merge(const PxGang *gang)
+{
+	return IsA(gang->node, MergeAppendState);
+}
+
+/* Those that pruning has left for this rescan.  One is running, so that is known. */
+static const Bitmapset *
+valid_members(const PxGang *gang)
+{
+	return IsA(gang->node, AppendState)
+			   ? ((AppendState *) gang->node)->as_valid_subplans
+			   : ((MergeAppendState *) gang->node)->ms_valid_subplans;
+}
+
+/* Core would do this when it next ran the member, and so close what we had opened. */
+static void
+catch_up_on_rescans(PlanState *node)
+{
+	for (; node != NULL; node = sure_child(node))
+	{
+		if (node->chgParam != NULL)
+			ExecReScan(node);
+	}
+}
+
+static PxDemand
+demand_for_members(const PxGang *gang)
+{
+	return gang->plan->is_paced && px_rows_still_wanted(gang->node->state) >= 0
+			   ? PX_POSSIBLE
+			   : gang->plan->demand;
+}
+
+/* May the scan be asked now, though its turn has not come? */
+static bool
+may_ride(const PxGang *gang, PxPlainScan *plain, PxDemand demand)
+{
+	/* The bet is on a partition's first rows, or on its next in a merge. */
+	if (demand == PX_POSSIBLE &&
+		(!plain->plan->is_partition || (plain->stream != NULL && !is_merge(gang))))
+		return false;
+
+	/* Stock might declare its cursor after this savepoint has been rolled back. */
+	if (plain->stream == NULL &&
+		px_level_of_scan(plain->scan) < GetCurrentTransactionNestLevel())
+		return false;
+	return plain->scan->kind == PX_SCAN_DEFERRED && px_can_fetch_early(plain) &&
+		   px_connect(plain->scan) != NULL && plain->scan->kind == PX_SCAN_DEFERRED;
+}
+
+static List *
+find_riders(const PxGang *gang, const PxPlainScan *dry, PxDemand demand)
+{
+	const Bitmapset *valid = valid_members(gang);
+	int member = bms_next_member(valid, -1);
+	bool is_later = is_merge(gang);
+	List *riders = NIL;
+
+	if (demand == PX_POSSIBLE && !is_later && !gang->plan->expects_all && member >= 0 &&
+		gang->scans[member] == dry)
+		return NIL;
+	for (; member >= 0 && list_length(riders) < work_mem / 2 / SMALLEST_SHARE_KB;
+		 member = bms_next_member(valid, member))
+	{
+		PxPlainScan *plain = gang->scans[member];
+
+		is_later |= plain == dry;
+		if (plain == dry || plain == NULL || !is_later)
+			continue;
+		catch_up_on_rescans(gang->members[member]);
+		if (may_ride(gang, plain, demand))
+			riders = lappend(riders, plain);
+	}
+	return riders;
+}
+
+/*
+ * Refills a dry member, and as many others as may be.  A merge divides work_mem equally.
+ * In an Append the member that is being read has half of it.
+ */
+void
+px_refill_with_gang(PxGang *gang, PxPlainScan *dry)
+{
+	/* A merge begins by taking a row from every member. */
+	PxDemand demand =
+		is_merge(gang) && dry->stream == NULL ? PX_CERTAIN : demand_for_members(gang);
+	List *riders = find_riders(gang, dry, demand);
+	PxRefill *refills = palloc((list_length(riders) + 1) * sizeof(PxRefill));
+	Size memory = (Size) work_mem * 1024 / (is_merge(gang) ? 1 : 2);
+	Size share = Max(memory / Max(bms_num_members(valid_members(gang)), 1),
+					 SMALLEST_SHARE_KB * 1024);
+	ListCell *lc;
+
+	refills[0] = px_plan_refill(dry, PX_CERTAIN, is_merge(gang) ? share : memory);
+	foreach(lc, riders)
+		refills[foreach_current_index(lc) + 1] =
+			px_plan_refill(lfirst(lc), demand, share);
+	px_refill_plain_scan(dry, refills, list_length(riders) + 1);
+}

@@ -1,0 +1,18 @@
+/*
+ * gang.h
+ *	  The plain scans beneath an Append or MergeAppend, which are asked side by side.
+ */
+#ifndef PX_GANG_H
+#define PX_GANG_H
+
+#include "exec/fetch/plain.h"
+
+typedef struct PxGang PxGang;
+
+extern PxGang *px_create_gang(PlanState *append, const PxGangPlan *plan);
+extern PlanState *px_gang_member_scan(const PxGang *gang, int member);
+extern int px_gang_size(const PxGang *gang);
+extern void px_enlist(PxGang *gang, int member, PxPlainScan *plain);
+extern void px_refill_with_gang(PxGang *gang, PxPlainScan *dry);
+
+#endif /* PX_GANG_H */

@@ -1,0 +1,14 @@
+/*
+ * scan.h
+ *	  pxrescan's executor callbacks in postgres_fdw's FdwRoutine.
+ */
+#ifndef PX_EXEC_SCAN_H
+#define PX_EXEC_SCAN_H
+
+#include "exec/gang.h"
+
+extern void px_hook_scans(void);
+extern void px_advise_scan(PlanState *node, const PxScanPlan *plan);
+extern void px_form_gang(PlanState *append, const PxGangPlan *plan);
+
+#endif /* PX_EXEC_SCAN_H */

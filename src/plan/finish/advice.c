@@ -1,0 +1,82 @@
+/*
+ * advice.c
+ *	  Answers the question of demand for plain scans, and for the Appends above them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "utils/lsyscache.h"
+
+#include "plan/finish/advice.h"
+
+/* A member that is expected to have no more rows than this is soon read to its end. */
+#define FEW_ROWS 100
+
+static PxDemand
+possible_if(bool may_stop)
+{
+	return may_stop ? PX_POSSIBLE : PX_CERTAIN;
+}
+
+static List *
+bound_of(const Plan *plan, PxConsumer consumer)
+{
+	if (plan->qual != NIL)
+		return NIL;
+	if (consumer.first_row_only)
+		return list_make1(makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+									Int64GetDatum(1), false, FLOAT8PASSBYVAL));
+	return consumer.limit_is_bound ? consumer.limit : NIL;
+}
+
+/* "reason" is why the scan is not batched, or NULL if EXPLAIN is not to say. */
+PxScanPlan *
+px_advice_for_scan(const PxScan *scan, PxConsumer consumer, const char *reason)
+{
+	const Plan *plan = &scan->plan->scan.plan;
+	PxScanPlan *advice = px_make_node(PxScanPlan);
+
+	advice->reason = reason ? (Node *) makeString(pstrdup(reason)) : NULL;
+
+	/* Such a relation would notice being asked for fewer rows than stock asks for. */
+	if (scan->rel->facts == NULL || scan->rel->facts->kind != PX_VOLATILE_RELATION)
+		advice->most_rows = bound_of(plan, consumer);
+	advice->scan_id = plan->plan_node_id;
+	advice->later_demand = possible_if(consumer.may_stop || consumer.join_may_stop);
+	advice->first_demand =
+		possible_if(advice->later_demand == PX_POSSIBLE || consumer.join_may_not_begin);
+	advice->is_paced = consumer.client_paced;
+	advice->has_limit = scan->has_limit;
+	advice->is_partition = get_rel_relispartition(linitial_oid(scan->rel->tables));
+	return advice;
+}
+
+/*
+ * Returns NULL unless the node's members may be asked side by side.  One that is opened
+ * early would miss what the statement writes meanwhile.
+ */
+PxGangPlan *
+px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer consumer)
+{
+	const List *members;
+	PxGangPlan *advice;
+
+	if (IsA(plan, Append))
+		members = ((const Append *) plan)->appendplans;
+	else if (IsA(plan, MergeAppend))
+		members = ((const MergeAppend *) plan)->mergeplans;
+	else
+		return NULL;
+	if (analysis->effects == PX_EFFECTS_WRITES || plan->parallel_aware || members == NIL)
+		return NULL;
+
+	advice = px_make_node(PxGangPlan);
+	advice->append_id = plan->plan_node_id;
+	advice->demand = possible_if(consumer.may_stop || consumer.join_may_stop ||
+								 consumer.join_may_not_begin);
+	advice->is_paced = consumer.client_paced;
+	advice->expects_all = ((Plan *) linitial(members))->plan_rows <=
+						  Max(FEW_ROWS, 2 * consumer.fraction * plan->plan_rows);
+	return advice;
+}

@@ -1,0 +1,101 @@
+/*
+ * error.c
+ *	  Turns a remote error into a local one.
+ *
+ * The error of a scan that stock would run is worded as postgres_fdw words it.  That of
+ * a request of our own also names the server, and leaves out the remote context, which
+ * can quote keys.
+ */
+#include "postgres.h"
+
+#include "remote/error.h"
+
+struct PxRemoteError
+{
+	int sqlstate;
+	const char *message;
+	const char *detail;
+	const char *hint;
+	const char *context;
+	const char *sql;
+	const char *server_name;
+};
+
+/* An error of libpq's own, or none at all, counts as a connection failure. */
+int
+px_sqlstate_of(const PGresult *error)
+{
+	const char *code = PQresultErrorField(error, PG_DIAG_SQLSTATE);
+
+	if (code == NULL || strlen(code) != 5)
+		return ERRCODE_CONNECTION_FAILURE;
+	return MAKE_SQLSTATE(code[0], code[1], code[2], code[3], code[4]);
+}
+
+static const char *
+copy_field(const PGresult *result, int field)
+{
+	const char *value = PQresultErrorField(result, field);
+
+	return value ? pstrdup(value) : NULL;
+}
+
+/*
+ * Describes, in the current memory context, the failure of a request or else of the
+ * command "sql".  No result means that the connection was lost.
+ */
+PxRemoteError *
+px_make_error(const PGresult *result, const PxConnection *connection,
+			  const PxRequest *request, const char *sql)
+{
+	PxRemoteError *error = palloc(sizeof(PxRemoteError));
+	bool is_stocks = request != NULL && request->is_stocks;
+	const char *severity = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
+
+	if (request != NULL)
+		sql = request->shown_sql ? request->shown_sql : request->sql;
+	*error = (PxRemoteError){
+		.sqlstate = px_sqlstate_of(result),
+		.message = copy_field(result, PG_DIAG_MESSAGE_PRIMARY),
+		.detail = copy_field(result, PG_DIAG_MESSAGE_DETAIL),
+		.hint = copy_field(result, PG_DIAG_MESSAGE_HINT),
+		.context = is_stocks ? copy_field(result, PG_DIAG_CONTEXT) : NULL,
+		.sql = pstrdup(sql),
+		.server_name = is_stocks ? NULL : NameStr(connection->server_name),
+	};
+
+	/* postgres_fdw reads on past a server's last words, and reports the closed socket. */
+	if (is_stocks && severity != NULL && strcmp(severity, "ERROR") != 0)
+		*error = (PxRemoteError){.sqlstate = ERRCODE_CONNECTION_FAILURE,
+								 .message = pchomp(PQresultErrorMessage(result)),
+								 .sql = error->sql};
+	if (error->message == NULL)
+		error->message = pchomp(PQerrorMessage(px_pgconn(connection)));
+	if (error->message[0] == '\0')
+		error->message = "lost the connection to the remote server";
+	return error;
+}
+
+/* An error context callback, given a foreign server's name. */
+void
+px_name_server_in_error(void *name)
+{
+	errcontext("foreign server \"%s\"", (const char *) name);
+}
+
+/* Does not return. */
+void
+px_raise_error(const PxRemoteError *error)
+{
+	ErrorContextCallback context = {error_context_stack, px_name_server_in_error,
+									unconstify(char *, error->server_name)};
+
+	/* Whatever catches the error restores the stack. */
+	if (error->server_name != NULL)
+		error_context_stack = &context;
+	ereport(ERROR, (errcode(error->sqlstate), errmsg_internal("%s", error->message),
+					error->detail ? errdetail_internal("%s", error->detail) : 0,
+					error->hint ? errhint("%s", error->hint) : 0,
+					error->context ? errcontext("%s", error->context) : 0,
+					errcontext("remote SQL command: %s", error->sql)));
+}

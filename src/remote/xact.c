@@ -1,0 +1,198 @@
+/*
+ * xact.c
+ *	  Follows the local transaction: its nesting, the servers that postgres_fdw has used
+ *	  by itself, and the remote cursors of pxrescan's own.
+ *
+ * Closing a cursor is put off, to save its wait.  It is then "overdue", and goes with the
+ * connection's next trip or with the end of the transaction.  A cursor belongs to the
+ * remote savepoint in which it was declared, and is gone if that is rolled back.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+
+#include "remote/xact.h"
+
+typedef struct Cursor
+{
+	const PxConnection *connection;
+	int backend_pid; /* in case the connection is lost, and replaced */
+	uint32 number;
+	int level;
+	bool is_overdue;
+} Cursor;
+
+/* The lists are in TopTransactionContext. */
+static List *cursors;
+static List *stock_servers;
+static List *subxacts; /* the ids of those that are open, outermost first */
+
+/* What this transaction did before the library was loaded is not known. */
+static bool missed_start;
+
+/*
+ * The nesting level at which stock would have joined the remote transaction for the scan:
+ * that of its executor's start, or what has inherited it.  A cursor that is declared any
+ * deeper would not survive a ROLLBACK TO that stock's does.
+ */
+int
+px_level_of_scan(const PxFdwScan *scan)
+{
+	int level = GetCurrentTransactionNestLevel();
+
+	for (int i = list_length(subxacts) - 1;
+		 i >= 0 && list_nth_oid(subxacts, i) > scan->subxact; i--)
+		level--;
+	Assert(level >= 1);
+	return level;
+}
+
+/* Records that postgres_fdw is about to write, lock or scan on the server by itself. */
+void
+px_note_stock_use(Oid serverid)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	stock_servers = list_append_unique_oid(stock_servers, serverid);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Might it have, in this transaction? */
+bool
+px_was_used_by_stock(Oid serverid)
+{
+	return missed_start || list_member_oid(stock_servers, serverid);
+}
+
+/* A number for PX_CURSOR_NAME, which is never zero. */
+uint32
+px_new_cursor_number(void)
+{
+	static uint32 last;
+
+	last = last % PG_UINT32_MAX + 1;
+	return last;
+}
+
+/* Records a cursor that has just been declared. */
+void
+px_note_open_cursor(const PxConnection *connection, uint32 number)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+	Cursor *cursor = palloc(sizeof(Cursor));
+
+	*cursor = (Cursor){connection, PQbackendPID(px_pgconn(connection)), number,
+					   connection->entry ? px_read_entry(connection->entry).depth
+										 : GetCurrentTransactionNestLevel()};
+	cursors = lappend(cursors, cursor);
+	MemoryContextSwitchTo(caller);
+}
+
+/* The cursor is to be closed, if it still exists. */
+void
+px_note_overdue_cursor(uint32 number)
+{
+	ListCell *lc;
+
+	foreach(lc, cursors)
+		((Cursor *) lfirst(lc))->is_overdue |= ((Cursor *) lfirst(lc))->number == number;
+}
+
+static bool
+is_overdue_on(const Cursor *cursor, const PxConnection *connection)
+{
+	return cursor->is_overdue && cursor->connection == connection &&
+		   cursor->backend_pid == PQbackendPID(px_pgconn(connection));
+}
+
+/* Is there any cursor to close on the connection? */
+bool
+px_has_overdue_cursors(const PxConnection *connection)
+{
+	ListCell *lc;
+
+	foreach(lc, cursors)
+	{
+		if (is_overdue_on(lfirst(lc), connection))
+			return true;
+	}
+	return false;
+}
+
+/* Forgets those cursors, and returns the command that closes each. */
+List *
+px_take_overdue_cursors(const PxConnection *connection)
+{
+	List *commands = NIL;
+	ListCell *lc;
+
+	foreach(lc, cursors)
+	{
+		Cursor *cursor = lfirst(lc);
+
+		if (!is_overdue_on(cursor, connection))
+			continue;
+		commands = lappend(commands, psprintf("CLOSE " PX_CURSOR_NAME, cursor->number));
+		cursors = foreach_delete_current(cursors, lc);
+		pfree(cursor);
+	}
+	return commands;
+}
+
+static void
+leave_level(int level, bool is_rolled_back)
+{
+	ListCell *lc;
+
+	foreach(lc, cursors)
+	{
+		Cursor *cursor = lfirst(lc);
+
+		if (cursor->level >= level && is_rolled_back)
+		{
+			cursors = foreach_delete_current(cursors, lc);
+			pfree(cursor);
+		}
+		else
+			cursor->level = Min(cursor->level, level - 1);
+	}
+}
+
+static void
+on_subtransaction_event(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
+						void *arg)
+{
+	if (event == SUBXACT_EVENT_START_SUB)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		subxacts = lappend_oid(subxacts, id);
+		MemoryContextSwitchTo(caller);
+	}
+	else if (event == SUBXACT_EVENT_COMMIT_SUB || event == SUBXACT_EVENT_ABORT_SUB)
+	{
+		leave_level(GetCurrentTransactionNestLevel(), event == SUBXACT_EVENT_ABORT_SUB);
+		if (subxacts != NIL && llast_oid(subxacts) == id)
+			subxacts = list_delete_last(subxacts);
+	}
+}
+
+static void
+on_transaction_event(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PARALLEL_PRE_COMMIT ||
+		event == XACT_EVENT_PRE_PREPARE)
+		return;
+	cursors = stock_servers = subxacts = NIL;
+	missed_start = false;
+}
+
+/* To be called once, when the library is loaded. */
+void
+px_watch_transactions(void)
+{
+	missed_start = IsTransactionState();
+	RegisterXactCallback(on_transaction_event, NULL);
+	RegisterSubXactCallback(on_subtransaction_event, NULL);
+}

@@ -1,0 +1,22 @@
+/*
+ * xact.h
+ *	  What the local transaction has done on the servers.
+ */
+#ifndef PX_XACT_H
+#define PX_XACT_H
+
+#include "remote/connection.h"
+
+extern void px_watch_transactions(void);
+extern int px_level_of_scan(const PxFdwScan *scan);
+extern void px_note_stock_use(Oid serverid);
+extern bool px_was_used_by_stock(Oid serverid);
+extern uint32 px_new_cursor_number(void);
+extern void px_note_open_cursor(const PxConnection *connection, uint32 number);
+extern void px_note_overdue_cursor(uint32 number);
+extern bool px_has_overdue_cursors(const PxConnection *connection);
+extern List *px_take_overdue_cursors(const PxConnection *connection);
+
+#define PX_CURSOR_NAME "pxrescan_%u"
+
+#endif /* PX_XACT_H */
