@@ -16,7 +16,7 @@ use Session;
 
 our @EXPORT_OK = qw(
   $ANSWER $BATCH $GATED_JOIN $JOIN
-  await await_batch batches_ok close_gate counters is_unbatched
+  await await_batch await_gate batches_ok close_gate counters is_unbatched
   load_coordinator load_shard start_lab start_node
 );
 
@@ -143,15 +143,24 @@ sub await
 	return;
 }
 
-# Waits until a batch is at the gate, and returns the id of the process that runs it.
-sub await_batch
+# Waits until a statement that matches the pattern, if one is given, is at the gate.
+# Returns the id of the process that runs it.
+sub await_gate
 {
-	my ($node, $number) = @_;
+	my ($node, $number, $pattern) = @_;
+	$pattern //= '';
 	my $backend = "SELECT pid FROM pg_stat_activity WHERE datname = 'shard$number'"
-	  . " AND wait_event = 'advisory' AND query ~ '$BATCH'";
+	  . " AND wait_event = 'advisory' AND query ~ '$pattern'";
 
 	await($node, "EXISTS ($backend)");
 	return $node->safe_psql('postgres', $backend);
+}
+
+sub await_batch
+{
+	my ($node, $number) = @_;
+
+	return await_gate($node, $number, $BATCH);
 }
 
 # Runs a query under EXPLAIN ANALYZE, and returns its whole-number properties by name.

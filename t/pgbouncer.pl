@@ -60,7 +60,8 @@ sub pooled_state
 	return $shard->safe_psql(
 		'shard1', q{
 		SELECT pg_backend_pid(), current_setting('jit'),
-			current_setting('transaction_read_only'), count(*) FROM pg_prepared_statements},
+			current_setting('transaction_read_only'), count(*),
+			(SELECT count(*) FROM pg_cursors) FROM pg_prepared_statements},
 		connstr => $pool
 	);
 }
@@ -69,7 +70,10 @@ my $state    = pooled_state();
 my @sessions = map { Session->new($coordinator) } 1, 2;
 
 batches_ok($sessions[ $_ % 2 ], "clients take turns on one connection: $_") for 1 .. 4;
-is(pooled_state(), $state, 'batches leave nothing on it');
+is($sessions[ $_ % 2 ]->run('BEGIN; SAVEPOINT a; SELECT count(*) FROM items; COMMIT'),
+	20000, "and for scans that begin and end their transactions together: $_")
+  for 1 .. 4;
+is(pooled_state(), $state, 'they leave nothing on it');
 
 my $session = $sessions[0];
 my $gate    = close_gate($shard, 1);
