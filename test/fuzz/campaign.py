@@ -12,7 +12,6 @@ from options import Options
 from schemas import Schema, generate_schema
 from session import Session, run_script
 from settings import (
-    PIPELINING,
     Settings,
     extension_settings,
     output_settings,
@@ -37,8 +36,6 @@ class Campaign:
     def __init__(self, options: Options) -> None:
         self.options = options
         self.tally = Tally()
-        # The library under test may be from before there was pipelining.
-        self.can_pipeline = False
         self.stop = threading.Event()
         self._lock = threading.Lock()
         self._pending = _split_by_schema(options.start, options.queries)
@@ -91,7 +88,6 @@ class Campaign:
                 session = cleanup.enter_context(closing(Session(deployment)))
                 sessions.append((session, servers))
             version = sessions[0][0].major_version()
-            self.can_pipeline = sessions[0][0].has_setting(PIPELINING)
             for number in numbers:
                 if self.stop.is_set():
                     break
@@ -110,7 +106,7 @@ class Campaign:
         if self.options.self_check:
             sides = {"stock A": planner, "stock B": planner_settings(dice, case)}
         else:
-            shared = planner | extension_settings(dice, self.can_pipeline)
+            shared = planner | extension_settings(dice)
             sides = {
                 f"pxrescan {state}": shared | {"pxrescan.enabled": state}
                 for state in ("off", "on")

@@ -42,7 +42,7 @@ def _verdict(campaign: Campaign) -> int:
     if not options.self_check and tally.batched < options.min_batched * tally.queries:
         print(f"less than {options.min_batched:.0%} of the queries were batched")
         return 1
-    if campaign.can_pipeline and tally.pipelined < options.min_batched * tally.scripts:
+    if tally.pipelined < options.min_batched * tally.scripts:
         print(f"less than {options.min_batched:.0%} of the scripts were pipelined")
         return 1
     return 0

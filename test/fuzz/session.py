@@ -101,9 +101,6 @@ class Session:
     def major_version(self) -> int:
         return int(self.execute("SHOW server_version_num")[0][0] or 0) // 10000
 
-    def has_setting(self, name: str) -> bool:
-        return bool(self.execute(f"SELECT 1 FROM pg_settings WHERE name = '{name}'"))
-
     def answer(self, step: Step) -> Answer:
         rows: list[Row] = []
         try:

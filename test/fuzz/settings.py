@@ -7,8 +7,6 @@ from steps import Case
 
 Settings = dict[str, str]
 
-PIPELINING = "pxrescan.enable_pipelining"
-
 
 # Stock mishandles an asynchronous Append that is left with a request pending and
 # then rescanned: it can hang, fail an assertion in postgres_fdw, or raise "another
@@ -44,14 +42,14 @@ def planner_settings(dice: Dice, case: Case) -> Settings:
     }
 
 
-def extension_settings(dice: Dice, can_pipeline: bool) -> Settings:
-    settings = {
+def extension_settings(dice: Dice) -> Settings:
+    return {
         "pxrescan.batch_size": dice.choice(["1", "2", "3", "5", "8", "1000", "1000"]),
         "pxrescan.broadcast_size": dice.choice(["1", "2", "4", "7", "100000"]),
         "pxrescan.enable_bc2host": _on(dice, 0.75),
         "pxrescan.facts_lifetime": dice.weighted({"5min": 19, "0": 1}),
+        "pxrescan.enable_pipelining": _on(dice, 0.88),
     }
-    return settings | ({PIPELINING: _on(dice, 0.88)} if can_pipeline else {})
 
 
 def output_settings(dice: Dice) -> Settings:
