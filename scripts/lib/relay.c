@@ -5,13 +5,16 @@
  * "relay PORT..." opens one link to each PORT and prints, on one line, the
  * ports that the links listen on.  Each line of input then sets the added
  * round-trip time in microseconds, and is answered with the round trips that
- * each link has seen since the line before.  The relay ends with its input.
+ * each link has seen since the line before, and then the waits.  The relay ends
+ * with its input.
  *
  * Requests take the whole delay and replies none.  The client cannot tell, and
  * a trip then suffers the lateness of one timer instead of two.
  *
  * A round trip begins whenever a client sends after it has been sent a reply,
- * so a pipeline of requests counts once.
+ * so a pipeline of requests counts once.  Waits are round trips that follow one
+ * another, on any links: one that begins before any reply to the others counts
+ * with them.
  */
 #include <arpa/inet.h>
 #include <errno.h>
@@ -70,6 +73,7 @@ typedef struct Connection
 	Link *link;
 	Stream requests;
 	Stream replies;
+	long wait; /* the one that its last round trip belongs to */
 	bool answered;
 } Connection;
 
@@ -83,6 +87,8 @@ typedef struct Wait
 
 static Link links[MAX_LINKS];
 static int link_count;
+static long waits;
+static long waits_reported;
 static Connection *connections;
 static int64_t delay_ns;
 
@@ -255,13 +261,18 @@ serve_connections(const Wait *wait)
 			receive(&connection->requests, delay_ns) && connection->answered)
 		{
 			connection->link->trips++;
+			connection->wait = waits + 1;
 			connection->answered = false;
 		}
 		if (FD_ISSET(connection->replies.from, &wait->readable))
 			receive(&connection->replies, 0);
 		deliver(&connection->requests);
 		if (deliver(&connection->replies))
+		{
 			connection->answered = true;
+			if (connection->wait > waits)
+				waits = connection->wait;
+		}
 
 		if (is_finished(&connection->requests) && is_finished(&connection->replies))
 		{
@@ -285,9 +296,11 @@ serve_command(void)
 	delay_ns = strtoll(line, NULL, 10) * 1000;
 	for (int i = 0; i < link_count; i++)
 	{
-		printf("%ld%c", links[i].trips, i + 1 < link_count ? ' ' : '\n');
+		printf("%ld ", links[i].trips);
 		links[i].trips = 0;
 	}
+	printf("%ld\n", waits - waits_reported);
+	waits_reported = waits;
 }
 
 static void

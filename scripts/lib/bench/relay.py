@@ -22,6 +22,13 @@ class Relay:
 
     def take_trips(self) -> list[int]:
         """Returns each link's round trips since the last call."""
+        return self._take_counts()[:-1]
+
+    def take_waits(self) -> int:
+        """Returns the round trips that followed one another since either call."""
+        return self._take_counts()[-1]
+
+    def _take_counts(self) -> list[int]:
         print(self._delay_us, file=self._process.stdin, flush=True)
         return self._read_numbers()
 

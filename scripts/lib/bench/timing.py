@@ -13,6 +13,9 @@ from .workload import Query
 
 CUT_OFF_MS = 2500
 
+# So long that all that is sent side by side has left before the first reply.
+COUNTING_LATENCY_MS = 100
+
 # Quick runs vary most, so they get the most repeats.  Slow ones mostly wait for
 # the relay, which hardly varies.
 FEWEST_RUNS = 5
@@ -79,6 +82,12 @@ class Race:
                 for session in sessions:
                     self.check(session, results[session.contender])
         return results
+
+    def count_waits(self, session: Session) -> int:
+        """Runs the query in a warm session, and leaves the links slow."""
+        self._lab.relay.set_latency(COUNTING_LATENCY_MS)
+        session.execute(self._query.sql_for(session.contender))
+        return self._lab.relay.take_waits()
 
     def check(self, session: Session, result: Result) -> None:
         """Adds one run to the result, and raises if its answer is wrong."""
