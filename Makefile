@@ -12,6 +12,9 @@ DATA = $(notdir $(wildcard $(srcdir)/pxrescan--*.sql))
 PG_CPPFLAGS = -I$(srcdir)/src -I$(libpq_srcdir)
 SHLIB_LINK = $(libpq)
 
+# As PGXS does from 16 on.  Calls between our files are then direct.
+PG_CPPFLAGS += -fvisibility=hidden '-DPGDLLEXPORT=__attribute__((visibility("default")))'
+
 REGRESS = setup $(filter-out setup,$(sort $(basename $(notdir $(wildcard $(srcdir)/sql/*.sql)))))
 REGRESS_OPTS = --encoding=UTF8 --no-locale
 ISOLATION = $(sort $(basename $(notdir $(wildcard $(srcdir)/specs/*.spec))))

@@ -40,8 +40,8 @@ static LWLock *shared_lock; /* NULL if the table is private */
 static shmem_request_hook_type next_shmem_request;
 static shmem_startup_hook_type next_shmem_startup;
 
-PG_FUNCTION_INFO_V1(pxrescan_server_stats);
-PG_FUNCTION_INFO_V1(pxrescan_stats_reset);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_server_stats);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_stats_reset);
 
 static void
 request_shmem(void)

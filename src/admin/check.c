@@ -43,13 +43,13 @@ enum
 	PROBE_FIELDS
 };
 
-PG_FUNCTION_INFO_V1(pxrescan_preloaded_by);
-PG_FUNCTION_INFO_V1(pxrescan_preload_command);
-PG_FUNCTION_INFO_V1(pxrescan_is_postgres_fdw);
-PG_FUNCTION_INFO_V1(pxrescan_unmatched_exclusions);
-PG_FUNCTION_INFO_V1(pxrescan_ping);
-PG_FUNCTION_INFO_V1(pxrescan_probe);
-PG_FUNCTION_INFO_V1(pxrescan_forget);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_preloaded_by);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_preload_command);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_is_postgres_fdw);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_unmatched_exclusions);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_ping);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_probe);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_forget);
 
 /* The setting by which new connections load the library, or NULL. */
 Datum

@@ -37,7 +37,7 @@ typedef struct Preload
 
 static object_access_hook_type next_object_access;
 
-PG_FUNCTION_INFO_V1(pxrescan_warn_unless_preloaded);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_warn_unless_preloaded);
 
 static bool
 is_this_library(const char *path)
