@@ -73,7 +73,6 @@ struct PxPull
 typedef struct Arrivals
 {
 	PxSpool spool;
-	StringInfoData row;
 	int ncolumns;
 	int64 count;
 	int64 room; /* for the rows as a sort holds them; negative once they are too many */
@@ -230,9 +229,8 @@ receive_row(void *arg, const PGresult *result, int row)
 	arrivals->room -= 2 * (int64) size + SORT_OVERHEAD;
 	if (arrivals->room < 0)
 		return;
-	enlargeStringInfo(&arrivals->row, size);
-	px_pack_row(result, row, 0, arrivals->ncolumns, arrivals->row.data);
-	px_spool_write(&arrivals->spool, 0, arrivals->row.data, size);
+	px_pack_row(result, row, 0, arrivals->ncolumns,
+				px_spool_add(&arrivals->spool, 0, size));
 }
 
 static bool
@@ -304,7 +302,6 @@ px_load_pull(PxPull *pull, bool is_stocks, PxPullReport *report)
 	Assert(pull->rows == NULL);
 	*report = (PxPullReport){0};
 	px_spool_init(&arrivals.spool, (Size) work_mem * 1024 / 4, 0);
-	initStringInfo(&arrivals.row);
 	if (fetch_table(pull, is_stocks, &arrivals, report))
 	{
 		index_rows(pull, &arrivals.spool, budget);

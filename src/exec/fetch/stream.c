@@ -57,7 +57,6 @@ struct PxStream
 	int64 last_window;	  /* rows asked for */
 	double bytes_per_row; /* in that window */
 	bool has_first_row;	  /* no window has been dropped */
-	StringInfoData row;
 	MemoryContextCallback on_delete;
 };
 
@@ -90,7 +89,6 @@ px_open_stream(PxFdwScan *scan, const PxStreamQuery *query)
 	stream->query.params = palloc(query->nparams * sizeof(char *));
 	for (int i = 0; i < query->nparams; i++)
 		stream->query.params[i] = query->params[i] ? pstrdup(query->params[i]) : NULL;
-	initStringInfo(&stream->row);
 	MemoryContextSwitchTo(caller);
 	return stream;
 }
@@ -136,12 +134,18 @@ may_spill(void)
 	return temp_file_limit < 0;
 }
 
+static Size
+room_for_window(const PxRefill *refill)
+{
+	return Min(refill->budget / 2, LARGEST_WINDOW);
+}
+
 static int64
 rows_for_window(const PxRefill *refill)
 {
 	const PxStream *stream = refill->stream;
 	PxDemand demand = refill->row_demand;
-	double bytes = (double) Min(refill->budget / 2 * 3 / 4, LARGEST_WINDOW);
+	double bytes = (double) room_for_window(refill) * 3 / 4;
 	int64 bound = stream->query.bound;
 	int64 fitting = (int64) (bytes / stream->bytes_per_row);
 	int64 rows;
@@ -187,11 +191,11 @@ static void
 receive_row(void *arg, const PGresult *result, int row)
 {
 	PxStream *stream = arg;
+	Window *window = llast(stream->windows);
 	int size = (int) px_packed_size(result, row, 0, stream->query.ncolumns);
 
-	enlargeStringInfo(&stream->row, size);
-	px_pack_row(result, row, 0, stream->query.ncolumns, stream->row.data);
-	px_spool_write(&((Window *) llast(stream->windows))->rows, 0, stream->row.data, size);
+	px_pack_row(result, row, 0, stream->query.ncolumns,
+				px_spool_add(&window->rows, 0, size));
 }
 
 /* One stream's requests in a trip. */
@@ -262,7 +266,7 @@ make_order(const PxRefill *refill)
 			order.fetches,
 			make_request(stream, psprintf("FETCH " INT64_FORMAT " FROM " PX_CURSOR_NAME,
 										  Min(left, order.per_fetch), order.cursor)));
-	add_window(stream, refill->budget / 2);
+	add_window(stream, room_for_window(refill));
 	return order;
 }
 

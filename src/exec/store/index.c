@@ -115,8 +115,8 @@ px_finish_index(PxIndex *index)
 		record = DatumGetPointer(slot->tts_values[1]);
 		while (filled <= hash >> index->shift)
 			index->directory[filled++] = index->records.size;
-		px_spool_write(&index->records, hash, VARDATA_ANY(record),
-					   VARSIZE_ANY_EXHDR(record));
+		memcpy(px_spool_add(&index->records, hash, VARSIZE_ANY_EXHDR(record)),
+			   VARDATA_ANY(record), VARSIZE_ANY_EXHDR(record));
 	}
 	while (filled <= 1 << bits)
 		index->directory[filled++] = index->records.size;

@@ -82,9 +82,9 @@ write_window(PxSpool *spool)
 	resetStringInfo(window);
 }
 
-/* Adds a record.  Not to be called once reading has begun. */
-void
-px_spool_write(PxSpool *spool, uint32 tag, const char *data, uint32 size)
+/* Returns the room for a new record, to fill at once.  Reading must not have begun. */
+char *
+px_spool_add(PxSpool *spool, uint32 tag, uint32 size)
 {
 	Header header = {tag, size};
 
@@ -93,8 +93,10 @@ px_spool_write(PxSpool *spool, uint32 tag, const char *data, uint32 size)
 		spool->window.len + sizeof(Header) + size >= spool->budget)
 		write_window(spool);
 	appendBinaryStringInfoNT(&spool->window, (char *) &header, sizeof(Header));
-	appendBinaryStringInfoNT(&spool->window, data, (int) size);
+	enlargeStringInfo(&spool->window, (int) size);
+	spool->window.len += (int) size;
 	spool->size += px_spooled_size(size);
+	return spool->window.data + spool->window.len - size;
 }
 
 static void

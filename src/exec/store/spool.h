@@ -21,7 +21,7 @@ typedef struct PxSpool
 
 extern void px_spool_init(PxSpool *spool, Size budget, int64 expected_size);
 extern int64 px_spooled_size(uint32 size);
-extern void px_spool_write(PxSpool *spool, uint32 tag, const char *data, uint32 size);
+extern char *px_spool_add(PxSpool *spool, uint32 tag, uint32 size);
 extern const char *px_spool_read(PxSpool *spool, int64 *position, int64 end, uint32 *tag,
 								 uint32 *size);
 extern void px_spool_free(PxSpool *spool);
