@@ -80,7 +80,16 @@ SELECT split_part(compare('SELECT id, pg_temp.add_order(customer_id) FROM orders
 -- Each rescan of an Append asks its members together, with that rescan's parameters.
 SET pxrescan.enable_px_batch_rescan = off;
 SELECT pg_temp.check('SELECT (SELECT count(*) FROM orders WHERE product_id = c.id + 500) FROM customers c');
+SET pxrescan.enable_batch_join = off;
+
+-- A member that is not ready to be asked has been rescanned all the same, with its InitPlan.
+SELECT pg_temp.check($$
+  SELECT c.id, top FROM customers c, LATERAL (
+    SELECT max(name) FROM products WHERE id = c.id AND random() >= 0
+    UNION ALL SELECT max(name) FROM products WHERE id = (SELECT c.id + 1) AND random() >= 0 OFFSET 0) arms (top)
+$$);
 RESET pxrescan.enable_px_batch_rescan;
+RESET pxrescan.enable_batch_join;
 
 -- A cursor belongs to the level at which it was declared, and to the user who declared it.
 BEGIN;

@@ -109,15 +109,21 @@ valid_members(const PxGang *gang)
 			   : ((MergeAppendState *) gang->node)->ms_valid_subplans;
 }
 
-/* Core would do this when it next ran the member, and so close what we had opened. */
+/*
+ * Core would do this when it next ran the member, and so close what we had opened.  What
+ * a rescan allocates must outlast the row that is being fetched.
+ */
 static void
 catch_up_on_rescans(PlanState *node)
 {
+	MemoryContext caller = MemoryContextSwitchTo(node->state->es_query_cxt);
+
 	for (; node != NULL; node = sure_child(node))
 	{
 		if (node->chgParam != NULL)
 			ExecReScan(node);
 	}
+	MemoryContextSwitchTo(caller);
 }
 
 static PxDemand
