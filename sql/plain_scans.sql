@@ -64,13 +64,43 @@ SELECT pg_temp.check('SELECT * FROM flawed LIMIT 5');
 SELECT compare('SELECT * FROM flawed LIMIT 6');
 
 -- An empty hash table stops its join after the other side's first rows.
-CREATE TEMP TABLE nobody (id int);
-ANALYZE nobody;
+CREATE TEMP VIEW nobody AS SELECT id FROM generate_series(1, 50000) id WHERE id % 7 = 9 AND id % 5 = 9;
+SET pxrescan.enable_batch_join = off;
 SET enable_nestloop = off;
 SET enable_mergejoin = off;
-SELECT split_part(compare('SELECT ratio FROM late_flaw JOIN nobody USING (id)'), ';', 1);
-RESET enable_nestloop;
-RESET enable_mergejoin;
+SELECT pg_temp.check('SELECT ratio FROM late_flaw JOIN nobody USING (id)');
+SELECT pg_temp.check('SELECT ratio FROM late_flaw JOIN nobody USING (id) WHERE floor((id + random()) / 1000) <> 0');
+RESET ALL;
+
+-- From PostgreSQL 18 a sorted EXCEPT stops with its left side.
+CREATE FUNCTION pg_temp.outcome(query text, enabled text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+  PERFORM set_config('pxrescan.enabled', enabled, true);
+  EXECUTE query;
+  RETURN 'rows';
+EXCEPTION WHEN division_by_zero THEN
+  RETURN 'error';
+END $$;
+\set query 'SELECT id, 0 FROM customers EXCEPT (SELECT id, ratio FROM early_rows ORDER BY 1, 2)'
+CREATE VIEW remote.early_rows AS SELECT id, 1 / (id - 1250) AS ratio FROM remote.products;
+CALL mirror('early_rows');
+SET enable_hashagg = off;
+SELECT pg_temp.outcome(:'query', 'off') = pg_temp.outcome(:'query', 'on');
+RESET enable_hashagg;
+
+-- Stock runs a scan again if it took a second FETCH to find its end.
+CREATE FUNCTION pg_temp.add_scrap() RETURNS int LANGUAGE sql AS 'INSERT INTO scraps VALUES (0) RETURNING id';
+SELECT split_part(compare($$
+  SELECT (SELECT count(*) FILTER (WHERE id + c.id + random() > 0) FROM scraps WHERE id <= 100), pg_temp.add_scrap()
+  FROM customers c
+$$), ';', 1);
+
+-- It computes a parameter under the settings with which it prints it.
+CREATE TABLE remote.stamps AS SELECT unnest(ARRAY['2020-01-31', '31.01.2020']) AS stamp;
+CALL mirror('stamps');
+SET datestyle = German;
+SELECT pg_temp.check($$ SELECT * FROM stamps WHERE stamp = (SELECT (date '2020-01-30' + min(id))::text FROM customers) $$);
+RESET datestyle;
 
 -- A later member sees what the statement has written by the time that its turn comes.
 CREATE FUNCTION pg_temp.add_order(customer int) RETURNS int LANGUAGE sql

@@ -41,9 +41,8 @@
 	VALUE(T, lookahead) VALUE(T, pacing) VALUE(T, expected_rows) \
 	VALUE(T, poses_as_scan)
 #define PxScanPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, reason) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, first_demand) \
-	VALUE(T, later_demand) VALUE(T, is_paced) VALUE(T, has_limit) \
-	VALUE(T, is_partition)
+	NODE(T, reason) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, demand) \
+	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition)
 #define PxGangPlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
 #define PxNotesPlan_FIELDS(NODE, VALUE, T) \

@@ -203,10 +203,9 @@ typedef struct PxScanPlan
 	Node *reason;	 /* why it is not batched, as a string; may be NULL */
 	List *most_rows; /* a LIMIT's count and offset, if it is sure to take no more */
 	int scan_id;
-	PxDemand first_demand; /* for all of its rows, before any has been returned */
-	PxDemand later_demand; /* and after */
-	bool is_paced;		   /* both are only possible if the client fetches in parts */
-	bool has_limit;		   /* its query ends in LIMIT or OFFSET */
+	PxDemand demand; /* for all of its rows */
+	bool is_paced;	 /* which is only possible if the client fetches in parts */
+	bool has_limit;	 /* its query ends in LIMIT or OFFSET */
 	bool is_partition;
 } PxScanPlan;
 

@@ -55,7 +55,7 @@ px_can_fetch_early(const PxPlainScan *plain)
 	return px_params_are_ready(plain->params.reads, plain->scan->node->ss.ps.state);
 }
 
-/* The values are computed under the user's settings, and printed under the shard's. */
+/* As on stock, an InitPlan that has yet to run does so under the transmission modes. */
 static const char **
 print_params(const PxPlainScan *plain, ExprContext *econtext)
 {
@@ -66,8 +66,8 @@ print_params(const PxPlainScan *plain, ExprContext *econtext)
 	if (plain->params.count == 0)
 		return values;
 	initStringInfo(&image);
-	px_compute_image(&image, &plain->params, plain->param_states, econtext);
 	level = px_set_transmission_modes();
+	px_compute_image(&image, &plain->params, plain->param_states, econtext);
 	px_print_image(&plain->params, image.data, values);
 	px_reset_transmission_modes(level);
 	return values;
@@ -99,7 +99,7 @@ demand_for_rows(const PxPlainScan *plain)
 	if (plan == NULL ||
 		(plan->is_paced && px_rows_still_wanted(plain->scan->node->ss.ps.state) >= 0))
 		return PX_POSSIBLE;
-	return px_stream_has_begun(plain->stream) ? plan->later_demand : plan->first_demand;
+	return plan->demand;
 }
 
 /*

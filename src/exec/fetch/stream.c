@@ -120,13 +120,6 @@ px_stream_has_room(const PxStream *stream)
 		   (list_length(stream->windows) < 2 || is_read(linitial(stream->windows)));
 }
 
-/* Has it returned any row? */
-bool
-px_stream_has_begun(const PxStream *stream)
-{
-	return stream->nreturned > 0;
-}
-
 /* Stock needs no temporary file, so none is written if that could fail. */
 static bool
 may_spill(void)
@@ -371,7 +364,9 @@ px_next_stream_row(PxStream *stream)
 	{
 		if (stream->error != NULL)
 			px_raise_error(stream->error);
-		while (stream->windows != NIL && stream->nreturned > stream->block)
+
+		/* Stock finds the end of a full block with another FETCH, which replaces it. */
+		while (stream->windows != NIL && stream->nreturned >= stream->block)
 			drop_first_window(stream);
 		return NULL;
 	}

@@ -57,7 +57,6 @@ px_consumer_of_cte(PxConsumer of_scan, PxConsumer of_others)
 {
 	of_others.may_stop |= of_scan.may_stop;
 	of_others.join_may_stop |= of_scan.join_may_stop;
-	of_others.join_may_not_begin |= of_scan.join_may_not_begin;
 	of_others.client_paced |= of_scan.client_paced;
 	of_others.read_in_part |= of_scan.read_in_part;
 	return of_others;
@@ -141,7 +140,6 @@ consumer_through(PxConsumer consumer)
 						.client_paced = consumer.client_paced,
 						.fraction = consumer.fraction,
 						.join_may_stop = consumer.join_may_stop,
-						.join_may_not_begin = consumer.join_may_not_begin,
 						.read_in_part = consumer.read_in_part,
 						.loops = consumer.loops};
 }
@@ -195,7 +193,10 @@ consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
 		case T_NestLoop:
 			return consumer_of_loop(scope, (const NestLoop *) plan, child, consumer);
 		case T_HashJoin:
-			result.join_may_not_begin |= child == plan->lefttree;
+			result.join_may_stop |= child == plan->lefttree;
+			return result;
+		case T_SetOp:
+			result.join_may_stop |= child == plan->righttree;
 			return result;
 		case T_MergeJoin:
 			result.join_may_stop = true;
@@ -242,6 +243,8 @@ may_skip_child(const Plan *plan, const Plan *child, PxConsumer consumer)
 			   (consumer.may_stop || consumer.read_in_part);
 	if (IsA(plan, Result))
 		return !px_can_compute_ahead(((const Result *) plan)->resconstantqual);
+	if (IsA(plan, SetOp))
+		return child == plan->righttree;
 	return px_is_join(plan) || IsA(plan, RecursiveUnion);
 }
 

@@ -22,8 +22,7 @@ typedef struct PxConsumer
 	 * Stock's plan stops here, though another of its plans would not.  That is no reason
 	 * to keep from batching, but it is one to fetch no more than stock would.
 	 */
-	bool join_may_stop;		 /* a join's other side may run out */
-	bool join_may_not_begin; /* or turn out empty, after one row of this side */
+	bool join_may_stop; /* the other side of a join or an EXCEPT may run out */
 
 	/* within one rescan of an inner plan */
 	bool may_skip; /* it may not be run at all */

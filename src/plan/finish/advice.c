@@ -14,9 +14,9 @@
 #define FEW_ROWS 100
 
 static PxDemand
-possible_if(bool may_stop)
+demand_of(PxConsumer consumer)
 {
-	return may_stop ? PX_POSSIBLE : PX_CERTAIN;
+	return consumer.may_stop || consumer.join_may_stop ? PX_POSSIBLE : PX_CERTAIN;
 }
 
 static List *
@@ -43,9 +43,7 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, const char *reason)
 	if (scan->rel->facts == NULL || scan->rel->facts->kind != PX_VOLATILE_RELATION)
 		advice->most_rows = bound_of(plan, consumer);
 	advice->scan_id = plan->plan_node_id;
-	advice->later_demand = possible_if(consumer.may_stop || consumer.join_may_stop);
-	advice->first_demand =
-		possible_if(advice->later_demand == PX_POSSIBLE || consumer.join_may_not_begin);
+	advice->demand = demand_of(consumer);
 	advice->is_paced = consumer.client_paced;
 	advice->has_limit = scan->has_limit;
 	advice->is_partition = get_rel_relispartition(linitial_oid(scan->rel->tables));
@@ -73,8 +71,7 @@ px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer co
 
 	advice = px_make_node(PxGangPlan);
 	advice->append_id = plan->plan_node_id;
-	advice->demand = possible_if(consumer.may_stop || consumer.join_may_stop ||
-								 consumer.join_may_not_begin);
+	advice->demand = demand_of(consumer);
 	advice->is_paced = consumer.client_paced;
 	advice->expects_all = ((Plan *) linitial(members))->plan_rows <=
 						  Max(FEW_ROWS, 2 * consumer.fraction * plan->plan_rows);
