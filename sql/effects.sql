@@ -89,3 +89,11 @@ CREATE TEMP SEQUENCE ticket;
 \set query 'SELECT last, setval(''ticket'', id), (SELECT name FROM products WHERE id = o.id) FROM (SELECT id, (SELECT last_value FROM ticket WHERE c.id > 0) AS last FROM customers c WHERE id <= 4 OFFSET 0) o'
 SELECT batching(:'query');
 :query;
+
+-- Two scans with the same key each compute it, as a setting changes between them.
+SET regress.shift = 0;
+SELECT compare($$
+  SELECT c.id, p.id, set_config('regress.shift', p.id::text, true) FROM customers c, LATERAL (
+    SELECT max(id) FROM products WHERE id = c.id + current_setting('regress.shift')::int % 7
+    UNION ALL SELECT min(id) FROM products WHERE id = c.id + current_setting('regress.shift')::int % 7 LIMIT 2) p (id)
+$$);

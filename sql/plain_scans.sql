@@ -88,12 +88,12 @@ SET enable_hashagg = off;
 SELECT pg_temp.outcome(:'query', 'off') = pg_temp.outcome(:'query', 'on');
 RESET enable_hashagg;
 
--- Stock runs a scan again if it took a second FETCH to find its end.
+-- Stock runs a scan again, on a shard of 15 or later, if it took a second FETCH to find its end.
 CREATE FUNCTION pg_temp.add_scrap() RETURNS int LANGUAGE sql AS 'INSERT INTO scraps VALUES (0) RETURNING id';
-SELECT split_part(compare($$
-  SELECT (SELECT count(*) FILTER (WHERE id + c.id + random() > 0) FROM scraps WHERE id <= 100), pg_temp.add_scrap()
-  FROM customers c
-$$), ';', 1);
+BEGIN;
+SELECT (SELECT count(*) FILTER (WHERE id + c.id + random() > 0) FROM scraps WHERE id <= 100), pg_temp.add_scrap()
+FROM customers c WHERE id <= 3;
+ROLLBACK;
 
 -- It computes a parameter under the settings with which it prints it.
 CREATE TABLE remote.stamps AS SELECT unnest(ARRAY['2020-01-31', '31.01.2020']) AS stamp;

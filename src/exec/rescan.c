@@ -41,6 +41,9 @@ iterate_leaf(ForeignScanState *node)
 
 	if (!state->is_started)
 	{
+		/* A setting may have changed since another leaf computed the key. */
+		if (state->link->plan->effects >= PX_EFFECTS_SETTINGS)
+			px_forget_current_key(state->leaf->group);
 		if (px_leaf_misses(state->leaf))
 			px_handle_miss(state->link, state->leaf);
 		px_start_leaf(state->leaf);

@@ -132,15 +132,17 @@ connections_of(const List *requests)
 {
 	List *connections = NIL;
 	const PxFdwScan *last = NULL;
+	PxConnection *connection = NULL;
 	const ListCell *lc;
 
 	foreach(lc, requests)
 	{
 		PxFdwScan *scan = ((PxRequest *) lfirst(lc))->scan;
 
-		connections =
-			lappend(connections, scan == last ? llast(connections) : px_connect(scan));
-		Assert(llast(connections) != NULL);
+		if (scan != last)
+			connection = px_connect(scan);
+		Assert(connection != NULL);
+		connections = lappend(connections, connection);
 		last = scan;
 	}
 	return connections;

@@ -88,6 +88,13 @@ px_rescan_group(PxGroup *group, const Bitmapset *changed)
 		px_close_readers(group->cache);
 }
 
+/* Has the key computed afresh when it is next needed. */
+void
+px_forget_current_key(PxGroup *group)
+{
+	group->has_current = false;
+}
+
 /* Empties the cache.  No entry may be used afterwards, though open readers go on. */
 void
 px_flush_group(PxGroup *group)

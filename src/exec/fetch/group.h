@@ -39,6 +39,7 @@ extern PxGroup *px_join_group(List **groups, const PxLeafPlan *plan, int *index)
 extern void px_start_group(PxGroup *group, Size budget, ExprContext *econtext,
 						   PxSandbox *sandbox);
 extern void px_rescan_group(PxGroup *group, const Bitmapset *changed);
+extern void px_forget_current_key(PxGroup *group);
 extern void px_flush_group(PxGroup *group);
 extern void px_check_writes(PxGroup *group);
 extern void px_check_fixed_params(PxGroup *group);
