@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from . import progress
-from .lab import Counter, Lab
+from .lab import Counter, Lab, Sample
 from .relay import Relay
 from .report import Report
 from .timing import WrongAnswer
@@ -25,6 +25,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--shard-ports", type=int, nargs="+", required=True)
     parser.add_argument("--counted-port", type=int)
     parser.add_argument("--counts", type=Path)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--queries", type=int, default=120)
+    parser.add_argument("--start", type=int, default=0)
+    parser.add_argument("--losses", type=Path)
     return parser.parse_args()
 
 
@@ -35,7 +39,9 @@ def main() -> None:
     counter = None
     if arguments.counts:
         counter = Counter(arguments.counted_port, arguments.counts)
-    lab = Lab(arguments.port, shards, relay, counter)
+    numbers = range(arguments.start, arguments.start + arguments.queries)
+    sample = Sample(arguments.seed, numbers, arguments.losses)
+    lab = Lab(arguments.port, shards, relay, counter, sample)
 
     report = Report(arguments.plots)
     report.paragraph(

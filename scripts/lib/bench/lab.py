@@ -6,6 +6,7 @@ tables whose servers differ in their options.  A contender's search path chooses
 
 from __future__ import annotations
 
+import io
 import os
 import subprocess
 from contextlib import closing, contextmanager
@@ -20,7 +21,7 @@ from .relay import Relay
 BULK_OPTIONS = ", async_capable 'on', fetch_size '10000'"
 SERVER_OPTIONS = {
     "plain": "",
-    "tuned": f"{BULK_OPTIONS}, use_remote_estimate 'on'",
+    "tuned": f"{BULK_OPTIONS}, use_remote_estimate 'on', batch_size '1000'",
     # SQL batched by hand leaves the planner no choice that is worth the trips.
     "bulk": BULK_OPTIONS,
 }
@@ -51,15 +52,32 @@ ALL_LOCAL = Contender("all local", "all_local")
 class Session:
     """One contender's connection."""
 
-    def __init__(self, port: int, contender: Contender) -> None:
+    def __init__(
+        self, port: int, contender: Contender, database: str = "postgres"
+    ) -> None:
         self.contender = contender
-        self._connection = psycopg2.connect(port=port, options=contender.options())
+        self._connection = psycopg2.connect(
+            port=port, dbname=database, options=contender.options()
+        )
         self._connection.autocommit = True
         self._cursor = self._connection.cursor()
 
     def execute(self, sql: str) -> None:
         """Returns once the rows have arrived, before Python has converted them."""
         self._cursor.execute(sql)
+
+    def copy(self, sql: str, text: str) -> None:
+        """Runs a COPY FROM STDIN."""
+        self._cursor.copy_expert(sql, io.StringIO(text))
+
+    def leave_as_text(self) -> None:
+        """Stops converting values, as Python has no form for some, such as BC dates."""
+        # These functions have no types in psycopg2's stubs.
+        casts: Any = psycopg2.extensions
+        as_text = casts.new_type(
+            tuple(casts.string_types), "TEXT", lambda text, _: text
+        )
+        casts.register_type(as_text, self._cursor)
 
     def rows(self) -> list[tuple[Any, ...]]:
         return self._cursor.fetchall()
@@ -80,14 +98,29 @@ class Counter:
     directory: Path
 
 
+@dataclass(frozen=True)
+class Sample:
+    """Which of the fuzzer's queries to run, and the file that describes the losses."""
+
+    seed: int
+    numbers: range
+    losses: Optional[Path]
+
+
 class Lab:
     def __init__(
-        self, port: int, shards: list[int], relay: Relay, counter: Optional[Counter]
+        self,
+        port: int,
+        shards: list[int],
+        relay: Relay,
+        counter: Optional[Counter],
+        sample: Sample,
     ) -> None:
         self.port = port
         self.shards = shards
         self.relay = relay
         self.counter = counter
+        self.sample = sample
         self.local = Session(port, ALL_LOCAL)
         for schema in SERVER_OPTIONS:
             self._declare_foreign_tables(schema)
@@ -96,8 +129,10 @@ class Lab:
         return str(self.local.value("SHOW server_version")).split()[0]
 
     @contextmanager
-    def sessions(self, *contenders: Contender) -> Iterator[list[Session]]:
-        sessions = [Session(self.port, contender) for contender in contenders]
+    def sessions(
+        self, *contenders: Contender, database: str = "postgres"
+    ) -> Iterator[list[Session]]:
+        sessions = [Session(self.port, contender, database) for contender in contenders]
         try:
             yield sessions
         finally:

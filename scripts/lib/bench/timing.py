@@ -3,7 +3,7 @@
 import statistics
 import time
 from dataclasses import dataclass, field
-from typing import Optional
+from typing import Callable, Optional
 
 from psycopg2.extensions import QueryCanceledError
 
@@ -52,6 +52,38 @@ class Result:
         return count < FEWEST_RUNS or total < LEAST_TOTAL_MS
 
 
+Run = Callable[[Session, Result], None]
+
+
+def interleave(
+    sessions: list[Session], check: Run, run: Run
+) -> dict[Contender, Result]:
+    """Times the sessions in turn, after a run that checks and warms each."""
+    results = {session.contender: Result() for session in sessions}
+    for session in sessions:
+        check(session, results[session.contender])
+        results[session.contender].runs_ms.clear()
+    while any(result.wants_more() for result in results.values()):
+        for session in sessions:
+            if results[session.contender].wants_more():
+                run(session, results[session.contender])
+    return results
+
+
+def clock(
+    lab: Lab, action: Callable[[], None], result: Result, cut_off_ms: int
+) -> None:
+    """Adds one run to the result.  The cut-off is the session's statement_timeout."""
+    lab.relay.take_trips()
+    started = time.perf_counter()
+    try:
+        action()
+        result.runs_ms.append((time.perf_counter() - started) * 1000)
+    except QueryCanceledError:
+        result.cut_off_at = cut_off_ms
+    result.trips = lab.relay.take_trips()
+
+
 class Race:
     """One query, whose right answer is the one that the local tables give."""
 
@@ -60,19 +92,10 @@ class Race:
         self._query = query
         self._cut_off_ms = cut_off_ms
         lab.local.execute(query.sql)
-        self._answer = _answer(lab.local)
+        self._answer = answer(lab.local)
 
     def run(self, sessions: list[Session]) -> dict[Contender, Result]:
-        """Times the sessions in turn, after a run that checks and warms each."""
-        results = {session.contender: Result() for session in sessions}
-        for session in sessions:
-            self.check(session, results[session.contender])
-            results[session.contender].runs_ms.clear()
-        while any(result.wants_more() for result in results.values()):
-            for session in sessions:
-                if results[session.contender].wants_more():
-                    self._time(session, results[session.contender])
-        return results
+        return interleave(sessions, self.check, self._time)
 
     def run_cold(self, *contenders: Contender) -> dict[Contender, Result]:
         """Times the query as the first of a new connection."""
@@ -93,23 +116,16 @@ class Race:
         """Adds one run to the result, and raises if its answer is wrong."""
         session.execute(f"SET statement_timeout = {self._cut_off_ms}")
         self._time(session, result)
-        if not result.cut_off_at and _answer(session) != self._answer:
+        if not result.cut_off_at and answer(session) != self._answer:
             name = session.contender.name
             raise WrongAnswer(f'{name} gives a wrong answer to "{self._query.name}"')
 
     def _time(self, session: Session, result: Result) -> None:
         sql = self._query.sql_for(session.contender)
-        self._lab.relay.take_trips()
-        started = time.perf_counter()
-        try:
-            session.execute(sql)
-            result.runs_ms.append((time.perf_counter() - started) * 1000)
-        except QueryCanceledError:
-            result.cut_off_at = self._cut_off_ms
-        result.trips = self._lab.relay.take_trips()
+        clock(self._lab, lambda: session.execute(sql), result, self._cut_off_ms)
 
 
-def _answer(session: Session) -> list[str]:
+def answer(session: Session) -> list[str]:
     return sorted(map(repr, session.rows()))
 
 
