@@ -13,8 +13,8 @@ STOCK_CUT_OFF_MS = 400
 FORGET = "SELECT pxrescan_forget()"
 
 # A loss gets a second round, and further ones while they are cheap.
-MOST_ROUNDS = 5
-ENOUGH_MS = 1000
+MOST_ROUNDS = 15
+ENOUGH_MS = 3000
 
 
 class Skipped(Exception):
