@@ -64,6 +64,10 @@ SELECT pg_temp.twice($$ SELECT id, (SELECT min(id) FROM medals WHERE id < 9 AND 
 SELECT pg_temp.twice($$ SELECT c.id, m.id FROM claims c JOIN medals m ON m.id = c.id AND m.suit = c.suit::suit $$);
 SELECT pg_temp.twice($$ SELECT id, (SELECT min(id) FROM medals WHERE id < 9 AND side > c.side::side) FROM claims c $$);
 
+-- Stock sends this label, and fails on it though no row has the other key.
+CREATE TEMP TABLE bids AS SELECT -1 AS id, 'spades'::suit AS suit;
+SELECT compare($$ SELECT (SELECT name FROM medals WHERE id = b.id AND suit = b.suit) FROM bids b $$);
+
 -- A regtype goes by its name, which the shard looks up for itself.
 SELECT pg_temp.twice($$ SELECT id, ARRAY(SELECT id FROM medals WHERE id < 3 AND kind = c.kind ORDER BY id) FROM claims c $$);
 SELECT pg_temp.twice($$ SELECT id, (SELECT name FROM medals WHERE id = c.id AND kind = c.kind) FROM claims c $$);

@@ -91,8 +91,8 @@ ALTER TABLE kin ATTACH PARTITION k3 FOR VALUES FROM (15000) TO (20000);
 SELECT pg_temp.scans(:'query') OFFSET 2;
 SELECT compare(:'query');
 
--- Each has its own fetch_size.  A consumer that may stop early gets that many rows
--- and one more from a batch, so only with 2 is the key left to postgres_fdw.
+-- Each has its own fetch_size.  A consumer that may stop early gets no more rows
+-- than that from a batch, so only with 2 does a key need a cursor.
 \set early 'SELECT (SELECT n FROM kin k WHERE k.id BETWEEN w.id AND w.id + 9 AND n::text = ''1'' LIMIT 1) FROM wanted w'
 SELECT counters(:'early', 'Fallbacks');
 ALTER FOREIGN TABLE k1 OPTIONS (fetch_size '2');

@@ -111,6 +111,8 @@ typedef struct PxAccessPlan
 	bool has_limit;		   /* the keyed query ends in LIMIT or OFFSET */
 	PxDemand key_demand; /* possible: the key may fail, where stock might not get to it */
 	bool may_fail;		 /* the keyed conditions, on a row that no key selects */
+	bool is_barred; /* only stock's scan may be run; it stands among partitions that take
+					   keys */
 } PxAccessPlan;
 
 /* A foreign scan that is answered from the cache. */

@@ -10,6 +10,7 @@
 
 #include <limits.h>
 
+#include "miscadmin.h"
 #include "parser/scansup.h"
 #include "utils/plancache.h"
 #include "utils/varlena.h"
@@ -18,6 +19,7 @@
 #include "settings.h"
 
 #define MAX_KEYS 10000000
+#define LARGEST_BUDGET_KB 65536
 
 bool px_enabled = true;
 bool px_enable_batch_join = true;
@@ -202,4 +204,11 @@ px_define_settings(void)
 		NULL, NULL, NULL);
 
 	MarkGUCPrefixReserved("pxrescan");
+}
+
+/* The bytes for one buffer or cache.  Beyond the cap, more would save no time. */
+Size
+px_work_mem(void)
+{
+	return (Size) Min(work_mem, LARGEST_BUDGET_KB) * 1024;
 }

@@ -24,6 +24,7 @@ extern char *px_exclude_servers;
 extern char *px_exclude_tables;
 
 extern void px_define_settings(void);
+extern Size px_work_mem(void);
 extern bool px_parse_names(const char *text, int max_parts, List **names);
 
 #endif /* PX_SETTINGS_H */

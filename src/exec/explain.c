@@ -49,10 +49,11 @@ explain_sql(const PxLink *link, ExplainState *es)
 		if (px_method(leaf->strategy) == PX_BY_KEYS)
 			queries = lappend(
 				queries,
-				unconstify(char *,
-						   px_batch_sql(leaf, (int) (leaf->counters.keys_sent /
-													 Max(leaf->counters.batches, 1)))));
-		else if (px_method(leaf->strategy) == PX_BY_PULL)
+				unconstify(char *, px_batch_sql(leaf,
+												(int) (leaf->counters.keys_sent /
+													   Max(leaf->counters.batches, 1)),
+												false)));
+		else if (px_method(leaf->strategy) != PX_BY_STOCK)
 			queries = lappend(queries, strVal(leaf->plan->access->whole->sql));
 	}
 	if (es->format != EXPLAIN_FORMAT_TEXT)

@@ -7,10 +7,10 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 
 #include "exec/link.h"
+#include "settings.h"
 
 #define MIN_BUDGET ((Size) 64 * 1024)
 
@@ -87,7 +87,7 @@ px_create_link(PlanState *rescan)
 	find_leaves(link);
 	foreach(lc, link->groups)
 	{
-		Size share = (Size) work_mem * 1024 / list_length(link->groups);
+		Size share = px_work_mem() / list_length(link->groups);
 
 		px_start_group(lfirst(lc), Max(share, MIN_BUDGET), rescan->ps_ExprContext,
 					   link->sandbox);

@@ -104,7 +104,7 @@ move(ReadAheadState *state, bool forward)
 	clear_slots(state);
 	if (forward)
 		px_refill_buffer(
-			buffer, px_rows_to_buffer(state->pacer, px_largest_batch(state->predictors)));
+			buffer, px_next_stride(state->pacer, px_largest_batch(state->predictors)));
 	else
 		px_step_back(buffer);
 	return buffer->nrows > 0;

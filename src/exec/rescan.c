@@ -41,9 +41,6 @@ iterate_leaf(ForeignScanState *node)
 
 	if (!state->is_started)
 	{
-		/* A setting may have changed since another leaf computed the key. */
-		if (state->link->plan->effects >= PX_EFFECTS_SETTINGS)
-			px_forget_current_key(state->leaf->group);
 		if (px_leaf_misses(state->leaf))
 			px_handle_miss(state->link, state->leaf);
 		px_start_leaf(state->leaf);
@@ -142,7 +139,11 @@ rescan_rescan(CustomScanState *node)
 static void
 end_rescan(CustomScanState *node)
 {
+	ListCell *lc;
+
 	ExecEndNode(outerPlanState(node));
+	foreach(lc, ((RescanState *) node)->link->groups)
+		px_end_group(lfirst(lc));
 }
 
 static void

@@ -155,3 +155,16 @@ px_store_facts(const PxTableFacts *facts)
 	}
 	*entry = (Entry){copy, true};
 }
+
+/* Adds what a run has measured to the facts of a shape, if those are still cached. */
+void
+px_store_times(const PxTableKey *table, uint32 shape, const PxSearchTimes *times)
+{
+	PxShapeFacts *facts = unconstify(
+		PxShapeFacts *, px_find_shape(px_find_facts(table->relid, table->userid), shape));
+
+	if (facts == NULL)
+		return;
+	facts->is_measured = true;
+	facts->measured = *times;
+}

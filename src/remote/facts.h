@@ -11,6 +11,14 @@
 
 #define PX_MAX_SHAPES 16
 
+/* What the shard takes to find rows, beyond the time of an index look-up. */
+typedef struct PxSearchTimes
+{
+	double any_us;	 /* for one scan that serves many keys */
+	double each_us;	 /* for each key, if the scan is run for each */
+	double worst_us; /* the same at worst; infinite if there is no telling */
+} PxSearchTimes;
+
 /* How the shard would run the scan for one key. */
 typedef struct PxShapeFacts
 {
@@ -18,6 +26,9 @@ typedef struct PxShapeFacts
 	double unindexed_cost; /* of the part that no index serves, in planner units */
 	double cost;
 	double rows;
+	bool is_opaque; /* the cost leaves out a function's or another server's work */
+	bool is_measured;
+	PxSearchTimes measured;
 } PxShapeFacts;
 
 typedef struct PxTableKey
@@ -34,7 +45,7 @@ typedef enum PxRelationKind
 	PX_STORED_RELATION
 } PxRelationKind;
 
-/* Only survey.c writes these. */
+/* Only survey.c writes these, but for what px_store_times() adds. */
 typedef struct PxTableFacts
 {
 	PxTableKey key;
@@ -57,5 +68,7 @@ extern PxAgreement px_agreement_of(const PxTableFacts *facts, AttrNumber attno);
 extern bool px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from);
 extern PxTableFacts px_copy_facts(const PxTableFacts *facts);
 extern void px_store_facts(const PxTableFacts *facts);
+extern void px_store_times(const PxTableKey *table, uint32 shape,
+						   const PxSearchTimes *times);
 
 #endif /* PX_FACTS_H */

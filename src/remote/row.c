@@ -64,6 +64,22 @@ px_pack_row(const PGresult *result, int row, int first, int count, char *to)
 	}
 }
 
+/* Do two packed rows, each of so many columns, have the same text? */
+bool
+px_same_packed_rows(const char *a, const char *b, int ncolumns)
+{
+	for (int i = 0; i < ncolumns; i++)
+	{
+		Size size = *a == MARK_NULL ? 1 : strlen(a) + 1;
+
+		if (*a != *b || (*a == MARK_VALUE && strcmp(a, b) != 0))
+			return false;
+		a += size;
+		b += size;
+	}
+	return true;
+}
+
 /* The attribute numbers as a set, in the form that pull_varattnos() gives. */
 Bitmapset *
 px_column_set(const List *attrs)

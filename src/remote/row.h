@@ -24,5 +24,6 @@ extern void px_decode_row(PxFdwScan *scan, AttInMetadata *input,
 extern HeapTuple px_form_tuple(TupleTableSlot *slot);
 extern TupleTableSlot *px_return_row(PxFdwScan *scan, const PxRowLayout *layout,
 									 const char *packed, TupleTableSlot *slot);
+extern bool px_same_packed_rows(const char *a, const char *b, int ncolumns);
 
 #endif /* PX_ROW_H */

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "fdw/deparsed.h"
 #include "remote/sql.h"
@@ -27,13 +28,17 @@ alias_for_keys(const char *sql)
 static char *
 carrier_name(Oid key_type)
 {
-	return format_type_extended(px_carrier_type(key_type), -1, FORMAT_TYPE_TYPEMOD_GIVEN);
+	return format_type_extended(
+		px_carrier_type(key_type), -1,
+		FORMAT_TYPE_TYPEMOD_GIVEN |
+			(type_is_enum(key_type) ? FORMAT_TYPE_FORCE_QUALIFY : 0));
 }
 
 static void
-append_array_param(StringInfo out, int position, Oid key_type)
+append_array_param(StringInfo out, int position, Oid key_type, bool is_stashed)
 {
-	appendStringInfo(out, "$%d::%s[]", position + 1, carrier_name(key_type));
+	appendStringInfo(out, is_stashed ? "current_setting($%d)::%s[]" : "$%d::%s[]",
+					 position + 1, carrier_name(key_type));
 }
 
 /*
@@ -45,7 +50,7 @@ append_array_param(StringInfo out, int position, Oid key_type)
  */
 char *
 px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
-					bool has_limit, int bound, bool exists_only)
+					bool has_limit, int bound, PxSqlOptions options)
 {
 	const char *alias = alias_for_keys(scan_sql);
 	StringInfoData out;
@@ -54,12 +59,12 @@ px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
 
 	initStringInfo(&out);
 	appendStringInfo(&out, "SELECT %s.\"px n\"%s FROM unnest(", alias,
-					 exists_only ? "" : ", \"px row\".*");
+					 options.exists_only ? "" : ", \"px row\".*");
 	forboth(param, key_params, type, key_types)
 	{
 		if (param != list_head(key_params))
 			appendStringInfoString(&out, ", ");
-		append_array_param(&out, lfirst_int(param), lfirst_oid(type));
+		append_array_param(&out, lfirst_int(param), lfirst_oid(type), options.is_stashed);
 	}
 	appendStringInfo(&out, ") WITH ORDINALITY %s(", alias);
 	foreach(param, key_params)
@@ -83,12 +88,12 @@ px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
  */
 char *
 px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column, int key_param,
-				   Oid key_type, bool exists_only, bool opaque)
+				   Oid key_type, PxSqlOptions options)
 {
 	StringInfoData out;
 
 	initStringInfo(&out);
-	if (exists_only)
+	if (options.exists_only)
 		appendStringInfo(&out, "SELECT DISTINCT c%d", key_column + 1);
 	else
 		appendStringInfoString(&out, "SELECT *");
@@ -96,10 +101,17 @@ px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column, int key_
 	for (int i = 0; i < ncolumns; i++)
 		appendStringInfo(&out, "%sc%d", i > 0 ? ", " : "", i + 1);
 	appendStringInfo(&out, ") WHERE c%d = ANY (", key_column + 1);
-	appendStringInfoString(&out, opaque ? "(SELECT " : "");
-	append_array_param(&out, key_param, key_type);
-	if (opaque)
+
+	/* Outside a subquery, a stashed array would be parsed again for each row. */
+	if (options.is_opaque)
+		appendStringInfoString(&out, "(SELECT ");
+	else if (options.is_joined || options.is_stashed)
+		appendStringInfoString(&out, "SELECT unnest(");
+	append_array_param(&out, key_param, key_type, options.is_stashed);
+	if (options.is_opaque)
 		appendStringInfo(&out, ")::%s[]", carrier_name(key_type));
+	else if (options.is_joined || options.is_stashed)
+		appendStringInfoChar(&out, ')');
 	appendStringInfoChar(&out, ')');
 	return out.data;
 }

@@ -7,11 +7,23 @@
 
 #include "nodes/pg_list.h"
 
+/* Puts $2 into the setting named $1, until the end of the transaction. */
+#define PX_STASH_SQL "SELECT WHERE set_config($1, $2, true) IS NULL"
+#define PX_STASH_NAME "pxrescan_keys.k%d_%d"
+
+typedef struct PxSqlOptions
+{
+	bool exists_only; /* it says only which keys have rows */
+	bool is_opaque;	  /* for ANY: the shard's planner is not to see the keys */
+	bool is_joined;	  /* for ANY: it is to hash them, which it cannot do to an array of
+						 another type */
+	bool is_stashed;  /* a parameter names the setting that holds its array */
+} PxSqlOptions;
+
 extern char *px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
-								 bool has_limit, int bound, bool exists_only);
+								 bool has_limit, int bound, PxSqlOptions options);
 extern char *px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column,
-								int key_param, Oid key_type, bool exists_only,
-								bool opaque);
+								int key_param, Oid key_type, PxSqlOptions options);
 extern char *px_sql_to_explain(const char *scan_sql);
 
 #endif /* PX_SQL_H */

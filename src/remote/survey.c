@@ -87,6 +87,7 @@ typedef struct RemotePlan
 	double cost;
 	double rows;
 	double seq_scan_cost;
+	bool is_opaque;
 } RemotePlan;
 
 /* A survey that is under way. */
@@ -169,6 +170,21 @@ read_volatility(void *arg, const PGresult *result, int row)
 		PQgetvalue(result, row, 0)[0] == 'f' ? inquiry->kind : PX_VOLATILE_RELATION;
 }
 
+/* Is it a node whose cost the shard's planner can only guess? */
+static bool
+hides_its_work(const char *line)
+{
+	static const char *const nodes[] = {"Function Scan", "Foreign Scan", "Custom Scan",
+										"Recursive Union"};
+
+	for (Size i = 0; i < lengthof(nodes); i++)
+	{
+		if (strstr(line, nodes[i]) != NULL)
+			return true;
+	}
+	return false;
+}
+
 /* Reads "Seq Scan on t  (cost=0.00..35.50 rows=2550 width=4)". */
 static void
 read_plan_line(void *arg, const PGresult *result, int row)
@@ -184,9 +200,11 @@ read_plan_line(void *arg, const PGresult *result, int row)
 		return;
 	cost = strtod(total + strlen(".."), NULL);
 	if (!plan->seen)
-		*plan = (RemotePlan){true, cost, strtod(rows + strlen(" rows="), NULL), 0};
+		*plan = (RemotePlan){
+			.seen = true, .cost = cost, .rows = strtod(rows + strlen(" rows="), NULL)};
 	if (strstr(line, "Seq Scan on ") != NULL)
 		plan->seq_scan_cost += cost;
+	plan->is_opaque |= hides_its_work(line);
 }
 
 static PxRequest *
@@ -290,7 +308,7 @@ conclude_shape(const Inquiry *inquiry)
 
 	survey->key =
 		(PxShapeFacts){survey->key.shape, Min(one_key->seq_scan_cost, one_key->cost),
-					   one_key->cost, one_key->rows};
+					   one_key->cost, one_key->rows, one_key->is_opaque};
 
 	/* An index that must be read whole is no help.  A descent costs under 10. */
 	if (facts->kind == PX_STORED_RELATION &&

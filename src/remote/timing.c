@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "utils/float.h"
+
 #include "remote/timing.h"
 
 #define DEFAULT_LATENCY_US 500.0
@@ -19,6 +21,27 @@
 #define STORE_ROW_US 0.6  /* sorting a pulled row by key */
 #define ANY_KEY_US 2.0
 #define EACH_KEY_US 3.5
+
+/* A plan that costs less than this share of a scan shows that an index serves it. */
+#define INDEXED_SHARE 32
+#define CHEAPEST_SCAN_COST 100.0
+#define COST_OF_ROW 4.0		/* the most that a planner charges for one: a random page */
+#define INDEX_OVERCHARGE 10 /* as it takes pages to be on disk */
+
+/* What the shard's own estimate says of the time to find a key's rows. */
+static PxSearchTimes
+estimate_search(const PxTableFacts *table, const PxShapeFacts *shape)
+{
+	double unindexed_us = shape->unindexed_cost * US_PER_REMOTE_COST;
+	double cost = shape->cost - shape->rows * COST_OF_ROW;
+
+	if (cost < Max(table->scan_cost / INDEXED_SHARE, CHEAPEST_SCAN_COST))
+		cost /= INDEX_OVERCHARGE;
+	return (PxSearchTimes){unindexed_us, unindexed_us,
+						   shape->is_opaque
+							   ? get_float8_infinity()
+							   : Max(cost * US_PER_REMOTE_COST, unindexed_us)};
+}
 
 /*
  * Sums up what is known of a table.  Either set of facts may be NULL, and
@@ -41,8 +64,12 @@ px_timing(const PxTableFacts *table, const PxShapeFacts *shape, double local_row
 		timing.table_rows = table->rows;
 		timing.scan_us = table->scan_cost * US_PER_REMOTE_COST;
 	}
-	if (shape != NULL)
+	if (table != NULL && shape != NULL)
+	{
 		timing.unindexed_us = shape->unindexed_cost * US_PER_REMOTE_COST;
+		timing.search =
+			shape->is_measured ? shape->measured : estimate_search(table, shape);
+	}
 	return timing;
 }
 
@@ -56,7 +83,7 @@ px_time_of_keys(const PxTiming *timing, double keys, double batches, double rows
 {
 	return batches * (timing->latency_us + 2 * STATEMENT_US) +
 		   keys * (one_scan ? ANY_KEY_US : EACH_KEY_US) + rows * SEND_ROW_US +
-		   (one_scan ? batches : keys) * timing->unindexed_us;
+		   (one_scan ? batches * timing->search.any_us : keys * timing->search.each_us);
 }
 
 /*

@@ -13,6 +13,7 @@ typedef struct PxTiming
 	double table_rows;
 	double scan_us;		 /* to read the whole table on the shard */
 	double unindexed_us; /* to find the rows of a key, if no index does */
+	PxSearchTimes search;
 } PxTiming;
 
 extern PxTiming px_timing(const PxTableFacts *table, const PxShapeFacts *shape,

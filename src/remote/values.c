@@ -52,13 +52,16 @@ px_reset_transmission_modes(int level)
 /*
  * The element type of the array that carries keys.  unnest() would take an
  * array or a row apart, and other people's types may have no array type on the
- * shard, so those travel as text for the deparsed cast to convert.
+ * shard, so those travel as text for the deparsed cast to convert.  An enum has one,
+ * and a label that the shard lacks must fail whether or not a row is compared with it.
  */
 Oid
 px_carrier_type(Oid key_type)
 {
-	if (key_type < FirstGenbkiObjectId && OidIsValid(get_array_type(key_type)) &&
-		!type_is_array(key_type) && !type_is_rowtype(key_type))
+	if (key_type >= FirstGenbkiObjectId)
+		return type_is_enum(key_type) ? key_type : TEXTOID;
+	if (OidIsValid(get_array_type(key_type)) && !type_is_array(key_type) &&
+		!type_is_rowtype(key_type))
 		return key_type;
 	return TEXTOID;
 }

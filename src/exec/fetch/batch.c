@@ -3,7 +3,8 @@
  *	  Collects keys for the leaves of one PxRescan, and sends them in one trip.
  *
  * A batch is opened, filled and sent, over and over.  Its size follows the room in the
- * caches, and a window that shrinks when a batch fails and doubles when one does not.
+ * caches, the memory that its requests will take, and a window that shrinks when a batch
+ * fails and doubles when one does not.
  */
 #include "postgres.h"
 
@@ -17,13 +18,22 @@
 
 #define BATCHES_PER_TRIP 8
 #define SHRINK_FACTOR 8
+#define SAMPLE_SIZE 16
+
+/* A key's text is in our buffer and in libpq's, and both grow by doubling. */
+#define COPIES_OF_KEY 4
+
+/* libpq never shrinks its buffer, so a trip stays within this whatever work_mem is. */
+#define LARGEST_TRIP ((Size) 8 * 1024 * 1024)
 
 /* A group's part of the batch. */
 typedef struct Share
 {
-	double bytes_per_key;
-	bool is_predictable; /* its parameters can be read without running an InitPlan */
+	double bytes_per_key; /* of its rows */
+	Size key_size;		  /* of the latest */
+	bool is_predictable;  /* its parameters can be read without running an InitPlan */
 	int nkeys;
+	int ntaken;			/* by the strategies; a key counts once for each leaf */
 	PxEntry *predicted; /* for the row that is being routed */
 } Share;
 
@@ -32,8 +42,10 @@ struct PxBatch
 	PxMode mode;
 	List *leaves;
 	List *groups;
-	Share *shares; /* by the group's number */
-	List **asked;  /* entries, by the leaf's number */
+	Share *shares;			   /* by the group's number */
+	List **asked;			   /* entries, by the leaf's number */
+	int *servers;			   /* a number for its connection, likewise */
+	const PxEntry **last_keys; /* by that number */
 
 	int window; /* the most keys for the next trip */
 	uint64 write_mark;
@@ -46,13 +58,27 @@ struct PxBatch
 	uint16 number;
 	int key_limit;
 	double rows_ahead;
+	Size request_bytes;
 };
+
+/* The position of the OID in the list, to which it is added if it is new. */
+static int
+number_of(List **oids, Oid oid)
+{
+	int position = 0;
+
+	*oids = list_append_unique_oid(*oids, oid);
+	while (list_nth_oid(*oids, position) != oid)
+		position++;
+	return position;
+}
 
 /* Makes a batch that is not yet open, in the current memory context. */
 PxBatch *
 px_create_batch(PxMode mode, List *leaves, List *groups)
 {
 	PxBatch *batch = palloc(sizeof(PxBatch));
+	List *mappings = NIL;
 	ListCell *lc;
 
 	*batch = (PxBatch){
@@ -61,15 +87,19 @@ px_create_batch(PxMode mode, List *leaves, List *groups)
 		.groups = groups,
 		.shares = palloc0(list_length(groups) * sizeof(Share)),
 		.asked = palloc0(list_length(leaves) * sizeof(List *)),
+		.servers = palloc(list_length(leaves) * sizeof(int)),
+		.last_keys = palloc0(list_length(leaves) * sizeof(PxEntry *)),
 		.window = INT_MAX,
 	};
 
-	/* Until a reply shows better, trust the planner on the size of a key's rows. */
 	foreach(lc, leaves)
 	{
 		const PxLeaf *leaf = lfirst(lc);
 		const Plan *scan = leaf->scan->node->ss.ps.plan;
 
+		batch->servers[leaf->number] = number_of(&mappings, leaf->scan->umid);
+
+		/* Until a reply shows better, trust the planner on the size of a key's rows. */
 		if (leaf->index == 0)
 			batch->shares[leaf->group->number].bytes_per_key =
 				Min(Max(scan->plan_rows, 1), 10) *
@@ -99,10 +129,12 @@ px_make_room(PxBatch *batch, PxGroup *group)
 {
 	double budget = (double) px_cache_budget(group->cache);
 	double room = budget - (double) px_cache_used(group->cache);
+	const Share *share = &batch->shares[group->number];
 	double bytes_per_key =
-		batch->shares[group->number].bytes_per_key + 4 * sizeof(PxEntry);
+		share->bytes_per_key + (double) (share->key_size + 4 * sizeof(PxEntry));
 
-	if (room < budget / 2 && room < 2.0 * keys_per_trip(batch) * bytes_per_key)
+	if (px_cache_has_overflowed(group->cache) ||
+		(room < budget / 2 && room < 2.0 * keys_per_trip(batch) * bytes_per_key))
 		px_flush_group(group);
 }
 
@@ -122,6 +154,8 @@ px_open_batch(PxBatch *batch)
 	batch->number = batch->number % PG_UINT16_MAX + 1;
 	batch->key_limit = keys_per_trip(batch);
 	batch->rows_ahead = 0;
+	batch->request_bytes = 0;
+	memset(batch->last_keys, 0, list_length(batch->leaves) * sizeof(PxEntry *));
 
 	foreach(lc, batch->groups)
 	{
@@ -129,7 +163,7 @@ px_open_batch(PxBatch *batch)
 		Share *share = &batch->shares[group->number];
 		const EState *estate = group->econtext->ecxt_estate;
 
-		share->nkeys = 0;
+		share->nkeys = share->ntaken = 0;
 		share->is_predictable = px_params_are_ready(group->key.reads, estate) &&
 								px_params_are_ready(group->fixed.reads, estate);
 		px_check_writes(group);
@@ -142,12 +176,20 @@ px_open_batch(PxBatch *batch)
 static void
 add_key(PxBatch *batch, const PxLeaf *leaf, PxEntry *entry)
 {
+	Share *share = &batch->shares[leaf->group->number];
+	const PxEntry **last_key = &batch->last_keys[batch->servers[leaf->number]];
 	MemoryContext caller = MemoryContextSwitchTo(batch->memory);
 
 	batch->asked[leaf->number] = lappend(batch->asked[leaf->number], entry);
 	MemoryContextSwitchTo(caller);
-	batch->shares[leaf->group->number].nkeys +=
-		px_mark_asked(entry, leaf->index, batch->number);
+	share->nkeys += px_mark_asked(entry, leaf->index, batch->number);
+	share->key_size = entry->key_size;
+
+	batch->request_bytes += 2 * sizeof(ListCell);
+	if (*last_key != entry)
+		batch->request_bytes +=
+			COPIES_OF_KEY * px_payload_of_image(&leaf->group->key, entry->key_size);
+	*last_key = entry;
 }
 
 /* Adds the key that the leaf really has.  Returns false if it cannot be computed. */
@@ -183,7 +225,13 @@ px_add_predicted_key(PxBatch *batch, PxLeaf *leaf, ExprContext *econtext)
 		add_key(batch, leaf, share->predicted);
 }
 
-/* Would one more key be too many, or its rows not fit? */
+static Size
+room_for_requests(void)
+{
+	return Min(px_work_mem(), LARGEST_TRIP);
+}
+
+/* Would one more key be too many, or it or its rows not fit? */
 bool
 px_batch_is_full(const PxBatch *batch)
 {
@@ -200,7 +248,7 @@ px_batch_is_full(const PxBatch *batch)
 									 0.9 * (double) px_cache_budget(group->cache)))
 			return true;
 	}
-	return false;
+	return batch->request_bytes >= room_for_requests();
 }
 
 /* Says how many driving rows are to come, for each row that the batch covers. */
@@ -216,6 +264,7 @@ typedef struct Asker
 	PxBatch *batch;
 	PxLeaf *leaf;
 	List *surveys;
+	List *parcels; /* one for each batch of the trip */
 } Asker;
 
 /* The leaf that missed comes first, so that no other's failure can hold it up. */
@@ -245,43 +294,86 @@ find_askers(const List *batches, const PxLeaf *first)
 	return askers;
 }
 
+static List **
+keys_of(const Asker *asker)
+{
+	return &asker->batch->asked[asker->leaf->number];
+}
+
+/* Takes back all but the leaf's first keys.  They will be predicted again. */
+static void
+withdraw_keys(const Asker *asker, int keep)
+{
+	const PxLeaf *leaf = asker->leaf;
+	List **asked = keys_of(asker);
+	ListCell *lc;
+
+	for_each_from(lc, *asked, Min(keep, list_length(*asked)))
+		px_settle_entry(leaf->group->cache, lfirst(lc), leaf->index, PX_KEY_UNKNOWN);
+	asker->batch->losses += keep < list_length(*asked);
+	*asked = list_truncate(*asked, keep);
+}
+
+/* The keys' size is judged by a sample. */
+static PxOffer
+describe_offer(const Asker *asker, bool is_needed)
+{
+	const PxGroup *group = asker->leaf->group;
+	const List *asked = *keys_of(asker);
+	PxOffer offer = {.nkeys = list_length(asked),
+					 .rows_ahead = asker->batch->rows_ahead,
+					 .uses = group->uses,
+					 .is_needed = is_needed};
+	int count = Min(offer.nkeys, SAMPLE_SIZE);
+
+	for (int i = 0; i < count; i++)
+	{
+		const PxEntry *entry = list_nth(asked, i * (offer.nkeys / count));
+
+		offer.lookups += (double) px_lookups_in_image(&group->key, entry->key) / count;
+		offer.bytes += (double) px_payload_of_image(&group->key, entry->key_size) / count;
+	}
+	return offer;
+}
+
 /* Has each strategy decide, and withdraws the keys that it does not take after all. */
 static int
 consult_strategies(const List *askers)
 {
 	List *surveys = NIL;
-	const ListCell *outer;
+	const ListCell *lc;
 	int round_trips;
 
-	foreach(outer, askers)
-		surveys = list_concat(surveys, ((Asker *) lfirst(outer))->surveys);
+	foreach(lc, askers)
+		surveys = list_concat(surveys, ((Asker *) lfirst(lc))->surveys);
 	round_trips = px_run_surveys(surveys, false);
 
-	foreach(outer, askers)
+	foreach(lc, askers)
 	{
-		const Asker *asker = lfirst(outer);
-		const PxLeaf *leaf = asker->leaf;
-		List **asked = &asker->batch->asked[leaf->number];
-		ListCell *lc;
-
-		px_note_surveys(leaf->strategy, asker->surveys);
-		px_decide_on_batch(leaf->strategy, list_length(*asked), asker->batch->rows_ahead);
+		const Asker *asker = lfirst(lc);
 
 		/* The first is the leaf that missed. */
-		if (foreach_current_index(outer) == 0 ? px_method(leaf->strategy) == PX_BY_KEYS
-											  : px_takes_predictions(leaf->strategy))
-			continue;
-		foreach(lc, *asked)
-			px_settle_entry(leaf->group->cache, lfirst(lc), leaf->index, PX_KEY_UNKNOWN);
-		*asked = NIL;
+		PxOffer offer = describe_offer(asker, foreach_current_index(lc) == 0);
+
+		px_note_surveys(asker->leaf->strategy, asker->surveys);
+		withdraw_keys(asker, px_decide_on_batch(asker->leaf->strategy, &offer));
+		asker->batch->shares[asker->leaf->group->number].ntaken +=
+			list_length(*keys_of(asker));
 	}
 	return round_trips;
+}
+
+/* One at least. */
+static int
+keys_in_trip(const Share *share)
+{
+	return Max(Min(share->nkeys, share->ntaken), 1);
 }
 
 static int
 batches_in_trip(const PxBatch *batch, const PxGroup *group)
 {
-	return (Max(batch->shares[group->number].nkeys, 1) - 1) / px_key_limit(batch->mode) +
+	return (keys_in_trip(&batch->shares[group->number]) - 1) / px_key_limit(batch->mode) +
 		   1;
 }
 
@@ -295,11 +387,11 @@ compare_keys(const ListCell *a, const ListCell *b)
 }
 
 /* Deals the leaf's keys out among the batches of this trip. */
-static List *
-append_requests(List *requests, const Asker *asker)
+static void
+deal_keys(Asker *asker, List **parcels, Size *bytes)
 {
-	PxLeaf *leaf = asker->leaf;
-	List *asked = asker->batch->asked[leaf->number];
+	const PxLeaf *leaf = asker->leaf;
+	List *asked = *keys_of(asker);
 	const PxParamSet *key = &leaf->group->key;
 	int nbatches = batches_in_trip(asker->batch, leaf->group);
 	int size = (list_length(asked) + nbatches - 1) / nbatches;
@@ -309,15 +401,51 @@ append_requests(List *requests, const Asker *asker)
 	/* Each batch then works in its own part of the shard's index. */
 	if (nbatches > 1 && key->count == 1 && key->params[0].typbyval)
 		list_sort(asked, compare_keys);
+
 	foreach(lc, asked)
 	{
 		entries = lappend(entries, lfirst(lc));
 		if (list_length(entries) < size && lnext(asked, lc) != NULL)
 			continue;
-		requests = lappend(requests, px_make_keyed_request(leaf, entries));
+		asker->parcels = lappend(
+			asker->parcels, px_address_parcel(parcels, key, entries, leaf->scan, bytes));
 		entries = NIL;
 	}
-	asker->batch->asked[leaf->number] = NIL;
+	*keys_of(asker) = NIL;
+}
+
+/* Returns the PxKeyedRequests, and sets *to_send to the PxRequests of the whole trip. */
+static List *
+make_requests(const List *askers, List **to_send)
+{
+	int level = px_set_transmission_modes();
+	List *parcels = NIL;
+	List *requests = NIL;
+	Size bytes = 0;
+	const ListCell *outer;
+
+	/* A server's leaves were counted on to have the same keys, and may not. */
+	foreach(outer, askers)
+	{
+		if (bytes > room_for_requests() / 2)
+			withdraw_keys(lfirst(outer), 0);
+		deal_keys(lfirst(outer), &parcels, &bytes);
+	}
+
+	foreach(outer, askers)
+	{
+		const Asker *asker = lfirst(outer);
+		ListCell *lc;
+
+		foreach(lc, asker->parcels)
+		{
+			requests = lappend(requests, px_make_keyed_request(asker->leaf, lfirst(lc)));
+			*to_send =
+				lappend(px_append_stashing(*to_send, lfirst(lc), asker->leaf->scan),
+						px_request_to_send(llast(requests)));
+		}
+	}
+	px_reset_transmission_modes(level);
 	return requests;
 }
 
@@ -328,7 +456,7 @@ close_batch(PxBatch *batch, const List *requests)
 	int nbatches = 0;
 	bool shrink = false;
 	int nkeys = 1;
-	Size memory = 0;
+	Size memory = batch->request_bytes;
 	ListCell *outer;
 
 	foreach(outer, batch->groups)
@@ -352,8 +480,8 @@ close_batch(PxBatch *batch, const List *requests)
 			batch->losses += report.lost_keys;
 		}
 		if (bytes > 0)
-			share->bytes_per_key = bytes / Max(share->nkeys, 1);
-		nkeys = Max(nkeys, share->nkeys);
+			share->bytes_per_key = bytes / keys_in_trip(share);
+		nkeys = Max(nkeys, keys_in_trip(share));
 		memory += px_cache_used(group->cache);
 	}
 	if (nbatches == 0)
@@ -377,24 +505,17 @@ px_send_batches(const List *batches, PxLeaf *first)
 {
 	PxBatch *own = linitial(batches);
 	List *askers = find_askers(batches, first);
-	List *requests = NIL;
+	List *requests;
 	List *to_send = NIL;
 	const ListCell *lc;
-	int level;
 
 	Assert(((Asker *) linitial(askers))->leaf == first);
 	own->totals.round_trips += consult_strategies(askers);
-	level = px_set_transmission_modes();
-	foreach(lc, askers)
-		requests = append_requests(requests, lfirst(lc));
-	px_reset_transmission_modes(level);
-
-	foreach(lc, requests)
-		to_send = lappend(to_send, px_request_to_send(lfirst(lc)));
+	requests = make_requests(askers, &to_send);
 	own->totals.round_trips += px_run_trip(PX_TRIP_SPECULATIVE, to_send);
 	foreach(lc, batches)
 		close_batch(lfirst(lc), requests);
-	return own->shares[first->group->number].nkeys;
+	return keys_in_trip(&own->shares[first->group->number]);
 }
 
 /* The next batch is to have no more keys than this. */

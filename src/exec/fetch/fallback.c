@@ -40,16 +40,23 @@ px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan, const FdwRoutine *ro
 	return fallback;
 }
 
-static TupleTableSlot *
-iterate_stock(const PxFallback *fallback)
+/* The next row that stock's query returns, whatever the key.  Its slot is the scan's. */
+TupleTableSlot *
+px_next_stock_row(PxFallback *fallback)
 {
+	ScanState *node = &fallback->scan->node->ss;
 	ErrorContextCallback context = {error_context_stack, px_name_server_in_error,
 									fallback->server_name};
 	TupleTableSlot *slot;
 
+	fallback->is_open = true;
 	error_context_stack = &context;
 	slot = fallback->routine->IterateForeignScan(fallback->scan->node);
 	error_context_stack = context.previous;
+
+	/* Core fills this in only for a row that it is given. */
+	if (!TupIsNull(slot) && node->ss_currentRelation != NULL)
+		slot->tts_tableOid = RelationGetRelid(node->ss_currentRelation);
 	return slot;
 }
 
@@ -60,20 +67,16 @@ iterate_stock(const PxFallback *fallback)
 TupleTableSlot *
 px_next_fallback_row(PxFallback *fallback, int64 *nfetched)
 {
-	ScanState *node = &fallback->scan->node->ss;
-	ExprContext *econtext = node->ps.ps_ExprContext;
+	ExprContext *econtext = fallback->scan->node->ss.ps.ps_ExprContext;
 
-	fallback->is_open = true;
 	for (;;)
 	{
-		TupleTableSlot *slot = iterate_stock(fallback);
+		TupleTableSlot *slot = px_next_stock_row(fallback);
 
 		++*nfetched;
 		if (TupIsNull(slot) || fallback->quals == NULL)
 			return slot;
 
-		/* Core fills this in only for a row that it is given. */
-		slot->tts_tableOid = RelationGetRelid(node->ss_currentRelation);
 		econtext->ecxt_scantuple = slot;
 		if (ExecQual(fallback->quals, econtext))
 			return slot;
@@ -93,4 +96,17 @@ px_rescan_fallback(PxFallback *fallback)
 		return;
 	fallback->routine->ReScanForeignScan(fallback->scan->node);
 	fallback->is_open = fallback->scan->node->ss.ps.chgParam == NULL;
+}
+
+/* Has the next row come from a new run of the query, as if a parameter had changed. */
+void
+px_restart_fallback(PxFallback *fallback)
+{
+	PlanState *node = &fallback->scan->node->ss.ps;
+	Bitmapset *changed = node->chgParam;
+
+	node->chgParam = bms_make_singleton(0);
+	px_rescan_fallback(fallback);
+	bms_free(node->chgParam);
+	node->chgParam = changed;
 }

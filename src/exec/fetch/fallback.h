@@ -14,5 +14,7 @@ extern PxFallback *px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan,
 									  const FdwRoutine *routine);
 extern TupleTableSlot *px_next_fallback_row(PxFallback *fallback, int64 *nfetched);
 extern void px_rescan_fallback(PxFallback *fallback);
+extern TupleTableSlot *px_next_stock_row(PxFallback *fallback);
+extern void px_restart_fallback(PxFallback *fallback);
 
 #endif /* PX_FALLBACK_H */

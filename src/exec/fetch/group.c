@@ -77,22 +77,23 @@ px_start_group(PxGroup *group, Size budget, ExprContext *econtext, PxSandbox *sa
 	initStringInfo(&group->scratch);
 }
 
-/* Prepares for a rescan, in which these PARAM_EXEC parameters have changed. */
-void
-px_rescan_group(PxGroup *group, const Bitmapset *changed)
-{
-	group->has_current = false;
-
-	/* With a new key, no leaf will go on from where it was. */
-	if (bms_overlap(changed, group->key.reads))
-		px_close_readers(group->cache);
-}
-
 /* Has the key computed afresh when it is next needed. */
 void
 px_forget_current_key(PxGroup *group)
 {
+	group->key_version++;
 	group->has_current = false;
+}
+
+/* Prepares for a rescan, in which these PARAM_EXEC parameters have changed. */
+void
+px_rescan_group(PxGroup *group, const Bitmapset *changed)
+{
+	px_forget_current_key(group);
+
+	/* With a new key, no leaf will go on from where it was. */
+	if (bms_overlap(changed, group->key.reads))
+		px_close_readers(group->cache);
 }
 
 /* Empties the cache.  No entry may be used afterwards, though open readers go on. */
@@ -100,7 +101,7 @@ void
 px_flush_group(PxGroup *group)
 {
 	px_cache_flush(group->cache);
-	group->has_current = false;
+	px_forget_current_key(group);
 }
 
 /* Flushes the cache if stock's next scan would see a write that it does not hold. */
@@ -172,9 +173,10 @@ px_current_entry(PxGroup *group)
 	{
 		px_check_fixed_params(group);
 		group->current = compute_current_key(group)
-							 ? px_cache_enter(group->cache, &group->scratch, true)
+							 ? px_cache_enter(group->cache, &group->scratch)
 							 : NULL;
 		group->has_current = true;
+		group->uses++;
 	}
 	return group->current;
 }
@@ -184,7 +186,7 @@ PxEntry *
 px_predicted_entry(PxGroup *group, ExprContext *econtext)
 {
 	compute_in_sandbox(group, econtext);
-	return px_cache_enter(group->cache, &group->scratch, false);
+	return px_cache_enter(group->cache, &group->scratch);
 }
 
 /*
@@ -213,4 +215,12 @@ px_params_for(const PxQueryPlan *query, const char **all, int extra)
 	foreach(lc, query->params)
 		values[foreach_current_index(lc)] = all[lfirst_int(lc)];
 	return values;
+}
+
+/* Removes any files that its cache has. */
+void
+px_end_group(PxGroup *group)
+{
+	px_close_readers(group->cache);
+	px_flush_group(group);
 }

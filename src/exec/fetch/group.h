@@ -19,6 +19,7 @@ typedef struct PxGroup
 	PxParamSet key;
 	PxParamSet fixed;
 	PxCache *cache;
+	int64 uses;			  /* how often a real key has been computed */
 	uint64 fixed_version; /* counts changes to the fixed parameters' values */
 
 	ExprContext *econtext;
@@ -31,6 +32,7 @@ typedef struct PxGroup
 	uint64 write_mark;
 
 	/* until the next driving row, or flush */
+	uint64 key_version; /* changes whenever the key may have */
 	bool has_current;
 	PxEntry *current; /* NULL if the key cannot be computed */
 } PxGroup;
@@ -47,5 +49,6 @@ extern PxEntry *px_current_entry(PxGroup *group);
 extern PxEntry *px_predicted_entry(PxGroup *group, ExprContext *econtext);
 extern const char **px_print_params(const PxGroup *group, const PxEntry *key);
 extern const char **px_params_for(const PxQueryPlan *query, const char **all, int extra);
+extern void px_end_group(PxGroup *group);
 
 #endif /* PX_GROUP_H */

@@ -3,19 +3,17 @@
  *	  Turns a leaf's keys into a request, and its reply into cache entries.
  *
  * A reply can be too large in three ways.  The whole has a LIMIT, since a remote
- * view can be endless.  One key may take only part of the cache; a "heavy" key
- * is left to a cursor.  And the cache can fill up.  A key that lost any row is
+ * view can be endless.  One key may have only so many rows; the rest of a "heavy"
+ * key's are left to a cursor.  And the cache can fill up.  A key that lost any row is
  * never marked as answered.
  */
 #include "postgres.h"
 
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "exec/fetch/keyed.h"
 #include "remote/sql.h"
-#include "remote/values.h"
 
 #define MIN_ROW_CAP 10000
 #define SMALLEST_ROW 32 /* bytes in the cache */
@@ -29,8 +27,9 @@ struct PxKeyedRequest
 	List *entries; /* the keys sent, in order */
 	int ncolumns;  /* that are stored for each row */
 	int64 row_cap;
-	Size heavy_bytes;
-	int heavy_rows; /* 0 if the number of rows does not matter */
+	bool cap_is_a_bet;	   /* and not the most that memory would hold */
+	bool keeps_first_rows; /* of a key that has heavy_rows */
+	int heavy_rows;		   /* 0 if the number of rows does not matter */
 
 	/* for ANY */
 	int key_column;
@@ -57,75 +56,24 @@ position_of_key_column(const PxAccessPlan *access)
 
 /* The query for a batch of so many keys, in the form that the strategy has chosen. */
 const char *
-px_batch_sql(const PxLeaf *leaf, int nkeys)
+px_batch_sql(const PxLeaf *leaf, int nkeys, bool is_stashed)
 {
 	const PxAccessPlan *access = leaf->plan->access;
 	const PxParamSet *key = &leaf->group->key;
+	PxSqlOptions options = {leaf->plan->exists_only, px_hides_keys(leaf->strategy, nkeys),
+							px_joins_keys(leaf->strategy, nkeys), is_stashed};
 	List *types = NIL;
 
 	if (px_form(leaf->strategy) == PX_FORM_ANY)
 		return px_sql_for_any_key(
 			strVal(access->whole->sql), list_length(access->whole->attrs),
 			position_of_key_column(access), list_length(access->whole->params),
-			key->params[0].type, leaf->plan->exists_only,
-			px_hides_keys(leaf->strategy, nkeys));
+			key->params[0].type, options);
 	for (int i = 0; i < key->count; i++)
 		types = lappend_oid(types, key->params[i].type);
 	return px_sql_for_each_key(strVal(access->keyed->sql), access->key_params, types,
 							   access->has_limit, px_rows_to_ask_for(leaf->strategy),
-							   leaf->plan->exists_only);
-}
-
-static void
-append_key_value(StringInfo array, const PxParam *param, Datum value, bool isnull)
-{
-	char digits[MAXINT8LEN + 1];
-
-	if (isnull)
-		appendStringInfoString(array, "NULL");
-	else if (param->output.fn_oid == F_INT4OUT)
-		appendBinaryStringInfo(array, digits, pg_ltoa(DatumGetInt32(value), digits));
-	else if (param->output.fn_oid == F_INT8OUT)
-		appendBinaryStringInfo(array, digits, pg_lltoa(DatumGetInt64(value), digits));
-	else
-	{
-		char *text = px_print_value(param, value);
-
-		px_append_array_element(array, text);
-		pfree(text);
-	}
-}
-
-/* Returns an array literal for each column of the key. */
-static StringInfo
-print_keys(const PxParamSet *key, const List *entries)
-{
-	StringInfo arrays = palloc(key->count * sizeof(StringInfoData));
-	char *delimiters = palloc(key->count);
-	const ListCell *lc;
-
-	for (int i = 0; i < key->count; i++)
-	{
-		initStringInfo(&arrays[i]);
-		delimiters[i] = px_array_delimiter(key->params[i].type);
-	}
-	foreach(lc, entries)
-	{
-		const char *image = ((PxEntry *) lfirst(lc))->key;
-
-		for (int i = 0; i < key->count; i++)
-		{
-			Datum value;
-			bool isnull;
-
-			image = px_read_value(image, &key->params[i], &value, &isnull);
-			appendStringInfoCharMacro(&arrays[i], arrays[i].len ? delimiters[i] : '{');
-			append_key_value(&arrays[i], &key->params[i], value, isnull);
-		}
-	}
-	for (int i = 0; i < key->count; i++)
-		appendStringInfoChar(&arrays[i], '}');
-	return arrays;
+							   options);
 }
 
 static void
@@ -152,10 +100,13 @@ store_row(PxKeyedRequest *request, PxEntry *entry, const PGresult *result, int r
 		return;
 
 	answer = px_find_answer(entry, index);
-	if (size + (answer ? answer->bytes : 0) > request->heavy_bytes ||
+	if (px_is_too_heavy(request->cache, answer, size) ||
 		(answer && answer->nrows + 1 == request->heavy_rows))
 	{
-		px_settle_entry(request->cache, entry, index, PX_KEY_HEAVY);
+		if (answer && answer->nrows < request->heavy_rows && request->keeps_first_rows)
+			px_cut_entry_short(entry, index);
+		else
+			px_settle_entry(request->cache, entry, index, PX_KEY_HEAVY);
 		request->found_heavy_key = true;
 	}
 	else if ((room = px_cache_add_row(request->cache, entry, index, request->form, size)))
@@ -203,7 +154,7 @@ receive_for_any(void *arg, const PGresult *result, int row)
 }
 
 static void
-prepare_for_any(PxKeyedRequest *request, const StringInfoData *arrays)
+prepare_for_any(PxKeyedRequest *request, const PxParcel *parcel)
 {
 	const PxLeaf *leaf = request->leaf;
 	const PxAccessPlan *access = leaf->plan->access;
@@ -213,7 +164,7 @@ prepare_for_any(PxKeyedRequest *request, const StringInfoData *arrays)
 	Assert(leaf->group->key.count == 1);
 	request->request.params =
 		px_params_for(access->whole, px_print_params(leaf->group, NULL), 1);
-	request->request.params[nfixed] = arrays[0].data;
+	request->request.params[nfixed] = px_parcel_param(parcel, leaf->scan, 0);
 	request->request.nparams = nfixed + 1;
 	request->request.on_row = receive_for_any;
 	request->key_column = leaf->plan->exists_only ? 0 : position_of_key_column(access);
@@ -223,46 +174,51 @@ prepare_for_any(PxKeyedRequest *request, const StringInfoData *arrays)
 }
 
 static void
-prepare_for_each(PxKeyedRequest *request, const StringInfoData *arrays)
+prepare_for_each(PxKeyedRequest *request, const PxParcel *parcel)
 {
 	const PxLeaf *leaf = request->leaf;
 	const PxGroup *group = leaf->group;
 
 	request->request.params = px_print_params(group, NULL);
 	for (int i = 0; i < group->key.count; i++)
-		request->request.params[group->key.params[i].position] = arrays[i].data;
+		request->request.params[group->key.params[i].position] =
+			px_parcel_param(parcel, leaf->scan, i);
 	request->request.nparams = list_length(leaf->plan->params);
 	request->request.on_row = receive_for_each;
+	request->keeps_first_rows = px_takes_first_rows(leaf->strategy);
 	if (leaf->plan->bound == 0)
 		request->heavy_rows = px_rows_to_ask_for(leaf->strategy);
 }
 
-/* The entries must be marked as asked of the leaf.  Needs the transmission modes. */
+/* The parcel's keys must be marked as asked of the leaf.  Needs the transmission modes.
+ */
 PxKeyedRequest *
-px_make_keyed_request(PxLeaf *leaf, List *entries)
+px_make_keyed_request(PxLeaf *leaf, const PxParcel *parcel)
 {
 	PxKeyedRequest *request = palloc0(sizeof(PxKeyedRequest));
-	const StringInfoData *arrays = print_keys(&leaf->group->key, entries);
-	Size budget = px_cache_budget(leaf->group->cache);
+	int nkeys = list_length(parcel->entries);
+	int64 fitting =
+		Max(MIN_ROW_CAP, (int64) (px_cache_budget(leaf->group->cache) / SMALLEST_ROW));
 
 	Assert(px_method(leaf->strategy) == PX_BY_KEYS);
 	request->leaf = leaf;
 	request->cache = leaf->group->cache;
 	request->form = px_form(leaf->strategy);
-	request->entries = entries;
+	request->entries = parcel->entries;
 	request->ncolumns = list_length(leaf->layouts[request->form].attrs);
-	request->row_cap = Max(MIN_ROW_CAP, (int64) (budget / SMALLEST_ROW));
-	request->heavy_bytes = Min(budget / 4, PG_INT32_MAX);
+	request->row_cap =
+		(int64) Min((double) fitting, px_rows_to_bet_on(leaf->strategy, nkeys));
+	request->cap_is_a_bet = request->row_cap < fitting;
 
 	request->request.scan = leaf->scan;
 	request->request.arg = request;
-	request->request.sql =
-		psprintf("%s LIMIT " INT64_FORMAT, px_batch_sql(leaf, list_length(entries)),
-				 request->row_cap);
+	request->request.sql = psprintf(
+		"%s LIMIT " INT64_FORMAT,
+		px_batch_sql(leaf, nkeys, px_is_stashed(parcel, leaf->scan)), request->row_cap);
 	if (request->form == PX_FORM_ANY)
-		prepare_for_any(request, arrays);
+		prepare_for_any(request, parcel);
 	else
-		prepare_for_each(request, arrays);
+		prepare_for_each(request, parcel);
 	return request;
 }
 
@@ -296,10 +252,10 @@ PxKeyedReport
 px_finish_keyed_request(PxKeyedRequest *request)
 {
 	const PxReply *reply = &request->request.reply;
-	PxBatchResult result = {request->form, list_length(request->entries), request->nrows,
-							reply->elapsed_us};
-	int index = request->leaf->index;
 	bool cut_short = request->nrows >= request->row_cap;
+	PxBatchResult result = {request->form == PX_FORM_ANY, list_length(request->entries),
+							request->nrows, cut_short, reply->elapsed_us};
+	int index = request->leaf->index;
 	int complete = result.nkeys;
 	ListCell *lc;
 
@@ -310,6 +266,9 @@ px_finish_keyed_request(PxKeyedRequest *request)
 
 	foreach(lc, request->entries)
 	{
+		/* Rows that were rolled back are of no use. */
+		if (reply->outcome != PX_SUCCEEDED && px_is_cut_short(lfirst(lc), index))
+			px_drop_first_rows(lfirst(lc), index);
 		if (px_key_state(lfirst(lc), index) == PX_KEY_ASKED)
 			px_settle_entry(request->cache, lfirst(lc), index,
 							foreach_current_index(lc) < complete
@@ -321,7 +280,7 @@ px_finish_keyed_request(PxKeyedRequest *request)
 		.bytes = request->bytes,
 		.has_failed = reply->outcome == PX_FAILED,
 		.lost_keys = complete < result.nkeys || request->overflowed,
-		.too_large =
-			reply->outcome == PX_FAILED || (cut_short && !request->found_heavy_key),
+		.too_large = reply->outcome == PX_FAILED ||
+					 (cut_short && !request->found_heavy_key && !request->cap_is_a_bet),
 	};
 }

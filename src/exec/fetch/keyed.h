@@ -6,6 +6,7 @@
 #define PX_KEYED_H
 
 #include "exec/fetch/leaf.h"
+#include "exec/fetch/parcel.h"
 
 typedef struct PxKeyedRequest PxKeyedRequest;
 
@@ -18,8 +19,8 @@ typedef struct PxKeyedReport
 	bool too_large;	 /* fewer keys would have fared better */
 } PxKeyedReport;
 
-extern const char *px_batch_sql(const PxLeaf *leaf, int nkeys);
-extern PxKeyedRequest *px_make_keyed_request(PxLeaf *leaf, List *entries);
+extern const char *px_batch_sql(const PxLeaf *leaf, int nkeys, bool is_stashed);
+extern PxKeyedRequest *px_make_keyed_request(PxLeaf *leaf, const PxParcel *parcel);
 extern PxRequest *px_request_to_send(PxKeyedRequest *request);
 extern const PxLeaf *px_requesting_leaf(const PxKeyedRequest *request);
 extern PxKeyedReport px_finish_keyed_request(PxKeyedRequest *request);

@@ -13,10 +13,14 @@
 #include "exec/fetch/fallback.h"
 #include "exec/fetch/leaf.h"
 #include "exec/fetch/pull.h"
+#include "exec/fetch/search.h"
 #include "exec/fetch/stream.h"
 #include "exec/support/activity.h"
 #include "fdw/private.h"
 #include "remote/values.h"
+
+/* A trip takes no more pulls than can each have this much for their rows to arrive in. */
+#define SMALLEST_SHARE_KB 16
 
 static PxLeaf *
 create_leaf(const PxLeafPlan *plan, ForeignScanState *node, List **groups)
@@ -59,10 +63,11 @@ px_create_leaves(const PxRescanPlan *rescan, const List *plans, const List *node
 	{
 		PxLeaf *leaf = lfirst(lc);
 
+		leaf->rescan = rescan;
 		leaf->number = foreach_current_index(lc);
-		leaf->nleaves = list_length(leaves);
-		leaf->strategy = px_create_strategy(leaf->plan, leaf->scan, rescan->mode,
-											leaf->group->nleaves);
+		leaf->siblings = leaves;
+		leaf->strategy =
+			px_create_strategy(leaf->plan, leaf->scan, rescan, leaf->group->nleaves);
 	}
 	return leaves;
 }
@@ -73,27 +78,53 @@ query_memory(const PxLeaf *leaf)
 	return leaf->scan->node->ss.ps.state->es_query_cxt;
 }
 
+static PxFallback *
+fallback_of(PxLeaf *leaf)
+{
+	MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
+
+	if (leaf->fallback == NULL)
+		leaf->fallback = px_create_fallback(leaf->plan, leaf->scan, leaf->routine);
+	MemoryContextSwitchTo(caller);
+	return leaf->fallback;
+}
+
+/* Frees any copy of the table's rows. */
+static void
+drop_table(PxLeaf *leaf)
+{
+	if (px_search_has_begun(leaf->search))
+		px_restart_fallback(leaf->fallback);
+	px_end_search(leaf->search);
+	px_unload_pull(leaf->pull);
+}
+
 /* Tells the strategy what has happened since the last key. */
 static void
 catch_up(PxLeaf *leaf)
 {
+	/* A setting may have changed since another leaf computed the key. */
+	if (leaf->rescan->effects >= PX_EFFECTS_SETTINGS)
+		px_forget_current_key(leaf->group);
+
 	px_check_writes(leaf->group);
 	if (px_has_written_since(&leaf->write_mark))
 		px_note_write(leaf->strategy);
-	if (leaf->nstreamed > 0)
-		px_note_streamed_rows(leaf->strategy, leaf->nstreamed);
+	if (leaf->nstreamed > 0 && px_note_streamed_rows(leaf->strategy, leaf->nstreamed))
+		px_flush_group(leaf->group);
 	leaf->nstreamed = 0;
-	if (leaf->pull == NULL)
+	if (leaf->pull == NULL && leaf->search == NULL)
 		return;
 
 	px_check_fixed_params(leaf->group);
-	if (px_pull_is_stale(leaf->pull))
+	if (px_pull_is_stale(leaf->pull) || px_search_is_stale(leaf->search))
 	{
 		px_note_stale_pull(leaf->strategy);
-		px_unload_pull(leaf->pull);
+		drop_table(leaf);
 	}
-	if (px_method(leaf->strategy) != PX_BY_PULL)
-		px_unload_pull(leaf->pull);
+	if (px_method(leaf->strategy) != PX_BY_PULL &&
+		px_method(leaf->strategy) != PX_BY_SEARCH)
+		drop_table(leaf);
 }
 
 /* A key that cannot be computed has failed. */
@@ -121,35 +152,85 @@ px_leaf_misses(PxLeaf *leaf)
 	return state == PX_KEY_UNKNOWN;
 }
 
+/* "first" is the leaf whose key is wanted, and may be this one. */
+static PxLoading
+prepare_pull(PxLeaf *leaf, const PxLeaf *first)
+{
+	if (leaf->pull == NULL)
+		leaf->pull = px_create_pull(leaf->plan, leaf->scan, leaf->group,
+									list_length(leaf->siblings), first->pull);
+	return (PxLoading){.pull = leaf->pull, .converts = px_pull_converts(leaf->strategy)};
+}
+
+/* The leaf, and the partitions that have lost their bets with it. */
+static List *
+leaves_to_pull(PxLeaf *first)
+{
+	List *leaves = list_make1(first);
+	ListCell *lc;
+
+	foreach(lc, px_pull_is_a_choice(first->strategy) ? first->siblings : NIL)
+	{
+		PxLeaf *leaf = lfirst(lc);
+
+		if (leaf == first || leaf->group != first->group ||
+			px_pull_is_loaded(leaf->pull) ||
+			list_length(leaves) > work_mem / 4 / SMALLEST_SHARE_KB)
+			continue;
+		if (px_has_written_since(&leaf->write_mark))
+			px_note_write(leaf->strategy);
+		if (px_pull_is_a_choice(leaf->strategy))
+			leaves = lappend(leaves, leaf);
+	}
+	return leaves;
+}
+
+static void
+count_pull(PxLeaf *leaf, const PxLoading *loading)
+{
+	leaf->pulls += px_pull_is_loaded(leaf->pull);
+	leaf->pull_memory = Max(leaf->pull_memory, loading->memory);
+	leaf->counters.rows_received += loading->nrows;
+	leaf->counters.wait_us += (int64) loading->elapsed_us;
+	if (loading->has_failed)
+		px_note_failed_pull(leaf->strategy);
+}
+
 /* Returns false, having told the strategy, if the table cannot be pulled after all. */
 static bool
 load_pull(PxLeaf *leaf)
 {
-	PxPullReport report;
-	bool is_loaded;
+	MemoryContext caller;
+	PxLoading *loadings;
+	List *leaves;
+	ListCell *lc;
 
 	if (px_pull_is_loaded(leaf->pull))
 		return true;
-	if (leaf->pull == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
-
-		leaf->pull = px_create_pull(leaf->plan, leaf->scan, leaf->group, leaf->nleaves);
-		MemoryContextSwitchTo(caller);
-	}
 
 	/* The cache's memory is better spent on sorting. */
 	px_flush_group(leaf->group);
 	px_check_fixed_params(leaf->group);
-	is_loaded = px_load_pull(leaf->pull, px_pull_is_stocks(leaf->strategy), &report);
-	leaf->pulls += is_loaded;
-	leaf->pull_trips += report.round_trips;
-	leaf->pull_memory = Max(leaf->pull_memory, report.memory);
-	leaf->counters.rows_received += report.nrows;
-	leaf->counters.wait_us += (int64) report.elapsed_us;
-	if (!is_loaded)
-		px_note_failed_pull(leaf->strategy);
-	return is_loaded;
+
+	/* Loading resets the memory that we were called in. */
+	caller = MemoryContextSwitchTo(query_memory(leaf));
+	leaves = leaves_to_pull(leaf);
+	loadings = palloc(list_length(leaves) * sizeof(PxLoading));
+	foreach(lc, leaves)
+		loadings[foreach_current_index(lc)] = prepare_pull(lfirst(lc), leaf);
+
+	if (leaf->plan->access->is_barred)
+		px_load_pull_from_stock(loadings, fallback_of(leaf));
+	else
+		leaf->pull_trips += px_load_pulls(loadings, list_length(leaves),
+										  px_pull_is_stocks(leaf->strategy));
+
+	foreach(lc, leaves)
+		count_pull(lfirst(lc), &loadings[foreach_current_index(lc)]);
+	pfree(loadings);
+	list_free(leaves);
+	MemoryContextSwitchTo(caller);
+	return px_pull_is_loaded(leaf->pull);
 }
 
 /* Reads the whole table now, as stock does, so that no later write is seen. */
@@ -184,13 +265,22 @@ open_cursor(PxLeaf *leaf)
 }
 
 static void
-prepare_fallback(PxLeaf *leaf)
+start_search(PxLeaf *leaf)
 {
-	MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
+	if (leaf->search == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
 
-	if (leaf->fallback == NULL)
-		leaf->fallback = px_create_fallback(leaf->plan, leaf->scan, leaf->routine);
-	MemoryContextSwitchTo(caller);
+		leaf->search = px_create_search(leaf->plan, leaf->scan, fallback_of(leaf),
+										leaf->group, list_length(leaf->siblings));
+		MemoryContextSwitchTo(caller);
+	}
+	if (!px_search_has_begun(leaf->search))
+	{
+		px_check_fixed_params(leaf->group);
+		leaf->pulls++;
+	}
+	px_start_search(leaf->search);
 }
 
 /* The second step, after any batch: opens whatever the key's rows are to come from. */
@@ -198,10 +288,12 @@ void
 px_start_leaf(PxLeaf *leaf)
 {
 	PxStrategy *strategy = leaf->strategy;
+	PxKeyState state =
+		px_method(strategy) == PX_BY_KEYS ? state_of_current_key(leaf) : PX_KEY_UNKNOWN;
 
-	leaf->method = px_decide_on_key(strategy, px_method(strategy) == PX_BY_KEYS
-												  ? state_of_current_key(leaf)
-												  : PX_KEY_UNKNOWN);
+	leaf->reads_on = state == PX_KEY_HEAVY && px_takes_first_rows(strategy) &&
+					 px_is_cut_short(leaf->group->current, leaf->index);
+	leaf->method = px_decide_on_key(strategy, leaf->reads_on ? PX_KEY_ANSWERED : state);
 	if (leaf->method == PX_BY_PULL && !load_pull(leaf))
 	{
 		px_start_leaf(leaf);
@@ -217,17 +309,75 @@ px_start_leaf(PxLeaf *leaf)
 		case PX_BY_PULL:
 			px_seek_in_pull(leaf->pull);
 			break;
+		case PX_BY_SEARCH:
+			start_search(leaf);
+			break;
 		case PX_BY_CURSOR:
 			open_cursor(leaf);
 			break;
 		case PX_BY_STOCK:
-			prepare_fallback(leaf);
+			fallback_of(leaf);
 			break;
 	}
-	if (leaf->method == PX_BY_KEYS || leaf->method == PX_BY_PULL)
-		leaf->counters.rescans_avoided++;
-	else
+	if (leaf->method == PX_BY_CURSOR || leaf->method == PX_BY_STOCK)
 		leaf->counters.fallbacks++;
+	else
+		leaf->counters.rescans_avoided++;
+}
+
+/* Is it a row that the key has had from the cache?  Each of those counts once. */
+static bool
+was_returned(PxLeaf *leaf, const char *packed)
+{
+	int ncolumns = list_length(leaf->layouts[PX_FORM_EACH].attrs);
+	ListCell *lc;
+
+	foreach(lc, leaf->returned)
+	{
+		if (px_same_packed_rows(px_text_of_row(&leaf->reader, lfirst(lc)), packed,
+								ncolumns))
+		{
+			leaf->returned = foreach_delete_current(leaf->returned, lc);
+			return true;
+		}
+	}
+	return false;
+}
+
+static TupleTableSlot *
+next_cursor_row(PxLeaf *leaf, TupleTableSlot *slot)
+{
+	PxRefill refill = {leaf->cursor, PX_POSSIBLE, PX_CERTAIN,
+					   (Size) work_mem * 1024 / list_length(leaf->siblings)};
+	const char *packed;
+
+	do
+	{
+		if (px_stream_is_dry(leaf->cursor))
+			px_refill_streams(&refill, 1);
+		packed = px_next_stream_row(leaf->cursor);
+		leaf->nstreamed++;
+	} while (packed != NULL && was_returned(leaf, packed));
+
+	return packed ? px_return_row(leaf->scan, &leaf->layouts[PX_FORM_EACH], packed, slot)
+				  : ExecClearTuple(slot);
+}
+
+/* The cursor has the key's first rows too, and need not give them in the same order. */
+static TupleTableSlot *
+read_on(PxLeaf *leaf, TupleTableSlot *slot)
+{
+	MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
+
+	for (PxRow *row = leaf->reader.answer->first; row != NULL; row = row->next)
+		leaf->returned = lappend(leaf->returned, row);
+	MemoryContextSwitchTo(caller);
+
+	open_cursor(leaf);
+	leaf->method = PX_BY_CURSOR;
+	leaf->counters.rescans_avoided--;
+	leaf->counters.fallbacks++;
+	return next_cursor_row(leaf, slot);
 }
 
 static TupleTableSlot *
@@ -235,36 +385,25 @@ next_cached_row(PxLeaf *leaf, TupleTableSlot *slot)
 {
 	PxReader *reader = &leaf->reader;
 	const PxRow *row = px_read_row(reader);
+	const PxRowLayout *layout;
 	HeapTuple tuple;
 
 	if (row == NULL)
-		return ExecClearTuple(slot);
-	if (row->tuple != NULL)
-		return ExecStoreHeapTuple(row->tuple, slot, false);
-	if (!reader->keeps_tuples)
-		return px_return_row(leaf->scan, &leaf->layouts[reader->answer->form],
-							 row->packed, slot);
+		return leaf->reads_on && reader->answer != NULL ? read_on(leaf, slot)
+														: ExecClearTuple(slot);
+	tuple = px_kept_tuple(reader);
+	if (tuple != NULL)
+		return ExecStoreHeapTuple(tuple, slot, false);
 
-	px_decode_row(leaf->scan, px_scan_input(leaf->scan),
-				  &leaf->layouts[reader->answer->form], row->packed, slot);
+	layout = &leaf->layouts[reader->answer->form];
+	if (!reader->keeps_tuples)
+		return px_return_row(leaf->scan, layout, px_text_of_row(reader, row), slot);
+
+	px_decode_row(leaf->scan, px_scan_input(leaf->scan), layout,
+				  px_text_of_row(reader, row), slot);
 	tuple = px_form_tuple(slot);
 	px_keep_tuple(leaf->group->cache, reader, tuple);
 	return ExecStoreHeapTuple(tuple, slot, false);
-}
-
-static TupleTableSlot *
-next_cursor_row(PxLeaf *leaf, TupleTableSlot *slot)
-{
-	PxRefill refill = {leaf->cursor, PX_POSSIBLE, PX_CERTAIN,
-					   (Size) work_mem * 1024 / leaf->nleaves};
-	const char *packed;
-
-	if (px_stream_is_dry(leaf->cursor))
-		px_refill_streams(&refill, 1);
-	packed = px_next_stream_row(leaf->cursor);
-	leaf->nstreamed++;
-	return packed ? px_return_row(leaf->scan, &leaf->layouts[PX_FORM_EACH], packed, slot)
-				  : ExecClearTuple(slot);
 }
 
 /*
@@ -282,6 +421,8 @@ px_next_leaf_row(PxLeaf *leaf)
 			return next_cached_row(leaf, slot);
 		case PX_BY_PULL:
 			return px_next_pulled_row(leaf->pull, slot);
+		case PX_BY_SEARCH:
+			return px_next_searched_row(leaf->search, &leaf->counters.rows_received);
 		case PX_BY_CURSOR:
 			return next_cursor_row(leaf, slot);
 		case PX_BY_STOCK:
@@ -296,6 +437,8 @@ close_cursor(PxLeaf *leaf)
 	if (leaf->cursor != NULL)
 		px_close_stream(leaf->cursor);
 	leaf->cursor = NULL;
+	list_free(leaf->returned);
+	leaf->returned = NIL;
 }
 
 /*
@@ -310,9 +453,11 @@ px_rescan_leaf(PxLeaf *leaf)
 {
 	const PxAnswer *answer = leaf->reader.answer;
 
-	px_rescan_fallback(leaf->fallback);
+	if (!px_search_has_begun(leaf->search))
+		px_rescan_fallback(leaf->fallback);
 	close_cursor(leaf);
-	return leaf->scan->node->ss.ps.chgParam == NULL && px_rewind_reader(&leaf->reader) &&
+	return leaf->scan->node->ss.ps.chgParam == NULL && leaf->method == PX_BY_KEYS &&
+		   px_rewind_reader(&leaf->reader) &&
 		   (answer == NULL ||
 			answer->nrows < px_scan_fetch_size(px_scan_plan(leaf->scan)));
 }
@@ -336,6 +481,7 @@ void
 px_end_leaf(PxLeaf *leaf)
 {
 	close_cursor(leaf);
+	px_end_search(leaf->search);
 	px_unload_pull(leaf->pull);
 	px_add_to_stats(leaf->scan->serverid, &leaf->counters);
 }

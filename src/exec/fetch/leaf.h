@@ -15,12 +15,13 @@
 typedef struct PxLeaf
 {
 	const PxLeafPlan *plan;
+	const PxRescanPlan *rescan;
 	PxFdwScan *scan;
 	const FdwRoutine *routine; /* that it had when it began */
 	PxGroup *group;
-	int index;	 /* in the group */
-	int number;	 /* among the leaves of its PxRescan */
-	int nleaves; /* that its PxRescan has */
+	int index;		/* in the group */
+	int number;		/* among the leaves of its PxRescan */
+	List *siblings; /* all of those, itself included */
 	PxStrategy *strategy;
 	PxRowLayout layouts[2]; /* of the rows that each form returns */
 	uint64 write_mark;
@@ -28,7 +29,10 @@ typedef struct PxLeaf
 	/* the scan of the current key; each is made when first needed */
 	PxMethod method;
 	PxReader reader;
+	bool reads_on;	/* the reader has only the key's first rows */
+	List *returned; /* those of them that the cursor has yet to repeat */
 	struct PxPull *pull;
+	struct PxSearch *search;
 	struct PxStream *cursor;
 	struct PxFallback *fallback;
 	int64 nstreamed; /* rows from those last two, not yet told to the strategy */

@@ -4,7 +4,7 @@
  *
  * The rows are indexed by the hash of their key columns, keeping the remote order
  * within a hash.  The keyed conditions are then applied here, to the rows that have a
- * key's hash.  Without a hashable equality that is every row.
+ * key's hash.  A row is kept as text and converted at each use, or else as a tuple.
  *
  * It all takes the place of the cache in work_mem: half for the sort and then for
  * the rows, and a quarter each for the directory and for the rows as they arrive.
@@ -50,6 +50,17 @@ typedef struct HashTerm
 	Oid collation;
 } HashTerm;
 
+/* The hash of the current key, which a table's partitions compute only once. */
+typedef struct KeyHash
+{
+	List *signature; /* the terms' expressions, functions and collations */
+	List *terms;
+	uint64 key_version;
+	bool is_computed;
+	bool is_null;
+	uint32 value;
+} KeyHash;
+
 struct PxPull
 {
 	const PxQueryPlan *query;
@@ -58,12 +69,13 @@ struct PxPull
 	int nsharers; /* the leaves that may hold a pull at once */
 	ExprState *quals;
 	List *row_terms;
-	List *key_terms;
+	KeyHash *key;
 	PxRowLayout to_hash; /* each converts only the columns needed for that */
 	PxRowLayout to_filter;
 	PxRowLayout to_return;
 
 	PxIndex *rows; /* NULL unless it is loaded */
+	bool holds_tuples;
 	uint64 fixed_version;
 	bool is_empty;
 	bool key_has_rows; /* perhaps */
@@ -72,9 +84,9 @@ struct PxPull
 /* The rows as they come from the shard. */
 typedef struct Arrivals
 {
+	PxRequest request;
 	PxSpool spool;
 	int ncolumns;
-	int64 count;
 	int64 room; /* for the rows as a sort holds them; negative once they are too many */
 } Arrivals;
 
@@ -133,10 +145,11 @@ make_term(Node *expr, Oid function, Oid collation)
 	return term;
 }
 
-/* Prepares, in the current memory context, to pull.  It contacts no server. */
+/* Prepares, in the current memory context, to pull.  It contacts no server.  "sibling" is
+ * another leaf's of the same group, or NULL. */
 PxPull *
 px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
-			   int nsharers)
+			   int nsharers, const PxPull *sibling)
 {
 	const PxAccessPlan *access = plan->access;
 	const ForeignScan *stock = px_scan_plan(scan);
@@ -146,9 +159,12 @@ px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
 	List *quals = NIL;
 	ListCell *lc;
 
-	Assert(access->whole != NULL);
-	*pull = (PxPull){
-		.query = access->whole, .scan = scan, .group = group, .nsharers = nsharers};
+	Assert(access->whole != NULL && px_pull_is_hashable(access, stock));
+	*pull = (PxPull){.query = access->whole,
+					 .key = palloc0(sizeof(KeyHash)),
+					 .scan = scan,
+					 .group = group,
+					 .nsharers = nsharers};
 	foreach(lc, access->conditions)
 	{
 		const PxConditionPlan *condition = lfirst(lc);
@@ -161,11 +177,18 @@ px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
 		pull->row_terms =
 			lappend(pull->row_terms,
 					make_term(equality.row, equality.row_function, equality.collation));
-		pull->key_terms =
-			lappend(pull->key_terms,
+		pull->key->terms =
+			lappend(pull->key->terms,
 					make_term(equality.key, equality.key_function, equality.collation));
+		pull->key->signature =
+			lappend(pull->key->signature,
+					list_make2(equality.key, list_make2_oid(equality.key_function,
+															equality.collation)));
 		pull_varattnos(equality.row, stock->scan.scanrelid, &hashed);
 	}
+
+	if (sibling != NULL && equal(sibling->key->signature, pull->key->signature))
+		pull->key = sibling->key;
 
 	/* What the shard would have applied, and then what the fallback does. */
 	quals = list_concat(quals, list_copy_tail(stock->fdw_recheck_quals, access->nsent));
@@ -206,17 +229,23 @@ share_of(const PxPull *pull, int kilobytes)
 	return (int64) kilobytes * 1024 / pull->nsharers;
 }
 
+static Size
+budget_of(const PxPull *pull)
+{
+	return (Size) Max(share_of(pull, work_mem), MIN_BUDGET);
+}
+
 /*
  * A pull that stock would not make must not fail on temp_file_limit.  So its rows
  * either stay in memory, or have a quarter of the limit, which leaves enough for
  * their three copies on disk and over half for the rest of the query.
  */
 static int64
-room_for_rows(const PxPull *pull, Size budget, bool is_stocks)
+room_for_rows(const PxPull *pull, bool is_stocks)
 {
 	if (temp_file_limit < 0 || is_stocks)
 		return PG_INT64_MAX;
-	return Max((int64) budget / 2, share_of(pull, temp_file_limit) / 4);
+	return Max((int64) budget_of(pull) / 2, share_of(pull, temp_file_limit) / 4);
 }
 
 static void
@@ -225,7 +254,6 @@ receive_row(void *arg, const PGresult *result, int row)
 	Arrivals *arrivals = arg;
 	int size = (int) px_packed_size(result, row, 0, arrivals->ncolumns);
 
-	arrivals->count++;
 	arrivals->room -= 2 * (int64) size + SORT_OVERHEAD;
 	if (arrivals->room < 0)
 		return;
@@ -233,86 +261,174 @@ receive_row(void *arg, const PGresult *result, int row)
 				px_spool_add(&arrivals->spool, 0, size));
 }
 
-static bool
-fetch_table(const PxPull *pull, bool is_stocks, Arrivals *arrivals, PxPullReport *report)
+/* Needs the transmission modes. */
+static void
+prepare_arrivals(Arrivals *arrivals, const PxPull *pull, bool is_stocks, Size budget)
 {
-	int level = px_set_transmission_modes();
-	PxRequest request = {
-		.scan = pull->scan,
-		.sql = strVal(pull->query->sql),
-		.nparams = list_length(pull->query->params),
-		.params = px_params_for(pull->query, px_print_params(pull->group, NULL), 0),
-		.on_row = receive_row,
-		.arg = arrivals,
+	*arrivals = (Arrivals){
+		.request = {.scan = pull->scan,
+					.sql = strVal(pull->query->sql),
+					.nparams = list_length(pull->query->params),
+					.params =
+						px_params_for(pull->query, px_print_params(pull->group, NULL), 0),
+					.on_row = receive_row,
+					.arg = arrivals},
+		.ncolumns = list_length(pull->query->attrs),
+		.room = room_for_rows(pull, is_stocks),
 	};
+	px_spool_init(&arrivals->spool, budget, 0);
+}
 
-	px_reset_transmission_modes(level);
-	report->round_trips = px_run_trip(is_stocks ? PX_TRIP_PLAIN : PX_TRIP_SPECULATIVE,
-									  list_make1(&request));
-	report->nrows = arrivals->count;
-	report->elapsed_us = request.reply.elapsed_us;
-	return request.reply.outcome == PX_SUCCEEDED && arrivals->room >= 0;
+static PxIndex *
+create_index(const PxPull *pull)
+{
+	return px_create_index(pull->scan->node->ss.ps.state->es_query_cxt, budget_of(pull),
+						   work_mem / 2);
+}
+
+/* The row is in the scan's slot.  Without its text, it is kept as a tuple. */
+static void
+index_row(const PxPull *pull, PxIndex *rows, const char *packed, uint32 size)
+{
+	ExprContext *econtext = pull->scan->node->ss.ps.ps_ExprContext;
+	uint32 hash;
+
+	econtext->ecxt_scantuple = pull->scan->node->ss.ss_ScanTupleSlot;
+	if (!compute_hash(pull->row_terms, econtext, &hash))
+		return;
+	if (packed == NULL)
+	{
+		HeapTuple tuple;
+
+		slot_getallattrs(econtext->ecxt_scantuple);
+		tuple = px_form_tuple(econtext->ecxt_scantuple);
+		packed = (char *) tuple->t_data;
+		size = tuple->t_len;
+	}
+	px_index_add(rows, hash, packed, size);
+}
+
+static PxIndex *
+index_arrivals(const PxPull *pull, PxSpool *arrived, bool converts)
+{
+	ScanState *node = &pull->scan->node->ss;
+	PxIndex *rows = create_index(pull);
+	MemoryContext row_memory = node->ps.ps_ExprContext->ecxt_per_tuple_memory;
+	MemoryContext caller = MemoryContextSwitchTo(row_memory);
+	PxRowLayout layout = converts ? (PxRowLayout){pull->query->attrs} : pull->to_hash;
+	int64 position = 0;
+
+	while (position < arrived->size)
+	{
+		uint32 tag;
+		uint32 size;
+		const char *packed =
+			px_spool_read(arrived, &position, arrived->size, &tag, &size);
+
+		CHECK_FOR_INTERRUPTS();
+		MemoryContextReset(row_memory);
+		px_decode_row(pull->scan, px_scan_input(pull->scan), &layout, packed,
+					  node->ss_ScanTupleSlot);
+		index_row(pull, rows, converts ? NULL : packed, size);
+	}
+	MemoryContextSwitchTo(caller);
+	return rows;
+}
+
+/* The work has memory of its own, since the scan's per-tuple memory is reset. */
+static MemoryContext
+create_work_memory(const PxPull *pull)
+{
+	return AllocSetContextCreate(pull->scan->node->ss.ps.state->es_query_cxt,
+								 "pxrescan pull", ALLOCSET_DEFAULT_SIZES);
 }
 
 static void
-index_rows(PxPull *pull, PxSpool *arrived, Size budget)
+finish_loading(PxLoading *loading, PxIndex *rows)
 {
-	ScanState *node = &pull->scan->node->ss;
-	ExprContext *econtext = pull->group->econtext;
-	PxIndex *rows = px_create_index(node->ps.state->es_query_cxt, budget, work_mem / 2);
-	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
-	int64 position = 0;
+	PxPull *pull = loading->pull;
 
-	econtext->ecxt_scantuple = node->ss_ScanTupleSlot;
-	while (position < arrived->size)
-	{
-		uint32 hash;
-		uint32 size;
-		const char *packed =
-			px_spool_read(arrived, &position, arrived->size, &hash, &size);
-
-		CHECK_FOR_INTERRUPTS();
-		ResetExprContext(econtext);
-		if (pull->row_terms != NIL)
-			px_decode_row(pull->scan, px_scan_input(pull->scan), &pull->to_hash, packed,
-						  node->ss_ScanTupleSlot);
-		if (compute_hash(pull->row_terms, econtext, &hash))
-			px_index_add(rows, hash, packed, size);
-	}
-	MemoryContextSwitchTo(caller);
+	Assert(pull->rows == NULL);
 	px_finish_index(rows);
 	pull->rows = rows;
+	pull->holds_tuples = loading->converts;
+	pull->fixed_version = pull->group->fixed_version;
+	pull->is_empty = loading->nrows == 0;
+	loading->memory = px_index_memory(rows);
+}
+
+static void
+take_delivery(PxLoading *loading, Arrivals *arrivals)
+{
+	const PxReply *reply = &arrivals->request.reply;
+
+	loading->nrows = reply->nrows;
+	loading->elapsed_us = reply->elapsed_us;
+	loading->has_failed = reply->outcome == PX_FAILED || arrivals->room < 0;
+	if (reply->outcome == PX_SUCCEEDED && !loading->has_failed)
+		finish_loading(
+			loading, index_arrivals(loading->pull, &arrivals->spool, loading->converts));
+	px_spool_free(&arrivals->spool);
 }
 
 /*
- * Reads the table, for the group's fixed parameters as last computed.  Returns false
- * if that fails or the rows are too many, unless stock makes the same read: then it
- * raises the error.
+ * Reads the tables in one trip, for their groups' fixed parameters as last computed, and
+ * returns the round trips taken.  The first is then loaded or has failed; another may be
+ * neither.  If stock makes the same reads, a failure is raised instead.  It resets the
+ * scans' per-tuple memory.
  */
-bool
-px_load_pull(PxPull *pull, bool is_stocks, PxPullReport *report)
+int
+px_load_pulls(PxLoading *loadings, int count, bool is_stocks)
 {
-	Size budget = (Size) Max(share_of(pull, work_mem), MIN_BUDGET);
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan pull",
-												 ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(memory);
-	Arrivals arrivals = {.ncolumns = list_length(pull->query->attrs),
-						 .room = room_for_rows(pull, budget, is_stocks)};
+	MemoryContext caller = MemoryContextSwitchTo(create_work_memory(loadings[0].pull));
+	Arrivals *arrivals = palloc(count * sizeof(Arrivals));
+	int level = px_set_transmission_modes();
+	List *requests = NIL;
+	int round_trips;
 
-	Assert(pull->rows == NULL);
-	*report = (PxPullReport){0};
-	px_spool_init(&arrivals.spool, (Size) work_mem * 1024 / 4, 0);
-	if (fetch_table(pull, is_stocks, &arrivals, report))
+	for (int i = 0; i < count; i++)
 	{
-		index_rows(pull, &arrivals.spool, budget);
-		pull->fixed_version = pull->group->fixed_version;
-		pull->is_empty = arrivals.count == 0;
-		report->memory = px_index_memory(pull->rows);
+		prepare_arrivals(&arrivals[i], loadings[i].pull, is_stocks,
+						 (Size) work_mem * 1024 / 4 / count);
+		requests = lappend(requests, &arrivals[i].request);
 	}
-	px_spool_free(&arrivals.spool);
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(memory);
-	return pull->rows != NULL;
+	px_reset_transmission_modes(level);
+
+	round_trips = px_run_trip(is_stocks ? PX_TRIP_PLAIN : PX_TRIP_SPECULATIVE, requests);
+	for (int i = 0; i < count; i++)
+		take_delivery(&loadings[i], &arrivals[i]);
+
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
+	return round_trips;
+}
+
+/* Reads a table through stock's own scan, whose query must hold no key. */
+void
+px_load_pull_from_stock(PxLoading *loading, PxFallback *source)
+{
+	const PxPull *pull = loading->pull;
+	MemoryContext row_memory =
+		pull->scan->node->ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
+	MemoryContext caller = MemoryContextSwitchTo(create_work_memory(pull));
+	PxIndex *rows = create_index(pull);
+	MemoryContext work_memory = MemoryContextSwitchTo(row_memory);
+
+	px_restart_fallback(source);
+	for (;;)
+	{
+		const TupleTableSlot *slot = px_next_stock_row(source);
+
+		if (TupIsNull(slot))
+			break;
+		loading->nrows++;
+		index_row(pull, rows, NULL, 0);
+		MemoryContextReset(row_memory);
+		CHECK_FOR_INTERRUPTS();
+	}
+	MemoryContextSwitchTo(work_memory);
+	loading->converts = true;
+	finish_loading(loading, rows);
+	MemoryContextDelete(MemoryContextSwitchTo(caller));
 }
 
 /* Does it hold a copy of the table?  "pull" may be NULL. */
@@ -333,14 +449,20 @@ px_pull_is_stale(const PxPull *pull)
 void
 px_seek_in_pull(PxPull *pull)
 {
-	uint32 hash;
+	KeyHash *key = pull->key;
 
 	Assert(px_pull_is_loaded(pull));
-	pull->key_has_rows =
-		!pull->is_empty &&
-		compute_hash(pull->key_terms, pull->scan->node->ss.ps.ps_ExprContext, &hash);
+	if (!pull->is_empty &&
+		!(key->is_computed && key->key_version == pull->group->key_version))
+	{
+		key->is_null = !compute_hash(key->terms, pull->scan->node->ss.ps.ps_ExprContext,
+									 &key->value);
+		key->key_version = pull->group->key_version;
+		key->is_computed = true;
+	}
+	pull->key_has_rows = !pull->is_empty && !key->is_null;
 	if (pull->key_has_rows)
-		px_index_seek(pull->rows, hash);
+		px_index_seek(pull->rows, key->value);
 }
 
 /* Fills or clears the slot.  Call it in the scan's per-tuple memory, which it resets. */
@@ -349,15 +471,21 @@ px_next_pulled_row(PxPull *pull, TupleTableSlot *slot)
 {
 	ExprContext *econtext = pull->scan->node->ss.ps.ps_ExprContext;
 	AttInMetadata *input = px_scan_input(pull->scan);
-	const char *packed;
+	const char *record;
+	uint32 size;
 
 	econtext->ecxt_scantuple = slot;
-	while (pull->key_has_rows && (packed = px_index_next(pull->rows)) != NULL)
+	while (pull->key_has_rows && (record = px_index_next(pull->rows, &size)) != NULL)
 	{
 		ResetExprContext(econtext);
-		px_decode_row(pull->scan, input, &pull->to_filter, packed, slot);
+		if (pull->holds_tuples)
+			ExecStoreHeapTuple(px_tuple_from_record(record, size), slot, false);
+		else
+			px_decode_row(pull->scan, input, &pull->to_filter, record, slot);
 		if (ExecQual(pull->quals, econtext))
-			return px_return_row(pull->scan, &pull->to_return, packed, slot);
+			return pull->holds_tuples
+					   ? slot
+					   : px_return_row(pull->scan, &pull->to_return, record, slot);
 	}
 	return ExecClearTuple(slot);
 }

@@ -8,27 +8,28 @@
  * noticed.  Stock's own scan is always right.
  *
  * Then comes cost.  The planner knew neither the real number of driving rows nor, at
- * first, anything about the remote table.  The damage is bounded as in renting skis:
- * keys are sent until what they have cost, and are expected to, reaches the price of
- * one pull.
+ * first, anything about the remote table.  So keys are a bet, which bet.c bounds.  Rows
+ * that a key's consumer may not read are another: few are asked for, until more prove
+ * to be needed.
  *
  * Other files report what happens.  The method follows from that in px_method() alone.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "exec/fetch/search.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/float.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "exec/fetch/pull.h"
 #include "exec/fetch/strategy.h"
+#include "exec/support/activity.h"
 #include "fdw/private.h"
 #include "remote/survey.h"
-#include "remote/timing.h"
 #include "remote/xact.h"
 #include "settings.h"
-
-/* A pull must promise to save at least this much. */
-#define PULL_MARGIN_US 20000.0
 
 /* Up to this many rows a key, finding them all is as quick as stopping at one. */
 #define FEW_ROWS 16
@@ -36,37 +37,48 @@
 /* So many keys are quickly planned, and may prune a remote table's partitions. */
 #define FEW_KEYS 32
 
-/* No index look-up takes this long, so the other form is worth a try. */
-#define SLOW_KEY_US 200.0
+/* A table that takes this long to search is best searched once for all keys. */
+#define SLOW_SCAN_US 200.0
+
+/* Of rows that may not be needed: for a batch, and the fewest and most for a key. */
+#define ROWS_AT_STAKE 2048
+#define FEWEST_FIRST_ROWS 4
+#define MOST_FIRST_ROWS 100
+#define ROW_LIMIT_GROWTH 8
+#define LARGEST_ROW_LIMIT 10000
 
 #define MAX_BACKOFF_SHIFT 10
 
 struct PxStrategy
 {
 	const PxLeafPlan *plan;
+	const PxRescanPlan *rescan;
 	PxFdwScan *scan;
-	PxMode mode;
 	int nsharers; /* the leaves that share its trips, itself included */
+	bool is_hashable;
 
 	bool keys_allowed;
-	bool pull_allowed;
+	bool pull_allowed; /* or a search, if it is not hashable */
 	bool pull_is_cheaper;
 	PxForm form;
+	int batch_keys; /* in the last batch */
 
 	/* from the survey */
 	bool is_surveyed;
 	bool is_stored;
+	bool all_fit; /* no column that is pulled can fail to be converted */
 	bool any_allowed;
+	bool is_cross_type; /* ANY's column may not have the type of its key */
 	double rows_per_key;
 	double most_hidden_keys; /* for which the index surely beats a scan */
-	PxTiming timing;
 
 	/* from the run so far */
+	PxBet bet;
 	bool is_reached;
-	double spent_us;
-	double us_per_key[2]; /* measured, for each form */
-	int failures;		  /* of single keys, in a row */
-	int misses_to_skip;	  /* that go straight to stock's scan */
+	int rows_needed;	/* by a key, as far as is known */
+	int overruns;		/* keys that have needed more than that */
+	int failures;		/* of single keys, in a row */
+	int misses_to_skip; /* that go straight to stock's scan */
 };
 
 /* The most keys in one batch. */
@@ -78,21 +90,27 @@ px_key_limit(PxMode mode)
 
 /* Starts out hopeful.  No key may be sent until any surveys needed have been noted. */
 PxStrategy *
-px_create_strategy(const PxLeafPlan *plan, PxFdwScan *scan, PxMode mode, int nsharers)
+px_create_strategy(const PxLeafPlan *plan, PxFdwScan *scan, const PxRescanPlan *rescan,
+				   int nsharers)
 {
+	const PxAccessPlan *access = plan->access;
 	PxStrategy *strategy = palloc(sizeof(PxStrategy));
+	bool is_hashable = px_pull_is_hashable(access, px_scan_plan(scan));
 
 	*strategy = (PxStrategy){
 		.plan = plan,
+		.rescan = rescan,
 		.scan = scan,
-		.mode = mode,
 		.nsharers = nsharers,
-		.keys_allowed = true,
-		.pull_allowed = plan->access->whole != NULL,
-		.form = plan->access->any_column != InvalidAttrNumber &&
+		.is_hashable = is_hashable,
+		.keys_allowed = !access->is_barred,
+		.pull_allowed = access->whole != NULL &&
+						(is_hashable || px_can_search(access, px_scan_plan(scan))),
+		.form = access->any_column != InvalidAttrNumber &&
 						(plan->bound == 0 || plan->exists_only)
 					? PX_FORM_ANY
 					: PX_FORM_EACH,
+		.batch_keys = 1,
 	};
 	return strategy;
 }
@@ -102,7 +120,7 @@ PxMethod
 px_method(const PxStrategy *strategy)
 {
 	if (strategy->pull_allowed && (strategy->pull_is_cheaper || !strategy->keys_allowed))
-		return PX_BY_PULL;
+		return strategy->is_hashable ? PX_BY_PULL : PX_BY_SEARCH;
 	return strategy->keys_allowed ? PX_BY_KEYS : PX_BY_STOCK;
 }
 
@@ -113,20 +131,54 @@ px_form(const PxStrategy *strategy)
 	return strategy->form;
 }
 
+static bool
+may_need_few_rows(const PxLeafPlan *plan)
+{
+	return plan->bound == 0 && plan->row_demand == PX_POSSIBLE &&
+		   !plan->access->has_limit;
+}
+
 /*
- * The LIMIT for each key, or 0.  A consumer that may stop early gets what
- * postgres_fdw would fetch first, and one row more to show that there are more.
+ * May a key be given its first rows from a batch, and any others from a cursor?  The two
+ * must see the same rows, so nothing may come between that could change them.
+ */
+bool
+px_takes_first_rows(const PxStrategy *strategy)
+{
+	return strategy->is_stored && strategy->rescan->effects < PX_EFFECTS_SETTINGS &&
+		   px_rows_still_wanted(strategy->scan->node->ss.ps.state) < 0;
+}
+
+static int
+row_limit(const PxStrategy *strategy)
+{
+	int rows = Min(px_scan_fetch_size(px_scan_plan(strategy->scan)), MOST_FIRST_ROWS);
+
+	if (px_takes_first_rows(strategy))
+		rows = Min(rows, Max(ROWS_AT_STAKE / strategy->batch_keys, FEWEST_FIRST_ROWS));
+	return Max(rows, strategy->rows_needed);
+}
+
+/*
+ * The LIMIT for each key, or 0.  A consumer that may stop early gets a few rows, and one
+ * more to show that there are more.
  */
 int
 px_rows_to_ask_for(const PxStrategy *strategy)
 {
-	const PxLeafPlan *plan = strategy->plan;
+	if (may_need_few_rows(strategy->plan))
+		return row_limit(strategy) + 1;
+	return strategy->plan->access->has_limit ? 0 : strategy->plan->bound;
+}
 
-	if (plan->access->has_limit)
-		return 0;
-	if (plan->bound == 0 && plan->row_demand == PX_POSSIBLE)
-		return Min(px_scan_fetch_size(px_scan_plan(strategy->scan)), INT_MAX - 1) + 1;
-	return plan->bound;
+/* The most rows worth getting for so many keys.  ANY cannot limit each key's. */
+double
+px_rows_to_bet_on(const PxStrategy *strategy, int nkeys)
+{
+	if (strategy->form == PX_FORM_EACH || strategy->plan->exists_only ||
+		px_rows_to_ask_for(strategy) == 0)
+		return get_float8_infinity();
+	return Max(ROWS_AT_STAKE, nkeys * Max(2 * strategy->rows_per_key, FEW_ROWS));
 }
 
 /* Should an array of so many keys be hidden from the shard's planner? */
@@ -134,6 +186,14 @@ bool
 px_hides_keys(const PxStrategy *strategy, int nkeys)
 {
 	return nkeys > FEW_KEYS && nkeys < strategy->most_hidden_keys;
+}
+
+/* Would a scan of the table compare each row with each of so many keys in an array? */
+bool
+px_joins_keys(const PxStrategy *strategy, int nkeys)
+{
+	return nkeys > FEW_KEYS && strategy->is_cross_type &&
+		   strategy->bet.terms.timing.unindexed_us > 0;
 }
 
 /*
@@ -156,20 +216,35 @@ px_pull_is_stocks(const PxStrategy *strategy)
 		   strategy->plan->table_demand == PX_CERTAIN;
 }
 
+/* Is the table to be pulled because its keys proved dear, and not for want of another
+ * way? */
+bool
+px_pull_is_a_choice(const PxStrategy *strategy)
+{
+	return strategy->keys_allowed && px_method(strategy) == PX_BY_PULL;
+}
+
+/* Is a pull to convert every row at once, as stock's join does?  None may fail. */
+bool
+px_pull_converts(const PxStrategy *strategy)
+{
+	return strategy->plan->table_demand == PX_CERTAIN && strategy->all_fit;
+}
+
 /* Returns a PxSurvey for each table that must be known before keys are sent. */
 List *
 px_surveys_needed(const PxStrategy *strategy)
 {
 	const PxAccessPlan *access = strategy->plan->access;
-	bool is_table = px_scan_plan(strategy->scan)->scan.scanrelid > 0;
 	List *surveys = NIL;
 	ListCell *lc;
 
+	/* The plan of a join is kept with the facts of its first table. */
 	foreach(lc, strategy->is_surveyed ? NIL : access->tables)
-		surveys =
-			lappend(surveys, px_make_survey(strategy->scan, lfirst_oid(lc),
-											is_table ? strVal(access->keyed->sql) : NULL,
-											access->shape));
+		surveys = lappend(
+			surveys, px_make_survey(strategy->scan, lfirst_oid(lc),
+									surveys == NIL ? strVal(access->keyed->sql) : NULL,
+									access->shape));
 	return surveys;
 }
 
@@ -190,10 +265,39 @@ pull_could_be_noticed(const PxAccessPlan *access, const PxTableFacts *facts)
 }
 
 static void
+place_bet(PxStrategy *strategy, const PxSurvey *survey)
+{
+	Relation table = strategy->scan->node->ss.ss_currentRelation;
+	PxBetTerms terms = {
+		.table = survey->table.key,
+		.shape = survey->key.shape,
+		.timing = px_timing(&survey->table, &survey->key,
+							table ? table->rd_rel->reltuples : -1),
+		.is_hashable = strategy->is_hashable,
+		.key_limit = px_key_limit(strategy->rescan->mode),
+		.nsharers = strategy->nsharers,
+	};
+
+	terms.table_rows = terms.timing.table_rows * strategy->plan->access->whole_fraction;
+	px_place_bet(&strategy->bet, &terms);
+}
+
+static bool
+is_cross_type(const PxStrategy *strategy, const PxTableFacts *facts)
+{
+	const PxAccessPlan *access = strategy->plan->access;
+	Node *key = list_nth(strategy->plan->params, linitial_int(access->key_params));
+
+	return px_agreement_of(facts, access->any_column) < PX_AGREE_IN_ALL ||
+		   get_atttype(linitial_oid(access->tables), access->any_column) != exprType(key);
+}
+
+static void
 learn_table(PxStrategy *strategy, const PxSurvey *survey)
 {
 	const PxAccessPlan *access = strategy->plan->access;
 	const PxTableFacts *facts = &survey->table;
+	const PxTiming *timing = &strategy->bet.terms.timing;
 
 	strategy->keys_allowed &= px_can_move(facts, access->conditions, PX_LOCAL);
 	strategy->pull_allowed &= px_can_move(facts, access->conditions, PX_REMOTE) &&
@@ -205,15 +309,16 @@ learn_table(PxStrategy *strategy, const PxSurvey *survey)
 		access->any_column != InvalidAttrNumber &&
 		px_agreement_of(facts, access->any_column) >= PX_AGREE_IN_EQUALITY;
 
+	strategy->is_cross_type = strategy->any_allowed && is_cross_type(strategy, facts);
 	strategy->rows_per_key = survey->key.rows;
-	strategy->timing =
-		px_timing(facts, &survey->key,
-				  strategy->scan->node->ss.ss_currentRelation->rd_rel->reltuples);
+	strategy->all_fit =
+		access->whole != NULL &&
+		list_intersection_int(access->whole->attrs, facts->misfits) == NIL &&
+		facts->kind != PX_UNVERIFIED;
 	if (strategy->is_stored && survey->key.unindexed_cost == 0 &&
 		FEW_KEYS * survey->key.cost < facts->scan_cost)
 		strategy->most_hidden_keys =
-			strategy->timing.scan_us /
-			px_time_of_keys(&strategy->timing, 1, 0, survey->key.rows, true);
+			timing->scan_us / px_time_of_keys(timing, 1, 0, survey->key.rows, true);
 }
 
 /* Takes in what px_surveys_needed() returned, once those have been run. */
@@ -232,15 +337,15 @@ px_note_surveys(PxStrategy *strategy, const List *surveys)
 		strategy->keys_allowed &= kind >= PX_DERIVED_RELATION;
 		strategy->is_stored &= kind == PX_STORED_RELATION;
 	}
+	place_bet(strategy, linitial(surveys));
 	if (px_scan_plan(strategy->scan)->scan.scanrelid > 0)
 		learn_table(strategy, linitial(surveys));
 }
 
 static PxForm
-choose_form(const PxStrategy *strategy)
+choose_form(const PxStrategy *strategy, int nkeys)
 {
 	const PxLeafPlan *plan = strategy->plan;
-	const double *measured = strategy->us_per_key;
 
 	if (!strategy->any_allowed)
 		return PX_FORM_EACH;
@@ -250,7 +355,7 @@ choose_form(const PxStrategy *strategy)
 	{
 		if (!strategy->is_stored)
 			return PX_FORM_EACH;
-		if (strategy->timing.unindexed_us > SLOW_KEY_US)
+		if (strategy->bet.terms.timing.unindexed_us > SLOW_SCAN_US)
 			return PX_FORM_ANY;
 		if (plan->bound > 0 && !plan->exists_only)
 			return PX_FORM_EACH;
@@ -258,37 +363,19 @@ choose_form(const PxStrategy *strategy)
 	}
 
 	/* A view may pass on "= key" to its tables, and yet not "= ANY". */
-	if (!strategy->is_stored && strategy->timing.unindexed_us < SLOW_KEY_US &&
-		measured[PX_FORM_ANY] > Max(SLOW_KEY_US, measured[PX_FORM_EACH]))
+	if (!strategy->is_stored && px_each_is_quicker(&strategy->bet, nkeys))
 		return PX_FORM_EACH;
 	return PX_FORM_ANY;
 }
 
-/* Trips that are due only to a low batch_size are the user's choice, not a cost. */
-static double
-time_of_batch(const PxStrategy *strategy, double nkeys, double nrows)
-{
-	double limit = px_key_limit(strategy->mode);
-	double batches = nkeys < limit ? 1 : nkeys / Max(limit, PX_DEFAULT_BATCH_SIZE);
-	PxTiming timing = strategy->timing;
-
-	timing.latency_us /= strategy->nsharers;
-	return px_time_of_keys(&timing, nkeys, batches, nrows, strategy->form == PX_FORM_ANY);
-}
-
-/* ahead_us is what the keys that are expected would cost. */
 static void
-consider_pull(PxStrategy *strategy, double ahead_us)
+consider_pull(PxStrategy *strategy, const PxOffer *offer)
 {
-	const PxAccessPlan *access = strategy->plan->access;
-	double rows = strategy->timing.table_rows * access->whole_fraction;
-	double margin = PULL_MARGIN_US / strategy->nsharers;
-
 	strategy->pull_is_cheaper =
 		px_enable_pull && strategy->pull_allowed &&
-		strategy->spent_us + ahead_us >
-			px_time_of_own_pull(&strategy->timing, rows) + margin &&
-		px_pull_is_hashable(access, px_scan_plan(strategy->scan));
+		px_bet_is_lost(&strategy->bet, offer, strategy->form == PX_FORM_ANY);
+	if (strategy->pull_is_cheaper)
+		px_remember_bet(&strategy->bet, true);
 }
 
 /* The leaf's own key is not in the cache.  Is it to be sent? */
@@ -303,18 +390,24 @@ px_decide_on_miss(PxStrategy *strategy)
 	return false;
 }
 
-/*
- * So many keys are ready to be sent, with rows_ahead driving rows to come for each row
- * that they cover.  Afterwards the leaf may no longer take them.
- */
-void
-px_decide_on_batch(PxStrategy *strategy, int nkeys, double rows_ahead)
+/* Returns how many of the keys the leaf takes, from the first on. */
+int
+px_decide_on_batch(PxStrategy *strategy, const PxOffer *offer)
 {
 	Assert(strategy->is_surveyed);
-	strategy->form = choose_form(strategy);
+	strategy->batch_keys = offer->nkeys;
+	strategy->form =
+		choose_form(strategy, Min(offer->nkeys, strategy->bet.terms.key_limit));
+	px_weigh_offer(&strategy->bet, offer);
+	consider_pull(strategy, offer);
 
-	/* Later rows may well repeat keys, so count only half of them. */
-	consider_pull(strategy, time_of_batch(strategy, nkeys, nkeys) * (1 + rows_ahead / 2));
+	if (offer->is_needed ? px_method(strategy) != PX_BY_KEYS
+						 : !px_takes_predictions(strategy))
+		return 0;
+	if (!px_enable_pull)
+		return offer->nkeys;
+	return px_keys_to_stake(&strategy->bet, offer, strategy->form == PX_FORM_ANY,
+							strategy->plan->table_demand == PX_CERTAIN);
 }
 
 /* Could a ROLLBACK TO drop a cursor declared now, where stock's join has none to lose? */
@@ -331,6 +424,7 @@ px_decide_on_key(PxStrategy *strategy, PxKeyState state)
 {
 	const PxAccessPlan *access = strategy->plan->access;
 
+	px_count_use(&strategy->bet);
 	if (state == PX_KEY_ANSWERED)
 		return PX_BY_KEYS;
 	if (px_method(strategy) != PX_BY_KEYS)
@@ -352,18 +446,17 @@ px_decide_on_key(PxStrategy *strategy, PxKeyState state)
 	return PX_BY_STOCK;
 }
 
-/* Counts a request that succeeded.  Times count only where the model is far out. */
+/* Counts a request that succeeded. */
 void
 px_note_batch(PxStrategy *strategy, const PxBatchResult *result)
 {
-	double working_us = Max(result->elapsed_us - 2 * strategy->timing.latency_us, 0);
-	double *measured = &strategy->us_per_key[result->form];
-
 	strategy->failures = 0;
-	strategy->spent_us += Max(
-		time_of_batch(strategy, result->nkeys, (double) result->nrows), working_us / 4);
-	if (working_us > PULL_MARGIN_US || *measured > 0)
-		*measured = working_us / (result->nkeys + (double) result->nrows / FEW_ROWS);
+	px_count_batch(&strategy->bet, result);
+	px_remember_bet(&strategy->bet, false);
+
+	/* Some key has far more rows than the shard expected. */
+	if (result->is_cut_short)
+		strategy->rows_per_key = Max(strategy->rows_per_key, FEW_ROWS) * ROW_LIMIT_GROWTH;
 }
 
 /* A key failed alone.  A leaf whose every key does should not cost two trips for each. */
@@ -374,15 +467,35 @@ px_note_failed_key(PxStrategy *strategy)
 	strategy->failures = Min(strategy->failures + 1, MAX_BACKOFF_SHIFT);
 }
 
-/* Rows that are not cached are paid for at each driving row that has their key. */
-void
+/* Have the keys' own cursors cost as much as a batch with a higher limit would? */
+static bool
+raise_row_limit(PxStrategy *strategy, int64 nrows)
+{
+	int limit = row_limit(strategy);
+
+	if (!may_need_few_rows(strategy->plan) || nrows <= limit ||
+		limit >= LARGEST_ROW_LIMIT ||
+		(double) ++strategy->overruns * ROWS_AT_STAKE <
+			(double) strategy->batch_keys * limit * ROW_LIMIT_GROWTH)
+		return false;
+	strategy->rows_needed = limit * ROW_LIMIT_GROWTH;
+	strategy->overruns = 0;
+	return true;
+}
+
+/*
+ * Rows that are not cached are paid for at each driving row that has their key.  Returns
+ * true if the keys in the cache are to be asked for again, with more rows for each.
+ */
+bool
 px_note_streamed_rows(PxStrategy *strategy, int64 nrows)
 {
-	strategy->spent_us +=
-		px_time_of_transfer(&strategy->timing, (double) nrows,
-							px_scan_fetch_size(px_scan_plan(strategy->scan)));
-	if (strategy->is_surveyed && px_method(strategy) == PX_BY_KEYS)
-		consider_pull(strategy, 0);
+	if (!strategy->is_surveyed || px_method(strategy) != PX_BY_KEYS)
+		return false;
+	px_count_stream(&strategy->bet, nrows,
+					px_scan_fetch_size(px_scan_plan(strategy->scan)));
+	consider_pull(strategy, &(PxOffer){0});
+	return raise_row_limit(strategy, nrows);
 }
 
 /* There has been a remote write, and may be one for every row.  No copy would last. */
@@ -397,7 +510,7 @@ px_note_write(PxStrategy *strategy)
 void
 px_note_stale_pull(PxStrategy *strategy)
 {
-	strategy->spent_us = 0;
+	px_renew_bet(&strategy->bet);
 	strategy->pull_is_cheaper = false;
 }
 

@@ -6,12 +6,16 @@
 
 #include "access/relscan.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "exec/readahead/buffer.h"
+#include "exec/readahead/leash.h"
+#include "settings.h"
 
 #define FIRST_CAPACITY 16
+
+/* More rows than fit in this would make no batch larger. */
+#define LARGEST_BUFFER ((Size) 16 * 1024 * 1024)
 
 /* Makes an empty buffer for the child's rows, in the current memory context. */
 PxBuffer *
@@ -22,6 +26,7 @@ px_create_buffer(const PxReadAheadPlan *plan, PlanState *child)
 	*buffer = (PxBuffer){
 		.plan = plan,
 		.child = child,
+		.leash = px_create_leash(child),
 		.memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan driving rows",
 										ALLOCSET_DEFAULT_SIZES),
 		.rows = palloc(FIRST_CAPACITY * sizeof(PxDrivingRow)),
@@ -67,42 +72,53 @@ tid_of_row(const PlanState *scan)
 	return ((const ScanState *) scan)->ss_ScanTupleSlot->tts_tid;
 }
 
+/* Returns the bytes that the row takes. */
+static Size
+add_row(PxBuffer *buffer, TupleTableSlot *slot)
+{
+	PxDrivingRow *row;
+	MemoryContext caller;
+
+	if (buffer->nrows == buffer->capacity)
+	{
+		buffer->capacity *= 2;
+		buffer->rows =
+			repalloc_huge(buffer->rows, buffer->capacity * sizeof(PxDrivingRow));
+	}
+	row = &buffer->rows[buffer->nrows++];
+	caller = MemoryContextSwitchTo(buffer->memory);
+	row->tuple = ExecCopySlotMinimalTuple(slot);
+	MemoryContextSwitchTo(caller);
+	if (buffer->plan->poses_as_scan)
+		row->tid = tid_of_row(buffer->child);
+
+	/* Allow for the allocator's header and rounding, and for the array. */
+	return row->tuple->t_len * 3 / 2 + 32;
+}
+
 /* Replaces the rows with the child's next, of which the first becomes current. */
 void
-px_refill_buffer(PxBuffer *buffer, int64 most_rows)
+px_refill_buffer(PxBuffer *buffer, PxStride stride)
 {
+	Size budget = Min(px_work_mem(), LARGEST_BUFFER);
 	Size bytes = 0;
 
-	Assert(most_rows > 0);
+	Assert(stride.certain_rows > 0 && stride.most_rows > 0);
 	px_empty_buffer(buffer);
-	while (buffer->nrows < most_rows && bytes < (Size) work_mem * 1024)
+	buffer->is_past_last = false;
+	while (buffer->nrows < stride.most_rows && bytes < budget && !buffer->is_past_last)
 	{
-		TupleTableSlot *slot = ExecProcNode(buffer->child);
-		PxDrivingRow *row;
-		MemoryContext caller;
+		TupleTableSlot *slot;
 
-		if (TupIsNull(slot))
-		{
-			buffer->exhausted = true;
-			break;
-		}
-		if (buffer->nrows == buffer->capacity)
-		{
-			buffer->capacity *= 2;
-			buffer->rows =
-				repalloc_huge(buffer->rows, buffer->capacity * sizeof(PxDrivingRow));
-		}
-		row = &buffer->rows[buffer->nrows];
-		caller = MemoryContextSwitchTo(buffer->memory);
-		row->tuple = ExecCopySlotMinimalTuple(slot);
-		MemoryContextSwitchTo(caller);
-		if (buffer->plan->poses_as_scan)
-			row->tid = tid_of_row(buffer->child);
-		buffer->nrows++;
-
-		/* Allow for the allocator's header and rounding, and for the array. */
-		bytes += row->tuple->t_len * 3 / 2 + 32;
+		if (buffer->nrows == stride.certain_rows)
+			px_put_leash_on(buffer->leash, stride.slack);
+		slot = ExecProcNode(buffer->child);
+		buffer->exhausted = TupIsNull(slot);
+		buffer->is_past_last = buffer->exhausted || px_leash_is_taut(buffer->leash);
+		if (!buffer->is_past_last)
+			bytes += add_row(buffer, slot);
 	}
+	px_take_leash_off(buffer->leash);
 	buffer->rows_read += buffer->nrows;
 }
 
@@ -113,12 +129,13 @@ px_refill_buffer(PxBuffer *buffer, int64 most_rows)
 void
 px_step_back(PxBuffer *buffer)
 {
-	int ahead =
-		buffer->nrows > 0 ? buffer->nrows - 1 - buffer->position + buffer->exhausted : 0;
+	int ahead = buffer->nrows > 0
+					? buffer->nrows - 1 - buffer->position + buffer->is_past_last
+					: 0;
 
 	Assert(ScanDirectionIsBackward(buffer->child->state->es_direction));
 	while (ahead-- > 0)
 		ExecProcNode(buffer->child);
-	px_refill_buffer(buffer, 1);
+	px_refill_buffer(buffer, (PxStride){1, 1});
 	buffer->exhausted = false;
 }

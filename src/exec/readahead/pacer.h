@@ -11,9 +11,9 @@ typedef struct PxPacer PxPacer;
 
 extern PxPacer *px_create_pacer(const PxBuffer *buffer);
 extern void px_rescan_pacer(PxPacer *pacer);
-extern int64 px_rows_to_buffer(PxPacer *pacer, int most_keys);
 extern void px_note_returned_row(PxPacer *pacer, bool forward);
 extern void px_note_end_of_rows(PxPacer *pacer, bool forward);
 extern double px_rows_to_come(const PxBuffer *buffer, int next_row);
+extern PxStride px_next_stride(PxPacer *pacer, int most_keys);
 
 #endif /* PX_PACER_H */

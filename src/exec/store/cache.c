@@ -7,6 +7,9 @@
  *
  * What is stored between two flushes is a generation.  A flushed one is retired
  * until its last reader is closed, and meanwhile counts against the budget.
+ *
+ * When little room is left, a wide row's text or tuple goes to disk, and only its
+ * position is kept.
  */
 #include "postgres.h"
 
@@ -15,12 +18,19 @@
 #include "utils/memutils.h"
 
 #include "exec/store/cache.h"
+#include "exec/store/overflow.h"
+#include "exec/store/spool.h"
 
 #define FIRST_BLOCK_SIZE 2048
 #define MAX_BLOCK_SIZE 32768
 
-/* Converting a row again costs more than keeping it, from about this use on. */
-#define USES_BEFORE_KEEPING 3
+/* Converting a row again costs more than keeping it, from about so many uses on. */
+#define USES_BEFORE_KEEPING 4
+
+/* PxRow's flags */
+#define TEXT_ON_DISK 0x01 /* "packed" holds its position */
+#define TUPLE_IN_MEMORY 0x02
+#define TUPLE_ON_DISK 0x04
 
 typedef struct Image
 {
@@ -82,6 +92,9 @@ typedef struct PxGeneration
 	char *free_space;
 	Size free_size;
 	Size block_size;
+
+	PxOverflow *texts; /* each is NULL until it is needed */
+	PxOverflow *tuples;
 } PxGeneration;
 
 struct PxCache
@@ -121,6 +134,13 @@ px_cache_used(const PxCache *cache)
 	return cache->current ? cache->current->used : 0;
 }
 
+/* Does it hold rows that did not fit in memory? */
+bool
+px_cache_has_overflowed(const PxCache *cache)
+{
+	return cache->current != NULL && cache->current->texts != NULL;
+}
+
 /* How often it has been flushed.  An entry is good for as long as this stays the same. */
 uint64
 px_cache_flushes(const PxCache *cache)
@@ -139,6 +159,14 @@ create_generation(MemoryContext owner)
 								 .table = px_keys_create(memory, 32, NULL),
 								 .block_size = FIRST_BLOCK_SIZE};
 	return generation;
+}
+
+static void
+delete_generation(PxGeneration *generation)
+{
+	px_free_overflow(generation->texts);
+	px_free_overflow(generation->tuples);
+	MemoryContextDelete(generation->memory);
 }
 
 static void *
@@ -201,11 +229,11 @@ create_entry(PxCache *cache, Bucket *bucket)
 }
 
 /*
- * Finds or makes the key's entry, even if that exceeds the budget.  is_use says that a
- * driving row really has the key.
+ * Finds or makes the key's entry, even if that exceeds the budget.  It counts a use,
+ * which may be real or predicted.
  */
 PxEntry *
-px_cache_enter(PxCache *cache, const StringInfoData *key, bool is_use)
+px_cache_enter(PxCache *cache, const StringInfoData *key)
 {
 	Bucket *bucket;
 	PxEntry *entry;
@@ -217,7 +245,7 @@ px_cache_enter(PxCache *cache, const StringInfoData *key, bool is_use)
 	if (!found)
 		create_entry(cache, bucket);
 	entry = entry_in(bucket);
-	entry->uses += is_use && entry->uses < USES_BEFORE_KEEPING;
+	entry->uses += entry->uses < USES_BEFORE_KEEPING;
 	return entry;
 }
 
@@ -252,28 +280,63 @@ add_answer(PxCache *cache, PxEntry *entry, int leaf, int form)
 	return answer;
 }
 
+/* Would one more row of that size leave the key with too much of the cache? */
+bool
+px_is_too_heavy(const PxCache *cache, const PxAnswer *answer, Size size)
+{
+	return (answer ? answer->bytes : 0) + (px_may_overflow(size) ? sizeof(int64) : size) >
+		   px_cache_budget(cache) / 4;
+}
+
 /* Returns room for a packed row of a key that is asked, or NULL if the cache is full. */
 char *
 px_cache_add_row(PxCache *cache, PxEntry *entry, int leaf, int form, Size size)
 {
+	PxGeneration *generation = cache->current;
 	PxAnswer *answer = px_find_answer(entry, leaf);
+	bool is_wide = px_may_overflow(size);
+	bool on_disk = is_wide && generation->used + size > px_cache_budget(cache) / 16 * 15;
+	Size in_memory = offsetof(PxRow, packed) + (on_disk ? sizeof(int64) : size);
+	int64 position;
+	char *room;
 	PxRow *row;
 
 	Assert(px_key_state(entry, leaf) == PX_KEY_ASKED);
-	size += offsetof(PxRow, packed);
-	if (px_cache_used(cache) + size > px_cache_budget(cache))
+	if (generation->used + in_memory > px_cache_budget(cache))
 		return NULL;
 	if (answer == NULL)
 		answer = add_answer(cache, entry, leaf, form);
 
-	row = allocate(cache->current, size);
+	row = allocate(generation, in_memory);
 	row->next = NULL;
-	row->tuple = NULL;
+	row->flags = on_disk ? TEXT_ON_DISK : 0;
 	*(answer->last ? &answer->last->next : &answer->first) = row;
 	answer->last = row;
-	answer->bytes += size;
+	answer->bytes += offsetof(PxRow, packed) + (is_wide ? sizeof(int64) : size);
 	answer->nrows++;
-	return row->packed;
+	if (!on_disk)
+		return row->packed;
+
+	room = px_overflow_add(&generation->texts, generation->memory, size, &position);
+	memcpy(row->packed, &position, sizeof(int64));
+	return room;
+}
+
+/* Makes a key that is asked heavy, but keeps the rows that it has so far. */
+void
+px_cut_entry_short(PxEntry *entry, int leaf)
+{
+	Assert(px_key_state(entry, leaf) == PX_KEY_ASKED && px_find_answer(entry, leaf));
+	set_state_bits(entry, leaf, PX_KEY_FAILED);
+}
+
+/* Leaves a key that was cut short heavy, and without rows. */
+void
+px_drop_first_rows(PxEntry *entry, int leaf)
+{
+	PxAnswer *answer = px_find_answer(entry, leaf);
+
+	*answer = (PxAnswer){.next = answer->next, .leaf = leaf};
 }
 
 /*
@@ -308,15 +371,15 @@ px_cache_flush(PxCache *cache)
 	if (generation != NULL && generation->nreaders > 0)
 		cache->retired += generation->used;
 	else if (generation != NULL)
-		MemoryContextDelete(generation->memory);
+		delete_generation(generation);
 }
 
-/* Begins to read the rows of an answered key.  The reader must be closed. */
+/* Begins to read the rows that a key has here.  The reader must be closed. */
 void
 px_open_reader(PxCache *cache, PxReader *reader, const PxEntry *entry, int leaf)
 {
 	Assert(reader->generation == NULL);
-	Assert(px_key_state(entry, leaf) == PX_KEY_ANSWERED);
+	Assert(px_key_state(entry, leaf) == PX_KEY_ANSWERED || px_is_cut_short(entry, leaf));
 	reader->generation = cache->current;
 	reader->generation->nreaders++;
 	reader->answer = px_find_answer(entry, leaf);
@@ -339,20 +402,76 @@ px_read_row(PxReader *reader)
 	return row;
 }
 
+static const char *
+text_of(const PxGeneration *generation, const PxAnswer *answer, const PxRow *row)
+{
+	int64 position;
+	uint32 size;
+
+	if (!(row->flags & TEXT_ON_DISK))
+		return row->packed;
+	memcpy(&position, row->packed, sizeof(int64));
+	return px_overflow_read(generation->texts, position, answer->nrows, &size);
+}
+
+/* The text of one of an open reader's rows, good until another is asked for. */
+const char *
+px_text_of_row(const PxReader *reader, const PxRow *row)
+{
+	return text_of(reader->generation, reader->answer, row);
+}
+
+/* The same for any row that has been stored since the last flush. */
+const char *
+px_peek_at_row(const PxCache *cache, const PxAnswer *answer, const PxRow *row)
+{
+	return text_of(cache->current, answer, row);
+}
+
 /* Keeps a copy with the row just read, unless the room is better kept for new keys. */
 void
 px_keep_tuple(PxCache *cache, PxReader *reader, HeapTuple tuple)
 {
-	HeapTuple copy;
+	PxGeneration *generation = reader->generation;
+	PxRow *row = reader->current;
 
-	if (reader->generation != cache->current ||
-		px_cache_used(cache) + tuple->t_len > px_cache_budget(cache) / 4 * 3)
+	if (generation != cache->current)
 		return;
-	copy = allocate(cache->current, HEAPTUPLESIZE + tuple->t_len);
-	*copy = *tuple;
-	copy->t_data = (HeapTupleHeader) ((char *) copy + HEAPTUPLESIZE);
-	memcpy(copy->t_data, tuple->t_data, tuple->t_len);
-	reader->current->tuple = copy;
+	if (generation->used + tuple->t_len <= px_cache_budget(cache) / 4 * 3)
+	{
+		HeapTuple copy = allocate(generation, HEAPTUPLESIZE + tuple->t_len);
+
+		*copy = *tuple;
+		copy->t_data = (HeapTupleHeader) ((char *) copy + HEAPTUPLESIZE);
+		memcpy(copy->t_data, tuple->t_data, tuple->t_len);
+		row->tuple.copy = copy;
+		row->flags |= TUPLE_IN_MEMORY;
+	}
+	else if (px_may_overflow(tuple->t_len))
+	{
+		memcpy(px_overflow_add(&generation->tuples, generation->memory, tuple->t_len,
+							   &row->tuple.position),
+			   tuple->t_data, tuple->t_len);
+		row->flags |= TUPLE_ON_DISK;
+	}
+}
+
+/*
+ * The tuple that was kept with the row just read, or NULL.  It may have been read into
+ * the current memory context.
+ */
+HeapTuple
+px_kept_tuple(const PxReader *reader)
+{
+	const PxRow *row = reader->current;
+	const char *data;
+	uint32 size;
+
+	if (!(row->flags & TUPLE_ON_DISK))
+		return (row->flags & TUPLE_IN_MEMORY) ? row->tuple.copy : NULL;
+	data = px_overflow_read(reader->generation->tuples, row->tuple.position,
+							reader->answer->nrows, &size);
+	return px_tuple_from_record(data, size);
 }
 
 /* Goes back to before the first row, or returns false if the reader is closed. */
@@ -378,7 +497,7 @@ px_close_reader(PxCache *cache, PxReader *reader)
 	{
 		Assert(cache->retired >= generation->used);
 		cache->retired -= generation->used;
-		MemoryContextDelete(generation->memory);
+		delete_generation(generation);
 	}
 }
 

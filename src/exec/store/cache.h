@@ -19,23 +19,31 @@ typedef enum PxKeyState
 	PX_KEY_ASKED,	 /* in the batch that is being made or read */
 	PX_KEY_ANSWERED, /* all of its rows are here */
 	PX_KEY_FAILED,	 /* the shard raised an error for it */
-	PX_KEY_HEAVY	 /* it has too many rows to keep */
+	PX_KEY_HEAVY	 /* it has more rows than are kept */
 } PxKeyState;
 
 typedef struct PxRow
 {
 	struct PxRow *next;
-	HeapTuple tuple; /* kept once the row proves to be read repeatedly */
+	union
+	{
+		HeapTuple copy;
+		int64 position;
+	} tuple; /* kept if the row is to be read repeatedly */
+	bits8 flags;
 	char packed[FLEXIBLE_ARRAY_MEMBER];
 } PxRow;
 
-/* The rows of one key on one leaf.  A key without rows has none, unless it is heavy. */
+/*
+ * The rows of one key on one leaf, or some of a heavy key's.  A key without rows has
+ * none, unless it is heavy.
+ */
 typedef struct PxAnswer
 {
 	struct PxAnswer *next;
 	PxRow *first;
 	PxRow *last;
-	uint32 bytes;
+	uint32 bytes; /* of the rows that could not go to disk */
 	int leaf;
 	int nrows;
 	int form; /* of the request, which decides the columns */
@@ -69,7 +77,7 @@ extern Size px_cache_budget(const PxCache *cache);
 extern Size px_cache_used(const PxCache *cache);
 extern uint64 px_cache_flushes(const PxCache *cache);
 extern PxEntry *px_cache_find(PxCache *cache, const StringInfoData *key);
-extern PxEntry *px_cache_enter(PxCache *cache, const StringInfoData *key, bool is_use);
+extern PxEntry *px_cache_enter(PxCache *cache, const StringInfoData *key);
 extern bool px_mark_asked(PxEntry *entry, int leaf, uint16 batch);
 extern char *px_cache_add_row(PxCache *cache, PxEntry *entry, int leaf, int form,
 							  Size size);
@@ -83,6 +91,14 @@ extern void px_keep_tuple(PxCache *cache, PxReader *reader, HeapTuple tuple);
 extern bool px_rewind_reader(PxReader *reader);
 extern void px_close_reader(PxCache *cache, PxReader *reader);
 extern void px_close_readers(PxCache *cache);
+extern bool px_cache_has_overflowed(const PxCache *cache);
+extern bool px_is_too_heavy(const PxCache *cache, const PxAnswer *answer, Size size);
+extern void px_cut_entry_short(PxEntry *entry, int leaf);
+extern void px_drop_first_rows(PxEntry *entry, int leaf);
+extern const char *px_text_of_row(const PxReader *reader, const PxRow *row);
+extern const char *px_peek_at_row(const PxCache *cache, const PxAnswer *answer,
+								  const PxRow *row);
+extern HeapTuple px_kept_tuple(const PxReader *reader);
 
 static inline PxAnswer *
 px_find_answer(const PxEntry *entry, int leaf)
@@ -94,7 +110,7 @@ px_find_answer(const PxEntry *entry, int leaf)
 	return answer;
 }
 
-/* Two bits hold five states: a heavy key is a failed one with an empty answer. */
+/* Two bits hold five states: a heavy key is a failed one with an answer. */
 static inline PxKeyState
 px_key_state(const PxEntry *entry, int leaf)
 {
@@ -102,6 +118,14 @@ px_key_state(const PxEntry *entry, int leaf)
 		((uint8) entry->key[entry->key_size + leaf / 4] >> (leaf % 4 * 2)) & 3;
 
 	return state == PX_KEY_FAILED && px_find_answer(entry, leaf) ? PX_KEY_HEAVY : state;
+}
+
+/* Is the key heavy, with some of its rows here? */
+static inline bool
+px_is_cut_short(const PxEntry *entry, int leaf)
+{
+	return px_key_state(entry, leaf) == PX_KEY_HEAVY &&
+		   px_find_answer(entry, leaf)->nrows > 0;
 }
 
 #endif /* PX_CACHE_H */

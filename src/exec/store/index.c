@@ -51,7 +51,7 @@ PxIndex *
 px_create_index(MemoryContext parent, Size budget, int sort_kilobytes)
 {
 	MemoryContext memory =
-		AllocSetContextCreate(parent, "pxrescan pulled rows", ALLOCSET_DEFAULT_SIZES);
+		AllocSetContextCreate(parent, "pxrescan pulled rows", ALLOCSET_START_SMALL_SIZES);
 	PxIndex *index = MemoryContextAlloc(memory, sizeof(PxIndex));
 	TupleDesc tupdesc = CreateTemplateTupleDesc(2);
 	AttrNumber column = 1;
@@ -136,14 +136,13 @@ px_index_seek(PxIndex *index, uint32 hash)
 
 /* Returns NULL after the scan's last record.  A record is good until the next call. */
 const char *
-px_index_next(PxIndex *index)
+px_index_next(PxIndex *index, uint32 *size)
 {
 	while (index->position < index->end)
 	{
 		uint32 hash;
-		uint32 size;
 		const char *record =
-			px_spool_read(&index->records, &index->position, index->end, &hash, &size);
+			px_spool_read(&index->records, &index->position, index->end, &hash, size);
 
 		CHECK_FOR_INTERRUPTS();
 		if (hash == index->hash)

@@ -11,7 +11,7 @@ extern PxIndex *px_create_index(MemoryContext parent, Size budget, int sort_kilo
 extern void px_index_add(PxIndex *index, uint32 hash, const char *data, uint32 size);
 extern void px_finish_index(PxIndex *index);
 extern void px_index_seek(PxIndex *index, uint32 hash);
-extern const char *px_index_next(PxIndex *index);
+extern const char *px_index_next(PxIndex *index, uint32 *size);
 extern Size px_index_memory(const PxIndex *index);
 extern void px_free_index(PxIndex *index);
 

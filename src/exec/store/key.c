@@ -13,6 +13,7 @@
 
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/array.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 
@@ -39,6 +40,7 @@ px_init_params(PxParamSet *set, const List *exprs, const List *positions)
 		param->position = lfirst_int(lc);
 		param->type = exprType(expr);
 		get_typlenbyval(param->type, &param->typlen, &param->typbyval);
+		param->is_array = OidIsValid(get_base_element_type(param->type));
 		getTypeOutputInfo(param->type, &output, &is_varlena);
 		fmgr_info(output, &param->output);
 		set->exprs = lappend(set->exprs, expr);
@@ -150,6 +152,35 @@ px_print_image(const PxParamSet *set, const char *image, const char **values)
 		image = px_read_value(image, param, &value, &isnull);
 		values[param->position] = isnull ? NULL : px_print_value(param, value);
 	}
+}
+
+/* The look-ups that the values call for: one, or one for each element of their arrays. */
+int
+px_lookups_in_image(const PxParamSet *set, const char *image)
+{
+	int lookups = 0;
+
+	for (int i = 0; i < set->count; i++)
+	{
+		Datum value;
+		bool isnull;
+
+		image = px_read_value(image, &set->params[i], &value, &isnull);
+		if (set->params[i].is_array && !isnull)
+		{
+			const ArrayType *array = (ArrayType *) DatumGetPointer(value);
+
+			lookups += ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array));
+		}
+	}
+	return Max(lookups, 1);
+}
+
+/* The bytes of the values themselves, in an image of that size. */
+Size
+px_payload_of_image(const PxParamSet *set, Size size)
+{
+	return size - set->count * WORD;
 }
 
 /* Of an image that holds one value, which is passed by value.  NULL gives 0. */

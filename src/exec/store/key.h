@@ -14,6 +14,7 @@ typedef struct PxParam
 	Oid type;
 	int16 typlen;
 	bool typbyval;
+	bool is_array;
 	FmgrInfo output;
 } PxParam;
 
@@ -37,5 +38,7 @@ extern char *px_print_value(const PxParam *param, Datum value);
 extern void px_print_image(const PxParamSet *set, const char *image, const char **values);
 extern Datum px_sole_value(const char *image);
 extern bool px_params_are_ready(const Bitmapset *ids, const EState *estate);
+extern int px_lookups_in_image(const PxParamSet *set, const char *image);
+extern Size px_payload_of_image(const PxParamSet *set, Size size);
 
 #endif /* PX_KEY_H */

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "commands/tablespace.h"
 #include "executor/instrument.h"
 #include "utils/memutils.h"
@@ -65,7 +66,7 @@ write_window(PxSpool *spool)
 	if (FileWrite(spool->file, window->data, window->len, spool->written,
 				  WAIT_EVENT_BUFFILE_WRITE) != window->len)
 		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not write pulled rows to file \"%s\": %m",
+						errmsg("could not write remote rows to file \"%s\": %m",
 							   FilePathName(spool->file))));
 	pgBufferUsage.temp_blks_written += blocks_in(spool->size) - blocks_in(spool->written);
 	spool->window_start = spool->written = spool->size;
@@ -82,11 +83,18 @@ write_window(PxSpool *spool)
 	resetStringInfo(window);
 }
 
-/* Returns the room for a new record, to fill at once.  Reading must not have begun. */
+/* Returns the room for a new record, to fill at once. */
 char *
 px_spool_add(PxSpool *spool, uint32 tag, uint32 size)
 {
 	Header header = {tag, size};
+
+	/* The window may hold what was last read. */
+	if (spool->written == spool->size)
+	{
+		resetStringInfo(&spool->window);
+		spool->window_start = spool->written;
+	}
 
 	/* A StringInfo keeps a byte spare, and would double for it. */
 	if (spool->window.len > 0 &&
@@ -114,11 +122,11 @@ read_window(PxSpool *spool, int64 position, int64 needed, int64 end)
 						   WAIT_EVENT_BUFFILE_READ);
 	if (nread < 0)
 		ereport(ERROR, (errcode_for_file_access(),
-						errmsg("could not read pulled rows from file \"%s\": %m",
+						errmsg("could not read remote rows from file \"%s\": %m",
 							   FilePathName(spool->file))));
 	if (nread < size)
 		ereport(ERROR, (errcode(ERRCODE_DATA_CORRUPTED),
-						errmsg("file \"%s\" of pulled rows is shorter than was written",
+						errmsg("file \"%s\" of remote rows is shorter than was written",
 							   FilePathName(spool->file))));
 	pgBufferUsage.temp_blks_read += blocks_in(size);
 	spool->window_start = position;
@@ -160,4 +168,17 @@ px_spool_free(PxSpool *spool)
 	if (spool->file >= 0)
 		FileClose(spool->file);
 	pfree(spool->window.data);
+}
+
+/* Makes a tuple of a record that holds a tuple's t_data, with its TID as t_ctid. */
+HeapTuple
+px_tuple_from_record(const char *data, uint32 size)
+{
+	HeapTuple tuple = palloc(HEAPTUPLESIZE + size);
+
+	tuple->t_data = memcpy((char *) tuple + HEAPTUPLESIZE, data, size);
+	tuple->t_len = size;
+	tuple->t_self = tuple->t_data->t_ctid;
+	tuple->t_tableOid = InvalidOid;
+	return tuple;
 }

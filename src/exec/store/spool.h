@@ -5,6 +5,7 @@
 #ifndef PX_SPOOL_H
 #define PX_SPOOL_H
 
+#include "access/htup.h"
 #include "lib/stringinfo.h"
 #include "storage/fd.h"
 
@@ -25,5 +26,6 @@ extern char *px_spool_add(PxSpool *spool, uint32 tag, uint32 size);
 extern const char *px_spool_read(PxSpool *spool, int64 *position, int64 end, uint32 *tag,
 								 uint32 *size);
 extern void px_spool_free(PxSpool *spool);
+extern HeapTuple px_tuple_from_record(const char *data, uint32 size);
 
 #endif /* PX_SPOOL_H */

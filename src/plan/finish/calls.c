@@ -10,6 +10,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 
+#include "compat.h"
 #include "plan/analyze/expr.h"
 #include "plan/finish/calls.h"
 
@@ -18,6 +19,7 @@ typedef struct Search
 	bool within_aggregates; /* which calls are wanted: those, or the others */
 	bool in_aggregate;
 	bool in_test; /* of a SubPlan, whose Params are not set until it has run */
+	bool is_conditional;
 	List *conditions;
 	List **calls;
 } Search;
@@ -27,6 +29,7 @@ static bool find_calls(Node *node, void *arg);
 static void
 require(Search *search, Expr *condition)
 {
+	search->is_conditional = true;
 	if (!search->in_test && px_can_compute_ahead((Node *) condition))
 		search->conditions = lappend(list_copy(search->conditions), condition);
 }
@@ -110,6 +113,7 @@ find_in_aggregate(const Aggref *aggregate, Search search)
 {
 	/* Its arguments are computed whatever becomes of its result. */
 	search.conditions = NIL;
+	search.is_conditional = false;
 	search.in_aggregate = true;
 	find_calls((Node *) aggregate->aggfilter, &search);
 	if (aggregate->aggfilter != NULL)
@@ -124,6 +128,7 @@ add_call(SubPlan *subplan, const Search *search)
 
 	call->subplan = subplan;
 	call->guard = search->conditions ? make_ands_explicit(search->conditions) : NULL;
+	call->is_certain = !search->is_conditional && !search->in_test;
 	*search->calls = lappend(*search->calls, call);
 }
 
@@ -152,6 +157,13 @@ find_calls(Node *node, void *arg)
 		find_in_sequence(node, ((BoolExpr *) node)->args, *search);
 	else if (IsA(node, Aggref))
 		find_in_aggregate((Aggref *) node, *search);
+	else if (IsA(node, RowCompareExpr) || px_is_sql_json(node))
+	{
+		Search inner = *search;
+
+		inner.is_conditional = true;
+		expression_tree_walker(node, find_calls, &inner);
+	}
 	else
 		expression_tree_walker(node, find_calls, arg);
 	return false;

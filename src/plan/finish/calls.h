@@ -12,6 +12,7 @@ typedef struct PxCall
 {
 	SubPlan *subplan;
 	Expr *guard;
+	bool is_certain; /* to be made for each row, and not by another call's arguments */
 } PxCall;
 
 extern List *px_calls_in(Node *expr, bool within_aggregates);

@@ -103,7 +103,8 @@ make_leaf(const PxScan *scan, PxConsumer consumer)
 	 */
 	leaf->visibility = scan->rewrite > 0 ? PX_READ_ONCE : PX_READ_AT_RESCAN;
 	leaf->scan_demand = consumer.may_skip ? PX_POSSIBLE : PX_CERTAIN;
-	leaf->row_demand = consumer.read_in_part ? PX_POSSIBLE : PX_CERTAIN;
+	leaf->row_demand =
+		consumer.read_in_part || consumer.may_stop ? PX_POSSIBLE : PX_CERTAIN;
 	leaf->table_demand = scan->is_joined ? PX_CERTAIN : PX_POSSIBLE;
 
 	leaf->bound = scan->access->bound;
@@ -207,6 +208,20 @@ px_drives_join(const PxDriver *driver)
 	foreach(lc, driver->scans)
 	{
 		if (!((PxScan *) lfirst(lc))->is_joined)
+			return false;
+	}
+	return true;
+}
+
+/* Does stock compute all the driving rows, however early the query stops? */
+bool
+px_may_fail_early(const PxDriver *driver)
+{
+	ListCell *lc;
+
+	foreach(lc, driver->scans)
+	{
+		if (!px_errors_are_waived(lfirst(lc)))
 			return false;
 	}
 	return true;

@@ -38,5 +38,6 @@ extern bool px_drives_join(const PxDriver *driver);
 extern List *px_keys_of(const PxDriver *driver);
 extern Plan *px_serve(const PxAnalysis *analysis, const PxDriver *driver, Plan *inner,
 					  bool is_semi_join);
+extern bool px_may_fail_early(const PxDriver *driver);
 
 #endif /* PX_DRIVER_H */

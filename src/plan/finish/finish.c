@@ -10,6 +10,7 @@
 
 #include "jit/jit.h"
 #include "miscadmin.h"
+#include "plan/finish/stage.h"
 
 #include "plan/analyze/effects.h"
 #include "plan/analyze/tree.h"
@@ -18,6 +19,7 @@
 #include "plan/finish/finish.h"
 #include "plan/finish/hoist.h"
 #include "plan/finish/owner.h"
+#include "plan/finish/pace.h"
 #include "plan/finish/splice.h"
 #include "plan/scope/reasons.h"
 #include "settings.h"
@@ -30,6 +32,8 @@ typedef struct Walk
 	List *drivers;				/* all that have scans */
 	PxDriver **subplan_drivers; /* by plan_id; NULL until the subplan is visited */
 	PxConsumer *cte_consumers;	/* by plan_id */
+	List **lifted;	/* the InitPlans that have become its arguments, by plan_id */
+	bool may_waive; /* no node above could spare the query an error by stopping */
 	Bitmapset *batched_rewrites;
 	Cost remote_cost;  /* the part of the plan's cost that JIT could not lower */
 	List *plain_scans; /* advice on each */
@@ -144,6 +148,9 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 {
 	if (scan->access == NULL)
 	{
+		if (walk->may_waive && scan->rel->obstacle != NULL &&
+			strcmp(scan->rel->obstacle, PX_MAY_STOP) == 0 && !px_errors_are_waived(scan))
+			px_waive_errors(scan);
 		walk->remote_cost += scan->rel->surcharge;
 		walk->plain_scans =
 			lappend(walk->plain_scans,
@@ -152,7 +159,10 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 	}
 	px_claim_scan(walk->analysis, walk->driver, scan, consumer);
 	walk->remote_cost += scan->plan->scan.plan.total_cost * consumer.loops;
-	if (scan->rewrite > 0)
+
+	/* Core's own choice counts the rows of an aggregate, not those of its input. */
+	if (scan->rewrite > 0 &&
+		scan->plan->scan.plan.total_cost * consumer.loops < scan->rel->pull_cost)
 		walk->batched_rewrites = bms_add_member(walk->batched_rewrites, scan->rewrite);
 }
 
@@ -192,13 +202,15 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 	Plan *plan = *link;
 	List *init_plans = plan->initPlan;
 	List *subplans;
+	bool may_waive = walk->may_waive;
 	bool owns_batches = false;
 	ListCell *lc;
 
 	check_stack_depth();
 	if (IsA(plan, NestLoop))
 		px_hoist_subqueries(walk->analysis, (NestLoop *) plan);
-	subplans = px_subplans_in((Node *) px_node_expressions(plan));
+	subplans = px_lift_init_plans(walk->analysis, walk->lifted, plan);
+	walk->may_waive = may_waive && !px_may_spare_errors(walk->analysis, plan, consumer);
 	foreach(lc, init_plans)
 		visit_init_plan(walk, lfirst(lc), consumer.loops);
 	visit_children(walk, plan, consumer);
@@ -215,6 +227,7 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 	if (owns_batches)
 		*link = px_feed_subplans(walk->analysis, walk->subplan_drivers, plan, consumer);
 	visit_ctes(walk, init_plans, consumer.loops);
+	walk->may_waive = may_waive;
 }
 
 /*
@@ -250,6 +263,8 @@ px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
 		return report;
 	walk.analysis = px_analyze_statement(scope, statement, cursor_options);
 	walk.subplan_drivers = palloc0((nsubplans + 1) * sizeof(PxDriver *));
+	walk.lifted = palloc0((nsubplans + 1) * sizeof(List *));
+	walk.may_waive = px_has_bar(scope, PX_MAY_STOP);
 	walk.cte_consumers = palloc0((nsubplans + 1) * sizeof(PxConsumer));
 	visit(&walk, &statement->planTree, px_client_of(statement, cursor_options));
 

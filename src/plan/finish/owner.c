@@ -63,6 +63,51 @@ feed_calls(const Context *context, Plan *read_ahead, const List *calls,
 	}
 }
 
+/*
+ * Has a read-ahead beneath the node compute those arguments of the calls in "expr" that
+ * hold subqueries.  They are then columns, which can be looked at in advance.  That is
+ * the same only for a call that every row of the child comes to.
+ */
+static void
+stage_arguments(const Context *context, Plan *plan, void *expr, PxConsumer of_child)
+{
+	Plan *stage = NULL;
+	ListCell *outer;
+
+	foreach(outer, batched_calls(context, expr, IsA(plan, Agg)))
+	{
+		const PxCall *call = lfirst(outer);
+		ListCell *lc;
+
+		foreach(lc, call->is_certain ? call->subplan->args : NIL)
+		{
+			if (px_subplans_in(lfirst(lc)) == NIL)
+				continue;
+			if (stage == NULL)
+				stage = px_put_read_ahead_above(context->analysis->scope, plan->lefttree);
+			lfirst(lc) = px_compute_below(stage, lfirst(lc));
+		}
+	}
+	if (stage == NULL)
+		return;
+
+	plan->lefttree = stage;
+	stage_arguments(context, stage, stage->targetlist, of_child);
+	feed_calls(context, stage, batched_calls(context, stage->targetlist, false),
+			   of_child);
+}
+
+/* For a read-ahead that evaluates the expression for each row of its child. */
+static void
+feed_own_calls(const Context *context, Plan *read_ahead, void *expr, PxConsumer consumer)
+{
+	PxConsumer of_child = consumer;
+
+	of_child.limit_is_bound &= read_ahead->qual == NIL;
+	stage_arguments(context, read_ahead, expr, of_child);
+	feed_calls(context, read_ahead, batched_calls(context, expr, false), consumer);
+}
+
 static void
 feed_beneath(const Context *context, Plan *owner, const List *calls, PxConsumer consumer)
 {
@@ -176,6 +221,17 @@ prepare_window(const Context *context, WindowAgg *window, PxConsumer consumer)
 	feed_calls(context, search.read_ahead, calls, consumer);
 }
 
+static void
+prepare_aggregate(const Context *context, Plan *plan, PxConsumer consumer)
+{
+	List *exprs = list_make2(plan->targetlist, plan->qual);
+
+	stage_arguments(
+		context, plan, exprs,
+		px_consumer_of_child(context->analysis->scope, plan, plan->lefttree, consumer));
+	feed_beneath(context, plan, batched_calls(context, exprs, true), consumer);
+}
+
 static bool
 can_split(const Plan *plan)
 {
@@ -203,8 +259,7 @@ split(const Context *context, Plan *plan, PxConsumer consumer)
 		if (batched_calls(context, list_nth(plan->qual, position), false) != NIL)
 		{
 			plan = px_split_off(context->analysis->scope, plan, position);
-			feed_calls(context, plan, batched_calls(context, linitial(plan->qual), false),
-					   consumer);
+			feed_own_calls(context, plan, linitial(plan->qual), consumer);
 			position = 0;
 		}
 		position++;
@@ -212,8 +267,7 @@ split(const Context *context, Plan *plan, PxConsumer consumer)
 	if (projects)
 	{
 		plan = px_split_off(context->analysis->scope, plan, list_length(plan->qual));
-		feed_calls(context, plan, batched_calls(context, plan->targetlist, false),
-				   consumer);
+		feed_own_calls(context, plan, plan->targetlist, consumer);
 	}
 	return plan;
 }
@@ -234,10 +288,7 @@ px_feed_subplans(const PxAnalysis *analysis, PxDriver *const *subplan_drivers,
 	else if (IsA(owner, WindowAgg))
 		prepare_window(context, (WindowAgg *) owner, consumer);
 	else if (IsA(owner, Agg))
-		feed_beneath(
-			context, owner,
-			batched_calls(context, list_make2(owner->targetlist, owner->qual), true),
-			consumer);
+		prepare_aggregate(context, owner, consumer);
 	else if (IsA(owner, ProjectSet))
 		feed_beneath(context, owner, batched_calls(context, owner->targetlist, false),
 					 consumer);

@@ -115,6 +115,8 @@ px_set_pace(const PxAnalysis *analysis, Plan *read_ahead, const PxDriver *driver
 	PxHazards hazards = px_driving_hazards(analysis, child, px_drives_join(driver));
 	const char *obstacle = obstacle_to_standing_in(analysis, child, consumer);
 
+	if (px_may_fail_early(driver))
+		hazards &= ~PX_HAZARD_FAILS;
 	if (obstacle == NULL)
 		obstacle = obstacle_to_reading(analysis, read_ahead, driver, consumer, hazards);
 	if (obstacle != NULL)
@@ -132,6 +134,17 @@ px_set_pace(const PxAnalysis *analysis, Plan *read_ahead, const PxDriver *driver
 	plan->poses_as_scan = consumer.current_of && scans_a_table(child);
 	if (consumer.moves_backward)
 		((CustomScan *) read_ahead)->flags |= CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
+}
+
+/* Might the consumer be spared an error, in a row of the plan that it does not ask for?
+ */
+bool
+px_may_spare_errors(const PxAnalysis *analysis, Plan *plan, PxConsumer consumer)
+{
+	bool is_cursor = (analysis->cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
+
+	return (consumer.may_stop || (consumer.client_paced && is_cursor)) &&
+		   (px_driving_hazards(analysis, plan, true) & PX_HAZARD_FAILS) != 0;
 }
 
 /* Has the read-ahead serve one more PxRescan. */

@@ -127,16 +127,22 @@ px_pull_fraction(PlannerInfo *root, RelOptInfo *rel, const List *keyed)
 
 /*
  * The cost of reading the table through postgres_fdw, whose own figure leaves out
- * the round trip for every fetch.
+ * the round trip for every fetch.  The conditions of any keys given are not sent.
  */
 Cost
-px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel)
+px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
 {
 	PxTiming timing = timing_of(rel, NULL);
-	double rows = Max(timing.table_rows * px_pull_fraction(root, rel, NIL), 1);
+	List *unsent = NIL;
+	double rows;
+	ListCell *lc;
+
+	foreach(lc, keys ? keys->keyed : NIL)
+		unsent = lappend(unsent, ((PxKeyed *) lfirst(lc))->original);
+	rows = Max(timing.table_rows * px_pull_fraction(root, rel, unsent), 1);
 
 	/* With use_remote_estimate the relation's rows come from the shard. */
-	if (px_rel(rel)->analyzed_rows < 0 && rel->pages == 0)
+	if (px_rel(rel)->analyzed_rows < 0 && rel->pages == 0 && keys == NULL)
 		rows = rel->rows;
 	return px_time_of_stock_pull(&timing, rows, px_rel(rel)->declared.fetch_size) /
 		   US_PER_COST;

@@ -12,7 +12,7 @@ extern double px_pruning_factor(PlannerInfo *root, const RelOptInfo *rel,
 								const PxKeys *keys);
 extern Cost px_cost_of_key(PlannerInfo *root, const RelOptInfo *rel, const PxKeys *keys,
 						   double rows, double loops);
-extern Cost px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel);
+extern Cost px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys);
 extern Cost px_cost_of_transfer(const RelOptInfo *table, double rows);
 extern bool px_lacks_index(const RelOptInfo *rel, const PxKeys *keys);
 extern int px_row_bound(PlannerInfo *root, const RelOptInfo *rel, const Path *path);

@@ -34,20 +34,53 @@ typedef struct Context
 	const RelOptInfo *rel;
 } Context;
 
+/* Returns NULL unless an InitPlan of that query level sets the parameter. */
+static const SubPlan *
+init_plan_for(const PlannerInfo *root, int paramid)
+{
+	ListCell *lc;
+
+	foreach(lc, root->init_plans)
+	{
+		if (list_member_int(lfirst_node(SubPlan, lc)->setParam, paramid))
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
 static bool
 is_init_plan_result(const PlannerInfo *root, int paramid)
 {
-	for (; root != NULL; root = root->parent_root)
-	{
-		ListCell *lc;
+	return root != NULL && (init_plan_for(root, paramid) != NULL ||
+							is_init_plan_result(root->parent_root, paramid));
+}
 
-		foreach(lc, root->init_plans)
-		{
-			if (list_member_int(lfirst_node(SubPlan, lc)->setParam, paramid))
-				return true;
-		}
-	}
-	return false;
+static bool reads_outer_row(Node *node, void *root);
+
+/* Is it the result of one of the level's InitPlans that depends on an outer level's row?
+ */
+static bool
+is_correlated_result(const PlannerInfo *root, int paramid)
+{
+	const SubPlan *init = init_plan_for(root, paramid);
+	PlannerInfo *subroot =
+		init ? list_nth(root->glob->subroots, init->plan_id - 1) : NULL;
+
+	return subroot != NULL &&
+		   query_tree_walker(subroot->parse, reads_outer_row, subroot,
+							 QTW_IGNORE_RC_SUBQUERIES | QTW_IGNORE_JOINALIASES);
+}
+
+static bool
+reads_outer_row(Node *node, void *root)
+{
+	const Param *param = (Param *) node;
+
+	if (node == NULL || !IsA(node, Param) || param->paramkind != PARAM_EXEC)
+		return expression_tree_walker(node, reads_outer_row, root);
+	if (is_init_plan_result(root, param->paramid))
+		return is_correlated_result(root, param->paramid);
+	return bms_is_member(param->paramid, ((PlannerInfo *) root)->outer_params);
 }
 
 static bool
@@ -71,7 +104,8 @@ varies(Node *node, void *arg)
 		return !bms_is_subset(pull_varnos(context->root, node), context->rel->relids);
 	if (IsA(node, Param))
 		return ((Param *) node)->paramkind == PARAM_EXEC &&
-			   !is_init_plan_result(context->root, ((Param *) node)->paramid);
+			   (!is_init_plan_result(context->root, ((Param *) node)->paramid) ||
+				is_correlated_result(context->root, ((Param *) node)->paramid));
 	return expression_tree_walker(node, varies, arg);
 }
 
@@ -364,5 +398,19 @@ px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 							&column, &param) &&
 		identifies_key(getBaseType(column->vartype), param->paramtype))
 		keys->any_column = column->varattno;
+	return keys;
+}
+
+/* The keys of a pushed-down join or aggregate, of which only the shape is known. */
+PxKeys *
+px_opaque_keys(const PlannerInfo *root, const RelOptInfo *rel)
+{
+	PxKeys *keys = palloc0(sizeof(PxKeys));
+	ListCell *lc;
+
+	hash_shape((Node *) list_make2(root->parse->jointree, root->parse->targetList),
+			   &keys->shape);
+	foreach(lc, px_rel(rel)->tables)
+		keys->shape = hash_combine(keys->shape, lfirst_oid(lc));
 	return keys;
 }

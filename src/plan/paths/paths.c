@@ -25,6 +25,7 @@
 #include "plan/paths/joins.h"
 #include "plan/paths/paths.h"
 #include "plan/paths/sibling.h"
+#include "plan/paths/standin.h"
 #include "plan/scope/reasons.h"
 #include "settings.h"
 
@@ -113,6 +114,9 @@ discount_correlated(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
 							   PX_DEFAULT_BATCH_SIZE);
 	}
 	add_adjusted(rel, paths, px->discount, 0);
+	if (keys->rewrite > 0)
+		px->pull_cost =
+			px_cost_of_pull(root, rel, px_find_keys(root, rel, rel->baserestrictinfo));
 	px_note_correlated(px->scope, linitial_oid(px->tables));
 }
 
@@ -153,22 +157,30 @@ is_probed_for_existence(const PlannerInfo *root, const RelOptInfo *rel)
 }
 
 static bool
+can_join_remotely(const RelOptInfo *rel, const RelOptInfo *other)
+{
+	return other != NULL && other->serverid == rel->serverid &&
+		   other->userid == rel->userid && other->fdw_private != NULL &&
+		   px_local_conditions(other) == NIL;
+}
+
+static bool
 is_beside(const PlannerInfo *root, const RelOptInfo *rel, const RelOptInfo *other)
 {
 	const RelOptInfo *parent;
 
 	if (rel->top_parent_relids == NULL)
-		return other->serverid == rel->serverid && other->userid == rel->userid &&
-			   other->fdw_private != NULL && px_local_conditions(other) == NIL;
+		return can_join_remotely(rel, other);
+
 	parent = root->simple_rel_array[bms_singleton_member(rel->top_parent_relids)];
 	if (!enable_partitionwise_join || parent->part_scheme == NULL ||
 		other->part_scheme != parent->part_scheme || other->nparts != parent->nparts)
 		return false;
+
 	for (int i = 0; i < parent->nparts; i++)
 	{
 		if (parent->part_rels[i] == rel)
-			return other->part_rels[i] != NULL &&
-				   other->part_rels[i]->serverid == rel->serverid;
+			return can_join_remotely(rel, other->part_rels[i]);
 	}
 	return false;
 }
@@ -243,7 +255,7 @@ static void
 surcharge_pulls(PlannerInfo *root, RelOptInfo *rel, Cost cost_of_batching)
 {
 	PxRel *px = px_rel(rel);
-	Cost pull = px_cost_of_pull(root, rel);
+	Cost pull = px_cost_of_pull(root, rel, NULL);
 	ListCell *lc;
 
 	if (cost_of_batching >= pull)
@@ -288,6 +300,39 @@ add_batched_paths(PlannerInfo *root, RelOptInfo *rel)
 	}
 	if (paths != NIL && px->discount == 0)
 		surcharge_pulls(root, rel, cheapest * fewest_rows(root, root->all_baserels, rel));
+	foreach(lc, paths)
+		add_path(rel, lfirst(lc));
+}
+
+/* Under use_remote_estimate, postgres_fdw has parameterized paths of its own. */
+static void
+add_stand_ins(PlannerInfo *root, RelOptInfo *rel)
+{
+	PxRel *px = px_rel(rel);
+	const Path *pull = NULL;
+	List *paths = NIL;
+	ListCell *lc;
+
+	foreach(lc, rel->pathlist)
+	{
+		if (((Path *) lfirst(lc))->param_info != NULL)
+			return;
+		pull = pull ? pull : lfirst(lc);
+	}
+	foreach(lc, px_parameterizations(root, rel))
+	{
+		ParamPathInfo *params = lfirst(lc);
+		Path *path = px_make_stand_in(
+			root, rel, pull, params,
+			keys_for_costing(
+				root, rel, list_concat_copy(rel->baserestrictinfo, params->ppi_clauses)),
+			fewest_rows(root, params->ppi_req_outer, rel));
+
+		if (path == NULL)
+			continue;
+		paths = lappend(paths, path);
+		px->stand_ins = lappend(px->stand_ins, params);
+	}
 	foreach(lc, paths)
 		add_path(rel, lfirst(lc));
 }
@@ -386,6 +431,10 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	px->facts = px_find_facts(table, OidIsValid(rel->userid) ? rel->userid : GetUserId());
 	if (px->obstacle == NULL)
 		px->obstacle = obstacle_to_table(root, rel);
+	if (px->is_excluded &&
+		px_obstacle_to_use(px->scope, linitial_int(px->uses)) == NULL &&
+		obstacle_to_table(root, rel) == NULL && px_may_need_stand_ins(root, rel))
+		add_stand_ins(root, rel);
 	if (px->obstacle != NULL)
 		return;
 
@@ -461,6 +510,7 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	px->obstacle = left->obstacle ? left->obstacle : right->obstacle;
 	px->is_excluded |= right->is_excluded;
 	px->pull_reason = PX_PUSHED_DOWN;
+	px->stand_ins = NIL;
 	px->discount = px->surcharge = 0;
 
 	/* For EvalPlanQual it looks among the local paths, so they must stay in place. */

@@ -15,6 +15,7 @@
 #include "access/sysattr.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "plan/paths/standin.h"
 
 #include "fdw/private.h"
 #include "plan/analyze/expr.h"
@@ -228,6 +229,7 @@ describe_access(const Order *order, ForeignScan *plan, const ForeignScan *keyed)
 	access->tables = px_rel(order->rel)->tables;
 	access->keyed = describe_query(keyed, keyed->fdw_exprs);
 	access->nsent = list_length(plan->fdw_recheck_quals);
+	access->is_barred = px_rel(order->rel)->obstacle != NULL;
 	access->shape = order->keys->shape;
 	access->key_demand = order->keys->key_demand;
 	access->has_limit = px_path_has_limit(order->path);
@@ -285,7 +287,11 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	Order order = {root, rel, table, path, tlist, conditions, &no_keys};
 	PxScan scan = {.rel = px, .is_partition = IS_OTHER_REL(rel)};
 
-	if (px->obstacle == NULL && IS_SIMPLE_REL(rel))
+	if (px->obstacle == NULL && !IS_SIMPLE_REL(rel))
+		order.keys = px_opaque_keys(root, rel);
+	else if (px_is_stand_in(rel, &path->path))
+		order.keys = px_find_keys(root, rel, conditions);
+	else if (px->obstacle == NULL)
 	{
 		if (px_scan_from_template(root, rel, path, tlist, conditions, &scan))
 		{
@@ -319,7 +325,7 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 		aggregates_only_keys(
 			(Node *) list_make2(root->processed_tlist, root->parse->havingQual), &order))
 		px_decline(&scan, PX_AGGREGATE_OF_KEY);
-	if (scan.access != NULL)
+	if (scan.access != NULL && px->obstacle == NULL)
 		px_keep_template(root, rel, path, conditions, &scan);
 	return scan.plan;
 }

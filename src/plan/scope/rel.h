@@ -39,9 +39,11 @@ typedef struct PxRel
 	double analyzed_rows;	   /* negative if the table was never analyzed */
 	bool is_excluded;		   /* by a setting */
 	const char *obstacle;	   /* why it must not be batched, or NULL */
+	List *stand_ins;		   /* the ParamPathInfos of paths that do without keys */
 	const char *pull_reason;   /* why a plan might read it whole */
 	double discount;		   /* the factor on its costs if it is correlated, or 0 */
-	Cost surcharge;			   /* added to the cost of a pull */
+	Cost pull_cost; /* of reading it without the key, if it is in a rewritten IN */
+	Cost surcharge; /* added to the cost of a pull */
 } PxRel;
 
 static inline PxRel *

@@ -21,6 +21,7 @@ struct PxScope
 	List *barred_uses;
 	List *barred_tables;
 	List *barred_reasons;
+	Bitmapset *waived_uses;
 
 	struct Attempt
 	{
@@ -53,6 +54,7 @@ void
 px_lift_bars(PxScope *scope)
 {
 	scope->barred_uses = scope->barred_tables = scope->barred_reasons = NIL;
+	scope->waived_uses = NULL;
 }
 
 /* Returns the number of a new use of a foreign table, at that query level. */
@@ -173,7 +175,67 @@ px_decline(const PxScan *scan, const char *reason)
 	scope->attempt.has_declined = true;
 }
 
-/* Has px_decline() been called in this attempt? */
+static void
+lift_bar(PxScope *scope, int use)
+{
+	for (int i = list_length(scope->barred_uses) - 1; i >= 0; i--)
+	{
+		if (list_nth_int(scope->barred_uses, i) != use)
+			continue;
+		scope->barred_uses = list_delete_nth_cell(scope->barred_uses, i);
+		scope->barred_tables = list_delete_nth_cell(scope->barred_tables, i);
+		scope->barred_reasons = list_delete_nth_cell(scope->barred_reasons, i);
+	}
+}
+
+/*
+ * The scan was barred lest reading ahead raise an error, but this attempt shows that
+ * stock reads all those rows anyway.  So it gets another, and this plan must not be run.
+ */
+void
+px_waive_errors(const PxScan *scan)
+{
+	PxScope *scope = scan->rel->scope;
+	ListCell *lc;
+
+	Assert(!px_errors_are_waived(scan));
+	foreach(lc, scan->rel->uses)
+	{
+		lift_bar(scope, lfirst_int(lc));
+		scope->waived_uses = bms_add_member(scope->waived_uses, lfirst_int(lc));
+	}
+	scope->attempt.has_declined = true;
+}
+
+/* Has px_waive_errors() been called for all that the scan reads? */
+bool
+px_errors_are_waived(const PxScan *scan)
+{
+	ListCell *lc;
+
+	foreach(lc, scan->rel->uses)
+	{
+		if (!bms_is_member(lfirst_int(lc), scan->rel->scope->waived_uses))
+			return false;
+	}
+	return true;
+}
+
+/* Is any use barred for that reason? */
+bool
+px_has_bar(const PxScope *scope, const char *reason)
+{
+	ListCell *lc;
+
+	foreach(lc, scope->barred_reasons)
+	{
+		if (strcmp(lfirst(lc), reason) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* Must this attempt's plan be thrown away? */
 bool
 px_has_declined(const PxScope *scope)
 {

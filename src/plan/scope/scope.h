@@ -36,5 +36,8 @@ extern bool px_has_policies(const PxScope *scope);
 extern int px_next_plan_node_id(const PxScope *scope);
 extern void px_decline(const PxScan *scan, const char *reason);
 extern bool px_has_declined(const PxScope *scope);
+extern void px_waive_errors(const PxScan *scan);
+extern bool px_errors_are_waived(const PxScan *scan);
+extern bool px_has_bar(const PxScope *scope, const char *reason);
 
 #endif /* PX_SCOPE_H */

@@ -1,0 +1,59 @@
+--
+-- Small changes to a query or a setting that must not cost it its batches.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+CREATE TEMP TABLE visits (id int PRIMARY KEY, customer_id int, at timestamptz, note text);
+INSERT INTO visits SELECT i, i * 13 % 4000, timestamptz '2024-01-01' + i * interval '5 h', 'note ' || i
+FROM generate_series(1, 2000) i;
+ANALYZE visits;
+
+-- Stock sorts all the rows of this page, so a filter that could fail is applied to them all.
+\set page 'SELECT v.id, o.id FROM visits v JOIN orders o USING (customer_id) WHERE %s ORDER BY v.id LIMIT 20'
+SELECT compare(format(:'page', $$ v.at::date > '2024-02-01' $$));
+SELECT compare(format(:'page', $$ v.note ~* 'NOTE 1.*7' $$));
+SELECT counters(format(:'page', $$ v.at::date > '2024-02-01' $$), 'Batches');
+SELECT compare(format(:'page', '100 / (v.id - 9) < 200'));
+
+-- Where stock stops short of the row that fails, nothing is read ahead.
+SELECT compare($$ SELECT v.id FROM visits v WHERE 100 / (v.id - 9) < 200
+                  AND (SELECT price FROM products WHERE id = v.id) > 0 LIMIT 3 $$);
+
+-- A partitionwise join that a local filter keeps off the shards.
+SET enable_partitionwise_join = on;
+SELECT compare($$ SELECT a.id, b.id FROM orders a JOIN orders b USING (customer_id)
+                  WHERE a.product_id = 1507 AND a.id::text <> current_user $$);
+RESET enable_partitionwise_join;
+
+-- An excluded server is read once by postgres_fdw, and the others are sent keys.
+SET pxrescan.exclude_servers = 'west';
+\set query 'SELECT c.id, o.id FROM customers c LEFT JOIN orders o ON o.customer_id = c.id'
+SELECT compare(:'query'), counters(:'query', 'Switched to Pull', 'Fallbacks');
+SELECT compare($$ SELECT c.id, o.id FROM customers c JOIN orders o ON o.product_id BETWEEN c.favourite AND c.favourite + 9 WHERE c.id <= 2 $$);
+SELECT pxrescan_stats_reset();
+SELECT count(*) FROM (:query) s;
+SELECT server_name, keys_sent > 0 FROM pxrescan_stats WHERE server_name IN ('east', 'west') ORDER BY 1;
+SET pxrescan.exclude_servers = 'east, west';
+SELECT compare(:'query');
+RESET pxrescan.exclude_servers;
+
+-- A key that is another subquery's result: each level takes one batch.
+\set newest '(SELECT product_id FROM orders WHERE customer_id = c.id ORDER BY placed DESC LIMIT 1)'
+\set query 'SELECT id, (SELECT name FROM products WHERE id = ' :newest ') FROM customers c'
+SELECT compare(:'query');
+SELECT counters(:'query', 'Batches');
+SELECT counters(format('SELECT (SELECT name FROM products WHERE id = s.newest) FROM (SELECT %s AS newest FROM customers c) s', :'newest'), 'Batches');
+SELECT counters(format('SELECT max((SELECT name FROM products WHERE id = (SELECT category FROM products WHERE id = %s))) FROM customers c', :'newest'), 'Batches');
+SELECT compare(format('SELECT id FROM customers c WHERE (SELECT price FROM products WHERE id = %s) > 20', :'newest'));
+SELECT compare(format('SELECT id, ARRAY(SELECT id FROM orders WHERE customer_id = %s %% 4000 ORDER BY id) FROM customers c', :'newest'));
+SELECT compare($$ SELECT id, (SELECT count(*) FROM products WHERE id = ANY (ARRAY(SELECT product_id FROM orders WHERE customer_id = c.id)))
+                  FROM customers c $$);
+
+-- The inner one fails for most rows, and must only where stock runs it.
+\set any_order '(SELECT product_id FROM orders WHERE customer_id = c.id)'
+SELECT compare(format('SELECT (SELECT name FROM products WHERE id = %s) FROM customers c', :'any_order'));
+SELECT compare(format('SELECT (SELECT name FROM products WHERE id = %s) FROM customers c LIMIT 1', :'any_order'));
+SELECT compare(format('SELECT CASE WHEN id %% 5 < 2 THEN (SELECT name FROM products WHERE id = %s) END FROM customers c', :'any_order'));
+SELECT compare(format('SELECT (SELECT name FROM products WHERE c.id %% 5 < 2 AND id = %s) FROM customers c', :'any_order'));

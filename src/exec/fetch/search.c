@@ -1,0 +1,169 @@
+/*
+ * search.c
+ *	  Keeps the rows of stock's scan, and looks through them all for each key.
+ *
+ * This is what stock does with a join condition that cannot be hashed: a nested loop
+ * over a Materialize. As there, no row is fetched until some key has got that far.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "utils/tuplestore.h"
+
+#include "exec/fetch/search.h"
+
+#define SMALLEST_SHARE_KB 16
+
+struct PxSearch
+{
+	ScanState *node;
+	PxFallback *source;
+	const PxGroup *group;
+	int kilobytes;
+	ExprState *row_quals; /* those that are the same for every key */
+	ExprState *key_quals;
+	TupleTableSlot *slot;
+
+	Tuplestorestate *rows; /* NULL until it is first needed */
+	uint64 fixed_version;
+	bool is_complete;
+};
+
+/* Does stock's own query hold no key?  A tuplestore would lose a system column. */
+bool
+px_can_search(const PxAccessPlan *access, const ForeignScan *plan)
+{
+	ListCell *lc;
+
+	foreach(lc, access->conditions)
+	{
+		if (((PxConditionPlan *) lfirst(lc))->place != PX_LOCAL)
+			return false;
+	}
+	return !plan->fsSystemCol;
+}
+
+/* Prepares, in the current memory context, to read the fallback.  It contacts no server.
+ */
+PxSearch *
+px_create_search(const PxLeafPlan *plan, PxFdwScan *scan, PxFallback *source,
+				 const PxGroup *group, int nsharers)
+{
+	ScanState *node = &scan->node->ss;
+	PxSearch *search = palloc(sizeof(PxSearch));
+	List *quals =
+		list_copy_tail(px_scan_plan(scan)->fdw_recheck_quals, plan->access->nsent);
+	int nfirst = 0;
+
+	while (nfirst < list_length(quals) &&
+		   bms_is_empty(px_exec_params_of(list_nth(quals, nfirst))))
+		nfirst++;
+
+	*search = (PxSearch){
+		.node = node,
+		.source = source,
+		.group = group,
+		.kilobytes = Max(work_mem / nsharers, SMALLEST_SHARE_KB),
+		.row_quals = ExecInitQual(list_truncate(list_copy(quals), nfirst), NULL),
+		.key_quals = ExecInitQual(list_copy_tail(quals, nfirst), NULL),
+		.slot = ExecInitExtraTupleSlot(node->ps.state,
+									   node->ss_ScanTupleSlot->tts_tupleDescriptor,
+									   &TTSOpsMinimalTuple),
+	};
+	return search;
+}
+
+/* Has it begun to read the table?  "search" may be NULL. */
+bool
+px_search_has_begun(const PxSearch *search)
+{
+	return search != NULL && search->rows != NULL;
+}
+
+/* Are its rows for other fixed parameters than the group's?  "search" may be NULL. */
+bool
+px_search_is_stale(const PxSearch *search)
+{
+	return px_search_has_begun(search) &&
+		   search->fixed_version != search->group->fixed_version;
+}
+
+/* Goes back to the first row, for a new key. */
+void
+px_start_search(PxSearch *search)
+{
+	if (search->rows == NULL)
+	{
+		MemoryContext caller =
+			MemoryContextSwitchTo(search->node->ps.state->es_query_cxt);
+
+		search->rows = tuplestore_begin_heap(false, false, search->kilobytes);
+		search->fixed_version = search->group->fixed_version;
+		search->is_complete = false;
+		px_restart_fallback(search->source);
+		MemoryContextSwitchTo(caller);
+	}
+	tuplestore_rescan(search->rows);
+}
+
+static TupleTableSlot *
+next_row(PxSearch *search, ExprContext *econtext, int64 *nfetched)
+{
+	/* A row that is read from the file must outlast the per-tuple memory. */
+	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_query_memory);
+	bool is_kept = !tuplestore_ateof(search->rows) &&
+				   tuplestore_gettupleslot(search->rows, true, false, search->slot);
+
+	MemoryContextSwitchTo(caller);
+	if (is_kept)
+		return search->slot;
+
+	while (!search->is_complete)
+	{
+		ResetExprContext(econtext);
+		econtext->ecxt_scantuple = px_next_stock_row(search->source);
+		search->is_complete = TupIsNull(econtext->ecxt_scantuple);
+		*nfetched += !search->is_complete;
+		if (!search->is_complete && ExecQual(search->row_quals, econtext))
+		{
+			tuplestore_puttupleslot(search->rows, econtext->ecxt_scantuple);
+			return econtext->ecxt_scantuple;
+		}
+		CHECK_FOR_INTERRUPTS();
+	}
+	return NULL;
+}
+
+/*
+ * Returns the scan's slot, empty after the key's last row, and adds the rows that it
+ * fetched to *nfetched.  Call it in the scan's per-tuple memory, which it resets.
+ */
+TupleTableSlot *
+px_next_searched_row(PxSearch *search, int64 *nfetched)
+{
+	ExprContext *econtext = search->node->ps.ps_ExprContext;
+	TupleTableSlot *result = search->node->ss_ScanTupleSlot;
+	TupleTableSlot *slot;
+
+	while ((slot = next_row(search, econtext, nfetched)) != NULL)
+	{
+		econtext->ecxt_scantuple = slot;
+		if (ExecQual(search->key_quals, econtext))
+			return slot == result ? slot : ExecCopySlot(result, slot);
+		ResetExprContext(econtext);
+		CHECK_FOR_INTERRUPTS();
+	}
+	return ExecClearTuple(result);
+}
+
+/* Frees the rows, if there are any.  "search" may be NULL. */
+void
+px_end_search(PxSearch *search)
+{
+	if (!px_search_has_begun(search))
+		return;
+	ExecClearTuple(search->slot);
+	tuplestore_end(search->rows);
+	search->rows = NULL;
+}
