@@ -13,7 +13,9 @@
 #include "plan/finish/finish.h"
 #include "plan/paths/routine.h"
 #include "plan/planner.h"
+#include "plan/rewrite/function.h"
 #include "plan/rewrite/sublink.h"
+#include "plan/rewrite/tentative.h"
 #include "plan/scope/reasons.h"
 #include "plan/scope/tables.h"
 #include "settings.h"
@@ -21,10 +23,23 @@
 /* After this many, the statement gets its stock plan. */
 #define MAX_HOPEFUL_ATTEMPTS 5
 
+/* After this many, all of its function calls stay calls. */
+#define MAX_FUNCTION_ROUNDS 3
+
+/* The planner's arguments. */
+typedef struct Request
+{
+	Query *query;
+	const char *text;
+	int options;
+	ParamListInfo params;
+} Request;
+
 typedef struct Findings
 {
 	bool may_read_remotely;
 	bool writes_remotely;
+	bool may_call_lookup;
 } Findings;
 
 static planner_hook_type next_planner;
@@ -65,42 +80,45 @@ inspect(Node *node, void *arg)
 				px_reaches_foreign_table(rt_fetch(query->resultRelation, query->rtable));
 		return query_tree_walker(query, inspect, arg, QTW_EXAMINE_RTES_BEFORE);
 	}
+	if (IsA(node, FuncExpr))
+		findings->may_call_lookup |= px_may_rewrite_call((FuncExpr *) node);
 	return expression_tree_walker(node, inspect, arg);
 }
 
-/* A statement with an obstacle still has plain scans to pipeline, or to explain. */
-static bool
-is_of_interest(Query *query, const char **obstacle)
+static Findings
+findings_in(Query *query)
 {
 	Findings findings = {0};
 
-	if ((!px_enabled && !px_explain_skipped) || !px_database_has_foreign_tables())
-		return false;
-	inspect((Node *) query, &findings);
+	if ((px_enabled || px_explain_skipped) && px_database_has_foreign_tables())
+		inspect((Node *) query, &findings);
+	return findings;
+}
 
+/* A statement with an obstacle still has plain scans to pipeline, or to explain. */
+static const char *
+obstacle_in(Findings findings)
+{
 	if (!px_enabled)
-		*obstacle = PX_DISABLED;
-	else if (findings.writes_remotely)
-		*obstacle = PX_WRITES_REMOTELY;
-	return findings.may_read_remotely;
+		return PX_DISABLED;
+	return findings.writes_remotely ? PX_WRITES_REMOTELY : NULL;
 }
 
 static PlannedStmt *
-plan_as_usual(Query *query, const char *text, int options, ParamListInfo params)
+plan_as_usual(Request request)
 {
-	return (next_planner ? next_planner : standard_planner)(query, text, options, params);
+	return (next_planner ? next_planner : standard_planner)(request.query, request.text, request.options, request.params);
 }
 
+/* Leaves the query as it is.  The scope must be new. */
 static PlannedStmt *
-plan_with_batches(Query *query, const char *text, int options, ParamListInfo params,
-				  const char *obstacle)
+plan_with_batches(Request request, PxScope *scope, const char *obstacle)
 {
-	PxScope *scope = px_create_scope();
+	Query *query = request.query;
 	bool may_rewrite = true;
 
 	for (int attempt = 1;; attempt++)
 	{
-		Query *copy = copyObject(query);
 		int nrewrites = 0;
 		PlannedStmt *statement;
 		PxFinishReport report;
@@ -109,11 +127,12 @@ plan_with_batches(Query *query, const char *text, int options, ParamListInfo par
 		if (attempt > MAX_HOPEFUL_ATTEMPTS)
 			obstacle = PX_GAVE_UP;
 		px_begin_attempt(scope, obstacle);
+		request.query = copyObject(query);
 		if (may_rewrite && obstacle == NULL)
-			nrewrites = px_rewrite_sublinks(copy);
+			nrewrites = px_rewrite_sublinks(request.query);
 		px_plan_relations_in(scope);
-		statement = plan_as_usual(copy, text, options, params);
-		report = px_finish_plan(scope, statement, options);
+		statement = plan_as_usual(request);
+		report = px_finish_plan(scope, statement, request.options);
 
 		is_usable = !px_has_declined(scope);
 		if (nrewrites > 0 && (!is_usable || report.batched_rewrites < nrewrites))
@@ -125,7 +144,7 @@ plan_with_batches(Query *query, const char *text, int options, ParamListInfo par
 		/* Parallel mode forbids subtransactions. */
 		if (statement->parallelModeNeeded && report.needs_subtransactions)
 		{
-			options &= ~CURSOR_OPT_PARALLEL_OK;
+			request.options &= ~CURSOR_OPT_PARALLEL_OK;
 			is_usable = false;
 		}
 		if (is_usable)
@@ -134,22 +153,63 @@ plan_with_batches(Query *query, const char *text, int options, ParamListInfo par
 	}
 }
 
+/* Returns NULL unless some call can be batched as a subquery. */
+static PlannedStmt *
+plan_with_lookups(void *arg)
+{
+	const Request *original = arg;
+	PxFunctionRewrite *rewrite = px_create_function_rewrite(original->params);
+
+	for (int round = 1; round <= MAX_FUNCTION_ROUNDS; round++)
+	{
+		Request request = *original;
+		PxScope *scope = px_create_scope();
+		PlannedStmt *statement;
+
+		request.query = copyObject(request.query);
+		if (!px_rewrite_functions(rewrite, request.query, &request.options))
+			break;
+		statement = plan_with_batches(request, scope, NULL);
+		if (px_confirm_functions(rewrite, scope, statement))
+			return statement;
+	}
+	return NULL;
+}
+
+static PlannedStmt *
+plan_by_findings(Request request, Findings findings)
+{
+	const char *obstacle = obstacle_in(findings);
+
+	/* Without pipelining, a scan contacts its server though it is never run. */
+	if (findings.may_call_lookup && obstacle == NULL && px_enable_function_lookups &&
+		px_enable_pipelining)
+	{
+		PlannedStmt *statement = px_plan_tentatively(plan_with_lookups, &request);
+
+		if (statement != NULL)
+			return statement;
+		px_suspend_relations();
+	}
+	return findings.may_read_remotely
+			   ? plan_with_batches(request, px_create_scope(), obstacle)
+			   : plan_as_usual(request);
+}
+
 /* Planning can run functions that plan statements of their own. */
 static PlannedStmt *
 plan_statement(Query *query, const char *text, int options, ParamListInfo params)
 {
-	const char *obstacle = NULL;
-	bool of_interest = is_of_interest(query, &obstacle);
+	Request request = {query, text, options, params};
+	Findings findings = findings_in(query);
 	PxRelationSetting *outer = px_suspend_relations();
 	PlannedStmt *statement;
 
-	if (!of_interest && outer == NULL)
-		return plan_as_usual(query, text, options, params);
+	if (!findings.may_read_remotely && !findings.may_call_lookup && outer == NULL)
+		return plan_as_usual(request);
 	PG_TRY();
 	{
-		statement = of_interest
-						? plan_with_batches(query, text, options, params, obstacle)
-						: plan_as_usual(query, text, options, params);
+		statement = plan_by_findings(request, findings);
 	}
 	PG_FINALLY();
 	{
@@ -167,4 +227,5 @@ px_hook_planner(void)
 	planner_hook = plan_statement;
 	px_hook_relations();
 	px_watch_tables();
+	px_watch_functions();
 }

@@ -1,0 +1,275 @@
+/*
+ * body.c
+ *	  Reads the bodies of SQL functions, and remembers which are look-ups.
+ *
+ * A look-up is a stable function whose body is one SELECT that comes to a foreign
+ * table, and that would mean the same in its caller's statement.
+ *
+ * Only parsing can tell, and a statement that calls other functions must not pay for
+ * that each time.  What is remembered only saves work: a body that goes into a plan is
+ * read afresh.  Invalidation can come at any catalog access, so it only sets a flag.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_language.h"
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "compat_functions.h"
+#include "plan/rewrite/body.h"
+#include "plan/scope/tables.h"
+
+/* The names in a body that is kept as text depend on who calls it, and how. */
+typedef struct Key
+{
+	Oid function;
+	Oid user;
+	uint32 search_path; /* hashed */
+} Key;
+
+typedef enum Verdict
+{
+	UNREAD,
+	LOOKUP,
+	OTHER
+} Verdict;
+
+typedef struct Entry
+{
+	Key key;
+	Verdict verdict;
+} Entry;
+
+static HTAB *entries;
+static bool is_stale = true;
+
+static bool is_lookup(const FuncExpr *call, List *callers);
+
+static void
+forget_for_catalog(Datum arg, int cache, uint32 hash)
+{
+	is_stale = true;
+}
+
+static void
+forget_for_table(Datum arg, Oid table)
+{
+	is_stale = true;
+}
+
+/* Registers for invalidations.  To be called once, when the library is loaded. */
+void
+px_watch_bodies(void)
+{
+	CacheRegisterSyscacheCallback(PROCOID, forget_for_catalog, (Datum) 0);
+	CacheRegisterSyscacheCallback(NAMESPACEOID, forget_for_catalog, (Datum) 0);
+	CacheRegisterRelcacheCallback(forget_for_table, (Datum) 0);
+}
+
+/* The result is good until the next call. */
+static Verdict *
+verdict_on(Oid function)
+{
+	Key key = {function, GetUserId(),
+			   string_hash(namespace_search_path, strlen(namespace_search_path) + 1)};
+	Entry *entry;
+	bool found;
+
+	if (is_stale)
+	{
+		HASHCTL control = {.keysize = sizeof(Key), .entrysize = sizeof(Entry)};
+		HTAB *old = entries;
+
+		entries = hash_create("pxrescan functions", 16, &control, HASH_ELEM | HASH_BLOBS);
+		hash_destroy(old);
+		is_stale = false;
+	}
+	entry = hash_search(entries, &key, HASH_ENTER, &found);
+	if (!found)
+		entry->verdict = UNREAD;
+	return &entry->verdict;
+}
+
+static HeapTuple
+find_function(Oid function)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	return tuple;
+}
+
+/*
+ * Does the function run with its caller's snapshot, role and settings?  An immutable one
+ * does too, but a call of that may match an index.
+ */
+static bool
+runs_as_its_caller(Oid function)
+{
+	HeapTuple tuple = find_function(function);
+	const FormData_pg_proc *form = (Form_pg_proc) GETSTRUCT(tuple);
+	bool result = form->prolang == SQLlanguageId &&
+				  form->provolatile == PROVOLATILE_STABLE && !form->prosecdef &&
+				  heap_attisnull(tuple, Anum_pg_proc_proconfig, NULL);
+
+	ReleaseSysCache(tuple);
+	return result && !FmgrHookIsNeeded(function);
+}
+
+/* Returns false for most calls that px_is_lookup() would, and never parses. */
+bool
+px_may_be_lookup(const FuncExpr *call)
+{
+	return call->funcid >= FirstNormalObjectId && runs_as_its_caller(call->funcid) &&
+		   *verdict_on(call->funcid) != OTHER;
+}
+
+static List *
+analyze_text(const char *text, HeapTuple function, const FuncExpr *call)
+{
+	List *statements = pg_parse_query(text);
+	FuncExpr positional = *call;
+
+	if (list_length(statements) != 1)
+		return NIL;
+
+	/* The types of polymorphic parameters are found by position. */
+	positional.args =
+		expand_function_arguments(call->args, false, call->funcresulttype, function);
+	return pg_analyze_and_rewrite_withcb(
+		linitial(statements), text, (ParserSetupHook) sql_fn_parser_setup,
+		prepare_sql_fn_parse_info(function, (Node *) &positional, call->inputcollid),
+		NULL);
+}
+
+/* RETURN is stored as a Query, and BEGIN ATOMIC as a list that holds a list of them. */
+static List *
+rewrite_stored(Node *body)
+{
+	List *statements = IsA(body, List) ? linitial((List *) body) : list_make1(body);
+
+	if (list_length(statements) != 1)
+		return NIL;
+	AcquireRewriteLocks(linitial(statements), true, false);
+	return QueryRewrite(linitial(statements));
+}
+
+static List *
+queries_of(const FuncExpr *call)
+{
+	HeapTuple tuple = find_function(call->funcid);
+	bool is_text;
+	bool isnull;
+	Datum body = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosqlbody, &is_text);
+	List *queries;
+
+	if (is_text)
+	{
+		body = SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &isnull);
+		queries = analyze_text(TextDatumGetCString(body), tuple, call);
+	}
+	else
+		queries = rewrite_stored(stringToNode(TextDatumGetCString(body)));
+	ReleaseSysCache(tuple);
+	return queries;
+}
+
+static bool
+holds_times(Oid type)
+{
+	if (!OidIsValid(type))
+		return false;
+	type = getBaseType(type);
+	return type == DATEOID || type == TIMEOID || type == TIMETZOID ||
+		   type == TIMESTAMPOID || type == TIMESTAMPTZOID ||
+		   holds_times(get_element_type(type)) || holds_times(get_range_subtype(type)) ||
+		   holds_times(get_multirange_range(type));
+}
+
+/*
+ * A stable function may neither write nor lock rows.  And a literal such as 'today'
+ * means what it does when the text is parsed, which a cached plan would not repeat; only
+ * one that has just been parsed has a location.
+ */
+static bool
+must_stay_in_function(Node *node, void *arg)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Const))
+		return ((Const *) node)->location >= 0 && !((Const *) node)->constisnull &&
+			   holds_times(((Const *) node)->consttype);
+	if (IsA(node, Query))
+		return ((Query *) node)->commandType != CMD_SELECT ||
+			   ((Query *) node)->rowMarks != NIL ||
+			   query_tree_walker((Query *) node, must_stay_in_function, arg, 0);
+	return expression_tree_walker(node, must_stay_in_function, arg);
+}
+
+/*
+ * Returns the function's query, with its views and policies applied and its tables
+ * locked, or NULL if it could not stand in the caller's statement.  This raises the
+ * errors that calling the function would raise in parsing it.
+ */
+Query *
+px_read_body(const FuncExpr *call)
+{
+	List *queries = runs_as_its_caller(call->funcid) ? queries_of(call) : NIL;
+
+	if (list_length(queries) != 1 || must_stay_in_function(linitial(queries), NULL) ||
+		contain_volatile_functions(linitial(queries)))
+		return NULL;
+	return linitial(queries);
+}
+
+static bool
+comes_to_foreign_table(Node *node, void *callers)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+		return px_reaches_foreign_table((RangeTblEntry *) node);
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, comes_to_foreign_table, callers,
+								 QTW_EXAMINE_RTES_BEFORE);
+	if (IsA(node, FuncExpr) && is_lookup((FuncExpr *) node, callers))
+		return true;
+	return expression_tree_walker(node, comes_to_foreign_table, callers);
+}
+
+/* "callers" are the functions whose bodies led here, so that recursion ends. */
+static bool
+is_lookup(const FuncExpr *call, List *callers)
+{
+	bool result;
+
+	if (!px_may_be_lookup(call) || list_member_oid(callers, call->funcid))
+		return false;
+	if (*verdict_on(call->funcid) == LOOKUP)
+		return true;
+
+	/* This stands if the body cannot be parsed. */
+	*verdict_on(call->funcid) = OTHER;
+	result = comes_to_foreign_table((Node *) px_read_body(call),
+									lappend_oid(list_copy(callers), call->funcid));
+	*verdict_on(call->funcid) = result ? LOOKUP : OTHER;
+	return result;
+}
+
+/* Is the function a look-up?  This may raise the errors of px_read_body(). */
+bool
+px_is_lookup(const FuncExpr *call)
+{
+	return is_lookup(call, NIL);
+}
