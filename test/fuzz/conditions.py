@@ -30,6 +30,13 @@ def row_filter(context: Context, row: Source) -> str:
     type = row.types[column]
     constant = type.literal(dice, dice.randrange(14))
     choices.append(f"{row[column]} <> {constant}::{type.name}")
+    if dice.chance(0.5):
+        function = dice.choice(["coalesce", "nullif", "least", "greatest"])
+        other = f"{type.literal(dice, dice.randrange(14))}::{type.name}"
+        choices += [
+            f"{function}({row[column]}, {other}) <> {constant}::{type.name}",
+            f"{row['id']} > stable_plpgsql({number})",
+        ]
     return dice.choice(choices)
 
 

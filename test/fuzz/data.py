@@ -7,6 +7,8 @@ Every table has the same columns, so that any can stand anywhere in a query:
     z     a small integer, often zero: for filters, groups and divisors
     a, b  keys of two families of types that the schema picks
     w     a text payload, sometimes wide
+
+The event tables have times in a and b, and a date and enums besides.
 """
 
 from typing import Iterable
@@ -36,7 +38,7 @@ def draw_rank(dice: Dice, driving: bool) -> int | None:
 def _row(dice: Dice, types: Types, row_id: int, driving: bool, width: int) -> list[str]:
     row = {"id": str(row_id), "z": dice.choice(SMALL_VALUES)}
     rank = draw_rank(dice, driving)
-    for key in (key for key in KEYS if key in types):
+    for key in (key for key in types if key not in ("id", "z", "w")):
         # Independent columns would leave a key of several columns no match.
         own_rank = rank if dice.chance(0.75) else draw_rank(dice, driving)
         row[key] = types[key].literal(dice, own_rank)

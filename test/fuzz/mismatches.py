@@ -89,6 +89,13 @@ MISMATCHES = [
     *(_over(Type(n, _thing), Type(n, _thing)) for n in ("regclass", "regtype")),
 ]
 
+# Enums whose labels differ on the shard, by column. Rows hold those that both have.
+RELABELLED = {
+    "shorter": _stored_enum("kept_shorter"),
+    "reversed": _stored_enum("kept_reversed"),
+}
+UNKNOWN_LABEL = word(_LABELS - 1)
+
 # For the shard whose encoding is LATIN1.
 LATIN1_TEXT = _text("text", "é", "ÿ", "", "it's", "é", "ß")
 OUTSIDE_LATIN1 = _over(

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Callable
 
+import filters
 import guards
 import subqueries
 from conditions import correlation
 from datatypes import INT8
 from scope import Context, Source, source
-from sources import Select, add_join, add_lateral, add_semi_join, driving_side
+from sources import (Select, add_function_join, add_join, add_lateral, add_lookup_column, add_semi_join, add_view_join, driving_side)
 
 
 @dataclass
@@ -74,6 +75,9 @@ _PARTS: _Parts = {
     _add_output: 7,
     _add_filter: 3,
     _add_filtered_join: 0.5,
+    add_view_join: 1.5,
+    add_function_join: 0.7,
+    add_lookup_column: 0.7,
 }
 
 
@@ -163,6 +167,10 @@ def _recursive(context: Context) -> Query:
     )
 
 
+def _filtered(context: Context) -> Query:
+    return Query(*filters.query(context))
+
+
 _SHAPES: dict[Callable[[Context], Query], float] = {
     _plain: 40,
     _ordered_by_subquery: 1.5,
@@ -170,6 +178,7 @@ _SHAPES: dict[Callable[[Context], Query], float] = {
     _above_group_by: 3,
     _windowed: 2,
     _recursive: 1.5,
+    _filtered: 14,
 }
 
 
@@ -178,6 +187,9 @@ def query(context: Context) -> Query:
 
 
 def fallible_query(context: Context) -> Query:
+    if context.dice.chance(0.25):
+        sql, sqlstate = filters.fallible_query(context)
+        return Query(sql, errors=frozenset([sqlstate]))
     select = driving_side(context)
     value, sqlstate = guards.fallible(context, select.rows[0])
     select.outputs.append(value)

@@ -1,15 +1,17 @@
 """A schema: which tables there are, how big, and what is known about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Callable
 
 import data
+import functions
 import routines
+from clocks import DAY, UNZONED, ZONED
 from datatypes import ENUM_DEFINITION, FAMILIES, INT2, INT4, INT8, INTEGERS, TEXT, Type
 from dice import Dice
 from layouts import Definition, Layout, Table
 from ledgers import add_ledgers
-from mismatches import LATIN1_TEXT, MISMATCHES, OUTSIDE_LATIN1
+from mismatches import LATIN1_TEXT, MISMATCHES, OUTSIDE_LATIN1, RELABELLED
 from views import add_views
 
 _MISMATCHED_ROWS = 200
@@ -24,6 +26,10 @@ class Schema:
     views: list[Table]
     # Pairs of a driving table and a remote one whose a and b are mismatches.
     mismatched: list[tuple[Table, Table]]
+    # Remote tables with times and enums.
+    events: list[Table]
+    # Views that join a local table to a remote one.
+    cards: list[Table] = field(default_factory=list)
 
     @property
     def unsplit(self) -> Table:
@@ -67,6 +73,27 @@ class _Builder:
         self._load(table, driving)
         return table
 
+    def events(self, name: str, lay_out: Callable[[Layout], None]) -> Table:
+        types = {"id": INT4, "k": INT4, "z": INT4, "a": ZONED, "b": UNZONED}
+        types |= {"day": DAY, **RELABELLED, "w": TEXT}
+        table = Table(name, types, [c for c in types if c != "w"])
+        lay_out(Layout(self.dice, self.definition, table, 1))
+        self._load(table, driving=False, analyzed_share=0.4)
+        return table
+
+    def card(self, local: Table, remote: Table) -> Table:
+        """Has a row for some or all of the local table's."""
+        dice, name = self.dice, f"{local.name}_{remote.name}_cards"
+        # A column that is not strict has to be computed beneath an outer join.
+        z = dice.choice(["t.z", "coalesce(t.z, o.z)"])
+        self.definition.coordinator.append(
+            f"CREATE VIEW {name} AS SELECT o.id, o.k, {z} AS z, t.a, t.b, t.w"
+            f" FROM {local.name} o {dice.choice(['', '', 'LEFT '])}JOIN {remote.name} t"
+            f" ON t.id = o.{dice.choice(['id', 'k'])}"
+        )
+        types = remote.types | {column: local.types[column] for column in ("id", "k")}
+        return Table(name, types, ["id", "k"])
+
     def mismatched_pair(self, name: str, a: Type, b: Type) -> tuple[Table, Table]:
         dice, definition = self.dice, self.definition
         latin1 = OUTSIDE_LATIN1 in (a, b)
@@ -102,14 +129,14 @@ class _Builder:
         pairs = [*zip(types[::2], types[1::2]), (OUTSIDE_LATIN1, OUTSIDE_LATIN1)]
         return [self.mismatched_pair(f"m{i}", *pair) for i, pair in enumerate(pairs)]
 
-    def _load(self, table: Table, driving: bool) -> None:
+    def _load(self, table: Table, driving: bool, analyzed_share: float = 0.7) -> None:
         dice, sql = self.dice, self.definition.coordinator
         count = dice.randint(5, 12) if driving else dice.choice([250, 300, 400, 700])
         # A few wide rows are enough to overflow the smallest work_mem.
         width = dice.choice([0, 0, 0, 1500, 9000])
         rows = data.rows(dice, table.types, range(1, count + 1), driving, width)
         step = len(table.write_targets)
-        analyzed = dice.chance(0.9 if driving else 0.7)
+        analyzed = dice.chance(0.9 if driving else analyzed_share)
         for i, target in enumerate(table.write_targets):
             sql.append(data.insert(target, table.types, rows[i::step]))
             if analyzed:
@@ -136,8 +163,16 @@ def generate_schema(dice: Dice, shard_count: int) -> Schema:
         ],
         views=add_views(dice, builder.definition),
         mismatched=builder.mismatched_pairs(),
+        events=[
+            builder.events("e1", Layout.plain),
+            builder.events("e2", Layout.partitioned),
+        ],
     )
     for table in schema.remote:
         schema.definition.coordinator += routines.writers(table)
+        schema.definition.coordinator += functions.definitions(
+            dice, table, schema.unsplit
+        )
+        schema.cards.append(builder.card(dice.choice(schema.local), table))
     add_ledgers(schema.definition)
     return schema

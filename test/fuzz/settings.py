@@ -2,6 +2,7 @@
 
 import re
 
+from clocks import ZONES
 from dice import Dice
 from steps import Case
 
@@ -49,12 +50,17 @@ def extension_settings(dice: Dice) -> Settings:
         "pxrescan.enable_bc2host": _on(dice, 0.75),
         "pxrescan.facts_lifetime": dice.weighted({"5min": 19, "0": 1}),
         "pxrescan.enable_pipelining": _on(dice, 0.88),
+        "pxrescan.enable_function_lookups": _on(dice, 0.95),
     }
 
 
 def output_settings(dice: Dice) -> Settings:
     """These do change answers, so both sides get the same."""
-    return {"datestyle": dice.weighted({"ISO, MDY": 2, "German, DMY": 1})}
+    # Other styles print a zone's abbreviation, which cannot always be read back.
+    if dice.chance(1 / 3):
+        return {"datestyle": "German, DMY", "timezone": "GMT"}
+    zone = dice.choice(ZONES) if dice.chance(0.7) else "GMT"
+    return {"datestyle": "ISO, MDY", "timezone": zone}
 
 
 def server_options(dice: Dice, shard_count: int) -> list[Settings]:

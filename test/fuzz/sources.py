@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field
 
+import calls
 import data
 import subqueries
 from conditions import correlation, row_filter
+from datatypes import INT8, TEXT
 from hazards import Hazard
 from scope import Context, Scan, Source, source
 
@@ -95,6 +97,41 @@ def add_join(context: Context, select: Select, subquery_filter: bool = False) ->
         on = correlation(context, inner, select.rows)
     select.tables += f"\n{context.dice.choice(['', 'LEFT '])}JOIN {inner.sql} ON {on}"
     _add_row(context, select, inner.row)
+
+
+def add_view_join(context: Context, select: Select) -> None:
+    """Joins a view that itself joins a local table to a remote one."""
+    dice = context.dice
+    view = Scan(dice.choice(context.schema.cards), context.alias("v"))
+    on = f"{view.row['id']} = {dice.choice(select.rows)[dice.choice(['id', 'z'])]}"
+    if dice.chance(0.3):
+        on = correlation(context, view, select.rows)
+    kind = dice.choice(["", "LEFT ", "LEFT "])
+    if dice.chance(0.5):
+        select.tables += f"\n{kind}JOIN {view.sql} ON {on}"
+    else:
+        tail = dice.choice(["", " OFFSET 0", " ORDER BY id LIMIT 1"])
+        rows = f"SELECT * FROM {view.sql} WHERE {on}{tail}"
+        select.tables += f"\n{kind}JOIN LATERAL ({rows}) {view.alias} ON true"
+    _add_row(context, select, view.row)
+
+
+def add_function_join(context: Context, select: Select) -> None:
+    dice, alias = context.dice, context.alias("f")
+    call = calls.rows(context, dice.choice(select.rows))
+    select.tables += f"\n{dice.choice(['', 'LEFT '])}JOIN {call} {alias} ON true"
+    types = {"id": INT8, "k": INT8, "z": INT8, "w": TEXT}
+    _add_row(context, select, source(alias, types))
+
+
+def add_lookup_column(context: Context, select: Select) -> None:
+    """Makes a subquery's result the key of another."""
+    outer, alias = select.rows[-1], context.alias("l")
+    number = subqueries.number(context, [outer])
+    fence = context.dice.choice(["", " OFFSET 0"])
+    select.tables += f"\nJOIN LATERAL (SELECT {number} AS k{fence}) {alias} ON true"
+    row = Source(outer.types | {"k": INT8}, outer.columns | {"k": f"{alias}.k"})
+    select.outputs.append(subqueries.value(context, [row]))
 
 
 def add_semi_join(context: Context, select: Select) -> None:

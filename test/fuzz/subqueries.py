@@ -2,6 +2,7 @@
 
 from typing import Sequence
 
+import calls
 import data
 from conditions import correlation, key_column, key_value, row_filter
 from scope import Context, Scan, Source
@@ -76,7 +77,9 @@ def body(context: Context, inner: Scan, outers: list[Source], depth: int = 0) ->
 
 
 def number(context: Context, outers: list[Source], depth: int = 0) -> str:
-    """A subquery whose value is an integer."""
+    """A subquery, or a function that holds one, whose value is an integer."""
+    if calls.is_drawn(context):
+        return calls.number(context, context.dice.choice(outers))
     inner = context.remote_scan()
     row, rest = inner.row, body(context, inner, outers, depth)
     if context.dice.chance(0.3):
@@ -100,8 +103,10 @@ def _output(context: Context, row: Source, outers: list[Source], depth: int) -> 
 
 
 def value(context: Context, outers: list[Source], depth: int = 0) -> str:
-    """A subquery of any type."""
+    """A subquery of any type, or a function that holds one."""
     dice = context.dice
+    if calls.is_drawn(context):
+        return calls.value(context, dice.choice(outers))
     kind = dice.weighted({"aggregate": 3, "first": 3, "id": 2, "array": 2, "test": 3})
     if kind == "test":
         return test(context, outers, depth)
@@ -114,6 +119,8 @@ def value(context: Context, outers: list[Source], depth: int = 0) -> str:
     output = _output(context, row, outers, depth)
     if kind == "id":
         key = key_value(context, "id", dice.choice(outers))
+        if not context.pinned and dice.chance(0.25):
+            key = number(context, outers, _MAX_DEPTH)
         return f"(SELECT {output} FROM {inner.sql} WHERE {row['id']} = {key})"
     rest = f"{body(context, inner, outers, depth)} ORDER BY {total_order(context, row)}"
     if kind == "first":
