@@ -37,6 +37,8 @@ SELECT compare(query) FROM (VALUES
   ($$ WITH c AS MATERIALIZED (SELECT name_of(id) FROM customers) TABLE c $$),
   ($$ SELECT name_of(id) FROM customers a FULL JOIN (SELECT id + 9 AS id FROM customers) b USING (id) $$),
   ($$ SELECT n FROM customers a, LATERAL (SELECT name_of(a.id + b.id) n FROM customers b OFFSET 0) l $$),
+  ($$ SELECT (SELECT count(*) FROM customers b WHERE b.name > f.name) > 0 FROM favourites f $$),
+  ($$ SELECT l.* FROM favourites f, LATERAL (SELECT f.name || b.id FROM customers b OFFSET 0) l $$),
   ($$ SELECT name_of(category) FROM products WHERE id < 9 $$),
   ($$ SELECT name_of(id), count(*) FROM customers GROUP BY ROLLUP (name_of(id)) $$),
   ($$ SELECT name_of(7) FROM customers $$)) v (query);
@@ -86,6 +88,17 @@ SELECT compare($$ SELECT share(-id, 0) FROM customers $$);
 SELECT compare($$ SELECT share(1 / region, n) FROM (SELECT region, NULL::int AS n FROM customers) c $$);
 SELECT compare($$ SELECT name_of(id + (random() * 0)::int) FROM customers $$);
 SELECT compare($$ SELECT name_of(n) FROM (SELECT (SELECT max(b.id) FROM customers b WHERE b.id < a.id) n FROM customers a) c $$);
+
+-- Conditions are applied in stock's order, so one still guards the next.
+CREATE FUNCTION has_orders(customer int) RETURNS bool LANGUAGE sql STABLE STRICT
+  AS 'SELECT count(*) > 0 FROM orders WHERE customer_id = customer OR product_id = -customer';
+CREATE FUNCTION is_small(wanted int) RETURNS bool LANGUAGE sql STABLE
+  AS 'SELECT 10 / (id % 5) > 3 FROM products WHERE id = wanted';
+CREATE FUNCTION is_small_here(n int) RETURNS bool LANGUAGE plpgsql STABLE
+  AS 'BEGIN RETURN 10 / (n % 5) > 3; END';
+SELECT compare($$ SELECT id FROM customers WHERE has_orders(id) AND is_small(id) $$);
+SELECT compare($$ SELECT id FROM customers WHERE has_orders(id) AND is_small_here(id) $$);
+SELECT compare($$ SELECT id FROM customers WHERE is_small_here(id) AND has_orders(id) $$);
 
 -- The shard gets an argument's value, and compares it by its own rules as on stock.
 CREATE TABLE remote.padded AS SELECT i::char(6) AS code FROM generate_series(1, 3000) i;

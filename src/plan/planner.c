@@ -167,7 +167,7 @@ plan_with_lookups(void *arg)
 		PlannedStmt *statement;
 
 		request.query = copyObject(request.query);
-		if (!px_rewrite_functions(rewrite, request.query, &request.options))
+		if (!px_rewrite_functions(rewrite, request.query))
 			break;
 		statement = plan_with_batches(request, scope, NULL);
 		if (px_confirm_functions(rewrite, scope, statement))

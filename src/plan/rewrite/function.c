@@ -36,7 +36,6 @@ struct PxFunctionRewrite
 		PlannerInfo *root; /* only collects what the plan depends on */
 		List *calls;	   /* those rewritten, by number from 1 */
 		List *enclosing;   /* the functions whose bodies are being rewritten */
-		bool is_parallel_unsafe;
 	} round;
 };
 
@@ -71,12 +70,12 @@ px_watch_functions(void)
 	px_hook_lookups();
 }
 
-/* A PlaceHolderVar is an argument of an enclosing look-up. */
+/* A PARAM_EXEC is an argument of an enclosing look-up. */
 static bool
 reads_a_row(Node *node, void *arg)
 {
 	return node != NULL &&
-		   (IsA(node, Var) || IsA(node, Aggref) || IsA(node, PlaceHolderVar) ||
+		   (IsA(node, Var) || IsA(node, Aggref) || (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC) ||
 			expression_tree_walker(node, reads_a_row, arg));
 }
 
@@ -140,14 +139,13 @@ make_subquery(const Level *level, FuncExpr *call, const FuncExpr *simplified)
 	if (link == NULL)
 		return (Node *) call;
 	round->calls = lappend(round->calls, call);
-	round->is_parallel_unsafe |= func_parallel(call->funcid) == PROPARALLEL_UNSAFE;
 	record_plan_function_dependency(round->root, call->funcid);
 	if (OidIsValid(row_type))
 		round->root->glob->relationOids =
 			lappend_oid(round->root->glob->relationOids, row_type);
 
 	level->query->hasSubLinks = true;
-	rewrite_query(level->rewrite, (Query *) link->subselect);
+	rewrite_query(level->rewrite, px_body_of_lookup(link));
 	return (Node *) link;
 }
 
@@ -176,7 +174,7 @@ rewrite_expression(Node *node, void *arg)
 {
 	Level *level = arg;
 
-	if (node == NULL || IsA(node, PlaceHolderVar))
+	if (node == NULL)
 		return node;
 	if (IsA(node, Query))
 	{
@@ -227,14 +225,13 @@ rewrite_query(PxFunctionRewrite *rewrite, Query *query)
 }
 
 /*
- * Rewrites the query in place, and returns false if there was nothing to rewrite.  Takes
- * parallelism out of the planner's options if a call would have ruled it out.
+ * Rewrites the query in place, and returns false if there was nothing to rewrite.
  *
  * This can raise an error, as can planning the result, that stock would raise only on
  * calling the function.
  */
 bool
-px_rewrite_functions(PxFunctionRewrite *rewrite, Query *query, int *options)
+px_rewrite_functions(PxFunctionRewrite *rewrite, Query *query)
 {
 	PlannerInfo *root = makeNode(PlannerInfo);
 
@@ -242,8 +239,6 @@ px_rewrite_functions(PxFunctionRewrite *rewrite, Query *query, int *options)
 	root->glob->boundParams = rewrite->params;
 	rewrite->round = (struct Round){.root = root};
 	rewrite_query(rewrite, query);
-	if (rewrite->round.is_parallel_unsafe)
-		*options &= ~CURSOR_OPT_PARALLEL_OK;
 	return rewrite->round.calls != NIL;
 }
 

@@ -8,10 +8,14 @@
  *
  * A call computes each argument once, beforehand and on this server, and the body sees
  * only values.  Written into the body, an argument could be computed twice or never, be
- * folded into a constant that fails, or be sent to the shard.  So it becomes an argument
- * of the SubPlan.  Core passes only a column, an aggregate or a PlaceHolderVar that way,
- * so it goes in as the last, and is unwrapped once the subquery has been planned: the
- * caller's query level, which would compute a PlaceHolderVar early, never sees one.
+ * folded into a constant that fails, or be sent to the shard.  So the arguments become
+ * those of the SubPlan, and the body keeps its parameters.
+ *
+ * That can be arranged only while core plans the subquery, since it may first copy it or
+ * move it to another query level.  Until then the call rides in a range table entry that
+ * is not in FROM, where core keeps its columns up to date.  Core has no hook for the start
+ * of a subquery, but its first step is to plan the CTEs.  So there is an empty one, whose
+ * last hook binds the parameters.
  */
 #include "postgres.h"
 
@@ -20,7 +24,9 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/paramassign.h"
 #include "optimizer/planner.h"
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteManip.h"
@@ -29,125 +35,67 @@
 #include "compat_functions.h"
 #include "plan/rewrite/lookup.h"
 
-/* Core counts its own PlaceHolderVars up from 1. */
-#define ID_OF_ARGUMENT(position) ((Index) PG_INT32_MAX - (position))
-#define IS_ARGUMENT(node) \
-	(IsA(node, PlaceHolderVar) && ((PlaceHolderVar *) (node))->phid > ID_OF_ARGUMENT(FUNC_MAX_ARGS))
+/* The subquery's range table. */
+#define BODY 1
+#define CALL 2
 
-typedef struct Substitution
+/* A parameter's id until it is bound.  No real one is negative. */
+#define UNBOUND_ID(number, position) (-(number) * FUNC_MAX_ARGS - (position))
+
+typedef struct Renumbering
 {
-	const List *args;
-	int depth; /* in query levels beneath the call */
-} Substitution;
+	ParamKind kind;
+	int from;
+	int to;
+} Renumbering;
 
 static create_upper_paths_hook_type next_upper_paths;
 
-static Node *
-from_depth(const Node *expr, int depth)
-{
-	Node *copy = copyObject(unconstify(Node *, expr));
-
-	IncrementVarSublevelsUp(copy, depth, 0);
-	return copy;
-}
-
-static Node *
-refer_to_argument(const List *args, int position, int depth)
-{
-	PlaceHolderVar *holder = makeNode(PlaceHolderVar);
-
-	holder->phexpr = list_nth(args, position);
-	holder->phid = ID_OF_ARGUMENT(position);
-	return from_depth((Node *) holder, depth);
-}
-
-static Node *
-relabel(Node *expr, Oid type, Oid collation)
-{
-	return applyRelabelType(expr, type, -1, collation, COERCE_IMPLICIT_CAST, -1, false);
-}
-
-/* Gives each argument the type and collation that the body takes it to have. */
 static bool
-label_arguments(Node *node, void *args)
+renumber_in(Node *node, void *arg)
 {
-	const Param *param = (Param *) node;
+	const Renumbering *change = arg;
+	Param *param = (Param *) node;
 
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, label_arguments, args, 0);
-	if (IsA(node, Param) && param->paramkind == PARAM_EXTERN)
+		return query_tree_walker((Query *) node, renumber_in, arg, 0);
+	if (IsA(node, Param) && param->paramkind == change->kind && param->paramid == change->from)
 	{
-		ListCell *cell = list_nth_cell(args, param->paramid - 1);
-
-		lfirst(cell) = relabel(lfirst(cell), param->paramtype, param->paramcollid);
+		param->paramkind = PARAM_EXEC;
+		param->paramid = change->to;
 	}
-	return expression_tree_walker(node, label_arguments, args);
+	return expression_tree_walker(node, renumber_in, arg);
 }
 
-static Node *
-substitute(Node *node, void *arg)
+/* Turns a parameter into the PARAM_EXEC "to", throughout the query. */
+static void
+renumber(Query *query, ParamKind kind, int from, int to)
 {
-	const Substitution *outer = arg;
-	Substitution inner = {outer->args, outer->depth + 1};
-
-	if (node == NULL)
-		return NULL;
-	if (IsA(node, Query))
-		return (Node *) query_tree_mutator((Query *) node, substitute, &inner, 0);
-	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXTERN)
-		return refer_to_argument(outer->args, ((Param *) node)->paramid - 1,
-								 outer->depth);
-	return expression_tree_mutator(node, substitute, arg);
+	renumber_in((Node *) query, &(Renumbering){kind, from, to});
 }
 
-/* Tests the value itself, and not a row's fields. */
+/* Tests each value itself, and not a row's fields. */
 static Node *
-make_is_not_null(Node *arg)
-{
-	NullTest *test = makeNode(NullTest);
-
-	test->arg = (Expr *) arg;
-	test->nulltesttype = IS_NOT_NULL;
-	test->location = -1;
-	return (Node *) test;
-}
-
-/*
- * An entry that is not in FROM is never run, but core does pass its outer references.
- * That gets the arguments computed in order, used or not.
- *
- * Core does not look into a PlaceHolderVar for the columns that the subquery depends on.
- * So each argument is there bare as well, in a form that is folded away in time.
- */
-static RangeTblEntry *
-make_argument_list(const List *args)
-{
-	RangeTblEntry *rte = makeNode(RangeTblEntry);
-	List *row = NIL;
-	const ListCell *lc;
-
-	foreach(lc, args)
-	{
-		row = lappend(row, refer_to_argument(args, foreach_current_index(lc), 1));
-		row = lappend(
-			row, make_orclause(list_make2(makeBoolConst(true, false),
-										  make_is_not_null(from_depth(lfirst(lc), 1)))));
-	}
-	rte->rtekind = RTE_VALUES;
-	rte->values_lists = list_make1(row);
-	rte->eref = makeAlias("arguments", NIL);
-	return rte;
-}
-
-static Node *
-make_strictness_test(const List *args)
+make_strictness_test(const FuncExpr *call, int number)
 {
 	List *tests = NIL;
+	ListCell *lc;
 
-	for (int i = 0; i < list_length(args); i++)
-		tests = lappend(tests, make_is_not_null(refer_to_argument(args, i, 1)));
+	foreach(lc, call->args)
+	{
+		NullTest *test = makeNode(NullTest);
+		Param *param = makeNode(Param);
+
+		param->paramkind = PARAM_EXEC;
+		param->paramid = UNBOUND_ID(number, foreach_current_index(lc));
+		param->paramtype = exprType(lfirst(lc));
+		param->paramtypmod = param->location = test->location = -1;
+		test->arg = (Expr *) param;
+		test->nulltesttype = IS_NOT_NULL;
+		tests = lappend(tests, test);
+	}
 	return (Node *) make_ands_explicit(tests);
 }
 
@@ -167,9 +115,9 @@ make_result(const FuncExpr *call, const Query *body, TupleDesc row)
 	ListCell *lc;
 
 	if (row == NULL)
-		return (Expr *) relabel(
-			(Node *) makeVarFromTargetEntry(1, linitial(body->targetList)),
-			call->funcresulttype, call->funccollid);
+		return (Expr *) applyRelabelType(
+			(Node *) makeVarFromTargetEntry(BODY, linitial(body->targetList)),
+			call->funcresulttype, -1, call->funccollid, COERCE_IMPLICIT_CAST, -1, false);
 
 	result = makeNode(RowExpr);
 	foreach(lc, body->targetList)
@@ -179,7 +127,7 @@ make_result(const FuncExpr *call, const Query *body, TupleDesc row)
 		if (lfirst_node(TargetEntry, lc)->resjunk)
 			continue;
 		field = TupleDescAttr(row, list_length(result->args));
-		result->args = lappend(result->args, makeVarFromTargetEntry(1, lfirst(lc)));
+		result->args = lappend(result->args, makeVarFromTargetEntry(BODY, lfirst(lc)));
 		if (call->funcresulttype == RECORDOID)
 			result->colnames =
 				lappend(result->colnames, makeString(pstrdup(NameStr(field->attname))));
@@ -205,22 +153,66 @@ name_columns(const Query *body)
 	}
 }
 
+static RangeTblEntry *
+make_body_entry(Query *body, Alias *alias)
+{
+	name_columns(body);
+	return addRangeTableEntryForSubquery(make_parsestate(NULL), body, alias, false, true)->p_rte;
+}
+
+static RangeTblEntry *
+make_call_entry(const FuncExpr *call)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	RangeTblFunction *function = makeNode(RangeTblFunction);
+
+	function->funcexpr = copyObject((Node *) unconstify(FuncExpr *, call));
+	IncrementVarSublevelsUp(function->funcexpr, 1, 0);
+	rte->rtekind = RTE_FUNCTION;
+	rte->functions = list_make1(function);
+	rte->eref = makeAlias("call", NIL);
+	return rte;
+}
+
 static Query *
-select_from(Query *body, Expr *result, const FuncExpr *call, const List *args)
+make_select(void)
 {
 	Query *query = makeNode(Query);
-	ParseState *state = make_parsestate(NULL);
+
+	query->commandType = CMD_SELECT;
+	query->jointree = makeFromExpr(NIL, NULL);
+	return query;
+}
+
+static CommonTableExpr *
+make_empty_cte(void)
+{
+	CommonTableExpr *cte = makeNode(CommonTableExpr);
+
+	cte->ctename = pstrdup("binding");
+	cte->ctequery = (Node *) make_select();
+	cte->ctematerialized = CTEMaterializeAlways;
+	cte->cterefcount = 1;
+	cte->location = -1;
+	return cte;
+}
+
+static Query *
+select_from(Query *body, Expr *result, const FuncExpr *call, int number)
+{
+	Query *query = make_select();
 	RangeTblRef *from = makeNode(RangeTblRef);
 	Alias *alias = makeAlias(get_func_name(call->funcid), NIL);
+	TargetEntry *column = makeTargetEntry(result, 1, alias->aliasname, false);
 
-	name_columns(body);
-	from->rtindex = addRangeTableEntryForSubquery(state, body, alias, false, true)->p_rtindex;
-	query->commandType = CMD_SELECT;
-	query->canSetTag = true;
-	query->rtable = lappend(state->p_rtable, make_argument_list(args));
-	query->jointree = makeFromExpr(
-		list_make1(from), func_strict(call->funcid) ? make_strictness_test(args) : NULL);
-	query->targetList = list_make1(makeTargetEntry(result, 1, alias->aliasname, false));
+	query->cteList = list_make1(make_empty_cte());
+	query->rtable = list_make2(make_body_entry(body, alias), make_call_entry(call));
+	from->rtindex = BODY;
+	query->jointree->fromlist = list_make1(from);
+	if (func_strict(call->funcid))
+		query->jointree->quals = make_strictness_test(call, number);
+	column->resorigcol = (AttrNumber) number;
+	query->targetList = list_make1(column);
 
 	/* postgres_fdw can send a LIMIT only from the level that has the table. */
 	keep_first_row(body->limitCount == NULL ? body : query);
@@ -229,96 +221,156 @@ select_from(Query *body, Expr *result, const FuncExpr *call, const List *args)
 
 /*
  * Returns NULL if the type of the result rules the subquery out.  The call's arguments
- * must be all there and in order.  "number" is for px_lookup_number().
+ * must be all there and in order.  "number" tells it from the statement's other look-ups.
  */
 SubLink *
 px_make_lookup(const FuncExpr *call, Query *body, int number)
 {
-	List *args = copyObject(call->args);
 	List *queries = list_make1(body);
 	SubLink *link = makeNode(SubLink);
 	TupleDesc row;
 	TypeFuncClass class = get_expr_result_type((Node *) call, NULL, &row);
-	Query *query;
 
-	Assert(args != NIL && number > 0 && number <= PG_INT16_MAX);
+	Assert(call->args != NIL && number > 0 && number <= PG_INT16_MAX);
 	if ((class != TYPEFUNC_SCALAR && class != TYPEFUNC_COMPOSITE) ||
 		call->funcresulttype == VOIDOID)
 		return NULL;
 	if (!px_coerce_result(queries, call->funcresulttype, row))
 		row = NULL;
-
-	label_arguments(linitial(queries), args);
-	body = (Query *) substitute(linitial(queries), &(Substitution){args, 1});
-	query = select_from(body, make_result(call, body, row), call, args);
-	linitial_node(TargetEntry, query->targetList)->resorigcol = (AttrNumber) number;
+	body = linitial(queries);
+	for (int i = 0; i < list_length(call->args); i++)
+		renumber(body, PARAM_EXTERN, i + 1, UNBOUND_ID(number, i));
 
 	link->subLinkType = EXPR_SUBLINK;
-	link->subselect = (Node *) query;
+	link->subselect = (Node *) select_from(body, make_result(call, body, row), call, number);
 	link->location = -1;
 	return link;
 }
 
+/* The function's query, within what px_make_lookup() returned. */
+Query *
+px_body_of_lookup(const SubLink *link)
+{
+	return rt_fetch(BODY, castNode(Query, link->subselect)->rtable)->subquery;
+}
+
 /*
- * Returns the number of the look-up that the subplan stands for, or 0.  It is negated if
- * the plan must not be run.
- *
  * The number is the result's column of origin, which survives planning and is otherwise
  * never set without a table of origin.
  */
-int
-px_lookup_number(const Plan *subplan)
+static int
+number_in(const List *tlist)
 {
-	const TargetEntry *result =
-		subplan != NULL && subplan->targetlist != NIL ? linitial(subplan->targetlist) : NULL;
+	const TargetEntry *result = tlist != NIL ? linitial(tlist) : NULL;
 
 	return result != NULL && !OidIsValid(result->resorigtbl) ? result->resorigcol : 0;
 }
 
 /*
- * By now core has put views' columns into the arguments, and the values of parameters.
- * It is too late to plan a subquery there.  And for a constant NULL, stock drops a strict
- * call with its other arguments.
+ * Returns the number of the look-up that the subplan stands for, or 0.  It is negated if
+ * the plan must not be run.
+ */
+int
+px_lookup_number(const Plan *subplan)
+{
+	return subplan != NULL ? number_in(subplan->targetlist) : 0;
+}
+
+static RangeTblFunction *
+call_in(const Query *query)
+{
+	return linitial(rt_fetch(CALL, query->rtable)->functions);
+}
+
+/*
+ * By now core has put views' columns into the arguments.  It is too late to plan a
+ * subquery there.  And for a constant NULL, stock drops a strict call with its other
+ * arguments.
  */
 static bool
-can_be_passed(const PlannerInfo *root, Node *argument)
+can_be_passed(const FuncExpr *call, Node *argument)
 {
-	bool is_strict = root->parse->jointree->quals != NULL;
-
 	return !contain_subplans(argument) &&
-		   !(is_strict && IsA(argument, Const) && ((Const *) argument)->constisnull);
+		   !(IsA(argument, Const) && ((Const *) argument)->constisnull &&
+			 func_strict(call->funcid));
 }
 
+/* The caller's plan_params become the arguments of the SubPlan. */
 static void
-unwrap_argument(PlannerInfo *root, PlannerParamItem *param)
+bind_parameters(PlannerInfo *root)
 {
-	Node *argument = (Node *) ((PlaceHolderVar *) param->item)->phexpr;
-	TargetEntry *result = linitial(root->processed_tlist);
-
-	param->item = eval_const_expressions(root->parent_root, argument);
-	if (can_be_passed(root, param->item))
-		return;
-	param->item = (Node *) makeNullConst(exprType(argument), exprTypmod(argument),
-										 exprCollation(argument));
-	result->resorigcol = (AttrNumber) -abs(result->resorigcol);
-}
-
-/* The parent's plan_params are what this subquery needs, and become its SubPlan's args. */
-static void
-unwrap_arguments(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
-				 RelOptInfo *output, void *extra)
-{
+	PlannerInfo *caller = root->parent_root;
+	FuncExpr *call = castNode(FuncExpr, call_in(root->parse)->funcexpr);
+	TargetEntry *result = linitial(root->parse->targetList);
+	int number = result->resorigcol;
 	ListCell *lc;
 
+	Assert(caller->plan_params == NIL);
+	IncrementVarSublevelsUp((Node *) call->args, -1, 1);
+	foreach(lc, call->args)
+	{
+		PlannerParamItem *item = makeNode(PlannerParamItem);
+		Node *argument = eval_const_expressions(caller, lfirst(lc));
+		Param *param = generate_new_exec_param(caller, exprType(argument), -1, InvalidOid);
+
+		if (!can_be_passed(call, argument))
+		{
+			argument = (Node *) makeNullConst(param->paramtype, -1, InvalidOid);
+			result->resorigcol = (AttrNumber) -number;
+		}
+		item->item = argument;
+		item->paramId = param->paramid;
+		caller->plan_params = lappend(caller->plan_params, item);
+		lfirst(lc) = param;
+	}
+	foreach(lc, call->args)
+		renumber(root->parse, PARAM_EXEC, UNBOUND_ID(number, foreach_current_index(lc)),
+				 lfirst_node(Param, lc)->paramid);
+}
+
+/*
+ * Core applies a scan's conditions in order of cost, and one may be there to keep the
+ * next from failing.  So to its caller the subquery costs what the call did.
+ */
+static void
+cost_as_call(PlannerInfo *root, RelOptInfo *output)
+{
+	List *parts = list_make1(call_in(root->parse)->funcexpr);
+	Path *cheapest = linitial(output->pathlist);
+	QualCost cost;
+	ListCell *lc;
+
+	foreach(lc, root->parent_root->plan_params)
+		parts = lappend(parts, lfirst_node(PlannerParamItem, lc)->item);
+	cost_qual_eval(&cost, parts, root->parent_root);
+	cheapest->startup_cost = 0;
+	cheapest->total_cost = cost.per_tuple;
+	output->pathlist = list_make1(cheapest);
+}
+
+static bool
+is_lookup(const PlannerInfo *root)
+{
+	return root != NULL && number_in(root->parse->targetList) != 0;
+}
+
+static void
+watch_query_levels(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+				   RelOptInfo *output, void *extra)
+{
 	if (next_upper_paths != NULL)
 		next_upper_paths(root, stage, input, output, extra);
-	if (stage != UPPERREL_FINAL || root->parent_root == NULL)
+	if (stage != UPPERREL_FINAL)
 		return;
-	foreach(lc, root->parent_root->plan_params)
+
+	if (is_lookup(root))
 	{
-		if (IS_ARGUMENT(lfirst_node(PlannerParamItem, lc)->item))
-			unwrap_argument(root, lfirst(lc));
+		/* The only one is the empty CTE. */
+		root->init_plans = NIL;
+		cost_as_call(root, output);
 	}
+	else if (is_lookup(root->parent_root) && root->parent_root->cte_plan_ids == NIL)
+		bind_parameters(root->parent_root);
 }
 
 /* To be called once, when the library is loaded. */
@@ -326,5 +378,5 @@ void
 px_hook_lookups(void)
 {
 	next_upper_paths = create_upper_paths_hook;
-	create_upper_paths_hook = unwrap_arguments;
+	create_upper_paths_hook = watch_query_levels;
 }

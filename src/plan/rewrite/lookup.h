@@ -10,6 +10,7 @@
 
 extern void px_hook_lookups(void);
 extern SubLink *px_make_lookup(const FuncExpr *call, Query *body, int number);
+extern Query *px_body_of_lookup(const SubLink *link);
 extern int px_lookup_number(const Plan *subplan);
 
 #endif /* PX_LOOKUP_H */
