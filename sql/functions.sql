@@ -42,8 +42,11 @@ SELECT compare(query) FROM (VALUES
   ($$ SELECT name_of(category) FROM products WHERE id < 9 $$),
   ($$ SELECT name_of(id), count(*) FROM customers GROUP BY ROLLUP (name_of(id)) $$),
   ($$ SELECT name_of(7) FROM customers $$)) v (query);
-SELECT compare($$ SELECT name_of(favourite) || '!' FROM customers
-                  GROUP BY name_of(favourite) HAVING name_of(favourite) > 'product 2' $$);
+
+-- Before version 18, each mention of a grouping key is batched by itself.
+SELECT split_part(compare($$ SELECT name_of(favourite) || '!' FROM customers GROUP BY name_of(favourite)
+                             HAVING name_of(favourite) > 'product 2' $$), ',', 1);
+
 BEGIN;
 SELECT FROM keys_sent();
 UPDATE customers SET name = name_of(id);
@@ -146,6 +149,14 @@ SELECT compare($$ SELECT depth(id) FROM customers $$);
 CREATE FUNCTION bought(customer int) RETURNS SETOF int LANGUAGE sql STABLE
   AS 'SELECT product_id FROM orders WHERE customer_id = customer';
 SELECT compare($$ SELECT c.id, b FROM customers c, bought(c.id) b $$);
+
+-- A function that reads only local tables is known for that, until it changes.
+CREATE VIEW catalogue AS SELECT id, name FROM customers;
+CREATE FUNCTION listed(wanted int) RETURNS text LANGUAGE sql STABLE
+  AS 'SELECT name FROM catalogue WHERE id = wanted';
+SELECT batching($$ SELECT listed(id) FROM customers $$);
+CREATE OR REPLACE VIEW catalogue AS SELECT id, name FROM products;
+SELECT compare($$ SELECT listed(id) FROM customers $$);
 
 -- What keeps a call as it is.
 \set query 'SELECT name_of(id) FROM customers'

@@ -80,7 +80,7 @@ inspect(Node *node, void *arg)
 				px_reaches_foreign_table(rt_fetch(query->resultRelation, query->rtable));
 		return query_tree_walker(query, inspect, arg, QTW_EXAMINE_RTES_BEFORE);
 	}
-	if (IsA(node, FuncExpr))
+	if (IsA(node, FuncExpr) && px_enable_function_lookups)
 		findings->may_call_lookup |= px_may_rewrite_call((FuncExpr *) node);
 	return expression_tree_walker(node, inspect, arg);
 }
@@ -107,7 +107,8 @@ obstacle_in(Findings findings)
 static PlannedStmt *
 plan_as_usual(Request request)
 {
-	return (next_planner ? next_planner : standard_planner)(request.query, request.text, request.options, request.params);
+	return (next_planner ? next_planner : standard_planner)(
+		request.query, request.text, request.options, request.params);
 }
 
 /* Leaves the query as it is.  The scope must be new. */
@@ -160,6 +161,8 @@ plan_with_lookups(void *arg)
 	const Request *original = arg;
 	PxFunctionRewrite *rewrite = px_create_function_rewrite(original->params);
 
+	if (!px_calls_lookups(original->query))
+		return NULL;
 	for (int round = 1; round <= MAX_FUNCTION_ROUNDS; round++)
 	{
 		Request request = *original;
@@ -182,8 +185,7 @@ plan_by_findings(Request request, Findings findings)
 	const char *obstacle = obstacle_in(findings);
 
 	/* Without pipelining, a scan contacts its server though it is never run. */
-	if (findings.may_call_lookup && obstacle == NULL && px_enable_function_lookups &&
-		px_enable_pipelining)
+	if (findings.may_call_lookup && obstacle == NULL && px_enable_pipelining)
 	{
 		PlannedStmt *statement = px_plan_tentatively(plan_with_lookups, &request);
 

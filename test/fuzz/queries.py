@@ -9,7 +9,16 @@ import subqueries
 from conditions import correlation
 from datatypes import INT8
 from scope import Context, Source, source
-from sources import (Select, add_function_join, add_join, add_lateral, add_lookup_column, add_semi_join, add_view_join, driving_side)
+from sources import (
+    Select,
+    add_function_join,
+    add_join,
+    add_lateral,
+    add_lookup_column,
+    add_semi_join,
+    add_view_join,
+    driving_side,
+)
 
 
 @dataclass

@@ -75,7 +75,8 @@ static bool
 reads_a_row(Node *node, void *arg)
 {
 	return node != NULL &&
-		   (IsA(node, Var) || IsA(node, Aggref) || (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC) ||
+		   (IsA(node, Var) || IsA(node, Aggref) ||
+			(IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC) ||
 			expression_tree_walker(node, reads_a_row, arg));
 }
 
@@ -85,6 +86,31 @@ px_may_rewrite_call(const FuncExpr *call)
 {
 	return !call->funcretset && px_may_be_lookup(call) &&
 		   reads_a_row((Node *) call->args, NULL);
+}
+
+static bool
+find_lookups(Node *node, void *found)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, find_lookups, found, 0);
+	if (IsA(node, FuncExpr) && px_may_rewrite_call((FuncExpr *) node))
+		*(bool *) found |= px_is_lookup((FuncExpr *) node);
+	return expression_tree_walker(node, find_lookups, found);
+}
+
+/*
+ * Reads every function that px_may_rewrite_call() is unsure of, so that it need not be
+ * again.  This can raise an error that calling one of them would.
+ */
+bool
+px_calls_lookups(Query *query)
+{
+	bool found = false;
+
+	find_lookups((Node *) query, &found);
+	return found;
 }
 
 /* Lives in the current memory context.  "params" are those that the planner is given. */

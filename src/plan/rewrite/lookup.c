@@ -13,9 +13,9 @@
  *
  * That can be arranged only while core plans the subquery, since it may first copy it or
  * move it to another query level.  Until then the call rides in a range table entry that
- * is not in FROM, where core keeps its columns up to date.  Core has no hook for the start
- * of a subquery, but its first step is to plan the CTEs.  So there is an empty one, whose
- * last hook binds the parameters.
+ * is not in FROM, where core keeps its columns up to date.  Core has no hook for the
+ *start of a subquery, but its first step is to plan the CTEs.  So there is an empty one,
+ *whose last hook binds the parameters.
  */
 #include "postgres.h"
 
@@ -40,7 +40,7 @@
 #define CALL 2
 
 /* A parameter's id until it is bound.  No real one is negative. */
-#define UNBOUND_ID(number, position) (-(number) * FUNC_MAX_ARGS - (position))
+#define UNBOUND_ID(number, position) (-(number) *FUNC_MAX_ARGS - (position))
 
 typedef struct Renumbering
 {
@@ -61,7 +61,8 @@ renumber_in(Node *node, void *arg)
 		return false;
 	if (IsA(node, Query))
 		return query_tree_walker((Query *) node, renumber_in, arg, 0);
-	if (IsA(node, Param) && param->paramkind == change->kind && param->paramid == change->from)
+	if (IsA(node, Param) && param->paramkind == change->kind &&
+		param->paramid == change->from)
 	{
 		param->paramkind = PARAM_EXEC;
 		param->paramid = change->to;
@@ -157,7 +158,8 @@ static RangeTblEntry *
 make_body_entry(Query *body, Alias *alias)
 {
 	name_columns(body);
-	return addRangeTableEntryForSubquery(make_parsestate(NULL), body, alias, false, true)->p_rte;
+	return addRangeTableEntryForSubquery(make_parsestate(NULL), body, alias, false, true)
+		->p_rte;
 }
 
 static RangeTblEntry *
@@ -242,7 +244,8 @@ px_make_lookup(const FuncExpr *call, Query *body, int number)
 		renumber(body, PARAM_EXTERN, i + 1, UNBOUND_ID(number, i));
 
 	link->subLinkType = EXPR_SUBLINK;
-	link->subselect = (Node *) select_from(body, make_result(call, body, row), call, number);
+	link->subselect =
+		(Node *) select_from(body, make_result(call, body, row), call, number);
 	link->location = -1;
 	return link;
 }
@@ -311,7 +314,8 @@ bind_parameters(PlannerInfo *root)
 	{
 		PlannerParamItem *item = makeNode(PlannerParamItem);
 		Node *argument = eval_const_expressions(caller, lfirst(lc));
-		Param *param = generate_new_exec_param(caller, exprType(argument), -1, InvalidOid);
+		Param *param =
+			generate_new_exec_param(caller, exprType(argument), -1, InvalidOid);
 
 		if (!can_be_passed(call, argument))
 		{

@@ -85,7 +85,8 @@ steps_may_fail(const List *steps)
 	foreach(lc, steps)
 	{
 		if (IsA(lfirst(lc), PartitionPruneStepOp) &&
-			(px_expression_hazards((Node *) ((PartitionPruneStepOp *) lfirst(lc))->exprs) &
+			(px_expression_hazards(
+				 (Node *) ((PartitionPruneStepOp *) lfirst(lc))->exprs) &
 			 PX_HAZARD_FAILS))
 			return true;
 	}
