@@ -27,7 +27,7 @@
 #define PxLeafPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, access) NODE(T, params) VALUE(T, scan_id) VALUE(T, visibility) \
 	VALUE(T, scan_demand) VALUE(T, row_demand) VALUE(T, table_demand) VALUE(T, bound) \
-	VALUE(T, exists_only)
+	VALUE(T, exists_only) NODE(T, unsent)
 #define PxRescanPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, leaves) NODE(T, selectors) VALUE(T, mode) VALUE(T, effects) \
 	VALUE(T, link_param) VALUE(T, may_fail)
@@ -35,18 +35,25 @@
 	NODE(T, columns) VALUE(T, link_param) VALUE(T, scan_id)
 #define PxFeedPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, params) NODE(T, args) NODE(T, guard) NODE(T, sources) \
-	VALUE(T, link_param) VALUE(T, may_fail)
+	NODE(T, through) NODE(T, onward) VALUE(T, link_param) VALUE(T, may_fail)
 #define PxReadAheadPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, feeds) NODE(T, least_rows) NODE(T, most_rows) VALUE(T, demand) \
 	VALUE(T, lookahead) VALUE(T, pacing) VALUE(T, expected_rows) \
 	VALUE(T, poses_as_scan)
 #define PxScanPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, reason) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, demand) \
+	NODE(T, reason) NODE(T, unsent) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, demand) \
 	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition)
 #define PxGangPlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
+#define PxPremisePlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, conditions) VALUE(T, table) VALUE(T, scan_id)
+
+#define PxProvisoPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, premises) NODE(T, values) NODE(T, params) NODE(T, query) \
+	VALUE(T, cursor_options) VALUE(T, may_fail)
+
 #define PxNotesPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, scans) NODE(T, gangs) VALUE(T, nids)
+	NODE(T, proviso) NODE(T, scans) NODE(T, gangs) VALUE(T, nids)
 /* clang-format on */
 
 typedef struct Field
@@ -93,7 +100,8 @@ static const NodeKind kinds[] = {
 	NODE_KIND(PxConditionPlan), NODE_KIND(PxQueryPlan),		NODE_KIND(PxAccessPlan),
 	NODE_KIND(PxLeafPlan),		NODE_KIND(PxRescanPlan),	NODE_KIND(PxSourcePlan),
 	NODE_KIND(PxFeedPlan),		NODE_KIND(PxReadAheadPlan), NODE_KIND(PxScanPlan),
-	NODE_KIND(PxGangPlan),		NODE_KIND(PxNotesPlan),
+	NODE_KIND(PxGangPlan),		NODE_KIND(PxPremisePlan),	NODE_KIND(PxProvisoPlan),
+	NODE_KIND(PxNotesPlan),
 };
 
 static const NodeKind *

@@ -17,6 +17,7 @@
 #define PX_NODES_H
 
 #include "nodes/extensible.h"
+#include "nodes/parsenodes.h"
 
 #define PX_READ_AHEAD_NAME "PxReadAhead"
 #define PX_RESCAN_NAME "PxRescan"
@@ -128,6 +129,8 @@ typedef struct PxLeafPlan
 	PxDemand table_demand; /* for the rows that no key selects, in some plan of stock's */
 	int bound;			   /* no key needs more rows than this; 0 if unknown */
 	bool exists_only;	   /* nothing looks at the columns of its rows */
+	List *unsent; /* for EXPLAIN: strings that name its local conditions, and why they are
+				   */
 } PxLeafPlan;
 
 typedef enum PxMode
@@ -165,6 +168,9 @@ typedef struct PxFeedPlan
 	List *args;	   /* their values, in terms of the driving row as OUTER_VAR */
 	Expr *guard;   /* a row that fails it will not run the rescan; may be NULL */
 	List *sources; /* of PxSourcePlan */
+	Plan
+		*through; /* if the params are only a local plan's, whose rows drive the rescan */
+	struct PxFeedPlan *onward; /* and how they do */
 	int link_param;
 	bool may_fail; /* computing any of this */
 } PxFeedPlan;
@@ -203,6 +209,7 @@ typedef struct PxScanPlan
 {
 	ExtensibleNode node;
 	Node *reason;	 /* why it is not batched, as a string; may be NULL */
+	List *unsent;	 /* see PxLeafPlan */
 	List *most_rows; /* a LIMIT's count and offset, if it is sure to take no more */
 	int scan_id;
 	PxDemand demand; /* for all of its rows */
@@ -221,12 +228,39 @@ typedef struct PxGangPlan
 	bool expects_all; /* its first member is unlikely to be enough */
 } PxGangPlan;
 
+/* What must be true of a table, for a scan to send work that stock does here. */
+typedef struct PxPremisePlan
+{
+	ExtensibleNode node;
+	List *conditions; /* of PxConditionPlan; if NIL, its facts are only to be learned */
+	Oid table;
+	int scan_id;
+} PxPremisePlan;
+
+/*
+ * What the executor checks before it runs a plan.  If anything fails, it has the query
+ * planned again with PX_CURSOR_OPT_NO_PREMISES.
+ */
+typedef struct PxProvisoPlan
+{
+	ExtensibleNode node;
+	List *premises; /* of PxPremisePlan */
+	List *values;	/* stable expressions, which must raise no error */
+	List *params;	/* the PARAM_EXEC id that each is stored in */
+	Query *query;
+	int cursor_options;
+	bool may_fail; /* computing the values */
+} PxProvisoPlan;
+
+#define PX_CURSOR_OPT_NO_PREMISES 0x40000000
+
 typedef struct PxNotesPlan
 {
 	ExtensibleNode node;
-	List *scans; /* of PxScanPlan */
-	List *gangs; /* of PxGangPlan */
-	int nids;	 /* more than any plan_node_id that they name */
+	PxProvisoPlan *proviso; /* may be NULL */
+	List *scans;			/* of PxScanPlan */
+	List *gangs;			/* of PxGangPlan */
+	int nids;				/* more than any plan_node_id that they name */
 } PxNotesPlan;
 
 #define px_make_node(type) ((type *) px_new_node(#type))

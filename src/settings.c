@@ -27,6 +27,7 @@ bool px_enable_px_batch_rescan = true;
 bool px_enable_bc2host = true;
 bool px_enable_pull = true;
 bool px_enable_pipelining = true;
+bool px_enable_filters = true;
 bool px_enable_function_lookups = true;
 bool px_debug_misread_entry = false;
 bool px_explain_skipped = false;
@@ -77,6 +78,12 @@ static void
 assign_function_lookups(bool value, void *extra)
 {
 	replan_if(value != px_enable_function_lookups);
+}
+
+static void
+assign_filters(bool value, void *extra)
+{
+	replan_if(value != px_enable_filters);
 }
 
 static void
@@ -180,6 +187,9 @@ px_define_settings(void)
 	define_switch("pxrescan.enable_function_lookups",
 				  "Enables batching of SQL functions that look up a foreign table.",
 				  &px_enable_function_lookups, assign_function_lookups);
+	define_switch("pxrescan.enable_filters",
+				  "Enables sending of filters that postgres_fdw keeps local.",
+				  &px_enable_filters, assign_filters);
 	define_switch("pxrescan.explain_skipped",
 				  "Makes EXPLAIN say why a foreign scan is not batched.",
 				  &px_explain_skipped, assign_explain_skipped);

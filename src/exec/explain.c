@@ -37,6 +37,30 @@ explain_mode(PxMode mode, ExplainState *es)
 }
 
 static void
+explain_strings(const char *name, const List *strings, ExplainState *es)
+{
+	const ListCell *lc;
+
+	if (es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyList(name, unconstify(List *, strings), es);
+	foreach(lc, es->format == EXPLAIN_FORMAT_TEXT ? strings : NIL)
+		ExplainPropertyText(name, lfirst(lc), es);
+}
+
+/* Names the conditions that stay local, given as in PxLeafPlan.unsent. */
+void
+px_explain_unsent(const List *unsent, ExplainState *es)
+{
+	List *strings = NIL;
+	const ListCell *lc;
+
+	foreach(lc, unsent)
+		strings = lappend(strings, strVal(lfirst(lc)));
+	if (strings != NIL)
+		explain_strings("Not Sent", strings, es);
+}
+
+static void
 explain_sql(const PxLink *link, ExplainState *es)
 {
 	List *queries = NIL;
@@ -56,13 +80,7 @@ explain_sql(const PxLink *link, ExplainState *es)
 		else if (px_method(leaf->strategy) != PX_BY_STOCK)
 			queries = lappend(queries, strVal(leaf->plan->access->whole->sql));
 	}
-	if (es->format != EXPLAIN_FORMAT_TEXT)
-	{
-		ExplainPropertyList("Batched SQL", queries, es);
-		return;
-	}
-	foreach(lc, queries)
-		ExplainPropertyText("Batched SQL", lfirst(lc), es);
+	explain_strings("Batched SQL", queries, es);
 }
 
 static void
@@ -99,7 +117,14 @@ explain_counters(const PxLink *link, ExplainState *es)
 void
 px_explain_link(const PxLink *link, ExplainState *es)
 {
+	List *unsent = NIL;
+	ListCell *lc;
+
+	foreach(lc, link->leaves)
+		unsent = list_concat_unique(unsent, ((PxLeaf *) lfirst(lc))->plan->unsent);
+
 	explain_mode(link->plan->mode, es);
+	px_explain_unsent(unsent, es);
 	if (es->verbose)
 		explain_sql(link, es);
 	if (es->analyze)

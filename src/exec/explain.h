@@ -7,6 +7,7 @@
 
 #include "exec/link.h"
 
-extern void px_explain_link(const PxLink *link, struct ExplainState *es);
+extern void px_explain_link(const PxLink *link, ExplainState *es);
+extern void px_explain_unsent(const List *unsent, ExplainState *es);
 
 #endif /* PX_EXPLAIN_H */

@@ -79,6 +79,15 @@ take_over_leaf(PxLink *link, PxLeaf *leaf)
 	leaf->scan->node->fdwroutine = &state->routine;
 }
 
+/* Describes any postgres_fdw scan whose executor has started, leaf or not. */
+PxFdwScan *
+px_scan_of(ForeignScanState *node)
+{
+	if (node->fdwroutine->EndForeignScan == end_leaf)
+		return ((LeafRoutine *) node->fdwroutine)->leaf->scan;
+	return px_scan_at(node);
+}
+
 static void
 begin_rescan(CustomScanState *node, EState *estate, int eflags)
 {

@@ -158,6 +158,9 @@ read_declaration(Oid table)
 
 	if (fetch_size != NULL)
 		parse_int(fetch_size, &declaration.fetch_size, 0, NULL);
+	parse_bool(option_or(foreign->options, "use_remote_estimate",
+						 option_or(server->options, "use_remote_estimate", "false")),
+			   &declaration.asks_for_estimates);
 	declaration.dialect = number_dialect(describe_dialect(rel, server));
 	table_close(rel, NoLock);
 	return declaration;

@@ -12,6 +12,7 @@ typedef struct PxDeclaration
 {
 	char *name; /* qualified and quoted, as in postgres_fdw's SQL */
 	int fetch_size;
+	bool asks_for_estimates; /* use_remote_estimate */
 
 	/*
 	 * Tables with the same dialect have the same columns, under the same numbers

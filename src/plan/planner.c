@@ -108,7 +108,8 @@ static PlannedStmt *
 plan_as_usual(Request request)
 {
 	return (next_planner ? next_planner : standard_planner)(
-		request.query, request.text, request.options, request.params);
+		request.query, request.text, request.options & ~PX_CURSOR_OPT_NO_PREMISES,
+		request.params);
 }
 
 /* Leaves the query as it is.  The scope must be new. */
@@ -166,7 +167,7 @@ plan_with_lookups(void *arg)
 	for (int round = 1; round <= MAX_FUNCTION_ROUNDS; round++)
 	{
 		Request request = *original;
-		PxScope *scope = px_create_scope();
+		PxScope *scope = px_create_scope(original->query, request.options);
 		PlannedStmt *statement;
 
 		request.query = copyObject(request.query);
@@ -194,7 +195,8 @@ plan_by_findings(Request request, Findings findings)
 		px_suspend_relations();
 	}
 	return findings.may_read_remotely
-			   ? plan_with_batches(request, px_create_scope(), obstacle)
+			   ? plan_with_batches(
+					 request, px_create_scope(request.query, request.options), obstacle)
 			   : plan_as_usual(request);
 }
 

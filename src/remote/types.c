@@ -97,6 +97,42 @@ labels_of(Oid type)
 	return labels.data;
 }
 
+static int
+compare_strings(const ListCell *a, const ListCell *b)
+{
+	return strcmp(strVal(lfirst(a)), strVal(lfirst(b)));
+}
+
+/* Returns the labels, which are in the form of PxRemoteColumn.labels, in byte order. */
+static List *
+sort_labels(const char *labels)
+{
+	List *sorted = NIL;
+
+	while (*labels != '\0')
+	{
+		char *label;
+		int nchars = (int) strtol(labels, &label, 10);
+		int size;
+
+		label += *label == ':';
+		size = pg_mbcharcliplen(label, (int) strlen(label), nchars);
+		sorted = lappend(sorted, makeString(pnstrdup(label, size)));
+		labels = label + Max(size, label == labels);
+	}
+	list_sort(sorted, compare_strings);
+	return sorted;
+}
+
+static PxAgreement
+compare_labels(const char *local, const char *remote)
+{
+	if (strcmp(local, remote) == 0)
+		return PX_AGREE_IN_ALL;
+	return equal(sort_labels(local), sort_labels(remote)) ? PX_AGREE_IN_VALUES
+														  : PX_AGREE_IN_EQUALITY;
+}
+
 static bool
 is_named(Oid type, int32 typmod, const char *name)
 {
@@ -115,8 +151,7 @@ compare_by_name(Form_pg_attribute local, Oid type, int32 typmod,
 				   ? PX_AGREE_IN_NAME
 				   : PX_AGREE_IN_NOTHING;
 	if (type_is_enum(type) && remote->labels[0] != '\0')
-		return strcmp(labels_of(type), remote->labels) == 0 ? PX_AGREE_IN_ALL
-															: PX_AGREE_IN_EQUALITY;
+		return compare_labels(labels_of(type), remote->labels);
 	return px_is_portable_type(type) ? PX_AGREE_IN_ALL : PX_AGREE_IN_NAME;
 }
 

@@ -29,6 +29,13 @@ typedef struct Search
 	PxExprReport report;
 } Search;
 
+/* The btree operator family of date, timestamp and timestamptz. */
+Oid
+px_datetime_family(void)
+{
+	return lookup_type_cache(TIMESTAMPTZOID, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+}
+
 /* Leakproof functions never raise an error about their arguments; nor do these. */
 static bool
 cannot_fail(Oid function)
@@ -96,11 +103,27 @@ cannot_fail_with(Oid function, const List *args)
 	}
 }
 
+/* Those of different types allow for a value that the other type cannot hold. */
+static bool
+compares_times(const Node *node)
+{
+	return IsA(node, OpExpr) &&
+		   op_in_opfamily(((const OpExpr *) node)->opno, px_datetime_family());
+}
+
 static bool
 may_fail(Oid function, void *node)
 {
-	return !cannot_fail(function) &&
+	return !cannot_fail(function) && !compares_times(node) &&
 		   !(IsA(node, OpExpr) && cannot_fail_with(function, ((OpExpr *) node)->args));
+}
+
+static bool
+compares_safely(Oid type)
+{
+	Oid compare = lookup_type_cache(type, TYPECACHE_CMP_PROC)->cmp_proc;
+
+	return type == NUMERICOID || (OidIsValid(compare) && get_func_leakproof(compare));
 }
 
 static bool
@@ -128,6 +151,8 @@ node_may_fail(Node *node)
 		case T_SQLValueFunction:
 		case T_GroupingFunc:
 			return false;
+		case T_MinMaxExpr:
+			return !compares_safely(((MinMaxExpr *) node)->minmaxtype);
 		case T_ArrayExpr:
 			return ((ArrayExpr *) node)->multidims;
 		case T_FuncExpr:
@@ -357,4 +382,16 @@ px_can_compute_ahead(Node *expr)
 	PxExprReport report = px_examine_expression(expr, false);
 
 	return report.subplans == NIL && !(report.hazards & PX_HAZARD_VOLATILE);
+}
+
+/* Makes "arg IS [NOT] NULL", which for a row tests the row and not its fields. */
+Expr *
+px_make_null_test(Expr *arg, NullTestType type)
+{
+	NullTest *test = makeNode(NullTest);
+
+	test->arg = arg;
+	test->nulltesttype = type;
+	test->location = -1;
+	return (Expr *) test;
 }

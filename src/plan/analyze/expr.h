@@ -28,5 +28,7 @@ extern PxExprReport px_examine_expression(Node *expr, bool aggregates_are_done);
 extern PxHazards px_expression_hazards(Node *expr);
 extern PxHazards px_conversion_hazards(Node *expr);
 extern bool px_can_compute_ahead(Node *expr);
+extern Oid px_datetime_family(void);
+extern Expr *px_make_null_test(Expr *arg, NullTestType type);
 
 #endif /* PX_EXPR_H */

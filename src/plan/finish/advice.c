@@ -42,6 +42,7 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, const char *reason)
 	/* Such a relation would notice being asked for fewer rows than stock asks for. */
 	if (scan->rel->facts == NULL || scan->rel->facts->kind != PX_VOLATILE_RELATION)
 		advice->most_rows = bound_of(plan, consumer);
+	advice->unsent = scan->rel->unsent;
 	advice->scan_id = plan->plan_node_id;
 	advice->demand = demand_of(consumer);
 	advice->is_paced = consumer.client_paced;

@@ -44,17 +44,6 @@ make_boolean_test(Expr *arg, BoolTestType type)
 	return (Expr *) test;
 }
 
-static Expr *
-make_null_test(Expr *arg)
-{
-	NullTest *test = makeNode(NullTest);
-
-	test->arg = arg;
-	test->nulltesttype = IS_NULL;
-	test->location = -1;
-	return (Expr *) test;
-}
-
 /* The condition of a WHEN, made to stand alone even if it is that of a CASE x. */
 static Expr *
 make_when_test(const CaseExpr *choice, const CaseWhen *when)
@@ -102,7 +91,7 @@ find_in_sequence(const Node *node, const List *operands, Search search)
 		find_calls(lfirst(lc), &search);
 		require(&search,
 				IsA(node, CoalesceExpr)
-					? make_null_test(lfirst(lc))
+					? px_make_null_test(lfirst(lc), IS_NULL)
 					: make_boolean_test(lfirst(lc),
 										is_orclause(node) ? IS_NOT_TRUE : IS_NOT_FALSE));
 	}

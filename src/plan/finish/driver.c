@@ -90,6 +90,7 @@ make_leaf(const PxScan *scan, PxConsumer consumer)
 	int nstock = list_length(plan->fdw_exprs) - list_length(scan->access->keyed->params);
 
 	leaf->access = scan->access;
+	leaf->unsent = scan->rel->unsent;
 	leaf->scan_id = plan->scan.plan.plan_node_id;
 
 	/* The keyed query's parameters were there only for core to process. */

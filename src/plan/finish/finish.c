@@ -10,6 +10,7 @@
 
 #include "jit/jit.h"
 #include "miscadmin.h"
+#include "plan/finish/proviso.h"
 #include "plan/finish/stage.h"
 
 #include "plan/analyze/effects.h"
@@ -38,6 +39,7 @@ typedef struct Walk
 	Cost remote_cost;  /* the part of the plan's cost that JIT could not lower */
 	List *plain_scans; /* advice on each */
 	List *gangs;
+	PxProvisoPlan *proviso;
 } Walk;
 
 static void visit(Walk *walk, Plan **link, PxConsumer consumer);
@@ -146,6 +148,7 @@ reason_for_skipping(const Walk *walk, const PxScan *scan)
 static void
 visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 {
+	px_add_premises(walk->proviso, scan);
 	if (scan->access == NULL)
 	{
 		if (walk->may_waive && scan->rel->obstacle != NULL &&
@@ -262,6 +265,7 @@ px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
 	if (!px_has_scans(scope))
 		return report;
 	walk.analysis = px_analyze_statement(scope, statement, cursor_options);
+	walk.proviso = px_begin_proviso(walk.analysis);
 	walk.subplan_drivers = palloc0((nsubplans + 1) * sizeof(PxDriver *));
 	walk.lifted = palloc0((nsubplans + 1) * sizeof(List *));
 	walk.may_waive = px_has_bar(scope, PX_MAY_STOP);
@@ -283,8 +287,10 @@ px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
 
 	if (walk.remote_cost > 0)
 		reconsider_jit(statement, walk.remote_cost);
-	if (walk.plain_scans != NIL)
-		statement->subplans = lappend(statement->subplans,
-									  px_make_notes(scope, walk.plain_scans, walk.gangs));
+	if (walk.plain_scans != NIL || walk.proviso->premises != NIL)
+		statement->subplans =
+			lappend(statement->subplans,
+					px_make_notes(scope, walk.plain_scans, walk.gangs,
+								  walk.proviso->premises ? walk.proviso : NULL));
 	return report;
 }

@@ -116,13 +116,14 @@ px_split_off(const PxScope *scope, Plan *owner, int first_qual)
 	return plan;
 }
 
-/* Returns a node that only carries advice on these scans and gangs, and is never run. */
+/* Returns a node that only carries these to the executor, and is never run. */
 Plan *
-px_make_notes(const PxScope *scope, List *scans, List *gangs)
+px_make_notes(const PxScope *scope, List *scans, List *gangs, PxProvisoPlan *proviso)
 {
 	PxNotesPlan *notes = px_make_node(PxNotesPlan);
 	Plan *plan = make_custom_scan(scope, PX_NOTES_NAME, list_make1(notes));
 
+	notes->proviso = proviso;
 	notes->scans = scans;
 	notes->gangs = gangs;
 	notes->nids = plan->plan_node_id;

@@ -11,6 +11,7 @@ extern Plan *px_put_rescan_above(const PxScope *scope, Plan *child, PxRescanPlan
 extern Plan *px_put_read_ahead_above(const PxScope *scope, Plan *child);
 extern Plan *px_split_off(const PxScope *scope, Plan *owner, int first_qual);
 extern Expr *px_compute_below(Plan *plan, Expr *expr);
-extern Plan *px_make_notes(const PxScope *scope, List *scans, List *gangs);
+extern Plan *px_make_notes(const PxScope *scope, List *scans, List *gangs,
+						   PxProvisoPlan *proviso);
 
 #endif /* PX_SPLICE_H */

@@ -91,6 +91,13 @@ reads_init_plan(Node *node, void *root)
 	return expression_tree_walker(node, reads_init_plan, root);
 }
 
+/* Does the expression read the result of an InitPlan? */
+bool
+px_reads_init_plan(PlannerInfo *root, Node *expr)
+{
+	return reads_init_plan(expr, root);
+}
+
 static bool
 varies(Node *node, void *arg)
 {
@@ -170,7 +177,8 @@ make_placeholder(List **lifted, Node *operand)
 Node *
 px_unlift(const PxKeys *keys, Node *param)
 {
-	if (IsA(param, Param) && ((Param *) param)->paramid < 0)
+	if (IsA(param, Param) && ((Param *) param)->paramkind == PARAM_EXEC &&
+		((Param *) param)->paramid < 0)
 		return copyObject(list_nth(keys->lifted, -1 - ((Param *) param)->paramid));
 	return param;
 }
@@ -299,7 +307,7 @@ is_worth_lifting(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition,
 		return is_alone && px_is_same_on_any_server(operand);
 
 	/* An InitPlan cannot be run on trial. */
-	if (reads_init_plan(operand, root))
+	if (px_reads_init_plan(root, operand))
 		return false;
 
 	/* Another condition may be there to keep it from failing, unless it is hashed. */

@@ -37,5 +37,6 @@ extern bool px_varies(PlannerInfo *root, const RelOptInfo *rel, Node *expr);
 extern bool px_is_shippable(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition);
 extern Node *px_unlift(const PxKeys *keys, Node *param);
 extern PxKeys *px_opaque_keys(const PlannerInfo *root, const RelOptInfo *rel);
+extern bool px_reads_init_plan(PlannerInfo *root, Node *expr);
 
 #endif /* PX_KEYS_H */

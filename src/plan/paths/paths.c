@@ -15,6 +15,7 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/prep.h"
+#include "plan/paths/order.h"
 
 #include "compat.h"
 #include "exclude.h"
@@ -22,6 +23,7 @@
 #include "fdw/scan.h"
 #include "plan/analyze/expr.h"
 #include "plan/paths/cost.h"
+#include "plan/paths/filter.h"
 #include "plan/paths/joins.h"
 #include "plan/paths/paths.h"
 #include "plan/paths/sibling.h"
@@ -400,6 +402,13 @@ px_is_async_capable(ForeignPath *path)
 							  has_local_sibling(px->root, path->path.parent)));
 }
 
+static const PxTableFacts *
+facts_of(const RelOptInfo *rel)
+{
+	return px_find_facts(linitial_oid(px_rel(rel)->tables),
+						 OidIsValid(rel->userid) ? rel->userid : GetUserId());
+}
+
 /* Returns why the table cannot be sent any keys, or NULL. */
 static const char *
 obstacle_to_table(PlannerInfo *root, RelOptInfo *rel)
@@ -420,6 +429,61 @@ obstacle_to_table(PlannerInfo *root, RelOptInfo *rel)
 	return NULL;
 }
 
+static void
+add_premise(PxRel *px, List *conditions)
+{
+	PxPremisePlan *premise = px_make_node(PxPremisePlan);
+
+	premise->table = linitial_oid(px->tables);
+	premise->conditions = conditions;
+	px->premises = lappend(px->premises, premise);
+}
+
+/* GetForeignRelSize: postgres_fdw's, and again if it can then be given more to send. */
+void
+px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
+{
+	PxRel *px = px_rel(rel);
+	PxFilters filters;
+
+	px->stock->GetForeignRelSize(root, rel, table);
+	if (px_fetched_columns(rel) == NULL || px_local_conditions(rel) == NIL)
+		return;
+
+	px->facts = facts_of(rel);
+	filters = px_derive_filters(root, rel);
+	px->unsent = filters.unsent;
+	if (filters.needs_facts)
+		add_premise(px, filters.premises);
+	if (filters.premises == NIL)
+		return;
+	rel->baserestrictinfo = filters.conditions;
+	px->stock->GetForeignRelSize(root, rel, table);
+}
+
+/* An estimate that rests on nothing is no reason to fetch all the rows for a few. */
+static void
+prefer_remote_order(PlannerInfo *root, RelOptInfo *rel)
+{
+	PxRel *px = px_rel(rel);
+	PxConditionPlan *premise = px_premise_of_order(root, rel);
+	Cost pull;
+	ListCell *lc;
+
+	if (premise == NULL)
+		return;
+	add_premise(px, list_make1(premise));
+	pull = px_cost_of_pull(root, rel, NULL);
+	foreach(lc, take_paths(rel))
+	{
+		Path *path = lfirst(lc);
+
+		if (!pathkeys_contained_in(root->sort_pathkeys, path->pathkeys))
+			path->total_cost += pull;
+		add_path(rel, path);
+	}
+}
+
 /* GetForeignPaths: postgres_fdw's paths at corrected costs, and batched ones. */
 void
 px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
@@ -428,7 +492,7 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	const PxKeys *keys;
 
 	px->stock->GetForeignPaths(root, rel, table);
-	px->facts = px_find_facts(table, OidIsValid(rel->userid) ? rel->userid : GetUserId());
+	px->facts = facts_of(rel);
 	if (px->obstacle == NULL)
 		px->obstacle = obstacle_to_table(root, rel);
 	if (px->is_excluded &&
@@ -452,6 +516,8 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	}
 	else if (root->parent_root != NULL && px_reason_for_any_bar(px->scope, table) != NULL)
 		px->pull_reason = px_reason_for_any_bar(px->scope, table);
+	if (keys->keyed == NIL)
+		prefer_remote_order(root, rel);
 	add_batched_paths(root, rel);
 }
 
@@ -510,6 +576,8 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	px->obstacle = left->obstacle ? left->obstacle : right->obstacle;
 	px->is_excluded |= right->is_excluded;
 	px->pull_reason = PX_PUSHED_DOWN;
+	px->premises = list_concat_copy(left->premises, right->premises);
+	px->unsent = list_concat_copy(left->unsent, right->unsent);
 	px->stand_ins = NIL;
 	px->discount = px->surcharge = 0;
 

@@ -16,5 +16,6 @@ extern void px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *o
 							  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra);
 extern void px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage,
 							   RelOptInfo *input, RelOptInfo *output, void *extra);
+extern void px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table);
 
 #endif /* PX_PATHS_H */

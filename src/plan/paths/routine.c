@@ -51,6 +51,7 @@ wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 		return;
 
 	routine = *rel->fdwroutine;
+	routine.GetForeignRelSize = px_size_table;
 	routine.GetForeignPaths = px_add_table_paths;
 	routine.GetForeignJoinPaths = px_add_join_paths;
 	routine.GetForeignUpperPaths = px_add_upper_paths;
@@ -73,8 +74,9 @@ px_plan_relations_in(PxScope *scope)
 {
 	PxRelationSetting *setting = palloc(sizeof(PxRelationSetting));
 
-	*setting = (PxRelationSetting){
-		scope, {px_create_family(), px_create_siblings(), px_create_siblings()}};
+	*setting = (PxRelationSetting){scope,
+								   {px_create_family(), px_create_siblings(),
+									px_create_siblings(), px_create_siblings()}};
 	current = setting;
 }
 

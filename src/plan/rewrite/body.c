@@ -25,7 +25,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "compat_functions.h"
+#include "compat.h"
 #include "plan/rewrite/body.h"
 #include "plan/scope/tables.h"
 

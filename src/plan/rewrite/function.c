@@ -17,7 +17,7 @@
 #include "utils/plancache.h"
 #include "utils/syscache.h"
 
-#include "compat_functions.h"
+#include "compat.h"
 #include "plan/rewrite/body.h"
 #include "plan/rewrite/function.h"
 #include "plan/rewrite/lookup.h"

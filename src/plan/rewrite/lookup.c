@@ -32,7 +32,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
-#include "compat_functions.h"
+#include "compat.h"
 #include "plan/rewrite/lookup.h"
 
 /* The subquery's range table. */

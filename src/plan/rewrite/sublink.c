@@ -23,6 +23,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
+#include "plan/analyze/expr.h"
 #include "plan/rewrite/sublink.h"
 #include "plan/scope/tables.h"
 
@@ -92,17 +93,6 @@ make_exists(const SubLink *link, Expr *condition)
 }
 
 static Expr *
-make_is_null(Node *arg)
-{
-	NullTest *test = makeNode(NullTest);
-
-	test->arg = (Expr *) copyObject(arg);
-	test->nulltesttype = IS_NULL;
-	test->location = -1;
-	return (Expr *) test;
-}
-
-static Expr *
 make_if(Expr *condition, Node *result, Node *otherwise)
 {
 	CaseExpr *choice = makeNode(CaseExpr);
@@ -142,8 +132,10 @@ rewrite_in(const SubLink *link, bool null_is_false, int *count)
 	if (null_is_false)
 		return (Node *) make_exists(link, (Expr *) match);
 
-	unmatched = (Node *) make_if(make_is_null(value), null_if_exists(link, NULL),
-								 null_if_exists(link, make_is_null((Node *) column)));
+	unmatched = (Node *) make_if(
+		px_make_null_test((Expr *) copyObject(value), IS_NULL),
+		null_if_exists(link, NULL),
+		null_if_exists(link, px_make_null_test(copyObject(column), IS_NULL)));
 	return (Node *) make_if(make_exists(link, (Expr *) match), makeBoolConst(true, false),
 							unmatched);
 }

@@ -16,7 +16,6 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "compat_functions.h"
 #include "plan/analyze/expr.h"
 #include "plan/analyze/tree.h"
 #include "plan/rewrite/lookup.h"

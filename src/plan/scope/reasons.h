@@ -19,6 +19,19 @@
 #define PX_VOLATILE_VIEW "the remote relation calls a volatile function"
 #define PX_VOLATILE_SCAN "a filter or a column's domain calls a volatile function"
 
+/* a condition that stays local */
+#define PX_FILTERS_DISABLED "pxrescan.enable_filters is off"
+#define PX_FILTER_IS_WIDENED "only a wider test can be sent"
+#define PX_FILTER_GUARDS_ROWS "it chooses rows to write or lock, so a copy is sent"
+#define PX_FILTER_HAS_SUBQUERY "it holds a subquery"
+#define PX_FILTER_MAY_FAIL "it could raise an error on a row that stock does not test"
+#define PX_FILTER_NOT_SHIPPABLE                                                          \
+	"postgres_fdw cannot send its functions, types or collations"
+#define PX_FILTER_MISDECLARED "a column is declared differently from the remote one"
+#define PX_FILTER_NOT_SURVEYED                                                           \
+	"use_remote_estimate is on, and the remote table is not yet known"
+#define PX_FILTER_CHANGES "the statement could change its value"
+
 /* a pull */
 #define PX_NO_KEYS "no join or subquery supplies keys"
 #define PX_NOT_SHIPPABLE "no join condition can be sent to the remote server"

@@ -19,6 +19,7 @@ typedef struct PxSharing
 	struct PxFamily *family;
 	struct PxSiblings *keys;
 	struct PxSiblings *templates;
+	struct PxSiblings *filters;
 } PxSharing;
 
 /*
@@ -39,6 +40,8 @@ typedef struct PxRel
 	double analyzed_rows;	   /* negative if the table was never analyzed */
 	bool is_excluded;		   /* by a setting */
 	const char *obstacle;	   /* why it must not be batched, or NULL */
+	List *premises;			   /* of PxPremisePlan, without a scan_id */
+	List *unsent;			   /* see PxLeafPlan */
 	List *stand_ins;		   /* the ParamPathInfos of paths that do without keys */
 	const char *pull_reason;   /* why a plan might read it whole */
 	double discount;		   /* the factor on its costs if it is correlated, or 0 */

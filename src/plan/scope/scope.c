@@ -18,6 +18,8 @@
 
 struct PxScope
 {
+	Query *query;
+	int forgone; /* PxExtras */
 	List *barred_uses;
 	List *barred_tables;
 	List *barred_reasons;
@@ -30,16 +32,31 @@ struct PxScope
 		int nuses;
 		HTAB *scans;
 		List *correlated_tables;
+		List *values;
 		bool has_policies;
 		bool has_declined;
 	} attempt;
 };
 
-/* Lives in the current memory context, as all that is added to it does in its own. */
+/*
+ * Lives in the current memory context, as all that is added to it does in its own.  The
+ * query is the statement as the planner was given it, and must stay so.
+ */
 PxScope *
-px_create_scope(void)
+px_create_scope(Query *query, int cursor_options)
 {
-	return palloc0(sizeof(PxScope));
+	PxScope *scope = palloc0(sizeof(PxScope));
+
+	scope->query = query;
+	scope->forgone = (cursor_options & PX_CURSOR_OPT_NO_PREMISES) ? PX_PREMISES : 0;
+	return scope;
+}
+
+/* The statement, before any rewrite of ours. */
+Query *
+px_original_query(const PxScope *scope)
+{
+	return scope->query;
 }
 
 /* Forgets all but the bars.  An obstacle, if given, applies to every table. */
@@ -111,6 +128,26 @@ px_was_correlated(const PxScope *scope, Oid table)
 	return list_member_oid(scope->attempt.correlated_tables, table);
 }
 
+/* Returns the number, from 0, of an expression that is computed once for the statement.
+ */
+int
+px_add_value(PxScope *scope, Node *expr)
+{
+	int number = 0;
+
+	scope->attempt.values = list_append_unique(scope->attempt.values, expr);
+	while (!equal(list_nth(scope->attempt.values, number), expr))
+		number++;
+	return number;
+}
+
+/* The expression that px_add_value() gave that number. */
+Node *
+px_value(const PxScope *scope, int number)
+{
+	return list_nth(scope->attempt.values, number);
+}
+
 /* Keeps a copy.  Core changes a plan node in place, so its address identifies it. */
 void
 px_remember_scan(PxScope *scope, const PxScan *scan)
@@ -134,6 +171,20 @@ px_find_scan(const PxScope *scope, const Plan *plan)
 	if (!IsA(plan, ForeignScan) || scope->attempt.scans == NULL)
 		return NULL;
 	return hash_search(scope->attempt.scans, &plan, HASH_FIND, NULL);
+}
+
+/* Every PxScan of this attempt, whether or not it is in the finished plan. */
+List *
+px_all_scans(const PxScope *scope)
+{
+	List *scans = NIL;
+	HASH_SEQ_STATUS position;
+	PxScan *scan;
+
+	hash_seq_init(&position, scope->attempt.scans);
+	while ((scan = hash_seq_search(&position)) != NULL)
+		scans = lappend(scans, scan);
+	return scans;
 }
 
 /* Has postgres_fdw made any scan in this attempt? */
@@ -233,6 +284,21 @@ px_has_bar(const PxScope *scope, const char *reason)
 			return true;
 	}
 	return false;
+}
+
+/* Has later attempts do without the extra.  This attempt's plan must not be run. */
+void
+px_forgo(PxScope *scope, PxExtra extra)
+{
+	scope->forgone |= extra;
+	scope->attempt.has_declined = true;
+}
+
+/* May this attempt use the extra? */
+bool
+px_allows(const PxScope *scope, PxExtra extra)
+{
+	return !(scope->forgone & extra);
 }
 
 /* Must this attempt's plan be thrown away? */

@@ -8,6 +8,13 @@
 #include "nodes/pathnodes.h"
 #include "plan/scope/rel.h"
 
+/* What a statement can do without, and yet be batched. */
+typedef enum PxExtra
+{
+	PX_PREMISES = 0x01, /* sending work that stock does here */
+	PX_RELAYS = 0x02	/* predicting keys through a local plan */
+} PxExtra;
+
 /* A ForeignScan that postgres_fdw has made.  It does not change once remembered. */
 typedef struct PxScan
 {
@@ -21,7 +28,7 @@ typedef struct PxScan
 	int rewrite;	  /* the IN that it stands for, counting from 1, or 0 */
 } PxScan;
 
-extern PxScope *px_create_scope(void);
+extern PxScope *px_create_scope(Query *query, int cursor_options);
 extern void px_begin_attempt(PxScope *scope, const char *obstacle);
 extern void px_lift_bars(PxScope *scope);
 extern int px_add_use(PxScope *scope, const PlannerInfo *root);
@@ -39,5 +46,11 @@ extern bool px_has_declined(const PxScope *scope);
 extern void px_waive_errors(const PxScan *scan);
 extern bool px_errors_are_waived(const PxScan *scan);
 extern bool px_has_bar(const PxScope *scope, const char *reason);
+extern Query *px_original_query(const PxScope *scope);
+extern int px_add_value(PxScope *scope, Node *expr);
+extern Node *px_value(const PxScope *scope, int number);
+extern List *px_all_scans(const PxScope *scope);
+extern void px_forgo(PxScope *scope, PxExtra extra);
+extern bool px_allows(const PxScope *scope, PxExtra extra);
 
 #endif /* PX_SCOPE_H */
