@@ -112,7 +112,7 @@ px_find_link(EState *estate, int link_param)
 
 /* Says whose driving row is about to set the parameters. */
 void
-px_attach_predictor(PxLink *link, struct PxPredictor *predictor)
+px_attach_predictor(PxLink *link, struct PxPredictor *predictor, bool is_relay)
 {
-	link->predictor = predictor;
+	*(is_relay ? &link->relay : &link->predictor) = predictor;
 }

@@ -19,10 +19,12 @@ typedef struct PxLink
 	PxBatch *batch;
 	PxRoute *route;
 	struct PxPredictor *predictor; /* whose row set the parameters last, or NULL */
+	struct PxPredictor *relay;	   /* the same for an enclosing driver's row */
 } PxLink;
 
 extern PxLink *px_create_link(PlanState *rescan);
 extern PxLink *px_find_link(EState *estate, int link_param);
-extern void px_attach_predictor(PxLink *link, struct PxPredictor *predictor);
+extern void px_attach_predictor(PxLink *link, struct PxPredictor *predictor,
+								bool is_relay);
 
 #endif /* PX_LINK_H */

@@ -4,7 +4,8 @@
  *
  * For each buffered row the rescan's parameters are set as that row would set
  * them, and the route is followed.  For a subquery within a subquery, the rows
- * in the enclosing scan's cache serve as driving rows too.
+ * in the enclosing scan's cache serve as driving rows too, and so do those that a local
+ * plan gives for the enclosing driver's rows.
  *
  * None of it may be noticed.  The parameters are put back.  No InitPlan is set
  * off.  An expression may fail on a row that the query would never have got to,
@@ -17,7 +18,12 @@
 
 #include "exec/predict.h"
 #include "exec/readahead/peek.h"
+#include "exec/readahead/shadow.h"
 #include "exec/source.h"
+
+/* A LIMIT may stop a relay's plan, so no more of its rows are looked at for each outer
+ * row. */
+#define MOST_RELAYED_ROWS 100
 
 /* One feed of a running read-ahead. */
 struct PxPredictor
@@ -87,7 +93,11 @@ px_attach_predictors(const List *predictors)
 	const ListCell *lc;
 
 	foreach(lc, predictors)
-		px_attach_predictor(((PxPredictor *) lfirst(lc))->link, lfirst(lc));
+	{
+		PxPredictor *predictor = lfirst(lc);
+
+		px_attach_predictor(predictor->link, predictor, predictor->plan->through != NULL);
+	}
 }
 
 /* The most keys that a batch of any of them may have; 0 if there are none. */
@@ -161,6 +171,42 @@ predict(void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
+/* The outer row's parameters may be in the context's memory, so that is kept meanwhile.
+ */
+static void
+predict_through_relay(void *arg)
+{
+	const Prediction *prediction = arg;
+	const PxPredictor *relay = prediction->predictor;
+	const PxBatch *batch = prediction->link->batch;
+	ExprContext *econtext = prediction->econtext;
+	QueryDesc *shadow = NULL;
+	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
+
+	while (!px_batch_is_full(batch) && px_peek_next(relay->peek, econtext))
+	{
+		TupleTableSlot *row;
+
+		if (shadow == NULL)
+		{
+			MemoryContextSwitchTo(caller);
+			shadow = px_start_shadow(relay->plan->through, econtext->ecxt_estate);
+			MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
+		}
+		px_rescan_shadow(shadow, econtext->ecxt_estate);
+		for (int n = 0; n < MOST_RELAYED_ROWS && !px_batch_is_full(batch) &&
+						(row = px_next_shadow_row(shadow)) != NULL;
+			 n++)
+		{
+			if (px_peek_onward(relay->peek, row, econtext))
+				route_row(prediction);
+		}
+	}
+	MemoryContextSwitchTo(caller);
+	if (shadow != NULL)
+		px_end_shadow(shadow);
+}
+
 /* Decides where in the rows to go on from.  Returns false if they cannot be used. */
 static bool
 begin_predictor(PxPredictor *predictor, bool has_current_row)
@@ -191,6 +237,29 @@ known_params(const PlanState *rescan)
 	return known;
 }
 
+/* Does the work until it gets to its end, and puts back the parameters that it sets. */
+static void
+run_prediction(void (*work)(void *arg), Prediction *prediction, const List *ids)
+{
+	const PxLink *link = prediction->link;
+	ParamExecData *params = link->node->state->es_param_exec_vals;
+	ParamExecData *saved = palloc(list_length(ids) * sizeof(ParamExecData));
+	const ListCell *lc;
+
+	foreach(lc, ids)
+		saved[foreach_current_index(lc)] = params[lfirst_int(lc)];
+	if (!px_can_catch_errors())
+		work(prediction);
+	while (px_can_catch_errors() && !px_try(link->sandbox, work, prediction))
+		;
+	foreach(lc, ids)
+		params[lfirst_int(lc)] = saved[foreach_current_index(lc)];
+
+	if (prediction->predictor != NULL)
+		px_expect_more_rows(link->batch,
+							px_rows_beyond_peek(prediction->predictor->peek));
+}
+
 /*
  * Adds keys to the link's open batch.  has_current_row says that the parameters now
  * hold the current driving row's values.  They do not if this rescan is only being sent
@@ -199,12 +268,9 @@ known_params(const PlanState *rescan)
 void
 px_predict_keys(PxLink *link, bool has_current_row)
 {
-	ParamExecData *params = link->node->state->es_param_exec_vals;
 	PxPredictor *predictor = link->predictor;
+	PxPredictor *relay = link->relay;
 	Prediction prediction = {link, NULL, link->node->ps_ExprContext, has_current_row};
-	List *ids = predictor ? predictor->plan->params : NIL;
-	ParamExecData *saved = palloc(list_length(ids) * sizeof(ParamExecData));
-	ListCell *lc;
 
 	if (link->plan->may_fail && !px_can_catch_errors())
 		return;
@@ -214,16 +280,10 @@ px_predict_keys(PxLink *link, bool has_current_row)
 		prediction.econtext = predictor->econtext;
 	}
 	px_prepare_route(link->route, known_params(link->node));
+	run_prediction(predict, &prediction, predictor ? predictor->plan->params : NIL);
 
-	foreach(lc, ids)
-		saved[foreach_current_index(lc)] = params[lfirst_int(lc)];
-	if (!px_can_catch_errors())
-		predict(&prediction);
-	while (px_can_catch_errors() && !px_try(link->sandbox, predict, &prediction))
-		;
-	foreach(lc, ids)
-		params[lfirst_int(lc)] = saved[foreach_current_index(lc)];
-
-	if (prediction.predictor != NULL)
-		px_expect_more_rows(link->batch, px_rows_beyond_peek(predictor->peek));
+	if (relay != NULL && !px_batch_is_full(link->batch) && begin_predictor(relay, true))
+		run_prediction(
+			predict_through_relay, &(Prediction){link, relay, relay->econtext},
+			list_concat_copy(relay->plan->params, relay->plan->onward->params));
 }

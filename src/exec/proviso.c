@@ -151,7 +151,8 @@ px_refresh_values(const PxProvisoPlan *proviso, EState *estate)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Ends an executor that has not been run, and gives the query a plan without a proviso.
+/* Ends an executor that has not been run, and gives the query a generic plan without a
+ * proviso.
  */
 void
 px_replace_plan(const PxProvisoPlan *proviso, QueryDesc *query)
@@ -168,6 +169,6 @@ px_replace_plan(const PxProvisoPlan *proviso, QueryDesc *query)
 	estate->es_finished = true;
 	standard_ExecutorEnd(query);
 
-	query->plannedstmt = pg_plan_query(copyObject(proviso->query), query->sourceText,
-									   options, query->params);
+	query->plannedstmt =
+		pg_plan_query(copyObject(proviso->query), query->sourceText, options, NULL);
 }

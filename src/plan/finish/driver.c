@@ -190,14 +190,30 @@ px_note_fed(PxDriver *driver, const PxFeedPlan *feed)
 	driver->feed_may_fail |= feed->may_fail;
 }
 
-/* Declines all of the driver's scans. */
+/* Has whatever feeds the driver also feed one within it, as the relay says. */
 void
-px_decline_driver(const PxDriver *driver, const char *reason)
+px_add_relay(PxDriver *driver, PxFeedPlan *relay)
+{
+	driver->relays = lappend(driver->relays, relay);
+}
+
+/* Is there any use in reading its driving rows ahead? */
+bool
+px_needs_feed(const PxDriver *driver)
+{
+	return driver->scans != NIL || driver->relays != NIL;
+}
+
+/* Declines all of the driver's scans, and its relays. */
+void
+px_decline_driver(const PxAnalysis *analysis, const PxDriver *driver, const char *reason)
 {
 	ListCell *lc;
 
 	foreach(lc, driver->scans)
 		px_decline(lfirst(lc), reason);
+	if (driver->relays != NIL)
+		px_forgo(analysis->scope, PX_RELAYS);
 }
 
 /* Could stock have hashed every table that the driver sends keys to? */
@@ -211,7 +227,7 @@ px_drives_join(const PxDriver *driver)
 		if (!((PxScan *) lfirst(lc))->is_joined)
 			return false;
 	}
-	return true;
+	return driver->scans != NIL;
 }
 
 /* Does stock compute all the driving rows, however early the query stops? */
@@ -225,7 +241,7 @@ px_may_fail_early(const PxDriver *driver)
 		if (!px_errors_are_waived(lfirst(lc)))
 			return false;
 	}
-	return true;
+	return driver->scans != NIL;
 }
 
 /* The expressions that make up the keys of all its leaves. */
@@ -267,7 +283,7 @@ px_serve(const PxAnalysis *analysis, const PxDriver *driver, Plan *inner,
 	else
 		rescan->mode = partitioned ? PX_MODE_PX_BATCH_RESCAN : PX_MODE_BATCH_JOIN;
 	if (!broadcast && !(partitioned ? px_enable_px_batch_rescan : px_enable_batch_join))
-		px_decline_driver(driver, PX_MODE_DISABLED);
+		px_decline_driver(analysis, driver, PX_MODE_DISABLED);
 
 	/* It would only cache what is cached already. */
 	if (IsA(inner, Memoize) && px_find_scan(analysis->scope, inner->lefttree) != NULL)

@@ -17,7 +17,8 @@ typedef struct PxDriver
 	List *scans;		/* of PxScan */
 	List *leaves;		/* the PxLeafPlan of each */
 	List *selectors;	/* see PxRescanPlan */
-	int link_param;		/* once it has scans */
+	List *relays;	/* PxFeedPlans for drivers within it, which lack their own params */
+	int link_param; /* once it has scans */
 	bool is_exists;
 	bool may_fail;		/* computing its keys and selectors */
 	bool is_fed;		/* a read-ahead predicts its parameters */
@@ -33,11 +34,14 @@ extern bool px_reads_derived(const PxDriver *innermost, const PxScan *scan);
 extern void px_claim_scan(const PxAnalysis *analysis, PxDriver *innermost,
 						  const PxScan *scan, PxConsumer consumer);
 extern void px_note_fed(PxDriver *driver, const PxFeedPlan *feed);
-extern void px_decline_driver(const PxDriver *driver, const char *reason);
+extern void px_decline_driver(const PxAnalysis *analysis, const PxDriver *driver,
+							  const char *reason);
 extern bool px_drives_join(const PxDriver *driver);
 extern List *px_keys_of(const PxDriver *driver);
 extern Plan *px_serve(const PxAnalysis *analysis, const PxDriver *driver, Plan *inner,
 					  bool is_semi_join);
 extern bool px_may_fail_early(const PxDriver *driver);
+extern void px_add_relay(PxDriver *driver, PxFeedPlan *relay);
+extern bool px_needs_feed(const PxDriver *driver);
 
 #endif /* PX_DRIVER_H */

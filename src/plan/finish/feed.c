@@ -4,7 +4,8 @@
  *
  * Within an enclosing rescan, a read-ahead sees only the rows of one outer key.  But if
  * its rows come from a leaf, those of the keys to come are already in that leaf's cache.
- * Such a leaf is a "source".
+ * Such a leaf is a "source".  And if they come from a cheap local plan, a copy of that
+ *can be run for the outer rows to come.  The outer read-ahead then has a "relay".
  */
 #include "postgres.h"
 
@@ -14,6 +15,9 @@
 #include "plan/finish/feed.h"
 #include "plan/finish/pace.h"
 #include "plan/scope/reasons.h"
+
+/* Running a plan of this cost twice takes less than the round trip that it saves. */
+#define DEAREST_RELAY 300
 
 /* Returns the attnos of expressions that are all Vars with one varno, or NIL. */
 static List *
@@ -107,6 +111,56 @@ sources_of(const PxAnalysis *analysis, const Plan *child, const PxDriver *driver
 	return trace(analysis->scope, child, attnos_of(feed->args, &varno), driver->outer);
 }
 
+/* Could the plan be run again, in an executor of its own, without a trace? */
+static bool
+is_repeatable(Plan *plan)
+{
+	ListCell *lc;
+
+	switch (nodeTag(plan))
+	{
+		case T_ForeignScan:
+		case T_CustomScan:
+		case T_CteScan:
+		case T_WorkTableScan:
+		case T_RecursiveUnion:
+		case T_NamedTuplestoreScan:
+		case T_SampleScan:
+		case T_Gather:
+		case T_GatherMerge:
+		case T_LockRows:
+			return false;
+		default:
+			break;
+	}
+	foreach(lc, px_child_links(plan))
+	{
+		if (!is_repeatable(*(Plan **) lfirst(lc)))
+			return false;
+	}
+	return px_is_known_node(plan) && plan->initPlan == NIL &&
+		   px_can_compute_ahead((Node *) px_node_expressions(plan));
+}
+
+static void
+offer_relay(const PxAnalysis *analysis, Plan *child, const PxDriver *driver,
+			PxFeedPlan *feed)
+{
+	PxFeedPlan *relay;
+
+	if (driver->outer == NULL || !bms_overlap(child->extParam, driver->outer->params) ||
+		child->total_cost > DEAREST_RELAY || !px_allows(analysis->scope, PX_RELAYS) ||
+		!is_repeatable(child))
+		return;
+
+	relay = px_make_node(PxFeedPlan);
+	relay->through = child;
+	relay->onward = feed;
+	relay->link_param = feed->link_param;
+	relay->may_fail = true;
+	px_add_relay(driver->outer, relay);
+}
+
 /* The same subquery may stand twice in an expression, under different guards. */
 static bool
 merge_with_known_feed(const PxReadAheadPlan *plan, const PxFeedPlan *feed)
@@ -128,6 +182,19 @@ merge_with_known_feed(const PxReadAheadPlan *plan, const PxFeedPlan *feed)
 	return false;
 }
 
+/* Completes a feed with how the read-ahead's rows set the parameters, and adds it. */
+static void
+add_feed(Plan *read_ahead, PxFeedPlan *feed, List *params, List *args, Expr *guard)
+{
+	feed->params = params;
+	feed->args = args;
+	feed->guard = guard;
+	feed->may_fail |=
+		(px_expression_hazards((Node *) list_make2(args, guard)) & PX_HAZARD_FAILS) != 0;
+	if (!merge_with_known_feed(px_private(PxReadAheadPlan, read_ahead), feed))
+		px_add_feed(read_ahead, feed);
+}
+
 /*
  * Has the read-ahead predict the driver's parameters, or declines the driver's scans.
  * The args give the params' values, and the guard, which may be NULL, says when the
@@ -138,22 +205,23 @@ px_feed(const PxAnalysis *analysis, Plan *read_ahead, PxDriver *driver, List *pa
 		List *args, Expr *guard, PxConsumer consumer)
 {
 	PxFeedPlan *feed = px_make_node(PxFeedPlan);
+	ListCell *lc;
 
 	Assert(list_length(params) == list_length(args));
 	Assert(px_can_compute_ahead((Node *) guard));
 	if (!px_can_compute_ahead((Node *) args))
-		px_decline_driver(driver, PX_KEY_FROM_SUBQUERY);
+		px_decline_driver(analysis, driver, PX_KEY_FROM_SUBQUERY);
 	px_set_pace(analysis, read_ahead, driver, consumer);
 
-	feed->params = params;
-	feed->args = args;
-	feed->guard = guard;
+	foreach(lc, driver->relays)
+		add_feed(read_ahead, copyObject((PxFeedPlan *) lfirst(lc)), params, args, guard);
+	if (driver->scans == NIL)
+		return;
+
 	feed->link_param = driver->link_param;
+	add_feed(read_ahead, feed, params, args, guard);
 	feed->sources = sources_of(analysis, read_ahead->lefttree, driver, feed);
-	feed->may_fail =
-		feed->sources != NIL ||
-		(px_expression_hazards((Node *) list_make2(args, guard)) & PX_HAZARD_FAILS);
+	feed->may_fail |= feed->sources != NIL;
 	px_note_fed(driver, feed);
-	if (!merge_with_known_feed(px_private(PxReadAheadPlan, read_ahead), feed))
-		px_add_feed(read_ahead, feed);
+	offer_relay(analysis, read_ahead->lefttree, driver, feed);
 }

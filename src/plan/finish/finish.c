@@ -119,17 +119,18 @@ visit_loop(Walk *walk, NestLoop *loop, PxConsumer consumer)
 	before_inner = walk->remote_cost;
 	visit_inner(walk, driver, &plan->righttree,
 				px_consumer_of_child(analysis->scope, plan, plan->righttree, consumer));
-	if (driver->scans == NIL)
+	if (!px_needs_feed(driver))
 		return;
 
 	/* The loop's own cost counts rows from every partition, pruned or not. */
-	if (IsA(plan->righttree, Append))
+	if (driver->scans != NIL && IsA(plan->righttree, Append))
 		walk->remote_cost =
 			before_inner +
 			(plan->total_cost - plan->lefttree->total_cost) * consumer.loops;
-	plan->righttree =
-		px_serve(analysis, driver, plan->righttree,
-				 loop->join.jointype == JOIN_SEMI || loop->join.jointype == JOIN_ANTI);
+	if (driver->scans != NIL)
+		plan->righttree = px_serve(analysis, driver, plan->righttree,
+								   loop->join.jointype == JOIN_SEMI ||
+									   loop->join.jointype == JOIN_ANTI);
 	plan->lefttree = px_put_read_ahead_above(analysis->scope, plan->lefttree);
 	px_feed(analysis, plan->lefttree, driver, params, args, NULL, of_outer);
 }
@@ -225,7 +226,7 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 
 		visit_subplan(walk, subplan->plan_id, subplan->parParam,
 					  px_consumer_of_subplan(subplan, consumer.loops * calls));
-		owns_batches |= walk->subplan_drivers[subplan->plan_id]->scans != NIL;
+		owns_batches |= px_needs_feed(walk->subplan_drivers[subplan->plan_id]);
 	}
 	if (owns_batches)
 		*link = px_feed_subplans(walk->analysis, walk->subplan_drivers, plan, consumer);
@@ -280,7 +281,7 @@ px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
 		const PxDriver *driver = lfirst(lc);
 
 		if (!driver->is_fed)
-			px_decline_driver(driver, PX_NO_DRIVER);
+			px_decline_driver(walk.analysis, driver, PX_NO_DRIVER);
 		report.needs_subtransactions |= driver->may_fail || driver->feed_may_fail;
 	}
 	report.batched_rewrites = bms_num_members(walk.batched_rewrites);

@@ -41,7 +41,7 @@ batched_calls(const Context *context, void *expr, bool within_aggregates)
 
 	foreach(lc, calls)
 	{
-		if (driver_of(context, ((PxCall *) lfirst(lc))->subplan)->scans == NIL)
+		if (!px_needs_feed(driver_of(context, ((PxCall *) lfirst(lc))->subplan)))
 			calls = foreach_delete_current(calls, lc);
 	}
 	return calls;

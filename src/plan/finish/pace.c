@@ -120,7 +120,7 @@ px_set_pace(const PxAnalysis *analysis, Plan *read_ahead, const PxDriver *driver
 	if (obstacle == NULL)
 		obstacle = obstacle_to_reading(analysis, read_ahead, driver, consumer, hazards);
 	if (obstacle != NULL)
-		px_decline_driver(driver, obstacle);
+		px_decline_driver(analysis, driver, obstacle);
 
 	/* With several drivers, the strictest decides. */
 	plan->lookahead = Max(plan->lookahead, lookahead_for(hazards));

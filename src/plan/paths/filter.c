@@ -19,6 +19,7 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
+#include "utils/selfuncs.h"
 
 #include "fdw/private.h"
 #include "fdw/scan.h"
@@ -249,7 +250,7 @@ px_obstacle_to_premises(const RelOptInfo *rel)
 	if (!px_enable_filters)
 		return PX_FILTERS_DISABLED;
 	if (!px_allows(px->scope, PX_PREMISES))
-		return PX_FILTER_CHANGES;
+		return px_is_replacement(px->scope) ? PX_FILTER_REPLACED : PX_FILTER_CHANGES;
 	if (!px_fdw_is_recognised())
 		return PX_UNRECOGNISED;
 	if (px->facts != NULL && px->facts->kind < PX_DERIVED_RELATION)
@@ -327,6 +328,24 @@ send_condition(PxFilters *filters, Derivation *derivation, RestrictInfo *conditi
 	filters->premises = list_concat(filters->premises, derivation->premises);
 	return replace_condition(derivation->root, condition, sent,
 							 derivation->reason == NULL);
+}
+
+/*
+ * Keeps core from computing the table's stable expressions for its estimates.  One may
+ * fail now, where stock goes on with a plan that it made when none did.
+ */
+void
+px_guess_selectivities(RelOptInfo *rel)
+{
+	ListCell *lc;
+
+	foreach(lc, rel->baserestrictinfo)
+	{
+		RestrictInfo *condition = lfirst(lc);
+
+		if (contain_mutable_functions((Node *) condition->clause))
+			condition->norm_selec = condition->outer_selec = DEFAULT_INEQ_SEL;
+	}
 }
 
 /* To be called once postgres_fdw has sorted the table's conditions, and is recognised. */

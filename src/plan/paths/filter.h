@@ -18,5 +18,6 @@ typedef struct PxFilters
 
 extern const char *px_obstacle_to_premises(const RelOptInfo *rel);
 extern PxFilters px_derive_filters(PlannerInfo *root, RelOptInfo *rel);
+extern void px_guess_selectivities(RelOptInfo *rel);
 
 #endif /* PX_FILTER_H */

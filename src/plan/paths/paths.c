@@ -446,6 +446,8 @@ px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	PxRel *px = px_rel(rel);
 	PxFilters filters;
 
+	if (px_is_replacement(px->scope))
+		px_guess_selectivities(rel);
 	px->stock->GetForeignRelSize(root, rel, table);
 	if (px_fetched_columns(rel) == NULL || px_local_conditions(rel) == NIL)
 		return;

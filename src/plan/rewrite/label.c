@@ -15,10 +15,11 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
-#include "fmgr.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/array.h"
 #include "utils/fmgroids.h"
+#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 
 #include "plan/analyze/expr.h"
@@ -104,15 +105,36 @@ as_text(Expr *labels, bool is_array)
 }
 
 static Expr *
-as_literal(const Const *labels)
+as_literal(Datum label)
 {
-	Oid output;
-	bool is_varlena;
+	return (Expr *) makeConst(UNKNOWNOID, -1, InvalidOid, -2,
+							  DirectFunctionCall1(enum_out, label), false, false);
+}
 
-	getTypeOutputInfo(labels->consttype, &output, &is_varlena);
-	return (Expr *) makeConst(
-		UNKNOWNOID, -1, InvalidOid, -2,
-		CStringGetDatum(OidOutputFunctionCall(output, labels->constvalue)), false, false);
+/* The labels of a constant, or of a constant array; NIL if it is not one, or has a NULL.
+ */
+static List *
+literals_of(const Expr *operand, bool is_array)
+{
+	const Const *constant = (const Const *) operand;
+	List *literals = NIL;
+	ArrayIterator elements;
+	Datum label;
+	bool isnull;
+
+	if (!IsA(operand, Const) || constant->constisnull)
+		return NIL;
+	if (!is_array)
+		return list_make1(as_literal(constant->constvalue));
+
+	elements = array_create_iterator(DatumGetArrayTypeP(constant->constvalue), 0, NULL);
+	while (array_iterate(elements, &label, &isnull))
+	{
+		if (isnull)
+			return NIL;
+		literals = lappend(literals, as_literal(label));
+	}
+	return literals;
 }
 
 static Oid
@@ -137,24 +159,37 @@ make_list_test(Oid op, bool use_or, Expr *column, Expr *labels)
 }
 
 static Expr *
+make_single_test(Oid op, Expr *column, Expr *label)
+{
+	Expr *test = make_opclause(op, BOOLOID, false, column, label, InvalidOid,
+							   DEFAULT_COLLATION_OID);
+
+	set_opfuncid((OpExpr *) test);
+	return test;
+}
+
+/* Core would look into an array that has no type, so a list becomes a test for each
+ * label. */
+static Expr *
 make_test(const Expr *test, const Var *column, Expr *operand, bool labels_agree)
 {
 	const ScalarArrayOpExpr *list =
 		IsA(test, ScalarArrayOpExpr) ? (const ScalarArrayOpExpr *) test : NULL;
-	bool is_literal =
-		labels_agree && IsA(operand, Const) && !((Const *) operand)->constisnull;
-	Expr *labels =
-		is_literal ? as_literal((Const *) operand) : as_text(operand, list != NULL);
-	Expr *result;
+	Oid op = text_operator(list ? list->opno : ((const OpExpr *) test)->opno);
+	List *tests = NIL;
+	ListCell *lc;
+
+	foreach(lc, labels_agree ? literals_of(operand, list != NULL) : NIL)
+		tests = lappend(tests, make_single_test(op, mask(column, false), lfirst(lc)));
+	if (tests != NIL)
+		return list != NULL && list->useOr && list_length(tests) > 1
+				   ? make_orclause(tests)
+				   : make_ands_explicit(tests);
 
 	if (list != NULL)
-		return make_list_test(text_operator(list->opno), list->useOr,
-							  mask(column, !is_literal), labels);
-	result = make_opclause(text_operator(((const OpExpr *) test)->opno), BOOLOID, false,
-						   mask(column, !is_literal), labels, InvalidOid,
-						   DEFAULT_COLLATION_OID);
-	set_opfuncid((OpExpr *) result);
-	return result;
+		return make_list_test(op, list->useOr, mask(column, true),
+							  as_text(operand, true));
+	return make_single_test(op, mask(column, true), as_text(operand, false));
 }
 
 static Expr *

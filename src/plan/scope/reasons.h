@@ -30,6 +30,8 @@
 #define PX_FILTER_MISDECLARED "a column is declared differently from the remote one"
 #define PX_FILTER_NOT_SURVEYED                                                           \
 	"use_remote_estimate is on, and the remote table is not yet known"
+#define PX_FILTER_REPLACED                                                               \
+	"a value raised an error, or a column proved to be declared differently"
 #define PX_FILTER_CHANGES "the statement could change its value"
 
 /* a pull */

@@ -19,7 +19,8 @@
 struct PxScope
 {
 	Query *query;
-	int forgone; /* PxExtras */
+	bool is_replacement; /* for a plan whose proviso has failed */
+	int forgone;		 /* PxExtras */
 	List *barred_uses;
 	List *barred_tables;
 	List *barred_reasons;
@@ -48,7 +49,8 @@ px_create_scope(Query *query, int cursor_options)
 	PxScope *scope = palloc0(sizeof(PxScope));
 
 	scope->query = query;
-	scope->forgone = (cursor_options & PX_CURSOR_OPT_NO_PREMISES) ? PX_PREMISES : 0;
+	scope->is_replacement = (cursor_options & PX_CURSOR_OPT_NO_PREMISES) != 0;
+	scope->forgone = scope->is_replacement ? PX_PREMISES : 0;
 	return scope;
 }
 
@@ -57,6 +59,13 @@ Query *
 px_original_query(const PxScope *scope)
 {
 	return scope->query;
+}
+
+/* Is the executor having it planned again? */
+bool
+px_is_replacement(const PxScope *scope)
+{
+	return scope->is_replacement;
 }
 
 /* Forgets all but the bars.  An obstacle, if given, applies to every table. */

@@ -52,5 +52,6 @@ extern Node *px_value(const PxScope *scope, int number);
 extern List *px_all_scans(const PxScope *scope);
 extern void px_forgo(PxScope *scope, PxExtra extra);
 extern bool px_allows(const PxScope *scope, PxExtra extra);
+extern bool px_is_replacement(const PxScope *scope);
 
 #endif /* PX_SCOPE_H */

@@ -1,0 +1,168 @@
+--
+-- Filters that postgres_fdw keeps local, and that are sent all the same.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+-- Discarding caches would also discard what is learned about remote tables.
+SET debug_discard_caches = 0;
+
+-- Runs a query, and says how many rows its foreign scans fetched, and what stayed local.
+CREATE FUNCTION fetched(query text) RETURNS text LANGUAGE sql SET pxrescan.explain_skipped = on AS $$
+  SELECT concat_ws('; ', 'fetched ' || round(sum(((node ->> 'Actual Rows')::numeric +
+           coalesce((node ->> 'Rows Removed by Filter')::numeric, 0)) * (node ->> 'Actual Loops')::numeric)),
+           string_agg(DISTINCT substring(node #>> '{Not Sent, 0}' FROM '.*: (.*)'), '; '))
+  FROM nodes_of(explain_json(query, 'ANALYZE') -> 'Plan') WHERE node ->> 'Node Type' = 'Foreign Scan'
+$$;
+CREATE FUNCTION sent(query text, in_order boolean = false) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  verdict text := split_part(compare(query, in_order), ';', 1);
+BEGIN
+  RETURN verdict || CASE WHEN verdict LIKE 'same rows%' THEN '; ' || fetched(query) ELSE '' END;
+END $$;
+
+-- One event in 100 is recent.
+CREATE TABLE remote.happenings AS
+SELECT i AS id, i % 50 AS org, now() - CASE WHEN i % 100 = 0 THEN 1 ELSE 400 END * interval '1 day' AS at,
+       nullif(i % 7, 0) AS a, nullif(i % 11, 0) AS b, CASE WHEN i <= 3 THEN current_user::text END AS owner
+FROM generate_series(1, 1000) i;
+CALL mirror('happenings');
+CREATE TABLE remote.nothing (id int);
+CALL mirror('nothing');
+CREATE FUNCTION org() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN (SELECT min(id) + 6 FROM customers); END';
+SET app.org = 7;
+
+-- Stable expressions go as parameters, and an aggregate or a LIMIT goes with them.
+SELECT sent(format('SELECT id FROM happenings WHERE %s', condition))
+FROM unnest(ARRAY[$$ at > now() - interval '7 days' $$, $$ org = current_setting('app.org')::int $$, 'org = org()',
+                  $$ org = ANY (string_to_array(current_setting('app.org') || ',8', ',')::int[]) $$,
+                  'owner = current_user', 'id < 4 OR org = org()']) condition;
+SELECT sent($$ SELECT count(*) FROM happenings WHERE at > now() - interval '7 days' $$);
+SELECT sent($$ SELECT id FROM happenings WHERE org = org() ORDER BY id LIMIT 2 $$, true);
+SELECT sent($$ SELECT id FROM orders WHERE placed < to_date('2020-02-10', 'YYYY-MM-DD') $$);
+SELECT sent($$ SELECT count(*) FROM orders WHERE customer_id = org() $$);
+SELECT compare($$ SELECT c.id, o.id FROM customers c JOIN orders o ON o.customer_id = c.id WHERE o.quantity = org() - 4 $$),
+       counters($$ SELECT c.id, o.id FROM customers c JOIN orders o ON o.customer_id = c.id WHERE o.quantity = org() - 4 $$, 'Rows Received');
+
+-- They are computed under the user's settings, and not those that values travel in.
+SET DateStyle = 'German';
+SELECT sent($$ SELECT id FROM happenings WHERE id = length(current_setting('DateStyle') || current_setting('search_path')) $$);
+RESET DateStyle;
+
+-- An error is raised only where stock comes to it.
+SELECT sent($$ SELECT id FROM nothing WHERE coalesce(id, current_setting('app.unset')::int) = id $$);
+SELECT sent($$ SELECT id FROM happenings WHERE coalesce(id, current_setting('app.unset')::int) = id $$);
+SELECT sent($$ SELECT id FROM happenings WHERE coalesce(a, current_setting('app.unset')::int) = id $$);
+SET plan_cache_mode = force_generic_plan;
+PREPARE in_org(int) AS SELECT count(*) FROM happenings WHERE org = current_setting('app.org')::int AND id <= $1;
+SELECT fetched('EXECUTE in_org(100)');
+SET app.org = 0;
+EXECUTE in_org(1000);
+SET app.org = 'none';
+EXECUTE in_org(0);
+EXECUTE in_org(1);
+SET app.org = 7;
+EXECUTE in_org(100);
+
+-- A cached plan follows a function that is replaced, and a cursor the setting at its first FETCH.
+CREATE FUNCTION ceiling_id() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN 3; END';
+PREPARE below AS SELECT count(*) FROM happenings WHERE id <= ceiling_id();
+EXECUTE below;
+CREATE SEQUENCE ticks;
+CREATE OR REPLACE FUNCTION ceiling_id() RETURNS int LANGUAGE plpgsql AS $$ BEGIN RETURN nextval('ticks'); END $$;
+EXECUTE below;
+RESET plan_cache_mode;
+BEGIN;
+DECLARE late CURSOR FOR SELECT min(id) FROM happenings WHERE org = current_setting('app.org')::int;
+SET LOCAL app.org = 9;
+FETCH late;
+COMMIT;
+
+-- A policy's condition is sent like any other.
+CREATE ROLE regress_px_tenant;
+CREATE USER MAPPING FOR regress_px_tenant SERVER east OPTIONS (user :'USER', password_required 'false');
+CREATE TABLE guarded (id int, org int) PARTITION BY LIST (org);
+CREATE FOREIGN TABLE guarded_all PARTITION OF guarded DEFAULT SERVER east OPTIONS (schema_name 'remote', table_name 'happenings');
+ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON guarded USING (org = current_setting('app.org')::int);
+GRANT SELECT ON guarded TO regress_px_tenant;
+SET ROLE regress_px_tenant;
+SELECT sent('SELECT id FROM guarded');
+RESET ROLE;
+DROP OWNED BY regress_px_tenant;
+DROP ROLE regress_px_tenant;
+
+-- COALESCE and its like, with a NULL in every position.
+SELECT sent(format('SELECT id FROM happenings WHERE %s', condition))
+FROM unnest(ARRAY['coalesce(a, b) = 9', 'coalesce(a, b, 0) < 1', 'coalesce(a, b) IS NULL', 'nullif(a, b) IS NULL',
+                  'nullif(a, 3) > 5', 'greatest(a, b) <= 1', 'least(a, b, org) = 6', 'NOT coalesce(a > 1, true)',
+                  'greatest(a, b) = least(a, b)']) condition;
+
+-- Every half hour around both changes of the clocks, and in the summer between.
+CREATE TABLE remote.clocks AS
+SELECT wall AT TIME ZONE 'UTC' AS at, wall, wall::date AS day
+FROM unnest('{2024-03-05, 2024-07-01, 2024-10-29}'::timestamp[]) start, generate_series(start, start + '10 days', '30 min') wall;
+CALL mirror('clocks');
+SET TimeZone = 'America/New_York';
+SELECT sent(format('SELECT at FROM clocks WHERE %s', condition))
+FROM unnest(ARRAY[$$ at >= date '2024-11-07' $$, $$ timestamp '2024-03-10 02:30' = at $$,
+                  $$ wall = timestamptz '2024-07-04 12:00' $$, $$ wall = timestamptz '2024-03-10 07:30+00' $$,
+                  $$ day > timestamptz '2024-11-06 12:00' $$, $$ at::date = '2024-07-04' $$,
+                  $$ at::date = '2024-11-03' $$, $$ coalesce(at, now())::date < '2024-03-06' $$]) condition;
+SELECT count(*), count(*) FILTER (WHERE compare(format('SELECT at FROM clocks WHERE %s %s %s', expr, op, value)) !~ '^same rows')
+FROM (VALUES ('wall', $$ timestamptz '2024-03-10 07:15+00' $$), ('wall', $$ timestamptz '2024-11-03 05:45+00' $$),
+             ('at::timestamp', $$ timestamp '2024-11-03 01:30' $$), ('at::timestamp', $$ timestamp '2024-03-10 02:30' $$),
+             ('at::date', $$ timestamptz '2024-03-10 12:00' $$), ('wall', $$ timestamptz 'infinity' $$)) v(expr, value),
+     unnest('{<, <=, =, >=, >}'::text[]) op;
+RESET TimeZone;
+
+-- An enum with the same labels, in any order, can use the remote index.
+CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');
+CREATE TABLE remote.moods AS SELECT i AS id, (enum_range(NULL::mood))[nullif(i % 4, 0)] AS mood FROM generate_series(1, 100) i;
+CALL mirror('moods');
+SELECT sent(format('SELECT id FROM moods WHERE %s', condition))
+FROM unnest(ARRAY[$$ mood = 'sad' $$, $$ mood NOT IN ('sad', 'glad') $$, 'mood IS NULL',
+                  $$ mood = enum_first(NULL::mood) $$, $$ mood > 'sad' $$]) condition;
+SELECT node ->> 'Remote SQL'
+FROM nodes_of(explain_json($$ SELECT count(*) FROM moods WHERE mood IN ('sad', 'glad') $$, 'VERBOSE') -> 'Plan');
+
+-- Where the labels differ, the first plan is replaced, and later ones compare text.
+CREATE TYPE temper AS ENUM ('glad', 'sad', 'calm', 'wild');
+CREATE TYPE gloom AS ENUM ('sad', 'calm');
+CREATE FOREIGN TABLE tempers (id int, mood temper) SERVER east OPTIONS (schema_name 'remote', table_name 'moods');
+CREATE FOREIGN TABLE glooms (id int, mood gloom) SERVER east OPTIONS (schema_name 'remote', table_name 'moods');
+SELECT fetched($$ SELECT id FROM tempers WHERE mood IN ('wild', 'sad') $$);
+SELECT sent($$ SELECT id FROM tempers WHERE mood IN ('wild', 'sad') $$);
+SELECT sent($$ SELECT id FROM glooms WHERE mood = 'sad' $$) FROM generate_series(1, 2);
+
+-- A column that is declared differently is compared here, with remote estimates too.
+CREATE FOREIGN TABLE roughly (id int, price numeric(8, 0)) SERVER east OPTIONS (schema_name 'remote', table_name 'products');
+SELECT sent('SELECT count(*) FROM roughly WHERE price = org()') FROM generate_series(1, 2);
+CREATE FOREIGN TABLE wordy (id text, org int) SERVER east
+  OPTIONS (schema_name 'remote', table_name 'happenings', use_remote_estimate 'true');
+SELECT fetched($$ SELECT org FROM wordy WHERE id = current_setting('app.org') AND org = org() $$) FROM generate_series(1, 2);
+
+-- A table that was never analyzed is sorted on its shard.
+CREATE FOREIGN TABLE unknown_size (id int, price numeric(8, 2), category int) SERVER east
+  OPTIONS (schema_name 'remote', table_name 'products');
+\set top 'SELECT id FROM %I WHERE id %% 2 = 1 AND id %% 3 = 1 AND id < 200 ORDER BY price, id DESC LIMIT 3'
+SELECT sent(format(:'top', 'unknown_size'), true);
+SELECT sent(format(:'top', 'roughly'), true);
+
+-- What stays local, and why.
+SELECT sent(format('SELECT id FROM happenings WHERE %s', condition))
+FROM unnest(ARRAY['100 / id = org()', 'id::text = org()::text', 'org = org() + (SELECT 0)',
+                  'org = org() AND random() < 2', $$ org = org() AND set_config('app.x', '', true) = '' $$]) condition;
+SELECT sent($$ SELECT set_config('app.org', '7', true) FROM happenings WHERE org = org() $$);
+SELECT sent('SELECT id FROM happenings WHERE org = org() FOR UPDATE');
+SET pxrescan.enable_filters = off;
+SELECT sent('SELECT id FROM happenings WHERE org = org()');
+RESET pxrescan.enable_filters;
+SET pxrescan.exclude_tables = 'happenings';
+SELECT sent('SELECT id FROM happenings WHERE org = org()');
+RESET pxrescan.exclude_tables;
+SET pxrescan.explain_skipped = on;
+SELECT node -> 'Not Sent'
+FROM nodes_of(explain_json('SELECT * FROM customers c JOIN orders o ON o.customer_id = c.id WHERE o.id::text > current_user') -> 'Plan')
+WHERE node ? 'Rescan';
