@@ -47,6 +47,8 @@
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
 #define PxNotesPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, scans) NODE(T, gangs) VALUE(T, nids)
+#define PxWritePlan_FIELDS(NODE, VALUE, T) \
+	VALUE(T, reads_all_first) VALUE(T, needs_results)
 /* clang-format on */
 
 typedef struct Field
@@ -93,7 +95,7 @@ static const NodeKind kinds[] = {
 	NODE_KIND(PxConditionPlan), NODE_KIND(PxQueryPlan),		NODE_KIND(PxAccessPlan),
 	NODE_KIND(PxLeafPlan),		NODE_KIND(PxRescanPlan),	NODE_KIND(PxSourcePlan),
 	NODE_KIND(PxFeedPlan),		NODE_KIND(PxReadAheadPlan), NODE_KIND(PxScanPlan),
-	NODE_KIND(PxGangPlan),		NODE_KIND(PxNotesPlan),
+	NODE_KIND(PxGangPlan),		NODE_KIND(PxNotesPlan),	  NODE_KIND(PxWritePlan),
 };
 
 static const NodeKind *

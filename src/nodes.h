@@ -21,6 +21,7 @@
 #define PX_READ_AHEAD_NAME "PxReadAhead"
 #define PX_RESCAN_NAME "PxRescan"
 #define PX_NOTES_NAME "PxNotes"
+#define PX_WRITE_NAME "PxWrite"
 
 /*
  * Doing what stock does comes down to four questions.  The planner answers each
@@ -226,6 +227,14 @@ typedef struct PxNotesPlan
 	List *gangs; /* of PxGangPlan */
 	int nids;	 /* more than any plan_node_id that they name */
 } PxNotesPlan;
+
+/* Stands beneath a ModifyTable whose writes to foreign tables are pipelined. */
+typedef struct PxWritePlan
+{
+	ExtensibleNode node;
+	bool reads_all_first; /* no row is written until the input is exhausted */
+	bool needs_results;	  /* RETURNING, a check option or a trigger reads them */
+} PxWritePlan;
 
 #define px_make_node(type) ((type *) px_new_node(#type))
 #define px_private(type, plan)                                                           \

@@ -25,6 +25,7 @@ bool px_enable_px_batch_rescan = true;
 bool px_enable_bc2host = true;
 bool px_enable_pull = true;
 bool px_enable_pipelining = true;
+bool px_enable_batch_writes = true;
 bool px_debug_misread_entry = false;
 bool px_explain_skipped = false;
 int px_batch_size = PX_DEFAULT_BATCH_SIZE;
@@ -68,6 +69,12 @@ static void
 assign_pipelining(bool value, void *extra)
 {
 	replan_if(value != px_enable_pipelining);
+}
+
+static void
+assign_batch_writes(bool value, void *extra)
+{
+	replan_if(value != px_enable_batch_writes);
 }
 
 static void
@@ -168,6 +175,9 @@ px_define_settings(void)
 		"pxrescan.enable_pipelining",
 		"Enables pipelining of plain scans, and of remote transaction commands.",
 		&px_enable_pipelining, assign_pipelining);
+	define_switch("pxrescan.enable_batch_writes",
+				  "Enables batching of writes to foreign tables.",
+				  &px_enable_batch_writes, assign_batch_writes);
 	define_switch("pxrescan.explain_skipped",
 				  "Makes EXPLAIN say why a foreign scan is not batched.",
 				  &px_explain_skipped, assign_explain_skipped);

@@ -15,6 +15,7 @@ extern bool px_enable_px_batch_rescan;
 extern bool px_enable_bc2host;
 extern bool px_enable_pull;
 extern bool px_enable_pipelining;
+extern bool px_enable_batch_writes;
 extern bool px_debug_misread_entry;
 extern bool px_explain_skipped;
 extern int px_batch_size;

@@ -11,6 +11,7 @@
 #include "parser/parsetree.h"
 
 #include "plan/finish/finish.h"
+#include "plan/finish/write.h"
 #include "plan/paths/routine.h"
 #include "plan/planner.h"
 #include "plan/rewrite/sublink.h"
@@ -129,7 +130,7 @@ plan_with_batches(Query *query, const char *text, int options, ParamListInfo par
 			is_usable = false;
 		}
 		if (is_usable)
-			return statement;
+			return px_finish_writes(scope, statement);
 		Assert(obstacle == NULL);
 	}
 }
