@@ -13,7 +13,10 @@
 #include "exec/rescan.h"
 #include "exec/scan.h"
 #include "exec/support/activity.h"
+#include "exec/write/copy.h"
+#include "exec/write/node.h"
 #include "nodes.h"
+#include "plan/analyze/writes.h"
 #include "plan/planner.h"
 #include "remote/ending.h"
 #include "remote/xact.h"
@@ -35,7 +38,9 @@ _PG_init(void)
 	px_register_read_ahead();
 	px_register_rescan();
 	px_register_notes();
+	px_register_write();
 	px_hook_scans();
+	px_hook_copy(px_can_defer_copy);
 	px_watch_activity();
 	px_watch_transactions();
 	px_watch_endings();

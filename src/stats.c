@@ -3,8 +3,9 @@
  *	  Keeps the counters behind the view pxrescan_stats.
  *
  * They are in shared memory if the library was loaded at server start, and in
- * the backend's own otherwise.  A query adds its counts when it ends.  When the
- * shared table is full, the server that has gone unused longest gives way.
+ * the backend's own otherwise.  A scan adds its counts when it ends, and a batch of
+ * writes when it has been sent.  When the shared table is full, the server that has gone
+ * unused longest gives way.
  */
 #include "postgres.h"
 
@@ -41,6 +42,7 @@ static shmem_request_hook_type next_shmem_request;
 static shmem_startup_hook_type next_shmem_startup;
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_server_stats);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_server_write_stats);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_stats_reset);
 
 static void
@@ -120,16 +122,18 @@ px_add_counters(PxCounters *total, const PxCounters *more)
 	total->rescans_avoided += more->rescans_avoided;
 	total->fallbacks += more->fallbacks;
 	total->wait_us += more->wait_us;
+	total->write_batches += more->write_batches;
+	total->rows_written += more->rows_written;
 }
 
-/* Adds a scan's counters to those of its server. */
+/* Adds a scan's or a batch's counters to those of its server. */
 void
 px_add_to_stats(Oid serverid, const PxCounters *more)
 {
 	ServerKey key = {MyDatabaseId, serverid};
 	ServerStats *stats;
 
-	if (more->batches == 0 && more->rescans_avoided == 0 && more->fallbacks == 0)
+	if (more->batches == 0 && more->rescans_avoided == 0 && more->fallbacks == 0 && more->write_batches == 0)
 		return;
 	open_table(LW_EXCLUSIVE);
 	stats = hash_search(servers, &key, HASH_FIND, NULL);
@@ -145,32 +149,11 @@ px_add_to_stats(Oid serverid, const PxCounters *more)
 	close_table();
 }
 
-static Datum
-counters_as_row(FunctionCallInfo fcinfo, const PxCounters *counters)
+/* Zeros, if the server has none. */
+static PxCounters
+counters_of(Oid serverid)
 {
-	Datum values[] = {
-		Int64GetDatum(counters->batches),
-		Int64GetDatum(counters->keys_sent),
-		Int64GetDatum(counters->rows_received),
-		Int64GetDatum(counters->cache_hits),
-		Int64GetDatum(counters->rescans_avoided),
-		Int64GetDatum(counters->fallbacks),
-		Float8GetDatum((double) counters->wait_us / 1000),
-	};
-	bool nulls[lengthof(values)] = {false};
-	TupleDesc tupdesc;
-
-	if (get_call_result_type(fcinfo, NULL, &tupdesc) != TYPEFUNC_COMPOSITE ||
-		tupdesc->natts != lengthof(values))
-		elog(ERROR, "pxrescan_server_stats() is declared with the wrong columns");
-	return HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(tupdesc), values, nulls));
-}
-
-/* A server's counters as a row, with zeros if it has none. */
-Datum
-pxrescan_server_stats(PG_FUNCTION_ARGS)
-{
-	ServerKey key = {MyDatabaseId, PG_GETARG_OID(0)};
+	ServerKey key = {MyDatabaseId, serverid};
 	PxCounters counters = {0};
 	const ServerStats *stats;
 
@@ -179,7 +162,48 @@ pxrescan_server_stats(PG_FUNCTION_ARGS)
 	if (stats != NULL)
 		counters = stats->counters;
 	close_table();
-	return counters_as_row(fcinfo, &counters);
+	return counters;
+}
+
+static Datum
+values_as_row(FunctionCallInfo fcinfo, Datum *values, int count)
+{
+	TupleDesc tupdesc;
+
+	if (get_call_result_type(fcinfo, NULL, &tupdesc) != TYPEFUNC_COMPOSITE ||
+		tupdesc->natts != count)
+		elog(ERROR, "function %u is declared with the wrong columns", fcinfo->flinfo->fn_oid);
+	return HeapTupleGetDatum(
+		heap_form_tuple(BlessTupleDesc(tupdesc), values, palloc0(count * sizeof(bool))));
+}
+
+/* A server's counters of reads, and its waits, as a row. */
+Datum
+pxrescan_server_stats(PG_FUNCTION_ARGS)
+{
+	PxCounters counters = counters_of(PG_GETARG_OID(0));
+	Datum values[] = {
+		Int64GetDatum(counters.batches),
+		Int64GetDatum(counters.keys_sent),
+		Int64GetDatum(counters.rows_received),
+		Int64GetDatum(counters.cache_hits),
+		Int64GetDatum(counters.rescans_avoided),
+		Int64GetDatum(counters.fallbacks),
+		Float8GetDatum((double) counters.wait_us / 1000),
+	};
+
+	return values_as_row(fcinfo, values, lengthof(values));
+}
+
+/* Its counters of writes. */
+Datum
+pxrescan_server_write_stats(PG_FUNCTION_ARGS)
+{
+	PxCounters counters = counters_of(PG_GETARG_OID(0));
+	Datum values[] = {Int64GetDatum(counters.write_batches),
+					  Int64GetDatum(counters.rows_written)};
+
+	return values_as_row(fcinfo, values, lengthof(values));
 }
 
 /* Forgets the counters of this database's servers. */

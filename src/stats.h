@@ -14,6 +14,8 @@ typedef struct PxCounters
 	int64 rescans_avoided;
 	int64 fallbacks;
 	int64 wait_us;
+	int64 write_batches;
+	int64 rows_written;
 } PxCounters;
 
 extern void px_init_stats(void);

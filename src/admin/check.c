@@ -29,8 +29,10 @@
 #include "compat.h"
 #include "exclude.h"
 #include "fdw/handler.h"
+#include "fdw/options.h"
 #include "remote/connection.h"
 #include "remote/survey.h"
+#include "remote/trip.h"
 #include "settings.h"
 
 enum
@@ -49,6 +51,7 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_is_postgres_fdw);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_unmatched_exclusions);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_ping);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_probe);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_has_remote_children);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_forget);
 
 /* The setting by which new connections load the library, or NULL. */
@@ -195,6 +198,24 @@ start_scan(Oid table)
 }
 
 static void
+end_scan(QueryDesc *query)
+{
+	ExecutorFinish(query);
+	ExecutorEnd(query);
+	FreeQueryDesc(query);
+}
+
+static void
+require_postgres_fdw(Oid table)
+{
+	if (get_rel_relkind(table) != RELKIND_FOREIGN_TABLE ||
+		!px_is_postgres_fdw(GetForeignTable(table)->serverid))
+		ereport(ERROR,
+				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				 errmsg("relation with OID %u is not a postgres_fdw table", table)));
+}
+
+static void
 describe_table(PxFdwScan *scan, Datum *values)
 {
 	TupleDesc tupdesc = RelationGetDescr(scan->node->ss.ss_currentRelation);
@@ -236,11 +257,7 @@ pxrescan_probe(PG_FUNCTION_ARGS)
 	bool recognised;
 	bool takes_batches;
 
-	if (get_rel_relkind(table) != RELKIND_FOREIGN_TABLE ||
-		!px_is_postgres_fdw(GetForeignTable(table)->serverid))
-		ereport(ERROR,
-				(errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				 errmsg("relation with OID %u is not a postgres_fdw table", table)));
+	require_postgres_fdw(table);
 	if (get_call_result_type(fcinfo, NULL, &tupdesc) != TYPEFUNC_COMPOSITE ||
 		tupdesc->natts != PROBE_FIELDS)
 		elog(ERROR, "pxrescan_probe() is declared with the wrong columns");
@@ -256,9 +273,7 @@ pxrescan_probe(PG_FUNCTION_ARGS)
 	takes_batches = recognised && connection->takes_batches;
 	if (takes_batches)
 		describe_table(scan, values);
-	ExecutorFinish(query);
-	ExecutorEnd(query);
-	FreeQueryDesc(query);
+	end_scan(query);
 
 	/* A policy or a constraint can leave nothing to scan. */
 	if (node == NULL)
@@ -268,6 +283,49 @@ pxrescan_probe(PG_FUNCTION_ARGS)
 	nulls[PROBE_LATENCY] = nulls[PROBE_COLUMNS] = nulls[PROBE_TYPES] = !takes_batches;
 	PG_RETURN_DATUM(
 		HeapTupleGetDatum(heap_form_tuple(BlessTupleDesc(tupdesc), values, nulls)));
+}
+
+static void
+note_answer(void *answer, const PGresult *result, int row)
+{
+	*(bool *) answer = PQgetvalue(result, row, 0)[0] == 't';
+}
+
+/* False if the server will not say. */
+static bool
+has_remote_children(PxFdwScan *scan, Oid table)
+{
+	const PxConnection *connection = px_connect(scan);
+	const char *name = px_declaration_of(table).name;
+	bool answer = false;
+	PxRequest request = {.scan = scan,
+						 .sql = "SELECT EXISTS (SELECT FROM pg_catalog.pg_inherits "
+								"WHERE inhparent = $1::pg_catalog.regclass)",
+						 .nparams = 1,
+						 .params = &name,
+						 .on_row = note_answer,
+						 .arg = &answer};
+
+	if (connection != NULL && connection->takes_batches && px_fdw_is_recognised())
+		px_run_trip(PX_TRIP_SPECULATIVE, list_make1(&request));
+	return answer;
+}
+
+/* Is the remote table known to have partitions or children, which share its ctids? */
+Datum
+pxrescan_has_remote_children(PG_FUNCTION_ARGS)
+{
+	Oid table = PG_GETARG_OID(0);
+	ForeignScanState *node = NULL;
+	QueryDesc *query;
+	bool answer;
+
+	require_postgres_fdw(table);
+	query = start_scan(table);
+	find_foreign_scan(query->planstate, &node);
+	answer = node != NULL && has_remote_children(px_scan_at(node), table);
+	end_scan(query);
+	PG_RETURN_BOOL(answer);
 }
 
 /* Facts and plans both depend on a table's relcache entry.  Takes effect at commit. */

@@ -1,6 +1,6 @@
 /*
  * scan.c
- *	  Takes over postgres_fdw's scans, and notices its writes.
+ *	  Takes over postgres_fdw's scans, and hands its writes on to write/.
  *
  * postgres_fdw starts a remote transaction when it begins a scan.  So a scan that is
  * taken over is "deferred": nothing is sent until it needs a row, and a server that no
@@ -16,6 +16,8 @@
 #include "compat.h"
 #include "exclude.h"
 #include "exec/scan.h"
+#include "exec/write/copy.h"
+#include "exec/write/node.h"
 #include "fdw/deparsed.h"
 #include "fdw/handler.h"
 #include "fdw/private.h"
@@ -222,16 +224,32 @@ static void
 begin_modify(ModifyTableState *state, ResultRelInfo *target, List *private, int index,
 			 int eflags)
 {
-	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
+	bool is_run = !(eflags & EXEC_FLAG_EXPLAIN_ONLY);
+
+	if (is_run)
 		leave_table_to_stock(target->ri_RelationDesc);
 	px_stock_routine()->BeginForeignModify(state, target, private, index, eflags);
+	if (is_run)
+		px_offer_to_write_node(state, target);
 }
 
+/* COPY has no plan.  A row that an UPDATE moves to this table is left to stock. */
 static void
 begin_insert(ModifyTableState *state, ResultRelInfo *target)
 {
 	leave_table_to_stock(target->ri_RelationDesc);
 	px_stock_routine()->BeginForeignInsert(state, target);
+	if (state->ps.plan == NULL)
+		px_offer_to_copy(state, target);
+	else if (state->operation == CMD_INSERT)
+		px_offer_to_write_node(state, target);
+}
+
+static void
+end_insert(EState *estate, ResultRelInfo *target)
+{
+	px_finish_copy(estate);
+	px_stock_routine()->EndForeignInsert(estate, target);
 }
 
 static void
@@ -256,6 +274,7 @@ edit_routine(FdwRoutine *routine)
 	routine->BeginForeignScan = begin_scan;
 	routine->BeginForeignModify = begin_modify;
 	routine->BeginForeignInsert = begin_insert;
+	routine->EndForeignInsert = end_insert;
 	routine->BeginDirectModify = begin_direct_modify;
 	routine->ExecForeignTruncate = truncate_tables;
 }

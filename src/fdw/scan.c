@@ -45,8 +45,9 @@ typedef struct ScanHead
 static bool found_mismatch;
 static EndForeignScan_function end_taken_scan;
 
-static void
-note_mismatch(void)
+/* Records that postgres_fdw's state is not as expected. */
+void
+px_note_mismatch(void)
 {
 	if (!found_mismatch)
 		ResetPlanCache();
@@ -70,7 +71,7 @@ check_head(const ForeignScanState *node)
 		head->attrs == px_scan_attrs(plan) && head->input != NULL && head->conn != NULL &&
 		head->connection != NULL)
 		return true;
-	note_mismatch();
+	px_note_mismatch();
 	return false;
 }
 
@@ -220,7 +221,7 @@ find_entry(const PxFdwScan *scan, const ForeignScanState *begun, PxFdwEntry **en
 		GetUserMapping(scan->userid, scan->serverid)->umid == scan->umid &&
 		px_verify_entry(head->connection, head->conn, scan->serverid, scan->umid,
 						entry) == PX_MISMATCH)
-		note_mismatch();
+		px_note_mismatch();
 }
 
 /*

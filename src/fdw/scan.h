@@ -33,6 +33,7 @@ typedef struct PxFdwScan
 extern void px_mark_taken_scans(EndForeignScan_function end);
 extern PxFdwScan *px_scan_at(ForeignScanState *node);
 extern void px_begin_stock_scan(PxFdwScan *scan);
+extern void px_note_mismatch(void);
 extern bool px_fdw_is_recognised(void);
 extern AttInMetadata *px_scan_input(PxFdwScan *scan);
 extern PGconn *px_stock_pgconn(const PxFdwScan *scan);

@@ -48,16 +48,22 @@ px_all_connections(void)
 	return connections;
 }
 
+static PxConnection *
+find_connection(Oid umid)
+{
+	return by_mapping ? hash_search(by_mapping, &umid, HASH_FIND, NULL) : NULL;
+}
+
 /* Returns NULL if the scan's connection has never been used.  It contacts no server. */
 const PxConnection *
 px_known_connection(const PxFdwScan *scan)
 {
-	return by_mapping ? hash_search(by_mapping, &scan->umid, HASH_FIND, NULL) : NULL;
+	return find_connection(scan->umid);
 }
 
 /* To be called only when postgres_fdw has handed the connection out. */
 static PxConnection *
-create_connection(const PxFdwScan *scan, PxFdwEntry *entry)
+create_connection(Oid umid, Oid serverid, PxFdwEntry *entry)
 {
 	PxConnection *connection;
 	MemoryContext caller;
@@ -70,9 +76,9 @@ create_connection(const PxFdwScan *scan, PxFdwEntry *entry)
 			hash_create("pxrescan connections", 8, &control, HASH_ELEM | HASH_BLOBS);
 		first_connection_callback();
 	}
-	connection = hash_search(by_mapping, &scan->umid, HASH_ENTER, NULL);
+	connection = hash_search(by_mapping, &umid, HASH_ENTER, NULL);
 	*connection =
-		(PxConnection){.umid = scan->umid, .serverid = scan->serverid, .entry = entry};
+		(PxConnection){.umid = umid, .serverid = serverid, .entry = entry};
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	connections = lappend(connections, connection);
 	MemoryContextSwitchTo(caller);
@@ -121,15 +127,30 @@ describe_session(PxConnection *connection, const PGconn *conn)
 }
 
 static PxConnection *
-borrow_from_stock(const PxFdwScan *scan, PxConnection *connection)
+borrow(Oid umid, Oid serverid, PGconn *conn)
+{
+	PxConnection *connection = find_connection(umid);
+
+	if (connection == NULL)
+		connection = create_connection(umid, serverid, NULL);
+	connection->borrowed = conn;
+	describe_session(connection, conn);
+	return connection;
+}
+
+static PxConnection *
+borrow_from_scan(const PxFdwScan *scan)
 {
 	if (px_stock_is_fetching(scan))
 		px_get_connection(scan, NULL);
-	if (connection == NULL)
-		connection = create_connection(scan, NULL);
-	connection->borrowed = px_stock_pgconn(scan);
-	describe_session(connection, connection->borrowed);
-	return connection;
+	return borrow(scan->umid, scan->serverid, px_stock_pgconn(scan));
+}
+
+/* The connection on which postgres_fdw has begun the write, and its transaction. */
+PxConnection *
+px_connection_of_write(const PxFdwModify *modify)
+{
+	return borrow(modify->umid, modify->serverid, modify->conn);
 }
 
 /* Leaves the entry with a connection, and postgres_fdw ready to end its transaction. */
@@ -163,7 +184,7 @@ connect_deferred(const PxFdwScan *scan, PxConnection *connection)
 		px_get_connection(scan, &entry);
 
 	if (entry != NULL && connection == NULL)
-		connection = create_connection(scan, entry);
+		connection = create_connection(scan->umid, scan->serverid, entry);
 	else if (entry != NULL)
 		connection->entry = entry;
 	if (connection == NULL || connection->entry == NULL || px_pgconn(connection) == NULL)
@@ -183,15 +204,14 @@ px_connect(PxFdwScan *scan)
 	if (scan->kind == PX_SCAN_DEFERRED)
 	{
 		PxConnection *connection =
-			connect_deferred(scan, unconstify(PxConnection *, px_known_connection(scan)));
+			connect_deferred(scan, find_connection(scan->umid));
 
 		if (connection != NULL)
 			return connection;
 		px_begin_stock_scan(scan);
 	}
 	return scan->kind == PX_SCAN_STOCK
-			   ? borrow_from_stock(scan,
-								   unconstify(PxConnection *, px_known_connection(scan)))
+			   ? borrow_from_scan(scan)
 			   : NULL;
 }
 

@@ -5,6 +5,7 @@
 #ifndef PX_CONNECTION_H
 #define PX_CONNECTION_H
 
+#include "fdw/modify.h"
 #include "fdw/scan.h"
 
 /* The oldest remote server that is sent pipelines. */
@@ -19,7 +20,7 @@ typedef struct PxConnection
 	Oid serverid;
 	NameData server_name;
 	PxFdwEntry *entry; /* NULL until it has been verified */
-	PGconn *borrowed;  /* from the last stock scan that led here */
+	PGconn *borrowed;  /* from the last stock scan or write that led here */
 
 	/* of the remote session */
 	int backend_pid;
@@ -34,6 +35,7 @@ extern void px_on_first_connection(void (*callback)(void));
 extern List *px_all_connections(void);
 extern const PxConnection *px_known_connection(const PxFdwScan *scan);
 extern PxConnection *px_connect(PxFdwScan *scan);
+extern PxConnection *px_connection_of_write(const PxFdwModify *modify);
 extern PGconn *px_pgconn(const PxConnection *connection);
 extern void px_note_timeout(PxConnection *connection, const char *setting);
 extern int px_take_excess_level(PxConnection *connection);

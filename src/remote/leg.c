@@ -14,6 +14,8 @@
  * undoes that request alone: an answer whose locks had been given up could not be
  * kept, since a TRUNCATE could then commit, whatever our snapshot.
  *
+ * Writes go bare too, since a savepoint would cost the shard a subtransaction id.
+ *
  * postgres_fdw's entry is marked as changing from when a command that alters the depth
  * is queued until it is acknowledged, just as postgres_fdw marks it.
  */
@@ -44,11 +46,18 @@
 	"SELECT pg_catalog.set_config('jit', NULL, true), "                                  \
 	"pg_catalog.set_config('array_nulls', NULL, true)"
 
+typedef struct Statement
+{
+	const char *sql;
+	const char *name;
+} Statement;
+
 struct PxLeg
 {
 	PxConnection *connection;
 	PxPipeline *pipeline;
 	List *requests;
+	List *statements; /* that it has prepared */
 	PxTripKind kind;
 	int depth;		  /* that the queued commands lead to */
 	bool is_changing; /* and they have not been acknowledged */
@@ -227,6 +236,51 @@ px_start_leg(PxLeg *leg, PxTripKind kind)
 		queue_in_savepoints(leg);
 	foreach(lc, kind == PX_TRIP_PLAIN ? leg->requests : NIL)
 		px_queue_request(leg->pipeline, lfirst(lc));
+	px_queue_sync(leg->pipeline);
+}
+
+/* Returns the name under which the leg has prepared the SQL, doing so if it has not. */
+static const char *
+prepare_once(PxLeg *leg, const char *sql)
+{
+	static uint64 last_number;
+	Statement *statement;
+	ListCell *lc;
+
+	foreach(lc, leg->statements)
+	{
+		if (((Statement *) lfirst(lc))->sql == sql)
+			return ((Statement *) lfirst(lc))->name;
+	}
+	statement = palloc(sizeof(Statement));
+	*statement = (Statement){sql, psprintf("pxrescan_write_" UINT64_FORMAT, ++last_number)};
+	leg->statements = lappend(leg->statements, statement);
+	px_queue_prepare(leg->pipeline, statement->name, sql);
+	return statement->name;
+}
+
+/*
+ * Sends writes that postgres_fdw has begun, so the remote transaction is as deep as it
+ * should be.  A failure leaves their statements prepared, and postgres_fdw drops them with
+ * its own when the transaction ends.
+ */
+void
+px_start_writes(PxLeg *leg, const List *requests)
+{
+	const ListCell *lc;
+
+	Assert(leg->requests == NIL && leg->connection->takes_batches);
+	leg->kind = PX_TRIP_PLAIN;
+	queue_closes(leg);
+	foreach(lc, requests)
+	{
+		PxRequest *request = lfirst(lc);
+
+		px_queue_prepared(leg->pipeline, prepare_once(leg, request->sql), request);
+	}
+	foreach(lc, leg->statements)
+		px_queue_command(leg->pipeline,
+						 psprintf("DEALLOCATE %s", ((Statement *) lfirst(lc))->name), NULL);
 	px_queue_sync(leg->pipeline);
 }
 

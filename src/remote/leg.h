@@ -23,6 +23,7 @@ extern PxLeg *px_create_leg(PxConnection *connection);
 extern PxConnection *px_leg_connection(const PxLeg *leg);
 extern void px_add_to_leg(PxLeg *leg, PxRequest *request);
 extern void px_start_leg(PxLeg *leg, PxTripKind kind);
+extern void px_start_writes(PxLeg *leg, const List *requests);
 extern void px_start_errand(PxLeg *leg, PxErrand errand);
 extern uint32 px_leg_events(const PxLeg *leg);
 extern void px_advance_leg(PxLeg *leg);

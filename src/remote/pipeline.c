@@ -27,6 +27,7 @@
 typedef struct Step
 {
 	const char *sql;
+	const char *name; /* of the statement that it prepares, or that its request runs */
 	PxRequest *request;
 	PxCommandCallback on_success;
 } Step;
@@ -89,11 +90,24 @@ px_create_pipeline(PxConnection *connection, void *owner)
 	return pipeline;
 }
 
+/* Types are left to the casts in the query, as postgres_fdw leaves them. */
+static bool
+send_step(PGconn *conn, const Step *step)
+{
+	int nparams = step->request ? step->request->nparams : 0;
+	const char **params = step->request ? step->request->params : NULL;
+
+	if (step->name == NULL)
+		return PQsendQueryParams(conn, step->sql, nparams, NULL, params, NULL, NULL, 0);
+	if (step->request == NULL)
+		return PQsendPrepare(conn, step->name, step->sql, 0, NULL);
+	return PQsendQueryPrepared(conn, step->name, nparams, params, NULL, NULL, 0);
+}
+
 static void
 queue_step(PxPipeline *pipeline, Step step)
 {
 	PGconn *conn = px_pgconn(pipeline->connection);
-	const PxRequest *request = step.request;
 	MemoryContext caller = MemoryContextSwitchTo(pipeline->memory);
 
 	Assert(pipeline->state != RUNNING);
@@ -110,10 +124,7 @@ queue_step(PxPipeline *pipeline, Step step)
 	*(Step *) llast(pipeline->steps) = step;
 	MemoryContextSwitchTo(caller);
 
-	/* Types are left to the casts in the query, as postgres_fdw leaves them. */
-	if (pipeline->state == FILLING &&
-		!PQsendQueryParams(conn, step.sql, request ? request->nparams : 0, NULL,
-						   request ? request->params : NULL, NULL, NULL, 0))
+	if (pipeline->state == FILLING && !send_step(conn, &step))
 		pipeline->state = LOST;
 }
 
@@ -130,6 +141,21 @@ px_queue_request(PxPipeline *pipeline, PxRequest *request)
 {
 	request->reply = (PxReply){.outcome = PX_NOT_RUN};
 	queue_step(pipeline, (Step){.sql = request->sql, .request = request});
+}
+
+/* Adds a command that prepares a statement. */
+void
+px_queue_prepare(PxPipeline *pipeline, const char *name, const char *sql)
+{
+	queue_step(pipeline, (Step){.sql = sql, .name = name});
+}
+
+/* Adds a write whose statement has been prepared.  Its rows arrive all at once. */
+void
+px_queue_prepared(PxPipeline *pipeline, const char *name, PxRequest *request)
+{
+	request->reply = (PxReply){.outcome = PX_NOT_RUN};
+	queue_step(pipeline, (Step){.sql = request->sql, .name = name, .request = request});
 }
 
 /* Has the server answer the steps so far at once, so that they time the link alone. */
@@ -154,7 +180,7 @@ stream_current_step(const PxPipeline *pipeline)
 {
 	const Step *step = current_step(pipeline);
 
-	if (pipeline->current < list_length(pipeline->steps) && step->on_success == NULL)
+	if (pipeline->current < list_length(pipeline->steps) && step->on_success == NULL && step->name == NULL)
 		px_stream_rows(px_pgconn(pipeline->connection),
 					   step->request && step->request->may_be_wide ? 1 : ROWS_AT_A_TIME);
 }
@@ -196,6 +222,8 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 	for (int row = 0; row < PQntuples(result); row++)
 		request->on_row(request->arg, result, row);
 	request->reply.nrows += PQntuples(result);
+	if (step->name != NULL)
+		request->reply.has_written = strtol(PQcmdTuples(pipeline->result), NULL, 10) > 0;
 	if (is_last)
 		end_request(pipeline, request, PX_SUCCEEDED);
 }

@@ -39,6 +39,7 @@ typedef struct PxReply
 {
 	PxOutcome outcome;
 	int64 nrows;
+	bool has_written; /* it is a write, and its command tag counts a row */
 	double latency_us;	  /* until the pipeline's first answer */
 	double elapsed_us;	  /* since the previous request on the connection ended */
 	PxRemoteError *error; /* in the query's memory, if it failed in an early trip */
@@ -49,7 +50,7 @@ typedef void (*PxRowCallback)(void *arg, const PGresult *result, int row);
 
 typedef struct PxRequest
 {
-	PxFdwScan *scan; /* on whose connection it runs */
+	PxFdwScan *scan; /* on whose connection it runs; NULL for a write */
 	const char *sql;
 	const char *shown_sql; /* in an error, if not the same */
 	bool is_stocks;		   /* it is part of a scan that stock runs too */

@@ -190,6 +190,21 @@ px_run_trip(PxTripKind kind, const List *requests)
 	return 1 + must_roll_back + px_run_trip(kind, to_resend);
 }
 
+/*
+ * Runs the writes in list order, in one round trip, and raises the first failure.  Nothing
+ * may be in flight on the connection.
+ */
+void
+px_run_writes(PxConnection *connection, const List *requests)
+{
+	MemoryContext caller = begin_trip();
+
+	px_start_writes(leg_for(connection), requests);
+	MemoryContextSwitchTo(caller);
+	finish_legs();
+	end_trip();
+}
+
 static void
 wind_up_legs(TimestampTz deadline)
 {

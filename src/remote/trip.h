@@ -8,6 +8,7 @@
 #include "remote/leg.h"
 
 extern int px_run_trip(PxTripKind kind, const List *requests);
+extern void px_run_writes(PxConnection *connection, const List *requests);
 extern void px_run_errands(PxErrand errand, const List *connections);
 extern void px_abandon_trip(void);
 

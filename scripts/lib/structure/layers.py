@@ -21,6 +21,7 @@ STACKS = [
     ],
     [
         "src/exec",
+        "src/exec/write",
         "src/exec/readahead",
         "src/exec/fetch",
         "src/exec/store",
