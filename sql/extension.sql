@@ -67,6 +67,25 @@ CREATE EXTENSION pxrescan SCHEMA elsewhere;
 SELECT status, fix FROM elsewhere.pxrescan_check() WHERE topic = 'preload';
 DROP EXTENSION pxrescan;
 
+-- A database that is still at 1.0.0 works with this library, and a view on its view survives the update.
+CREATE EXTENSION pxrescan VERSION '1.0.0';
+CREATE VIEW mine AS SELECT * FROM pxrescan_stats WHERE server_name = 'shop';
+CREATE FOREIGN TABLE orders (id int, customer_id int) SERVER shop OPTIONS (schema_name 'remote');
+SELECT pxrescan_stats_reset();
+BEGIN;
+INSERT INTO orders SELECT id, id FROM generate_series(1, 3) id;
+ROLLBACK;
+SELECT name FROM (VALUES (1), (2)) v(id) JOIN products USING (id);
+SELECT keys_sent FROM mine;
+SELECT topic, status FROM pxrescan_check() WHERE object IN ('shop', 'public.orders');
+ALTER EXTENSION pxrescan UPDATE;
+SELECT extversion FROM pg_extension WHERE extname = 'pxrescan';
+SELECT topic, status FROM pxrescan_check() WHERE object IN ('shop', 'public.orders');
+SET ROLE regress_px_user;
+SELECT keys_sent, write_batches, rows_written FROM pxrescan_stats WHERE server_name = 'shop';
+RESET ROLE;
+SELECT keys_sent FROM mine;
+
 \c :home
 DROP DATABASE regress_pxrescan_install WITH (FORCE);
 DROP ROLE regress_px_user;

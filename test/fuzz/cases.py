@@ -2,6 +2,7 @@
 
 from typing import Callable
 
+from changes import change_case
 from dice import Dice
 from pinned import pinned_case
 from queries import Query, fallible_query, query
@@ -109,6 +110,7 @@ _KINDS: dict[Callable[[Context], Case], float] = {
     _prepared: 4,
     pinned_case: 40,
     script_case: 8,
+    change_case: 12,
 }
 
 

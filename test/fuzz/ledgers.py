@@ -77,6 +77,27 @@ BEGIN
 END$$"""
 
 
+# A row that is given one of these values of k is skipped, changed or refused.
+SKIPPED, CHANGED, REFUSED = 1001, 1002, 1003
+
+_MODERATE = f"""CREATE FUNCTION moderate() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  IF NEW.k = {CHANGED} THEN
+    EXECUTE format('SELECT count(*) FROM %s', TG_RELID::regclass) INTO NEW.w;
+  END IF;
+  RETURN CASE WHEN 1 / ({REFUSED} - NEW.k) >= 0 AND NEW.k <> {SKIPPED} THEN NEW END;
+END$$"""
+
+# Stable, and yet it sees what its own statement has written to a shard.
+_SIZE_OF = """CREATE FUNCTION size_of(name text, int) RETURNS int
+  LANGUAGE plpgsql STABLE AS $$
+DECLARE size int;
+BEGIN
+  EXECUTE format('SELECT count(*) FROM %s', name) INTO size;
+  RETURN size;
+END$$"""
+
+
 def _add_view(
     definition: Definition, name: str, query: str, server: str, shard: int
 ) -> None:
@@ -112,6 +133,8 @@ def _add_part(definition: Definition, ledger: Ledger, i: int) -> None:
         definition.after_load[shard] += [
             f"CREATE TABLE {name}_first {_KEPT} AS TABLE {name}",
             f"CREATE INDEX ON {name} (id)",
+            f"CREATE TRIGGER moderate BEFORE INSERT OR UPDATE ON {name} FOR EACH ROW"
+            f" WHEN (NEW.k BETWEEN {SKIPPED} AND {REFUSED}) EXECUTE FUNCTION moderate()",
         ]
     definition.after_load[shard].append(f"ANALYZE {name}")
 
@@ -140,9 +163,10 @@ def _add_ledger(definition: Definition, ledger: Ledger) -> None:
 def add_ledgers(definition: Definition) -> None:
     isolation = "SELECT current_setting('transaction_isolation')"
     for shard in SHARDS:
-        definition.shards[shard] += [_SETTLE, _EVICT]
+        definition.shards[shard] += [_SETTLE, _EVICT, _MODERATE]
         _add_view(definition, f"evict{shard}", "SELECT evict()", AUDITOR, shard)
         _add_view(definition, f"isolation{shard}", isolation, SERVER, shard)
+    definition.coordinator.append(_SIZE_OF)
     for ledger in LEDGERS:
         _add_ledger(definition, ledger)
 

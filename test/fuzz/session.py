@@ -11,6 +11,7 @@ from deployment import HOST, USER, Database, Deployment, Script
 from steps import Step
 
 _RECOVERY_SECONDS = 60
+_COUNTING_TAGS = ("INSERT", "UPDATE", "DELETE", "COPY")
 _ANOTHER_BACKEND_CRASHED = "crash of another server process"
 
 # With no converters every value arrives as the server printed it, so that 1.0
@@ -88,7 +89,10 @@ class Session:
         try:
             cursor = connection.cursor()
             cursor.execute(sql)
-            return cursor.fetchall() if cursor.description else []
+            if cursor.description:
+                return cursor.fetchall()
+            tag = cursor.statusmessage or ""
+            return [(tag,)] if tag.startswith(_COUNTING_TAGS) else []
         except psycopg2.Error as error:
             if not connection.closed:
                 raise

@@ -30,6 +30,8 @@ class Case:
     # The names of its hazards.
     hazards: tuple[str, ...] = ()
     script: ScriptNeeds | None = None
+    # Whether it is about writes to foreign tables, which are then what is counted.
+    is_change: bool = False
 
 
 def do(*statements: str) -> Step:

@@ -20,6 +20,8 @@ class Tally:
     pinned_batched: int = 0
     scripts: int = 0
     pipelined: int = 0
+    changes: int = 0
+    changes_batched: int = 0
     errors: int = 0
     unanswered: int = 0
     plans: int = 0
@@ -32,6 +34,9 @@ class Tally:
         if trial.hazards:
             self.pinned += 1
             self.pinned_batched += trial.batched
+        if trial.is_change:
+            self.changes += 1
+            self.changes_batched += trial.batched
         self.unanswered += trial.unanswered
         self.errors += any(answer.sqlstate for answer in trial.reference.answers)
         if trial.script:
@@ -53,6 +58,8 @@ class Tally:
             f" ({_share(self.pinned_batched, self.pinned)} batched),"
             f" {self.scripts} scripts"
             f" ({_share(self.pipelined, self.scripts)} pipelined),"
+            f" {self.changes} of remote writes"
+            f" ({_share(self.changes_batched, self.changes)} pipelined),"
             f" {_share(self.errors, self.queries)} raised errors,"
             f" {self.unanswered} unanswered by stock,"
             f" {self.failures['difference']} differences,"

@@ -8,7 +8,7 @@ from session import Answer, ConnectionLost, Session
 from settings import Settings, set_statements
 from steps import Case, ScriptNeeds, Step, do
 
-_KEYS_SENT = "SELECT coalesce(sum(keys_sent), 0) FROM public.pxrescan_stats"
+_COUNTER = "SELECT coalesce(sum({}), 0) FROM public.pxrescan_stats"
 _TIMED_OUT = "57014"
 # From version 17, postgres_fdw can write invalid SQL for a semi join that it sends.
 _MISWRITTEN = re.compile(r"missing FROM-clause entry.*remote SQL command", re.DOTALL)
@@ -43,6 +43,7 @@ class Trial:
     reference: Side
     candidate: Side
     script: ScriptNeeds | None
+    is_change: bool
     failure: Failure | None = None
     batched: bool = False
     # Stock ran out of time or met a bug of its own: there is nothing to compare with.
@@ -85,19 +86,20 @@ def _judge(trial: Trial) -> Failure | None:
     return None
 
 
-def _keys_sent(side: Side) -> int:
-    return int(side.session.execute(_KEYS_SENT)[0][0] or 0)
+def _work_batched(trial: Trial, side: Side) -> int:
+    counter = "write_batches" if trial.is_change else "keys_sent"
+    return int(side.session.execute(_COUNTER.format(counter))[0][0] or 0)
 
 
 def _play(trial: Trial, side: Side, measure: bool) -> None:
     if trial.script and trial.script.new_backend:
         side.session.close()
     side.session.execute("; ".join(set_statements(side.settings)))
-    before = _keys_sent(side) if measure else 0
+    before = _work_batched(trial, side) if measure else 0
     for step in trial.steps:
         side.answers.append(side.session.answer(step))
     if measure and _judge(trial) is None:
-        trial.batched = _keys_sent(side) > before
+        trial.batched = _work_batched(trial, side) > before
 
 
 def _sample_plan(trial: Trial, subject: str) -> None:
@@ -124,7 +126,13 @@ def run_trial(
     number: int, case: Case, reference: Side, candidate: Side, explain: bool
 ) -> Trial:
     trial = Trial(
-        number, case.hazards, list(case.steps), reference, candidate, case.script
+        number,
+        case.hazards,
+        list(case.steps),
+        reference,
+        candidate,
+        case.script,
+        case.is_change,
     )
     side = reference
     try:

@@ -122,7 +122,7 @@ write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
 
 	if (!copy->is_judged)
 		judge_copy(copy);
-	if (copy->queue == NULL || target->connection == NULL || px_needs_results(target))
+	if (copy->queue == NULL || target->connection == NULL || target->needs_results)
 		return target->write_as_stock(estate, table, row, plan_row);
 	px_queue_write(copy->queue,
 				   (PxWrite){target, (int64) copy->source->cur_lineno, row, NULL});

@@ -19,6 +19,7 @@
 #include "utils/tuplestore.h"
 
 #include "compat.h"
+#include "exec/support/activity.h"
 #include "exec/write/node.h"
 #include "exec/write/queue.h"
 #include "nodes.h"
@@ -51,20 +52,30 @@ keep_for_replay(WriteState *state, TupleTableSlot *row)
 	tuplestore_puttupleslot(state->replays, row);
 }
 
+/* SPI can stop a statement once it has returned so many rows.  No more are then written. */
+static bool
+may_stop_early(const ModifyTableState *parent)
+{
+	return parent->canSetTag && ((ModifyTable *) parent->ps.plan)->returningLists != NIL &&
+		   px_rows_still_wanted(parent->ps.state) >= 0;
+}
+
 static TupleTableSlot *
 write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
 		  TupleTableSlot *plan_row)
 {
 	PxTarget *target = px_target_at(table);
 	WriteState *state = target->owner;
-	bool is_pipelined = target->connection != NULL;
+	bool may_stop = may_stop_early(state->parent);
+	bool is_pipelined = target->connection != NULL && !may_stop;
 
-	if (state->is_replaying)
-		return is_pipelined ? px_next_write_result(state->queue, target, row)
-							: target->write_as_stock(estate, table, row, plan_row);
+	if (state->is_replaying && is_pipelined)
+		return px_next_write_result(state->queue, target, row);
+	if (state->is_replaying || (may_stop && !state->plan->reads_all_first))
+		return target->write_as_stock(estate, table, row, plan_row);
 	if (is_pipelined)
 		px_queue_write(state->queue, (PxWrite){target, ++state->nqueued, row, plan_row});
-	if (!is_pipelined || px_needs_results(target))
+	if (!is_pipelined || target->needs_results)
 		keep_for_replay(state, plan_row);
 	return NULL;
 }

@@ -140,7 +140,7 @@ receive_row(void *arg, const PGresult *result, int row)
 	const Request *request = arg;
 	MemoryContext caller = begin_row(request->queue);
 
-	if (row == 0 && px_needs_results(request->target))
+	if (row == 0 && request->target->needs_results)
 		keep_result(request, true, px_pack_result(request->target, result, row));
 	MemoryContextSwitchTo(caller);
 }
@@ -208,7 +208,7 @@ settle_batch(const PxWriteQueue *queue, PxCounters *counters)
 		Assert(reply->outcome == PX_SUCCEEDED);
 		counters->rows_written += is_written;
 		counters->wait_us += (int64) reply->elapsed_us;
-		if (!px_needs_results(request->target))
+		if (!request->target->needs_results)
 			unreported += is_written;
 		else if (reply->nrows == 0)
 			keep_result(request, is_written, NULL);

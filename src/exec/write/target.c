@@ -32,6 +32,27 @@ callback_for(FdwRoutine *routine, CmdType operation)
 								   : &routine->ExecForeignDelete;
 }
 
+static bool
+has_after_row_trigger(const TriggerDesc *triggers, CmdType operation)
+{
+	if (triggers == NULL)
+		return false;
+	if (operation == CMD_INSERT)
+		return triggers->trig_insert_after_row;
+	return operation == CMD_UPDATE ? triggers->trig_update_after_row
+								   : triggers->trig_delete_after_row;
+}
+
+/* ModifyTable has yet to give its own tables their RETURNING and check options. */
+static bool
+has_results(const ModifyTableState *state, const ResultRelInfo *table)
+{
+	const ModifyTable *plan = (ModifyTable *) state->ps.plan;
+
+	return has_after_row_trigger(table->ri_TrigDesc, state->operation) ||
+		   (plan != NULL && (plan->returningLists != NIL || plan->withCheckOptionLists != NIL));
+}
+
 static TupleDesc
 tupdesc_of_params(const PxFdwModify *modify)
 {
@@ -92,6 +113,7 @@ px_take_over_target(ModifyTableState *state, ResultRelInfo *table, PxWriteCallba
 		.routine = *table->ri_FdwRoutine,
 		.write_as_stock = *callback_for(table->ri_FdwRoutine, state->operation),
 		.owner = owner,
+		.needs_results = has_results(state, table),
 	};
 	*callback_for(&target->routine, state->operation) = write;
 	table->ri_FdwRoutine = &target->routine;
@@ -99,17 +121,6 @@ px_take_over_target(ModifyTableState *state, ResultRelInfo *table, PxWriteCallba
 		prepare_for_pipelines(target, modify);
 	MemoryContextSwitchTo(caller);
 	return target;
-}
-
-/* Does RETURNING, a check option or a trigger look at each row once it is written? */
-bool
-px_needs_results(const PxTarget *target)
-{
-	const ResultRelInfo *table = target->modify->table;
-
-	/* postgres_fdw has the whole row returned for an AFTER ROW trigger. */
-	return target->results != NULL || table->ri_projectReturning != NULL ||
-		   table->ri_WithCheckOptions != NIL;
 }
 
 /* The parameters of one row's write, in the current memory context. */

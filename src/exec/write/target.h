@@ -17,6 +17,7 @@ typedef struct PxTarget
 	FdwRoutine routine; /* first, so that the table's ri_FdwRoutine leads here */
 	PxWriteCallback write_as_stock;
 	void *owner;
+	bool needs_results; /* RETURNING, a check option or a trigger looks at each row */
 
 	/* NULL if only postgres_fdw may write to it */
 	PxConnection *connection;
@@ -28,7 +29,6 @@ typedef struct PxTarget
 
 extern PxTarget *px_take_over_target(ModifyTableState *state, ResultRelInfo *table,
 									 PxWriteCallback write, void *owner);
-extern bool px_needs_results(const PxTarget *target);
 extern HeapTuple px_pack_write_params(const PxTarget *target, TupleTableSlot *row,
 								TupleTableSlot *plan_row);
 extern const char **px_print_write_params(const PxTarget *target, HeapTuple packed);

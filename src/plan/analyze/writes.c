@@ -37,6 +37,7 @@
 #include "plan/analyze/expr.h"
 #include "plan/analyze/tree.h"
 #include "plan/analyze/writes.h"
+#include "plan/scope/tables.h"
 #include "settings.h"
 
 /* Kinds of trigger. */
@@ -399,11 +400,17 @@ visit_targets(Search *search, const Targets *targets, Oid root)
  * Plans
  */
 
+static bool
+is_spliced_in(const Plan *plan)
+{
+	return px_is_custom_scan(plan, PX_READ_AHEAD_NAME) ||
+		   px_is_custom_scan(plan, PX_RESCAN_NAME);
+}
+
 static const ModifyTable *
 writer_at(const Plan *plan)
 {
-	while (px_is_custom_scan(plan, PX_READ_AHEAD_NAME) ||
-		   px_is_custom_scan(plan, PX_RESCAN_NAME))
+	while (is_spliced_in(plan))
 		plan = plan->lefttree;
 	return plan != NULL && IsA(plan, ModifyTable) ? (const ModifyTable *) plan : NULL;
 }
@@ -443,6 +450,8 @@ visit_foreign_scan(Search *search, const ForeignScan *scan, Start start)
 	bool finds_rows_to_write =
 		bms_overlap_list(scan->fs_relids, search->writer->resultRelations);
 
+	/* A leaf's keys are here, and in none of the expressions that the node itself has. */
+	visit_expressions(search, scan->fdw_recheck_quals, start == STARTS_FIRST);
 	if (px_conversion_hazards((Node *) px_node_expressions(&scan->scan.plan)) != 0)
 		search->findings |= SEES_WRITES;
 	if (start == STARTS_FIRST || !list_member_oid(search->targets->servers, scan->fs_server))
@@ -549,16 +558,20 @@ visit_node(Search *search, Plan *plan, Start start)
 static bool
 drains_results(const Search *search, Plan *plan)
 {
-	const CteScan *scan = (CteScan *) plan->lefttree;
 	Search within = *search;
+	Plan *scan = plan->lefttree;
 
-	if (!px_reads_all_input_first(plan) || !IsA(scan, CteScan) ||
-		writer_at(*px_subplan_link(search->statement, scan->ctePlanId)) != search->writer)
+	if (!px_reads_all_input_first(plan) || plan->righttree != NULL)
+		return false;
+	while (is_spliced_in(scan))
+		scan = scan->lefttree;
+	if (!IsA(scan, CteScan) ||
+		writer_at(*px_subplan_link(search->statement, ((CteScan *) scan)->ctePlanId)) != search->writer)
 		return false;
 	within.visited = NULL;
 	within.findings = 0;
-	visit_node(&within, plan, STARTS_LATER);
-	visit_node(&within, plan->lefttree, STARTS_LATER);
+	for (; plan != NULL; plan = plan->lefttree)
+		visit_node(&within, plan, STARTS_LATER);
 	return within.findings == 0;
 }
 
@@ -577,7 +590,7 @@ visit_plan(Search *search, Plan *plan, Start start)
 	if (IsA(plan, CteScan))
 		visit_subplan(search, ((CteScan *) plan)->ctePlanId, start);
 	if ((start == STARTS_FIRST && px_reads_all_input_first(plan)) ||
-		(drains_results(search, plan) && plan->righttree == NULL))
+		drains_results(search, plan))
 		return;
 	foreach(lc, px_child_links(plan))
 	{
@@ -694,7 +707,7 @@ px_examine_writes(const PlannedStmt *statement, const ModifyTable *writer)
 	bits8 before;
 	bits8 after;
 
-	if (!is_switched_on() || event_of(writer) == 0)
+	if (!is_switched_on() || event_of(writer) == 0 || !px_reaches_foreign_table(rt_fetch(writer->nominalRelation, statement->rtable)))
 		return report;
 	targets = describe_tables(tables_of(statement, writer), event_of(writer));
 	report.tables = targets.tables;

@@ -1,0 +1,352 @@
+--
+-- Pipelined INSERT, UPDATE and DELETE, and the statements that must not be.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+CREATE TABLE remote.stock (id int PRIMARY KEY, amount int CHECK (amount >= 0), note text);
+INSERT INTO remote.stock SELECT i, i, 'old' FROM generate_series(1, 60) i;
+CREATE TABLE remote.ledger (id int, amount int, note text);
+CALL mirror('stock');
+CALL mirror('ledger');
+
+-- Two partitions on east and one on west, whose columns are in another order.
+CREATE TABLE remote.bins_0 (LIKE remote.stock INCLUDING ALL);
+CREATE TABLE remote.bins_1 (LIKE remote.stock INCLUDING ALL);
+CREATE TABLE remote.bins_2 (note text, amount int, id int PRIMARY KEY);
+CALL mirror('bins_0');
+CALL mirror('bins_1');
+CALL mirror('bins_2', 'west');
+CREATE TABLE bins (LIKE stock) PARTITION BY LIST ((id % 3));
+ALTER TABLE bins ATTACH PARTITION bins_0 FOR VALUES IN (0);
+ALTER TABLE bins ATTACH PARTITION bins_1 FOR VALUES IN (1);
+ALTER TABLE bins ATTACH PARTITION bins_2 FOR VALUES IN (2);
+INSERT INTO bins TABLE stock;
+CREATE TABLE steps AS SELECT generate_series(1, 12) AS n;
+CREATE TABLE seen (n int GENERATED ALWAYS AS IDENTITY, what text);
+CREATE SEQUENCE ticket;
+ANALYZE steps, bins;
+
+CREATE VIEW contents AS
+SELECT ARRAY(SELECT t::text FROM stock t ORDER BY id) AS stock, ARRAY(SELECT t::text FROM ledger t) AS ledger,
+       ARRAY(SELECT (tableoid::regclass, t)::text FROM bins t ORDER BY id, amount) AS bins,
+       ARRAY(SELECT what FROM seen ORDER BY n) AS seen;
+
+-- Runs a statement, notes all that it did, and undoes it.
+CREATE FUNCTION effects(statement text, has_rows boolean, OUT outcome text, OUT details text)
+LANGUAGE plpgsql AS $$
+DECLARE
+  returned record;
+  nrows bigint := 0;
+  detail text;
+  context text;
+BEGIN
+  PERFORM setval('ticket', 100);
+  IF has_rows THEN
+    FOR returned IN EXECUTE statement LOOP
+      details := concat(details, returned);
+      nrows := nrows + 1;
+    END LOOP;
+  ELSE
+    EXECUTE statement;
+    GET DIAGNOSTICS nrows = ROW_COUNT;
+  END IF;
+  outcome := nrows || ' rows';
+  details := concat(details, (SELECT c FROM contents c));
+  RAISE SQLSTATE 'PX000';
+EXCEPTION
+  WHEN SQLSTATE 'PX000' THEN NULL;
+  WHEN OTHERS THEN
+    GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, context = PG_EXCEPTION_CONTEXT;
+    outcome := 'error ' || SQLSTATE;
+    details := concat(SQLERRM, detail, regexp_replace(context, 'PL/pgSQL function written.*', ''));
+END $$;
+
+-- Says whether stock agrees on the count, the rows returned and their order, the error and
+-- the tables' contents; and what went through pipelines.
+CREATE FUNCTION written(statement text, has_rows boolean = false) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  ours record;
+  stock record;
+  how text;
+BEGIN
+  PERFORM pxrescan_stats_reset();
+  ours := effects(statement, has_rows);
+  SELECT format('pipelined %s in %s', sum(rows_written), sum(write_batches)) INTO how FROM pxrescan_stats;
+  IF NOT EXISTS (SELECT FROM outline(statement) WHERE outline ~ 'PxWrite') THEN
+    how := 'left to stock';
+  END IF;
+  SET LOCAL pxrescan.enabled = off;
+  stock := effects(statement, has_rows);
+  SET LOCAL pxrescan.enabled = on;
+  RETURN CASE WHEN ours::text = stock::text THEN format('same, %s; %s', ours.outcome, how)
+              ELSE format('DIFFERENT: %s, but stock gives %s; %s', ours, stock, how) END;
+END $$;
+CREATE FUNCTION returned(statement text) RETURNS text LANGUAGE sql AS 'SELECT written(statement, true)';
+
+-- INSERT.
+SELECT written($$ INSERT INTO ledger SELECT n, NULL, repeat('"\', n) FROM steps $$);
+SELECT written($$ INSERT INTO ledger VALUES (1, 1), (2, DEFAULT), (3, 3) $$);
+SELECT written($$ INSERT INTO ledger SELECT n FROM steps WHERE n > 12 $$);
+SELECT written($$ INSERT INTO stock SELECT 55 + n / 2 * 2, n FROM steps ON CONFLICT DO NOTHING $$);
+SELECT returned($$ INSERT INTO stock SELECT 55 + n / 2 * 2, n FROM steps ON CONFLICT DO NOTHING RETURNING ctid IS NULL, * $$);
+SELECT written($$ INSERT INTO stock SELECT n * 10, n FROM steps WHERE NOT EXISTS (SELECT FROM stock WHERE id = n * 10) $$);
+SELECT written($$ INSERT INTO stock SELECT id + 100, amount FROM stock $$);
+SELECT written($$ INSERT INTO ledger TABLE bins $$);
+SELECT written($$ INSERT INTO bins SELECT 100 + n, n FROM steps $$);
+SELECT returned($$ INSERT INTO bins SELECT 54 + n, n FROM steps ON CONFLICT DO NOTHING RETURNING tableoid::regclass, * $$);
+SELECT returned($$ INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING 1 $$);
+
+-- UPDATE and DELETE.  A row that joins twice is written once.
+SELECT written($$ UPDATE stock SET amount = n FROM steps WHERE id = n * 2 $$);
+SELECT returned($$ UPDATE stock SET amount = amount + 1 FROM steps WHERE id = n / 2 RETURNING stock.* $$);
+SELECT returned($$ UPDATE stock SET (amount, note) = (SELECT max(n), 'new' FROM steps WHERE n < id) WHERE id < 9 RETURNING * $$);
+SELECT written($$ UPDATE bins SET note = n FROM steps WHERE id = n $$);
+SELECT returned($$ UPDATE bins SET note = id::text WHERE random() < 2 RETURNING * $$);
+SELECT written($$ DELETE FROM stock WHERE id IN (SELECT n * 7 FROM steps) $$);
+SELECT returned($$ DELETE FROM stock WHERE id::text LIKE '_5' RETURNING * $$);
+SELECT written($$ DELETE FROM bins USING steps WHERE id = n / 2 $$);
+
+-- One row, and what postgres_fdw sends as one statement, have nothing to gain.
+SELECT written($$ INSERT INTO ledger VALUES (1) $$);
+SELECT written($$ UPDATE bins SET amount = 0 WHERE id < 9 $$);
+
+-- Errors, with their detail and context.
+SELECT written($$ INSERT INTO stock SELECT CASE n WHEN 7 THEN 7 ELSE 100 + n END, n FROM steps $$);
+SELECT written($$ UPDATE stock SET amount = 11 - n FROM steps WHERE id = n $$);
+SELECT written($$ INSERT INTO ledger SELECT 1 / (7 - n) FROM steps $$);
+SELECT written($$ INSERT INTO bins SELECT 9 - n * 3 + 100 * (n < 12)::int, n FROM steps WHERE n IN (1, 2, 12) UNION ALL SELECT -1, 0 $$);
+CREATE FOREIGN TABLE misnamed (id int) SERVER east OPTIONS (table_name 'no_such_table');
+SELECT written($$ INSERT INTO misnamed TABLE steps $$);
+CREATE FOREIGN TABLE mistyped (id int, note int) SERVER east OPTIONS (schema_name 'remote', table_name 'stock');
+SELECT returned($$ DELETE FROM mistyped WHERE id::text < '2' RETURNING id $$);
+SELECT returned($$ DELETE FROM mistyped WHERE id::text < '2' RETURNING note $$);
+
+-- A failed statement takes only its own rows with it.
+BEGIN;
+INSERT INTO ledger SELECT n FROM steps;
+SAVEPOINT s;
+INSERT INTO stock SELECT 66 - n, n FROM steps;
+ROLLBACK TO s;
+INSERT INTO stock SELECT 60 + n, n FROM steps;
+SELECT (SELECT count(*) FROM ledger), (SELECT count(*) FROM stock);
+ROLLBACK;
+
+-- INTO stops the statement at its second row, so the duplicate is not reached.
+DO $$
+DECLARE
+  first int;
+BEGIN
+  INSERT INTO stock SELECT 66 - n, n FROM steps RETURNING id INTO first;
+EXCEPTION WHEN too_many_rows THEN
+  RAISE WARNING 'too many rows';
+END $$;
+
+-- Values travel as on stock, whatever the session's styles.  Generated and dropped columns do not.
+CREATE FOREIGN TABLE dated (gone int, id int, amount int GENERATED ALWAYS AS (id * 2) STORED, note date)
+  SERVER east OPTIONS (schema_name 'remote', table_name 'ledger');
+ALTER FOREIGN TABLE dated DROP COLUMN gone;
+SET datestyle = 'German, DMY';
+SELECT returned($$ INSERT INTO dated (id, note) SELECT n, date '2020-03-01' + n FROM steps RETURNING * $$);
+RESET datestyle;
+
+-- A shard's triggers fire for each row, may skip or change it, and see the rows before it.
+CREATE FUNCTION remote.moderate() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  IF TG_LEVEL = 'STATEMENT' THEN
+    INSERT INTO remote.ledger SELECT count(*), sum(amount), TG_OP FROM remote.stock;
+    RETURN NULL;
+  END IF;
+  NEW.amount := NEW.amount * 2;
+  RETURN CASE WHEN NEW.id % 5 <> 0 THEN NEW END;
+END $$;
+CREATE TRIGGER moderate BEFORE INSERT OR UPDATE ON remote.stock FOR EACH ROW EXECUTE FUNCTION remote.moderate();
+CREATE TRIGGER audit AFTER INSERT OR UPDATE ON remote.stock EXECUTE FUNCTION remote.moderate();
+SELECT written($$ INSERT INTO stock SELECT 100 + n, n FROM steps $$);
+SELECT returned($$ UPDATE stock SET amount = id::text::int WHERE id <= 12 RETURNING * $$);
+CREATE VIEW scarce AS SELECT * FROM stock WHERE amount < 24 WITH CHECK OPTION;
+SELECT written($$ INSERT INTO scarce SELECT 100 + n, n FROM steps WHERE n < 12 $$);
+SELECT written($$ INSERT INTO scarce SELECT 100 + n, n FROM steps $$);
+
+-- A local AFTER trigger gets the rows that the shard stored, and sees them all.
+CREATE FUNCTION note_row() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+  INSERT INTO seen (what) SELECT concat(TG_NAME, OLD, NEW, count(*)) FROM stock;
+  RETURN coalesce(NEW, OLD);
+END $$;
+CREATE TRIGGER after_row AFTER INSERT OR UPDATE OR DELETE ON stock FOR EACH ROW EXECUTE FUNCTION note_row();
+CREATE TRIGGER before_all BEFORE INSERT ON stock EXECUTE FUNCTION note_row();
+CREATE TRIGGER after_all AFTER INSERT ON stock EXECUTE FUNCTION note_row();
+SELECT written($$ INSERT INTO stock SELECT 100 + n, n FROM steps $$);
+SELECT written($$ UPDATE stock SET amount = id::text::int WHERE id <= 12 $$);
+SELECT written($$ DELETE FROM stock WHERE id::text < '2' $$);
+DROP TRIGGER after_row ON stock;
+CREATE FOREIGN TABLE bare () SERVER east OPTIONS (schema_name 'remote', table_name 'ledger');
+CREATE TRIGGER after_row AFTER INSERT ON bare FOR EACH ROW EXECUTE FUNCTION note_row();
+SELECT written($$ INSERT INTO bare SELECT FROM steps $$);
+DROP FUNCTION remote.moderate() CASCADE;
+
+-- A BEFORE ROW trigger sees each earlier row, so only other commands are pipelined.
+CREATE TRIGGER before_row BEFORE INSERT ON stock FOR EACH ROW EXECUTE FUNCTION note_row();
+SELECT written($$ INSERT INTO stock SELECT 100 + n, n FROM steps $$);
+SELECT written($$ DELETE FROM stock USING steps WHERE id = n $$);
+DROP TRIGGER before_row ON stock;
+
+-- A prepared statement notices one that is added to a partition.
+PREPARE fill AS INSERT INTO bins SELECT 100 + n, n FROM steps;
+SELECT written('EXECUTE fill');
+CREATE TRIGGER before_row BEFORE INSERT ON bins_2 FOR EACH ROW EXECUTE FUNCTION note_row();
+SELECT written('EXECUTE fill');
+DROP TRIGGER before_row ON bins_2;
+
+-- Data-modifying CTEs: read, read in part, unread, and feeding one another.
+SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT * FROM w LIMIT 2 $$);
+SELECT returned($$ WITH w AS (UPDATE stock SET amount = 0 FROM steps WHERE id = n) SELECT 1 $$);
+SELECT written($$ WITH w AS (DELETE FROM stock USING steps WHERE id = n AND n = 3 RETURNING stock.*) INSERT INTO ledger TABLE w $$);
+SELECT written($$ WITH w AS (DELETE FROM stock WHERE id < 9 RETURNING *) INSERT INTO ledger TABLE w $$);
+SELECT returned($$ WITH a AS (INSERT INTO ledger SELECT n FROM steps RETURNING id), b AS (DELETE FROM stock USING steps WHERE id = n RETURNING id)
+                   SELECT (SELECT count(*) FROM a), (SELECT count(*) FROM b), (SELECT count(*) FROM ledger) $$);
+
+-- What is done before the first row cannot tell.
+CREATE FUNCTION entries(int = 0) RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN (SELECT count(*) FROM ledger); END';
+SELECT written($$ INSERT INTO ledger SELECT n, (SELECT count(*) FROM ledger) FROM steps $$);
+SELECT written($$ INSERT INTO ledger SELECT n FROM steps WHERE n > coalesce((SELECT max(id) FROM ledger), 3) $$);
+SELECT written($$ INSERT INTO ledger SELECT n / 2 FROM steps WHERE n / 2 NOT IN (SELECT id FROM ledger) $$);
+SELECT written($$ INSERT INTO ledger SELECT * FROM generate_series(entries(), 5) $$);
+SELECT written($$ INSERT INTO ledger SELECT n, entries(n) FROM steps ORDER BY 2, 1 $$);
+
+-- Nor can a subquery on a local table or another server, or a stable built-in function.
+SELECT returned($$ INSERT INTO ledger SELECT n, (SELECT amount FROM bins_2 WHERE id = n), to_char(n, '00') FROM steps
+                   RETURNING (SELECT count(*) FROM steps WHERE n < id) $$);
+
+-- All of these can.
+SELECT written($$ INSERT INTO ledger SELECT n, entries(n) FROM steps $$);
+SELECT written($$ INSERT INTO ledger SELECT n, length(query_to_xml('TABLE ledger', true, true, '')::text) FROM steps $$) ~ '^same.*stock$';
+SELECT written($$ INSERT INTO ledger SELECT n, length(table_to_xml('ledger', true, true, '')::text) FROM steps $$) ~ '^same.*stock$';
+SELECT written($$ INSERT INTO ledger SELECT n, (SELECT count(*) FROM ledger WHERE id < n) FROM steps $$);
+SELECT written($$ INSERT INTO ledger SELECT n, CASE WHEN n > 5 THEN (SELECT count(*) FROM ledger) END FROM steps $$);
+SELECT written($$ INSERT INTO ledger SELECT n, coalesce(nullif(n, 5), (SELECT count(*) FROM ledger)) FROM steps $$);
+SELECT written($$ INSERT INTO ledger SELECT n % 6 FROM steps WHERE n < 4 OR n % 6 NOT IN (SELECT id FROM ledger) $$);
+SELECT written($$ INSERT INTO ledger VALUES (1), ((SELECT count(*) FROM ledger)) $$);
+SELECT written($$ INSERT INTO ledger SELECT n FROM steps UNION ALL SELECT id FROM ledger $$);
+SELECT written($$ INSERT INTO ledger SELECT n, id FROM steps LEFT JOIN LATERAL (SELECT id FROM ledger WHERE id < n ORDER BY id DESC LIMIT 1) l ON true $$);
+SELECT written($$ INSERT INTO bins SELECT id + 100, 0 FROM bins $$);
+SELECT returned($$ INSERT INTO ledger SELECT n FROM steps RETURNING entries(id) $$);
+SELECT returned($$ INSERT INTO ledger SELECT n FROM steps RETURNING (SELECT count(*) FROM ledger) $$);
+SELECT returned($$ INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING currval('ticket') $$);
+SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT id, (SELECT count(*) FROM ledger) FROM w $$);
+SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT sum(entries(id)) FROM w $$);
+SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT * FROM ledger WHERE id >= (SELECT id FROM w LIMIT 1) $$);
+SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING id) SELECT currval('ticket') FROM w $$);
+
+-- So can a default, a domain, a check option and a trigger's condition.
+ALTER FOREIGN TABLE ledger ALTER amount SET DEFAULT entries();
+SELECT written($$ INSERT INTO ledger (id) TABLE steps $$);
+ALTER FOREIGN TABLE ledger ALTER amount DROP DEFAULT;
+CREATE DOMAIN next_entry AS int CHECK (VALUE = entries() + 1);
+SELECT written($$ INSERT INTO ledger SELECT n::next_entry FROM steps $$);
+CREATE VIEW last_entry AS SELECT * FROM ledger l WHERE NOT EXISTS (SELECT FROM ledger WHERE id > l.id) WITH CHECK OPTION;
+SELECT written($$ INSERT INTO last_entry SELECT n FROM steps $$);
+CREATE TRIGGER third AFTER INSERT ON ledger FOR EACH ROW WHEN (entries() = 3) EXECUTE FUNCTION note_row();
+SELECT written($$ INSERT INTO ledger SELECT n FROM steps $$);
+DROP TRIGGER third ON ledger;
+
+-- A local partition is written at once, which is right unless the order of rows can show.
+CREATE TABLE bins_here PARTITION OF bins DEFAULT;
+INSERT INTO bins VALUES (-1, 1), (-2, 2);
+SELECT written($$ INSERT INTO bins SELECT (100 + 3 * n) * (1 - n % 2 * 2), n FROM steps $$);
+SELECT written($$ UPDATE bins SET amount = n FROM steps WHERE id = n - 3 $$);
+SELECT returned($$ INSERT INTO bins SELECT (100 + 3 * n) * (1 - n % 2 * 2), n FROM steps RETURNING id $$);
+SELECT written($$ UPDATE bins SET id = 100 - id FROM steps WHERE amount = n AND id < 0 $$);
+ALTER TABLE bins_here ADD CHECK (entries() >= 0);
+SELECT written($$ INSERT INTO bins SELECT 100 + n, n FROM steps $$);
+DROP TABLE bins_here;
+
+-- An asynchronous fetch that is still in flight is finished first.
+ALTER SERVER east OPTIONS (ADD async_capable 'on');
+SELECT written($$ INSERT INTO ledger SELECT 0 FROM orders LIMIT 3 $$);
+ALTER SERVER east OPTIONS (DROP async_capable);
+
+-- Privileges and user mappings are those of a view's owner.
+CREATE ROLE regress_px_user;
+CREATE VIEW through AS TABLE bins;
+GRANT SELECT ON steps TO regress_px_user;
+GRANT INSERT ON through TO regress_px_user;
+SELECT pxrescan_stats_reset();
+BEGIN;
+SET ROLE regress_px_user;
+INSERT INTO through SELECT 100 + n, n FROM steps;
+SELECT server_name, write_batches, rows_written FROM pxrescan_stats WHERE write_batches > 0 ORDER BY 1;
+INSERT INTO bins SELECT 200 + n, n FROM steps;
+ROLLBACK;
+
+-- The switches.  An excluded server does not hold the others back.
+SET pxrescan.enable_batch_writes = off;
+SELECT written('EXECUTE fill');
+RESET pxrescan.enable_batch_writes;
+SET pxrescan.exclude_tables = 'bins_1';
+SELECT written('EXECUTE fill');
+RESET pxrescan.exclude_tables;
+SET pxrescan.exclude_servers = 'east, west';
+SELECT written('EXECUTE fill');
+SET pxrescan.exclude_servers = 'east';
+SELECT written('EXECUTE fill');
+SELECT returned($$ INSERT INTO bins SELECT 100 + n, n FROM steps RETURNING * $$);
+RESET pxrescan.exclude_servers;
+
+-- postgres_fdw's own batch_size is left to it, where it applies.
+ALTER FOREIGN TABLE ledger OPTIONS (ADD batch_size '5');
+SELECT written($$ INSERT INTO ledger SELECT n FROM steps $$);
+SELECT returned($$ INSERT INTO ledger SELECT n FROM steps RETURNING id $$);
+ALTER FOREIGN TABLE ledger OPTIONS (DROP batch_size);
+
+-- EXPLAIN counts a replayed row once.
+CREATE FUNCTION write_node(statement text) RETURNS text LANGUAGE sql AS $$
+  SELECT format('%s rows, %s sent, reads all first: %s, several trips: %s, spilled: %s',
+                (node ->> 'Actual Rows')::numeric::int, node ->> 'Rows Sent', node ->> 'Reads All First',
+                (node ->> 'Round Trips')::int > 2, (node ->> 'Temp Written Blocks')::int > 0)
+  FROM nodes_of(explain_json(statement, 'ANALYZE, BUFFERS') -> 'Plan')
+  WHERE node ->> 'Custom Plan Provider' = 'PxWrite'
+$$;
+EXPLAIN (COSTS OFF) INSERT INTO ledger TABLE steps;
+BEGIN;
+SELECT write_node($$ INSERT INTO ledger TABLE steps RETURNING id $$);
+
+-- One table is written as the rows come.  Several spill, to keep the servers in order.
+SET LOCAL work_mem = '64kB';
+CREATE TEMP TABLE many AS SELECT generate_series(1001, 4000) AS n;
+ANALYZE many;
+SELECT write_node($$ INSERT INTO ledger SELECT n, n, repeat('x', 100) FROM many RETURNING * $$);
+SELECT write_node($$ INSERT INTO bins SELECT n, n, repeat('x', 100) FROM many RETURNING * $$);
+SELECT regexp_replace(returned($$ INSERT INTO bins SELECT n + 2000, n FROM many ON CONFLICT DO NOTHING RETURNING * $$), ' in \d+$', '');
+SELECT regexp_replace(returned($$ UPDATE bins SET note = id::text WHERE id % 7 > 0 RETURNING * $$), ' in \d+$', '');
+INSERT INTO stock SELECT n, n FROM many;
+SELECT regexp_replace(returned($$ UPDATE stock SET note = id::text WHERE id % 7 > 0 RETURNING * $$), ' in \d+$', '');
+SET LOCAL temp_file_limit = 0;
+SELECT write_node($$ INSERT INTO bins SELECT n + 5000, n, repeat('x', 100) FROM many RETURNING id $$);
+ROLLBACK;
+
+-- A join does not see the statement's own rows, even where it looks each key up in turn.
+BEGIN;
+ALTER FOREIGN TABLE ledger OPTIONS (ADD use_remote_estimate 'on');
+SET LOCAL enable_hashjoin = off;
+SET LOCAL enable_mergejoin = off;
+SET LOCAL enable_material = off;
+SELECT write_node($$ INSERT INTO ledger SELECT n % 2 FROM steps WHERE NOT EXISTS (SELECT FROM ledger WHERE id = n % 2) $$);
+ROLLBACK;
+
+-- A table with partitions on its server has no unique ctid.
+CREATE FOREIGN TABLE all_orders (id int) SERVER east OPTIONS (schema_name 'remote', table_name 'orders');
+DROP FOREIGN TABLE misnamed;
+SELECT topic, object, status, detail, fix FROM pxrescan_check() WHERE topic = 'target';
+ALTER FOREIGN TABLE all_orders OPTIONS (ADD updatable 'false');
+SELECT count(*) FROM pxrescan_check() WHERE topic = 'target';
+
+DROP VIEW contents, scarce, last_entry, through;
+DROP FOREIGN TABLE stock, ledger, mistyped, dated, bare, all_orders;
+DROP TABLE bins, steps, seen, remote.stock, remote.ledger, remote.bins_0, remote.bins_1, remote.bins_2;
+DROP DOMAIN next_entry;
+DROP FUNCTION effects, written, returned, note_row, entries, write_node;
+DROP SEQUENCE ticket;
+DROP ROLE regress_px_user;

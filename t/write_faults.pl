@@ -1,0 +1,188 @@
+# Cancels, errors and dead shards in the middle of a pipeline of writes.
+use strict;
+use warnings;
+
+use FindBin;
+use lib $FindBin::RealBin;
+
+use PostgreSQL::Test::Utils;
+use Test::More;
+
+use Lab qw(await await_gate close_gate start_lab);
+use Session;
+
+my ($coordinator, $shard) = start_lab();
+my @nodes = (undef, $shard, $coordinator);
+
+# A write to an item from 5,000 to 5,999, or 10,000 more, waits while its shard's gate is closed.
+$nodes[$_]->safe_psql(
+	"shard$_", q{
+	DELETE FROM items WHERE id % 10000 BETWEEN 4901 AND 5100;
+	CREATE FUNCTION stop_at_gate() RETURNS trigger LANGUAGE plpgsql AS
+		'BEGIN PERFORM public.gate(coalesce(NEW.id, OLD.id) / 1000 * 1000); RETURN NULL; END';
+	CREATE TRIGGER stop AFTER INSERT OR UPDATE OR DELETE ON items
+		FOR EACH ROW EXECUTE FUNCTION stop_at_gate();
+}) for 1, 2;
+
+my $session = Session->new($coordinator);
+my $NEW_IDS = 'generate_series(4901, 5100) n, generate_series(0, 10000, 10000) base';
+my $FILE    = $coordinator->basedir . '/rows';
+my %WRITES  = (
+	INSERT => "INSERT INTO items SELECT n + base, 0 FROM $NEW_IDS",
+	COPY   => "COPY items FROM '$FILE'",
+	UPDATE => 'UPDATE items SET price = 0 FROM orders WHERE id = item RETURNING id',
+	DELETE => 'DELETE FROM items USING orders WHERE id = item',
+);
+my $CONTENTS = 'SELECT count(*), sum(price) FROM items';
+
+$session->run("COPY (SELECT n + base, 0 FROM $NEW_IDS) TO '$FILE'");
+my $original = $session->run($CONTENTS);
+
+sub batches_in
+{
+	my ($write) = @_;
+
+	$session->run("SELECT pxrescan_stats_reset(); BEGIN; $write; ROLLBACK");
+	return $session->run('SELECT sum(write_batches) FROM pxrescan_stats');
+}
+
+# Returns the closed gate, and the backend that waits there.
+sub stop_at
+{
+	my ($number, $write) = @_;
+	my $gate = close_gate($nodes[$number], $number);
+
+	$session->start($write);
+	return ($gate, await_gate($nodes[$number], $number));
+}
+
+sub on_shard
+{
+	my ($number, $sql) = @_;
+
+	return $nodes[$number]->safe_psql("shard$number", $sql);
+}
+
+for my $name (sort keys %WRITES)
+{
+	my $write = $WRITES{$name};
+
+	is(batches_in($write), 2, "$name: is one batch for each shard");
+
+	# Shard 1 has all its rows by the time that shard 2 is stopped.
+	$session->run("BEGIN; INSERT INTO notes VALUES ('$name'), ('$name'); SAVEPOINT s");
+	my ($gate, $backend) = stop_at(2, $write);
+	$coordinator->safe_psql('postgres',
+		'SELECT pg_cancel_backend(' . $session->pid . ')');
+	like($session->error, qr/ERROR:  57014/, "$name: can be cancelled");
+	is(on_shard(2, "SELECT state FROM pg_stat_activity WHERE pid = $backend"),
+		'idle in transaction',
+		"$name: which stops the shard");
+	$gate->quit;
+	$session->run('ROLLBACK TO s; COMMIT');
+	is($session->run($CONTENTS), $original, "$name: and leaves none of its rows");
+	is(on_shard(1, "SELECT count(*) FROM notes WHERE note = '$name'"),
+		2, "$name: but those before the savepoint");
+
+	($gate, $backend) = stop_at(2, $write);
+	on_shard(2, "SELECT pg_cancel_backend($backend)");
+	like($session->error, qr/ERROR:  57014/, "$name: a cancel on the shard is raised");
+	$gate->quit;
+
+	($gate, $backend) = stop_at(2, $write);
+	on_shard(2, "SELECT pg_terminate_backend($backend, 60000)");
+	like($session->error, qr/ERROR:  08006/, "$name: so is the end of its backend");
+	$gate->quit;
+	is($session->run($CONTENTS), $original, "$name: neither commits any row");
+}
+
+{
+	$session->run("BEGIN; INSERT INTO notes VALUES ('lost'), ('lost'); SAVEPOINT s");
+	my ($gate, $backend) = stop_at(1, $WRITES{INSERT});
+
+	is(on_shard(2, "SELECT count(*) FROM pg_locks WHERE relation = 'items'::regclass"),
+		0, 'shard 2 is not written to until shard 1 is done');
+	on_shard(1, "SELECT pg_terminate_backend($backend, 60000)");
+	$session->error;
+	$gate->quit;
+	like($session->messages('ROLLBACK TO s; COMMIT'),
+		qr/ERROR:  08/, 'a transaction that has lost writes cannot commit');
+}
+
+{
+	my $gate = close_gate($shard, 1);
+
+	$session->run("ALTER SERVER shard1 OPTIONS (ADD options '-c lock_timeout=10ms')");
+	like(
+		$session->messages($WRITES{COPY}),
+		qr/ERROR:  55P03.*remote SQL command: INSERT.*COPY items, line \d+/s,
+		"a shard's timeout is raised"
+	);
+	$gate->quit;
+	$session->run('ALTER SERVER shard1 OPTIONS (DROP options)');
+}
+
+# Row by row, each would take its first row and then wait for the other's for ever.
+{
+	my $rival = Session->new($coordinator);
+	my ($gate) = stop_at(1, 'BEGIN; INSERT INTO items VALUES (5000, 1), (14901, 1)');
+
+	$rival->start('INSERT INTO items VALUES (14901, 2), (5000, 2)');
+	await($shard, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid')");
+	$gate->quit;
+	$session->result;
+	$session->run('COMMIT');
+	like($rival->error, qr/ERROR:  23505/, 'writers with rows in opposite orders do not deadlock');
+	$rival->quit;
+	$session->run('DELETE FROM items WHERE id IN (5000, 14901)');
+}
+
+# Views that answer for the connection through which they are read.
+on_shard(
+	1, q{
+	CREATE VIEW statements AS SELECT count(*) FROM pg_prepared_statements;
+	CREATE VIEW xids AS SELECT count(DISTINCT xmin::text) FROM notes WHERE note = 'many';
+});
+$session->run("CREATE FOREIGN TABLE $_ (count bigint) SERVER shard1")
+  for qw(statements xids);
+
+{
+	$session->attempt(
+		'BEGIN; SAVEPOINT s; INSERT INTO items VALUES (4901, 0), (1, 0); ROLLBACK TO s');
+	$session->run("$WRITES{INSERT}; DELETE FROM items WHERE price = 0; COMMIT");
+	is($session->run('TABLE statements'), 0, 'no prepared statement is left behind');
+
+	$session->run(
+		q{SET work_mem = '64kB'; SELECT pxrescan_stats_reset();
+		  INSERT INTO notes SELECT 'many' FROM generate_series(1, 20000); RESET work_mem}
+	);
+	is($session->run('SELECT sum(write_batches) > 64, (TABLE xids) FROM pxrescan_stats'),
+		't|1', 'many batches take one transaction id');
+}
+
+{
+	my $misled = Session->new($coordinator);
+
+	$misled->run('SET pxrescan.debug_misread_entry = on; SELECT pxrescan_stats_reset()');
+	is($misled->run("INSERT INTO notes VALUES ('a'), ('b') RETURNING note"),
+		"a\nb", 'mismatch: the statement that finds it is answered');
+	is($misled->run('SELECT sum(write_batches) FROM pxrescan_stats'),
+		0, 'mismatch: by postgres_fdw');
+	unlike($misled->run("EXPLAIN $WRITES{INSERT}"),
+		qr/PxWrite/, 'mismatch: later plans are stock');
+	$misled->quit;
+}
+
+{
+	my ($gate) = stop_at(1, $WRITES{INSERT});
+
+	$shard->stop('immediate');
+	like($session->error, qr/ERROR:  08006/, "a shard's crash is raised");
+	$shard->start;
+	is($session->run($CONTENTS), $original, 'and leaves no row');
+	is(batches_in($WRITES{INSERT}), 2, 'the next write is pipelined');
+	$gate->quit;
+}
+$session->quit;
+
+done_testing();
