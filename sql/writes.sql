@@ -112,6 +112,19 @@ SELECT written($$ DELETE FROM bins USING steps WHERE id = n / 2 $$);
 SELECT written($$ INSERT INTO ledger VALUES (1) $$);
 SELECT written($$ UPDATE bins SET amount = 0 WHERE id < 9 $$);
 
+-- Nor have a few rows for very many partitions, which would all have to be examined.
+CREATE TABLE scattered (id int) PARTITION BY LIST (id);
+DO $$
+BEGIN
+  FOR i IN 1..210 LOOP
+    EXECUTE format('CREATE FOREIGN TABLE scattered_%1$s PARTITION OF scattered FOR VALUES IN (%1$s)
+                    SERVER east OPTIONS (schema_name ''remote'', table_name ''ledger'')', i);
+  END LOOP;
+END $$;
+SELECT written($$ INSERT INTO scattered VALUES (2), (1) $$);
+SELECT written($$ INSERT INTO scattered VALUES (2), (1), (3), (1) $$);
+DROP TABLE scattered;
+
 -- Errors, with their detail and context.
 SELECT written($$ INSERT INTO stock SELECT CASE n WHEN 7 THEN 7 ELSE 100 + n END, n FROM steps $$);
 SELECT written($$ UPDATE stock SET amount = 11 - n FROM steps WHERE id = n $$);

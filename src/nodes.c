@@ -95,7 +95,7 @@ static const NodeKind kinds[] = {
 	NODE_KIND(PxConditionPlan), NODE_KIND(PxQueryPlan),		NODE_KIND(PxAccessPlan),
 	NODE_KIND(PxLeafPlan),		NODE_KIND(PxRescanPlan),	NODE_KIND(PxSourcePlan),
 	NODE_KIND(PxFeedPlan),		NODE_KIND(PxReadAheadPlan), NODE_KIND(PxScanPlan),
-	NODE_KIND(PxGangPlan),		NODE_KIND(PxNotesPlan),	  NODE_KIND(PxWritePlan),
+	NODE_KIND(PxGangPlan),		NODE_KIND(PxNotesPlan),		NODE_KIND(PxWritePlan),
 };
 
 static const NodeKind *

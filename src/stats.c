@@ -133,7 +133,8 @@ px_add_to_stats(Oid serverid, const PxCounters *more)
 	ServerKey key = {MyDatabaseId, serverid};
 	ServerStats *stats;
 
-	if (more->batches == 0 && more->rescans_avoided == 0 && more->fallbacks == 0 && more->write_batches == 0)
+	if (more->batches == 0 && more->rescans_avoided == 0 && more->fallbacks == 0 &&
+		more->write_batches == 0)
 		return;
 	open_table(LW_EXCLUSIVE);
 	stats = hash_search(servers, &key, HASH_FIND, NULL);
@@ -172,7 +173,8 @@ values_as_row(FunctionCallInfo fcinfo, Datum *values, int count)
 
 	if (get_call_result_type(fcinfo, NULL, &tupdesc) != TYPEFUNC_COMPOSITE ||
 		tupdesc->natts != count)
-		elog(ERROR, "function %u is declared with the wrong columns", fcinfo->flinfo->fn_oid);
+		elog(ERROR, "function %u is declared with the wrong columns",
+			 fcinfo->flinfo->fn_oid);
 	return HeapTupleGetDatum(
 		heap_form_tuple(BlessTupleDesc(tupdesc), values, palloc0(count * sizeof(bool))));
 }

@@ -146,7 +146,8 @@ px_has_batch_size(Oid table)
 	const ForeignTable *foreign = GetForeignTable(table);
 	ListCell *lc;
 
-	foreach(lc, list_concat(foreign->options, GetForeignServer(foreign->serverid)->options))
+	foreach(lc,
+			list_concat(foreign->options, GetForeignServer(foreign->serverid)->options))
 	{
 		int size;
 

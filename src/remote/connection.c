@@ -77,8 +77,7 @@ create_connection(Oid umid, Oid serverid, PxFdwEntry *entry)
 		first_connection_callback();
 	}
 	connection = hash_search(by_mapping, &umid, HASH_ENTER, NULL);
-	*connection =
-		(PxConnection){.umid = umid, .serverid = serverid, .entry = entry};
+	*connection = (PxConnection){.umid = umid, .serverid = serverid, .entry = entry};
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	connections = lappend(connections, connection);
 	MemoryContextSwitchTo(caller);
@@ -203,16 +202,13 @@ px_connect(PxFdwScan *scan)
 {
 	if (scan->kind == PX_SCAN_DEFERRED)
 	{
-		PxConnection *connection =
-			connect_deferred(scan, find_connection(scan->umid));
+		PxConnection *connection = connect_deferred(scan, find_connection(scan->umid));
 
 		if (connection != NULL)
 			return connection;
 		px_begin_stock_scan(scan);
 	}
-	return scan->kind == PX_SCAN_STOCK
-			   ? borrow_from_scan(scan)
-			   : NULL;
+	return scan->kind == PX_SCAN_STOCK ? borrow_from_scan(scan) : NULL;
 }
 
 /*

@@ -253,7 +253,8 @@ prepare_once(PxLeg *leg, const char *sql)
 			return ((Statement *) lfirst(lc))->name;
 	}
 	statement = palloc(sizeof(Statement));
-	*statement = (Statement){sql, psprintf("pxrescan_write_" UINT64_FORMAT, ++last_number)};
+	*statement =
+		(Statement){sql, psprintf("pxrescan_write_" UINT64_FORMAT, ++last_number)};
 	leg->statements = lappend(leg->statements, statement);
 	px_queue_prepare(leg->pipeline, statement->name, sql);
 	return statement->name;
@@ -261,8 +262,8 @@ prepare_once(PxLeg *leg, const char *sql)
 
 /*
  * Sends writes that postgres_fdw has begun, so the remote transaction is as deep as it
- * should be.  A failure leaves their statements prepared, and postgres_fdw drops them with
- * its own when the transaction ends.
+ * should be.  A failure leaves their statements prepared, and postgres_fdw drops them
+ * with its own when the transaction ends.
  */
 void
 px_start_writes(PxLeg *leg, const List *requests)
@@ -280,7 +281,8 @@ px_start_writes(PxLeg *leg, const List *requests)
 	}
 	foreach(lc, leg->statements)
 		px_queue_command(leg->pipeline,
-						 psprintf("DEALLOCATE %s", ((Statement *) lfirst(lc))->name), NULL);
+						 psprintf("DEALLOCATE %s", ((Statement *) lfirst(lc))->name),
+						 NULL);
 	px_queue_sync(leg->pipeline);
 }
 

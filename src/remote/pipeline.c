@@ -180,7 +180,8 @@ stream_current_step(const PxPipeline *pipeline)
 {
 	const Step *step = current_step(pipeline);
 
-	if (pipeline->current < list_length(pipeline->steps) && step->on_success == NULL && step->name == NULL)
+	if (pipeline->current < list_length(pipeline->steps) && step->on_success == NULL &&
+		step->name == NULL)
 		px_stream_rows(px_pgconn(pipeline->connection),
 					   step->request && step->request->may_be_wide ? 1 : ROWS_AT_A_TIME);
 }

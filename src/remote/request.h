@@ -39,7 +39,7 @@ typedef struct PxReply
 {
 	PxOutcome outcome;
 	int64 nrows;
-	bool has_written; /* it is a write, and its command tag counts a row */
+	bool has_written;	  /* it is a write, and its command tag counts a row */
 	double latency_us;	  /* until the pipeline's first answer */
 	double elapsed_us;	  /* since the previous request on the connection ended */
 	PxRemoteError *error; /* in the query's memory, if it failed in an early trip */

@@ -191,7 +191,7 @@ px_run_trip(PxTripKind kind, const List *requests)
 }
 
 /*
- * Runs the writes in list order, in one round trip, and raises the first failure.  Nothing
+ * Runs the writes in list order, in one round trip, and raises the first failure. Nothing
  * may be in flight on the connection.
  */
 void

@@ -66,7 +66,8 @@ expressions_of(const CopyStmt *statement, CopyFromState source)
 	for (int attno = 1; attno <= tupdesc->natts; attno++)
 	{
 		if (!TupleDescAttr(tupdesc, attno - 1)->attisdropped &&
-			(!list_member_int(source->attnumlist, attno) || has_option(statement, "default")))
+			(!list_member_int(source->attnumlist, attno) ||
+			 has_option(statement, "default")))
 			expressions = lappend(expressions, build_column_default(source->rel, attno));
 	}
 	return expressions;

@@ -2,12 +2,12 @@
  * node.c
  *	  The PxWrite node: feeds a ModifyTable, and has its remote writes sent in rounds.
  *
- * ModifyTable routes each row and computes its new values as ever.  The write is then only
- * queued, and ModifyTable is told that no row was affected, so it does nothing more.  When
- * the input ends or the queue is full, the writes are sent.
+ * ModifyTable routes each row and computes its new values as ever.  The write is then
+ *only queued, and ModifyTable is told that no row was affected, so it does nothing more.
+ *When the input ends or the queue is full, the writes are sent.
  *
- * If all that remains to do for a row is to count it, that is done here.  Otherwise the row
- * is "replayed": it goes through ModifyTable again, and this time gets its result, for
+ * If all that remains to do for a row is to count it, that is done here.  Otherwise the
+ *row is "replayed": it goes through ModifyTable again, and this time gets its result, for
  * RETURNING, check options and AFTER triggers.  A table that proves unfit for pipelines
  * has its rows replayed too, and postgres_fdw writes them then.
  *
@@ -47,16 +47,19 @@ static void
 keep_for_replay(WriteState *state, TupleTableSlot *row)
 {
 	slot_getallattrs(row);
-	state->replays_size += ROW_OVERHEAD + (int64) heap_compute_data_size(
-											  row->tts_tupleDescriptor, row->tts_values, row->tts_isnull);
+	state->replays_size +=
+		ROW_OVERHEAD + (int64) heap_compute_data_size(row->tts_tupleDescriptor,
+													  row->tts_values, row->tts_isnull);
 	tuplestore_puttupleslot(state->replays, row);
 }
 
-/* SPI can stop a statement once it has returned so many rows.  No more are then written. */
+/* SPI can stop a statement once it has returned so many rows.  No more are then written.
+ */
 static bool
 may_stop_early(const ModifyTableState *parent)
 {
-	return parent->canSetTag && ((ModifyTable *) parent->ps.plan)->returningLists != NIL &&
+	return parent->canSetTag &&
+		   ((ModifyTable *) parent->ps.plan)->returningLists != NIL &&
 		   px_rows_still_wanted(parent->ps.state) >= 0;
 }
 
@@ -219,13 +222,15 @@ attach_to_parent(WriteState *state, ModifyTableState *parent)
 
 	state->parent = parent;
 	state->queue = px_create_write_queue(parent);
-	state->replays = tuplestore_begin_heap(false, false, (int) (px_write_budget() / 1024));
+	state->replays =
+		tuplestore_begin_heap(false, false, (int) (px_write_budget() / 1024));
 	state->replay_slot = ExecInitExtraTupleSlot(
 		estate, ExecGetResultType(outerPlanState(state)), &TTSOpsMinimalTuple);
 	MemoryContextSwitchTo(caller);
 }
 
-/* A partition is not locked until a row comes to it, so it may have changed since planning. */
+/* A partition is not locked until a row comes to it, so it may have changed since
+ * planning. */
 static bool
 has_gained_trigger(const ModifyTableState *parent, const ResultRelInfo *table)
 {

@@ -3,7 +3,8 @@
  *	  A tuplesort of rows that differ in their columns, by server and then by number.
  *
  * Writes are sent server by server, and their results are wanted in the order of the
- * statement's rows.  A sort does either within one budget, however many servers there are.
+ * statement's rows.  A sort does either within one budget, however many servers there
+ *are.
  */
 #include "postgres.h"
 
@@ -53,7 +54,8 @@ px_create_sorter(Size budget)
 						 .budget = budget,
 						 .in = MakeSingleTupleTableSlot(tupdesc, &TTSOpsVirtual),
 						 .out = MakeSingleTupleTableSlot(tupdesc, &TTSOpsMinimalTuple)};
-	sorter->row_memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan sorted row", ALLOCSET_SMALL_SIZES);
+	sorter->row_memory = AllocSetContextCreate(
+		CurrentMemoryContext, "pxrescan sorted row", ALLOCSET_SMALL_SIZES);
 	return sorter;
 }
 
@@ -84,7 +86,8 @@ px_add_to_sorter(PxSorter *sorter, PxSortedRow row)
 	slot->tts_values[COLUMN_SERVER] = Int64GetDatum(row.serverid);
 	slot->tts_values[COLUMN_NUMBER] = Int64GetDatum(row.number);
 	slot->tts_values[COLUMN_TAG] = Int64GetDatum((intptr_t) row.tag);
-	slot->tts_values[COLUMN_TUPLE] = PointerGetDatum(row.tuple ? row.tuple->t_data : NULL);
+	slot->tts_values[COLUMN_TUPLE] =
+		PointerGetDatum(row.tuple ? row.tuple->t_data : NULL);
 	memset(slot->tts_isnull, false, NCOLUMNS * sizeof(bool));
 	slot->tts_isnull[COLUMN_TUPLE] = row.tuple == NULL;
 	tuplesort_puttupleslot(sorter->sort, ExecStoreVirtualTuple(slot));

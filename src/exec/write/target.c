@@ -50,7 +50,8 @@ has_results(const ModifyTableState *state, const ResultRelInfo *table)
 	const ModifyTable *plan = (ModifyTable *) state->ps.plan;
 
 	return has_after_row_trigger(table->ri_TrigDesc, state->operation) ||
-		   (plan != NULL && (plan->returningLists != NIL || plan->withCheckOptionLists != NIL));
+		   (plan != NULL &&
+			(plan->returningLists != NIL || plan->withCheckOptionLists != NIL));
 }
 
 static TupleDesc
@@ -125,7 +126,8 @@ px_take_over_target(ModifyTableState *state, ResultRelInfo *table, PxWriteCallba
 
 /* The parameters of one row's write, in the current memory context. */
 HeapTuple
-px_pack_write_params(const PxTarget *target, TupleTableSlot *row, TupleTableSlot *plan_row)
+px_pack_write_params(const PxTarget *target, TupleTableSlot *row,
+					 TupleTableSlot *plan_row)
 {
 	const PxFdwModify *modify = target->modify;
 	Datum *values = palloc(modify->nparams * sizeof(Datum));
@@ -235,7 +237,8 @@ decode_result(const PxTarget *target, HeapTuple packed)
 		int i = foreach_current_index(lc);
 
 		position.attno = (AttrNumber) lfirst_int(lc);
-		decode_column(target, position.attno, nulls[i] ? NULL : DatumGetCString(texts[i]));
+		decode_column(target, position.attno,
+					  nulls[i] ? NULL : DatumGetCString(texts[i]));
 	}
 	error_context_stack = context.previous;
 	ExecStoreVirtualTuple(slot);

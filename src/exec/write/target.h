@@ -30,7 +30,7 @@ typedef struct PxTarget
 extern PxTarget *px_take_over_target(ModifyTableState *state, ResultRelInfo *table,
 									 PxWriteCallback write, void *owner);
 extern HeapTuple px_pack_write_params(const PxTarget *target, TupleTableSlot *row,
-								TupleTableSlot *plan_row);
+									  TupleTableSlot *plan_row);
 extern const char **px_print_write_params(const PxTarget *target, HeapTuple packed);
 extern HeapTuple px_pack_result(const PxTarget *target, const PGresult *result, int row);
 extern void px_store_result(const PxTarget *target, HeapTuple packed,

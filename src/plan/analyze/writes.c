@@ -3,13 +3,13 @@
  *	  Finds whether anything could tell that a statement's remote writes were put off.
  *
  * Stock writes each row before it computes the next, and a shard shows a transaction all
- * its earlier writes.  So whatever runs between two rows and can read a written server must
- * keep the statement as it is: a trigger, a function that may run a query, or a foreign scan
- * that starts then.  Work that is done before the first row does not count.
+ * its earlier writes.  So whatever runs between two rows and can read a written server
+ *must keep the statement as it is: a trigger, a function that may run a query, or a
+ *foreign scan that starts then.  Work that is done before the first row does not count.
  *
  * A scan that a join starts late or again is the exception.  Stock could have hashed that
- * side, and then it sees none of the writes.  It sees none here either, since the input is
- * then read to its end before anything is sent.
+ * side, and then it sees none of the writes.  It sees none here either, since the input
+ *is then read to its end before anything is sent.
  */
 #include "postgres.h"
 
@@ -24,6 +24,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
+#include "partitioning/partdesc.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -39,6 +40,10 @@
 #include "plan/analyze/writes.h"
 #include "plan/scope/tables.h"
 #include "settings.h"
+
+/* In planner units: for a row that is not pipelined, and for each partition. */
+#define COST_OF_WAIT 100
+#define COST_OF_EXAMINING 1
 
 /* Kinds of trigger. */
 #define BEFORE_ROW 0x01 /* or instead of it */
@@ -95,8 +100,8 @@ static void visit_plan(Search *search, Plan *plan, Start start);
 /*
  * The tables
  *
- * Their catalog rows are read without a lock, since stock locks a partition only when a row
- * comes to it.
+ * Their catalog rows are read without a lock, since stock locks a partition only when a
+ * row comes to it.
  */
 
 static List *
@@ -147,7 +152,8 @@ add_triggers(Targets *targets, Oid table, int events)
 	bits8 kinds = 0;
 	ListCell *lc;
 
-	foreach(lc, catalog_rows(catalog, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, table))
+	foreach(lc, catalog_rows(catalog, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid,
+							 table))
 	{
 		HeapTuple row = lfirst(lc);
 
@@ -270,7 +276,8 @@ takes_pipelines(const Targets *targets)
  * Expressions
  */
 
-/* A volatile one is found by its hazards.  Of the stable built-ins, table_to_xml() can. */
+/* A volatile one is found by its hazards.  Of the stable built-ins, table_to_xml() can.
+ */
 static bool
 can_run_query(Oid function, void *arg)
 {
@@ -454,7 +461,8 @@ visit_foreign_scan(Search *search, const ForeignScan *scan, Start start)
 	visit_expressions(search, scan->fdw_recheck_quals, start == STARTS_FIRST);
 	if (px_conversion_hazards((Node *) px_node_expressions(&scan->scan.plan)) != 0)
 		search->findings |= SEES_WRITES;
-	if (start == STARTS_FIRST || !list_member_oid(search->targets->servers, scan->fs_server))
+	if (start == STARTS_FIRST ||
+		!list_member_oid(search->targets->servers, scan->fs_server))
 		return;
 	if (start == STARTS_IN_TURN)
 	{
@@ -476,7 +484,8 @@ visit_other_writer(Search *search, const ModifyTable *plan, Start start)
 		search->findings |= SEES_WRITES;
 }
 
-/* A join has no choice of sides for a LATERAL subquery, which may leave no node of its own. */
+/* A join has no choice of sides for a LATERAL subquery, which may leave no node of its
+ * own. */
 static bool
 has_lateral_subquery(const PlannedStmt *statement)
 {
@@ -554,7 +563,8 @@ visit_node(Search *search, Plan *plan, Start start)
 		search->findings |= SEES_WRITES;
 }
 
-/* Does the node take all the writer's results at once, and do nothing of note meanwhile? */
+/* Does the node take all the writer's results at once, and do nothing of note meanwhile?
+ */
 static bool
 drains_results(const Search *search, Plan *plan)
 {
@@ -566,7 +576,8 @@ drains_results(const Search *search, Plan *plan)
 	while (is_spliced_in(scan))
 		scan = scan->lefttree;
 	if (!IsA(scan, CteScan) ||
-		writer_at(*px_subplan_link(search->statement, ((CteScan *) scan)->ctePlanId)) != search->writer)
+		writer_at(*px_subplan_link(search->statement, ((CteScan *) scan)->ctePlanId)) !=
+			search->writer)
 		return false;
 	within.visited = NULL;
 	within.findings = 0;
@@ -583,7 +594,8 @@ visit_plan(Search *search, Plan *plan, Start start)
 	check_stack_depth();
 	if (plan == &search->writer->plan)
 	{
-		search->findings |= READS_RESULTS | (start == STARTS_LATER ? READS_RESULTS_LATER : 0);
+		search->findings |=
+			READS_RESULTS | (start == STARTS_LATER ? READS_RESULTS_LATER : 0);
 		return;
 	}
 	visit_node(search, plan, start);
@@ -619,7 +631,7 @@ findings_in_writer(Search search)
 }
 
 /*
- * What the rest of the statement may do while a CTE has returned only some of its rows.  A
+ * What the rest of the statement may do while a CTE has returned only some of its rows. A
  * CTE that writes and is not read runs at the end, perhaps before this one has finished.
  */
 static bits8
@@ -627,7 +639,8 @@ findings_in_readers(Search search)
 {
 	const PlannedStmt *statement = search.statement;
 
-	if (search.writer->returningLists == NIL || writer_at(statement->planTree) == search.writer)
+	if (search.writer->returningLists == NIL ||
+		writer_at(statement->planTree) == search.writer)
 		return 0;
 	visit_plan(&search, statement->planTree, STARTS_JOINED);
 	for (int id = 1; id <= list_length(statement->subplans); id++)
@@ -653,20 +666,46 @@ is_switched_on(void)
 	return px_enabled && px_enable_batch_writes && px_fdw_is_recognised();
 }
 
-/* The event that fires its triggers; 0 if there is nothing that a pipeline could save. */
+/* Not counting those beneath them.  The table must be locked. */
+static int
+count_partitions(const RangeTblEntry *rte)
+{
+	Relation table;
+	int count;
+
+	if (rte->relkind != RELKIND_PARTITIONED_TABLE)
+		return 0;
+	table = table_open(rte->relid, NoLock);
+	count = RelationGetPartitionDesc(table, true)->nparts;
+	table_close(table, NoLock);
+	return count;
+}
+
+/* Stock does not plan an INSERT's partitions, so a small one must not pay to examine
+ * many. */
+static bool
+may_gain(const PlannedStmt *statement, const ModifyTable *writer)
+{
+	const RangeTblEntry *rte = rt_fetch(writer->nominalRelation, statement->rtable);
+	const Plan *input = writer->plan.lefttree;
+
+	if ((IsA(input, Result) && input->lefttree == NULL) ||
+		!bms_is_empty(writer->fdwDirectModifyPlans) || !px_reaches_foreign_table(rte))
+		return false;
+	return writer->operation != CMD_INSERT ||
+		   input->total_cost + input->plan_rows * COST_OF_WAIT >=
+			   count_partitions(rte) * COST_OF_EXAMINING;
+}
+
+/* The event that fires its triggers; 0 if it is not one that postgres_fdw can write. */
 static int
 event_of(const ModifyTable *writer)
 {
-	const Plan *input = writer->plan.lefttree;
-
-	if (!bms_is_empty(writer->fdwDirectModifyPlans) ||
-		writer->onConflictAction == ONCONFLICT_UPDATE ||
-		(IsA(input, Result) && input->lefttree == NULL))
-		return 0;
 	switch (writer->operation)
 	{
 		case CMD_INSERT:
-			return TRIGGER_TYPE_INSERT;
+			return writer->onConflictAction == ONCONFLICT_UPDATE ? 0
+																 : TRIGGER_TYPE_INSERT;
 		case CMD_UPDATE:
 			return TRIGGER_TYPE_UPDATE;
 		case CMD_DELETE:
@@ -691,11 +730,12 @@ suits_targets(const ModifyTable *writer, const Targets *targets)
 		return false;
 
 	/* Statements of several rows are the user's choice, and a remote trigger can tell. */
-	return !(writer->operation == CMD_INSERT && targets->has_batch_size && !reads_results);
+	return !(writer->operation == CMD_INSERT && targets->has_batch_size &&
+			 !reads_results);
 }
 
 /*
- * Examines one of px_writers_of(), with or without pxrescan's other nodes in the plan.  It
+ * Examines one of px_writers_of(), with or without pxrescan's other nodes in the plan. It
  * changes nothing, and takes no lock.
  */
 PxWriteReport
@@ -707,7 +747,7 @@ px_examine_writes(const PlannedStmt *statement, const ModifyTable *writer)
 	bits8 before;
 	bits8 after;
 
-	if (!is_switched_on() || event_of(writer) == 0 || !px_reaches_foreign_table(rt_fetch(writer->nominalRelation, statement->rtable)))
+	if (!is_switched_on() || event_of(writer) == 0 || !may_gain(statement, writer))
 		return report;
 	targets = describe_tables(tables_of(statement, writer), event_of(writer));
 	report.tables = targets.tables;
