@@ -5,19 +5,19 @@ LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
 
-CREATE TABLE remote.stock (id int PRIMARY KEY, amount int CHECK (amount >= 0), note text);
-INSERT INTO remote.stock SELECT i, i, 'old' FROM generate_series(1, 60) i;
-CREATE TABLE remote.ledger (id int, amount int, note text);
-CALL mirror('stock');
-CALL mirror('ledger');
+CREATE SCHEMA shard;
+CREATE SCHEMA writes;
+SET search_path = writes, public;
+CREATE TABLE shard.stock (id int PRIMARY KEY, amount int CHECK (amount >= 0), note text);
+INSERT INTO shard.stock SELECT i, i, 'old' FROM generate_series(1, 60) i;
+CREATE TABLE shard.ledger (id int, amount int, note text);
 
 -- Two partitions on east and one on west, whose columns are in another order.
-CREATE TABLE remote.bins_0 (LIKE remote.stock INCLUDING ALL);
-CREATE TABLE remote.bins_1 (LIKE remote.stock INCLUDING ALL);
-CREATE TABLE remote.bins_2 (note text, amount int, id int PRIMARY KEY);
-CALL mirror('bins_0');
-CALL mirror('bins_1');
-CALL mirror('bins_2', 'west');
+CREATE TABLE shard.bins_0 (LIKE shard.stock INCLUDING ALL);
+CREATE TABLE shard.bins_1 (LIKE shard.stock INCLUDING ALL);
+CREATE TABLE shard.bins_2 (note text, amount int, id int PRIMARY KEY);
+IMPORT FOREIGN SCHEMA shard EXCEPT (bins_2) FROM SERVER east INTO writes;
+IMPORT FOREIGN SCHEMA shard LIMIT TO (bins_2) FROM SERVER west INTO writes;
 CREATE TABLE bins (LIKE stock) PARTITION BY LIST ((id % 3));
 ALTER TABLE bins ATTACH PARTITION bins_0 FOR VALUES IN (0);
 ALTER TABLE bins ATTACH PARTITION bins_1 FOR VALUES IN (1);
@@ -26,7 +26,7 @@ INSERT INTO bins TABLE stock;
 CREATE TABLE steps AS SELECT generate_series(1, 12) AS n;
 CREATE TABLE seen (n int GENERATED ALWAYS AS IDENTITY, what text);
 CREATE SEQUENCE ticket;
-ANALYZE steps, bins;
+ANALYZE steps, bins, stock, ledger;
 
 CREATE VIEW contents AS
 SELECT ARRAY(SELECT t::text FROM stock t ORDER BY id) AS stock, ARRAY(SELECT t::text FROM ledger t) AS ledger,
@@ -118,11 +118,16 @@ DO $$
 BEGIN
   FOR i IN 1..210 LOOP
     EXECUTE format('CREATE FOREIGN TABLE scattered_%1$s PARTITION OF scattered FOR VALUES IN (%1$s)
-                    SERVER east OPTIONS (schema_name ''remote'', table_name ''ledger'')', i);
+                    SERVER east OPTIONS (schema_name ''shard'', table_name ''ledger'')', i);
   END LOOP;
 END $$;
 SELECT written($$ INSERT INTO scattered VALUES (2), (1) $$);
 SELECT written($$ INSERT INTO scattered VALUES (2), (1), (3), (1) $$);
+BEGIN;
+SELECT pxrescan_stats_reset();
+COPY scattered FROM PROGRAM 'seq 1 9';
+SELECT count(*), (SELECT sum(rows_written) FROM pxrescan_stats) FROM ledger;
+ROLLBACK;
 DROP TABLE scattered;
 
 -- Errors, with their detail and context.
@@ -132,7 +137,7 @@ SELECT written($$ INSERT INTO ledger SELECT 1 / (7 - n) FROM steps $$);
 SELECT written($$ INSERT INTO bins SELECT 9 - n * 3 + 100 * (n < 12)::int, n FROM steps WHERE n IN (1, 2, 12) UNION ALL SELECT -1, 0 $$);
 CREATE FOREIGN TABLE misnamed (id int) SERVER east OPTIONS (table_name 'no_such_table');
 SELECT written($$ INSERT INTO misnamed TABLE steps $$);
-CREATE FOREIGN TABLE mistyped (id int, note int) SERVER east OPTIONS (schema_name 'remote', table_name 'stock');
+CREATE FOREIGN TABLE mistyped (id int, note int) SERVER east OPTIONS (schema_name 'shard', table_name 'stock');
 SELECT returned($$ DELETE FROM mistyped WHERE id::text < '2' RETURNING id $$);
 SELECT returned($$ DELETE FROM mistyped WHERE id::text < '2' RETURNING note $$);
 
@@ -158,24 +163,24 @@ END $$;
 
 -- Values travel as on stock, whatever the session's styles.  Generated and dropped columns do not.
 CREATE FOREIGN TABLE dated (gone int, id int, amount int GENERATED ALWAYS AS (id * 2) STORED, note date)
-  SERVER east OPTIONS (schema_name 'remote', table_name 'ledger');
+  SERVER east OPTIONS (schema_name 'shard', table_name 'ledger');
 ALTER FOREIGN TABLE dated DROP COLUMN gone;
 SET datestyle = 'German, DMY';
 SELECT returned($$ INSERT INTO dated (id, note) SELECT n, date '2020-03-01' + n FROM steps RETURNING * $$);
 RESET datestyle;
 
 -- A shard's triggers fire for each row, may skip or change it, and see the rows before it.
-CREATE FUNCTION remote.moderate() RETURNS trigger LANGUAGE plpgsql AS $$
+CREATE FUNCTION shard.moderate() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
   IF TG_LEVEL = 'STATEMENT' THEN
-    INSERT INTO remote.ledger SELECT count(*), sum(amount), TG_OP FROM remote.stock;
+    INSERT INTO shard.ledger SELECT count(*), sum(amount), TG_OP FROM shard.stock;
     RETURN NULL;
   END IF;
   NEW.amount := NEW.amount * 2;
   RETURN CASE WHEN NEW.id % 5 <> 0 THEN NEW END;
 END $$;
-CREATE TRIGGER moderate BEFORE INSERT OR UPDATE ON remote.stock FOR EACH ROW EXECUTE FUNCTION remote.moderate();
-CREATE TRIGGER audit AFTER INSERT OR UPDATE ON remote.stock EXECUTE FUNCTION remote.moderate();
+CREATE TRIGGER moderate BEFORE INSERT OR UPDATE ON shard.stock FOR EACH ROW EXECUTE FUNCTION shard.moderate();
+CREATE TRIGGER audit AFTER INSERT OR UPDATE ON shard.stock EXECUTE FUNCTION shard.moderate();
 SELECT written($$ INSERT INTO stock SELECT 100 + n, n FROM steps $$);
 SELECT returned($$ UPDATE stock SET amount = id::text::int WHERE id <= 12 RETURNING * $$);
 CREATE VIEW scarce AS SELECT * FROM stock WHERE amount < 24 WITH CHECK OPTION;
@@ -195,10 +200,10 @@ SELECT written($$ INSERT INTO stock SELECT 100 + n, n FROM steps $$);
 SELECT written($$ UPDATE stock SET amount = id::text::int WHERE id <= 12 $$);
 SELECT written($$ DELETE FROM stock WHERE id::text < '2' $$);
 DROP TRIGGER after_row ON stock;
-CREATE FOREIGN TABLE bare () SERVER east OPTIONS (schema_name 'remote', table_name 'ledger');
+CREATE FOREIGN TABLE bare () SERVER east OPTIONS (schema_name 'shard', table_name 'ledger');
 CREATE TRIGGER after_row AFTER INSERT ON bare FOR EACH ROW EXECUTE FUNCTION note_row();
 SELECT written($$ INSERT INTO bare SELECT FROM steps $$);
-DROP FUNCTION remote.moderate() CASCADE;
+DROP FUNCTION shard.moderate() CASCADE;
 
 -- A BEFORE ROW trigger sees each earlier row, so only other commands are pipelined.
 CREATE TRIGGER before_row BEFORE INSERT ON stock FOR EACH ROW EXECUTE FUNCTION note_row();
@@ -284,6 +289,7 @@ ALTER SERVER east OPTIONS (DROP async_capable);
 -- Privileges and user mappings are those of a view's owner.
 CREATE ROLE regress_px_user;
 CREATE VIEW through AS TABLE bins;
+GRANT USAGE ON SCHEMA writes TO regress_px_user;
 GRANT SELECT ON steps TO regress_px_user;
 GRANT INSERT ON through TO regress_px_user;
 SELECT pxrescan_stats_reset();
@@ -351,15 +357,9 @@ ROLLBACK;
 
 -- A table with partitions on its server has no unique ctid.
 CREATE FOREIGN TABLE all_orders (id int) SERVER east OPTIONS (schema_name 'remote', table_name 'orders');
-DROP FOREIGN TABLE misnamed;
-SELECT topic, object, status, detail, fix FROM pxrescan_check() WHERE topic = 'target';
+SELECT topic, object, status, detail, fix FROM pxrescan_check() WHERE topic = 'target' AND object LIKE 'writes.%';
 ALTER FOREIGN TABLE all_orders OPTIONS (ADD updatable 'false');
-SELECT count(*) FROM pxrescan_check() WHERE topic = 'target';
+SELECT count(*) FROM pxrescan_check() WHERE topic = 'target' AND object LIKE 'writes.%';
 
-DROP VIEW contents, scarce, last_entry, through;
-DROP FOREIGN TABLE stock, ledger, mistyped, dated, bare, all_orders;
-DROP TABLE bins, steps, seen, remote.stock, remote.ledger, remote.bins_0, remote.bins_1, remote.bins_2;
-DROP DOMAIN next_entry;
-DROP FUNCTION effects, written, returned, note_row, entries, write_node;
-DROP SEQUENCE ticket;
+DROP SCHEMA writes, shard CASCADE;
 DROP ROLE regress_px_user;

@@ -3,8 +3,8 @@
  *	  Queues the rows that COPY FROM writes to foreign tables.
  *
  * COPY has no plan, so its rows cannot be replayed, and whether they may be put off is
- * judged when the first comes.  It is told that each row was written.  Those that a shard
- * then skips are taken off its count when it returns.
+ * judged once they begin to come.  It is told that each row was written.  Those that a
+ *shard then skips are taken off its count when it returns.
  *
  * The last rows are sent when COPY closes its first foreign table.  That is after any
  * AFTER triggers have fired, so a table that has some is left to stock.
@@ -13,6 +13,7 @@
 
 #include "commands/copy.h"
 #include "commands/copyfrom_internal.h"
+#include "partitioning/partdesc.h"
 #include "rewrite/rewriteHandler.h"
 #include "tcop/utility.h"
 #include "utils/rel.h"
@@ -21,12 +22,16 @@
 #include "exec/write/queue.h"
 #include "settings.h"
 
+/* As many can be examined in the time that it takes to write one row by itself. */
+#define PARTITIONS_PER_WAIT 100
+
 /* A COPY FROM that is being run. */
 typedef struct Copy
 {
 	const CopyStmt *statement;
 	ModifyTableState *state; /* NULL until it opens a foreign table */
 	bool is_judged;
+	int64 rows_before;	  /* that came before it was */
 	CopyFromState source; /* NULL unless its writes are put off */
 	PxWriteQueue *queue;  /* likewise, and once they have all been sent */
 	int64 nunwritten;	  /* of the rows that it has counted */
@@ -71,6 +76,17 @@ expressions_of(const CopyStmt *statement, CopyFromState source)
 			expressions = lappend(expressions, build_column_default(source->rel, attno));
 	}
 	return expressions;
+}
+
+/* Judging looks at every partition, and so waits until the rows have taken longer. */
+static bool
+is_worth_judging(Copy *copy)
+{
+	Relation table = copy->state->resultRelInfo->ri_RelationDesc;
+
+	return table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE ||
+		   ++copy->rows_before * PARTITIONS_PER_WAIT >=
+			   RelationGetPartitionDesc(table, true)->nparts;
 }
 
 static void
@@ -121,7 +137,7 @@ write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
 	PxTarget *target = px_target_at(table);
 	Copy *copy = target->owner;
 
-	if (!copy->is_judged)
+	if (!copy->is_judged && is_worth_judging(copy))
 		judge_copy(copy);
 	if (copy->queue == NULL || target->connection == NULL || target->needs_results)
 		return target->write_as_stock(estate, table, row, plan_row);
