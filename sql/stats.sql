@@ -28,6 +28,13 @@ SELECT count(*) FROM products;
 SELECT batching('SELECT * FROM customers JOIN products USING (id)');
 TABLE totals;
 
+-- Writes are counted for each server as their batches are sent.
+BEGIN;
+INSERT INTO orders SELECT 0, id FROM customers;
+ROLLBACK;
+SELECT server_name, write_batches, rows_written, wait_ms > 0 AS waited
+FROM pxrescan_stats WHERE server_name IN ('east', 'west') ORDER BY server_name;
+
 -- Anyone may look, but not reset or forget.
 CREATE ROLE regress_px_user;
 SET ROLE regress_px_user;

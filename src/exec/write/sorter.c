@@ -18,6 +18,9 @@
 
 #include "exec/write/sorter.h"
 
+/* What a tuplesort takes before it has any row.  That is not charged to the budget. */
+#define EMPTY_SORT_KB 32
+
 enum
 {
 	COLUMN_SERVER,
@@ -68,9 +71,9 @@ begin_sort(PxSorter *sorter)
 	bool nulls_first[] = {false, false};
 	MemoryContext caller = MemoryContextSwitchTo(sorter->memory);
 
-	sorter->sort = tuplesort_begin_heap(sorter->in->tts_tupleDescriptor, lengthof(keys),
-										keys, operators, collations, nulls_first,
-										(int) (sorter->budget / 1024), NULL, 0);
+	sorter->sort = tuplesort_begin_heap(
+		sorter->in->tts_tupleDescriptor, lengthof(keys), keys, operators, collations,
+		nulls_first, (int) (sorter->budget / 1024) + EMPTY_SORT_KB, NULL, 0);
 	MemoryContextSwitchTo(caller);
 }
 
