@@ -279,12 +279,12 @@ SELECT returned($$ INSERT INTO bins SELECT (100 + 3 * n) * (1 - n % 2 * 2), n FR
 SELECT written($$ UPDATE bins SET id = 100 - id FROM steps WHERE amount = n AND id < 0 $$);
 ALTER TABLE bins_here ADD CHECK (entries() >= 0);
 SELECT written($$ INSERT INTO bins SELECT 100 + n, n FROM steps $$);
-DROP TABLE bins_here;
 
--- An asynchronous fetch that is still in flight is finished first.
+-- It can also satisfy a LIMIT while an asynchronous fetch is in flight, which is finished first.
 ALTER SERVER east OPTIONS (ADD async_capable 'on');
-SELECT written($$ INSERT INTO ledger SELECT 0 FROM orders LIMIT 3 $$);
+SELECT written($$ INSERT INTO ledger SELECT 0 FROM bins WHERE id IN (-1, -2, 3) LIMIT 2 $$);
 ALTER SERVER east OPTIONS (DROP async_capable);
+DROP TABLE bins_here;
 
 -- Privileges and user mappings are those of a view's owner.
 CREATE ROLE regress_px_user;

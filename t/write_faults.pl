@@ -22,7 +22,8 @@ $nodes[$_]->safe_psql(
 		'BEGIN PERFORM public.gate(coalesce(NEW.id, OLD.id) / 1000 * 1000); RETURN NULL; END';
 	CREATE TRIGGER stop AFTER INSERT OR UPDATE OR DELETE ON items
 		FOR EACH ROW EXECUTE FUNCTION stop_at_gate();
-}) for 1, 2;
+}
+) for 1, 2;
 
 my $session = Session->new($coordinator);
 my $NEW_IDS = 'generate_series(4901, 5100) n, generate_series(0, 10000, 10000) base';
@@ -75,9 +76,11 @@ for my $name (sort keys %WRITES)
 	$coordinator->safe_psql('postgres',
 		'SELECT pg_cancel_backend(' . $session->pid . ')');
 	like($session->error, qr/ERROR:  57014/, "$name: can be cancelled");
-	is(on_shard(2, "SELECT state FROM pg_stat_activity WHERE pid = $backend"),
+	is(
+		on_shard(2, "SELECT state FROM pg_stat_activity WHERE pid = $backend"),
 		'idle in transaction',
-		"$name: which stops the shard");
+		"$name: which stops the shard"
+	);
 	$gate->quit;
 	$session->run('ROLLBACK TO s; COMMIT');
 	is($session->run($CONTENTS), $original, "$name: and leaves none of its rows");
@@ -128,11 +131,16 @@ for my $name (sort keys %WRITES)
 	my ($gate) = stop_at(1, 'BEGIN; INSERT INTO items VALUES (5000, 1), (14901, 1)');
 
 	$rival->start('INSERT INTO items VALUES (14901, 2), (5000, 2)');
-	await($shard, "EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid')");
+	await($shard,
+		"EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid')");
 	$gate->quit;
 	$session->result;
 	$session->run('COMMIT');
-	like($rival->error, qr/ERROR:  23505/, 'writers with rows in opposite orders do not deadlock');
+	like(
+		$rival->error,
+		qr/ERROR:  23505/,
+		'writers with rows in opposite orders do not deadlock'
+	);
 	$rival->quit;
 	$session->run('DELETE FROM items WHERE id IN (5000, 14901)');
 }
@@ -142,7 +150,8 @@ on_shard(
 	1, q{
 	CREATE VIEW statements AS SELECT count(*) FROM pg_prepared_statements;
 	CREATE VIEW xids AS SELECT count(DISTINCT xmin::text) FROM notes WHERE note = 'many';
-});
+}
+);
 $session->run("CREATE FOREIGN TABLE $_ (count bigint) SERVER shard1")
   for qw(statements xids);
 
@@ -156,8 +165,10 @@ $session->run("CREATE FOREIGN TABLE $_ (count bigint) SERVER shard1")
 		q{SET work_mem = '64kB'; SELECT pxrescan_stats_reset();
 		  INSERT INTO notes SELECT 'many' FROM generate_series(1, 20000); RESET work_mem}
 	);
-	is($session->run('SELECT sum(write_batches) > 64, (TABLE xids) FROM pxrescan_stats'),
-		't|1', 'many batches take one transaction id');
+	is(
+		$session->run('SELECT sum(write_batches) > 64, (TABLE xids) FROM pxrescan_stats'),
+		't|1', 'many batches take one transaction id'
+	);
 }
 
 {
@@ -179,8 +190,8 @@ $session->run("CREATE FOREIGN TABLE $_ (count bigint) SERVER shard1")
 	$shard->stop('immediate');
 	like($session->error, qr/ERROR:  08006/, "a shard's crash is raised");
 	$shard->start;
-	is($session->run($CONTENTS), $original, 'and leaves no row');
-	is(batches_in($WRITES{INSERT}), 2, 'the next write is pipelined');
+	is($session->run($CONTENTS),    $original, 'and leaves no row');
+	is(batches_in($WRITES{INSERT}), 2,         'the next write is pipelined');
 	$gate->quit;
 }
 $session->quit;

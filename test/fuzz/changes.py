@@ -98,17 +98,15 @@ class _Writer:
     def _copy(self) -> str:
         first = self.dice.choice([1, SKIPPED - 400])
         last = first + self.dice.choice([0, 30, 400, 401, 402])
-        program = f"seq {first} {last} | sed \"s/.*/&,&/\""
+        program = f'seq {first} {last} | sed "s/.*/&,&/"'
         return f"COPY {self.table.name} (id, k) FROM PROGRAM '{program}' (FORMAT csv)"
 
     def write(self) -> Step:
         dice = self.dice
-        kind = dice.weighted({"insert": 5, "update": 3, "delete": 2, "copy": 1})
-        if kind == "copy":
+        if dice.chance(0.09):
             return Step([self._copy()], errors=_ERRORS)
-        sql = {"insert": self._insert, "update": self._update, "delete": self._delete}[
-            kind
-        ]()
+        kind = dice.weighted({self._insert: 5, self._update: 3, self._delete: 2})
+        sql = kind()
         returning = f"{sql}\nRETURNING t.*"
         form = dice.weighted({"bare": 4, "returning": 3, "unread": 1, "cte": 2})
         if form == "returning":

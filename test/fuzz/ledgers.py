@@ -134,7 +134,8 @@ def _add_part(definition: Definition, ledger: Ledger, i: int) -> None:
             f"CREATE TABLE {name}_first {_KEPT} AS TABLE {name}",
             f"CREATE INDEX ON {name} (id)",
             f"CREATE TRIGGER moderate BEFORE INSERT OR UPDATE ON {name} FOR EACH ROW"
-            f" WHEN (NEW.k BETWEEN {SKIPPED} AND {REFUSED}) EXECUTE FUNCTION moderate()",
+            f" WHEN (NEW.k BETWEEN {SKIPPED} AND {REFUSED})"
+            " EXECUTE FUNCTION moderate()",
         ]
     definition.after_load[shard].append(f"ANALYZE {name}")
 

@@ -86,7 +86,7 @@ typedef enum Start
 
 typedef struct Search
 {
-	const PlannedStmt *statement; /* NULL for COPY */
+	const PlannedStmt *statement;
 	const ModifyTable *writer;
 	const Targets *targets;
 	List *init_plans;	/* the SubPlan of each that has been passed */
@@ -308,6 +308,35 @@ node_can_run_query(Node *node)
 }
 
 static bool
+find_query(Node *node, void *arg)
+{
+	return node != NULL &&
+		   (node_can_run_query(node) || expression_tree_walker(node, find_query, arg));
+}
+
+/* Without those of their subqueries. */
+static bits8
+findings_in_expressions(List *expressions)
+{
+	PxHazards hazards = px_expression_hazards((Node *) expressions);
+
+	if ((hazards & (PX_HAZARD_WRITES | PX_HAZARD_SETS)) ||
+		find_query((Node *) expressions, NULL))
+		return SEES_WRITES;
+	return (hazards & PX_HAZARD_VOLATILE) ? CALLS_VOLATILE : 0;
+}
+
+/* In all that writing a row evaluates, including the conversion of one that is returned.
+ */
+static bits8
+findings_in_targets(const Targets *targets, Oid root)
+{
+	if ((targets->triggers & BEFORE_ROW) || has_mutable_check(get_rel_type_id(root)))
+		return SEES_WRITES;
+	return findings_in_expressions(targets->expressions);
+}
+
+static bool
 evaluates_all_arguments(const Node *node)
 {
 	switch (nodeTag(node))
@@ -353,15 +382,13 @@ visit_param(Search *search, const Param *param)
 }
 
 static bool
-visit_expression(Node *node, void *arg)
+visit_subqueries(Node *node, void *arg)
 {
 	Search *search = arg;
 	bool is_first = search->is_first;
 
 	if (node == NULL)
 		return false;
-	if (node_can_run_query(node))
-		search->findings |= SEES_WRITES;
 	if (IsA(node, Param) && !is_first)
 		visit_param(search, (Param *) node);
 	if (IsA(node, SubPlan) && !(is_first && ((SubPlan *) node)->useHashTable))
@@ -369,13 +396,13 @@ visit_expression(Node *node, void *arg)
 
 	if (IsA(node, CoalesceExpr))
 	{
-		visit_expression(linitial(((CoalesceExpr *) node)->args), search);
+		visit_subqueries(linitial(((CoalesceExpr *) node)->args), search);
 		node = (Node *) list_copy_tail(((CoalesceExpr *) node)->args, 1);
 		search->is_first = false;
 	}
 	else
 		search->is_first = is_first && evaluates_all_arguments(node);
-	expression_tree_walker(node, visit_expression, search);
+	expression_tree_walker(node, visit_subqueries, search);
 	search->is_first = is_first;
 	return false;
 }
@@ -384,23 +411,9 @@ visit_expression(Node *node, void *arg)
 static void
 visit_expressions(Search *search, List *expressions, bool is_first)
 {
-	PxHazards hazards = px_expression_hazards((Node *) expressions);
-
-	if (hazards & (PX_HAZARD_WRITES | PX_HAZARD_SETS))
-		search->findings |= SEES_WRITES;
-	if (hazards & PX_HAZARD_VOLATILE)
-		search->findings |= CALLS_VOLATILE;
+	search->findings |= findings_in_expressions(expressions);
 	search->is_first = is_first;
-	visit_expression((Node *) expressions, search);
-}
-
-/* All that writing a row evaluates, including the conversion of one that is returned. */
-static void
-visit_targets(Search *search, const Targets *targets, Oid root)
-{
-	visit_expressions(search, targets->expressions, false);
-	if ((targets->triggers & BEFORE_ROW) || has_mutable_check(get_rel_type_id(root)))
-		search->findings |= SEES_WRITES;
+	visit_subqueries((Node *) expressions, search);
 }
 
 /*
@@ -479,7 +492,8 @@ visit_other_writer(Search *search, const ModifyTable *plan, Start start)
 {
 	Targets targets = describe_tables(tables_of(search->statement, plan), ANY_EVENT);
 
-	visit_targets(search, &targets, table_at(search->statement, plan->nominalRelation));
+	search->findings |=
+		findings_in_targets(&targets, table_at(search->statement, plan->nominalRelation));
 	if (start != STARTS_FIRST && (targets.triggers & BEFORE_STATEMENT))
 		search->findings |= SEES_WRITES;
 }
@@ -625,9 +639,9 @@ static bits8
 findings_in_writer(Search search)
 {
 	visit_expressions(&search, px_node_expressions(&search.writer->plan), false);
-	visit_targets(&search, search.targets,
-				  table_at(search.statement, search.writer->nominalRelation));
-	return search.findings;
+	return search.findings |
+		   findings_in_targets(search.targets, table_at(search.statement,
+														search.writer->nominalRelation));
 }
 
 /*
@@ -776,10 +790,9 @@ px_can_defer_copy(Relation table, List *expressions)
 {
 	Oid root = RelationGetRelid(table);
 	Targets targets = describe_tables(with_partitions(root), TRIGGER_TYPE_INSERT);
-	Search search = {.targets = &targets};
+	bits8 findings =
+		findings_in_expressions(expressions) | findings_in_targets(&targets, root);
 
-	visit_expressions(&search, expressions, false);
-	visit_targets(&search, &targets, root);
 	return is_switched_on() && takes_pipelines(&targets) &&
-		   !(targets.triggers & ~BEFORE_STATEMENT) && !(search.findings & SEES_WRITES);
+		   !(targets.triggers & ~BEFORE_STATEMENT) && !(findings & SEES_WRITES);
 }
