@@ -54,6 +54,9 @@
 
 #define PxNotesPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, proviso) NODE(T, scans) NODE(T, gangs) VALUE(T, nids)
+
+#define PxWritePlan_FIELDS(NODE, VALUE, T) \
+	VALUE(T, reads_all_first)
 /* clang-format on */
 
 typedef struct Field
@@ -101,7 +104,7 @@ static const NodeKind kinds[] = {
 	NODE_KIND(PxLeafPlan),		NODE_KIND(PxRescanPlan),	NODE_KIND(PxSourcePlan),
 	NODE_KIND(PxFeedPlan),		NODE_KIND(PxReadAheadPlan), NODE_KIND(PxScanPlan),
 	NODE_KIND(PxGangPlan),		NODE_KIND(PxPremisePlan),	NODE_KIND(PxProvisoPlan),
-	NODE_KIND(PxNotesPlan),
+	NODE_KIND(PxNotesPlan),		NODE_KIND(PxWritePlan),
 };
 
 static const NodeKind *
