@@ -35,6 +35,8 @@ SELECT compare($$ SELECT c.id, o.id FROM customers c JOIN orders o ON o.product_
 SELECT pxrescan_stats_reset();
 SELECT count(*) FROM (:query) s;
 SELECT server_name, keys_sent > 0 FROM pxrescan_stats WHERE server_name IN ('east', 'west') ORDER BY 1;
+SELECT counters($$ SELECT o.ctid FROM customers c JOIN orders o ON o.product_id BETWEEN c.favourite AND c.favourite + 3 $$, 'Fallbacks'),
+       compare($$ SELECT o.ctid FROM customers c JOIN orders o ON o.product_id BETWEEN c.favourite AND c.favourite + 3 $$);
 SET pxrescan.exclude_servers = 'east, west';
 SELECT compare(:'query');
 RESET pxrescan.exclude_servers;
@@ -50,6 +52,23 @@ SELECT compare(format('SELECT id FROM customers c WHERE (SELECT price FROM produ
 SELECT compare(format('SELECT id, ARRAY(SELECT id FROM orders WHERE customer_id = %s %% 4000 ORDER BY id) FROM customers c', :'newest'));
 SELECT compare($$ SELECT id, (SELECT count(*) FROM products WHERE id = ANY (ARRAY(SELECT product_id FROM orders WHERE customer_id = c.id)))
                   FROM customers c $$);
+
+-- As a hash key; under an outer parameter; over a CTE that changes; and in a cursor.
+SELECT compare(format('SELECT c.id, v.id FROM customers c LEFT JOIN (SELECT id + 0 AS id FROM visits OFFSET 0) v
+                       ON v.id = (SELECT category FROM products WHERE id = %s)', :'newest'));
+SELECT compare($$ SELECT (SELECT sum((SELECT price FROM products WHERE id =
+                    (SELECT max(product_id) FROM orders WHERE customer_id = c.id AND quantity = (SELECT x)))) FROM customers c)
+                  FROM generate_series(1, 3) x $$);
+SELECT compare($$ SELECT (SELECT max(s) FROM (SELECT sum((SELECT price FROM products WHERE id = c.id AND category >= (SELECT x * 5)))
+                    OVER () AS s FROM customers c) z) FROM generate_series(1, 3) x $$);
+SELECT compare($$ SELECT (WITH w AS MATERIALIZED (SELECT c.id * 2 AS x)
+                          SELECT name FROM products WHERE id = (SELECT max(x) FROM w WHERE x > c.region)) FROM customers c $$);
+BEGIN;
+DECLARE staged CURSOR FOR
+SELECT id, (SELECT name FROM products WHERE id = (SELECT d.id FROM customers d WHERE d.id = c.id LIMIT 1)) FROM customers c;
+FETCH 2 FROM staged;
+UPDATE customers SET name = 'current' WHERE CURRENT OF staged RETURNING id;
+ROLLBACK;
 
 -- The inner one fails for most rows, and must only where stock runs it.
 \set any_order '(SELECT product_id FROM orders WHERE customer_id = c.id)'

@@ -39,7 +39,7 @@ SELECT * FROM basket ORDER BY id;
 CREATE TEMP TABLE copied AS SELECT o.* FROM customers c JOIN orders o ON o.customer_id = c.id;
 SELECT count(*), keys_sent() FROM copied;
 
--- Writes to foreign tables keep their stock plans.
+-- So are writes to foreign tables.
 SELECT compare($$ UPDATE products p SET name = c.name FROM customers c WHERE p.id = c.id RETURNING p.* $$);
 SELECT compare($$ INSERT INTO orders SELECT 0, c.id, p.id FROM customers c JOIN products p USING (id) RETURNING * $$);
 

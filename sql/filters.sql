@@ -82,13 +82,13 @@ COMMIT;
 -- A policy's condition is sent like any other.
 CREATE ROLE regress_px_tenant;
 CREATE USER MAPPING FOR regress_px_tenant SERVER east OPTIONS (user :'USER', password_required 'false');
-CREATE TABLE guarded (id int, org int) PARTITION BY LIST (org);
-CREATE FOREIGN TABLE guarded_all PARTITION OF guarded DEFAULT SERVER east OPTIONS (schema_name 'remote', table_name 'happenings');
-ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
-CREATE POLICY own ON guarded USING (org = current_setting('app.org')::int);
-GRANT SELECT ON guarded TO regress_px_tenant;
+CREATE TABLE leases (id int, org int) PARTITION BY LIST (org);
+CREATE FOREIGN TABLE leases_all PARTITION OF leases DEFAULT SERVER east OPTIONS (schema_name 'remote', table_name 'happenings');
+ALTER TABLE leases ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON leases USING (org = current_setting('app.org')::int);
+GRANT SELECT ON leases TO regress_px_tenant;
 SET ROLE regress_px_tenant;
-SELECT sent('SELECT id FROM guarded');
+SELECT sent('SELECT id FROM leases');
 RESET ROLE;
 DROP OWNED BY regress_px_tenant;
 DROP ROLE regress_px_tenant;
@@ -118,23 +118,23 @@ FROM (VALUES ('wall', $$ timestamptz '2024-03-10 07:15+00' $$), ('wall', $$ time
 RESET TimeZone;
 
 -- An enum with the same labels, in any order, can use the remote index.
-CREATE TYPE mood AS ENUM ('sad', 'calm', 'glad');
-CREATE TABLE remote.moods AS SELECT i AS id, (enum_range(NULL::mood))[nullif(i % 4, 0)] AS mood FROM generate_series(1, 100) i;
-CALL mirror('moods');
-SELECT sent(format('SELECT id FROM moods WHERE %s', condition))
-FROM unnest(ARRAY[$$ mood = 'sad' $$, $$ mood NOT IN ('sad', 'glad') $$, 'mood IS NULL',
-                  $$ mood = enum_first(NULL::mood) $$, $$ mood > 'sad' $$]) condition;
+CREATE TYPE humour AS ENUM ('sad', 'calm', 'glad');
+CREATE TABLE remote.humours AS SELECT i AS id, (enum_range(NULL::humour))[nullif(i % 4, 0)] AS humour FROM generate_series(1, 100) i;
+CALL mirror('humours');
+SELECT sent(format('SELECT id FROM humours WHERE %s', condition))
+FROM unnest(ARRAY[$$ humour = 'sad' $$, $$ humour NOT IN ('sad', 'glad') $$, 'humour IS NULL',
+                  $$ humour = enum_first(NULL::humour) $$, $$ humour > 'sad' $$]) condition;
 SELECT node ->> 'Remote SQL'
-FROM nodes_of(explain_json($$ SELECT count(*) FROM moods WHERE mood IN ('sad', 'glad') $$, 'VERBOSE') -> 'Plan');
+FROM nodes_of(explain_json($$ SELECT count(*) FROM humours WHERE humour IN ('sad', 'glad') $$, 'VERBOSE') -> 'Plan');
 
 -- Where the labels differ, the first plan is replaced, and later ones compare text.
 CREATE TYPE temper AS ENUM ('glad', 'sad', 'calm', 'wild');
 CREATE TYPE gloom AS ENUM ('sad', 'calm');
-CREATE FOREIGN TABLE tempers (id int, mood temper) SERVER east OPTIONS (schema_name 'remote', table_name 'moods');
-CREATE FOREIGN TABLE glooms (id int, mood gloom) SERVER east OPTIONS (schema_name 'remote', table_name 'moods');
-SELECT fetched($$ SELECT id FROM tempers WHERE mood IN ('wild', 'sad') $$);
-SELECT sent($$ SELECT id FROM tempers WHERE mood IN ('wild', 'sad') $$);
-SELECT sent($$ SELECT id FROM glooms WHERE mood = 'sad' $$) FROM generate_series(1, 2);
+CREATE FOREIGN TABLE tempers (id int, humour temper) SERVER east OPTIONS (schema_name 'remote', table_name 'humours');
+CREATE FOREIGN TABLE glooms (id int, humour gloom) SERVER east OPTIONS (schema_name 'remote', table_name 'humours');
+SELECT fetched($$ SELECT id FROM tempers WHERE humour IN ('wild', 'sad') $$);
+SELECT sent($$ SELECT id FROM tempers WHERE humour IN ('wild', 'sad') $$);
+SELECT sent($$ SELECT id FROM glooms WHERE humour = 'sad' $$) FROM generate_series(1, 2);
 
 -- A column that is declared differently is compared here, with remote estimates too.
 CREATE FOREIGN TABLE roughly (id int, price numeric(8, 0)) SERVER east OPTIONS (schema_name 'remote', table_name 'products');

@@ -101,7 +101,7 @@ SELECT compare($$ INSERT INTO steps SELECT id, (SELECT name FROM products WHERE 
 -- Row locks, on driving rows and on remote rows.
 SELECT compare($$ SELECT (SELECT name FROM products WHERE id = c.id) FROM (SELECT * FROM customers FOR UPDATE) c LIMIT 2 $$);
 SELECT compare($$ SELECT (SELECT name FROM products WHERE id = c.id FOR UPDATE) FROM customers c $$);
-SELECT compare($$ SELECT * FROM customers c JOIN products p USING (id) WHERE c.id = 1 FOR SHARE OF p $$);
+SELECT compare($$ SELECT * FROM customers c JOIN products p USING (id) ORDER BY c.id LIMIT 1 FOR SHARE OF p $$);
 
 -- Only the third driving row would set off the InitPlan, which fails.
 SELECT compare($$ SELECT c.id FROM customers c, LATERAL (SELECT FROM products WHERE category = c.id OFFSET 0) p

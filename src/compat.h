@@ -38,6 +38,8 @@
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
+
+#include "compat.h"
 #endif
 
 #if PG_VERSION_NUM < 150000
@@ -261,5 +263,21 @@ px_cancel_query(PGconn *conn, TimestampTz deadline)
 #else
 #define px_group_expressions(rte) (&(rte)->groupexprs)
 #endif
+
+/* The user whose mapping a foreign table is written through. */
+static inline Oid
+px_writing_user(ResultRelInfo *table, EState *estate)
+{
+#if PG_VERSION_NUM < 160000
+	Index index = table->ri_RangeTableIndex > 0
+					  ? table->ri_RangeTableIndex
+					  : table->ri_RootResultRelInfo->ri_RangeTableIndex;
+	Oid view_owner = exec_rt_fetch(index, estate)->checkAsUser;
+
+	return OidIsValid(view_owner) ? view_owner : GetUserId();
+#else
+	return ExecGetResultRelCheckAsUser(table, estate);
+#endif
+}
 
 #endif /* PX_COMPAT_H */

@@ -59,6 +59,15 @@ typedef enum PxEffects
 	PX_EFFECTS_WRITES	  /* or write to a foreign table */
 } PxEffects;
 
+/* The row locks that stock's scan takes on the shard. */
+typedef enum PxLocking
+{
+	PX_NO_LOCK,
+	PX_LOCK_TO_WRITE, /* on the rows of a target, which writing them takes anyway */
+	PX_LOCK_FOR_SHARE,
+	PX_LOCK_FOR_UPDATE
+} PxLocking;
+
 /* How alike a remote column and its declaration are.  Each includes those before it. */
 typedef enum PxAgreement
 {
@@ -113,6 +122,7 @@ typedef struct PxAccessPlan
 	bool has_limit;		   /* the keyed query ends in LIMIT or OFFSET */
 	PxDemand key_demand; /* possible: the key may fail, where stock might not get to it */
 	bool may_fail;		 /* the keyed conditions, on a row that no key selects */
+	PxLocking locking;	 /* which the two queries here leave out */
 	bool is_barred; /* only stock's scan may be run; it stands among partitions that take
 					   keys */
 } PxAccessPlan;
@@ -270,6 +280,13 @@ typedef struct PxWritePlan
 	ExtensibleNode node;
 	bool reads_all_first; /* no row is written until the input is exhausted */
 } PxWritePlan;
+
+/* Do its batches take the row locks of stock's scan? */
+static inline bool
+px_batch_locks(const PxAccessPlan *access)
+{
+	return access->locking >= PX_LOCK_FOR_SHARE;
+}
 
 #define px_make_node(type) ((type *) px_new_node(#type))
 #define px_private(type, plan)                                                           \

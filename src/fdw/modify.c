@@ -12,7 +12,7 @@
 #include "foreign/foreign.h"
 #include "utils/rel.h"
 
-#include "compat_writes.h"
+#include "compat.h"
 #include "fdw/handler.h"
 #include "fdw/modify.h"
 #include "fdw/scan.h"

@@ -11,7 +11,6 @@
 #include "parser/parsetree.h"
 
 #include "plan/finish/finish.h"
-#include "plan/finish/write.h"
 #include "plan/paths/routine.h"
 #include "plan/planner.h"
 #include "plan/rewrite/function.h"
@@ -102,7 +101,8 @@ obstacle_in(Findings findings)
 {
 	if (!px_enabled)
 		return PX_DISABLED;
-	return findings.writes_remotely ? PX_WRITES_REMOTELY : NULL;
+	return findings.writes_remotely && !px_enable_batch_writes ? PX_WRITES_DISABLED
+															   : NULL;
 }
 
 static PlannedStmt *
@@ -151,7 +151,7 @@ plan_with_batches(Request request, PxScope *scope, const char *obstacle)
 			is_usable = false;
 		}
 		if (is_usable)
-			return px_finish_writes(scope, statement);
+			return statement;
 		Assert(obstacle == NULL);
 	}
 }
@@ -187,7 +187,8 @@ plan_by_findings(Request request, Findings findings)
 	const char *obstacle = obstacle_in(findings);
 
 	/* Without pipelining, a scan contacts its server though it is never run. */
-	if (findings.may_call_lookup && obstacle == NULL && px_enable_pipelining)
+	if (findings.may_call_lookup && obstacle == NULL && !findings.writes_remotely &&
+		px_enable_pipelining)
 	{
 		PlannedStmt *statement = px_plan_tentatively(plan_with_lookups, &request);
 

@@ -52,9 +52,10 @@ typedef struct PxTableFacts
 	TimestampTz learned_at;
 	bool too_old; /* the server takes no batches */
 	PxRelationKind kind;
-	bool same_locale; /* and encoding, in the two databases */
-	double rows;	  /* negative if unknown */
-	double scan_cost; /* of reading them all, in planner units */
+	bool is_plainly_lockable; /* a table without policies, whose rows we may lock */
+	bool same_locale;		  /* and encoding, in the two databases */
+	double rows;			  /* negative if unknown */
+	double scan_cost;		  /* of reading them all, in planner units */
 	double latency_us;
 	List *agreement; /* a PxAgreement for each attribute */
 	List *misfits;	 /* attributes whose remote values may not fit their declared type */

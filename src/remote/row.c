@@ -182,13 +182,15 @@ px_decode_row(PxFdwScan *scan, AttInMetadata *input, const PxRowLayout *layout,
 	ExecStoreVirtualTuple(slot);
 }
 
-/* Makes a decoded row into a tuple that has postgres_fdw's system columns. */
+/* Makes the slot's row into a tuple that has postgres_fdw's system columns. */
 HeapTuple
 px_form_tuple(TupleTableSlot *slot)
 {
-	HeapTuple tuple =
-		heap_form_tuple(slot->tts_tupleDescriptor, slot->tts_values, slot->tts_isnull);
+	HeapTuple tuple;
 
+	slot_getallattrs(slot);
+	tuple =
+		heap_form_tuple(slot->tts_tupleDescriptor, slot->tts_values, slot->tts_isnull);
 	tuple->t_self = tuple->t_data->t_ctid = slot->tts_tid;
 	HeapTupleHeaderSetXmin(tuple->t_data, InvalidTransactionId);
 	HeapTupleHeaderSetXmax(tuple->t_data, InvalidTransactionId);

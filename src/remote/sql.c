@@ -59,7 +59,7 @@ px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
 
 	initStringInfo(&out);
 	appendStringInfo(&out, "SELECT %s.\"px n\"%s FROM unnest(", alias,
-					 options.exists_only ? "" : ", \"px row\".*");
+					 options.exists_only ? "" : ", " PX_ROW_ALIAS ".*");
 	forboth(param, key_params, type, key_types)
 	{
 		if (param != list_head(key_params))
@@ -75,7 +75,7 @@ px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
 		appendStringInfo(&out, " LIMIT %d", bound);
 	else if (!has_limit)
 		appendStringInfoString(&out, " OFFSET 0");
-	appendStringInfoString(&out, ") \"px row\"");
+	appendStringInfoString(&out, ") " PX_ROW_ALIAS);
 	return out.data;
 }
 
@@ -97,7 +97,7 @@ px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column, int key_
 		appendStringInfo(&out, "SELECT DISTINCT c%d", key_column + 1);
 	else
 		appendStringInfoString(&out, "SELECT *");
-	appendStringInfo(&out, " FROM (%s) \"px row\"(", table_sql);
+	appendStringInfo(&out, " FROM (%s) " PX_ROW_ALIAS "(", table_sql);
 	for (int i = 0; i < ncolumns; i++)
 		appendStringInfo(&out, "%sc%d", i > 0 ? ", " : "", i + 1);
 	appendStringInfo(&out, ") WHERE c%d = ANY (", key_column + 1);

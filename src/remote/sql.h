@@ -7,6 +7,9 @@
 
 #include "nodes/pg_list.h"
 
+/* What a batched query calls the rows of the scan. */
+#define PX_ROW_ALIAS "\"px row\""
+
 /* Puts $2 into the setting named $1, until the end of the transaction. */
 #define PX_STASH_SQL "SELECT WHERE set_config($1, $2, true) IS NULL"
 #define PX_STASH_NAME "pxrescan_keys.k%d_%d"

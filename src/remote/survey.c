@@ -29,7 +29,9 @@
 	"(SELECT string_agg(length(enumlabel::text) || ':' || enumlabel, '' "                \
 	"ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = b.type), "                   \
 	"l.collname, coalesce(to_jsonb(l) ->> 'collisdeterministic', 'true'), "              \
-	"c.relkind, c.relrowsecurity, (SELECT concat_ws(' ', "                               \
+	"c.relkind, c.relrowsecurity, c.relkind IN ('r', 'p') AND NOT c.relrowsecurity "     \
+	"AND has_any_column_privilege(c.oid, 'UPDATE') AND NOT pg_is_in_recovery(), "        \
+	"(SELECT concat_ws(' ', "                                                            \
 	"coalesce(j ->> 'datlocprovider', 'c'), j ->> 'datcollate', j ->> 'datctype', "      \
 	"j ->> 'daticulocale', j ->> 'datlocale') FROM pg_database d, to_jsonb(d) j "        \
 	"WHERE d.datname = current_database()) "                                             \
@@ -53,6 +55,7 @@ enum
 	COLUMN_DETERMINISTIC,
 	COLUMN_RELKIND,
 	COLUMN_HAS_POLICIES,
+	COLUMN_IS_LOCKABLE,
 	COLUMN_LOCALE
 };
 
@@ -158,6 +161,8 @@ read_column(void *arg, const PGresult *result, int row)
 	inquiry->kind = strchr("rpm", relkind) ? PX_STORED_RELATION : PX_DERIVED_RELATION;
 	inquiry->runs_code =
 		relkind == RELKIND_VIEW || PQgetvalue(result, row, COLUMN_HAS_POLICIES)[0] == 't';
+	inquiry->survey->table.is_plainly_lockable =
+		PQgetvalue(result, row, COLUMN_IS_LOCKABLE)[0] == 't';
 	inquiry->locale = pstrdup(PQgetvalue(result, row, COLUMN_LOCALE));
 }
 

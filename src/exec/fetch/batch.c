@@ -340,6 +340,7 @@ describe_offer(const Asker *asker, bool is_needed)
 static int
 consult_strategies(const List *askers)
 {
+	bool locks = px_batch_locks(((Asker *) linitial(askers))->leaf->plan->access);
 	List *surveys = NIL;
 	const ListCell *lc;
 	int round_trips;
@@ -357,6 +358,10 @@ consult_strategies(const List *askers)
 
 		px_note_surveys(asker->leaf->strategy, asker->surveys);
 		withdraw_keys(asker, px_decide_on_batch(asker->leaf->strategy, &offer));
+
+		/* A trip either takes locks or can be rolled back. */
+		if (px_batch_locks(asker->leaf->plan->access) != locks)
+			withdraw_keys(asker, 0);
 		asker->batch->shares[asker->leaf->group->number].ntaken +=
 			list_length(*keys_of(asker));
 	}
@@ -449,6 +454,38 @@ make_requests(const List *askers, List **to_send)
 	return requests;
 }
 
+/*
+ * Runs requests that lock rows on one server after another, in the order that writes
+ * take, since no server could detect a deadlock across them.  A savepoint would use up a
+ * remote subtransaction id for each.
+ */
+static int
+lock_in_order(const List *requests)
+{
+	List *servers = NIL;
+	int round_trips = 0;
+	const ListCell *lc;
+	ListCell *server;
+
+	foreach(lc, requests)
+		servers =
+			list_append_unique_oid(servers, ((PxRequest *) lfirst(lc))->scan->serverid);
+	list_sort(servers, list_oid_cmp);
+
+	foreach(server, servers)
+	{
+		List *own = NIL;
+
+		foreach(lc, requests)
+		{
+			if (((PxRequest *) lfirst(lc))->scan->serverid == lfirst_oid(server))
+				own = lappend(own, lfirst(lc));
+		}
+		round_trips += px_run_trip(PX_TRIP_PLAIN, own);
+	}
+	return round_trips;
+}
+
 /* Settles the batch's keys, and sizes the next by how this one went. */
 static void
 close_batch(PxBatch *batch, const List *requests)
@@ -512,7 +549,9 @@ px_send_batches(const List *batches, PxLeaf *first)
 	Assert(((Asker *) linitial(askers))->leaf == first);
 	own->totals.round_trips += consult_strategies(askers);
 	requests = make_requests(askers, &to_send);
-	own->totals.round_trips += px_run_trip(PX_TRIP_SPECULATIVE, to_send);
+	own->totals.round_trips += px_batch_locks(first->plan->access)
+								   ? lock_in_order(to_send)
+								   : px_run_trip(PX_TRIP_SPECULATIVE, to_send);
 	foreach(lc, batches)
 		close_batch(lfirst(lc), requests);
 	return keys_in_trip(&own->shares[first->group->number]);

@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 
 #include "exec/fetch/keyed.h"
+#include "fdw/locking.h"
 #include "remote/sql.h"
 
 #define MIN_ROW_CAP 10000
@@ -190,6 +191,20 @@ prepare_for_each(PxKeyedRequest *request, const PxParcel *parcel)
 		request->heavy_rows = px_rows_to_ask_for(leaf->strategy);
 }
 
+static char *
+make_sql(const PxKeyedRequest *request, bool is_stashed)
+{
+	const PxAccessPlan *access = request->leaf->plan->access;
+	char *sql =
+		psprintf("%s LIMIT " INT64_FORMAT,
+				 px_batch_sql(request->leaf, list_length(request->entries), is_stashed),
+				 request->row_cap);
+
+	return px_batch_locks(access) ? psprintf("%s%s OF " PX_ROW_ALIAS, sql,
+											 px_locking_clause(access->locking))
+								  : sql;
+}
+
 /* The parcel's keys must be marked as asked of the leaf.  Needs the transmission modes.
  */
 PxKeyedRequest *
@@ -212,9 +227,7 @@ px_make_keyed_request(PxLeaf *leaf, const PxParcel *parcel)
 
 	request->request.scan = leaf->scan;
 	request->request.arg = request;
-	request->request.sql = psprintf(
-		"%s LIMIT " INT64_FORMAT,
-		px_batch_sql(leaf, nkeys, px_is_stashed(parcel, leaf->scan)), request->row_cap);
+	request->request.sql = make_sql(request, px_is_stashed(parcel, leaf->scan));
 	if (request->form == PX_FORM_ANY)
 		prepare_for_any(request, parcel);
 	else

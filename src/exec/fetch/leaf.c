@@ -173,8 +173,10 @@ leaves_to_pull(PxLeaf *first)
 	{
 		PxLeaf *leaf = lfirst(lc);
 
+		/* Loading would overwrite a row that a MergeAppend still holds. */
 		if (leaf == first || leaf->group != first->group ||
 			px_pull_is_loaded(leaf->pull) ||
+			!TupIsNull(leaf->scan->node->ss.ss_ScanTupleSlot) ||
 			list_length(leaves) > work_mem / 4 / SMALLEST_SHARE_KB)
 			continue;
 		if (px_has_written_since(&leaf->write_mark))
@@ -219,7 +221,7 @@ load_pull(PxLeaf *leaf)
 	foreach(lc, leaves)
 		loadings[foreach_current_index(lc)] = prepare_pull(lfirst(lc), leaf);
 
-	if (leaf->plan->access->is_barred)
+	if (px_pulls_through_stock(leaf->strategy))
 		px_load_pull_from_stock(loadings, fallback_of(leaf));
 	else
 		leaf->pull_trips += px_load_pulls(loadings, list_length(leaves),

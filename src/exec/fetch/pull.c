@@ -298,10 +298,8 @@ index_row(const PxPull *pull, PxIndex *rows, const char *packed, uint32 size)
 		return;
 	if (packed == NULL)
 	{
-		HeapTuple tuple;
+		HeapTuple tuple = px_form_tuple(econtext->ecxt_scantuple);
 
-		slot_getallattrs(econtext->ecxt_scantuple);
-		tuple = px_form_tuple(econtext->ecxt_scantuple);
 		packed = (char *) tuple->t_data;
 		size = tuple->t_len;
 	}

@@ -7,11 +7,14 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "utils/rel.h"
 #include "utils/tuplestore.h"
 
 #include "exec/fetch/search.h"
+#include "remote/row.h"
 
 #define SMALLEST_SHARE_KB 16
 
@@ -24,15 +27,17 @@ struct PxSearch
 	ExprState *row_quals; /* those that are the same for every key */
 	ExprState *key_quals;
 	TupleTableSlot *slot;
+	TupleTableSlot *tid_slot; /* NULL unless the scan has system columns */
 
 	Tuplestorestate *rows; /* NULL until it is first needed */
+	Tuplestorestate *tids; /* one for each, as a tuplestore drops them */
 	uint64 fixed_version;
 	bool is_complete;
 };
 
-/* Does stock's own query hold no key?  A tuplestore would lose a system column. */
+/* Does stock's own query hold no key? */
 bool
-px_can_search(const PxAccessPlan *access, const ForeignScan *plan)
+px_can_search(const PxAccessPlan *access)
 {
 	ListCell *lc;
 
@@ -41,7 +46,7 @@ px_can_search(const PxAccessPlan *access, const ForeignScan *plan)
 		if (((PxConditionPlan *) lfirst(lc))->place != PX_LOCAL)
 			return false;
 	}
-	return !plan->fsSystemCol;
+	return true;
 }
 
 /* Prepares, in the current memory context, to read the fallback.  It contacts no server.
@@ -71,6 +76,15 @@ px_create_search(const PxLeafPlan *plan, PxFdwScan *scan, PxFallback *source,
 									   node->ss_ScanTupleSlot->tts_tupleDescriptor,
 									   &TTSOpsMinimalTuple),
 	};
+	search->slot->tts_tableOid = RelationGetRelid(node->ss_currentRelation);
+	if (px_scan_plan(scan)->fsSystemCol)
+	{
+		TupleDesc tupdesc = CreateTemplateTupleDesc(1);
+
+		TupleDescInitEntry(tupdesc, 1, NULL, TIDOID, -1, 0);
+		search->tid_slot =
+			ExecInitExtraTupleSlot(node->ps.state, tupdesc, &TTSOpsMinimalTuple);
+	}
 	return search;
 }
 
@@ -99,24 +113,48 @@ px_start_search(PxSearch *search)
 			MemoryContextSwitchTo(search->node->ps.state->es_query_cxt);
 
 		search->rows = tuplestore_begin_heap(false, false, search->kilobytes);
+		search->tids = tuplestore_begin_heap(false, false, search->kilobytes);
 		search->fixed_version = search->group->fixed_version;
 		search->is_complete = false;
 		px_restart_fallback(search->source);
 		MemoryContextSwitchTo(caller);
 	}
 	tuplestore_rescan(search->rows);
+	tuplestore_rescan(search->tids);
+}
+
+static void
+keep_row(const PxSearch *search, TupleTableSlot *slot)
+{
+	Datum tid = PointerGetDatum(&slot->tts_tid);
+	bool isnull = false;
+
+	tuplestore_puttupleslot(search->rows, slot);
+	if (search->tid_slot != NULL)
+		tuplestore_putvalues(search->tids, search->tid_slot->tts_tupleDescriptor, &tid,
+							 &isnull);
+}
+
+/* A row that is read from a file must outlast the per-tuple memory. */
+static bool
+read_kept_row(const PxSearch *search)
+{
+	MemoryContext caller = MemoryContextSwitchTo(search->node->ps.state->es_query_cxt);
+	bool found = tuplestore_gettupleslot(search->rows, true, false, search->slot);
+	bool isnull;
+
+	if (search->tid_slot != NULL &&
+		tuplestore_gettupleslot(search->tids, true, false, search->tid_slot))
+		search->slot->tts_tid =
+			*(ItemPointer) DatumGetPointer(slot_getattr(search->tid_slot, 1, &isnull));
+	MemoryContextSwitchTo(caller);
+	return found;
 }
 
 static TupleTableSlot *
 next_row(PxSearch *search, ExprContext *econtext, int64 *nfetched)
 {
-	/* A row that is read from the file must outlast the per-tuple memory. */
-	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_query_memory);
-	bool is_kept = !tuplestore_ateof(search->rows) &&
-				   tuplestore_gettupleslot(search->rows, true, false, search->slot);
-
-	MemoryContextSwitchTo(caller);
-	if (is_kept)
+	if (!tuplestore_ateof(search->rows) && read_kept_row(search))
 		return search->slot;
 
 	while (!search->is_complete)
@@ -127,7 +165,7 @@ next_row(PxSearch *search, ExprContext *econtext, int64 *nfetched)
 		*nfetched += !search->is_complete;
 		if (!search->is_complete && ExecQual(search->row_quals, econtext))
 		{
-			tuplestore_puttupleslot(search->rows, econtext->ecxt_scantuple);
+			keep_row(search, econtext->ecxt_scantuple);
 			return econtext->ecxt_scantuple;
 		}
 		CHECK_FOR_INTERRUPTS();
@@ -150,7 +188,9 @@ px_next_searched_row(PxSearch *search, int64 *nfetched)
 	{
 		econtext->ecxt_scantuple = slot;
 		if (ExecQual(search->key_quals, econtext))
-			return slot == result ? slot : ExecCopySlot(result, slot);
+			return slot == result
+					   ? slot
+					   : ExecStoreHeapTuple(px_form_tuple(slot), result, false);
 		ResetExprContext(econtext);
 		CHECK_FOR_INTERRUPTS();
 	}
@@ -164,6 +204,9 @@ px_end_search(PxSearch *search)
 	if (!px_search_has_begun(search))
 		return;
 	ExecClearTuple(search->slot);
+	if (search->tid_slot != NULL)
+		ExecClearTuple(search->tid_slot);
 	tuplestore_end(search->rows);
+	tuplestore_end(search->tids);
 	search->rows = NULL;
 }

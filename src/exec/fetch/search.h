@@ -10,7 +10,7 @@
 
 typedef struct PxSearch PxSearch;
 
-extern bool px_can_search(const PxAccessPlan *access, const ForeignScan *plan);
+extern bool px_can_search(const PxAccessPlan *access);
 extern PxSearch *px_create_search(const PxLeafPlan *plan, PxFdwScan *scan,
 								  PxFallback *source, const PxGroup *group, int nsharers);
 extern bool px_search_has_begun(const PxSearch *search);

@@ -104,8 +104,7 @@ px_create_strategy(const PxLeafPlan *plan, PxFdwScan *scan, const PxRescanPlan *
 		.nsharers = nsharers,
 		.is_hashable = is_hashable,
 		.keys_allowed = !access->is_barred,
-		.pull_allowed = access->whole != NULL &&
-						(is_hashable || px_can_search(access, px_scan_plan(scan))),
+		.pull_allowed = access->whole != NULL && (is_hashable || px_can_search(access)),
 		.form = access->any_column != InvalidAttrNumber &&
 						(plan->bound == 0 || plan->exists_only)
 					? PX_FORM_ANY
@@ -216,12 +215,23 @@ px_pull_is_stocks(const PxStrategy *strategy)
 		   strategy->plan->table_demand == PX_CERTAIN;
 }
 
+/* Must the table be read by stock's own scan: for its locks, or as it is excluded? */
+bool
+px_pulls_through_stock(const PxStrategy *strategy)
+{
+	const PxAccessPlan *access = strategy->plan->access;
+
+	return access->is_barred || px_batch_locks(access) ||
+		   (access->locking != PX_NO_LOCK && !strategy->keys_allowed);
+}
+
 /* Is the table to be pulled because its keys proved dear, and not for want of another
  * way? */
 bool
 px_pull_is_a_choice(const PxStrategy *strategy)
 {
-	return strategy->keys_allowed && px_method(strategy) == PX_BY_PULL;
+	return !px_pulls_through_stock(strategy) && strategy->keys_allowed &&
+		   px_method(strategy) == PX_BY_PULL;
 }
 
 /* Is a pull to convert every row at once, as stock's join does?  None may fail. */
@@ -282,6 +292,27 @@ place_bet(PxStrategy *strategy, const PxSurvey *survey)
 	px_place_bet(&strategy->bet, &terms);
 }
 
+/*
+ * FOR UPDATE also checks a privilege, applies policies and acts through a view.  A batch
+ * that takes the locks cannot be allowed to fail on a key.
+ */
+static bool
+can_lock_by_keys(const PxAccessPlan *access, const PxTableFacts *facts)
+{
+	ListCell *outer;
+	ListCell *lc;
+
+	foreach(outer, px_batch_locks(access) ? access->conditions : NIL)
+	{
+		foreach(lc, ((PxConditionPlan *) lfirst(outer))->columns)
+		{
+			if (px_agreement_of(facts, (AttrNumber) lfirst_int(lc)) < PX_AGREE_IN_VALUES)
+				return false;
+		}
+	}
+	return facts->is_plainly_lockable;
+}
+
 static bool
 is_cross_type(const PxStrategy *strategy, const PxTableFacts *facts)
 {
@@ -300,6 +331,8 @@ learn_table(PxStrategy *strategy, const PxSurvey *survey)
 	const PxTiming *timing = &strategy->bet.terms.timing;
 
 	strategy->keys_allowed &= px_can_move(facts, access->conditions, PX_LOCAL);
+	strategy->keys_allowed &=
+		access->locking == PX_NO_LOCK || can_lock_by_keys(access, facts);
 	strategy->pull_allowed &= px_can_move(facts, access->conditions, PX_REMOTE) &&
 							  (strategy->plan->table_demand == PX_CERTAIN ||
 							   !pull_could_be_noticed(access, facts));
@@ -431,7 +464,8 @@ px_decide_on_key(PxStrategy *strategy, PxKeyState state)
 		return px_method(strategy);
 
 	/* Stock's scan is the keyed query, unless that sends more conditions. */
-	if (state == PX_KEY_HEAVY && !cursor_could_be_lost(strategy))
+	if (state == PX_KEY_HEAVY && !px_batch_locks(access) &&
+		!cursor_could_be_lost(strategy))
 		return list_length(px_scan_plan(strategy->scan)->fdw_recheck_quals) >
 					   access->nsent
 				   ? PX_BY_CURSOR

@@ -42,6 +42,7 @@ extern bool px_hides_keys(const PxStrategy *strategy, int nkeys);
 extern bool px_joins_keys(const PxStrategy *strategy, int nkeys);
 extern bool px_takes_predictions(const PxStrategy *strategy);
 extern bool px_pull_is_stocks(const PxStrategy *strategy);
+extern bool px_pulls_through_stock(const PxStrategy *strategy);
 extern bool px_pull_is_a_choice(const PxStrategy *strategy);
 extern bool px_pull_converts(const PxStrategy *strategy);
 

@@ -68,6 +68,10 @@ add_collars(PxLeash *leash, PlanState *node)
 				 i++)
 				add_collars(leash, ((AppendState *) node)->appendplans[i]);
 			return;
+		case T_SubqueryScanState:
+			if (node->qual == NULL && computes_nothing(node))
+				add_collars(leash, ((SubqueryScanState *) node)->subplan);
+			break;
 		case T_SeqScanState:
 		case T_IndexScanState:
 		case T_IndexOnlyScanState:

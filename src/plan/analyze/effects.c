@@ -19,6 +19,7 @@
 #include "compat.h"
 #include "plan/analyze/effects.h"
 #include "plan/analyze/tree.h"
+#include "plan/analyze/writes.h"
 #include "plan/scope/tables.h"
 
 static bool
@@ -93,6 +94,16 @@ hazards_of_targets(PlannedStmt *statement, const ModifyTable *plan)
 	return hazards;
 }
 
+/* Is it the only writer, and one that nothing in the statement can see at work? */
+static bool
+is_unseen(const PxAnalysis *analysis, const Plan *plan)
+{
+	const PxWriteReport *report = linitial(analysis->writes);
+
+	return plan == analysis->statement->planTree && list_length(analysis->writes) == 1 &&
+		   report->is_deferred && !report->has_statement_trigger;
+}
+
 /* Also collects the InitPlans. */
 static PxHazards
 hazards_within(PxAnalysis *analysis, Plan *plan)
@@ -109,7 +120,7 @@ hazards_within(PxAnalysis *analysis, Plan *plan)
 				  : PX_EVERY_HAZARD;
 	if (IsA(plan, ForeignScan))
 		hazards |= px_conversion_hazards((Node *) px_node_expressions(plan));
-	if (IsA(plan, ModifyTable))
+	if (IsA(plan, ModifyTable) && !is_unseen(analysis, plan))
 		hazards |= hazards_of_targets(analysis->statement, (ModifyTable *) plan);
 	foreach(lc, px_child_links(plan))
 		hazards |= hazards_within(analysis, *(Plan **) lfirst(lc));
@@ -128,14 +139,17 @@ works_before_first_row(const Plan *plan)
 
 /* Returns what the pass over the finished plan needs to know of it as a whole. */
 PxAnalysis *
-px_analyze_statement(PxScope *scope, PlannedStmt *statement, int cursor_options)
+px_analyze_statement(PxScope *scope, PlannedStmt *statement, int cursor_options,
+					 List *writes)
 {
 	PxAnalysis *analysis = palloc(sizeof(PxAnalysis));
 	PxHazards hazards;
 	ListCell *lc;
 
-	*analysis = (PxAnalysis){
-		.scope = scope, .statement = statement, .cursor_options = cursor_options};
+	*analysis = (PxAnalysis){.scope = scope,
+							 .statement = statement,
+							 .cursor_options = cursor_options,
+							 .writes = writes};
 	hazards = hazards_within(analysis, statement->planTree);
 	foreach(lc, statement->subplans)
 		hazards |= hazards_within(analysis, lfirst(lc));

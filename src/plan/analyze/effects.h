@@ -8,6 +8,6 @@
 #include "plan/analyze/hazard.h"
 
 extern PxAnalysis *px_analyze_statement(PxScope *scope, PlannedStmt *statement,
-										int cursor_options);
+										int cursor_options, List *writes);
 
 #endif /* PX_EFFECTS_H */

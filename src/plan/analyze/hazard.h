@@ -15,6 +15,7 @@ typedef struct PxAnalysis
 	PlannedStmt *statement;
 	int cursor_options;
 	List *init_plans; /* the SubPlan of each */
+	List *writes;	  /* of PxWriteReport */
 	PxEffects effects;
 } PxAnalysis;
 

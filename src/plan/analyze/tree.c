@@ -63,7 +63,8 @@ px_is_known_node(const Plan *plan)
 			return true;
 		default:
 			return px_is_custom_scan(plan, PX_READ_AHEAD_NAME) ||
-				   px_is_custom_scan(plan, PX_RESCAN_NAME);
+				   px_is_custom_scan(plan, PX_RESCAN_NAME) ||
+				   px_is_custom_scan(plan, PX_WRITE_NAME);
 	}
 }
 
@@ -162,8 +163,9 @@ special_expressions(const Plan *plan)
 			return list_make2(((const Join *) plan)->joinqual,
 							  ((const MergeJoin *) plan)->mergeclauses);
 		case T_HashJoin:
-			return list_make2(((const Join *) plan)->joinqual,
-							  ((const HashJoin *) plan)->hashclauses);
+			return list_make3(((const Join *) plan)->joinqual,
+							  ((const HashJoin *) plan)->hashclauses,
+							  ((const HashJoin *) plan)->hashkeys);
 		case T_Hash:
 			return ((const Hash *) plan)->hashkeys;
 		case T_Limit:

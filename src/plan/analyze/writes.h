@@ -1,6 +1,6 @@
 /*
  * writes.h
- *	  Whether a statement's writes to foreign tables may be put off, and sent together.
+ *	  Whether a statement's writes to foreign tables may be put off.
  */
 #ifndef PX_WRITES_H
 #define PX_WRITES_H
@@ -8,17 +8,18 @@
 #include "nodes/plannodes.h"
 #include "utils/relcache.h"
 
+/* What is known of one ModifyTable. */
 typedef struct PxWriteReport
 {
-	bool is_deferred;	  /* they may; no scan of its input will then see any of them */
+	ModifyTable *writer;
+	List *servers;		  /* that it may write to */
+	List *tables;		  /* OIDs of those whose definitions the rest of this rests on */
+	bool is_deferred;	  /* no scan of its input will then see any of its writes */
 	bool reads_all_first; /* which takes sending none until the input is exhausted */
-	List *tables;		  /* OIDs of those whose definitions the answer rests on */
+	bool has_statement_trigger; /* that runs before it */
 } PxWriteReport;
 
-extern List *px_writers_of(const PlannedStmt *statement);
-extern PxWriteReport px_examine_writes(const PlannedStmt *statement,
-									   const ModifyTable *writer);
-extern bool px_defers_writes(const PlannedStmt *statement, const ModifyTable *writer);
+extern List *px_examine_writes(const PlannedStmt *statement, bool has_scans);
 extern bool px_can_defer_copy(Relation table, List *expressions);
 
 #endif /* PX_WRITES_H */

@@ -140,6 +140,24 @@ obstacle_to_rewrite(const PxAnalysis *analysis)
 	return analysis->effects == PX_EFFECTS_OF_CLIENT && is_cursor ? PX_CURSOR : NULL;
 }
 
+/* A batch that locks has no savepoint, so its errors are final and its locks stay. */
+static const char *
+obstacle_to_locking(const PxAnalysis *analysis, const PxScan *scan, PxConsumer consumer)
+{
+	const PxAccessPlan *access = scan->access;
+	bool is_cursor = (analysis->cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
+
+	if (access->locking == PX_NO_LOCK)
+		return NULL;
+	if (!scan->is_joined || access->whole == NULL)
+		return PX_LOCKED;
+	if (access->locking != PX_LOCK_TO_WRITE &&
+		(consumer.may_stop || consumer.may_skip || (consumer.client_paced && is_cursor) ||
+		 access->may_fail || access->key_demand == PX_POSSIBLE))
+		return PX_LOCKED;
+	return NULL;
+}
+
 /*
  * Makes the scan a leaf, or declines it.  It goes to the innermost driver that any of
  * its parameters comes from, so none can change without that driver's inner plan
@@ -165,6 +183,12 @@ px_claim_scan(const PxAnalysis *analysis, PxDriver *innermost, const PxScan *sca
 	if (scan->rewrite > 0 && obstacle_to_rewrite(analysis) != NULL)
 	{
 		px_decline(scan, obstacle_to_rewrite(analysis));
+		return;
+	}
+
+	if (obstacle_to_locking(analysis, scan, consumer) != NULL)
+	{
+		px_decline(scan, obstacle_to_locking(analysis, scan, consumer));
 		return;
 	}
 

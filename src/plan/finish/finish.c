@@ -10,6 +10,7 @@
 
 #include "jit/jit.h"
 #include "miscadmin.h"
+#include "plan/analyze/writes.h"
 #include "plan/finish/proviso.h"
 #include "plan/finish/stage.h"
 
@@ -22,8 +23,17 @@
 #include "plan/finish/owner.h"
 #include "plan/finish/pace.h"
 #include "plan/finish/splice.h"
+#include "plan/finish/write.h"
 #include "plan/scope/reasons.h"
 #include "settings.h"
+
+/* What the nodes above say of the one that is being visited. */
+typedef struct Position
+{
+	bool may_waive; /* none could spare the query an error by stopping */
+	bool may_repeat;
+	bool is_sealed; /* see write.c */
+} Position;
 
 typedef struct Walk
 {
@@ -33,8 +43,8 @@ typedef struct Walk
 	List *drivers;				/* all that have scans */
 	PxDriver **subplan_drivers; /* by plan_id; NULL until the subplan is visited */
 	PxConsumer *cte_consumers;	/* by plan_id */
-	List **lifted;	/* the InitPlans that have become its arguments, by plan_id */
-	bool may_waive; /* no node above could spare the query an error by stopping */
+	List **lifted; /* the InitPlans that have become its arguments, by plan_id */
+	Position position;
 	Bitmapset *batched_rewrites;
 	Cost remote_cost;  /* the part of the plan's cost that JIT could not lower */
 	List *plain_scans; /* advice on each */
@@ -117,6 +127,7 @@ visit_loop(Walk *walk, NestLoop *loop, PxConsumer consumer)
 
 	visit(walk, &plan->lefttree, of_outer);
 	before_inner = walk->remote_cost;
+	walk->position.may_repeat = true;
 	visit_inner(walk, driver, &plan->righttree,
 				px_consumer_of_child(analysis->scope, plan, plan->righttree, consumer));
 	if (!px_needs_feed(driver))
@@ -152,7 +163,7 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 	px_add_premises(walk->proviso, scan);
 	if (scan->access == NULL)
 	{
-		if (walk->may_waive && scan->rel->obstacle != NULL &&
+		if (walk->position.may_waive && scan->rel->obstacle != NULL &&
 			strcmp(scan->rel->obstacle, PX_MAY_STOP) == 0 && !px_errors_are_waived(scan))
 			px_waive_errors(scan);
 		walk->remote_cost += scan->rel->surcharge;
@@ -161,7 +172,10 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 					px_advice_for_scan(scan, consumer, reason_for_skipping(walk, scan)));
 		return;
 	}
-	px_claim_scan(walk->analysis, walk->driver, scan, consumer);
+	if (!walk->position.is_sealed && px_is_written(walk->analysis, scan))
+		px_decline(scan, PX_SEES_WRITES);
+	else
+		px_claim_scan(walk->analysis, walk->driver, scan, consumer);
 	walk->remote_cost += scan->plan->scan.plan.total_cost * consumer.loops;
 
 	/* Core's own choice counts the rows of an aggregate, not those of its input. */
@@ -206,7 +220,7 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 	Plan *plan = *link;
 	List *init_plans = plan->initPlan;
 	List *subplans;
-	bool may_waive = walk->may_waive;
+	Position above = walk->position;
 	bool owns_batches = false;
 	ListCell *lc;
 
@@ -214,10 +228,17 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 	if (IsA(plan, NestLoop))
 		px_hoist_subqueries(walk->analysis, (NestLoop *) plan);
 	subplans = px_lift_init_plans(walk->analysis, walk->lifted, plan);
-	walk->may_waive = may_waive && !px_may_spare_errors(walk->analysis, plan, consumer);
+	walk->position.may_waive =
+		above.may_waive && !px_may_spare_errors(walk->analysis, plan, consumer);
 	foreach(lc, init_plans)
 		visit_init_plan(walk, lfirst(lc), consumer.loops);
+
+	walk->position.is_sealed |= !above.may_repeat && px_seals(walk->analysis, plan);
+	walk->position.may_repeat |= IsA(plan, RecursiveUnion);
 	visit_children(walk, plan, consumer);
+
+	walk->position.is_sealed = above.is_sealed;
+	walk->position.may_repeat = true;
 
 	foreach(lc, subplans)
 	{
@@ -230,8 +251,9 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 	}
 	if (owns_batches)
 		*link = px_feed_subplans(walk->analysis, walk->subplan_drivers, plan, consumer);
+	walk->position.may_repeat = above.may_repeat;
 	visit_ctes(walk, init_plans, consumer.loops);
-	walk->may_waive = may_waive;
+	walk->position = above;
 }
 
 /*
@@ -251,25 +273,19 @@ reconsider_jit(PlannedStmt *statement, Cost remote_cost)
 		statement->jitFlags &= ~PGJIT_INLINE;
 }
 
-/*
- * Changes the plan in place.  If it declines any scan, the plan is left half changed
- * and must not be run.
- */
-PxFinishReport
-px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
+static PxFinishReport
+finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *writes)
 {
 	int nsubplans = list_length(statement->subplans);
 	PxFinishReport report = {0};
 	Walk walk = {.statement = statement};
 	ListCell *lc;
 
-	if (!px_has_scans(scope))
-		return report;
-	walk.analysis = px_analyze_statement(scope, statement, cursor_options);
+	walk.analysis = px_analyze_statement(scope, statement, cursor_options, writes);
 	walk.proviso = px_begin_proviso(walk.analysis);
 	walk.subplan_drivers = palloc0((nsubplans + 1) * sizeof(PxDriver *));
 	walk.lifted = palloc0((nsubplans + 1) * sizeof(List *));
-	walk.may_waive = px_has_bar(scope, PX_MAY_STOP);
+	walk.position.may_waive = px_has_bar(scope, PX_MAY_STOP);
 	walk.cte_consumers = palloc0((nsubplans + 1) * sizeof(PxConsumer));
 	visit(&walk, &statement->planTree, px_client_of(statement, cursor_options));
 
@@ -293,5 +309,21 @@ px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
 			lappend(statement->subplans,
 					px_make_notes(scope, walk.plain_scans, walk.gangs,
 								  walk.proviso->premises ? walk.proviso : NULL));
+	return report;
+}
+
+/*
+ * Changes the plan in place.  If it declines any scan, the plan is left half changed
+ * and must not be run.
+ */
+PxFinishReport
+px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
+{
+	List *writes = px_examine_writes(statement, px_has_scans(scope));
+	PxFinishReport report = {0};
+
+	if (px_has_scans(scope))
+		report = finish_scans(scope, statement, cursor_options, writes);
+	px_finish_writes(scope, statement, writes);
 	return report;
 }

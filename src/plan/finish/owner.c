@@ -18,6 +18,7 @@
 #include "plan/finish/calls.h"
 #include "plan/finish/feed.h"
 #include "plan/finish/owner.h"
+#include "plan/finish/pace.h"
 #include "plan/finish/splice.h"
 
 typedef struct Context
@@ -84,8 +85,10 @@ stage_arguments(const Context *context, Plan *plan, void *expr, PxConsumer of_ch
 			if (px_subplans_in(lfirst(lc)) == NIL)
 				continue;
 			if (stage == NULL)
-				stage = px_put_read_ahead_above(context->analysis->scope, plan->lefttree);
+				stage = px_make_stage(context->analysis->scope, plan);
 			lfirst(lc) = px_compute_below(stage, lfirst(lc));
+			px_set_pace(context->analysis, stage, driver_of(context, call->subplan),
+						of_child);
 		}
 	}
 	if (stage == NULL)
@@ -209,7 +212,7 @@ prepare_window(const Context *context, WindowAgg *window, PxConsumer consumer)
 		  FRAMEOPTION_END_OFFSET_PRECEDING)) ||
 		(px_driving_hazards(context->analysis, plan, false) & PX_HAZARD_VOLATILE))
 		return;
-	search.read_ahead = px_put_read_ahead_above(context->analysis->scope, plan->lefttree);
+	search.read_ahead = px_make_stage(context->analysis->scope, plan);
 	tlist = (List *) compute_window_args_below((Node *) plan->targetlist, &search);
 	calls = batched_calls(context, search.read_ahead->targetlist, false);
 	if (calls == NIL)

@@ -13,20 +13,20 @@
 #include "plan/finish/splice.h"
 
 static Plan *
-make_custom_scan(const PxScope *scope, const char *name, List *private)
+make_custom_scan(int id, const char *name, List *private)
 {
 	CustomScan *scan = makeNode(CustomScan);
 
 	scan->methods = GetCustomScanMethods(name, false);
 	scan->custom_private = private;
-	scan->scan.plan.plan_node_id = px_next_plan_node_id(scope);
+	scan->scan.plan.plan_node_id = id;
 	return &scan->scan.plan;
 }
 
 static Plan *
-put_above(const PxScope *scope, Plan *child, const char *name, void *private)
+put_above(int id, Plan *child, const char *name, void *private)
 {
-	Plan *plan = make_custom_scan(scope, name, list_make1(private));
+	Plan *plan = make_custom_scan(id, name, list_make1(private));
 	ListCell *lc;
 
 	plan->lefttree = child;
@@ -53,14 +53,48 @@ put_above(const PxScope *scope, Plan *child, const char *name, void *private)
 Plan *
 px_put_rescan_above(const PxScope *scope, Plan *child, PxRescanPlan *rescan)
 {
-	return put_above(scope, child, PX_RESCAN_NAME, rescan);
+	return put_above(px_next_plan_node_id(scope), child, PX_RESCAN_NAME, rescan);
 }
 
 /* Returns a PxReadAhead that passes on the child's rows, and feeds nothing yet. */
 Plan *
 px_put_read_ahead_above(const PxScope *scope, Plan *child)
 {
-	return put_above(scope, child, PX_READ_AHEAD_NAME, px_make_node(PxReadAheadPlan));
+	return put_above(px_next_plan_node_id(scope), child, PX_READ_AHEAD_NAME,
+					 px_make_node(PxReadAheadPlan));
+}
+
+/* The same for the owner's child, where it is to compute part of the owner's expressions.
+ */
+Plan *
+px_make_stage(const PxScope *scope, const Plan *owner)
+{
+	Plan *stage = px_put_read_ahead_above(scope, owner->lefttree);
+
+	stage->extParam = bms_add_members(stage->extParam, owner->allParam);
+	stage->allParam = bms_add_members(stage->allParam, owner->allParam);
+	return stage;
+}
+
+/* Returns a PxWrite with that plan_node_id, which passes on the child's rows. */
+Plan *
+px_put_write_above(Plan *child, int id, bool reads_all_first)
+{
+	PxWritePlan *write = px_make_node(PxWritePlan);
+	Plan *plan = put_above(id, child, PX_WRITE_NAME, write);
+	ListCell *own;
+	ListCell *below;
+
+	write->reads_all_first = reads_all_first;
+
+	/* ModifyTable insists on a null constant for a column that is dropped or generated.
+	 */
+	forboth(own, plan->targetlist, below, child->targetlist)
+	{
+		if (IsA(lfirst_node(TargetEntry, below)->expr, Const))
+			lfirst_node(TargetEntry, own)->expr = lfirst_node(TargetEntry, below)->expr;
+	}
+	return plan;
 }
 
 /* Has the node return the expression, and returns a reference to that column. */
@@ -121,7 +155,8 @@ Plan *
 px_make_notes(const PxScope *scope, List *scans, List *gangs, PxProvisoPlan *proviso)
 {
 	PxNotesPlan *notes = px_make_node(PxNotesPlan);
-	Plan *plan = make_custom_scan(scope, PX_NOTES_NAME, list_make1(notes));
+	Plan *plan =
+		make_custom_scan(px_next_plan_node_id(scope), PX_NOTES_NAME, list_make1(notes));
 
 	notes->proviso = proviso;
 	notes->scans = scans;

@@ -54,9 +54,12 @@ can_lift(const PxAnalysis *analysis, Plan *top, const SubPlan *init)
 
 	if (init->subLinkType != EXPR_SUBLINK && init->subLinkType != ARRAY_SUBLINK)
 		return false;
+
+	/* That a plan reads a CTE does not show among its parameters. */
 	foreach(lc, top->initPlan)
 	{
-		if (bms_overlap_list(reads, lfirst_node(SubPlan, lc)->setParam))
+		if (lfirst_node(SubPlan, lc)->subLinkType == CTE_SUBLINK ||
+			bms_overlap_list(reads, lfirst_node(SubPlan, lc)->setParam))
 			return false;
 	}
 	return !bms_is_empty(reads) &&

@@ -1,14 +1,19 @@
 /*
  * write.c
- *	  Puts a PxWrite beneath each ModifyTable whose remote writes may be put off.
+ *	  Puts in the PxWrite nodes, and finds where keys are safe from the statement's own
+ *	  writes.
+ *
+ * Nothing empties a leaf's cache when its own statement writes. So a leaf on a server
+ * that is written to must be "sealed": beneath a node that reads all of its input, and
+ * only once, with no write in between.
  */
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 
 #include "plan/analyze/tree.h"
 #include "plan/analyze/writes.h"
+#include "plan/finish/splice.h"
 #include "plan/finish/write.h"
 
 static int
@@ -48,62 +53,92 @@ next_node_id(const PxScope *scope, const PlannedStmt *statement)
 	return last + 1;
 }
 
-/* ModifyTable insists on a null constant for a column that is dropped or generated. */
-static List *
-forwarded_columns(const Plan *child)
+/* To be called last, with the reports of px_examine_writes(). */
+void
+px_finish_writes(const PxScope *scope, PlannedStmt *statement, const List *writes)
 {
-	List *tlist = NIL;
-	ListCell *lc;
+	const ListCell *lc;
 
-	foreach(lc, child->targetlist)
+	foreach(lc, writes)
 	{
-		TargetEntry *column = flatCopyTargetEntry(lfirst(lc));
-
-		if (!IsA(column->expr, Const))
-			column->expr = (Expr *) makeVarFromTargetEntry(OUTER_VAR, lfirst(lc));
-		tlist = lappend(tlist, column);
-	}
-	return tlist;
-}
-
-static Plan *
-put_write_above(Plan *child, int id, bool reads_all_first)
-{
-	CustomScan *scan = makeNode(CustomScan);
-	Plan *plan = &scan->scan.plan;
-	PxWritePlan *write = px_make_node(PxWritePlan);
-
-	write->reads_all_first = reads_all_first;
-	scan->methods = GetCustomScanMethods(PX_WRITE_NAME, false);
-	scan->custom_private = list_make1(write);
-	plan->plan_node_id = id;
-	plan->lefttree = child;
-	plan->targetlist = forwarded_columns(child);
-	plan->startup_cost = child->startup_cost;
-	plan->total_cost = child->total_cost;
-	plan->plan_rows = child->plan_rows;
-	plan->plan_width = child->plan_width;
-	plan->extParam = bms_copy(child->extParam);
-	plan->allParam = bms_copy(child->allParam);
-	return plan;
-}
-
-/* Changes the plan in place, and returns it. */
-PlannedStmt *
-px_finish_writes(PxScope *scope, PlannedStmt *statement)
-{
-	ListCell *lc;
-
-	foreach(lc, px_writers_of(statement))
-	{
-		Plan *writer = lfirst(lc);
-		PxWriteReport report = px_examine_writes(statement, (ModifyTable *) writer);
+		const PxWriteReport *report = lfirst(lc);
+		Plan *writer = &report->writer->plan;
 
 		/* A trigger that is added to a partition, or dropped, must discard the plan. */
-		statement->relationOids = list_concat(statement->relationOids, report.tables);
-		if (report.is_deferred)
-			writer->lefttree = put_write_above(
-				writer->lefttree, next_node_id(scope, statement), report.reads_all_first);
+		statement->relationOids = list_concat(statement->relationOids, report->tables);
+		if (report->is_deferred)
+			writer->lefttree =
+				px_put_write_above(writer->lefttree, next_node_id(scope, statement),
+								   report->reads_all_first);
 	}
-	return statement;
+}
+
+/* Does the statement write to the scan's server? */
+bool
+px_is_written(const PxAnalysis *analysis, const PxScan *scan)
+{
+	ListCell *lc;
+
+	foreach(lc, analysis->writes)
+	{
+		if (list_member_oid(((PxWriteReport *) lfirst(lc))->servers,
+							scan->plan->fs_server))
+			return true;
+	}
+	return false;
+}
+
+static bool
+reads_init_plan(const PxAnalysis *analysis, const Plan *plan)
+{
+	ListCell *lc;
+
+	foreach(lc, analysis->init_plans)
+	{
+		if (bms_overlap_list(plan->allParam, lfirst_node(SubPlan, lc)->setParam))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A CTE that writes does so as it is read, perhaps through another CTE or a subquery.
+ */
+static bool
+may_run_cte(const PxAnalysis *analysis, Plan *plan)
+{
+	ListCell *lc;
+
+	if (IsA(plan, CteScan) || reads_init_plan(analysis, plan))
+		return true;
+	foreach(lc, px_child_links(plan))
+	{
+		if (may_run_cte(analysis, *(Plan **) lfirst(lc)))
+			return true;
+	}
+	foreach(lc, px_subplans_in((Node *) px_node_expressions(plan)))
+	{
+		if (may_run_cte(analysis, *px_subplan_link(analysis->statement,
+												   lfirst_node(SubPlan, lc)->plan_id)))
+			return true;
+	}
+	return false;
+}
+
+/* If the node is run only once, are its children sealed? */
+bool
+px_seals(const PxAnalysis *analysis, Plan *plan)
+{
+	bool reads_all = px_reads_all_input_first(plan);
+	ListCell *lc;
+
+	foreach(lc, analysis->writes)
+	{
+		const PxWriteReport *report = lfirst(lc);
+
+		reads_all |= plan == &report->writer->plan && report->reads_all_first;
+	}
+	return analysis->writes != NIL && reads_all &&
+		   !(analysis->statement->hasModifyingCTE &&
+			 may_run_cte(analysis, plan->lefttree));
 }

@@ -5,8 +5,11 @@
 #ifndef PX_FINISH_WRITE_H
 #define PX_FINISH_WRITE_H
 
-#include "plan/scope/scope.h"
+#include "plan/analyze/hazard.h"
 
-extern PlannedStmt *px_finish_writes(PxScope *scope, PlannedStmt *statement);
+extern void px_finish_writes(const PxScope *scope, PlannedStmt *statement,
+							 const List *writes);
+extern bool px_is_written(const PxAnalysis *analysis, const PxScan *scan);
+extern bool px_seals(const PxAnalysis *analysis, Plan *plan);
 
 #endif /* PX_FINISH_WRITE_H */

@@ -15,7 +15,6 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
@@ -26,6 +25,7 @@
 #include "plan/analyze/expr.h"
 #include "plan/paths/filter.h"
 #include "plan/paths/keys.h"
+#include "plan/paths/locks.h"
 #include "plan/paths/place.h"
 #include "plan/paths/sibling.h"
 #include "plan/rewrite/choice.h"
@@ -233,10 +233,9 @@ replace_condition(PlannerInfo *root, RestrictInfo *condition, Expr *sent, bool i
 static bool
 is_written_or_locked(PlannerInfo *root, const RelOptInfo *rel)
 {
-	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
-
-	return bms_is_member((int) rel->relid, root->all_result_relids) ||
-		   (mark != NULL && mark->strength != LCS_NONE);
+	return root->parse->commandType == CMD_UPDATE ||
+		   root->parse->commandType == CMD_DELETE ||
+		   px_locking_of(root, rel) != PX_NO_LOCK;
 }
 
 /* Why none of the table's conditions may be sent, or NULL. */

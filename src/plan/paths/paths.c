@@ -14,7 +14,7 @@
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
-#include "optimizer/prep.h"
+#include "plan/paths/locks.h"
 #include "plan/paths/order.h"
 
 #include "compat.h"
@@ -333,7 +333,7 @@ add_stand_ins(PlannerInfo *root, RelOptInfo *rel)
 		if (path == NULL)
 			continue;
 		paths = lappend(paths, path);
-		px->stand_ins = lappend(px->stand_ins, params);
+		px->has_stand_ins = true;
 	}
 	foreach(lc, paths)
 		add_path(rel, lfirst(lc));
@@ -413,11 +413,8 @@ facts_of(const RelOptInfo *rel)
 static const char *
 obstacle_to_table(PlannerInfo *root, RelOptInfo *rel)
 {
-	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
 	const PxTableFacts *facts = px_rel(rel)->facts;
 
-	if (mark != NULL && mark->strength != LCS_NONE)
-		return PX_LOCKED;
 	if (!px_fdw_is_recognised() || px_fetched_columns(rel) == NULL)
 		return PX_UNRECOGNISED;
 	if (facts != NULL && facts->too_old)
@@ -426,7 +423,7 @@ obstacle_to_table(PlannerInfo *root, RelOptInfo *rel)
 		return PX_VOLATILE_VIEW;
 	if (px_conversion_hazards((Node *) rel->reltarget->exprs) & PX_HAZARD_VOLATILE)
 		return PX_VOLATILE_SCAN;
-	return NULL;
+	return px_obstacle_in_locks(root, rel);
 }
 
 static void
@@ -544,6 +541,13 @@ first_table_of(const PlannerInfo *root, const RelOptInfo *join)
 	return root->simple_rel_array[relid];
 }
 
+/* A join that holds such a table has an obstacle already. */
+static bool
+is_locked(PlannerInfo *root, const RelOptInfo *rel)
+{
+	return IS_SIMPLE_REL(rel) && px_locking_of(root, rel) != PX_NO_LOCK;
+}
+
 static bool
 has_own_costs(const PxRel *px)
 {
@@ -576,11 +580,12 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	px->tables = list_concat_copy(left->tables, right->tables);
 	px->uses = list_concat_copy(left->uses, right->uses);
 	px->obstacle = left->obstacle ? left->obstacle : right->obstacle;
+	if (px->obstacle == NULL && (is_locked(root, outer) || is_locked(root, inner)))
+		px->obstacle = PX_LOCKED;
 	px->is_excluded |= right->is_excluded;
 	px->pull_reason = PX_PUSHED_DOWN;
 	px->premises = list_concat_copy(left->premises, right->premises);
 	px->unsent = list_concat_copy(left->unsent, right->unsent);
-	px->stand_ins = NIL;
 	px->discount = px->surcharge = 0;
 
 	/* For EvalPlanQual it looks among the local paths, so they must stay in place. */

@@ -15,6 +15,8 @@
 #include "access/sysattr.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "fdw/locking.h"
+#include "plan/paths/locks.h"
 #include "plan/paths/standin.h"
 
 #include "fdw/private.h"
@@ -145,12 +147,15 @@ add_local_conditions(const Order *order, ForeignScan *plan)
 }
 
 static PxQueryPlan *
-describe_query(const ForeignScan *query, const List *all_params)
+describe_query(const ForeignScan *query, const List *all_params, PxLocking locking)
 {
+	char *sql = px_cut_locking_clause(px_scan_sql(query), locking);
 	PxQueryPlan *described = px_make_node(PxQueryPlan);
 	ListCell *lc;
 
-	described->sql = (Node *) makeString(px_scan_sql(query));
+	if (sql == NULL)
+		elog(ERROR, "postgres_fdw did not lock rows that it must");
+	described->sql = (Node *) makeString(sql);
 	described->attrs = px_scan_attrs(query);
 	foreach(lc, query->fdw_exprs)
 		described->params =
@@ -204,8 +209,16 @@ describe_whole_table(const Order *order, const ForeignScan *stock,
 	whole = all_are_at(order->keys, PX_LOCAL) ? stock : deparse(order, SEND_NO_KEYS);
 	if (px_varies(order->root, order->rel, (Node *) whole->fdw_exprs))
 		return;
-	access->whole = describe_query(whole, keyed->fdw_exprs);
+	access->whole = describe_query(whole, keyed->fdw_exprs, access->locking);
 	access->any_column = order->keys->any_column;
+}
+
+/* A join that locks rows has an obstacle, and an aggregate cannot. */
+static PxLocking
+locking_of(const Order *order)
+{
+	return IS_SIMPLE_REL(order->rel) ? px_locking_of(order->root, order->rel)
+									 : PX_NO_LOCK;
 }
 
 /* Returns NULL if nothing that the keyed query is sent changes with a driving row. */
@@ -227,7 +240,8 @@ describe_access(const Order *order, ForeignScan *plan, const ForeignScan *keyed)
 		return NULL;
 
 	access->tables = px_rel(order->rel)->tables;
-	access->keyed = describe_query(keyed, keyed->fdw_exprs);
+	access->locking = locking_of(order);
+	access->keyed = describe_query(keyed, keyed->fdw_exprs, access->locking);
 	access->nsent = list_length(plan->fdw_recheck_quals);
 	access->is_barred = px_rel(order->rel)->obstacle != NULL;
 	access->shape = order->keys->shape;

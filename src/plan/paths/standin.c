@@ -34,8 +34,7 @@ has_willing_sibling(const PlannerInfo *root, const RelOptInfo *rel)
 bool
 px_is_stand_in(const RelOptInfo *rel, const Path *path)
 {
-	return IS_SIMPLE_REL(rel) &&
-		   list_member_ptr(px_rel(rel)->stand_ins, path->param_info);
+	return IS_SIMPLE_REL(rel) && px_rel(rel)->has_stand_ins && path->param_info != NULL;
 }
 
 /* Could an excluded table keep others from taking keys? */

@@ -7,13 +7,15 @@
 
 /* the statement */
 #define PX_DISABLED "pxrescan.enabled is off"
-#define PX_WRITES_REMOTELY "the statement writes to a foreign table"
+#define PX_WRITES_DISABLED "pxrescan.enable_batch_writes is off"
 #define PX_GAVE_UP "no plan was found in which it can be batched"
 
 /* the table */
 #define PX_SERVER_EXCLUDED "the server is in pxrescan.exclude_servers"
 #define PX_TABLE_EXCLUDED "the table is in pxrescan.exclude_tables"
-#define PX_LOCKED "its rows are locked by FOR UPDATE or FOR SHARE"
+#define PX_LOCKED "a batch could lock rows that stock does not"
+#define PX_NOT_LOCKABLE                                                                  \
+	"its rows are written or locked, and it is a view, has policies or may not be updated"
 #define PX_OLD_SHARD "the remote server is not PostgreSQL 11 or later"
 #define PX_UNRECOGNISED "this build of postgres_fdw is not recognised"
 #define PX_VOLATILE_VIEW "the remote relation calls a volatile function"
@@ -50,6 +52,7 @@
 #define PX_MAY_STOP                                                                      \
 	"the query may stop early, and a later driving row could raise an error"
 #define PX_CURSOR "the cursor may move backward or be named in WHERE CURRENT OF"
+#define PX_SEES_WRITES "the statement writes to its server between two of its rows"
 #define PX_KEY_FROM_SUBQUERY "its key is the result of another subquery"
 #define PX_AGGREGATE_OF_KEY "an aggregate reads the key and no remote column"
 #define PX_NO_DRIVER "rows cannot be read ahead where the subquery stands"

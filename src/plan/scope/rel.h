@@ -42,7 +42,7 @@ typedef struct PxRel
 	const char *obstacle;	   /* why it must not be batched, or NULL */
 	List *premises;			   /* of PxPremisePlan, without a scan_id */
 	List *unsent;			   /* see PxLeafPlan */
-	List *stand_ins;		   /* the ParamPathInfos of paths that do without keys */
+	bool has_stand_ins;		   /* its parameterized paths do without keys */
 	const char *pull_reason;   /* why a plan might read it whole */
 	double discount;		   /* the factor on its costs if it is correlated, or 0 */
 	Cost pull_cost; /* of reading it without the key, if it is in a rewritten IN */
