@@ -88,15 +88,34 @@ px_is_written(const PxAnalysis *analysis, const PxScan *scan)
 	return false;
 }
 
-static bool
-reads_init_plan(const PxAnalysis *analysis, const Plan *plan)
+/* The ids of the CTEs and subqueries that the node may cause to run. */
+static List *
+subplans_run_by(const PxAnalysis *analysis, const Plan *plan)
 {
+	List *ids = IsA(plan, CteScan) ? list_make1_int(((CteScan *) plan)->ctePlanId) : NIL;
 	ListCell *lc;
 
 	foreach(lc, analysis->init_plans)
 	{
 		if (bms_overlap_list(plan->allParam, lfirst_node(SubPlan, lc)->setParam))
-			return true;
+			ids = lappend_int(ids, lfirst_node(SubPlan, lc)->plan_id);
+	}
+	foreach(lc, px_subplans_in((Node *) px_node_expressions(plan)))
+		ids = lappend_int(ids, lfirst_node(SubPlan, lc)->plan_id);
+	return ids;
+}
+
+static bool
+writes_to_server(const PxAnalysis *analysis, const Plan *plan)
+{
+	ListCell *lc;
+
+	foreach(lc, analysis->writes)
+	{
+		const PxWriteReport *report = lfirst(lc);
+
+		if (plan == &report->writer->plan)
+			return report->servers != NIL;
 	}
 	return false;
 }
@@ -105,21 +124,28 @@ reads_init_plan(const PxAnalysis *analysis, const Plan *plan)
  * A CTE that writes does so as it is read, perhaps through another CTE or a subquery.
  */
 static bool
-may_run_cte(const PxAnalysis *analysis, Plan *plan)
+may_run_writer(const PxAnalysis *analysis, Plan *plan, Bitmapset **visited)
 {
 	ListCell *lc;
 
-	if (IsA(plan, CteScan) || reads_init_plan(analysis, plan))
+	if (plan == NULL)
+		return false;
+	check_stack_depth();
+	if (writes_to_server(analysis, plan))
 		return true;
 	foreach(lc, px_child_links(plan))
 	{
-		if (may_run_cte(analysis, *(Plan **) lfirst(lc)))
+		if (may_run_writer(analysis, *(Plan **) lfirst(lc), visited))
 			return true;
 	}
-	foreach(lc, px_subplans_in((Node *) px_node_expressions(plan)))
+	foreach(lc, subplans_run_by(analysis, plan))
 	{
-		if (may_run_cte(analysis, *px_subplan_link(analysis->statement,
-												   lfirst_node(SubPlan, lc)->plan_id)))
+		if (bms_is_member(lfirst_int(lc), *visited))
+			continue;
+		*visited = bms_add_member(*visited, lfirst_int(lc));
+		if (may_run_writer(analysis,
+						   *px_subplan_link(analysis->statement, lfirst_int(lc)),
+						   visited))
 			return true;
 	}
 	return false;
@@ -130,6 +156,7 @@ bool
 px_seals(const PxAnalysis *analysis, Plan *plan)
 {
 	bool reads_all = px_reads_all_input_first(plan);
+	Bitmapset *visited = NULL;
 	ListCell *lc;
 
 	foreach(lc, analysis->writes)
@@ -140,5 +167,5 @@ px_seals(const PxAnalysis *analysis, Plan *plan)
 	}
 	return analysis->writes != NIL && reads_all &&
 		   !(analysis->statement->hasModifyingCTE &&
-			 may_run_cte(analysis, plan->lefttree));
+			 may_run_writer(analysis, plan->lefttree, &visited));
 }

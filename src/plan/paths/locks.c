@@ -24,8 +24,11 @@ PxLocking
 px_locking_of(PlannerInfo *root, const RelOptInfo *rel)
 {
 	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
+	CmdType command = root->parse->commandType;
 
-	if (bms_is_member((int) rel->relid, root->all_result_relids))
+	/* Core refuses a MERGE into a foreign partition, but only after planning it. */
+	if ((command == CMD_UPDATE || command == CMD_DELETE) &&
+		bms_is_member((int) rel->relid, root->all_result_relids))
 		return PX_LOCK_TO_WRITE;
 	if (mark == NULL || mark->strength == LCS_NONE)
 		return PX_NO_LOCK;
