@@ -143,6 +143,37 @@ CREATE FOREIGN TABLE wordy (id text, org int) SERVER east
   OPTIONS (schema_name 'remote', table_name 'happenings', use_remote_estimate 'true');
 SELECT fetched($$ SELECT org FROM wordy WHERE id = current_setting('app.org') AND org = org() $$) FROM generate_series(1, 2);
 
+-- Nor does an aggregate or a join over such a column follow a filter to the shard.
+SELECT pxrescan_forget() IS NULL;
+SELECT sent('SELECT sum(price) FROM roughly WHERE id < org()') FROM generate_series(1, 2);
+SELECT sent('SELECT sum(id) FROM roughly WHERE id < org()');
+CREATE FOREIGN TABLE spelled (id text, org int) SERVER east OPTIONS (schema_name 'remote', table_name 'happenings');
+SELECT split_part(compare($$ SELECT h.id FROM spelled s JOIN happenings h ON h.owner = s.id WHERE s.org = org() $$), ';', 1)
+FROM generate_series(1, 2);
+SELECT sent('SELECT upper(id), count(*) FROM spelled WHERE org = org() GROUP BY 1');
+
+-- A remote domain over an enum cannot be compared with a bare label.
+CREATE DOMAIN any_humour AS humour;
+CREATE TABLE remote.airs AS SELECT id, humour::any_humour FROM remote.humours;
+CREATE FOREIGN TABLE airs (id int, humour humour) SERVER east OPTIONS (schema_name 'remote');
+SELECT sent($$ SELECT id FROM airs WHERE humour = 'sad' $$) FROM generate_series(1, 2);
+
+-- A value that the shard's encoding lacks matches nothing.
+CREATE DATABASE regress_px_filters_latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0;
+CREATE SERVER filters_latin FOREIGN DATA WRAPPER postgres_fdw
+  OPTIONS (host :'HOST', port :'PORT', dbname 'regress_px_filters_latin', options '-c debug_discard_caches=0');
+CREATE USER MAPPING FOR CURRENT_USER SERVER filters_latin OPTIONS (user :'USER');
+CREATE FOREIGN TABLE latin_notes (description text COLLATE "C") SERVER filters_latin
+  OPTIONS (schema_name 'pg_catalog', table_name 'pg_description');
+SET app.name = U&'\65E5';
+SELECT split_part(sent($$ SELECT 1 FROM latin_notes WHERE description = current_setting('app.name') $$), ';', 1);
+DROP SERVER filters_latin CASCADE;
+DROP DATABASE regress_px_filters_latin WITH (FORCE);
+
+-- An offset from now() can fail too, and a wall-clock time's date cannot.
+SELECT sent($$ SELECT id FROM happenings WHERE CASE WHEN id < 0 THEN at > now() - interval '10000 years' ELSE id < 5 END $$) LIKE 'same rows (4)%';
+SELECT sent($$ SELECT at FROM clocks WHERE wall::date = to_date('2024-07-04', 'YYYY-MM-DD') $$);
+
 -- A table that was never analyzed is sorted on its shard.
 CREATE FOREIGN TABLE unknown_size (id int, price numeric(8, 2), category int) SERVER east
   OPTIONS (schema_name 'remote', table_name 'products');

@@ -150,6 +150,10 @@ compare_by_name(Form_pg_attribute local, Oid type, int32 typmod,
 		return is_named(local->atttypid, local->atttypmod, remote->type)
 				   ? PX_AGREE_IN_NAME
 				   : PX_AGREE_IN_NOTHING;
+
+	/* A domain over an enum has no operators, so a bare label cannot be sent for it. */
+	if (type_is_enum(local->atttypid) && strcmp(remote->type, remote->base_name) != 0)
+		return PX_AGREE_IN_EQUALITY;
 	if (type_is_enum(type) && remote->labels[0] != '\0')
 		return compare_labels(labels_of(type), remote->labels);
 	return px_is_portable_type(type) ? PX_AGREE_IN_ALL : PX_AGREE_IN_NAME;

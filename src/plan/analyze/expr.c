@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
@@ -17,6 +19,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
@@ -51,6 +54,7 @@ cannot_fail(Oid function)
 		case F_FLOAT8_INT4:
 		case F_FLOAT8_INT8:
 		case F_TEXT_BPCHAR:
+		case F_DATE_TIMESTAMP:
 		case F_NUMERIC_EQ:
 		case F_NUMERIC_NE:
 		case F_NUMERIC_LT:
@@ -170,6 +174,20 @@ node_may_fail(Node *node)
 	}
 }
 
+/* Is it a constant interval that cannot take the present out of a timestamp's range? */
+static bool
+is_modest_interval(const Const *constant)
+{
+	const Interval *span;
+
+	if (!IsA(constant, Const) || constant->constisnull)
+		return IsA(constant, Const);
+	span = DatumGetIntervalP(constant->constvalue);
+	return fabs((double) span->month) * DAYS_PER_MONTH + fabs((double) span->day) +
+			   fabs((double) span->time) / USECS_PER_DAY <
+		   1000 * DAYS_PER_YEAR;
+}
+
 /* now() - interval '1 day' is the same sum for every row. */
 static bool
 is_offset_from_now(const Node *node)
@@ -179,7 +197,7 @@ is_offset_from_now(const Node *node)
 	return IsA(node, OpExpr) &&
 		   (op->opfuncid == F_TIMESTAMPTZ_MI_INTERVAL ||
 			op->opfuncid == F_TIMESTAMPTZ_PL_INTERVAL) &&
-		   IsA(lsecond(op->args), Const) &&
+		   is_modest_interval(lsecond(op->args)) &&
 		   (IsA(linitial(op->args), SQLValueFunction) ||
 			(IsA(linitial(op->args), FuncExpr) &&
 			 linitial_node(FuncExpr, op->args)->funcid == F_NOW));

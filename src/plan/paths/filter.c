@@ -117,6 +117,9 @@ derive_by_lifting(Derivation *derivation, Expr *test)
 		return leave_out(derivation, PX_FILTER_MAY_FAIL);
 
 	premise = px_describe_condition(derivation->rel, test, PX_LOCAL, -1);
+
+	/* Unlike a key, a value that the shard rejects has nothing to fall back on. */
+	premise->needs = Max(premise->needs, PX_AGREE_IN_VALUES);
 	if (!holds(derivation, premise))
 		return leave_out(derivation, PX_FILTER_MISDECLARED);
 	derivation->premises = lappend(derivation->premises, premise);

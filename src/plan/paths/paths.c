@@ -13,6 +13,7 @@
 #include "catalog/pg_class.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
+#include "optimizer/restrictinfo.h"
 #include "optimizer/paths.h"
 #include "plan/paths/locks.h"
 #include "plan/paths/order.h"
@@ -26,6 +27,7 @@
 #include "plan/paths/filter.h"
 #include "plan/paths/joins.h"
 #include "plan/paths/paths.h"
+#include "plan/paths/place.h"
 #include "plan/paths/sibling.h"
 #include "plan/paths/standin.h"
 #include "plan/scope/reasons.h"
@@ -427,11 +429,11 @@ obstacle_to_table(PlannerInfo *root, RelOptInfo *rel)
 }
 
 static void
-add_premise(PxRel *px, List *conditions)
+add_premise(PxRel *px, const PxRel *table, List *conditions)
 {
 	PxPremisePlan *premise = px_make_node(PxPremisePlan);
 
-	premise->table = linitial_oid(px->tables);
+	premise->table = linitial_oid(table->tables);
 	premise->conditions = conditions;
 	px->premises = lappend(px->premises, premise);
 }
@@ -453,7 +455,7 @@ px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	filters = px_derive_filters(root, rel);
 	px->unsent = filters.unsent;
 	if (filters.needs_facts)
-		add_premise(px, filters.premises);
+		add_premise(px, px, filters.premises);
 	if (filters.premises == NIL)
 		return;
 	rel->baserestrictinfo = filters.conditions;
@@ -471,7 +473,7 @@ prefer_remote_order(PlannerInfo *root, RelOptInfo *rel)
 
 	if (premise == NULL)
 		return;
-	add_premise(px, list_make1(premise));
+	add_premise(px, px, list_make1(premise));
 	pull = px_cost_of_pull(root, rel, NULL);
 	foreach(lc, take_paths(rel))
 	{
@@ -560,6 +562,35 @@ cheapest_cost(const RelOptInfo *rel)
 	return rel->cheapest_total_path->total_cost;
 }
 
+/*
+ * A filter that stock keeps local keeps a join or an aggregate here too.  So if that
+ * is sent, their columns must agree as well.  Returns false if one is known not to.
+ */
+static bool
+may_follow_filters(PlannerInfo *root, PxRel *px, Relids relids, List *exprs)
+{
+	int relid = -1;
+
+	while (px->premises != NIL && (relid = bms_next_member(relids, relid)) >= 0)
+	{
+		RelOptInfo *table = root->simple_rel_array[relid];
+		PxConditionPlan *premise;
+		const PxTableFacts *facts;
+
+		if (table == NULL)
+			continue;
+		premise = px_describe_operands(table, (Node *) exprs);
+		if (premise->columns == NIL)
+			continue;
+		facts = facts_of(table);
+		if (facts != NULL && (facts->kind < PX_DERIVED_RELATION ||
+							  !px_can_move(facts, list_make1(premise), PX_LOCAL)))
+			return false;
+		add_premise(px, px_rel(table), list_make1(premise));
+	}
+	return true;
+}
+
 /* GetForeignJoinPaths: postgres_fdw's, at costs that follow those of the two sides. */
 void
 px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
@@ -587,6 +618,9 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	px->premises = list_concat_copy(left->premises, right->premises);
 	px->unsent = list_concat_copy(left->unsent, right->unsent);
 	px->discount = px->surcharge = 0;
+	if (!may_follow_filters(root, px, join->relids,
+							extract_actual_clauses(extra->restrictlist, false)))
+		return;
 
 	/* For EvalPlanQual it looks among the local paths, so they must stay in place. */
 	local_paths = needs_local_path ? NIL : take_paths(join);
@@ -624,6 +658,15 @@ px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input
 	List *local_paths;
 	List *paths;
 
+	if (stage == UPPERREL_GROUP_AGG && px->premises != NIL)
+	{
+		px = derive_rel(output, input);
+		px->premises = list_copy(px->premises);
+		if (!may_follow_filters(root, px, input->relids,
+								list_make2(output->reltarget->exprs,
+										   ((GroupPathExtraData *) extra)->havingQual)))
+			return;
+	}
 	if (px->discount == 0)
 	{
 		px->stock->GetForeignUpperPaths(root, stage, input, output, extra);

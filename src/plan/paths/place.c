@@ -116,6 +116,32 @@ px_is_same_on_any_server(Node *expr)
 	return !inventory.uses_collation && has_only_known_types(&inventory);
 }
 
+static bool
+uses_default_collation(Node *node, void *arg)
+{
+	return node != NULL && (exprInputCollation(node) == DEFAULT_COLLATION_OID ||
+							expression_tree_walker(node, uses_default_collation, arg));
+}
+
+/* What a join or an aggregate needs of one of its tables, to go to the shard. */
+PxConditionPlan *
+px_describe_operands(const RelOptInfo *rel, Node *exprs)
+{
+	PxConditionPlan *condition = px_make_node(PxConditionPlan);
+	Bitmapset *columns = NULL;
+	int member = -FirstLowInvalidHeapAttributeNumber;
+
+	condition->place = PX_LOCAL;
+	condition->position = -1;
+	condition->needs = PX_AGREE_IN_VALUES;
+	condition->needs_locale = uses_default_collation(exprs, NULL);
+	pull_varattnos(exprs, rel->relid, &columns);
+	while ((member = bms_next_member(columns, member)) >= 0)
+		condition->columns =
+			lappend_int(condition->columns, member + FirstLowInvalidHeapAttributeNumber);
+	return condition;
+}
+
 /* Describes a keyed condition, given as it would be sent, with stock's place for it. */
 PxConditionPlan *
 px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place, int position)
