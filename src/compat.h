@@ -280,4 +280,10 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 #endif
 }
 
+#if PG_VERSION_NUM < 160000
+#define px_set_processed_groups(root, clauses) ((void) 0)
+#else
+#define px_set_processed_groups(root, clauses) ((root)->processed_groupClause = (clauses))
+#endif
+
 #endif /* PX_COMPAT_H */

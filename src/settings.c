@@ -26,6 +26,7 @@ bool px_enable_batch_join = true;
 bool px_enable_px_batch_rescan = true;
 bool px_enable_bc2host = true;
 bool px_enable_pull = true;
+bool px_enable_shard_work = true;
 bool px_enable_pipelining = true;
 bool px_enable_batch_writes = true;
 bool px_enable_filters = true;
@@ -91,6 +92,12 @@ static void
 assign_batch_writes(bool value, void *extra)
 {
 	replan_if(value != px_enable_batch_writes);
+}
+
+static void
+assign_shard_work(bool value, void *extra)
+{
+	replan_if(value != px_enable_shard_work);
 }
 
 static void
@@ -200,6 +207,9 @@ px_define_settings(void)
 	define_switch("pxrescan.enable_batch_writes",
 				  "Enables batching of writes to foreign tables.",
 				  &px_enable_batch_writes, assign_batch_writes);
+	define_switch("pxrescan.enable_shard_work",
+				  "Enables running aggregates and joins on each shard.",
+				  &px_enable_shard_work, assign_shard_work);
 	define_switch("pxrescan.explain_skipped",
 				  "Makes EXPLAIN say why a foreign scan is not batched.",
 				  &px_explain_skipped, assign_explain_skipped);

@@ -14,6 +14,7 @@ extern bool px_enable_batch_join;
 extern bool px_enable_px_batch_rescan;
 extern bool px_enable_bc2host;
 extern bool px_enable_pull;
+extern bool px_enable_shard_work;
 extern bool px_enable_pipelining;
 extern bool px_enable_batch_writes;
 extern bool px_enable_filters;

@@ -89,6 +89,14 @@ px_fetched_columns(RelOptInfo *rel)
 	return &head->attrs_used;
 }
 
+/* Has postgres_fdw found that it can send the table's scan, or the join? */
+bool
+px_is_pushed_down(const RelOptInfo *rel)
+{
+	return rel->fdw_private != NULL &&
+		   ((const RelationHead *) rel->fdw_private)->pushdown_safe;
+}
+
 /* The conditions of a table, or of a join that it pushes down, that it cannot send. */
 List *
 px_local_conditions(const RelOptInfo *rel)

@@ -14,6 +14,7 @@ extern int px_scan_fetch_size(const ForeignScan *scan);
 extern List *px_scan_private_like(const List *other, char *sql, int fetch_size);
 extern bool px_path_has_limit(const ForeignPath *path);
 extern Bitmapset **px_fetched_columns(RelOptInfo *rel);
+extern bool px_is_pushed_down(const RelOptInfo *rel);
 extern List *px_local_conditions(const RelOptInfo *rel);
 extern bool px_is_remote_condition(const RelOptInfo *rel, const RestrictInfo *condition);
 

@@ -5,6 +5,7 @@ from typing import Callable
 
 import filters
 import guards
+import reports
 import subqueries
 from conditions import correlation
 from datatypes import INT8
@@ -180,6 +181,10 @@ def _filtered(context: Context) -> Query:
     return Query(*filters.query(context))
 
 
+def _report(context: Context) -> Query:
+    return Query(*reports.query(context))
+
+
 _SHAPES: dict[Callable[[Context], Query], float] = {
     _plain: 40,
     _ordered_by_subquery: 1.5,
@@ -188,6 +193,7 @@ _SHAPES: dict[Callable[[Context], Query], float] = {
     _windowed: 2,
     _recursive: 1.5,
     _filtered: 14,
+    _report: 14,
 }
 
 

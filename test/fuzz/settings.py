@@ -51,6 +51,7 @@ def extension_settings(dice: Dice) -> Settings:
         "pxrescan.facts_lifetime": dice.weighted({"5min": 19, "0": 1}),
         "pxrescan.enable_pipelining": _on(dice, 0.88),
         "pxrescan.enable_function_lookups": _on(dice, 0.95),
+        "pxrescan.enable_shard_work": _on(dice, 0.95),
     }
 
 

@@ -143,9 +143,8 @@ may_run_writer(const PxAnalysis *analysis, Plan *plan, Bitmapset **visited)
 		if (bms_is_member(lfirst_int(lc), *visited))
 			continue;
 		*visited = bms_add_member(*visited, lfirst_int(lc));
-		if (may_run_writer(analysis,
-						   *px_subplan_link(analysis->statement, lfirst_int(lc)),
-						   visited))
+		if (may_run_writer(
+				analysis, *px_subplan_link(analysis->statement, lfirst_int(lc)), visited))
 			return true;
 	}
 	return false;

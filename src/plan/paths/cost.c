@@ -23,6 +23,15 @@
 #define TINY_TABLE_ROWS 1000 /* too few for an index to matter */
 #define MAX_BOUND 1000000
 
+#define HASH_ROW_US 0.1 /* for a shard to group or join a row */
+#define SEND_ROW_US 0.6
+
+/* The part of a scan's cost that does not come of sending its rows. */
+#define SEARCH_SHARE 0.3
+
+/* A key that selects this share of a table pays for reading all of it. */
+#define WIDE_KEY_SHARE 0.02
+
 static PxTiming
 timing_of(const RelOptInfo *rel, const PxKeys *keys)
 {
@@ -156,6 +165,78 @@ px_cost_of_transfer(const RelOptInfo *table, double rows)
 
 	return px_time_of_transfer(&timing, rows, px_rel(table)->declared.fetch_size) /
 		   US_PER_COST;
+}
+
+/* Has a survey found that the table can be searched quickly for the conditions' keys? */
+bool
+px_is_known_to_be_indexed(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+{
+	const PxKeys *keys;
+
+	if (px_rel(rel)->facts == NULL)
+		return false;
+	keys = px_find_keys(root, rel, conditions);
+	return px_find_shape(px_rel(rel)->facts, keys->shape) != NULL &&
+		   !px_lacks_index(rel, keys);
+}
+
+/*
+ * May a correlated relation be searched once for each key?  Its rows can be fetched for
+ * many keys in one scan, but its aggregates cannot.
+ */
+bool
+px_can_search_for_each_key(PlannerInfo *root, RelOptInfo *rel)
+{
+	return IS_SIMPLE_REL(rel) &&
+		   (rel->rows >= WIDE_KEY_SHARE * rel->tuples ||
+			px_is_known_to_be_indexed(root, rel, rel->baserestrictinfo));
+}
+
+/* What it costs the shard to find the relation's rows. */
+static Cost
+cost_of_search(const RelOptInfo *rel)
+{
+	const PxRel *px = px_rel(rel);
+	Cost by_share = SEARCH_SHARE * rel->cheapest_total_path->total_cost;
+	PxTiming timing = timing_of(rel, NULL);
+	Cost by_time = (timing.latency_us + timing.scan_us) / US_PER_COST;
+
+	if (px->remote_cost > 0)
+		return px->remote_cost;
+	if (!IS_SIMPLE_REL(rel))
+		return by_share;
+
+	/* Only a surcharge brings the path's cost into line with the model. */
+	return px->surcharge > 0 ? by_time : Min(by_time, by_share);
+}
+
+/* The cost of having the shard group the relation's rows, and fetching the groups. */
+Cost
+px_cost_of_remote_groups(const RelOptInfo *rel, double groups)
+{
+	Cost pull = rel->cheapest_total_path->total_cost;
+	Cost search = cost_of_search(rel);
+	Cost of_rows = Max(pull - search, 0);
+
+	return search + Min(rel->rows * HASH_ROW_US / US_PER_COST, SEARCH_SHARE * of_rows) +
+		   of_rows * groups / rel->rows;
+}
+
+/*
+ * The cost of having the shard run a join, and fetching its rows.  Notes the first in the
+ * relation.  postgres_fdw's own figure is for comparing every row with every other.
+ */
+Cost
+px_cost_of_remote_join(RelOptInfo *join, const RelOptInfo *outer, const RelOptInfo *inner)
+{
+	PxRel *px = px_rel(join);
+	Cost of_row = Max(outer->cheapest_total_path->total_cost - cost_of_search(outer), 0) +
+				  Max(inner->cheapest_total_path->total_cost - cost_of_search(inner), 0);
+
+	of_row = Min(of_row / (outer->rows + inner->rows), 2 * SEND_ROW_US / US_PER_COST);
+	px->remote_cost = cost_of_search(outer) + cost_of_search(inner) +
+					  (outer->rows + inner->rows) * HASH_ROW_US / US_PER_COST;
+	return px->remote_cost + join->rows * of_row;
 }
 
 static bool

@@ -15,6 +15,12 @@ extern Cost px_cost_of_key(PlannerInfo *root, const RelOptInfo *rel, const PxKey
 extern Cost px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys);
 extern Cost px_cost_of_transfer(const RelOptInfo *table, double rows);
 extern bool px_lacks_index(const RelOptInfo *rel, const PxKeys *keys);
+extern bool px_is_known_to_be_indexed(PlannerInfo *root, RelOptInfo *rel,
+									  List *conditions);
+extern bool px_can_search_for_each_key(PlannerInfo *root, RelOptInfo *rel);
+extern Cost px_cost_of_remote_groups(const RelOptInfo *rel, double groups);
+extern Cost px_cost_of_remote_join(RelOptInfo *join, const RelOptInfo *outer,
+								   const RelOptInfo *inner);
 extern int px_row_bound(PlannerInfo *root, const RelOptInfo *rel, const Path *path);
 
 #endif /* PX_COST_H */

@@ -78,7 +78,8 @@ take_inventory(Node *node, void *arg)
 		inventory->other_types =
 			list_append_unique_oid(inventory->other_types, exprType(node));
 	}
-	else if (!IsA(node, List) && !IsA(node, CaseWhen))
+	else if (!IsA(node, List) && !IsA(node, CaseWhen) && !IsA(node, TargetEntry) &&
+			 !IsA(node, SortGroupClause))
 		inventory->other_types =
 			list_append_unique_oid(inventory->other_types, getBaseType(exprType(node)));
 	inventory->uses_collation |= OidIsValid(exprInputCollation(node));

@@ -5,15 +5,21 @@
  * Joins and upper relations inherit the routine of their input.  The executor
  * looks the routine up afresh, so none of this outlives the planner.
  *
- * Core passes its hook nothing of ours, so the scope is in a static variable.  From
+ * Core passes its hooks nothing of ours, so the scope is in a static variable.  From
  * here on it is reached through the relation.
  */
 #include "postgres.h"
 
+#include "optimizer/paths.h"
 #include "optimizer/plancat.h"
+#include "optimizer/planner.h"
+#include "optimizer/restrictinfo.h"
 
 #include "fdw/handler.h"
+#include "plan/paths/grouping.h"
 #include "plan/paths/joins.h"
+#include "plan/paths/keyedjoin.h"
+#include "plan/paths/partial.h"
 #include "plan/paths/paths.h"
 #include "plan/paths/routine.h"
 #include "plan/paths/scan.h"
@@ -23,10 +29,13 @@ struct PxRelationSetting
 {
 	PxScope *scope;
 	PxSharing sharing;
+	PxColocations *colocations;
 };
 
 static PxRelationSetting *current; /* NULL while relations are left alone */
 static get_relation_info_hook_type next_relation_info;
+static set_join_pathlist_hook_type next_join_paths;
+static create_upper_paths_hook_type next_upper_paths;
 
 static bool
 uses_postgres_fdw(const RelOptInfo *rel)
@@ -38,6 +47,27 @@ uses_postgres_fdw(const RelOptInfo *rel)
 		px_is_postgres_fdw(rel->serverid))
 		recognised = rel->fdwroutine->GetForeignPlan;
 	return rel->fdwroutine->GetForeignPlan == recognised;
+}
+
+/* Notes what the shard would compute, should the join be sent with work of ours. */
+static void
+offer_join(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
+		   JoinType type, JoinPathExtraData *extra)
+{
+	if (join->fdw_private != NULL)
+		return;
+	px_add_join_paths(root, join, outer, inner, type, extra);
+	px_rel(join)->joined_on =
+		list_concat(list_concat_copy(px_rel(outer)->joined_on, px_rel(inner)->joined_on),
+					extract_actual_clauses(extra->restrictlist, false));
+}
+
+static ForeignScan *
+make_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *tlist,
+		  List *conditions, Plan *outer_plan)
+{
+	return px_make_foreign_scan(px_root_for_scan(root, rel), rel, table, path, tlist,
+								conditions, outer_plan);
 }
 
 static void
@@ -53,11 +83,37 @@ wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 	routine = *rel->fdwroutine;
 	routine.GetForeignRelSize = px_size_table;
 	routine.GetForeignPaths = px_add_table_paths;
-	routine.GetForeignJoinPaths = px_add_join_paths;
+	routine.GetForeignJoinPaths = offer_join;
 	routine.GetForeignUpperPaths = px_add_upper_paths;
 	routine.IsForeignPathAsyncCapable = px_is_async_capable;
-	routine.GetForeignPlan = px_make_foreign_scan;
+	routine.GetForeignPlan = make_scan;
 	px_adopt_table(root, rel, table, &routine, current->scope, &current->sharing);
+}
+
+static void
+add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
+			   JoinType type, JoinPathExtraData *extra)
+{
+	PxJoin way = {join, outer, inner, type, extra->sjinfo, extra->restrictlist};
+
+	if (next_join_paths != NULL)
+		next_join_paths(root, join, outer, inner, type, extra);
+	if (current == NULL)
+		return;
+	px_add_colocated_paths(root, current->colocations, &way);
+	px_add_keyed_join_paths(root, current->colocations, &way);
+}
+
+static void
+add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+				RelOptInfo *output, void *extra)
+{
+	if (next_upper_paths != NULL)
+		next_upper_paths(root, stage, input, output, extra);
+	if (current != NULL && stage == UPPERREL_GROUP_AGG)
+		px_add_grouping_paths(root, current->colocations, input, output, extra);
+	else if (current != NULL && stage == UPPERREL_DISTINCT)
+		px_add_distinct_paths(root, current->colocations, input, output);
 }
 
 /* To be called once, when the library is loaded. */
@@ -66,6 +122,10 @@ px_hook_relations(void)
 {
 	next_relation_info = get_relation_info_hook;
 	get_relation_info_hook = wrap_relation;
+	next_join_paths = set_join_pathlist_hook;
+	set_join_pathlist_hook = add_join_paths;
+	next_upper_paths = create_upper_paths_hook;
+	create_upper_paths_hook = add_upper_paths;
 }
 
 /* The tables that core comes to from now on belong to a new attempt in the scope. */
@@ -76,7 +136,8 @@ px_plan_relations_in(PxScope *scope)
 
 	*setting = (PxRelationSetting){scope,
 								   {px_create_family(), px_create_siblings(),
-									px_create_siblings(), px_create_siblings()}};
+									px_create_siblings(), px_create_siblings()},
+								   px_create_colocations()};
 	current = setting;
 }
 

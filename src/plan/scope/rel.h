@@ -23,7 +23,7 @@ typedef struct PxSharing
 } PxSharing;
 
 /*
- * A table, or a join or aggregate that postgres_fdw pushes down.  Only paths.c
+ * A table, or a join or aggregate that postgres_fdw pushes down.  Only plan/paths
  * writes these.
  */
 typedef struct PxRel
@@ -45,8 +45,11 @@ typedef struct PxRel
 	bool has_stand_ins;		   /* its parameterized paths do without keys */
 	const char *pull_reason;   /* why a plan might read it whole */
 	double discount;		   /* the factor on its costs if it is correlated, or 0 */
-	Cost pull_cost; /* of reading it without the key, if it is in a rewritten IN */
-	Cost surcharge; /* added to the cost of a pull */
+	Cost pull_cost;	  /* of reading it without the key, if it is in a rewritten IN */
+	Cost surcharge;	  /* added to the cost of a pull */
+	List *joined_on;  /* the conditions of a join that core has offered postgres_fdw */
+	Cost remote_cost; /* of a join of our own making, before any row is sent; or 0 */
+	Query *grouping;  /* what postgres_fdw is shown in place of the query; may be NULL */
 } PxRel;
 
 static inline PxRel *

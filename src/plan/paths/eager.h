@@ -1,0 +1,14 @@
+/*
+ * eager.h
+ *	  Joins a relation's groups in place of its rows.
+ */
+#ifndef PX_EAGER_H
+#define PX_EAGER_H
+
+#include "nodes/pathnodes.h"
+
+extern List *px_tables_to_group_first(const PlannerInfo *root);
+extern List *px_joined_columns(const RelOptInfo *table);
+extern Path *px_join_groups(PlannerInfo *root, const RelOptInfo *table, Path *groups);
+
+#endif /* PX_EAGER_H */
