@@ -17,6 +17,7 @@
 #include "miscadmin.h"
 #include "nodes/pathnodes.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "tcop/tcopprot.h"
@@ -282,8 +283,14 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 
 #if PG_VERSION_NUM < 160000
 #define px_set_processed_groups(root, clauses) ((void) 0)
+#define px_beneath_joins(expr, rel) (expr)
+#define px_above_joins(expr, rel) (expr)
 #else
 #define px_set_processed_groups(root, clauses) ((root)->processed_groupClause = (clauses))
+
+/* From 16 on, a Var says which outer joins may have made it null. */
+#define px_beneath_joins(expr, rel) remove_nulling_relids(expr, (rel)->nulling_relids, NULL)
+#define px_above_joins(expr, rel) add_nulling_relids(expr, (rel)->relids, (rel)->nulling_relids)
 #endif
 
 #endif /* PX_COMPAT_H */

@@ -42,7 +42,7 @@
 	VALUE(T, poses_as_scan)
 #define PxScanPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, reason) NODE(T, unsent) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, demand) \
-	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition)
+	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition) VALUE(T, is_one_piece)
 #define PxGangPlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
 #define PxPremisePlan_FIELDS(NODE, VALUE, T) \

@@ -11,7 +11,7 @@
 #include "parser/parsetree.h"
 
 #include "plan/finish/finish.h"
-#include "plan/paths/routine.h"
+#include "plan/routine.h"
 #include "plan/planner.h"
 #include "plan/rewrite/function.h"
 #include "plan/rewrite/sublink.h"

@@ -117,7 +117,7 @@ class Campaign:
                 sides.items(), (sessions[0], sessions[-1])
             )
         )
-        sampled = case.script is not None or number % _EXPLAIN_EVERY == 0
+        sampled = bool(case.script or case.is_report) or number % _EXPLAIN_EVERY == 0
         explain = sampled and not self.options.self_check
         return run_trial(number, case, reference, candidate, explain)
 

@@ -2,6 +2,7 @@
 
 from typing import Callable
 
+import reports
 from changes import change_case
 from dice import Dice
 from pinned import pinned_case
@@ -20,6 +21,11 @@ def _ask(question: Query) -> Step:
 def _single(context: Context) -> Case:
     question = query(context)
     return Case([_ask(question)], question.sql)
+
+
+def _report(context: Context) -> Case:
+    question = Query(*reports.query(context))
+    return Case([_ask(question)], question.sql, is_report=True)
 
 
 def _fallible(context: Context) -> Case:
@@ -102,6 +108,7 @@ def _prepared(context: Context) -> Case:
 
 _KINDS: dict[Callable[[Context], Case], float] = {
     _single: 55,
+    _report: 16,
     _fallible: 5,
     _local_write: 6,
     _remote_write: 3,

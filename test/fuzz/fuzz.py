@@ -5,7 +5,8 @@ The servers must be running on 127.0.0.1 and trust the superuser postgres.
 Databases named pxfuzz_SEED_* are made on them, and dropped afterwards.
 
 Exit status: 0 if all is well; 1 after a difference, a crash, an unexpected
-error or too small a batched or pipelined share; 2 if the run could not be completed.
+error or too small a batched, pipelined or pushed-down share; 2 if the run could not
+be completed.
 """
 
 import signal
@@ -44,6 +45,9 @@ def _verdict(campaign: Campaign) -> int:
         return 1
     if tally.pipelined < options.min_batched * tally.scripts:
         print(f"less than {options.min_batched:.0%} of the scripts were pipelined")
+        return 1
+    if tally.pushed_down < options.min_batched * tally.reports:
+        print(f"less than {options.min_batched:.0%} of the reports were pushed down")
         return 1
     return 0
 

@@ -193,7 +193,7 @@ _SHAPES: dict[Callable[[Context], Query], float] = {
     _windowed: 2,
     _recursive: 1.5,
     _filtered: 14,
-    _report: 14,
+    _report: 7,
 }
 
 

@@ -10,7 +10,7 @@ Report = tuple[str, bool]
 
 
 def _aggregate(context: Context, row: Source) -> str:
-    """Never a sum of floats, whose rounding depends on the plan."""
+    """Sums floats only if they are whole, since rounding depends on the plan."""
     dice = context.dice
     column = dice.choice(row.sound_columns)
     value, type = row[column], row.types[column]
@@ -28,18 +28,26 @@ def _aggregate(context: Context, row: Source) -> str:
         f"{dice.choice(['count', 'sum'])}(DISTINCT {z})": 1,
         f"count(DISTINCT {value})": 0.5,
         f"max(unshippable({z}))": 0.3,
+        f"{dice.choice(['count', 'sum', 'avg'])}(unshippable({z}))": 1.5,
+        f"{dice.choice(['count', 'avg'])}(DISTINCT {number})": 1.5,
+        f"{dice.choice(['sum', 'avg'])}({z}::{dice.choice(['real', 'float8'])})": 1,
+        f"sum(coalesce({z}, 1))": 0.5,
         f"stddev({number})": 0.2,
     }
     if type.has_min_max and not type.respell:
         choices[f"{dice.choice(['min', 'max'])}({value})"] = 3
     call = dice.weighted(choices)
-    return f"{call} FILTER (WHERE {z} <> 1)" if dice.chance(0.15) else call
+    test = dice.choice([f"{z} <> 1", f"{z} < length(current_user) - 7"])
+    if dice.chance(0.05):
+        test = row_filter(context, row)
+    return f"{call} FILTER (WHERE {test})" if dice.chance(0.2) else call
 
 
 def _key(context: Context, row: Source) -> str:
     z = row["z"]
     choices = {z: 6, row["k"]: 2, f"{row['id']} % 3": 1, f"unshippable({z})": 1}
     choices[f"({z} IS NULL)"] = 1
+    choices[row["id"]] = 2
     column = context.dice.choice(row.sound_columns)
     if not row.types[column].respell:
         choices[row[column]] = 1
@@ -68,9 +76,11 @@ def _grouped(context: Context, tables: str, rows: list[Source]) -> Report:
         sql += f" GROUP BY {positions}"
     if dice.chance(0.3):
         sql += f" HAVING count(*) > {dice.choice([0, 1, 3, 60])}"
-    if keys and dice.chance(0.3):
+    if keys and dice.chance(0.4):
         limit = dice.choice(["", " LIMIT 3", " LIMIT 2 OFFSET 1"])
-        return f"{sql} ORDER BY count(*) DESC, {positions}{limit}", True
+        z = rows[0]["z"]
+        first = dice.choice(["count(*) DESC", f"avg({z}) NULLS FIRST", "1 DESC"])
+        return f"{sql} ORDER BY {first}, {positions}{limit}", True
     return sql, False
 
 

@@ -32,6 +32,8 @@ class Case:
     script: ScriptNeeds | None = None
     # Whether it is about writes to foreign tables, which are then what is counted.
     is_change: bool = False
+    # Its grouping or its joins could be done on the shards.
+    is_report: bool = False
 
 
 def do(*statements: str) -> Step:

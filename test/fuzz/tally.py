@@ -22,6 +22,8 @@ class Tally:
     pipelined: int = 0
     changes: int = 0
     changes_batched: int = 0
+    reports: int = 0
+    pushed_down: int = 0
     errors: int = 0
     unanswered: int = 0
     plans: int = 0
@@ -42,6 +44,9 @@ class Tally:
         if trial.script:
             self.scripts += 1
             self.pipelined += "Pipelined" in (trial.modes or ())
+        elif trial.pushed_down is not None:
+            self.reports += 1
+            self.pushed_down += trial.pushed_down
         elif trial.modes is not None:
             self.plans += 1
             self.modes.update(trial.modes)
@@ -60,6 +65,8 @@ class Tally:
             f" ({_share(self.pipelined, self.scripts)} pipelined),"
             f" {self.changes} of remote writes"
             f" ({_share(self.changes_batched, self.changes)} pipelined),"
+            f" {self.reports} reports"
+            f" ({_share(self.pushed_down, self.reports)} pushed down),"
             f" {_share(self.errors, self.queries)} raised errors,"
             f" {self.unanswered} unanswered by stock,"
             f" {self.failures['difference']} differences,"

@@ -14,6 +14,7 @@ _TIMED_OUT = "57014"
 _MISWRITTEN = re.compile(r"missing FROM-clause entry.*remote SQL command", re.DOTALL)
 _CONVERTING = re.compile(r"^CONTEXT:  column .* of foreign table", re.MULTILINE)
 _MARKER = re.compile(r"\b(px_batch_rescan|batch_join|bc2host|Pipelined)(?:=|: )true")
+_WORK = re.compile(r"Relations: ([^']*)")
 # postgres_fdw declares a remote cursor in whichever savepoint is open at the first
 # fetch, and loses it if that is rolled back. When that shows depends on fetch_size.
 _LOST_CURSOR = re.compile(r'cursor "c\d+" does not exist')
@@ -50,6 +51,8 @@ class Trial:
     unanswered: bool = False
     # None unless the plan was sampled.
     modes: set[str] | None = None
+    # For a report: do the shards join or group what stock does not have them?
+    pushed_down: bool | None = None
 
     @property
     def sides(self) -> tuple[Side, Side]:
@@ -91,10 +94,14 @@ def _work_batched(trial: Trial, side: Side) -> int:
     return int(side.session.execute(_COUNTER.format(counter))[0][0] or 0)
 
 
+def _apply_settings(side: Side) -> None:
+    side.session.execute("; ".join(set_statements(side.settings)))
+
+
 def _play(trial: Trial, side: Side, measure: bool) -> None:
     if trial.script and trial.script.new_backend:
         side.session.close()
-    side.session.execute("; ".join(set_statements(side.settings)))
+    _apply_settings(side)
     before = _work_batched(trial, side) if measure else 0
     for step in trial.steps:
         side.answers.append(side.session.answer(step))
@@ -102,7 +109,12 @@ def _play(trial: Trial, side: Side, measure: bool) -> None:
         trial.batched = _work_batched(trial, side) > before
 
 
-def _sample_plan(trial: Trial, subject: str) -> None:
+def _remote_work(plan: Answer) -> set[str]:
+    """The joins and aggregates that the shards run, without their tables' numbering."""
+    return {re.sub(r"_\d+\b", "", work) for work in _WORK.findall(str(plan.rows))}
+
+
+def _sample_plan(trial: Trial, subject: str, is_report: bool) -> None:
     # With use_remote_estimate, a shard can reject a query while it is planned.
     errors = frozenset(error for step in trial.steps for error in step.errors)
     step = Step([f"EXPLAIN {subject}"], errors=errors)
@@ -112,6 +124,10 @@ def _sample_plan(trial: Trial, subject: str) -> None:
     if plan.sqlstate not in (None, *errors):
         trial.failure = Failure("unexpected error", len(trial.steps) - 1)
     trial.modes = set(_MARKER.findall(str(plan.rows)))
+    if is_report:
+        _apply_settings(trial.reference)
+        stock = trial.reference.session.answer(step)
+        trial.pushed_down = bool(_remote_work(plan) - _remote_work(stock))
 
 
 def _start_afresh(trial: Trial) -> None:
@@ -146,7 +162,7 @@ def run_trial(
                 return trial
         trial.failure = _judge(trial)
         if explain and case.subject and not trial.failure:
-            _sample_plan(trial, case.subject)
+            _sample_plan(trial, case.subject, case.is_report)
     except ConnectionLost as lost:
         if lost.bystander:
             _start_afresh(trial)

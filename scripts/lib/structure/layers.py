@@ -14,6 +14,7 @@ STACKS = [
     [
         "src/plan",
         "src/plan/finish",
+        "src/plan/work",
         "src/plan/paths",
         "src/plan/rewrite",
         "src/plan/analyze",

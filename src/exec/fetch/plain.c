@@ -85,6 +85,7 @@ open_stream(PxPlainScan *plain)
 		.ncolumns = list_length(px_scan_attrs(plan)),
 		.bound = px_compute_limit(plain->bound_states, econtext),
 		.has_limit = plain->plan != NULL && plain->plan->has_limit,
+		.is_one_piece = plain->plan != NULL && plain->plan->is_one_piece,
 		.is_stocks = true,
 	};
 

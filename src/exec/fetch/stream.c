@@ -9,6 +9,8 @@
  * - If not, it is a FETCH for each block, in a savepoint.  An error is held until its
  *	 block is reached.  The first window is one block, and each is twice the last.
  *
+ * A query that is not stock's, and whose rows are certain, may do without the cursor.
+ *
  * A window's rows are meant to fit in half of the budget, since a stream holds two at
  * most.  If they prove wider than those before, they go to a temporary file.
  */
@@ -218,21 +220,24 @@ make_request(PxStream *stream, const char *sql)
 	return request;
 }
 
+static PxRequest *
+make_first_request(PxStream *stream, const char *sql)
+{
+	PxRequest *request = make_request(stream, sql);
+
+	request->nparams = stream->query.nparams;
+	request->params = stream->query.params;
+	return request;
+}
+
 /* With the bound, the shard can sort fewer rows, or choose a plan that starts fast. */
 static PxRequest *
 make_declare(PxStream *stream, uint32 cursor)
 {
 	const PxStreamQuery *query = &stream->query;
-	PxRequest *request =
-		make_request(stream, psprintf("DECLARE " PX_CURSOR_NAME " CURSOR FOR\n%s%s",
-									  cursor, query->sql,
-									  query->bound > 0 && !query->has_limit
-										  ? psprintf(" LIMIT " INT64_FORMAT, query->bound)
-										  : ""));
 
-	request->nparams = query->nparams;
-	request->params = query->params;
-	return request;
+	return make_first_request(stream, psprintf("DECLARE " PX_CURSOR_NAME " CURSOR FOR\n%s%s", cursor, query->sql,
+		query->bound > 0 && !query->has_limit ? psprintf(" LIMIT " INT64_FORMAT, query->bound) : ""));
 }
 
 static Order
@@ -243,6 +248,13 @@ make_order(const PxRefill *refill)
 	Order order = {.stream = stream, .cursor = stream->cursor};
 
 	Assert(px_stream_has_room(stream));
+	add_window(stream, room_for_window(refill));
+	if (order.cursor == 0 && stream->query.is_one_piece && refill->row_demand == PX_CERTAIN && may_spill())
+	{
+		order.rows = order.per_fetch = PG_INT64_MAX;
+		order.fetches = list_make1(make_first_request(stream, stream->query.sql));
+		return order;
+	}
 	if (order.cursor == 0)
 	{
 		order.cursor = px_new_cursor_number();
@@ -259,7 +271,6 @@ make_order(const PxRefill *refill)
 			order.fetches,
 			make_request(stream, psprintf("FETCH " INT64_FORMAT " FROM " PX_CURSOR_NAME,
 										  Min(left, order.per_fetch), order.cursor)));
-	add_window(stream, room_for_window(refill));
 	return order;
 }
 
@@ -291,7 +302,7 @@ take_delivery(const Order *order)
 	else if (order->declare != NULL)
 		stream->error = order->declare->reply.error;
 
-	/* A FETCH that fails returns no rows: the server gathers all before sending any. */
+	/* The rows of a request that fails do not count.  A FETCH has then sent none. */
 	foreach(lc, order->fetches)
 	{
 		const PxReply *reply = &((PxRequest *) lfirst(lc))->reply;

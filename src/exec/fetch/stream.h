@@ -17,6 +17,7 @@ typedef struct PxStreamQuery
 	int ncolumns;
 	int64 bound;	/* no more rows than this will be asked for; -1 if unknown */
 	bool has_limit; /* the SQL ends in LIMIT or OFFSET */
+	bool is_one_piece; /* see PxScanPlan */
 	bool is_stocks; /* it is the query of stock's own scan */
 } PxStreamQuery;
 

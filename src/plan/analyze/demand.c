@@ -178,6 +178,14 @@ consumer_of_loop(const PxScope *scope, const NestLoop *loop, const Plan *child,
 	return result;
 }
 
+/* Might it read one outer row, and then find that the hash table is empty? */
+static bool
+may_stop_after_first_row(const Join *join)
+{
+	return (join->jointype == JOIN_INNER || join->jointype == JOIN_SEMI) &&
+		   join->plan.lefttree->startup_cost < join->plan.righttree->total_cost;
+}
+
 static PxConsumer
 consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
 				 PxConsumer consumer)
@@ -193,7 +201,7 @@ consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
 		case T_NestLoop:
 			return consumer_of_loop(scope, (const NestLoop *) plan, child, consumer);
 		case T_HashJoin:
-			result.join_may_stop |= child == plan->lefttree;
+			result.join_may_stop |= child == plan->lefttree && may_stop_after_first_row((const Join *) plan);
 			return result;
 		case T_SetOp:
 			result.join_may_stop |= child == plan->righttree;

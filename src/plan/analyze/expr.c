@@ -16,14 +16,22 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/execnodes.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/regproc.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
 #include "plan/analyze/expr.h"
+
+/* A numeric overflows only beyond this many digits. */
+#define MAX_DIGITS 100000.0
+#define MAX_DECLARED_DIGITS 2000.0
+#define MAX_INTEGER_DIGITS 19.0
 
 typedef struct Search
 {
@@ -115,10 +123,35 @@ compares_times(const Node *node)
 		   op_in_opfamily(((const OpExpr *) node)->opno, px_datetime_family());
 }
 
+/* The most digits of the result of numeric arithmetic; MAX_DIGITS if there is no telling. */
+static double
+most_digits(const Node *node)
+{
+	const OpExpr *op = (const OpExpr *) node;
+	const FuncExpr *cast = (const FuncExpr *) node;
+	const Const *constant = (const Const *) node;
+
+	if (IsA(node, Var) && exprTypmod(node) >= 0)
+		return MAX_DECLARED_DIGITS;
+	if (IsA(node, Const) && !constant->constisnull)
+		return (double) strlen(
+			DatumGetCString(DirectFunctionCall1(numeric_out, constant->constvalue)));
+	if (IsA(node, FuncExpr) &&
+		(cast->funcid == F_NUMERIC_INT2 || cast->funcid == F_NUMERIC_INT4 ||
+		 cast->funcid == F_NUMERIC_INT8) &&
+		IsA(linitial(cast->args), Var))
+		return MAX_INTEGER_DIGITS;
+	if (IsA(node, OpExpr) &&
+		(op->opfuncid == F_NUMERIC_ADD || op->opfuncid == F_NUMERIC_SUB ||
+		 op->opfuncid == F_NUMERIC_MUL))
+		return most_digits(linitial(op->args)) + most_digits(lsecond(op->args));
+	return MAX_DIGITS;
+}
+
 static bool
 may_fail(Oid function, void *node)
 {
-	return !cannot_fail(function) && !compares_times(node) &&
+	return !cannot_fail(function) && !compares_times(node) && most_digits(node) >= MAX_DIGITS &&
 		   !(IsA(node, OpExpr) && cannot_fail_with(function, ((OpExpr *) node)->args));
 }
 
@@ -372,6 +405,40 @@ px_expression_hazards(Node *expr)
 	return px_examine_expression(expr, false).hazards;
 }
 
+static const char *
+name_node(const Node *node)
+{
+	if (IsA(node, FuncExpr) && ((const FuncExpr *) node)->funcformat == COERCE_EXPLICIT_CALL)
+		return psprintf("%s()", get_func_name(((const FuncExpr *) node)->funcid));
+	if (IsA(node, FuncExpr) || IsA(node, CoerceViaIO) || IsA(node, CoerceToDomain))
+		return psprintf("a conversion to %s", format_type_be(exprType(node)));
+	if (IsA(node, OpExpr))
+		return psprintf("operator %s", format_operator(((const OpExpr *) node)->opno));
+	if (IsA(node, Aggref))
+		return psprintf("%s()", get_func_name(((const Aggref *) node)->aggfnoid));
+	return IsA(node, SubPlan) ? "a subquery" : NULL;
+}
+
+static bool
+find_culprit(Node *node, void *arg)
+{
+	PxCulprit *culprit = arg;
+
+	if (node == NULL || is_offset_from_now(node))
+		return false;
+	if (node_hazards(node) & culprit->hazard)
+		culprit->name = name_node(node);
+	return culprit->name != NULL || expression_tree_walker(node, find_culprit, arg);
+}
+
+/* Names a part of the expression that has the hazard, unless one has been named. */
+void
+px_find_culprit(Node *expr, PxCulprit *culprit)
+{
+	if (culprit->name == NULL)
+		find_culprit(expr, culprit);
+}
+
 static bool
 note_conversions(Node *node, void *hazards)
 {
@@ -412,4 +479,10 @@ px_make_null_test(Expr *arg, NullTestType type)
 	test->nulltesttype = type;
 	test->location = -1;
 	return (Expr *) test;
+}
+
+Expr *
+px_make_bigint(int64 value)
+{
+	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false, FLOAT8PASSBYVAL);
 }

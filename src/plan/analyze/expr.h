@@ -24,11 +24,20 @@ typedef struct PxExprReport
 	Bitmapset *conditional_params; /* PARAM_EXEC ids that only some rows read */
 } PxExprReport;
 
+/* The search for a hazard's cause, for EXPLAIN. */
+typedef struct PxCulprit
+{
+	PxHazards hazard;
+	const char *name; /* NULL until one is found */
+} PxCulprit;
+
+extern Oid px_datetime_family(void);
 extern PxExprReport px_examine_expression(Node *expr, bool aggregates_are_done);
 extern PxHazards px_expression_hazards(Node *expr);
+extern void px_find_culprit(Node *expr, PxCulprit *culprit);
 extern PxHazards px_conversion_hazards(Node *expr);
 extern bool px_can_compute_ahead(Node *expr);
-extern Oid px_datetime_family(void);
 extern Expr *px_make_null_test(Expr *arg, NullTestType type);
+extern Expr *px_make_bigint(int64 value);
 
 #endif /* PX_EXPR_H */

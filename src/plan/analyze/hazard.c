@@ -27,43 +27,44 @@ typedef struct Search
 {
 	const PxAnalysis *analysis;
 	bool of_join;
+	PxCulprit *culprit; /* may be NULL */
 } Search;
 
 static PxHazards plan_hazards(Search search, Plan *plan, Start start);
 
 static PxHazards
-subplan_hazards(const PxAnalysis *analysis, const SubPlan *subplan)
+subplan_hazards(Search search, const SubPlan *subplan)
 {
-	return plan_hazards((Search){analysis, false},
-						*px_subplan_link(analysis->statement, subplan->plan_id),
+	return plan_hazards((Search){search.analysis, false, search.culprit},
+						*px_subplan_link(search.analysis->statement, subplan->plan_id),
 						STARTS_AGAIN);
 }
 
 static PxHazards
-init_plan_hazards(const PxAnalysis *analysis, SubPlan *init)
+init_plan_hazards(Search search, SubPlan *init)
 {
-	return px_expression_hazards((Node *) init) | subplan_hazards(analysis, init);
+	return px_expression_hazards((Node *) init) | subplan_hazards(search, init);
 }
 
 /* An InitPlan runs when its result is first read, which may be for a later row. */
 static PxHazards
-param_hazards(const PxAnalysis *analysis, const Bitmapset *params)
+param_hazards(Search search, const Bitmapset *params)
 {
 	PxHazards hazards = 0;
 	ListCell *lc;
 
-	foreach(lc, bms_is_empty(params) ? NIL : analysis->init_plans)
+	foreach(lc, bms_is_empty(params) ? NIL : search.analysis->init_plans)
 	{
 		SubPlan *init = lfirst(lc);
 
 		if (bms_overlap_list(params, init->setParam))
-			hazards |= init_plan_hazards(analysis, init);
+			hazards |= init_plan_hazards(search, init);
 	}
 	return hazards;
 }
 
 static PxHazards
-expression_hazards(const PxAnalysis *analysis, const Plan *plan, Start start)
+expression_hazards(Search search, const Plan *plan, Start start)
 {
 	bool is_done = start == STARTS_FIRST;
 	Node *exprs = (Node *) (is_done && IsA(plan, FunctionScan)
@@ -74,15 +75,17 @@ expression_hazards(const PxAnalysis *analysis, const Plan *plan, Start start)
 	PxHazards hazards = report.hazards;
 	ListCell *lc;
 
+	if (search.culprit != NULL && (hazards & search.culprit->hazard))
+		px_find_culprit(exprs, search.culprit);
 	foreach(lc, report.subplans)
-		hazards |= subplan_hazards(analysis, lfirst(lc));
+		hazards |= subplan_hazards(search, lfirst(lc));
 	foreach(lc, start == STARTS_AGAIN ? plan->initPlan : NIL)
 	{
 		if (lfirst_node(SubPlan, lc)->subLinkType != CTE_SUBLINK)
-			hazards |= init_plan_hazards(analysis, lfirst(lc));
+			hazards |= init_plan_hazards(search, lfirst(lc));
 	}
 	return hazards |
-		   param_hazards(analysis, start == STARTS_LATER ? px_exec_params_of(exprs)
+		   param_hazards(search, start == STARTS_LATER ? px_exec_params_of(exprs)
 														 : report.conditional_params);
 }
 
@@ -169,7 +172,7 @@ plan_hazards(Search search, Plan *plan, Start start)
 
 	check_stack_depth();
 	hazards = node_hazards(search, plan, start) |
-			  expression_hazards(search.analysis, plan, start);
+			  expression_hazards(search, plan, start);
 	if (start == STARTS_FIRST && px_reads_all_input_first(plan))
 		return hazards;
 	foreach(lc, px_child_links(plan))
@@ -189,4 +192,14 @@ PxHazards
 px_driving_hazards(const PxAnalysis *analysis, Plan *plan, bool of_join)
 {
 	return plan_hazards((Search){analysis, of_join}, plan, STARTS_FIRST);
+}
+
+/* Names a function or the like that gives those rows the hazard; NULL if none does. */
+const char *
+px_driving_culprit(const PxAnalysis *analysis, Plan *plan, PxHazards hazard)
+{
+	PxCulprit culprit = {hazard};
+
+	plan_hazards((Search){analysis, true, &culprit}, plan, STARTS_FIRST);
+	return culprit.name;
 }

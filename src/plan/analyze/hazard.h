@@ -20,5 +20,6 @@ typedef struct PxAnalysis
 } PxAnalysis;
 
 extern PxHazards px_driving_hazards(const PxAnalysis *analysis, Plan *plan, bool of_join);
+extern const char *px_driving_culprit(const PxAnalysis *analysis, Plan *plan, PxHazards hazard);
 
 #endif /* PX_HAZARD_H */

@@ -4,14 +4,15 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
-#include "nodes/makefuncs.h"
 #include "utils/lsyscache.h"
 
+#include "plan/analyze/expr.h"
 #include "plan/finish/advice.h"
 
 /* A member that is expected to have no more rows than this is soon read to its end. */
 #define FEW_ROWS 100
+
+#define MOST_ROWS_IN_ONE_PIECE 100000
 
 static PxDemand
 demand_of(PxConsumer consumer)
@@ -25,8 +26,7 @@ bound_of(const Plan *plan, PxConsumer consumer)
 	if (plan->qual != NIL)
 		return NIL;
 	if (consumer.first_row_only)
-		return list_make1(makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-									Int64GetDatum(1), false, FLOAT8PASSBYVAL));
+		return list_make1(px_make_bigint(1));
 	return consumer.limit_is_bound ? consumer.limit : NIL;
 }
 
@@ -48,6 +48,16 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, const char *reason)
 	advice->is_paced = consumer.client_paced;
 	advice->has_limit = scan->has_limit;
 	advice->is_partition = get_rel_relispartition(linitial_oid(scan->rel->tables));
+	
+	/*
+	 * A shard plans a cursor to start fast, and without workers.  That is stock's way for
+	 * stock's queries, but work that we have moved there should finish fast.
+	 */
+	if (scan->rel->is_moved && !consumer.may_stop && plan->plan_rows <= MOST_ROWS_IN_ONE_PIECE)
+	{
+		advice->demand = PX_CERTAIN;
+		advice->is_one_piece = true;
+	}
 	return advice;
 }
 
@@ -59,6 +69,7 @@ PxGangPlan *
 px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer consumer)
 {
 	const List *members;
+	const PxScan *first;
 	PxGangPlan *advice;
 
 	if (IsA(plan, Append))
@@ -76,5 +87,7 @@ px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer co
 	advice->is_paced = consumer.client_paced;
 	advice->expects_all = ((Plan *) linitial(members))->plan_rows <=
 						  Max(FEW_ROWS, 2 * consumer.fraction * plan->plan_rows);
+	first = px_find_scan(analysis->scope, linitial(members));
+	advice->expects_all |= first != NULL && first->rel->is_moved && !consumer.may_stop;
 	return advice;
 }

@@ -280,6 +280,21 @@ px_keys_of(const PxDriver *driver)
 	return keys;
 }
 
+/* The same for one scan; NIL if it is not one of its leaves. */
+List *
+px_keys_of_scan(const PxDriver *driver, const PxScan *scan)
+{
+	ListCell *own;
+	ListCell *leaf;
+
+	forboth(own, driver->scans, leaf, driver->leaves)
+	{
+		if (lfirst(own) == scan)
+			return keys_of_leaf(lfirst(leaf));
+	}
+	return NIL;
+}
+
 /* Returns the driver's inner plan with a PxRescan on top. */
 Plan *
 px_serve(const PxAnalysis *analysis, const PxDriver *driver, Plan *inner,

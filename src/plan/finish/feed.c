@@ -10,10 +10,13 @@
 #include "postgres.h"
 
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 
 #include "plan/analyze/tree.h"
 #include "plan/finish/feed.h"
 #include "plan/finish/pace.h"
+#include "plan/finish/splice.h"
 #include "plan/scope/reasons.h"
 
 /* Running a plan of this cost twice takes less than the round trip that it saves. */
@@ -96,6 +99,25 @@ may_hide_rows(const PxAnalysis *analysis)
 			return true;
 	}
 	return px_has_policies(analysis->scope);
+}
+
+/*
+ * If the expression is an outer driver's key for this very scan, and each of its rows has
+ * that in a column, returns the column, which can be traced.  Otherwise the expression.
+ */
+static Expr *
+key_as_column(const PxScope *scope, Plan *plan, Expr *expr, const PxDriver *outer)
+{
+	const PxScan *scan = px_find_scan(scope, plan);
+	AttrNumber column;
+
+	if (outer == NULL || !equal(px_keys_of_scan(outer, scan), list_make1(expr)))
+		return expr;
+	column = scan->access->any_column;
+	if (!list_member_int(scan->access->keyed->attrs, column) ||
+		get_atttype(linitial_oid(scan->access->tables), column) != exprType((Node *) expr))
+		return expr;
+	return px_compute_below(plan, (Expr *) makeVar((int) scan->plan->scan.scanrelid, column, exprType((Node *) expr), -1, exprCollation((Node *) expr), 0));
 }
 
 /* Rows that a policy or a barrier hides are in the cache too, and must stay there. */
@@ -218,6 +240,9 @@ px_feed(const PxAnalysis *analysis, Plan *read_ahead, PxDriver *driver, List *pa
 	if (driver->scans == NIL)
 		return;
 
+	args = list_copy(args);
+	foreach(lc, args)
+		lfirst(lc) = key_as_column(analysis->scope, read_ahead->lefttree, lfirst(lc), driver->outer);
 	feed->link_param = driver->link_param;
 	add_feed(read_ahead, feed, params, args, guard);
 	feed->sources = sources_of(analysis, read_ahead->lefttree, driver, feed);

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "foreign/foreign.h"
 #include "jit/jit.h"
 #include "miscadmin.h"
 #include "plan/analyze/writes.h"
@@ -33,6 +34,7 @@ typedef struct Position
 	bool may_waive; /* none could spare the query an error by stopping */
 	bool may_repeat;
 	bool is_sealed; /* see write.c */
+	bool drives_loop; /* its rows, with no other join between, set a loop's parameters */
 } Position;
 
 typedef struct Walk
@@ -58,6 +60,7 @@ static void
 visit_inner(Walk *walk, PxDriver *driver, Plan **link, PxConsumer consumer)
 {
 	walk->driver = driver;
+	walk->position.drives_loop = false;
 	consumer.may_skip = false;
 	visit(walk, link, consumer);
 	walk->driver = driver->outer;
@@ -125,6 +128,7 @@ visit_loop(Walk *walk, NestLoop *loop, PxConsumer consumer)
 	}
 	driver = px_create_driver(walk->driver, params, false);
 
+	walk->position.drives_loop = params != NIL;
 	visit(walk, &plan->lefttree, of_outer);
 	before_inner = walk->remote_cost;
 	walk->position.may_repeat = true;
@@ -149,12 +153,19 @@ visit_loop(Walk *walk, NestLoop *loop, PxConsumer consumer)
 static const char *
 reason_for_skipping(const Walk *walk, const PxScan *scan)
 {
+	const char *reason = scan->rel->pull_reason;
+
 	if (!px_explain_skipped)
 		return NULL;
 	if (scan->rel->obstacle != NULL)
 		return scan->rel->obstacle;
-	return px_reads_derived(walk->driver, scan) ? PX_KEY_FROM_SUBQUERY
-												: scan->rel->pull_reason;
+	if (px_reads_derived(walk->driver, scan))
+		return PX_KEY_FROM_SUBQUERY;
+	if (scan->plan->scan.scanrelid == 0)
+		return PX_PUSHED_DOWN;
+	if (walk->position.drives_loop && (px_reason_is(reason, PX_PULL_IS_CHEAPER) || px_reason_is(reason, PX_NO_INDEX) || px_reason_is(reason, PX_NO_KEYS)))
+		return PX_DRIVES_JOIN;
+	return reason;
 }
 
 static void
@@ -163,8 +174,7 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 	px_add_premises(walk->proviso, scan);
 	if (scan->access == NULL)
 	{
-		if (walk->position.may_waive && scan->rel->obstacle != NULL &&
-			strcmp(scan->rel->obstacle, PX_MAY_STOP) == 0 && !px_errors_are_waived(scan))
+		if (walk->position.may_waive && px_reason_is(scan->rel->obstacle, PX_MAY_STOP) && !px_errors_are_waived(scan))
 			px_waive_errors(scan);
 		walk->remote_cost += scan->rel->surcharge;
 		walk->plain_scans =
@@ -173,7 +183,7 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 		return;
 	}
 	if (!walk->position.is_sealed && px_is_written(walk->analysis, scan))
-		px_decline(scan, PX_SEES_WRITES);
+		px_decline(scan, px_because(PX_SEES_WRITES, GetForeignServer(scan->plan->fs_server)->servername));
 	else
 		px_claim_scan(walk->analysis, walk->driver, scan, consumer);
 	walk->remote_cost += scan->plan->scan.plan.total_cost * consumer.loops;
@@ -235,6 +245,7 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 
 	walk->position.is_sealed |= !above.may_repeat && px_seals(walk->analysis, plan);
 	walk->position.may_repeat |= IsA(plan, RecursiveUnion);
+	walk->position.drives_loop = above.drives_loop && !px_is_join(plan);
 	visit_children(walk, plan, consumer);
 
 	walk->position.is_sealed = above.is_sealed;
@@ -304,11 +315,13 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 
 	if (walk.remote_cost > 0)
 		reconsider_jit(statement, walk.remote_cost);
-	if (walk.plain_scans != NIL || walk.proviso->premises != NIL)
+	if (walk.proviso->premises == NIL && walk.proviso->values == NIL)
+		walk.proviso = NULL;
+	if (walk.plain_scans != NIL || walk.proviso != NULL)
 		statement->subplans =
 			lappend(statement->subplans,
 					px_make_notes(scope, walk.plain_scans, walk.gangs,
-								  walk.proviso->premises ? walk.proviso : NULL));
+								  walk.proviso));
 	return report;
 }
 

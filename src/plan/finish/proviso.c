@@ -57,6 +57,15 @@ give_slots(Node *node, void *numbering)
 	return expression_tree_walker(node, give_slots, numbering);
 }
 
+/* For what is only printed. */
+static Node *
+put_values_back(Node *node, void *scope)
+{
+	if (node != NULL && px_value_number(node) >= 0)
+		return px_value(scope, px_value_number(node));
+	return expression_tree_mutator(node, put_values_back, scope);
+}
+
 /* EvalPlanQual rechecks a row that has passed a masked test, and has not changed since.
  */
 static void
@@ -70,6 +79,7 @@ finish_scan(Numbering *numbering, const PxScan *scan)
 		if (px_is_masked(lfirst(lc)))
 			lfirst(lc) = makeBoolConst(true, false);
 	}
+	plan->fdw_scan_tlist = (List *) put_values_back((Node *) plan->fdw_scan_tlist, numbering->analysis->scope);
 	give_slots((Node *) list_make2(plan->fdw_exprs, plan->fdw_recheck_quals), numbering);
 }
 
@@ -100,8 +110,10 @@ px_begin_proviso(const PxAnalysis *analysis)
 
 	foreach(lc, px_all_scans(analysis->scope))
 	{
-		if (((PxScan *) lfirst(lc))->rel->premises != NIL)
-			finish_scan(&numbering, lfirst(lc));
+		const PxScan *scan = lfirst(lc);
+
+		if (scan->rel->premises != NIL || scan->rel->is_moved)
+			finish_scan(&numbering, scan);
 	}
 	add_dependencies(analysis->statement, proviso->values);
 

@@ -24,7 +24,7 @@
 #define MAX_BOUND 1000000
 
 #define HASH_ROW_US 0.1 /* for a shard to group or join a row */
-#define SEND_ROW_US 0.6
+#define MOVED_ROW_US 1.2 /* to print, send and convert one */
 
 /* The part of a scan's cost that does not come of sending its rows. */
 #define SEARCH_SHARE 0.3
@@ -54,6 +54,18 @@ static const AppendRelInfo *
 parent_link(const PlannerInfo *root, Index relid)
 {
 	return root->append_rel_array ? root->append_rel_array[relid] : NULL;
+}
+
+/* A table's partitions are asked side by side, so they share the wait. */
+static PxTiming
+shared_timing_of(const PlannerInfo *root, const RelOptInfo *rel, const PxKeys *keys)
+{
+	PxTiming timing = timing_of(rel, keys);
+	const AppendRelInfo *link = parent_link(root, rel->relid);
+
+	if (link != NULL)
+		timing.latency_us /= Max(root->simple_rel_array[link->parent_relid]->nparts, 1);
+	return timing;
 }
 
 static bool
@@ -103,15 +115,11 @@ Cost
 px_cost_of_key(PlannerInfo *root, const RelOptInfo *rel, const PxKeys *keys, double rows,
 			   double loops)
 {
-	PxTiming timing = timing_of(rel, keys);
-	const AppendRelInfo *link = parent_link(root, rel->relid);
+	PxTiming timing = shared_timing_of(root, rel, keys);
 	double share = 1 / px_pruning_factor(root, rel, keys);
 	double batches = 1 / Min(Max(loops, 1), Max(px_batch_size, PX_DEFAULT_BATCH_SIZE));
 	bool one_scan = keys->any_column != InvalidAttrNumber;
 
-	if (link != NULL)
-		timing.latency_us /=
-			Max(find_base_rel(root, (int) link->parent_relid)->nparts, 1);
 	return (px_time_of_keys(&timing, share, batches, rows * share, one_scan) +
 			REPLAY_US * share) *
 		   MARGIN / US_PER_COST;
@@ -198,28 +206,31 @@ cost_of_search(const RelOptInfo *rel)
 {
 	const PxRel *px = px_rel(rel);
 	Cost by_share = SEARCH_SHARE * rel->cheapest_total_path->total_cost;
-	PxTiming timing = timing_of(rel, NULL);
-	Cost by_time = (timing.latency_us + timing.scan_us) / US_PER_COST;
+	PxTiming timing = shared_timing_of(px->root, rel, NULL);
 
 	if (px->remote_cost > 0)
 		return px->remote_cost;
-	if (!IS_SIMPLE_REL(rel))
-		return by_share;
-
-	/* Only a surcharge brings the path's cost into line with the model. */
-	return px->surcharge > 0 ? by_time : Min(by_time, by_share);
+	return IS_SIMPLE_REL(rel) ? Min((timing.latency_us + timing.scan_us) / US_PER_COST, by_share) : by_share;
 }
 
-/* The cost of having the shard group the relation's rows, and fetching the groups. */
-Cost
-px_cost_of_remote_groups(const RelOptInfo *rel, double groups)
+/*
+ * What it costs to fetch the relation's rows.  Its path's cost may be for stock's way of
+ * fetching, which is dearer than that of work that we move.
+ */
+static Cost
+cost_of_sending(const RelOptInfo *rel)
 {
-	Cost pull = rel->cheapest_total_path->total_cost;
-	Cost search = cost_of_search(rel);
-	Cost of_rows = Max(pull - search, 0);
+	return Min(Max(rel->cheapest_total_path->total_cost - cost_of_search(rel), 0), rel->rows * MOVED_ROW_US / US_PER_COST);
+}
 
-	return search + Min(rel->rows * HASH_ROW_US / US_PER_COST, SEARCH_SHARE * of_rows) +
-		   of_rows * groups / rel->rows;
+/* The cost of having the shard group the relation's rows, and fetching that share of them. */
+Cost
+px_cost_of_remote_groups(const RelOptInfo *rel, double share)
+{
+	Cost of_rows = cost_of_sending(rel);
+	Cost of_grouping = Min(rel->rows * HASH_ROW_US / US_PER_COST, SEARCH_SHARE * of_rows);
+
+	return PX_PUSHDOWN_BIAS * (cost_of_search(rel) + of_grouping + of_rows * share);
 }
 
 /*
@@ -230,19 +241,31 @@ Cost
 px_cost_of_remote_join(RelOptInfo *join, const RelOptInfo *outer, const RelOptInfo *inner)
 {
 	PxRel *px = px_rel(join);
-	Cost of_row = Max(outer->cheapest_total_path->total_cost - cost_of_search(outer), 0) +
-				  Max(inner->cheapest_total_path->total_cost - cost_of_search(inner), 0);
+	double inputs = outer->rows + inner->rows;
 
-	of_row = Min(of_row / (outer->rows + inner->rows), 2 * SEND_ROW_US / US_PER_COST);
-	px->remote_cost = cost_of_search(outer) + cost_of_search(inner) +
-					  (outer->rows + inner->rows) * HASH_ROW_US / US_PER_COST;
-	return px->remote_cost + join->rows * of_row;
+	px->remote_cost = cost_of_search(outer) + cost_of_search(inner) + inputs * HASH_ROW_US / US_PER_COST;
+	return px->remote_cost + (cost_of_sending(outer) + cost_of_sending(inner)) * join->rows / inputs;
 }
 
-static bool
-is_absent_or_constant(const Node *expr)
+/* Returns 0 if it is absent, and -1 if it is not known to be at most MAX_BOUND. */
+static int64
+limit_term(const Node *expr)
 {
-	return expr == NULL || IsA(expr, Const);
+	const Const *term = (const Const *) expr;
+
+	if (expr == NULL || (IsA(expr, Const) && term->constisnull))
+		return 0;
+	return IsA(expr, Const) && DatumGetUInt64(term->constvalue) <= MAX_BOUND ? DatumGetInt64(term->constvalue) : -1;
+}
+
+/* The most rows that the query's LIMIT and OFFSET take, or 0 if that is unknown or large. */
+int
+px_constant_limit(const Query *query)
+{
+	int64 count = limit_term(query->limitCount);
+	int64 offset = limit_term(query->limitOffset);
+
+	return count > 0 && offset >= 0 && query->limitOption != LIMIT_OPTION_WITH_TIES ? (int) (count + offset) : 0;
 }
 
 /*
@@ -255,13 +278,57 @@ px_row_bound(PlannerInfo *root, const RelOptInfo *rel, const Path *path)
 {
 	const Query *query = root->parse;
 
-	/* limit_tuples is negative above grouping, but can be a mere estimate. */
-	if (root->limit_tuples < 1 || root->limit_tuples > MAX_BOUND ||
-		!is_absent_or_constant(query->limitCount) ||
-		!is_absent_or_constant(query->limitOffset) ||
-		query->limitOption == LIMIT_OPTION_WITH_TIES || query->rowMarks != NIL ||
+	/* limit_tuples is negative above grouping. */
+	if (root->limit_tuples < 1 || query->rowMarks != NIL ||
 		bms_membership(root->all_baserels) != BMS_SINGLETON || !IS_SIMPLE_REL(rel) ||
 		!pathkeys_contained_in(root->sort_pathkeys, path->pathkeys))
 		return 0;
-	return (int) root->limit_tuples;
+	return px_constant_limit(query);
+}
+
+/* add_path() frees the paths that it rejects, so costs are set before it sees them. */
+List *
+px_take_paths(RelOptInfo *rel)
+{
+	List *paths = rel->pathlist;
+
+	rel->pathlist = NIL;
+	return paths;
+}
+
+/* Adds paths that have been taken, at other costs.  Only a pull bears the surcharge. */
+void
+px_add_adjusted(RelOptInfo *rel, List *paths, double factor, Cost surcharge)
+{
+	ListCell *lc;
+
+	foreach(lc, paths)
+	{
+		Path *path = lfirst(lc);
+
+		path->startup_cost *= factor;
+		path->total_cost *= factor;
+		if (bms_equal(PATH_REQ_OUTER(path), rel->lateral_relids))
+			path->total_cost += surcharge;
+		add_path(rel, path);
+	}
+}
+
+/* The rows of the smallest base relation in the set, other than "rel", which may be NULL. */
+double
+px_fewest_rows(const PlannerInfo *root, Relids set, const RelOptInfo *rel)
+{
+	double fewest = 0;
+	int relid = -1;
+
+	while ((relid = bms_next_member(set, relid)) >= 0)
+	{
+		const RelOptInfo *other = root->simple_rel_array[relid];
+
+		if (other != NULL && other != rel &&
+			(rel == NULL || !bms_is_member(relid, rel->top_parent_relids)) &&
+			(fewest == 0 || other->rows < fewest))
+			fewest = other->rows;
+	}
+	return Max(fewest, 1);
 }

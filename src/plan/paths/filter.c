@@ -16,8 +16,8 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/restrictinfo.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/ruleutils.h"
 #include "utils/selfuncs.h"
 
 #include "fdw/private.h"
@@ -27,6 +27,7 @@
 #include "plan/paths/keys.h"
 #include "plan/paths/locks.h"
 #include "plan/paths/place.h"
+#include "plan/paths/premise.h"
 #include "plan/paths/sibling.h"
 #include "plan/rewrite/choice.h"
 #include "plan/rewrite/label.h"
@@ -74,14 +75,6 @@ is_shippable(const Derivation *derivation, Expr *test)
 	return true;
 }
 
-static bool
-holds(const Derivation *derivation, PxConditionPlan *premise)
-{
-	return derivation->px->facts == NULL
-			   ? premise->needs != PX_AGREE_NEVER
-			   : px_can_move(derivation->px->facts, list_make1(premise), PX_LOCAL);
-}
-
 /* A masked Var would be taken for text by statistics on several columns. */
 static Expr *
 derive_from_enum(Derivation *derivation, const Expr *test, const Var *column)
@@ -94,7 +87,7 @@ derive_from_enum(Derivation *derivation, const Expr *test, const Var *column)
 
 	premise->columns = list_make1_int(column->varattno);
 	premise->needs = PX_AGREE_IN_VALUES;
-	labels_agree = holds(derivation, premise);
+	labels_agree = px_may_hold(derivation->rel, premise);
 	if (!labels_agree)
 	{
 		premise->columns = NIL;
@@ -120,7 +113,7 @@ derive_by_lifting(Derivation *derivation, Expr *test)
 
 	/* Unlike a key, a value that the shard rejects has nothing to fall back on. */
 	premise->needs = Max(premise->needs, PX_AGREE_IN_VALUES);
-	if (!holds(derivation, premise))
+	if (!px_may_hold(derivation->rel, premise))
 		return leave_out(derivation, PX_FILTER_MISDECLARED);
 	derivation->premises = lappend(derivation->premises, premise);
 	return test;
@@ -241,6 +234,20 @@ is_written_or_locked(PlannerInfo *root, const RelOptInfo *rel)
 		   px_locking_of(root, rel) != PX_NO_LOCK;
 }
 
+/* Why fewer values of these columns must not be fetched than stock fetches, or NULL. */
+const char *
+px_obstacle_in_domains(Node *exprs)
+{
+	ListCell *lc;
+
+	foreach(lc, pull_var_clause(exprs, PVC_RECURSE_PLACEHOLDERS))
+	{
+		if (px_conversion_hazards(lfirst(lc)) & PX_HAZARD_VOLATILE)
+			return px_because(PX_VOLATILE_DOMAIN, format_type_be(exprType(lfirst(lc))));
+	}
+	return NULL;
+}
+
 /* Why none of the table's conditions may be sent, or NULL. */
 const char *
 px_obstacle_to_premises(const RelOptInfo *rel)
@@ -256,53 +263,10 @@ px_obstacle_to_premises(const RelOptInfo *rel)
 	if (!px_fdw_is_recognised())
 		return PX_UNRECOGNISED;
 	if (px->facts != NULL && px->facts->kind < PX_DERIVED_RELATION)
-		return px->facts->too_old ? PX_OLD_SHARD : PX_VOLATILE_VIEW;
-	if (px_has_volatile_filter(rel) ||
-		(px_conversion_hazards(
-			 (Node *) list_make2(rel->reltarget->exprs,
-								 extract_actual_clauses(rel->baserestrictinfo, false))) &
-		 PX_HAZARD_VOLATILE))
-		return PX_VOLATILE_SCAN;
-	return NULL;
-}
-
-/* Stands a parameter in for what only a plan can print. */
-static Node *
-make_printable(Node *node, void *arg)
-{
-	Param *param;
-
-	if (node == NULL)
-		return NULL;
-	if (IsA(node, Var))
-		return (Node *) makeVar(1, ((Var *) node)->varattno, ((Var *) node)->vartype,
-								((Var *) node)->vartypmod, ((Var *) node)->varcollid, 0);
-	if (!IsA(node, SubPlan) && !IsA(node, AlternativeSubPlan) &&
-		!IsA(node, PlaceHolderVar) &&
-		!(IsA(node, Param) && ((Param *) node)->paramkind != PARAM_EXTERN))
-		return expression_tree_mutator(node, make_printable, arg);
-
-	param = makeNode(Param);
-	param->paramkind = PARAM_EXTERN;
-	param->paramtype = exprType(node);
-	param->paramtypmod = -1;
-	return (Node *) param;
-}
-
-static void
-note_unsent(PxFilters *filters, const PxRel *px, const RestrictInfo *condition,
-			const char *reason)
-{
-	Oid table = linitial_oid(px->tables);
-	const char *text;
-
-	if (!px_explain_skipped)
-		return;
-	text =
-		deparse_expression(make_printable((Node *) condition->clause, NULL),
-						   deparse_context_for(get_rel_name(table), table), false, false);
-	filters->unsent =
-		lappend(filters->unsent, makeString(psprintf("%s: %s", text, reason)));
+		return px_because(px->facts->too_old ? PX_OLD_SHARD : px->facts->kind == PX_UNVERIFIED ? PX_NOT_DESCRIBED : PX_VOLATILE_VIEW, px->declared.name);
+	if (px_volatile_filter(rel) != NULL)
+		return px_because(PX_VOLATILE_FILTER, px_print_condition(px->root, px_volatile_filter(rel)));
+	return px_obstacle_in_domains((Node *) list_make2(rel->reltarget->exprs, extract_actual_clauses(rel->baserestrictinfo, false)));
 }
 
 /*
@@ -322,8 +286,8 @@ send_condition(PxFilters *filters, Derivation *derivation, RestrictInfo *conditi
 	if (derivation->reason == NULL &&
 		is_written_or_locked(derivation->root, derivation->rel))
 		derivation->reason = PX_FILTER_GUARDS_ROWS;
-	if (derivation->reason != NULL)
-		note_unsent(filters, px, condition, derivation->reason);
+	if (derivation->reason != NULL && px_explain_skipped)
+		filters->unsent = lappend(filters->unsent, makeString(psprintf("%s: %s", px_print_condition(derivation->root, (Node *) condition->clause), derivation->reason)));
 	if (sent == NULL)
 		return list_make1(condition);
 

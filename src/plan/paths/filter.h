@@ -16,8 +16,9 @@ typedef struct PxFilters
 	List *unsent;	  /* see PxLeafPlan */
 } PxFilters;
 
+extern const char *px_obstacle_in_domains(Node *exprs);
 extern const char *px_obstacle_to_premises(const RelOptInfo *rel);
-extern PxFilters px_derive_filters(PlannerInfo *root, RelOptInfo *rel);
 extern void px_guess_selectivities(RelOptInfo *rel);
+extern PxFilters px_derive_filters(PlannerInfo *root, RelOptInfo *rel);
 
 #endif /* PX_FILTER_H */

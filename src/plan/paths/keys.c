@@ -280,9 +280,9 @@ place_of(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition)
 			   : PX_LOCAL;
 }
 
-/* Does stock call a volatile function for each row that the shard returns? */
-bool
-px_has_volatile_filter(const RelOptInfo *rel)
+/* A condition for which stock calls a volatile function on each row, or NULL. */
+Node *
+px_volatile_filter(const RelOptInfo *rel)
 {
 	ListCell *lc;
 
@@ -292,9 +292,9 @@ px_has_volatile_filter(const RelOptInfo *rel)
 
 		if (contain_volatile_functions((Node *) condition->clause) ||
 			(px_expression_hazards((Node *) condition->clause) & PX_HAZARD_VOLATILE))
-			return true;
+			return (Node *) condition->clause;
 	}
-	return false;
+	return NULL;
 }
 
 /* "is_alone" says that no other condition of the scan depends on the driving row. */
@@ -352,7 +352,7 @@ classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, bool is_al
 
 	described = px_describe_condition(rel, keyed.sent->clause, keyed.place, -1);
 	if (keyed.place == PX_LOCAL &&
-		(described->needs == PX_AGREE_NEVER || px_has_volatile_filter(rel)))
+		(described->needs == PX_AGREE_NEVER || px_volatile_filter(rel) != NULL))
 	{
 		keys->kept_local = lappend(keys->kept_local, condition);
 		return condition;

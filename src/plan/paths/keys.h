@@ -31,12 +31,12 @@ typedef struct PxKeys
 	int rewrite;
 } PxKeys;
 
-extern PxKeys *px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions);
-extern bool px_has_volatile_filter(const RelOptInfo *rel);
+extern bool px_reads_init_plan(PlannerInfo *root, Node *expr);
 extern bool px_varies(PlannerInfo *root, const RelOptInfo *rel, Node *expr);
 extern bool px_is_shippable(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition);
 extern Node *px_unlift(const PxKeys *keys, Node *param);
+extern Node *px_volatile_filter(const RelOptInfo *rel);
+extern PxKeys *px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions);
 extern PxKeys *px_opaque_keys(const PlannerInfo *root, const RelOptInfo *rel);
-extern bool px_reads_init_plan(PlannerInfo *root, Node *expr);
 
 #endif /* PX_KEYS_H */

@@ -62,7 +62,7 @@ px_obstacle_in_locks(PlannerInfo *root, const RelOptInfo *rel)
 	if (!px_enable_batch_writes)
 		return PX_WRITES_DISABLED;
 	if (facts != NULL && !facts->is_plainly_lockable)
-		return PX_NOT_LOCKABLE;
+		return px_because(PX_NOT_LOCKABLE, px_rel(rel)->declared.name);
 	if (locking != PX_LOCK_TO_WRITE &&
 		(px_varies(root, rel,
 				   (Node *) extract_actual_clauses(rel->baserestrictinfo, false)) ||

@@ -17,6 +17,7 @@
 #include "plan/paths/filter.h"
 #include "plan/paths/order.h"
 #include "plan/paths/place.h"
+#include "plan/paths/premise.h"
 
 static bool
 takes_first_rows(const PlannerInfo *root)
@@ -72,8 +73,5 @@ px_premise_of_order(PlannerInfo *root, RelOptInfo *rel)
 	foreach(lc, root->sort_pathkeys)
 		premise->needs_locale |=
 			lfirst_node(PathKey, lc)->pk_eclass->ec_collation == DEFAULT_COLLATION_OID;
-	if (px->facts == NULL ? premise->needs == PX_AGREE_NEVER
-						  : !px_can_move(px->facts, list_make1(premise), PX_LOCAL))
-		return NULL;
-	return premise;
+	return px_may_hold(rel, premise) ? premise : NULL;
 }

@@ -11,57 +11,32 @@
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "foreign/foreign.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
-#include "optimizer/restrictinfo.h"
 #include "optimizer/paths.h"
-#include "plan/paths/locks.h"
-#include "plan/paths/order.h"
+#include "optimizer/restrictinfo.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "exclude.h"
 #include "fdw/private.h"
 #include "fdw/scan.h"
-#include "plan/analyze/expr.h"
 #include "plan/paths/cost.h"
 #include "plan/paths/filter.h"
 #include "plan/paths/joins.h"
+#include "plan/paths/locks.h"
+#include "plan/paths/order.h"
 #include "plan/paths/paths.h"
-#include "plan/paths/place.h"
+#include "plan/paths/premise.h"
 #include "plan/paths/sibling.h"
 #include "plan/paths/standin.h"
 #include "plan/scope/reasons.h"
 #include "settings.h"
 
-/* Tips a near tie towards doing a key's sorting or aggregation on the shard. */
-#define PUSHDOWN_BIAS 0.9
 
-/* add_path() frees the paths that it rejects, so costs are set before it sees them. */
-static List *
-take_paths(RelOptInfo *rel)
-{
-	List *paths = rel->pathlist;
-
-	rel->pathlist = NIL;
-	return paths;
-}
-
-static void
-add_adjusted(RelOptInfo *rel, List *paths, double factor, Cost surcharge)
-{
-	ListCell *lc;
-
-	foreach(lc, paths)
-	{
-		Path *path = lfirst(lc);
-
-		path->startup_cost *= factor;
-		path->total_cost *= factor;
-		if (bms_equal(PATH_REQ_OUTER(path), rel->lateral_relids))
-			path->total_cost += surcharge;
-		add_path(rel, path);
-	}
-}
 
 /* The RestrictInfos in the result may be those of a sibling. */
 static const PxKeys *
@@ -77,22 +52,48 @@ keys_for_costing(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 	return keys;
 }
 
+static const PxKeys *
+keys_for_join(PlannerInfo *root, RelOptInfo *rel, const ParamPathInfo *params)
+{
+	return keys_for_costing(root, rel, list_concat_copy(rel->baserestrictinfo, params->ppi_clauses));
+}
+
+/* The names of the table's columns, or NULL if EXPLAIN is not to say. */
+static const char *
+name_columns(const RelOptInfo *rel, const List *columns)
+{
+	const char *names = NULL;
+	const ListCell *lc;
+
+	foreach(lc, px_explain_skipped ? columns : NIL)
+	{
+		const char *name = quote_identifier(get_attname(linitial_oid(px_rel(rel)->tables), (AttrNumber) lfirst_int(lc), false));
+
+		names = names ? psprintf("%s, %s", names, name) : name;
+	}
+	return names;
+}
+
 /* Returns why the keyed conditions cannot be sent, or NULL. */
 static const char *
 obstacle_to_sending(const RelOptInfo *rel, const PxKeys *keys)
 {
 	const PxTableFacts *facts = px_rel(rel)->facts;
+	ListCell *lc;
 
-	return facts != NULL && !px_can_move(facts, keys->described, PX_LOCAL)
-			   ? PX_MISDECLARED
-			   : NULL;
+	foreach(lc, facts != NULL ? keys->described : NIL)
+	{
+		if (!px_can_move(facts, list_make1(lfirst(lc)), PX_LOCAL))
+			return px_because(PX_MISDECLARED, name_columns(rel, ((PxConditionPlan *) lfirst(lc))->columns));
+	}
+	return NULL;
 }
 
 static void
 discount_correlated(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
 {
 	PxRel *px = px_rel(rel);
-	List *paths = take_paths(rel);
+	List *paths = px_take_paths(rel);
 	const Path *cheapest = NULL;
 	ListCell *lc;
 
@@ -113,34 +114,15 @@ discount_correlated(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
 
 		if (bound > 0 && px_local_conditions(rel) == NIL)
 			path->startup_cost = path->total_cost =
-				PUSHDOWN_BIAS / 2 / px->discount *
+				PX_PUSHDOWN_BIAS / 2 / px->discount *
 				px_cost_of_key(root, rel, keys, Min(rel->rows, bound),
 							   PX_DEFAULT_BATCH_SIZE);
 	}
-	add_adjusted(rel, paths, px->discount, 0);
+	px_add_adjusted(rel, paths, px->discount, 0);
 	if (keys->rewrite > 0)
 		px->pull_cost =
 			px_cost_of_pull(root, rel, px_find_keys(root, rel, rel->baserestrictinfo));
 	px_note_correlated(px->scope, linitial_oid(px->tables));
-}
-
-/* The rows of the smallest base relation in the set, other than this one. */
-static double
-fewest_rows(const PlannerInfo *root, Relids set, const RelOptInfo *rel)
-{
-	double fewest = 0;
-	int relid = -1;
-
-	while ((relid = bms_next_member(set, relid)) >= 0)
-	{
-		const RelOptInfo *other = root->simple_rel_array[relid];
-
-		if (other != NULL && other != rel &&
-			!bms_is_member(relid, rel->top_parent_relids) &&
-			(fewest == 0 || other->rows < fewest))
-			fewest = other->rows;
-	}
-	return Max(fewest, 1);
 }
 
 static bool
@@ -229,8 +211,7 @@ make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model,
 	ForeignPath *path;
 	const PxKeys *keys;
 
-	keys = keys_for_costing(root, rel,
-							list_concat_copy(rel->baserestrictinfo, params->ppi_clauses));
+	keys = keys_for_join(root, rel, params);
 	if (keys->njoined == 0 || keys->is_insecure)
 		return NULL;
 	obstacle = obstacle_to_sending(rel, keys);
@@ -238,10 +219,10 @@ make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model,
 		px->pull_reason = obstacle;
 	else if (pushed_down &&
 			 (rel->top_parent_relids == NULL || px_pruning_factor(root, rel, keys) > 1))
-		px->pull_reason = PX_PUSHED_DOWN;
+		px->pull_reason = PX_JOINED_HERE;
 	else
 	{
-		px->pull_reason = px_lacks_index(rel, keys) ? PX_NO_INDEX : PX_PULL_IS_CHEAPER;
+		px->pull_reason = px_lacks_index(rel, keys) ? px_because(PX_NO_INDEX, name_columns(rel, keys->columns)) : PX_PULL_IS_CHEAPER;
 		path = makeNode(ForeignPath);
 		*path = *(const ForeignPath *) model;
 		path->path.param_info = params;
@@ -249,7 +230,7 @@ make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model,
 		path->path.rows = params->ppi_rows / px_pruning_factor(root, rel, keys);
 		path->path.startup_cost = path->path.total_cost = px_cost_of_key(
 			root, rel, keys, is_probed_for_existence(root, rel) ? 1 : params->ppi_rows,
-			fewest_rows(root, params->ppi_req_outer, rel));
+			px_fewest_rows(root, params->ppi_req_outer, rel));
 		return &path->path;
 	}
 	return NULL;
@@ -276,7 +257,16 @@ surcharge_pulls(PlannerInfo *root, RelOptInfo *rel, Cost cost_of_batching)
 			break;
 		}
 	}
-	add_adjusted(rel, take_paths(rel), 1, px->surcharge);
+	px_add_adjusted(rel, px_take_paths(rel), 1, px->surcharge);
+}
+
+/* Why the join's conditions would give no keys, should that be so. */
+static const char *
+obstacle_to_join(PlannerInfo *root, const RelOptInfo *rel, const ParamPathInfo *params)
+{
+	if (px_volatile_filter(rel) != NULL)
+		return px_because(PX_VOLATILE_FILTER, px_print_condition(root, px_volatile_filter(rel)));
+	return px_because(PX_NOT_SHIPPABLE, px_print_condition(root, (Node *) make_ands_explicit(extract_actual_clauses(params->ppi_clauses, false))));
 }
 
 static void
@@ -290,8 +280,7 @@ add_batched_paths(PlannerInfo *root, RelOptInfo *rel)
 	ListCell *lc;
 
 	if (choices != NIL)
-		px->pull_reason =
-			px_has_volatile_filter(rel) ? PX_VOLATILE_SCAN : PX_NOT_SHIPPABLE;
+		px->pull_reason = obstacle_to_join(root, rel, linitial(choices));
 	foreach(lc, choices)
 	{
 		Path *path = make_batched_path(root, rel, linitial(rel->pathlist), lfirst(lc),
@@ -303,7 +292,7 @@ add_batched_paths(PlannerInfo *root, RelOptInfo *rel)
 		cheapest = cheapest < 0 ? path->total_cost : Min(cheapest, path->total_cost);
 	}
 	if (paths != NIL && px->discount == 0)
-		surcharge_pulls(root, rel, cheapest * fewest_rows(root, root->all_baserels, rel));
+		surcharge_pulls(root, rel, cheapest * px_fewest_rows(root, root->all_baserels, rel));
 	foreach(lc, paths)
 		add_path(rel, lfirst(lc));
 }
@@ -327,10 +316,8 @@ add_stand_ins(PlannerInfo *root, RelOptInfo *rel)
 	{
 		ParamPathInfo *params = lfirst(lc);
 		Path *path = px_make_stand_in(
-			root, rel, pull, params,
-			keys_for_costing(
-				root, rel, list_concat_copy(rel->baserestrictinfo, params->ppi_clauses)),
-			fewest_rows(root, params->ppi_req_outer, rel));
+			root, rel, pull, params, keys_for_join(root, rel, params),
+			px_fewest_rows(root, params->ppi_req_outer, rel));
 
 		if (path == NULL)
 			continue;
@@ -362,9 +349,9 @@ px_adopt_table(PlannerInfo *root, RelOptInfo *rel, Oid table, const FdwRoutine *
 		.pull_reason = PX_NO_KEYS,
 	};
 	if (px_server_is_excluded(rel->serverid))
-		px->obstacle = PX_SERVER_EXCLUDED;
+		px->obstacle = px_because(PX_SERVER_EXCLUDED, GetForeignServer(rel->serverid)->servername);
 	else if (px_table_is_excluded(table))
-		px->obstacle = PX_TABLE_EXCLUDED;
+		px->obstacle = px_because(PX_TABLE_EXCLUDED, get_rel_name(table));
 	px->is_excluded = px->obstacle != NULL;
 	if (!px->is_excluded)
 		px->obstacle = px_obstacle_to_use(scope, use);
@@ -416,26 +403,16 @@ static const char *
 obstacle_to_table(PlannerInfo *root, RelOptInfo *rel)
 {
 	const PxTableFacts *facts = px_rel(rel)->facts;
+	const char *obstacle;
 
 	if (!px_fdw_is_recognised() || px_fetched_columns(rel) == NULL)
 		return PX_UNRECOGNISED;
 	if (facts != NULL && facts->too_old)
-		return PX_OLD_SHARD;
+		return px_because(PX_OLD_SHARD, GetForeignServer(rel->serverid)->servername);
 	if (facts != NULL && facts->kind == PX_VOLATILE_RELATION)
-		return PX_VOLATILE_VIEW;
-	if (px_conversion_hazards((Node *) rel->reltarget->exprs) & PX_HAZARD_VOLATILE)
-		return PX_VOLATILE_SCAN;
-	return px_obstacle_in_locks(root, rel);
-}
-
-static void
-add_premise(PxRel *px, const PxRel *table, List *conditions)
-{
-	PxPremisePlan *premise = px_make_node(PxPremisePlan);
-
-	premise->table = linitial_oid(table->tables);
-	premise->conditions = conditions;
-	px->premises = lappend(px->premises, premise);
+		return px_because(PX_VOLATILE_VIEW, px_rel(rel)->declared.name);
+	obstacle = px_obstacle_in_domains((Node *) rel->reltarget->exprs);
+	return obstacle != NULL ? obstacle : px_obstacle_in_locks(root, rel);
 }
 
 /* GetForeignRelSize: postgres_fdw's, and again if it can then be given more to send. */
@@ -455,7 +432,7 @@ px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	filters = px_derive_filters(root, rel);
 	px->unsent = filters.unsent;
 	if (filters.needs_facts)
-		add_premise(px, px, filters.premises);
+		px->premises = list_make1(px_make_premise(rel, filters.premises));
 	if (filters.premises == NIL)
 		return;
 	rel->baserestrictinfo = filters.conditions;
@@ -473,9 +450,9 @@ prefer_remote_order(PlannerInfo *root, RelOptInfo *rel)
 
 	if (premise == NULL)
 		return;
-	add_premise(px, px, list_make1(premise));
+	px->premises = lappend(px->premises, px_make_premise(rel, list_make1(premise)));
 	pull = px_cost_of_pull(root, rel, NULL);
-	foreach(lc, take_paths(rel))
+	foreach(lc, px_take_paths(rel))
 	{
 		Path *path = lfirst(lc);
 
@@ -485,6 +462,44 @@ prefer_remote_order(PlannerInfo *root, RelOptInfo *rel)
 	}
 }
 
+/* Will the table have a batched path for every way of joining it, and some way? */
+static bool
+takes_keys_from_all(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *choices = px_parameterizations(root, rel);
+	ListCell *lc;
+
+	foreach(lc, choices)
+	{
+		const PxKeys *keys = keys_for_join(root, rel, lfirst(lc));
+
+		if (keys->njoined == 0 || keys->is_insecure || obstacle_to_sending(rel, keys) != NULL)
+			return false;
+	}
+	return choices != NIL && !joins_can_be_pushed_down(root, rel);
+}
+
+/*
+ * Under use_remote_estimate, postgres_fdw takes a round trip for each join that could
+ * drive the table.  It is shown none if batched paths would displace them all.
+ */
+static void
+add_stock_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
+{
+	const PxRel *px = px_rel(rel);
+	List *joins = rel->joininfo;
+	bool has_eclass_joins = rel->has_eclass_joins;
+
+	if (px->declared.asks_for_estimates && px->obstacle == NULL && takes_keys_from_all(root, rel))
+	{
+		rel->joininfo = NIL;
+		rel->has_eclass_joins = false;
+	}
+	px->stock->GetForeignPaths(root, rel, table);
+	rel->joininfo = joins;
+	rel->has_eclass_joins = has_eclass_joins;
+}
+
 /* GetForeignPaths: postgres_fdw's paths at corrected costs, and batched ones. */
 void
 px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
@@ -492,10 +507,12 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	PxRel *px = px_rel(rel);
 	const PxKeys *keys;
 
-	px->stock->GetForeignPaths(root, rel, table);
 	px->facts = facts_of(rel);
 	if (px->obstacle == NULL)
 		px->obstacle = obstacle_to_table(root, rel);
+	if (px->obstacle == NULL)
+		px->obstacle = obstacle_to_sending(rel, keys_for_costing(root, rel, rel->baserestrictinfo));
+	add_stock_paths(root, rel, table);
 	if (px->is_excluded &&
 		px_obstacle_to_use(px->scope, linitial_int(px->uses)) == NULL &&
 		obstacle_to_table(root, rel) == NULL && px_may_need_stand_ins(root, rel))
@@ -504,9 +521,6 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 		return;
 
 	keys = keys_for_costing(root, rel, rel->baserestrictinfo);
-	px->obstacle = obstacle_to_sending(rel, keys);
-	if (px->obstacle != NULL)
-		return;
 	if (keys->keyed != NIL)
 		discount_correlated(root, rel, keys);
 	else if (root->parent_root != NULL && px_was_correlated(px->scope, table))
@@ -520,161 +534,4 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	if (keys->keyed == NIL)
 		prefer_remote_order(root, rel);
 	add_batched_paths(root, rel);
-}
-
-static PxRel *
-derive_rel(RelOptInfo *rel, const RelOptInfo *from)
-{
-	PxRel *px = palloc(sizeof(PxRel));
-
-	*px = *px_rel(from);
-	rel->fdwroutine = &px->routine;
-	return px;
-}
-
-/* Outer joins are among a join's relids too. */
-static const RelOptInfo *
-first_table_of(const PlannerInfo *root, const RelOptInfo *join)
-{
-	int relid = bms_next_member(join->relids, -1);
-
-	while (root->simple_rel_array[relid] == NULL)
-		relid = bms_next_member(join->relids, relid);
-	return root->simple_rel_array[relid];
-}
-
-/* A join that holds such a table has an obstacle already. */
-static bool
-is_locked(PlannerInfo *root, const RelOptInfo *rel)
-{
-	return IS_SIMPLE_REL(rel) && px_locking_of(root, rel) != PX_NO_LOCK;
-}
-
-static bool
-has_own_costs(const PxRel *px)
-{
-	return px->discount > 0 || px->surcharge > 0;
-}
-
-static Cost
-cheapest_cost(const RelOptInfo *rel)
-{
-	return rel->cheapest_total_path->total_cost;
-}
-
-/*
- * A filter that stock keeps local keeps a join or an aggregate here too.  So if that
- * is sent, their columns must agree as well.  Returns false if one is known not to.
- */
-static bool
-may_follow_filters(PlannerInfo *root, PxRel *px, Relids relids, List *exprs)
-{
-	int relid = -1;
-
-	while (px->premises != NIL && (relid = bms_next_member(relids, relid)) >= 0)
-	{
-		RelOptInfo *table = root->simple_rel_array[relid];
-		PxConditionPlan *premise;
-		const PxTableFacts *facts;
-
-		if (table == NULL)
-			continue;
-		premise = px_describe_operands(table, (Node *) exprs);
-		if (premise->columns == NIL)
-			continue;
-		facts = facts_of(table);
-		if (facts != NULL && (facts->kind < PX_DERIVED_RELATION ||
-							  !px_can_move(facts, list_make1(premise), PX_LOCAL)))
-			return false;
-		add_premise(px, px_rel(table), list_make1(premise));
-	}
-	return true;
-}
-
-/* GetForeignJoinPaths: postgres_fdw's, at costs that follow those of the two sides. */
-void
-px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
-				  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra)
-{
-	const PxRel *left = px_rel(outer);
-	const PxRel *right = px_rel(inner);
-	bool needs_local_path =
-		root->rowMarks != NIL || root->parse->commandType != CMD_SELECT;
-	List *local_paths;
-	List *paths;
-	PxRel *px;
-
-	/* postgres_fdw considers a join once, whichever way round it is first made. */
-	if (join->fdw_private != NULL)
-		return;
-	px = derive_rel(join, outer);
-	px->tables = list_concat_copy(left->tables, right->tables);
-	px->uses = list_concat_copy(left->uses, right->uses);
-	px->obstacle = left->obstacle ? left->obstacle : right->obstacle;
-	if (px->obstacle == NULL && (is_locked(root, outer) || is_locked(root, inner)))
-		px->obstacle = PX_LOCKED;
-	px->is_excluded |= right->is_excluded;
-	px->pull_reason = PX_PUSHED_DOWN;
-	px->premises = list_concat_copy(left->premises, right->premises);
-	px->unsent = list_concat_copy(left->unsent, right->unsent);
-	px->discount = px->surcharge = 0;
-	if (!may_follow_filters(root, px, join->relids,
-							extract_actual_clauses(extra->restrictlist, false)))
-		return;
-
-	/* For EvalPlanQual it looks among the local paths, so they must stay in place. */
-	local_paths = needs_local_path ? NIL : take_paths(join);
-	px->stock->GetForeignJoinPaths(root, join, outer, inner, type, extra);
-	if (needs_local_path)
-		return;
-	paths = take_paths(join);
-	join->pathlist = local_paths;
-	if (paths == NIL)
-		return;
-
-	/*
-	 * postgres_fdw writes invalid SQL for a semi join that has a local condition.  Where
-	 * stock's costs would not choose that, ours must not.
-	 */
-	if (type == JOIN_SEMI && px_local_conditions(join) != NIL &&
-		(has_own_costs(left) || has_own_costs(right)))
-		return;
-
-	if (px->obstacle == NULL && (left->discount > 0 || right->discount > 0))
-		px->discount = cheapest_cost(left->discount > 0 ? outer : inner) /
-					   Max(((Path *) linitial(paths))->total_cost, 0.01);
-	else if ((left->surcharge > 0 || right->surcharge > 0) &&
-			 !bms_is_subset(root->all_baserels, join->relids))
-		px->surcharge = px_cost_of_transfer(first_table_of(root, join), join->rows);
-	add_adjusted(join, paths, px->discount > 0 ? px->discount : 1, px->surcharge);
-}
-
-/* GetForeignUpperPaths: postgres_fdw's, with any discount that their input has. */
-void
-px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
-				   RelOptInfo *output, void *extra)
-{
-	PxRel *px = px_rel(output);
-	List *local_paths;
-	List *paths;
-
-	if (stage == UPPERREL_GROUP_AGG && px->premises != NIL)
-	{
-		px = derive_rel(output, input);
-		px->premises = list_copy(px->premises);
-		if (!may_follow_filters(root, px, input->relids,
-								list_make2(output->reltarget->exprs,
-										   ((GroupPathExtraData *) extra)->havingQual)))
-			return;
-	}
-	if (px->discount == 0)
-	{
-		px->stock->GetForeignUpperPaths(root, stage, input, output, extra);
-		return;
-	}
-	local_paths = take_paths(output);
-	px->stock->GetForeignUpperPaths(root, stage, input, output, extra);
-	paths = take_paths(output);
-	output->pathlist = local_paths;
-	add_adjusted(output, paths, px->discount * PUSHDOWN_BIAS, 0);
 }

@@ -7,15 +7,10 @@
 
 #include "plan/scope/scope.h"
 
-extern void px_adopt_table(PlannerInfo *root, RelOptInfo *rel, Oid table,
-						   const FdwRoutine *routine, PxScope *scope,
-						   const PxSharing *sharing);
+extern void px_adopt_table(PlannerInfo *root, RelOptInfo *rel, Oid table, const FdwRoutine *routine,
+			   PxScope *scope, const PxSharing *sharing);
 extern bool px_is_async_capable(ForeignPath *path);
-extern void px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table);
-extern void px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
-							  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra);
-extern void px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage,
-							   RelOptInfo *input, RelOptInfo *output, void *extra);
 extern void px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table);
+extern void px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table);
 
 #endif /* PX_PATHS_H */

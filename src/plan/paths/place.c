@@ -28,6 +28,7 @@ typedef struct Inventory
 	List *other_types; /* of every value but the columns and constants */
 	bool uses_collation;
 	bool uses_default_collation;
+	bool pads_string;
 } Inventory;
 
 static const Var *
@@ -82,6 +83,7 @@ take_inventory(Node *node, void *arg)
 			 !IsA(node, SortGroupClause))
 		inventory->other_types =
 			list_append_unique_oid(inventory->other_types, getBaseType(exprType(node)));
+	inventory->pads_string |= IsA(node, RelabelType) && exprType(node) == BPCHAROID && getBaseType(exprType((Node *) ((RelabelType *) node)->arg)) != BPCHAROID;
 	inventory->uses_collation |= OidIsValid(exprInputCollation(node));
 	inventory->uses_default_collation |=
 		exprInputCollation(node) == DEFAULT_COLLATION_OID;
@@ -117,32 +119,6 @@ px_is_same_on_any_server(Node *expr)
 	return !inventory.uses_collation && has_only_known_types(&inventory);
 }
 
-static bool
-uses_default_collation(Node *node, void *arg)
-{
-	return node != NULL && (exprInputCollation(node) == DEFAULT_COLLATION_OID ||
-							expression_tree_walker(node, uses_default_collation, arg));
-}
-
-/* What a join or an aggregate needs of one of its tables, to go to the shard. */
-PxConditionPlan *
-px_describe_operands(const RelOptInfo *rel, Node *exprs)
-{
-	PxConditionPlan *condition = px_make_node(PxConditionPlan);
-	Bitmapset *columns = NULL;
-	int member = -FirstLowInvalidHeapAttributeNumber;
-
-	condition->place = PX_LOCAL;
-	condition->position = -1;
-	condition->needs = PX_AGREE_IN_VALUES;
-	condition->needs_locale = uses_default_collation(exprs, NULL);
-	pull_varattnos(exprs, rel->relid, &columns);
-	while ((member = bms_next_member(columns, member)) >= 0)
-		condition->columns =
-			lappend_int(condition->columns, member + FirstLowInvalidHeapAttributeNumber);
-	return condition;
-}
-
 /* Describes a keyed condition, given as it would be sent, with stock's place for it. */
 PxConditionPlan *
 px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place, int position)
@@ -166,7 +142,8 @@ px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place, int po
 		condition->needs = place == PX_LOCAL ? PX_AGREE_IN_EQUALITY : PX_AGREE_IN_VALUES;
 	else
 	{
-		condition->needs = PX_AGREE_IN_ALL;
+		/* postgres_fdw may drop both casts of "varchar = char constant", which then compares as text. */
+		condition->needs = inventory.pads_string ? PX_AGREE_NEVER : PX_AGREE_IN_ALL;
 		condition->needs_locale = inventory.uses_default_collation;
 	}
 	if (!has_only_known_types(&inventory))

@@ -3,11 +3,12 @@
  *	  Splits aggregates into parts, and what combines them.
  *
  * A part is an ordinary aggregate, so any server can compute it.  avg(x) becomes
- * sum(sum(x)) / sum(count(x)), by the division that avg() itself ends with, so the
- * result has the same scale.
+ * sum(sum(x)) / sum(count(x)), by the division that avg() itself ends with, so the result
+ * has the same scale.
  *
- * An aggregate that is blind to repeated rows, as count(DISTINCT x) is, needs no part.
- * It stays as it is, and its columns must be among those that the parts are grouped by.
+ * An aggregate that may not be a part is left to the final step, and the parts must then be
+ * grouped by its columns.  One that is blind to repeated rows, as max(x) is, stays as it is.
+ * A count or a sum is weighted by the rows in each group.
  */
 #include "postgres.h"
 
@@ -17,29 +18,23 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
-#include "utils/builtins.h"
+#include "parser/parse_coerce.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "plan/analyze/expr.h"
 #include "plan/rewrite/aggregate.h"
 
-/* A numeric overflows only beyond this many digits. */
-#define MAX_DIGITS 100000.0
-#define MAX_DECLARED_DIGITS 2000.0
-#define MAX_INTEGER_DIGITS 19.0
-
 typedef struct Splitting
 {
+	const PxSplitRules *rules;
 	PxSplit *split;
-	Relids source;
-	const RelOptInfo *table;
 	bool has_failed;
 } Splitting;
 
-/* The sum and average of one type, and the sum of such sums. */
+/* The sum and the average of one type, and the sum of such sums. */
 typedef struct Summation
 {
 	Oid sum;
@@ -47,15 +42,14 @@ typedef struct Summation
 	Oid total;
 } Summation;
 
-/* avg() of a float also sums squares, and its parts would not overflow where they do. */
 static const Summation summations[] = {
 	{F_SUM_INT2, F_AVG_INT2, F_SUM_INT8},
 	{F_SUM_INT4, F_AVG_INT4, F_SUM_INT8},
 	{F_SUM_INT8, F_AVG_INT8, F_SUM_NUMERIC},
 	{F_SUM_NUMERIC, F_AVG_NUMERIC, F_SUM_NUMERIC},
 	{F_SUM_INTERVAL, F_AVG_INTERVAL, F_SUM_INTERVAL},
-	{F_SUM_FLOAT4, InvalidOid, F_SUM_FLOAT4},
-	{F_SUM_FLOAT8, InvalidOid, F_SUM_FLOAT8},
+	{F_SUM_FLOAT4, F_AVG_FLOAT4, F_SUM_FLOAT4},
+	{F_SUM_FLOAT8, F_AVG_FLOAT8, F_SUM_FLOAT8},
 };
 
 static const Summation *
@@ -67,6 +61,20 @@ summation_of(Oid function)
 			return &summations[i];
 	}
 	return NULL;
+}
+
+/* Is it a sum or an average that can neither round nor overflow? */
+static bool
+sums_exactly(const Aggref *call)
+{
+	return call->aggtype == INT8OID || call->aggtype == NUMERICOID;
+}
+
+/* Might the aggregate itself raise an error, given more rows than it is? */
+bool
+px_aggregate_may_overflow(const Aggref *call)
+{
+	return summation_of(call->aggfnoid) != NULL && !sums_exactly(call);
 }
 
 static bool
@@ -128,62 +136,138 @@ enroll(List **calls, Aggref *call)
 	return call;
 }
 
+
+static Expr *
+argument_of(const Aggref *call)
+{
+	return linitial_node(TargetEntry, call->args)->expr;
+}
+
+/* Returns a call of the function on every value of "arg" that passes the filter. */
+static Aggref *
+make_call(const Aggref *model, Oid function, Expr *arg, Expr *filter)
+{
+	Aggref *call = with_function(model, function);
+
+	call->aggstar = arg == NULL;
+	call->args = arg ? list_make1(makeTargetEntry(arg, 1, NULL, false)) : NIL;
+	call->aggargtypes = arg ? list_make1_oid(exprType((Node *) arg)) : NIL;
+	call->aggdistinct = call->aggorder = NIL;
+	call->aggfilter = filter;
+	return call;
+}
+
+static Expr *
+apply(Oid function, List *args)
+{
+	return (Expr *) makeFuncExpr(function, get_func_rettype(function), args, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+}
+
+static Expr *
+cast(Expr *expr, Oid type)
+{
+	return (Expr *) coerce_to_target_type(NULL, (Node *) expr, exprType((Node *) expr), type, -1, COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+}
+
+static Expr *
+coalesce(Expr *first, Expr *second)
+{
+	CoalesceExpr *choice = makeNode(CoalesceExpr);
+
+	choice->coalescetype = exprType((Node *) first);
+	choice->args = list_make2(first, second);
+	choice->location = -1;
+	return (Expr *) choice;
+}
+
+/* Makes the call a part, and returns its label. */
+static Expr *
+add_part(Splitting *splitting, Aggref *call)
+{
+	const RelOptInfo *table = splitting->rules->table;
+	PxSplit *split = splitting->split;
+	Aggref *part = enroll(&split->parts, call);
+	Var *label = makeVar((int) table->relid, (AttrNumber) (table->max_attr + 1 + part->aggno), part->aggtype, -1, part->aggcollid, 0);
+
+	split->labels = list_append_unique(split->labels, label);
+	split->has_distinct_part |= part->aggdistinct != NIL;
+	return (Expr *) label;
+}
+
+static Expr *
+add_final(Splitting *splitting, Aggref *call)
+{
+	splitting->split->has_distinct_final |= call->aggdistinct != NIL;
+	return (Expr *) enroll(&splitting->split->finals, call);
+}
+
 /* Returns the aggregate "outer" over the results of the part "inner". */
 static Expr *
 nest(Splitting *splitting, const Aggref *call, Oid outer, Oid inner)
 {
-	PxSplit *split = splitting->split;
-	Aggref *part = enroll(&split->parts, with_function(call, inner));
-	Aggref *final = with_function(call, outer);
-	Var *label = makeVar((int) splitting->table->relid,
-						 (AttrNumber) (splitting->table->max_attr + 1 + part->aggno),
-						 part->aggtype, -1, part->aggcollid, 0);
+	Expr *label = add_part(splitting, with_function(call, inner));
 
-	split->labels = list_append_unique(split->labels, label);
-	final->args = list_make1(makeTargetEntry((Expr *) label, 1, NULL, false));
-	final->aggargtypes = list_make1_oid(part->aggtype);
-	final->aggfilter = NULL;
-	final->aggstar = false;
-	return (Expr *) enroll(&split->finals, final);
+	return add_final(splitting, make_call(call, outer, label, NULL));
 }
 
+/* The sum of a number over all the rows of the groups.  A row that a join makes up is one. */
 static Expr *
-call_function(Oid function, List *args)
+weigh(Splitting *splitting, const Aggref *call, Expr *number)
 {
-	return (Expr *) makeFuncExpr(function, get_func_rettype(function), args, InvalidOid,
-								 InvalidOid, COERCE_EXPLICIT_CALL);
+	Expr *weight = coalesce(add_part(splitting, make_call(call, F_COUNT_, NULL, NULL)), px_make_bigint(1));
+	Expr *product = cast(weight, NUMERICOID);
+
+	if (number != NULL)
+		product = apply(F_NUMERIC_MUL, list_make2(product, cast(number, NUMERICOID)));
+	return add_final(splitting, make_call(call, F_SUM_NUMERIC, product, call->aggfilter));
 }
 
+/* How many values the call is given, as a numeric that is null if there are no groups. */
 static Expr *
-combine_count(Splitting *splitting, const Aggref *call)
+count_of(Splitting *splitting, const Aggref *call, bool is_part)
 {
-	CoalesceExpr *count = makeNode(CoalesceExpr);
-	Expr *total = nest(splitting, call, F_SUM_INT8, call->aggfnoid);
+	if (is_part)
+		return nest(splitting, call, F_SUM_INT8, call->aggstar ? F_COUNT_ : F_COUNT_ANY);
+	return weigh(splitting, call, call->aggstar ? NULL : apply(F_NUM_NONNULLS, list_make1(argument_of(call))));
+}
 
-	count->coalescetype = INT8OID;
-	count->args = list_make2(call_function(F_INT8_NUMERIC, list_make1(total)),
-							 makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-									   Int64GetDatum(0), false, FLOAT8PASSBYVAL));
-	count->location = -1;
-	return (Expr *) count;
+/*
+ * avg() sums a real in double precision.  It also sums squares, so the average of the
+ * averages is there only to overflow where they would.
+ */
+static Expr *
+average_floats(Splitting *splitting, const Aggref *call)
+{
+	Aggref *wide = with_function(call, F_AVG_FLOAT8);
+	Expr *total;
+	Expr *count;
+
+	linitial_node(TargetEntry, wide->args)->expr = cast(argument_of(call), FLOAT8OID);
+	wide->aggargtypes = list_make1_oid(FLOAT8OID);
+	total = nest(splitting, wide, F_SUM_FLOAT8, F_SUM_FLOAT8);
+	count = cast(count_of(splitting, wide, true), FLOAT8OID);
+	return coalesce(apply(F_FLOAT8DIV, list_make2(total, count)), nest(splitting, wide, F_AVG_FLOAT8, F_AVG_FLOAT8));
 }
 
 /* Where the count is zero the sum is null, so nothing is divided by zero. */
 static Expr *
-combine_sum(Splitting *splitting, const Aggref *call, const Summation *summation)
+combine_sum(Splitting *splitting, const Aggref *call, bool is_part)
 {
-	Expr *total = nest(splitting, call, summation->total, summation->sum);
+	const Summation *summation = summation_of(call->aggfnoid);
+	bool is_average = call->aggfnoid == summation->average;
+	Expr *total;
 	Expr *count;
 
-	if (call->aggfnoid == summation->sum)
-		return call->aggtype == INT8OID ? call_function(F_INT8_NUMERIC, list_make1(total))
-										: total;
-	count = nest(splitting, call, F_SUM_INT8, F_COUNT_ANY);
-	if (call->aggtype == NUMERICOID)
-		return call_function(F_NUMERIC_DIV, list_make2(total, count));
-	return call_function(
-		F_INTERVAL_DIV,
-		list_make2(total, call_function(F_FLOAT8_NUMERIC, list_make1(count))));
+	if (!is_part && !sums_exactly(call))
+		return NULL;
+	if (is_average && call->aggtype == FLOAT8OID)
+		return average_floats(splitting, call);
+
+	total = is_part ? nest(splitting, call, summation->total, summation->sum) : weigh(splitting, call, argument_of(call));
+	if (!is_average)
+		return cast(total, call->aggtype);
+	count = count_of(splitting, call, is_part);
+	return call->aggtype == NUMERICOID ? apply(F_NUMERIC_DIV, list_make2(total, count)) : apply(F_INTERVAL_DIV, list_make2(total, cast(count, FLOAT8OID)));
 }
 
 /* Returns what stands for the call, or NULL. */
@@ -191,24 +275,21 @@ static Expr *
 combine(Splitting *splitting, const Aggref *call)
 {
 	Oid function = call->aggfnoid;
-	bool is_of_source =
-		bms_is_subset(pull_varnos(NULL, (Node *) call), splitting->source);
+	bool is_count = function == F_COUNT_ || function == F_COUNT_ANY;
+	bool is_part;
 
-	if (!px_can_compute_ahead((Node *) call) ||
-		(call->aggorder != NIL && call->aggdistinct == NIL))
+	if (!px_can_compute_ahead((Node *) call) || (call->aggorder != NIL && call->aggdistinct == NIL))
 		return NULL;
-	if (call->aggdistinct != NIL || (!is_of_source && is_idempotent(function)))
-	{
-		splitting->split->needs_sort |= call->aggdistinct != NIL;
-		return (Expr *) enroll(&splitting->split->finals, with_function(call, function));
-	}
-	if (!is_of_source)
-		return NULL;
-	if (function == F_COUNT_ || function == F_COUNT_ANY)
-		return combine_count(splitting, call);
+	is_part = (is_count || summation_of(function) != NULL || combines_itself(function)) && splitting->rules->may_be_part(call, splitting->rules->arg);
+	splitting->split->reads_rows |= !is_part;
+
+	if (!is_part && (call->aggdistinct != NIL || is_idempotent(function)))
+		return add_final(splitting, with_function(call, function));
+	if (is_count)
+		return coalesce(cast(count_of(splitting, call, is_part), INT8OID), px_make_bigint(0));
 	if (summation_of(function) != NULL)
-		return combine_sum(splitting, call, summation_of(function));
-	return combines_itself(function) ? nest(splitting, call, function, function) : NULL;
+		return combine_sum(splitting, call, is_part);
+	return is_part ? nest(splitting, call, function, function) : NULL;
 }
 
 static Node *
@@ -226,70 +307,13 @@ split_calls(Node *node, void *arg)
 	return combined ? (Node *) combined : node;
 }
 
-/*
- * Splits the aggregates in an expression that has no placeholders, so that the parts
- * read only the relations in "source".  The labels pose as further columns of the table.
- * Returns NULL if some aggregate does not split.
- */
+/* Returns NULL if some aggregate does not split.  The expression has no placeholders. */
 PxSplit *
-px_split_aggregates(Node *expr, Relids source, const RelOptInfo *table)
+px_split_aggregates(Node *expr, const PxSplitRules *rules)
 {
-	Splitting splitting = {palloc0(sizeof(PxSplit)), source, table};
+	Splitting splitting = {rules, palloc0(sizeof(PxSplit))};
+	Node *combined = split_calls(px_beneath_joins(expr, rules->source), &splitting);
 
-	splitting.split->combined = split_calls(expr, &splitting);
+	splitting.split->combined = px_above_joins(combined, rules->source);
 	return splitting.has_failed ? NULL : splitting.split;
-}
-
-/* The most digits that a numeric can have.  MAX_DIGITS if it may fail, or is unknown. */
-static double
-most_digits(const Node *node)
-{
-	const OpExpr *op = (const OpExpr *) node;
-	const FuncExpr *cast = (const FuncExpr *) node;
-	const Const *constant = (const Const *) node;
-
-	if (IsA(node, Var) && exprTypmod(node) >= 0)
-		return MAX_DECLARED_DIGITS;
-	if (IsA(node, Const) && !constant->constisnull)
-		return (double) strlen(
-			DatumGetCString(DirectFunctionCall1(numeric_out, constant->constvalue)));
-	if (IsA(node, FuncExpr) &&
-		(cast->funcid == F_NUMERIC_INT2 || cast->funcid == F_NUMERIC_INT4 ||
-		 cast->funcid == F_NUMERIC_INT8) &&
-		IsA(linitial(cast->args), Var))
-		return MAX_INTEGER_DIGITS;
-	if (IsA(node, OpExpr) &&
-		(op->opfuncid == F_NUMERIC_ADD || op->opfuncid == F_NUMERIC_SUB ||
-		 op->opfuncid == F_NUMERIC_MUL))
-		return most_digits(linitial(op->args)) + most_digits(lsecond(op->args));
-	return MAX_DIGITS;
-}
-
-static Node *
-without_safe_arithmetic(Node *node, void *arg)
-{
-	if (node != NULL && IsA(node, OpExpr) && most_digits(node) < MAX_DIGITS)
-		return (Node *) makeNullConst(NUMERICOID, -1, InvalidOid);
-	return expression_tree_mutator(node, without_safe_arithmetic, arg);
-}
-
-/* Might a part raise an error, if it were given rows that the aggregate is not? */
-bool
-px_parts_may_fail(const PxSplit *split)
-{
-	ListCell *lc;
-
-	foreach(lc, split->parts)
-	{
-		const Aggref *part = lfirst(lc);
-		Node *inputs = (Node *) list_make2(part->args, part->aggfilter);
-
-		if (summation_of(part->aggfnoid) != NULL && part->aggtype != INT8OID &&
-			part->aggtype != NUMERICOID)
-			return true;
-		if (px_expression_hazards(without_safe_arithmetic(inputs, NULL)) &
-			PX_HAZARD_FAILS)
-			return true;
-	}
-	return false;
 }

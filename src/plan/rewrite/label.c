@@ -92,16 +92,30 @@ mask(const Var *column, bool with_cast)
 }
 
 static Expr *
-as_text(Expr *labels, bool is_array)
+convert(Expr *labels, Oid type)
 {
 	CoerceViaIO *cast = makeNode(CoerceViaIO);
 
 	cast->arg = labels;
-	cast->resulttype = is_array ? TEXTARRAYOID : TEXTOID;
-	cast->resultcollid = DEFAULT_COLLATION_OID;
+	cast->resulttype = type;
+	cast->resultcollid = get_typcollation(type);
 	cast->coerceformat = COERCE_EXPLICIT_CAST;
 	cast->location = -1;
 	return (Expr *) cast;
+}
+
+/*
+ * Returns what a shard may be asked for in the expression's place, which differs if that
+ * is an enum column.  Sets *value to what gives the expression's value from it.
+ */
+Expr *
+px_mask_enum(Expr *expr, Expr **value)
+{
+	const Var *column = IsA(expr, Var) ? as_enum_column((Node *) expr) : NULL;
+	Expr *sent = column != NULL ? mask(column, false) : expr;
+
+	*value = column != NULL ? convert(sent, column->vartype) : expr;
+	return sent;
 }
 
 static Expr *
@@ -188,8 +202,8 @@ make_test(const Expr *test, const Var *column, Expr *operand, bool labels_agree)
 
 	if (list != NULL)
 		return make_list_test(op, list->useOr, mask(column, true),
-							  as_text(operand, true));
-	return make_single_test(op, mask(column, true), as_text(operand, false));
+							  convert(operand, TEXTARRAYOID));
+	return make_single_test(op, mask(column, true), convert(operand, TEXTOID));
 }
 
 static Expr *
@@ -201,7 +215,7 @@ has_unknown_label(const Var *column)
 							  InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 
 	return make_list_test(get_negator(TextEqualOperator), false, mask(column, true),
-						  as_text(known, true));
+						  convert(known, TEXTARRAYOID));
 }
 
 /*

@@ -33,6 +33,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "plan/analyze/expr.h"
 #include "plan/rewrite/lookup.h"
 
 /* The subquery's range table. */
@@ -103,8 +104,7 @@ make_strictness_test(const FuncExpr *call, int number)
 static void
 keep_first_row(Query *query)
 {
-	query->limitCount = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-										   Int64GetDatum(1), false, FLOAT8PASSBYVAL);
+	query->limitCount = (Node *) px_make_bigint(1);
 	query->limitOption = LIMIT_OPTION_COUNT;
 }
 

@@ -27,7 +27,7 @@ differs_between_rows(Node *node, void *arg)
 		return false;
 	if (IsA(node, Param))
 		return ((Param *) node)->paramkind != PARAM_EXTERN;
-	return IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, CurrentOfExpr) ||
+	return IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, Aggref) || IsA(node, CurrentOfExpr) ||
 		   expression_tree_walker(node, differs_between_rows, arg);
 }
 
@@ -35,7 +35,7 @@ differs_between_rows(Node *node, void *arg)
 bool
 px_is_value(Node *expr)
 {
-	return !IsA(expr, List) && !IsA(expr, CaseWhen) &&
+	return !IsA(expr, List) && !IsA(expr, CaseWhen) && !IsA(expr, TargetEntry) && !IsA(expr, SortGroupClause) &&
 		   !differs_between_rows(expr, NULL) && !contain_subplans(expr) &&
 		   px_can_compute_ahead(expr);
 }
@@ -82,6 +82,8 @@ has_independent_parts(const Node *node)
 		case T_RelabelType:
 		case T_ArrayExpr:
 		case T_CaseWhen:
+		case T_Aggref:
+		case T_TargetEntry:
 			return true;
 		case T_CaseExpr:
 			return ((const CaseExpr *) node)->arg == NULL;
@@ -139,7 +141,7 @@ px_lift_values(PxScope *scope, Expr *expr)
 {
 	Node *lifted = lift_values((Node *) expr, scope);
 
-	if (IsA(lifted, OpExpr))
+	if (is_opclause(lifted))
 		use_collation_of_column((OpExpr *) lifted);
 	return (Expr *) lifted;
 }

@@ -1,9 +1,13 @@
 /*
  * reasons.h
  *	  Why a foreign scan is not batched, as pxrescan.explain_skipped words it.
+ *
+ * docs/reasons.md explains each, and t/reasons.pl keeps the two in step.
  */
 #ifndef PX_REASONS_H
 #define PX_REASONS_H
+
+#include "nodes/pathnodes.h"
 
 /* the statement */
 #define PX_DISABLED "pxrescan.enabled is off"
@@ -17,9 +21,11 @@
 #define PX_NOT_LOCKABLE                                                                  \
 	"its rows are written or locked, and it is a view, has policies or may not be updated"
 #define PX_OLD_SHARD "the remote server is not PostgreSQL 11 or later"
+#define PX_NOT_DESCRIBED "the remote server would not describe the table"
 #define PX_UNRECOGNISED "this build of postgres_fdw is not recognised"
 #define PX_VOLATILE_VIEW "the remote relation calls a volatile function"
-#define PX_VOLATILE_SCAN "a filter or a column's domain calls a volatile function"
+#define PX_VOLATILE_FILTER "a filter calls a volatile function"
+#define PX_VOLATILE_DOMAIN "a column's domain calls a volatile function"
 
 /* a condition that stays local */
 #define PX_FILTERS_DISABLED "pxrescan.enable_filters is off"
@@ -42,7 +48,9 @@
 #define PX_MISDECLARED "a key column is declared differently from the remote one"
 #define PX_NO_INDEX "there is no remote index on the key, so a pull is cheaper"
 #define PX_PULL_IS_CHEAPER "a pull is cheaper"
-#define PX_PUSHED_DOWN "the remote server runs the join itself"
+#define PX_JOINED_HERE "its tables share a server, so no keys are sent, and joining here is cheaper"
+#define PX_DRIVES_JOIN "its own rows are the keys of a join"
+#define PX_PUSHED_DOWN "the remote server runs the join or the aggregate itself"
 
 /* a rescan */
 #define PX_MODE_DISABLED "its mode is switched off by a pxrescan.enable setting"
@@ -56,5 +64,9 @@
 #define PX_KEY_FROM_SUBQUERY "its key is the result of another subquery"
 #define PX_AGGREGATE_OF_KEY "an aggregate reads the key and no remote column"
 #define PX_NO_DRIVER "rows cannot be read ahead where the subquery stands"
+
+extern const char *px_because(const char *reason, const char *cause);
+extern bool px_reason_is(const char *reason, const char *expected);
+extern const char *px_print_condition(const PlannerInfo *root, Node *condition);
 
 #endif /* PX_REASONS_H */

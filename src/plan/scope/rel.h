@@ -23,8 +23,8 @@ typedef struct PxSharing
 } PxSharing;
 
 /*
- * A table, or a join or aggregate that postgres_fdw pushes down.  Only plan/paths
- * writes these.
+ * A table, or a join or aggregate that postgres_fdw pushes down.  Only paths/ and work/
+ * write these.
  */
 typedef struct PxRel
 {
@@ -47,9 +47,12 @@ typedef struct PxRel
 	double discount;		   /* the factor on its costs if it is correlated, or 0 */
 	Cost pull_cost;	  /* of reading it without the key, if it is in a rewritten IN */
 	Cost surcharge;	  /* added to the cost of a pull */
-	List *joined_on;  /* the conditions of a join that core has offered postgres_fdw */
-	Cost remote_cost; /* of a join of our own making, before any row is sent; or 0 */
-	Query *grouping;  /* what postgres_fdw is shown in place of the query; may be NULL */
+	List *joined_on; /* the conditions of a join that core has offered postgres_fdw */
+
+	/* A relation that work/ has made, and core does not know of. */
+	bool is_moved;
+	Cost remote_cost; /* of a join, before any row is sent; otherwise 0 */
+	const struct PxPart *part; /* of a grouping; otherwise NULL */
 } PxRel;
 
 static inline PxRel *

@@ -14,6 +14,7 @@
 
 #include "utils/hsearch.h"
 
+#include "plan/scope/reasons.h"
 #include "plan/scope/scope.h"
 
 struct PxScope
@@ -218,13 +219,21 @@ px_next_plan_node_id(const PxScope *scope)
 	return scope->attempt.glob->lastPlanNodeId++;
 }
 
-/* Bars the scan's uses from later attempts.  This attempt's plan must not be run. */
+/*
+ * Bars the scan's uses from later attempts, unless its tables may yet take keys one by
+ * one.  This attempt's plan must not be run.
+ */
 void
 px_decline(const PxScan *scan, const char *reason)
 {
 	PxScope *scope = scan->rel->scope;
 	ListCell *lc;
 
+	if (scan->rel->is_moved)
+	{
+		px_forgo(scope, PX_KEYED_WORK);
+		return;
+	}
 	foreach(lc, scan->rel->uses)
 	{
 		scope->barred_uses = lappend_int(scope->barred_uses, lfirst_int(lc));
@@ -289,7 +298,7 @@ px_has_bar(const PxScope *scope, const char *reason)
 
 	foreach(lc, scope->barred_reasons)
 	{
-		if (strcmp(lfirst(lc), reason) == 0)
+		if (px_reason_is(lfirst(lc), reason))
 			return true;
 	}
 	return false;

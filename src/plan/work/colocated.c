@@ -5,7 +5,7 @@
  * If two tables have the same partition bounds and are joined on the partition key, rows
  * match only within a pair of partitions.  If each pair is on one server, the join is an
  * Append of remote joins.  Like partition pruning, this trusts every row to be in the
- * partition that its key belongs to.
+ * partition that its key belongs to.  Two tables on one server are a single such pair.
  *
  * enable_partitionwise_join would do this for local tables too, plan a local join for
  * each pair, and discard the paths that join the tables whole.
@@ -19,14 +19,14 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
-#include "plan/paths/colocated.h"
-#include "plan/paths/work.h"
+#include "plan/work/colocated.h"
+#include "plan/work/work.h"
 
-/* A partitioned table, or a join of such tables that their shards can run. */
+/* A join that remote servers can run. */
 typedef struct Sharded
 {
 	const RelOptInfo *rel;
-	List *tables;  /* those whose partition key tells which member a row is from */
+	List *tables; /* those whose partition key tells which member a row is from, if any */
 	List *members; /* one for each partition; NULL if it has no rows */
 } Sharded;
 
@@ -292,6 +292,17 @@ add_append_path(PlannerInfo *root, RelOptInfo *join, const List *members)
 		add_path(join, px_append_as(root, join, paths, join->reltarget));
 }
 
+/* Returns NULL unless one server can produce all the rows of the relation. */
+static RelOptInfo *
+sole_member(const PxColocations *colocations, RelOptInfo *rel)
+{
+	const Sharded *join = find_join(colocations, rel);
+
+	if (join != NULL && join->tables == NIL)
+		return linitial(join->members);
+	return is_whole_on_a_server(rel) ? rel : NULL;
+}
+
 /*
  * Finds the members of the join's two sides, such that rows match only between those in
  * the same position.  A member is NULL if it has no rows.  Returns false if there are
@@ -304,13 +315,12 @@ px_pair_members(const PxColocations *colocations, const PxJoin *join, List **out
 	List *left = tables_of(colocations, join->outer);
 	List *right = tables_of(colocations, join->inner);
 
+	*outer = list_make1(sole_member(colocations, join->outer));
+	*inner = list_make1(sole_member(colocations, join->inner));
+	if (linitial(*outer) != NULL && linitial(*inner) != NULL)
+		return true;
 	*outer = *inner = NIL;
-	if (is_whole_on_a_server(join->outer) && is_whole_on_a_server(join->inner))
-	{
-		*outer = list_make1(join->outer);
-		*inner = list_make1(join->inner);
-	}
-	else if (left != NIL && right != NIL &&
+	if (left != NIL && right != NIL &&
 			 have_same_bounds(linitial(left), linitial(right)) &&
 			 joins_on_key(join, left, right))
 	{
@@ -328,9 +338,9 @@ px_add_colocated_paths(PlannerInfo *root, PxColocations *colocations, const PxJo
 	List *outer;
 	List *inner;
 
-	if (sharded.tables == NIL || find_join(colocations, join->rel) != NULL ||
-		!px_may_send_join(root, join) ||
-		!px_pair_members(colocations, join, &outer, &inner))
+	/* Where postgres_fdw's own path is the cheapest, that stays. */
+	if (join->rel->pathlist == NIL || IsA(linitial(join->rel->pathlist), ForeignPath) || find_join(colocations, join->rel) != NULL ||
+		!px_pair_members(colocations, join, &outer, &inner) || !px_may_send_join(root, join))
 		return;
 	sharded.members = join_members(root, join, outer, inner);
 	if (sharded.members == NIL)

@@ -13,17 +13,16 @@
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
-#include "optimizer/restrictinfo.h"
 
 #include "fdw/handler.h"
-#include "plan/paths/grouping.h"
+#include "plan/paths/pushdown.h"
+#include "plan/work/grouping.h"
 #include "plan/paths/joins.h"
-#include "plan/paths/keyedjoin.h"
-#include "plan/paths/partial.h"
+#include "plan/work/keyedjoin.h"
 #include "plan/paths/paths.h"
-#include "plan/paths/routine.h"
-#include "plan/paths/scan.h"
+#include "plan/routine.h"
 #include "plan/paths/sibling.h"
+#include "plan/work/part.h"
 
 struct PxRelationSetting
 {
@@ -49,27 +48,6 @@ uses_postgres_fdw(const RelOptInfo *rel)
 	return rel->fdwroutine->GetForeignPlan == recognised;
 }
 
-/* Notes what the shard would compute, should the join be sent with work of ours. */
-static void
-offer_join(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
-		   JoinType type, JoinPathExtraData *extra)
-{
-	if (join->fdw_private != NULL)
-		return;
-	px_add_join_paths(root, join, outer, inner, type, extra);
-	px_rel(join)->joined_on =
-		list_concat(list_concat_copy(px_rel(outer)->joined_on, px_rel(inner)->joined_on),
-					extract_actual_clauses(extra->restrictlist, false));
-}
-
-static ForeignScan *
-make_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *tlist,
-		  List *conditions, Plan *outer_plan)
-{
-	return px_make_foreign_scan(px_root_for_scan(root, rel), rel, table, path, tlist,
-								conditions, outer_plan);
-}
-
 static void
 wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 {
@@ -83,10 +61,10 @@ wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 	routine = *rel->fdwroutine;
 	routine.GetForeignRelSize = px_size_table;
 	routine.GetForeignPaths = px_add_table_paths;
-	routine.GetForeignJoinPaths = offer_join;
+	routine.GetForeignJoinPaths = px_add_join_paths;
 	routine.GetForeignUpperPaths = px_add_upper_paths;
 	routine.IsForeignPathAsyncCapable = px_is_async_capable;
-	routine.GetForeignPlan = make_scan;
+	routine.GetForeignPlan = px_plan_scan;
 	px_adopt_table(root, rel, table, &routine, current->scope, &current->sharing);
 }
 

@@ -5,7 +5,7 @@
 #ifndef PX_KEYEDJOIN_H
 #define PX_KEYEDJOIN_H
 
-#include "plan/paths/colocated.h"
+#include "plan/work/colocated.h"
 
 extern void px_add_keyed_join_paths(PlannerInfo *root, const PxColocations *colocations,
 									const PxJoin *join);

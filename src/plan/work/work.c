@@ -8,16 +8,25 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/appendinfo.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
-#include "utils/lsyscache.h"
+#include "optimizer/restrictinfo.h"
+#include "optimizer/tlist.h"
+#include "utils/fmgroids.h"
 
 #include "fdw/private.h"
+#include "plan/analyze/expr.h"
+#include "plan/paths/keys.h"
 #include "plan/paths/paths.h"
-#include "plan/paths/place.h"
-#include "plan/paths/work.h"
+#include "plan/paths/pushdown.h"
+#include "plan/rewrite/value.h"
+#include "plan/work/work.h"
 #include "plan/scope/scope.h"
 #include "settings.h"
 
@@ -43,19 +52,8 @@ px_can_take_work(const RelOptInfo *rel)
 	return rel->fdwroutine != NULL &&
 		   rel->fdwroutine->GetForeignPaths == px_add_table_paths &&
 		   px_is_pushed_down(rel) && px_rel(rel)->obstacle == NULL &&
-		   px_allows(px_rel(rel)->scope, PX_PREMISES) && px_local_conditions(rel) == NIL;
-}
-
-/* The first of the tables that the relation reads. */
-RelOptInfo *
-px_first_table(const PlannerInfo *root, const RelOptInfo *rel)
-{
-	int relid = bms_next_member(rel->relids, -1);
-
-	/* Outer joins are among the relids too. */
-	while (root->simple_rel_array[relid] == NULL)
-		relid = bms_next_member(rel->relids, relid);
-	return root->simple_rel_array[relid];
+		   px_allows(px_rel(rel)->scope, PX_PREMISES) &&
+(px_rel(rel)->discount == 0 || px_allows(px_rel(rel)->scope, PX_KEYED_WORK)) && px_local_conditions(rel) == NIL;
 }
 
 static Node *
@@ -80,64 +78,6 @@ px_in_terms_of(PlannerInfo *root, Node *expr, const RelOptInfo *member)
 	return expr;
 }
 
-/* Stock checks a domain's constraints on every value that it fetches. */
-static bool
-reads_domain(Node *node, void *arg)
-{
-	if (node != NULL && IsA(node, Var))
-		return get_typtype(((Var *) node)->vartype) == TYPTYPE_DOMAIN;
-	return expression_tree_walker(node, reads_domain, arg);
-}
-
-/*
- * Under use_remote_estimate the work is sent while planning, too early for a premise to
- * be checked.  So the table's own scan has the facts learned, for the next plan.
- */
-static bool
-add_premise(const RelOptInfo *table, Node *work, List **premises)
-{
-	PxRel *px = px_rel(table);
-	PxConditionPlan *condition =
-		px_describe_condition(table, (Expr *) work, PX_LOCAL, -1);
-	PxPremisePlan *premise = px_make_node(PxPremisePlan);
-
-	if (condition->needs == PX_AGREE_NEVER)
-		return false;
-	if (condition->columns == NIL && !condition->needs_locale)
-		return true;
-
-	premise->table = linitial_oid(px->tables);
-	if (px->facts == NULL && px->declared.asks_for_estimates)
-	{
-		if (px->premises == NIL)
-			px->premises = list_make1(premise);
-		return false;
-	}
-	premise->conditions = list_make1(condition);
-	*premises = lappend(*premises, premise);
-	return px->facts == NULL || (px->facts->kind >= PX_DERIVED_RELATION &&
-								 px_can_move(px->facts, premise->conditions, PX_LOCAL));
-}
-
-/*
- * Adds to the list what must be true of the relation's tables, for their shard to compute
- * the expression.  Returns false if that is known not to be, or cannot be checked in
- * time.
- */
-bool
-px_find_premises(PlannerInfo *root, const RelOptInfo *rel, Node *work, List **premises)
-{
-	bool may_hold = !reads_domain(work, NULL);
-	int relid = -1;
-
-	while ((relid = bms_next_member(rel->relids, relid)) >= 0)
-	{
-		if (root->simple_rel_array[relid] != NULL)
-			may_hold &= add_premise(root->simple_rel_array[relid], work, premises);
-	}
-	return may_hold;
-}
-
 /* Makes a relation on the model's server, with its tables and these further premises. */
 RelOptInfo *
 px_make_remote_rel(RelOptKind kind, const RelOptInfo *model, List *premises)
@@ -149,6 +89,7 @@ px_make_remote_rel(RelOptKind kind, const RelOptInfo *model, List *premises)
 	px->premises = list_concat_copy(px->premises, premises);
 	px->has_stand_ins = false;
 	px->surcharge = 0;
+	px->is_moved = true;
 
 	rel->reloptkind = kind;
 	rel->rtekind = RTE_JOIN;
@@ -174,4 +115,57 @@ px_append_as(PlannerInfo *root, RelOptInfo *rel, List *paths, PathTarget *target
 	path->pathtarget = target;
 	path->pathkeys = NIL;
 	return path;
+}
+
+/* The tables that hold the rows of a base relation and have not been pruned. */
+List *
+px_members_of(const PlannerInfo *root, RelOptInfo *rel)
+{
+	List *members = NIL;
+
+	if (!IS_SIMPLE_REL(rel) || !root->simple_rte_array[rel->relid]->inh)
+		return list_make1(rel);
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+	{
+		RelOptInfo *other = root->simple_rel_array[i];
+
+		if (other != NULL && bms_equal(other->top_parent_relids, rel->relids) &&
+			!root->simple_rte_array[i]->inh && other->pathlist != NIL &&
+			!IS_DUMMY_REL(other))
+			members = lappend(members, other);
+	}
+	return members;
+}
+
+/* The keys are numbered from 1, for a grouping's clauses to refer to. */
+PathTarget *
+px_make_target(PlannerInfo *root, const List *keys, List *others)
+{
+	PathTarget *target = create_empty_pathtarget();
+	const ListCell *lc;
+
+	foreach(lc, keys)
+		add_column_to_pathtarget(target, lfirst(lc), foreach_current_index(lc) + 1);
+	add_new_columns_to_pathtarget(target, others);
+	return set_pathtarget_cost_width(root, target);
+}
+
+/* Makes a test of the value that needs the collation, as comparing it would. */
+Expr *
+px_as_compared(Expr *value, Oid collation)
+{
+	return (Expr *) makeFuncExpr(F_NUM_NULLS, INT4OID, list_make1(value), InvalidOid, collation, COERCE_EXPLICIT_CALL);
+}
+
+/* Could the member's shard group by the expression, or aggregate it, with no other plan run first? */
+bool
+px_can_send(PlannerInfo *root, const RelOptInfo *member, Expr *expr)
+{
+	Oid collation = exprCollation((Node *) expr);
+
+	if (!px_can_compute_ahead((Node *) expr) || !bms_is_empty(px_exec_params_of((Node *) expr)))
+		return false;
+	expr = px_lift_values(px_rel(member)->scope, (Expr *) px_in_terms_of(root, (Node *) expr, member));
+	expr = px_as_compared(expr, collation == DEFAULT_COLLATION_OID ? InvalidOid : collation);
+	return px_is_shippable(root, px_first_table(root, member), make_simple_restrictinfo(root, expr));
 }

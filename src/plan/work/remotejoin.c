@@ -14,9 +14,9 @@
 
 #include "plan/analyze/expr.h"
 #include "plan/paths/cost.h"
-#include "plan/paths/remotejoin.h"
-#include "plan/paths/work.h"
-#include "plan/scope/reasons.h"
+#include "plan/paths/premise.h"
+#include "plan/work/remotejoin.h"
+#include "plan/work/work.h"
 
 /* Is it a join that could be sent, if its two sides were on one server? */
 bool
@@ -47,7 +47,7 @@ make_join_rel_of(PlannerInfo *root, const PxJoin *join, const RelOptInfo *outer,
 	px->uses = list_concat_copy(px->uses, right->uses);
 	px->unsent = list_concat_copy(px->unsent, right->unsent);
 	px->joined_on = list_concat_copy(px->joined_on, right->joined_on);
-	px->pull_reason = PX_PUSHED_DOWN;
+	
 
 	rel->relids = bms_join(bms_union(outer->relids, inner->relids), outer_joins);
 	rel->top_parent_relids = IS_OTHER_REL(outer) ? join->rel->relids : NULL;

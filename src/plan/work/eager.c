@@ -11,17 +11,18 @@
  */
 #include "postgres.h"
 
+#include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 
-#include "plan/paths/eager.h"
+#include "plan/work/eager.h"
 
 /* A search among more tables takes too long to be made twice. */
 #define MAX_TABLES 8
 
-/* In a row that an outer join makes up, the count of a group would be null. */
+/* A semi or anti join does not repeat the rows of its inner side. */
 static bool
-keeps_own_rows(const PlannerInfo *root, int relid)
+is_repeated_by_joins(const PlannerInfo *root, int relid)
 {
 	const ListCell *lc;
 
@@ -29,10 +30,24 @@ keeps_own_rows(const PlannerInfo *root, int relid)
 	{
 		const SpecialJoinInfo *join = lfirst(lc);
 
-		if (join->jointype == JOIN_FULL || bms_is_member(relid, join->syn_righthand))
+		if (join->jointype == JOIN_FULL || (join->jointype != JOIN_LEFT && bms_is_member(relid, join->syn_righthand)))
 			return false;
 	}
 	return true;
+}
+
+/* Might an outer join make up a row of the table? */
+bool
+px_may_be_absent(const PlannerInfo *root, const RelOptInfo *table)
+{
+	const ListCell *lc;
+
+	foreach(lc, root->join_info_list)
+	{
+		if (bms_overlap(table->relids, lfirst_node(SpecialJoinInfo, lc)->syn_righthand))
+			return true;
+	}
+	return false;
 }
 
 static int
@@ -52,11 +67,11 @@ px_tables_to_group_first(const PlannerInfo *root)
 	List *tables = NIL;
 	int relid = -1;
 
-	if (ntables < 2 || ntables > MAX_TABLES)
+	if (ntables < 2 || ntables > MAX_TABLES || contain_volatile_functions((Node *) root->parse->jointree))
 		return NIL;
 	while ((relid = bms_next_member(root->all_baserels, relid)) >= 0)
 	{
-		if (keeps_own_rows(root, relid))
+		if (is_repeated_by_joins(root, relid))
 			tables = lappend(tables, root->simple_rel_array[relid]);
 	}
 	list_sort(tables, larger_first);

@@ -14,18 +14,22 @@
 #include "optimizer/pathnode.h"
 
 #include "plan/paths/cost.h"
-#include "plan/paths/keyedjoin.h"
-#include "plan/paths/partial.h"
-#include "plan/paths/work.h"
+#include "plan/scope/scope.h"
+#include "plan/work/keyedjoin.h"
+#include "plan/work/work.h"
 #include "settings.h"
 
 /* What the join costs, as a share of the chain that it replaces. */
 #define SHARE_OF_CHAIN 0.8
 
+/* Keys for this share of a table take much less time than a pull of it. */
+#define FEW_KEYS_SHARE 0.02
+
 /* The remote joins for one set of driving relations. */
 typedef struct Keyed
 {
 	PxJoin join; /* with the keyed conditions among its own */
+	const Path *first; /* that sends the keys to the first table alone */
 	ParamPathInfo *params;
 	List *outer_members;
 	List *inner_members;
@@ -33,13 +37,16 @@ typedef struct Keyed
 } Keyed;
 
 static bool
-has_few_rows(const PlannerInfo *root, Relids driving)
+has_few_rows(const PlannerInfo *root, Relids driving, const RelOptInfo *first)
 {
+	double most = Max(PX_DEFAULT_BATCH_SIZE, FEW_KEYS_SHARE * first->rows);
 	int relid = -1;
 
 	while ((relid = bms_next_member(driving, relid)) >= 0)
 	{
-		if (root->simple_rel_array[relid]->rows > PX_DEFAULT_BATCH_SIZE)
+		const RelOptInfo *rel = root->simple_rel_array[relid];
+
+		if (rel != NULL && rel->rows > most)
 			return false;
 	}
 	return true;
@@ -56,7 +63,7 @@ member_is_indexed(PlannerInfo *root, RelOptInfo *member, Relids sources)
 {
 	ListCell *lc;
 
-	foreach(lc, px_can_take_work(member) ? member->ppilist : NIL)
+	foreach(lc, px_can_take_work(member) && px_allows(px_rel(member)->scope, PX_KEYED_WORK) ? member->ppilist : NIL)
 	{
 		const ParamPathInfo *params = lfirst(lc);
 
@@ -176,7 +183,7 @@ add_keyed_path(PlannerInfo *root, const Keyed *keyed)
 	whole = px_append_as(root, join, list_make1(pruned), join->reltarget);
 	foreach(lc, paths)
 		parameterize(lfirst(lc), keyed, list_length(keyed->outer_members));
-	parameterize(pruned, keyed, 1);
+	parameterize(pruned, keyed, 1)->param_info = keyed->first->param_info;
 	add_path(join, parameterize(whole, keyed, 1));
 }
 
@@ -188,13 +195,14 @@ consider_keys(PlannerInfo *root, Keyed keyed, const Path *first)
 	Cost of_links;
 
 	if (bms_is_empty(driving) || bms_overlap(driving, join->rel->relids) ||
-		!has_few_rows(root, driving) || !is_indexed(root, join->outer, driving))
+		!has_few_rows(root, driving, join->outer) || !is_indexed(root, join->outer, driving))
 		return;
 	of_links = cost_of_links(root, join->inner, bms_union(driving, join->outer->relids));
 	if (of_links < 0)
 		return;
 
 	keyed.cost = SHARE_OF_CHAIN * (first->total_cost + first->rows * of_links);
+	keyed.first = first;
 	keyed.params = params_of_join(root, join, first);
 	keyed.join.conditions = list_concat_copy(join->conditions, keyed.params->ppi_clauses);
 	if (px_may_send_join(root, join))

@@ -5,7 +5,7 @@
 #ifndef PX_COLOCATED_H
 #define PX_COLOCATED_H
 
-#include "plan/paths/remotejoin.h"
+#include "plan/work/remotejoin.h"
 
 typedef struct PxColocations PxColocations;
 

@@ -1,0 +1,16 @@
+/*
+ * premise.h
+ *	  What must be true of a table, for its shard to do what stock does here.
+ */
+#ifndef PX_PREMISE_H
+#define PX_PREMISE_H
+
+#include "nodes/pathnodes.h"
+
+#include "nodes.h"
+
+extern PxPremisePlan *px_make_premise(const RelOptInfo *table, List *conditions);
+extern bool px_may_hold(const RelOptInfo *table, PxConditionPlan *condition);
+extern bool px_find_premises(PlannerInfo *root, const RelOptInfo *rel, Node *work, List **premises);
+
+#endif /* PX_PREMISE_H */
