@@ -42,7 +42,8 @@ def value(context: Context, outer: Source) -> str:
         f"{_name(context, 'text')}({_argument(context, outer)})": 3,
         f"{_name(context, 'row')}({_argument(context, outer)})": 1,
     }
-    if "a" in outer.columns:
+    # Stock's own answer to "varchar = char" changes when the plan makes it a constant.
+    if "a" in outer.columns and outer.types["a"].name != "char(8)":
         choices[f"{_name(context, 'match')}({outer['a']})"] = 1
     return context.dice.weighted(choices)
 

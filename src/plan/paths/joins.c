@@ -15,11 +15,15 @@
 #include "optimizer/restrictinfo.h"
 
 #include "compat.h"
+#include "plan/paths/cost.h"
 #include "plan/paths/joins.h"
 #include "plan/paths/sibling.h"
 #include "plan/scope/rel.h"
 
 #define MAX_PARAMETERIZATIONS 16
+
+/* Of many tables that are joined on one key, only the smallest are taken to drive others. */
+#define SUPPLIES_OF_A_KEY 2
 
 /* Among more partitions than this, one estimate may stand for several. */
 #define FEW_PARTITIONS 32
@@ -78,30 +82,76 @@ px_join_conditions(PlannerInfo *root, RelOptInfo *rel)
 	return conditions;
 }
 
-/* The sets of relations that could supply keys: each condition's, and all of them. */
-static List *
-driving_sets(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+/* A condition, and the relations that would supply its keys. */
+typedef struct Supply
 {
-	List *sets = NIL;
-	Relids all = NULL;
+	const RestrictInfo *condition;
+	Relids set;
+	double rows;
+	int position;
+} Supply;
+
+static int
+fewest_rows_first(const ListCell *a, const ListCell *b)
+{
+	const Supply *left = lfirst(a);
+	const Supply *right = lfirst(b);
+
+	if (left->rows != right->rows)
+		return left->rows < right->rows ? -1 : 1;
+	return left->position - right->position;
+}
+
+static List *
+find_supplies(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *supplies = NIL;
 	ListCell *lc;
 
-	foreach(lc, conditions)
+	foreach(lc, px_join_conditions(root, rel))
 	{
 		RestrictInfo *condition = lfirst(lc);
 		Relids set = bms_difference(condition->clause_relids, rel->relids);
-		ListCell *known;
 
 		if (bms_is_empty(set) || !join_clause_is_movable_to(condition, rel))
 			continue;
 		set = bms_add_members(set, rel->lateral_relids);
-		all = bms_add_members(all, set);
-		foreach(known, sets)
-		{
-			if (bms_equal(lfirst(known), set))
-				break;
-		}
-		if (known == NULL && list_length(sets) < MAX_PARAMETERIZATIONS)
+		supplies = lappend(supplies, palloc(sizeof(Supply)));
+		*(Supply *) llast(supplies) = (Supply){condition, set, px_fewest_rows(root, set, rel), list_length(supplies)};
+	}
+	list_sort(supplies, fewest_rows_first);
+	return supplies;
+}
+
+/* How many of those before it supply the same key? */
+static int
+count_rivals(const List *supplies, int position)
+{
+	const EquivalenceClass *class = ((Supply *) list_nth(supplies, position))->condition->parent_ec;
+	int count = 0;
+
+	for (int i = 0; class != NULL && i < position; i++)
+		count += ((Supply *) list_nth(supplies, i))->condition->parent_ec == class;
+	return count;
+}
+
+/* The sets of relations that could supply keys: each condition's, and one for every key. */
+static List *
+driving_sets(PlannerInfo *root, RelOptInfo *rel)
+{
+	List *supplies = find_supplies(root, rel);
+	List *sets = NIL;
+	Relids all = NULL;
+	ListCell *lc;
+
+	foreach(lc, supplies)
+	{
+		Relids set = ((Supply *) lfirst(lc))->set;
+		int rivals = count_rivals(supplies, foreach_current_index(lc));
+
+		if (rivals == 0)
+			all = bms_add_members(all, set);
+		if (rivals < SUPPLIES_OF_A_KEY && list_length(sets) < MAX_PARAMETERIZATIONS)
 			sets = lappend(sets, set);
 	}
 	return list_length(sets) > 1 ? lappend(sets, all) : sets;
@@ -113,7 +163,7 @@ derive_parameterizations(PlannerInfo *root, RelOptInfo *rel)
 	List *result = NIL;
 	ListCell *lc;
 
-	foreach(lc, driving_sets(root, rel, px_join_conditions(root, rel)))
+	foreach(lc, driving_sets(root, rel))
 		result = list_append_unique_ptr(result,
 										get_baserel_parampathinfo(root, rel, lfirst(lc)));
 	return result;

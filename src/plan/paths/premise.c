@@ -62,8 +62,12 @@ add_premise(const RelOptInfo *table, Node *work, List **premises)
 		return false;
 	if (px->facts == NULL && px->declared.asks_for_estimates)
 	{
+		/* A join's own memory may not last. */
+		MemoryContext caller = MemoryContextSwitchTo(px->root->planner_cxt);
+
 		if (px->premises == NIL)
 			px->premises = list_make1(px_make_premise(table, NIL));
+		MemoryContextSwitchTo(caller);
 		return false;
 	}
 	*premises = lappend(*premises, px_make_premise(table, list_make1(condition)));

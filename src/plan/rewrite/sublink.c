@@ -11,8 +11,8 @@
  *		   WHEN EXISTS (... WHERE c IS NULL) THEN NULL
  *		   ELSE false END
  *
- * For the first EXISTS the planner weighs batches against a pull.  Unless it
- * ends up batched, the statement is planned again as it was written.
+ * Unless the first EXISTS ends up batched, at less than the cost of a pull, the statement
+ * is planned again as it was written.
  */
 #include "postgres.h"
 
@@ -86,6 +86,11 @@ make_exists(const SubLink *link, Expr *condition)
 	Query *query = (Query *) copyObject(link->subselect);
 
 	query->jointree->quals = make_and_qual(query->jointree->quals, (Node *) condition);
+	
+	/* With an OFFSET, core does not plan it a second time, to be hashed. */
+	query->targetList = query->sortClause = query->distinctClause = NIL;
+	query->limitOffset = (Node *) px_make_bigint(0);
+	query->limitOption = LIMIT_OPTION_COUNT;
 	exists->subLinkType = EXISTS_SUBLINK;
 	exists->subselect = (Node *) query;
 	exists->location = -1;

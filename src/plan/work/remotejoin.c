@@ -24,7 +24,8 @@ px_may_send_join(const PlannerInfo *root, const PxJoin *join)
 {
 	Node *conditions = (Node *) extract_actual_clauses(join->conditions, false);
 
-	return px_level_may_move_work(root) && root->qual_security_level == 0 &&
+	/* The genetic optimizer frees the joins that it tries. */
+	return px_level_may_move_work(root) && CurrentMemoryContext == root->planner_cxt && root->qual_security_level == 0 &&
 		   (join->type == JOIN_INNER || join->type == JOIN_LEFT) &&
 		   join->info->jointype == join->type && !IS_OTHER_REL(join->rel) &&
 		   px_expression_hazards(conditions) == 0 &&
