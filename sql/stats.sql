@@ -22,7 +22,7 @@ SELECT count(*) FROM customers c JOIN orders o ON o.customer_id = c.id;
 ROLLBACK;
 TABLE totals;
 
--- Neither a plain scan nor a plain EXPLAIN counts.
+-- A plain scan is no batch, but is waited for.  A plain EXPLAIN does not count.
 SELECT pxrescan_stats_reset();
 SELECT count(*) FROM products;
 SELECT batching('SELECT * FROM customers JOIN products USING (id)');

@@ -3,16 +3,18 @@
  *	  Keeps the counters behind the view pxrescan_stats.
  *
  * They are in shared memory if the library was loaded at server start, and in
- * the backend's own otherwise.  A scan adds its counts when it ends, and a batch of
- * writes when it has been sent.  When the shared table is full, the server that has gone
+ * the backend's own otherwise.  A backend's counts are added to them when its
+ * transaction ends.  When the shared table is full, the server that has gone
  * unused longest gives way.
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "funcapi.h"
 #include "storage/lwlock.h"
 #include "storage/shmem.h"
 #include "utils/hsearch.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
@@ -37,6 +39,8 @@ static HASHCTL table_control = {.keysize = sizeof(ServerKey),
 								.entrysize = sizeof(ServerStats)};
 static HTAB *servers;
 static LWLock *shared_lock; /* NULL if the table is private */
+
+static List *pending; /* a ServerStats for each server that this backend has used */
 
 static shmem_request_hook_type next_shmem_request;
 static shmem_startup_hook_type next_shmem_startup;
@@ -64,17 +68,6 @@ attach_shmem(void)
 	servers = ShmemInitHash("pxrescan stats", MAX_SHARED_SERVERS, MAX_SHARED_SERVERS,
 							&table_control, HASH_ELEM | HASH_BLOBS);
 	LWLockRelease(AddinShmemInitLock);
-}
-
-/* Asks for shared memory, if the library is being loaded at server start. */
-void
-px_init_stats(void)
-{
-	if (!process_shared_preload_libraries_in_progress)
-		return;
-	px_request_shmem(request_shmem, next_shmem_request);
-	next_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = attach_shmem;
 }
 
 static void
@@ -124,30 +117,85 @@ px_add_counters(PxCounters *total, const PxCounters *more)
 	total->wait_us += more->wait_us;
 	total->write_batches += more->write_batches;
 	total->rows_written += more->rows_written;
+	total->planned_pulls += more->planned_pulls;
+	total->switched_pulls += more->switched_pulls;
+	total->rows_pulled += more->rows_pulled;
+	total->round_trips += more->round_trips;
 }
 
-/* Adds a scan's or a batch's counters to those of its server. */
-void
-px_add_to_stats(Oid serverid, const PxCounters *more)
+/*
+ * This backend's counts for the server, to be added to.  The pointer is good for ever,
+ * and only the first call for a server can fail.
+ */
+PxCounters *
+px_counters_for(Oid serverid)
 {
-	ServerKey key = {MyDatabaseId, serverid};
+	MemoryContext caller;
+	ServerStats *stats;
+	ListCell *lc;
+
+	foreach(lc, pending)
+	{
+		if (((ServerStats *) lfirst(lc))->key.server == serverid)
+			return &((ServerStats *) lfirst(lc))->counters;
+	}
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	stats = palloc0(sizeof(ServerStats));
+	stats->key = (ServerKey){MyDatabaseId, serverid};
+	pending = lappend(pending, stats);
+	MemoryContextSwitchTo(caller);
+	return &stats->counters;
+}
+
+static void
+publish(ServerStats *own)
+{
+	static const PxCounters nothing;
 	ServerStats *stats;
 
-	if (more->batches == 0 && more->rescans_avoided == 0 && more->fallbacks == 0 &&
-		more->write_batches == 0)
+	if (memcmp(&own->counters, &nothing, sizeof(PxCounters)) == 0)
 		return;
 	open_table(LW_EXCLUSIVE);
-	stats = hash_search(servers, &key, HASH_FIND, NULL);
+	stats = hash_search(servers, &own->key, HASH_FIND, NULL);
 	if (stats == NULL)
 	{
 		if (shared_lock != NULL && hash_get_num_entries(servers) >= MAX_SHARED_SERVERS)
 			evict_one();
-		stats = hash_search(servers, &key, HASH_ENTER, NULL);
-		stats->counters = (PxCounters){0};
+		stats = hash_search(servers, &own->key, HASH_ENTER, NULL);
+		stats->counters = nothing;
 	}
 	stats->last_used = GetCurrentStatementStartTimestamp();
-	px_add_counters(&stats->counters, more);
+	px_add_counters(&stats->counters, &own->counters);
 	close_table();
+	own->counters = nothing;
+}
+
+static void
+publish_all(void)
+{
+	ListCell *lc;
+
+	foreach(lc, pending)
+		publish(lfirst(lc));
+}
+
+static void
+on_transaction_event(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
+		publish_all();
+}
+
+/* Asks for shared memory, if the library is being loaded at server start. */
+void
+px_init_stats(void)
+{
+	RegisterXactCallback(on_transaction_event, NULL);
+	if (!process_shared_preload_libraries_in_progress)
+		return;
+	px_request_shmem(request_shmem, next_shmem_request);
+	next_shmem_startup = shmem_startup_hook;
+	shmem_startup_hook = attach_shmem;
 }
 
 /* Zeros, if the server has none. */
@@ -158,6 +206,7 @@ counters_of(Oid serverid)
 	PxCounters counters = {0};
 	const ServerStats *stats;
 
+	publish_all();
 	open_table(LW_SHARED);
 	stats = hash_search(servers, &key, HASH_FIND, NULL);
 	if (stats != NULL)
@@ -215,6 +264,7 @@ pxrescan_stats_reset(PG_FUNCTION_ARGS)
 	const ServerStats *stats;
 	HASH_SEQ_STATUS scan;
 
+	publish_all();
 	open_table(LW_EXCLUSIVE);
 	hash_seq_init(&scan, servers);
 	while ((stats = hash_seq_search(&scan)) != NULL)

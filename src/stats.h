@@ -16,10 +16,14 @@ typedef struct PxCounters
 	int64 wait_us;
 	int64 write_batches;
 	int64 rows_written;
+	int64 planned_pulls;
+	int64 switched_pulls;
+	int64 rows_pulled;
+	int64 round_trips;
 } PxCounters;
 
 extern void px_init_stats(void);
 extern void px_add_counters(PxCounters *total, const PxCounters *more);
-extern void px_add_to_stats(Oid serverid, const PxCounters *more);
+extern PxCounters *px_counters_for(Oid serverid);
 
 #endif /* PX_STATS_H */

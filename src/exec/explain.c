@@ -90,7 +90,6 @@ explain_counters(const PxLink *link, ExplainState *es)
 	const PxBatchTotals *sent = px_batch_totals(link->batch);
 	Size memory = sent->peak_memory;
 	int64 round_trips = sent->round_trips;
-	int pulls = 0;
 	ListCell *lc;
 
 	foreach(lc, link->leaves)
@@ -98,7 +97,6 @@ explain_counters(const PxLink *link, ExplainState *es)
 		const PxLeaf *leaf = lfirst(lc);
 
 		px_add_counters(&total, &leaf->counters);
-		pulls += leaf->pulls;
 		round_trips += leaf->pull_trips;
 		memory += leaf->pull_memory;
 	}
@@ -108,8 +106,8 @@ explain_counters(const PxLink *link, ExplainState *es)
 	ExplainPropertyInteger("Cache Hits", NULL, total.cache_hits, es);
 	ExplainPropertyInteger("Rows Received", NULL, total.rows_received, es);
 	ExplainPropertyInteger("Fallbacks", NULL, total.fallbacks, es);
-	if (pulls > 0 || es->format != EXPLAIN_FORMAT_TEXT)
-		ExplainPropertyInteger("Switched to Pull", NULL, pulls, es);
+	if (total.switched_pulls > 0 || es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyInteger("Switched to Pull", NULL, total.switched_pulls, es);
 	ExplainPropertyInteger("Peak Memory", "kB", (int64) (memory + 1023) / 1024, es);
 }
 

@@ -19,6 +19,7 @@
 #include "compat.h"
 #include "remote/error.h"
 #include "remote/pipeline.h"
+#include "stats.h"
 
 #define ROWS_AT_A_TIME 16
 #define FIRST_RECANCEL_MS 100
@@ -46,8 +47,10 @@ struct PxPipeline
 		RUNNING,
 		LOST
 	} state;
-	bool unsent;	   /* libpq holds bytes that the socket would not take */
-	bool is_cancelled; /* what is running is no longer wanted */
+	bool unsent;		  /* libpq holds bytes that the socket would not take */
+	bool is_cancelled;	  /* what is running is no longer wanted */
+	PxCounters *counters; /* the server's */
+	double sent_at;
 	double step_began;
 	double latency_us;
 	PGresult *result; /* being handled */
@@ -85,8 +88,10 @@ px_create_pipeline(PxConnection *connection, void *owner)
 
 	/* Registering the event could fail, so it is not left to abort. */
 	px_wait_event();
-	*pipeline = (PxPipeline){
-		.connection = connection, .owner = owner, .memory = CurrentMemoryContext};
+	*pipeline = (PxPipeline){.connection = connection,
+							 .owner = owner,
+							 .memory = CurrentMemoryContext,
+							 .counters = px_counters_for(connection->serverid)};
 	return pipeline;
 }
 
@@ -194,6 +199,8 @@ px_queue_sync(PxPipeline *pipeline)
 	if (pipeline->state == LOST)
 		return;
 	stream_current_step(pipeline);
+	pipeline->counters->round_trips++;
+	pipeline->sent_at = now_us();
 	pipeline->state = PQpipelineSync(px_pgconn(pipeline->connection)) ? RUNNING : LOST;
 }
 
@@ -257,6 +264,7 @@ handle_result(PxPipeline *pipeline, PGconn *conn)
 		PQexitPipelineMode(conn);
 		PQsetnonblocking(conn, 0);
 		pipeline->state = IDLE;
+		pipeline->counters->wait_us += (int64) (now_us() - pipeline->sent_at);
 	}
 	PQclear(pipeline->result);
 	pipeline->result = NULL;

@@ -190,10 +190,10 @@ leaves_to_pull(PxLeaf *first)
 static void
 count_pull(PxLeaf *leaf, const PxLoading *loading)
 {
-	leaf->pulls += px_pull_is_loaded(leaf->pull);
+	leaf->counters.switched_pulls += px_pull_is_loaded(leaf->pull);
 	leaf->pull_memory = Max(leaf->pull_memory, loading->memory);
 	leaf->counters.rows_received += loading->nrows;
-	leaf->counters.wait_us += (int64) loading->elapsed_us;
+	leaf->counters.rows_pulled += loading->nrows;
 	if (loading->has_failed)
 		px_note_failed_pull(leaf->strategy);
 }
@@ -280,7 +280,7 @@ start_search(PxLeaf *leaf)
 	if (!px_search_has_begun(leaf->search))
 	{
 		px_check_fixed_params(leaf->group);
-		leaf->pulls++;
+		leaf->counters.switched_pulls++;
 	}
 	px_start_search(leaf->search);
 }
@@ -408,6 +408,17 @@ next_cached_row(PxLeaf *leaf, TupleTableSlot *slot)
 	return ExecStoreHeapTuple(tuple, slot, false);
 }
 
+static TupleTableSlot *
+next_searched_row(PxLeaf *leaf)
+{
+	int64 nfetched = 0;
+	TupleTableSlot *slot = px_next_searched_row(leaf->search, &nfetched);
+
+	leaf->counters.rows_received += nfetched;
+	leaf->counters.rows_pulled += nfetched;
+	return slot;
+}
+
 /*
  * Returns the scan's slot, empty after the key's last row.  Call it in the scan's
  * per-tuple memory, which is what the row lives in.
@@ -424,7 +435,7 @@ px_next_leaf_row(PxLeaf *leaf)
 		case PX_BY_PULL:
 			return px_next_pulled_row(leaf->pull, slot);
 		case PX_BY_SEARCH:
-			return px_next_searched_row(leaf->search, &leaf->counters.rows_received);
+			return next_searched_row(leaf);
 		case PX_BY_CURSOR:
 			return next_cursor_row(leaf, slot);
 		case PX_BY_STOCK:
@@ -471,7 +482,6 @@ px_count_request(PxLeaf *leaf, const PxBatchResult *result, PxOutcome outcome)
 	leaf->counters.batches++;
 	leaf->counters.keys_sent += result->nkeys;
 	leaf->counters.rows_received += result->nrows;
-	leaf->counters.wait_us += (int64) result->elapsed_us;
 	if (outcome == PX_SUCCEEDED)
 		px_note_batch(leaf->strategy, result);
 	else if (outcome == PX_FAILED && result->nkeys == 1)
@@ -485,5 +495,5 @@ px_end_leaf(PxLeaf *leaf)
 	close_cursor(leaf);
 	px_end_search(leaf->search);
 	px_unload_pull(leaf->pull);
-	px_add_to_stats(leaf->scan->serverid, &leaf->counters);
+	px_add_counters(px_counters_for(leaf->scan->serverid), &leaf->counters);
 }

@@ -38,7 +38,6 @@ typedef struct PxLeaf
 	int64 nstreamed; /* rows from those last two, not yet told to the strategy */
 
 	PxCounters counters;
-	int pulls;
 	int pull_trips;
 	Size pull_memory;
 } PxLeaf;

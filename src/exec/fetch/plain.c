@@ -86,6 +86,7 @@ open_stream(PxPlainScan *plain)
 		.bound = px_compute_limit(plain->bound_states, econtext),
 		.has_limit = plain->plan != NULL && plain->plan->has_limit,
 		.is_stocks = true,
+		.is_pull = plain->plan != NULL,
 	};
 
 	plain->stream = px_open_stream(plain->scan, &query);

@@ -361,7 +361,6 @@ take_delivery(PxLoading *loading, Arrivals *arrivals)
 	const PxReply *reply = &arrivals->request.reply;
 
 	loading->nrows = reply->nrows;
-	loading->elapsed_us = reply->elapsed_us;
 	loading->has_failed = reply->outcome == PX_FAILED || arrivals->room < 0;
 	if (reply->outcome == PX_SUCCEEDED && !loading->has_failed)
 		finish_loading(

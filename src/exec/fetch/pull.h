@@ -20,7 +20,6 @@ typedef struct PxLoading
 
 	bool has_failed; /* it raised an error, or its rows were too many */
 	int64 nrows;
-	double elapsed_us;
 	Size memory;
 } PxLoading;
 

@@ -27,6 +27,7 @@
 #include "remote/row.h"
 #include "remote/trip.h"
 #include "remote/xact.h"
+#include "stats.h"
 
 /* Before any row has shown how wide they are, no more are asked for than this. */
 #define FIRST_WINDOW_ROWS 2000
@@ -276,6 +277,15 @@ must_hold_error(const PxRefill *refill, const Order *order)
 }
 
 static void
+count_pull(const Order *order, int64 nrows)
+{
+	PxCounters *counters = px_counters_for(order->stream->scan->serverid);
+
+	counters->planned_pulls += order->declare != NULL;
+	counters->rows_pulled += nrows;
+}
+
+static void
 take_delivery(const Order *order)
 {
 	PxStream *stream = order->stream;
@@ -304,6 +314,8 @@ take_delivery(const Order *order)
 		stream->is_at_end |= reply->nrows < Min(left, order->per_fetch);
 		left -= order->per_fetch;
 	}
+	if (stream->query.is_pull)
+		count_pull(order, nrows);
 	stream->nfetched += nrows;
 	stream->is_at_end |=
 		stream->query.bound > 0 && stream->nfetched >= stream->query.bound;

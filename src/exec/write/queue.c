@@ -208,7 +208,6 @@ settle_batch(const PxWriteQueue *queue, PxCounters *counters)
 
 		Assert(reply->outcome == PX_SUCCEEDED);
 		counters->rows_written += is_written;
-		counters->wait_us += (int64) reply->elapsed_us;
 		if (!request->target->needs_results)
 			unreported += is_written;
 		else if (reply->nrows == 0)
@@ -221,13 +220,13 @@ static int64
 send_batch(PxWriteQueue *queue)
 {
 	const PxTarget *first = ((Request *) linitial(queue->batch))->target;
-	PxCounters counters = {.write_batches = 1};
+	PxCounters *counters = px_counters_for(first->modify->serverid);
 	int64 unreported;
 
 	px_finish_pending_fetch(first->modify);
 	px_run_writes(first->connection, queue->batch);
-	unreported = settle_batch(queue, &counters);
-	px_add_to_stats(first->modify->serverid, &counters);
+	unreported = settle_batch(queue, counters);
+	counters->write_batches++;
 	queue->totals.rows_sent += list_length(queue->batch);
 	queue->totals.round_trips++;
 	queue->batch = NIL;
