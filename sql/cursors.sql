@@ -4,6 +4,7 @@
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
+SELECT keys_sent() \gset
 
 \set query 'SELECT id, (SELECT name FROM products WHERE id = c.id) FROM generate_series(1, 24) c(id)'
 \set on_table 'SELECT id, (SELECT name FROM products WHERE id = c.id) FROM customers c'

@@ -4,6 +4,7 @@
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
+SELECT keys_sent() \gset
 
 CREATE TEMP TABLE basket (id int PRIMARY KEY, name text);
 INSERT INTO basket SELECT c.id, p.name FROM customers c JOIN products p ON p.id = c.favourite WHERE c.id <= 8;

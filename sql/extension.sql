@@ -15,7 +15,7 @@ SELECT count(*) FROM pg_am a, LATERAL (SELECT FROM pg_proc WHERE oid = a.amhandl
 CREATE EXTENSION postgres_fdw;
 CREATE SERVER shop FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host :'HOST', port :'PORT', dbname :'home');
 CREATE USER MAPPING FOR CURRENT_USER SERVER shop OPTIONS (user :'USER');
-CREATE FOREIGN TABLE products (id int, name text, price int, colour text) SERVER shop OPTIONS (schema_name 'remote');
+CREATE FOREIGN TABLE products (id int, name text, price int) SERVER shop OPTIONS (schema_name 'remote');
 \set explain 'EXPLAIN (COSTS OFF) SELECT name FROM (VALUES (1), (2)) v(id) JOIN products USING (id)'
 :explain;
 
@@ -78,6 +78,10 @@ ROLLBACK;
 SELECT name FROM (VALUES (1), (2)) v(id) JOIN products USING (id);
 SELECT keys_sent FROM mine;
 SELECT topic, status FROM pxrescan_check() WHERE object IN ('shop', 'public.orders');
+-- The old check must not take a missing table for so many missing columns.
+CREATE FOREIGN TABLE gone (id int) SERVER shop OPTIONS (schema_name 'remote');
+SELECT topic, status, detail FROM pxrescan_check() WHERE detail ~ 'gone' OR fix ~ 'DROP';
+DROP FOREIGN TABLE gone;
 ALTER EXTENSION pxrescan UPDATE;
 SELECT extversion FROM pg_extension WHERE extname = 'pxrescan';
 SELECT topic, status FROM pxrescan_check() WHERE object IN ('shop', 'public.orders');
@@ -85,6 +89,9 @@ SET ROLE regress_px_user;
 SELECT keys_sent, write_batches, rows_written FROM pxrescan_stats WHERE server_name = 'shop';
 RESET ROLE;
 SELECT keys_sent FROM mine;
+SELECT (SELECT string_agg(concat_ws(' ', attnum, attname, atttypid::regtype), ', ' ORDER BY attnum)
+        FROM pg_attribute WHERE attrelid = view)
+FROM unnest('{mine, pxrescan_stats}'::regclass[]) view;
 
 \c :home
 DROP DATABASE regress_pxrescan_install WITH (FORCE);

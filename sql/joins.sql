@@ -4,6 +4,7 @@
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
+SELECT keys_sent() \gset
 
 SELECT c.id, c.favourite, p.name, p.price
 FROM customers c LEFT JOIN products p ON p.id = c.favourite WHERE c.id <= 8 ORDER BY c.id;

@@ -4,6 +4,7 @@
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
+SELECT keys_sent() \gset
 
 SELECT c.id, o.id, o.placed FROM customers c
 LEFT JOIN LATERAL (SELECT * FROM orders WHERE customer_id = c.id ORDER BY placed DESC LIMIT 2) o ON true

@@ -4,6 +4,7 @@
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
+SELECT keys_sent() \gset
 
 -- The even numbers.  Only the list "holed" has a NULL too.
 CREATE TABLE remote.members (list text, n int);

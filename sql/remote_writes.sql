@@ -4,6 +4,7 @@
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
+SELECT keys_sent() \gset
 
 CREATE TABLE remote.stock AS SELECT i AS id, 0 AS level FROM generate_series(1, 3000) i;
 ALTER TABLE remote.stock ADD PRIMARY KEY (id);

@@ -4,6 +4,7 @@
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
+SELECT keys_sent() \gset
 
 -- No row gives NULL, a count of 0 or an empty array.
 SELECT id, (SELECT name FROM products WHERE id = c.favourite),

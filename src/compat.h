@@ -17,8 +17,11 @@
 #include "miscadmin.h"
 #include "nodes/pathnodes.h"
 #include "parser/parsetree.h"
+#include "storage/dsm.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
+#include "storage/lwlock.h"
+#include "storage/shmem.h"
 #include "tcop/tcopprot.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
@@ -34,12 +37,11 @@
 
 #if PG_VERSION_NUM >= 170000
 #include "libpq/libpq-be-fe-helpers.h"
+#include "storage/dsm_registry.h"
 #endif
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
-
-#include "compat.h"
 #endif
 
 #if PG_VERSION_NUM < 150000
@@ -60,6 +62,41 @@ typedef void (*shmem_request_hook_type)(void);
 #define px_request_shmem(request, previous)                                              \
 	((previous) = shmem_request_hook, shmem_request_hook = (request))
 #endif
+
+/*
+ * Attaches for good to the dynamic segment of that name, creating it if need be.  Before
+ * 17 there is no registry, so its handle takes a few of the bytes that the main segment
+ * keeps spare, as pg_prewarm's state does when that is not preloaded.
+ */
+static inline void *
+px_named_segment(const char *name, Size size, void (*initialize)(void *address))
+{
+	bool found;
+
+#if PG_VERSION_NUM < 170000
+	dsm_handle *handle;
+	dsm_segment *segment;
+
+	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
+	handle = ShmemInitStruct(name, sizeof(dsm_handle), &found);
+	if (!found)
+		*handle = DSM_HANDLE_INVALID;
+	if (*handle == DSM_HANDLE_INVALID)
+	{
+		segment = dsm_create(size, 0);
+		initialize(dsm_segment_address(segment));
+		dsm_pin_segment(segment);
+		*handle = dsm_segment_handle(segment);
+	}
+	else if ((segment = dsm_attach(*handle)) == NULL)
+		elog(ERROR, "dynamic shared memory segment \"%s\" is gone", name);
+	dsm_pin_mapping(segment);
+	LWLockRelease(AddinShmemInitLock);
+	return dsm_segment_address(segment);
+#else
+	return GetNamedDSMSegment(name, size, initialize, &found);
+#endif
+}
 
 #if PG_VERSION_NUM < 180000
 #define PX_EXECUTOR_RUN_PARAMS                                                           \

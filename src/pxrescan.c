@@ -31,8 +31,9 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
-	px_define_settings();
+	/* First, since a load that fails here may be tried again. */
 	px_init_stats();
+	px_define_settings();
 	px_register_nodes();
 
 	px_register_read_ahead();

@@ -2,107 +2,58 @@
  * stats.c
  *	  Keeps the counters behind the view pxrescan_stats.
  *
- * They are in shared memory if the library was loaded at server start, and in
- * the backend's own otherwise.  A backend's counts are added to them when its
- * transaction ends.  When the shared table is full, the server that has gone
- * unused longest gives way.
+ * A backend counts in its own memory, which needs no lock and cannot fail, and moves its
+ * counts to a shared table when its transaction ends.  If it could not attach to that, it
+ * keeps them.  When the table is full, the server that has gone unused longest gives way.
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/xact.h"
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "storage/lwlock.h"
-#include "storage/shmem.h"
 #include "utils/hsearch.h"
-#include "utils/memutils.h"
-#include "utils/timestamp.h"
 
-#include "compat.h"
+#include "shmem.h"
 #include "stats.h"
 
-#define MAX_SHARED_SERVERS 4096
+/* An old library may still be running beside this one, so a new layout needs a new name.
+ */
+#define TABLE_NAME "pxrescan 1.1 stats"
+#define MAX_SLOTS 4096
 
-typedef struct ServerKey
+typedef struct Slot
 {
 	Oid database;
 	Oid server;
-} ServerKey;
-
-typedef struct ServerStats
-{
-	ServerKey key;
 	TimestampTz last_used;
 	PxCounters counters;
-} ServerStats;
+} Slot;
 
-static HASHCTL table_control = {.keysize = sizeof(ServerKey),
-								.entrysize = sizeof(ServerStats)};
-static HTAB *servers;
-static LWLock *shared_lock; /* NULL if the table is private */
+typedef struct SharedTable
+{
+	LWLock lock;
+	int nslots; /* in use */
+	Slot slots[MAX_SLOTS];
+} SharedTable;
 
-static List *pending; /* a ServerStats for each server that this backend has used */
+/* What this backend has counted for a server, and not yet shared. */
+typedef struct OwnCounts
+{
+	Oid server;
+	int last_slot; /* only a guess, since slots move */
+	PxCounters counters;
+} OwnCounts;
 
-static shmem_request_hook_type next_shmem_request;
-static shmem_startup_hook_type next_shmem_startup;
+static const PxCounters zeros;
+static SharedTable *shared; /* may be NULL */
+static HTAB *own_counts;
+static bool has_counted; /* in this transaction */
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_server_stats);
-PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_server_write_stats);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_server_traffic);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_stats_reset);
-
-static void
-request_shmem(void)
-{
-	if (next_shmem_request != NULL)
-		next_shmem_request();
-	RequestAddinShmemSpace(hash_estimate_size(MAX_SHARED_SERVERS, sizeof(ServerStats)));
-	RequestNamedLWLockTranche("pxrescan", 1);
-}
-
-static void
-attach_shmem(void)
-{
-	if (next_shmem_startup != NULL)
-		next_shmem_startup();
-	LWLockAcquire(AddinShmemInitLock, LW_EXCLUSIVE);
-	shared_lock = &GetNamedLWLockTranche("pxrescan")->lock;
-	servers = ShmemInitHash("pxrescan stats", MAX_SHARED_SERVERS, MAX_SHARED_SERVERS,
-							&table_control, HASH_ELEM | HASH_BLOBS);
-	LWLockRelease(AddinShmemInitLock);
-}
-
-static void
-open_table(LWLockMode mode)
-{
-	if (shared_lock != NULL)
-		LWLockAcquire(shared_lock, mode);
-	else if (servers == NULL)
-		servers =
-			hash_create("pxrescan stats", 16, &table_control, HASH_ELEM | HASH_BLOBS);
-}
-
-static void
-close_table(void)
-{
-	if (shared_lock != NULL)
-		LWLockRelease(shared_lock);
-}
-
-static void
-evict_one(void)
-{
-	const ServerStats *oldest = NULL;
-	const ServerStats *stats;
-	HASH_SEQ_STATUS scan;
-
-	hash_seq_init(&scan, servers);
-	while ((stats = hash_seq_search(&scan)) != NULL)
-	{
-		if (oldest == NULL || stats->last_used < oldest->last_used)
-			oldest = stats;
-	}
-	if (oldest != NULL)
-		hash_search(servers, &oldest->key, HASH_REMOVE, NULL);
-}
 
 /* Adds each counter to its total. */
 void
@@ -124,94 +75,137 @@ px_add_counters(PxCounters *total, const PxCounters *more)
 }
 
 /*
- * This backend's counts for the server, to be added to.  The pointer is good for ever,
- * and only the first call for a server can fail.
+ * This backend's counters for the server, which may be added to until the transaction
+ * ends.  Only the first call for a server can fail.
  */
 PxCounters *
 px_counters_for(Oid serverid)
 {
-	MemoryContext caller;
-	ServerStats *stats;
-	ListCell *lc;
+	bool found;
+	OwnCounts *own = hash_search(own_counts, &serverid, HASH_ENTER, &found);
 
-	foreach(lc, pending)
+	if (!found)
+		*own = (OwnCounts){.server = serverid};
+	has_counted = true;
+	return &own->counters;
+}
+
+/* Searches from the guess on.  Returns NULL if the server has none. */
+static Slot *
+find_slot(Oid serverid, int guess)
+{
+	Assert(LWLockHeldByMe(&shared->lock));
+	for (int i = 0; i < shared->nslots; i++)
 	{
-		if (((ServerStats *) lfirst(lc))->key.server == serverid)
-			return &((ServerStats *) lfirst(lc))->counters;
+		Slot *slot = &shared->slots[(guess + i) % shared->nslots];
+
+		if (slot->server == serverid && slot->database == MyDatabaseId)
+			return slot;
 	}
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	stats = palloc0(sizeof(ServerStats));
-	stats->key = (ServerKey){MyDatabaseId, serverid};
-	pending = lappend(pending, stats);
-	MemoryContextSwitchTo(caller);
-	return &stats->counters;
+	return NULL;
+}
+
+static Slot *
+claim_slot(Oid serverid)
+{
+	Slot *slot = &shared->slots[0];
+
+	if (shared->nslots < MAX_SLOTS)
+		slot = &shared->slots[shared->nslots++];
+	else
+	{
+		for (int i = 1; i < MAX_SLOTS; i++)
+		{
+			if (shared->slots[i].last_used < slot->last_used)
+				slot = &shared->slots[i];
+		}
+	}
+	*slot = (Slot){.database = MyDatabaseId, .server = serverid};
+	return slot;
 }
 
 static void
-publish(ServerStats *own)
+share_counts(OwnCounts *own)
 {
-	static const PxCounters nothing;
-	ServerStats *stats;
+	Slot *slot;
 
-	if (memcmp(&own->counters, &nothing, sizeof(PxCounters)) == 0)
-		return;
-	open_table(LW_EXCLUSIVE);
-	stats = hash_search(servers, &own->key, HASH_FIND, NULL);
-	if (stats == NULL)
-	{
-		if (shared_lock != NULL && hash_get_num_entries(servers) >= MAX_SHARED_SERVERS)
-			evict_one();
-		stats = hash_search(servers, &own->key, HASH_ENTER, NULL);
-		stats->counters = nothing;
-	}
-	stats->last_used = GetCurrentStatementStartTimestamp();
-	px_add_counters(&stats->counters, &own->counters);
-	close_table();
-	own->counters = nothing;
+	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+	slot = find_slot(own->server, own->last_slot);
+	if (slot == NULL)
+		slot = claim_slot(own->server);
+	slot->last_used = GetCurrentStatementStartTimestamp();
+	px_add_counters(&slot->counters, &own->counters);
+	LWLockRelease(&shared->lock);
+
+	own->last_slot = (int) (slot - shared->slots);
+	own->counters = zeros;
 }
 
-static void
-publish_all(void)
-{
-	ListCell *lc;
-
-	foreach(lc, pending)
-		publish(lfirst(lc));
-}
-
+/* It is too late here to raise an error. */
 static void
 on_transaction_event(XactEvent event, void *arg)
 {
-	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT)
-		publish_all();
+	HASH_SEQ_STATUS scan;
+	OwnCounts *own;
+
+	if (!has_counted || shared == NULL || event == XACT_EVENT_PRE_COMMIT ||
+		event == XACT_EVENT_PARALLEL_PRE_COMMIT || event == XACT_EVENT_PRE_PREPARE)
+		return;
+	hash_seq_init(&scan, own_counts);
+	while ((own = hash_seq_search(&scan)) != NULL)
+	{
+		if (memcmp(&own->counters, &zeros, sizeof(PxCounters)) != 0)
+			share_counts(own);
+	}
+	has_counted = false;
 }
 
-/* Asks for shared memory, if the library is being loaded at server start. */
+static void
+initialize_table(void *address)
+{
+	SharedTable *table = address;
+
+	LWLockInitialize(&table->lock, LWLockNewTrancheId());
+	table->nslots = 0;
+}
+
+static void
+adopt_table(void *address)
+{
+	SharedTable *table = address;
+
+	LWLockRegisterTranche(table->lock.tranche, "pxrescan");
+	shared = table;
+}
+
+/* To be called once, when the library is loaded.  A cancel can make it fail. */
 void
 px_init_stats(void)
 {
+	static const PxSharedBlock block = {TABLE_NAME, sizeof(SharedTable), initialize_table,
+										adopt_table};
+	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(OwnCounts)};
+
+	px_attach_shared_block(&block);
+	own_counts = hash_create("pxrescan stats", 8, &control, HASH_ELEM | HASH_BLOBS);
 	RegisterXactCallback(on_transaction_event, NULL);
-	if (!process_shared_preload_libraries_in_progress)
-		return;
-	px_request_shmem(request_shmem, next_shmem_request);
-	next_shmem_startup = shmem_startup_hook;
-	shmem_startup_hook = attach_shmem;
 }
 
 /* Zeros, if the server has none. */
 static PxCounters
 counters_of(Oid serverid)
 {
-	ServerKey key = {MyDatabaseId, serverid};
-	PxCounters counters = {0};
-	const ServerStats *stats;
+	const OwnCounts *own = hash_search(own_counts, &serverid, HASH_FIND, NULL);
+	PxCounters counters = own ? own->counters : zeros;
+	const Slot *slot;
 
-	publish_all();
-	open_table(LW_SHARED);
-	stats = hash_search(servers, &key, HASH_FIND, NULL);
-	if (stats != NULL)
-		counters = stats->counters;
-	close_table();
+	if (shared == NULL)
+		return counters;
+	LWLockAcquire(&shared->lock, LW_SHARED);
+	slot = find_slot(serverid, own ? own->last_slot : 0);
+	if (slot != NULL)
+		px_add_counters(&counters, &slot->counters);
+	LWLockRelease(&shared->lock);
 	return counters;
 }
 
@@ -228,7 +222,7 @@ values_as_row(FunctionCallInfo fcinfo, Datum *values, int count)
 		heap_form_tuple(BlessTupleDesc(tupdesc), values, palloc0(count * sizeof(bool))));
 }
 
-/* A server's counters of reads, and its waits, as a row. */
+/* A server's counters as a row, with the columns that version 1.0.0 declared. */
 Datum
 pxrescan_server_stats(PG_FUNCTION_ARGS)
 {
@@ -246,13 +240,19 @@ pxrescan_server_stats(PG_FUNCTION_ARGS)
 	return values_as_row(fcinfo, values, lengthof(values));
 }
 
-/* Its counters of writes. */
+/* The rest of them. */
 Datum
-pxrescan_server_write_stats(PG_FUNCTION_ARGS)
+pxrescan_server_traffic(PG_FUNCTION_ARGS)
 {
 	PxCounters counters = counters_of(PG_GETARG_OID(0));
-	Datum values[] = {Int64GetDatum(counters.write_batches),
-					  Int64GetDatum(counters.rows_written)};
+	Datum values[] = {
+		Int64GetDatum(counters.round_trips),
+		Int64GetDatum(counters.planned_pulls + counters.switched_pulls),
+		Int64GetDatum(counters.switched_pulls),
+		Int64GetDatum(counters.rows_pulled),
+		Int64GetDatum(counters.write_batches),
+		Int64GetDatum(counters.rows_written),
+	};
 
 	return values_as_row(fcinfo, values, lengthof(values));
 }
@@ -261,17 +261,21 @@ pxrescan_server_write_stats(PG_FUNCTION_ARGS)
 Datum
 pxrescan_stats_reset(PG_FUNCTION_ARGS)
 {
-	const ServerStats *stats;
 	HASH_SEQ_STATUS scan;
+	OwnCounts *own;
 
-	publish_all();
-	open_table(LW_EXCLUSIVE);
-	hash_seq_init(&scan, servers);
-	while ((stats = hash_seq_search(&scan)) != NULL)
+	hash_seq_init(&scan, own_counts);
+	while ((own = hash_seq_search(&scan)) != NULL)
+		own->counters = zeros;
+	if (shared == NULL)
+		PG_RETURN_VOID();
+
+	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+	for (int i = shared->nslots - 1; i >= 0; i--)
 	{
-		if (stats->key.database == MyDatabaseId)
-			hash_search(servers, &stats->key, HASH_REMOVE, NULL);
+		if (shared->slots[i].database == MyDatabaseId)
+			shared->slots[i] = shared->slots[--shared->nslots];
 	}
-	close_table();
+	LWLockRelease(&shared->lock);
 	PG_RETURN_VOID();
 }

@@ -1,4 +1,5 @@
-# A coordinator goes on batching after pg_dump and restore, and after pg_upgrade.
+# A coordinator goes on batching after pg_dump and restore, pg_upgrade, and an update of
+# the extension from version 1.0.0.
 use strict;
 use warnings;
 
@@ -15,14 +16,19 @@ use Session;
 
 my ($old, $shard) = start_lab();
 my $directory = PostgreSQL::Test::Utils::tempdir;
+my $NEWEST    = $old->safe_psql('postgres',
+	"SELECT default_version FROM pg_available_extensions WHERE name = 'pxrescan'");
 
 sub check_coordinator
 {
-	my ($node, $database, $name) = @_;
+	my ($node, $database, $version, $name) = @_;
 	my $session = Session->new($node, $database);
 
+	is($session->run("SELECT extversion FROM pg_extension WHERE extname = 'pxrescan'"),
+		$version, "$name: is version $version");
+
 	# Neither tool carries over the statistics of foreign tables in every version.
-	$session->run('ANALYZE orders, items');
+	$session->run('ANALYZE orders, items; SELECT pxrescan_stats_reset()');
 	batches_ok($session, "$name: batches");
 	is($session->run('SELECT keys_sent FROM all_keys'),
 		200, "$name: a view on its view works");
@@ -36,35 +42,54 @@ sub check_coordinator
 		$session->run(
 			q{SELECT has_function_privilege('public', 'pxrescan_forget()', 'EXECUTE'),
 				has_function_privilege('operator', 'pxrescan_forget()', 'EXECUTE'),
-				has_table_privilege('public', 'pxrescan_stats', 'SELECT')}
+				has_table_privilege('public', 'pxrescan_stats', 'SELECT'),
+				has_table_privilege('operator', 'pxrescan_stats', 'SELECT'),
+				has_function_privilege('public', 'pxrescan_check_server(oid)', 'EXECUTE')}
 		),
-		'f|t|t',
+		'f|t|f|t|f',
 		"$name: privileges are kept"
 	);
 	$session->quit;
 	return;
 }
 
-$old->safe_psql(
-	'postgres', q{
-	CREATE VIEW all_keys AS SELECT sum(keys_sent) AS keys_sent FROM pxrescan_stats;
-	CREATE ROLE operator;
-	GRANT EXECUTE ON FUNCTION pxrescan_forget() TO operator;
-	CREATE DATABASE restored;
-	ALTER DATABASE restored SET pxrescan.enable_pull = off;
+# A dump names no version, so what is restored has the newest.
+sub dump_and_restore
+{
+	my ($node, $name) = @_;
+
+	$node->safe_psql(
+		'postgres', q{
+		CREATE DATABASE restored;
+		ALTER DATABASE restored SET pxrescan.enable_pull = off;
+	}
+	);
+	$node->command_ok([ 'pg_dump', '-Fc', '-f', "$directory/dump", 'postgres' ],
+		"$name: pg_dump");
+	$node->command_ok(
+		[ 'pg_restore', '--exit-on-error', '-d', 'restored', "$directory/dump" ],
+		"$name: pg_restore");
+	check_coordinator($node, 'restored', $NEWEST, "$name, restored");
+	$node->safe_psql('postgres', 'DROP DATABASE restored WITH (FORCE)');
+	return;
 }
-);
-$old->command_ok([ 'pg_dump',    '-Fc', '-f', "$directory/dump", 'postgres' ], 'pg_dump');
-$old->command_ok([ 'pg_restore', '--exit-on-error', '-d', 'restored', "$directory/dump" ],
-	'pg_restore');
-check_coordinator($old, 'restored', 'restored');
 
 $old->safe_psql(
 	'postgres', q{
-	DROP DATABASE restored WITH (FORCE);
+	DROP EXTENSION pxrescan;
+	CREATE EXTENSION pxrescan VERSION '1.0.0';
+	CREATE VIEW every_column AS SELECT * FROM pxrescan_stats;
+	CREATE VIEW all_keys AS SELECT sum(keys_sent) AS keys_sent FROM every_column;
+	CREATE ROLE operator;
+	GRANT EXECUTE ON FUNCTION pxrescan_forget() TO operator;
+	REVOKE SELECT ON pxrescan_stats FROM PUBLIC;
+	GRANT SELECT ON pxrescan_stats TO operator;
+	REVOKE EXECUTE ON FUNCTION pxrescan_check_server(oid) FROM PUBLIC;
 	ALTER DATABASE postgres SET session_preload_libraries = pxrescan;
 }
 );
+check_coordinator($old, 'postgres', '1.0.0', 'not updated');
+dump_and_restore($old, 'not updated');
 $old->stop;
 
 # It takes over the old port, where shard 2 is looked for.
@@ -84,6 +109,10 @@ command_ok(
 );
 chdir $FindBin::RealBin or die "could not leave $directory: $!";
 $new->start;
-check_coordinator($new, 'postgres', 'upgraded');
+check_coordinator($new, 'postgres', '1.0.0', 'upgraded');
+
+$new->safe_psql('postgres', 'ALTER EXTENSION pxrescan UPDATE');
+check_coordinator($new, 'postgres', $NEWEST, 'updated');
+dump_and_restore($new, 'updated');
 
 done_testing();

@@ -45,5 +45,11 @@ like($output, qr/^preload\|pxrescan\|ok\|/m, 'pxrescan_check() finds the preload
 like($output, qr/^server\|shard$_\|ok\|/m,   "and shard $_") for 1, 2;
 unlike($output, qr/\|(?:warning|error|unknown)\|/, 'and nothing wrong');
 like($output, qr/^shard$_\|[1-9]\d*\|[1-9]/m, "pxrescan_stats counts shard $_") for 1, 2;
+is(
+	$nodes{'the coordinator'}
+	  ->safe_psql('postgres', 'SELECT keys_sent FROM pxrescan_stats'),
+	"500\n500",
+	'and shows that to another connection'
+);
 
 done_testing();

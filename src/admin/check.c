@@ -49,6 +49,7 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_preloaded_by);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_preload_command);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_is_postgres_fdw);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_unmatched_exclusions);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_is_excluded);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_ping);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_probe);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_has_remote_children);
@@ -215,6 +216,30 @@ require_postgres_fdw(Oid table)
 				 errmsg("relation with OID %u is not a postgres_fdw table", table)));
 }
 
+/* Does either list of exclusions cover the foreign table? */
+Datum
+pxrescan_is_excluded(PG_FUNCTION_ARGS)
+{
+	Oid table = PG_GETARG_OID(0);
+
+	require_postgres_fdw(table);
+	PG_RETURN_BOOL(px_table_is_excluded(table) ||
+				   px_server_is_excluded(GetForeignTable(table)->serverid));
+}
+
+/* Raises the server's own error, if it cannot find the table. */
+static void
+require_remote_table(PxFdwScan *scan, Oid table)
+{
+	const char *name = px_declaration_of(table).name;
+	PxRequest request = {.scan = scan,
+						 .sql = "SELECT WHERE $1::pg_catalog.regclass IS NULL",
+						 .nparams = 1,
+						 .params = &name};
+
+	px_run_trip(PX_TRIP_PLAIN, list_make1(&request));
+}
+
 static void
 describe_table(PxFdwScan *scan, Datum *values)
 {
@@ -225,7 +250,11 @@ describe_table(PxFdwScan *scan, Datum *values)
 		scan, RelationGetRelid(scan->node->ss.ss_currentRelation), NULL, 0);
 
 	px_run_surveys(list_make1(survey), true);
-	for (int i = 0; i < tupdesc->natts; i++)
+	if (survey->columns == NIL)
+		require_remote_table(scan, survey->relid);
+
+	/* A server that will not list the columns has not said that any is missing. */
+	for (int i = 0; i < tupdesc->natts && survey->columns != NIL; i++)
 	{
 		Form_pg_attribute local = TupleDescAttr(tupdesc, i);
 		const PxRemoteColumn *remote;
@@ -242,7 +271,7 @@ describe_table(PxFdwScan *scan, Datum *values)
 	values[PROBE_TYPES] = makeArrayResult(types, CurrentMemoryContext);
 }
 
-/* Surveys a foreign table afresh, with the caller's privileges. */
+/* Surveys a foreign table afresh, with the caller's privileges.  Fails if it is gone. */
 Datum
 pxrescan_probe(PG_FUNCTION_ARGS)
 {
