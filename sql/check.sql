@@ -27,7 +27,7 @@ CREATE TABLE remote.items AS SELECT 1 AS id, 2 AS price;
 CREATE FOREIGN TABLE a_gone (id int, name text) SERVER shop OPTIONS (schema_name 'remote');
 CREATE FOREIGN TABLE b_gone (id int, name text) SERVER shop OPTIONS (schema_name 'nowhere', table_name 'items');
 CREATE FOREIGN TABLE items (id int, price int) SERVER shop OPTIONS (schema_name 'remote');
-TABLE findings;
+SELECT topic, object, status, split_part(detail, ':', 1), fix FROM findings;
 SELECT status FROM elsewhere.pxrescan_check() WHERE topic = 'server';
 
 -- The same when it is the planner that finds them missing.
