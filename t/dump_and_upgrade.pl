@@ -100,10 +100,10 @@ $new->init;
 chdir $directory or die "could not enter $directory: $!";
 command_ok(
 	[
-		'pg_upgrade',    '--no-sync',    '--old-bindir',  $bindir,
-		'--old-datadir', $old->data_dir, '--new-datadir', $new->data_dir,
-		'--socketdir',   $new->host,     '--old-port',    $old->port,
-		'--new-port',    $new->port
+		'pg_upgrade',   '--old-bindir',  $bindir,        '--old-datadir',
+		$old->data_dir, '--new-datadir', $new->data_dir, '--socketdir',
+		$new->host,     '--old-port',    $old->port,     '--new-port',
+		$new->port
 	],
 	'pg_upgrade'
 );
