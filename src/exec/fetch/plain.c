@@ -87,6 +87,7 @@ open_stream(PxPlainScan *plain)
 		.has_limit = plain->plan != NULL && plain->plan->has_limit,
 		.is_one_piece = plain->plan != NULL && plain->plan->is_one_piece,
 		.is_stocks = true,
+		.is_pull = plain->plan != NULL,
 	};
 
 	plain->stream = px_open_stream(plain->scan, &query);

@@ -19,6 +19,7 @@ typedef struct PxStreamQuery
 	bool has_limit; /* the SQL ends in LIMIT or OFFSET */
 	bool is_one_piece; /* see PxScanPlan */
 	bool is_stocks; /* it is the query of stock's own scan */
+	bool is_pull;	/* and was planned as such, so the statistics count it */
 } PxStreamQuery;
 
 typedef struct PxStream PxStream;
