@@ -31,21 +31,6 @@
 #define OUTER_SAVEPOINT "SAVEPOINT pxrescan"
 #define INNER_SAVEPOINT "SAVEPOINT pxrescan_next"
 
-/*
- * JIT compilation would take longer than the batch.  Read-only, so that a function
- * that is wrongly declared stable cannot write for a key that stock would not send.
- * That setting alone ends with a released savepoint.
- */
-#define SETTINGS_SQL                                                                     \
-	"SELECT pg_catalog.current_setting('statement_timeout'), "                           \
-	"pg_catalog.set_config('jit', 'off', true), "                                        \
-	"pg_catalog.set_config('array_nulls', 'on', true), "                                 \
-	"pg_catalog.set_config('transaction_read_only', 'on', true)"
-
-#define RESTORE_SQL                                                                      \
-	"SELECT pg_catalog.set_config('jit', NULL, true), "                                  \
-	"pg_catalog.set_config('array_nulls', NULL, true)"
-
 typedef struct Statement
 {
 	const char *sql;
@@ -188,11 +173,27 @@ queue_closes(PxLeg *leg)
 		px_queue_command(leg->pipeline, lfirst(lc), NULL);
 }
 
+/*
+ * JIT compilation would take longer than the batch.  Read-only, so that a function
+ * that is wrongly declared stable cannot write for a key that stock would not send.
+ * That setting alone ends with a released savepoint.
+ */
+static void
+queue_settings(PxLeg *leg)
+{
+	px_queue_command(leg->pipeline, "SET TRANSACTION READ ONLY", NULL);
+	px_queue_command(leg->pipeline, "SET LOCAL jit = off", NULL);
+	px_queue_command(leg->pipeline, "SET LOCAL array_nulls = on", NULL);
+}
+
 static void
 queue_release(PxLeg *leg)
 {
 	if (leg->kind >= PX_TRIP_SPECULATIVE)
-		px_queue_command(leg->pipeline, RESTORE_SQL, NULL);
+	{
+		px_queue_command(leg->pipeline, "SET LOCAL jit TO DEFAULT", NULL);
+		px_queue_command(leg->pipeline, "SET LOCAL array_nulls TO DEFAULT", NULL);
+	}
 	px_queue_command(leg->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
 }
 
@@ -207,7 +208,7 @@ queue_in_savepoints(PxLeg *leg)
 	if (leg->kind == PX_TRIP_SURVEY)
 		px_queue_flush(pipeline);
 	if (leg->kind >= PX_TRIP_SPECULATIVE)
-		px_queue_command(pipeline, SETTINGS_SQL, note_timeout);
+		queue_settings(leg);
 	px_queue_request(pipeline, linitial(leg->requests));
 	for_each_from(lc, leg->requests, 1)
 	{
@@ -229,8 +230,8 @@ px_start_leg(PxLeg *leg, PxTripKind kind)
 	if (connection->entry != NULL)
 		queue_beginning(leg);
 	queue_closes(leg);
-	if (kind < PX_TRIP_SPECULATIVE && connection->takes_batches &&
-		connection->timeout_ms == PX_TIMEOUT_UNKNOWN)
+	if (connection->takes_batches &&
+		(connection->timeout_ms == PX_TIMEOUT_UNKNOWN || kind == PX_TRIP_SURVEY))
 		px_queue_command(leg->pipeline, "SHOW statement_timeout", note_timeout);
 	if (kind != PX_TRIP_PLAIN)
 		queue_in_savepoints(leg);
