@@ -11,6 +11,7 @@
 #include "utils/float.h"
 
 #include "remote/timing.h"
+#include "settings.h"
 
 #define DEFAULT_LATENCY_US 500.0
 #define UNKNOWN_TABLE_ROWS 100000.0 /* hopeful: the executor will find out */
@@ -21,6 +22,9 @@
 #define STORE_ROW_US 0.6  /* sorting a pulled row by key */
 #define ANY_KEY_US 2.0
 #define EACH_KEY_US 3.5
+
+/* A pipelined scan's windows grow, so it takes no more trips than this. */
+#define MOST_FETCHES 100
 
 /* A plan that costs less than this share of a scan shows that an index serves it. */
 #define INDEXED_SHARE 32
@@ -97,10 +101,18 @@ px_time_of_transfer(const PxTiming *timing, double rows, int fetch_size)
 		   rows * SEND_ROW_US;
 }
 
-/* The time for postgres_fdw to scan the table and fetch that many rows. */
+/*
+ * The time for a plain scan to read the table and fetch that many rows.
+ *
+ * A small table is charged for stock's trips, though a pipelined scan takes fewer.  That
+ * keeps it to keys, which become a pull at little cost if they prove dear.  A large
+ * table's pull has to be sorted on disk, and is then slower than a hash join.
+ */
 double
 px_time_of_stock_pull(const PxTiming *timing, double rows, int fetch_size)
 {
+	if (px_enable_pipelining)
+		fetch_size = (int) Min(Max(rows / MOST_FETCHES, fetch_size), INT_MAX);
 	return timing->scan_us + px_time_of_transfer(timing, rows, fetch_size);
 }
 
