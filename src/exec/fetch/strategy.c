@@ -37,6 +37,9 @@
 /* So many keys are quickly planned, and may prune a remote table's partitions. */
 #define FEW_KEYS 32
 
+/* A scan that looks for its rows among the keys takes so many times a bare one. */
+#define MATCHING_FACTOR 3
+
 /* A table that takes this long to search is best searched once for all keys. */
 #define SLOW_SCAN_US 200.0
 
@@ -351,7 +354,8 @@ learn_table(PxStrategy *strategy, const PxSurvey *survey)
 	if (strategy->is_stored && survey->key.unindexed_cost == 0 &&
 		FEW_KEYS * survey->key.cost < facts->scan_cost)
 		strategy->most_hidden_keys =
-			timing->scan_us / px_time_of_keys(timing, 1, 0, survey->key.rows, true);
+			MATCHING_FACTOR * timing->scan_us /
+			px_time_of_keys(timing, 1, 0, survey->key.rows, true);
 }
 
 /* Takes in what px_surveys_needed() returned, once those have been run. */
