@@ -156,15 +156,42 @@ px_store_facts(const PxTableFacts *facts)
 	*entry = (Entry){copy, true};
 }
 
+static PxShapeFacts *
+cached_shape(const PxTableKey *table, uint32 shape)
+{
+	return unconstify(PxShapeFacts *,
+					  px_find_shape(px_find_facts(table->relid, table->userid), shape));
+}
+
 /* Adds what a run has measured to the facts of a shape, if those are still cached. */
 void
 px_store_times(const PxTableKey *table, uint32 shape, const PxSearchTimes *times)
 {
-	PxShapeFacts *facts = unconstify(
-		PxShapeFacts *, px_find_shape(px_find_facts(table->relid, table->userid), shape));
+	PxShapeFacts *facts = cached_shape(table, shape);
 
 	if (facts == NULL)
 		return;
 	facts->is_measured = true;
 	facts->measured = *times;
+}
+
+/* The same for the size of a key's rows.  "query" tells those of one shape apart. */
+void
+px_store_size(const PxTableKey *table, uint32 shape, uint32 query, double bytes_per_key)
+{
+	PxShapeFacts *facts = cached_shape(table, shape);
+
+	if (facts == NULL)
+		return;
+	facts->sized_query = query;
+	facts->bytes_per_key = bytes_per_key;
+}
+
+/* What px_store_size() was given, or 0. */
+double
+px_find_size(const PxTableKey *table, uint32 shape, uint32 query)
+{
+	const PxShapeFacts *facts = cached_shape(table, shape);
+
+	return facts != NULL && facts->sized_query == query ? facts->bytes_per_key : 0;
 }

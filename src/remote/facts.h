@@ -29,6 +29,8 @@ typedef struct PxShapeFacts
 	bool is_opaque; /* the cost leaves out a function's or another server's work */
 	bool is_measured;
 	PxSearchTimes measured;
+	uint32 sized_query;	  /* the last of this shape whose reply was measured */
+	double bytes_per_key; /* that its rows took in the cache */
 } PxShapeFacts;
 
 typedef struct PxTableKey
@@ -45,7 +47,7 @@ typedef enum PxRelationKind
 	PX_STORED_RELATION
 } PxRelationKind;
 
-/* Only survey.c writes these, but for what px_store_times() adds. */
+/* Only survey.c writes these, but for what runs have measured. */
 typedef struct PxTableFacts
 {
 	PxTableKey key;
@@ -71,5 +73,8 @@ extern PxTableFacts px_copy_facts(const PxTableFacts *facts);
 extern void px_store_facts(const PxTableFacts *facts);
 extern void px_store_times(const PxTableKey *table, uint32 shape,
 						   const PxSearchTimes *times);
+extern void px_store_size(const PxTableKey *table, uint32 shape, uint32 query,
+						  double bytes_per_key);
+extern double px_find_size(const PxTableKey *table, uint32 shape, uint32 query);
 
 #endif /* PX_FACTS_H */

@@ -30,8 +30,10 @@
 typedef struct Share
 {
 	double bytes_per_key; /* of its rows */
+	bool is_recalled;	  /* that figure is from an earlier run */
 	Size key_size;		  /* of the latest */
 	bool is_predictable;  /* its parameters can be read without running an InitPlan */
+	int key_limit;
 	int nkeys;
 	int ntaken;			/* by the strategies; a key counts once for each leaf */
 	PxEntry *predicted; /* for the row that is being routed */
@@ -48,6 +50,7 @@ struct PxBatch
 	const PxEntry **last_keys; /* by that number */
 
 	int window; /* the most keys for the next trip */
+	int64 keys_sent;
 	uint64 write_mark;
 	uint64 losses;
 	bool has_failed;
@@ -56,9 +59,9 @@ struct PxBatch
 	/* while it is open */
 	MemoryContext memory;
 	uint16 number;
-	int key_limit;
 	double rows_ahead;
 	Size request_bytes;
+	int nbatches; /* of the leaf that has most */
 };
 
 /* The position of the OID in the list, to which it is added if it is new. */
@@ -110,16 +113,17 @@ px_create_batch(PxMode mode, List *leaves, List *groups)
 
 /*
  * Once a reply has shown how large they are, several batches share a trip, and the
- * shard works on one while the last is being stored.  A low batch_size is taken as a
- * wish for short trips.
+ * shard works on one while the last is being stored.  A trip may also be as large as
+ * all those before it.  A low batch_size is taken as a wish for short trips.
  */
 static int
-keys_per_trip(const PxBatch *batch)
+keys_per_trip(const PxBatch *batch, const Share *share)
 {
 	int64 limit = px_key_limit(batch->mode);
 
-	if (batch->totals.batches > 0 && limit >= PX_DEFAULT_BATCH_SIZE)
-		limit *= BATCHES_PER_TRIP;
+	if ((batch->totals.batches > 0 || share->is_recalled) &&
+		limit >= PX_DEFAULT_BATCH_SIZE)
+		limit = Max(limit * BATCHES_PER_TRIP, batch->keys_sent);
 	return (int) Min(limit, batch->window);
 }
 
@@ -134,7 +138,7 @@ px_make_room(PxBatch *batch, PxGroup *group)
 		share->bytes_per_key + (double) (share->key_size + 4 * sizeof(PxEntry));
 
 	if (px_cache_has_overflowed(group->cache) ||
-		(room < budget / 2 && room < 2.0 * keys_per_trip(batch) * bytes_per_key))
+		(room < budget / 2 && room < 2.0 * keys_per_trip(batch, share) * bytes_per_key))
 		px_flush_group(group);
 }
 
@@ -152,9 +156,9 @@ px_open_batch(PxBatch *batch)
 		batch->window = 1;
 	batch->memory = CurrentMemoryContext;
 	batch->number = batch->number % PG_UINT16_MAX + 1;
-	batch->key_limit = keys_per_trip(batch);
 	batch->rows_ahead = 0;
 	batch->request_bytes = 0;
+	batch->nbatches = 0;
 	memset(batch->last_keys, 0, list_length(batch->leaves) * sizeof(PxEntry *));
 
 	foreach(lc, batch->groups)
@@ -163,6 +167,7 @@ px_open_batch(PxBatch *batch)
 		Share *share = &batch->shares[group->number];
 		const EState *estate = group->econtext->ecxt_estate;
 
+		share->key_limit = keys_per_trip(batch, share);
 		share->nkeys = share->ntaken = 0;
 		share->is_predictable = px_params_are_ready(group->key.reads, estate) &&
 								px_params_are_ready(group->fixed.reads, estate);
@@ -171,6 +176,19 @@ px_open_batch(PxBatch *batch)
 			px_check_fixed_params(group);
 		px_make_room(batch, group);
 	}
+}
+
+/* An earlier run's reply serves as well as this one's first, and saves waiting for it. */
+static void
+recall_size(const PxBatch *batch, Share *share, const PxLeaf *leaf)
+{
+	double bytes_per_key = px_recall_size(leaf);
+
+	if (bytes_per_key == 0)
+		return;
+	share->bytes_per_key = bytes_per_key;
+	share->is_recalled = true;
+	share->key_limit = keys_per_trip(batch, share);
 }
 
 static void
@@ -184,6 +202,8 @@ add_key(PxBatch *batch, const PxLeaf *leaf, PxEntry *entry)
 	MemoryContextSwitchTo(caller);
 	share->nkeys += px_mark_asked(entry, leaf->index, batch->number);
 	share->key_size = entry->key_size;
+	if (share->nkeys == share->key_limit && batch->totals.batches == 0)
+		recall_size(batch, share, leaf);
 
 	batch->request_bytes += 2 * sizeof(ListCell);
 	if (*last_key != entry)
@@ -242,7 +262,7 @@ px_batch_is_full(const PxBatch *batch)
 		const PxGroup *group = lfirst(lc);
 		const Share *share = &batch->shares[group->number];
 
-		if (share->nkeys >= batch->key_limit ||
+		if (share->nkeys >= share->key_limit ||
 			(share->nkeys > 0 && (double) px_cache_used(group->cache) +
 										 (share->nkeys + 1) * share->bytes_per_key >
 									 0.9 * (double) px_cache_budget(group->cache)))
@@ -375,37 +395,52 @@ keys_in_trip(const Share *share)
 	return Max(Min(share->nkeys, share->ntaken), 1);
 }
 
-static int
-batches_in_trip(const PxBatch *batch, const PxGroup *group)
+typedef struct SortedKey
 {
-	return (keys_in_trip(&batch->shares[group->number]) - 1) / px_key_limit(batch->mode) +
-		   1;
+	int64 value;
+	PxEntry *entry;
+} SortedKey;
+
+#define ST_SORT sort_by_value
+#define ST_ELEMENT_TYPE SortedKey
+#define ST_COMPARE(a, b) (((a)->value > (b)->value) - ((a)->value < (b)->value))
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+/* The entries' keys must be single values that are passed by value. */
+static void
+sort_keys(List *entries)
+{
+	SortedKey *keys = palloc(list_length(entries) * sizeof(SortedKey));
+	ListCell *lc;
+
+	foreach(lc, entries)
+		keys[foreach_current_index(lc)] =
+			(SortedKey){(int64) px_sole_value(((PxEntry *) lfirst(lc))->key), lfirst(lc)};
+	sort_by_value(keys, list_length(entries));
+	foreach(lc, entries)
+		lfirst(lc) = keys[foreach_current_index(lc)].entry;
+	pfree(keys);
 }
 
-static int
-compare_keys(const ListCell *a, const ListCell *b)
-{
-	int64 left = (int64) px_sole_value(((PxEntry *) lfirst(a))->key);
-	int64 right = (int64) px_sole_value(((PxEntry *) lfirst(b))->key);
-
-	return (left > right) - (left < right);
-}
-
-/* Deals the leaf's keys out among the batches of this trip. */
+/* Deals the leaf's keys out among as few batches as will hold them. */
 static void
 deal_keys(Asker *asker, List **parcels, Size *bytes)
 {
 	const PxLeaf *leaf = asker->leaf;
 	List *asked = *keys_of(asker);
 	const PxParamSet *key = &leaf->group->key;
-	int nbatches = batches_in_trip(asker->batch, leaf->group);
+	int limit = px_key_limit(asker->batch->mode);
+	int nbatches = Max(list_length(asked) - 1, 0) / limit + 1;
 	int size = (list_length(asked) + nbatches - 1) / nbatches;
 	List *entries = NIL;
 	ListCell *lc;
 
 	/* Each batch then works in its own part of the shard's index. */
-	if (nbatches > 1 && key->count == 1 && key->params[0].typbyval)
-		list_sort(asked, compare_keys);
+	if (asker->batch->shares[leaf->group->number].nkeys > limit && key->count == 1 &&
+		key->params[0].typbyval)
+		sort_keys(asked);
 
 	foreach(lc, asked)
 	{
@@ -417,6 +452,7 @@ deal_keys(Asker *asker, List **parcels, Size *bytes)
 		entries = NIL;
 	}
 	*keys_of(asker) = NIL;
+	asker->batch->nbatches = Max(asker->batch->nbatches, list_length(asker->parcels));
 }
 
 /* Returns the PxKeyedRequests, and sets *to_send to the PxRequests of the whole trip. */
@@ -486,13 +522,31 @@ lock_in_order(const List *requests)
 	return round_trips;
 }
 
+/* Fewer keys than fill a batch are too small a sample. */
+static void
+remember_sizes(const PxBatch *batch, bool is_reliable)
+{
+	ListCell *lc;
+
+	foreach(lc, batch->leaves)
+	{
+		const PxLeaf *leaf = lfirst(lc);
+		const Share *share = &batch->shares[leaf->group->number];
+
+		if (!is_reliable)
+			px_remember_size(leaf, 0);
+		else if (keys_in_trip(share) >= px_key_limit(batch->mode))
+			px_remember_size(leaf, share->bytes_per_key);
+	}
+}
+
 /* Settles the batch's keys, and sizes the next by how this one went. */
 static void
 close_batch(PxBatch *batch, const List *requests)
 {
-	int nbatches = 0;
 	bool shrink = false;
 	int nkeys = 1;
+	uint64 losses = batch->losses;
 	Size memory = batch->request_bytes;
 	ListCell *outer;
 
@@ -510,7 +564,6 @@ close_batch(PxBatch *batch, const List *requests)
 			if (px_requesting_leaf(lfirst(lc))->group != group)
 				continue;
 			report = px_finish_keyed_request(lfirst(lc));
-			nbatches = Max(nbatches, batches_in_trip(batch, group));
 			bytes += report.bytes;
 			shrink |= report.too_large;
 			batch->has_failed |= report.has_failed;
@@ -521,10 +574,13 @@ close_batch(PxBatch *batch, const List *requests)
 		nkeys = Max(nkeys, keys_in_trip(share));
 		memory += px_cache_used(group->cache);
 	}
-	if (nbatches == 0)
+	if (batch->nbatches == 0)
 		return;
 
-	batch->totals.batches += nbatches;
+	if (batch->totals.batches == 0)
+		remember_sizes(batch, batch->losses == losses);
+	batch->keys_sent += nkeys;
+	batch->totals.batches += batch->nbatches;
 	batch->totals.peak_memory = Max(batch->totals.peak_memory, memory);
 	if (shrink)
 		batch->window = Max(nkeys / SHRINK_FACTOR, 1);

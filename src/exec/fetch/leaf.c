@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 
@@ -486,6 +487,39 @@ px_count_request(PxLeaf *leaf, const PxBatchResult *result, PxOutcome outcome)
 		px_note_batch(leaf->strategy, result);
 	else if (outcome == PX_FAILED && result->nkeys == 1)
 		px_note_failed_key(leaf->strategy);
+}
+
+static PxTableKey
+first_table(const PxLeaf *leaf)
+{
+	return (PxTableKey){linitial_oid(leaf->plan->access->tables), leaf->scan->userid};
+}
+
+static uint32
+hash_of_query(const PxLeaf *leaf)
+{
+	const char *sql = strVal(leaf->plan->access->keyed->sql);
+
+	return hash_combine(hash_bytes((const unsigned char *) sql, (int) strlen(sql)),
+						leaf->plan->bound);
+}
+
+/* Keeps the size of its group's rows for later runs of the same query.  0 forgets it. */
+void
+px_remember_size(const PxLeaf *leaf, double bytes_per_key)
+{
+	PxTableKey table = first_table(leaf);
+
+	px_store_size(&table, leaf->plan->access->shape, hash_of_query(leaf), bytes_per_key);
+}
+
+/* The bytes that a key's rows took in an earlier run, or 0 if that is not known. */
+double
+px_recall_size(const PxLeaf *leaf)
+{
+	PxTableKey table = first_table(leaf);
+
+	return px_find_size(&table, leaf->plan->access->shape, hash_of_query(leaf));
 }
 
 /* Closes what it has open, and adds its counters to the server's. */

@@ -51,6 +51,8 @@ extern TupleTableSlot *px_next_leaf_row(PxLeaf *leaf);
 extern bool px_rescan_leaf(PxLeaf *leaf);
 extern void px_count_request(PxLeaf *leaf, const PxBatchResult *result,
 							 PxOutcome outcome);
+extern void px_remember_size(const PxLeaf *leaf, double bytes_per_key);
+extern double px_recall_size(const PxLeaf *leaf);
 extern void px_end_leaf(PxLeaf *leaf);
 
 #endif /* PX_LEAF_H */
