@@ -118,7 +118,8 @@ catch_up(PxLeaf *leaf)
 		return;
 
 	px_check_fixed_params(leaf->group);
-	if (px_pull_is_stale(leaf->pull) || px_search_is_stale(leaf->search))
+	if ((px_pull_is_loaded(leaf->pull) || px_search_has_begun(leaf->search)) &&
+		leaf->fixed_version != leaf->group->fixed_version)
 	{
 		px_note_stale_pull(leaf->strategy);
 		drop_table(leaf);
@@ -160,6 +161,7 @@ prepare_pull(PxLeaf *leaf, const PxLeaf *first)
 	if (leaf->pull == NULL)
 		leaf->pull = px_create_pull(leaf->plan, leaf->scan, leaf->group,
 									list_length(leaf->siblings), first->pull);
+	leaf->fixed_version = leaf->group->fixed_version;
 	return (PxLoading){.pull = leaf->pull, .converts = px_pull_converts(leaf->strategy)};
 }
 
@@ -275,12 +277,13 @@ start_search(PxLeaf *leaf)
 		MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
 
 		leaf->search = px_create_search(leaf->plan, leaf->scan, fallback_of(leaf),
-										leaf->group, list_length(leaf->siblings));
+										list_length(leaf->siblings));
 		MemoryContextSwitchTo(caller);
 	}
 	if (!px_search_has_begun(leaf->search))
 	{
 		px_check_fixed_params(leaf->group);
+		leaf->fixed_version = leaf->group->fixed_version;
 		leaf->counters.switched_pulls++;
 	}
 	px_start_search(leaf->search);

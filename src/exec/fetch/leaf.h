@@ -33,6 +33,7 @@ typedef struct PxLeaf
 	List *returned; /* those of them that the cursor has yet to repeat */
 	struct PxPull *pull;
 	struct PxSearch *search;
+	uint64 fixed_version; /* the group's, when either began to read the table */
 	struct PxStream *cursor;
 	struct PxFallback *fallback;
 	int64 nstreamed; /* rows from those last two, not yet told to the strategy */

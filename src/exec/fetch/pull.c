@@ -76,7 +76,6 @@ struct PxPull
 
 	PxIndex *rows; /* NULL unless it is loaded */
 	bool holds_tuples;
-	uint64 fixed_version;
 	bool is_empty;
 	bool key_has_rows; /* perhaps */
 };
@@ -350,7 +349,6 @@ finish_loading(PxLoading *loading, PxIndex *rows)
 	px_finish_index(rows);
 	pull->rows = rows;
 	pull->holds_tuples = loading->converts;
-	pull->fixed_version = pull->group->fixed_version;
 	pull->is_empty = loading->nrows == 0;
 	loading->memory = px_index_memory(rows);
 }
@@ -433,13 +431,6 @@ bool
 px_pull_is_loaded(const PxPull *pull)
 {
 	return pull != NULL && pull->rows != NULL;
-}
-
-/* Is its copy for other fixed parameters than the group's?  "pull" may be NULL. */
-bool
-px_pull_is_stale(const PxPull *pull)
-{
-	return px_pull_is_loaded(pull) && pull->fixed_version != pull->group->fixed_version;
 }
 
 /* Begins the current key's scan.  Like stock, it computes no key for an empty table. */

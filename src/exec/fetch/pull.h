@@ -8,7 +8,6 @@
 #include "exec/fetch/fallback.h"
 #include "exec/fetch/group.h"
 #include "fdw/scan.h"
-#include "stats.h"
 
 typedef struct PxPull PxPull;
 
@@ -27,7 +26,6 @@ extern bool px_pull_is_hashable(const PxAccessPlan *access, const ForeignScan *p
 extern PxPull *px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan,
 							  const PxGroup *group, int nsharers, const PxPull *sibling);
 extern bool px_pull_is_loaded(const PxPull *pull);
-extern bool px_pull_is_stale(const PxPull *pull);
 extern void px_seek_in_pull(PxPull *pull);
 extern TupleTableSlot *px_next_pulled_row(PxPull *pull, TupleTableSlot *slot);
 extern void px_unload_pull(PxPull *pull);

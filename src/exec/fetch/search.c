@@ -22,7 +22,6 @@ struct PxSearch
 {
 	ScanState *node;
 	PxFallback *source;
-	const PxGroup *group;
 	int kilobytes;
 	ExprState *row_quals; /* those that are the same for every key */
 	ExprState *key_quals;
@@ -31,7 +30,6 @@ struct PxSearch
 
 	Tuplestorestate *rows; /* NULL until it is first needed */
 	Tuplestorestate *tids; /* one for each, as a tuplestore drops them */
-	uint64 fixed_version;
 	bool is_complete;
 };
 
@@ -53,7 +51,7 @@ px_can_search(const PxAccessPlan *access)
  */
 PxSearch *
 px_create_search(const PxLeafPlan *plan, PxFdwScan *scan, PxFallback *source,
-				 const PxGroup *group, int nsharers)
+				 int nsharers)
 {
 	ScanState *node = &scan->node->ss;
 	PxSearch *search = palloc(sizeof(PxSearch));
@@ -68,7 +66,6 @@ px_create_search(const PxLeafPlan *plan, PxFdwScan *scan, PxFallback *source,
 	*search = (PxSearch){
 		.node = node,
 		.source = source,
-		.group = group,
 		.kilobytes = Max(work_mem / nsharers, SMALLEST_SHARE_KB),
 		.row_quals = ExecInitQual(list_truncate(list_copy(quals), nfirst), NULL),
 		.key_quals = ExecInitQual(list_copy_tail(quals, nfirst), NULL),
@@ -95,14 +92,6 @@ px_search_has_begun(const PxSearch *search)
 	return search != NULL && search->rows != NULL;
 }
 
-/* Are its rows for other fixed parameters than the group's?  "search" may be NULL. */
-bool
-px_search_is_stale(const PxSearch *search)
-{
-	return px_search_has_begun(search) &&
-		   search->fixed_version != search->group->fixed_version;
-}
-
 /* Goes back to the first row, for a new key. */
 void
 px_start_search(PxSearch *search)
@@ -114,7 +103,6 @@ px_start_search(PxSearch *search)
 
 		search->rows = tuplestore_begin_heap(false, false, search->kilobytes);
 		search->tids = tuplestore_begin_heap(false, false, search->kilobytes);
-		search->fixed_version = search->group->fixed_version;
 		search->is_complete = false;
 		px_restart_fallback(search->source);
 		MemoryContextSwitchTo(caller);

@@ -6,15 +6,13 @@
 #define PX_SEARCH_H
 
 #include "exec/fetch/fallback.h"
-#include "exec/fetch/group.h"
 
 typedef struct PxSearch PxSearch;
 
 extern bool px_can_search(const PxAccessPlan *access);
 extern PxSearch *px_create_search(const PxLeafPlan *plan, PxFdwScan *scan,
-								  PxFallback *source, const PxGroup *group, int nsharers);
+								  PxFallback *source, int nsharers);
 extern bool px_search_has_begun(const PxSearch *search);
-extern bool px_search_is_stale(const PxSearch *search);
 extern void px_start_search(PxSearch *search);
 extern TupleTableSlot *px_next_searched_row(PxSearch *search, int64 *nfetched);
 extern void px_end_search(PxSearch *search);
