@@ -13,11 +13,9 @@
 #include "miscadmin.h"
 
 #include "exec/gang.h"
+#include "exec/store/spool.h"
 #include "exec/support/activity.h"
 #include "remote/xact.h"
-
-/* A trip takes no more members than can each have this much of work_mem. */
-#define SMALLEST_SHARE_KB 16
 
 struct PxGang
 {
@@ -162,7 +160,7 @@ find_riders(const PxGang *gang, const PxPlainScan *dry, PxDemand demand)
 	if (demand == PX_POSSIBLE && !is_later && !gang->plan->expects_all && member >= 0 &&
 		gang->scans[member] == dry)
 		return NIL;
-	for (; member >= 0 && list_length(riders) < work_mem / 2 / SMALLEST_SHARE_KB;
+	for (; member >= 0 && list_length(riders) < work_mem / 2 / PX_SMALLEST_SHARE_KB;
 		 member = bms_next_member(valid, member))
 	{
 		PxPlainScan *plain = gang->scans[member];
@@ -191,7 +189,7 @@ px_refill_with_gang(PxGang *gang, PxPlainScan *dry)
 	PxRefill *refills = palloc((list_length(riders) + 1) * sizeof(PxRefill));
 	Size memory = (Size) work_mem * 1024 / (is_merge(gang) ? 1 : 2);
 	Size share = Max(memory / Max(bms_num_members(valid_members(gang)), 1),
-					 SMALLEST_SHARE_KB * 1024);
+					 PX_SMALLEST_SHARE_KB * 1024);
 	ListCell *lc;
 
 	refills[0] = px_plan_refill(dry, PX_CERTAIN, is_merge(gang) ? share : memory);

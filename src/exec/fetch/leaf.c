@@ -16,12 +16,10 @@
 #include "exec/fetch/pull.h"
 #include "exec/fetch/search.h"
 #include "exec/fetch/stream.h"
+#include "exec/store/spool.h"
 #include "exec/support/activity.h"
 #include "fdw/private.h"
 #include "remote/values.h"
-
-/* A trip takes no more pulls than can each have this much for their rows to arrive in. */
-#define SMALLEST_SHARE_KB 16
 
 static PxLeaf *
 create_leaf(const PxLeafPlan *plan, ForeignScanState *node, List **groups)
@@ -180,7 +178,7 @@ leaves_to_pull(PxLeaf *first)
 		if (leaf == first || leaf->group != first->group ||
 			px_pull_is_loaded(leaf->pull) ||
 			!TupIsNull(leaf->scan->node->ss.ss_ScanTupleSlot) ||
-			list_length(leaves) > work_mem / 4 / SMALLEST_SHARE_KB)
+			list_length(leaves) > work_mem / 4 / PX_SMALLEST_SHARE_KB)
 			continue;
 		if (px_has_written_since(&leaf->write_mark))
 			px_note_write(leaf->strategy);

@@ -30,8 +30,6 @@
 /* A sort holds a row in at most twice its size, and this many bytes. */
 #define SORT_OVERHEAD 128
 
-#define MIN_BUDGET 16384
-
 /* A condition that compares the row with the key, by an operator that can be hashed. */
 typedef struct Equality
 {
@@ -231,7 +229,7 @@ share_of(const PxPull *pull, int kilobytes)
 static Size
 budget_of(const PxPull *pull)
 {
-	return (Size) Max(share_of(pull, work_mem), MIN_BUDGET);
+	return (Size) Max(share_of(pull, work_mem), PX_SMALLEST_SHARE_KB * 1024);
 }
 
 /*

@@ -14,9 +14,8 @@
 #include "utils/tuplestore.h"
 
 #include "exec/fetch/search.h"
+#include "exec/store/spool.h"
 #include "remote/row.h"
-
-#define SMALLEST_SHARE_KB 16
 
 struct PxSearch
 {
@@ -66,7 +65,7 @@ px_create_search(const PxLeafPlan *plan, PxFdwScan *scan, PxFallback *source,
 	*search = (PxSearch){
 		.node = node,
 		.source = source,
-		.kilobytes = Max(work_mem / nsharers, SMALLEST_SHARE_KB),
+		.kilobytes = Max(work_mem / nsharers, PX_SMALLEST_SHARE_KB),
 		.row_quals = ExecInitQual(list_truncate(list_copy(quals), nfirst), NULL),
 		.key_quals = ExecInitQual(list_copy_tail(quals, nfirst), NULL),
 		.slot = ExecInitExtraTupleSlot(node->ps.state,

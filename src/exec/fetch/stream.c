@@ -16,7 +16,6 @@
 
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "exec/fetch/stream.h"
@@ -121,13 +120,6 @@ px_stream_has_room(const PxStream *stream)
 		   (list_length(stream->windows) < 2 || is_read(linitial(stream->windows)));
 }
 
-/* Stock needs no temporary file, so none is written if that could fail. */
-static bool
-may_spill(void)
-{
-	return temp_file_limit < 0;
-}
-
 static Size
 room_for_window(const PxRefill *refill)
 {
@@ -146,7 +138,7 @@ rows_for_window(const PxRefill *refill)
 
 	if (stream->last_window > 0)
 		rows = stream->last_window * (demand == PX_CERTAIN ? CERTAIN_GROWTH : 2);
-	else if (may_spill() && (demand == PX_CERTAIN || bound > 0))
+	else if (px_may_spill() && (demand == PX_CERTAIN || bound > 0))
 		rows = Max(FIRST_WINDOW_ROWS, stream->block);
 	else
 		rows = stream->block;
@@ -176,7 +168,7 @@ add_window(PxStream *stream, Size budget)
 
 	while (stream->windows != NIL && is_read(linitial(stream->windows)))
 		drop_first_window(stream);
-	px_spool_init(&window->rows, may_spill() ? budget : MaxAllocSize, 0);
+	px_spool_init(&window->rows, px_may_spill() ? budget : MaxAllocSize, 0);
 	stream->windows = lappend(stream->windows, window);
 	MemoryContextSwitchTo(caller);
 }

@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "exec/store/overflow.h"
@@ -21,11 +20,11 @@ struct PxOverflow
 	int64 count;
 };
 
-/* Stock needs no temporary file, so none is written if that could fail. */
+/* May a record of that size go to disk? */
 bool
 px_may_overflow(Size size)
 {
-	return size >= NARROWEST_RECORD && temp_file_limit < 0;
+	return size >= NARROWEST_RECORD && px_may_spill();
 }
 
 /*

@@ -10,6 +10,7 @@
 #include "access/htup_details.h"
 #include "commands/tablespace.h"
 #include "executor/instrument.h"
+#include "utils/guc.h"
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
@@ -23,6 +24,13 @@ typedef struct Header
 	uint32 tag;
 	uint32 size;
 } Header;
+
+/* May rows for which stock needs no temporary file go to one?  Not if that could fail. */
+bool
+px_may_spill(void)
+{
+	return temp_file_limit < 0;
+}
 
 /*
  * Makes an empty spool in the current memory context.  Records that are expected

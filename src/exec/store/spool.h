@@ -9,6 +9,9 @@
 #include "lib/stringinfo.h"
 #include "storage/fd.h"
 
+/* However many scans divide work_mem, each has this much for its rows. */
+#define PX_SMALLEST_SHARE_KB 16
+
 /* Only spool.c writes these. */
 typedef struct PxSpool
 {
@@ -20,6 +23,7 @@ typedef struct PxSpool
 	int64 written; /* bytes in the file; the rest are in the window */
 } PxSpool;
 
+extern bool px_may_spill(void);
 extern void px_spool_init(PxSpool *spool, Size budget, int64 expected_size);
 extern int64 px_spooled_size(uint32 size);
 extern char *px_spool_add(PxSpool *spool, uint32 tag, uint32 size);
