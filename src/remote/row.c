@@ -137,21 +137,18 @@ describe_position(void *arg)
 /*
  * Leaves a virtual tuple in the slot, with its values in the current memory
  * context and its remote ctid in tts_tid.  Columns that are absent or skipped are
- * NULL.
+ * NULL.  *current is kept at the column being converted, for an error's context.
  */
 void
-px_decode_row(PxFdwScan *scan, AttInMetadata *input, const PxRowLayout *layout,
-			  const char *packed, TupleTableSlot *slot)
+px_convert_row(AttInMetadata *input, const PxRowLayout *layout, const char *packed,
+			   TupleTableSlot *slot, AttrNumber *current)
 {
-	Position position = {scan, InvalidAttrNumber};
-	ErrorContextCallback context = {error_context_stack, describe_position, &position};
 	const ListCell *lc;
 
 	ExecClearTuple(slot);
 	ItemPointerSetInvalid(&slot->tts_tid);
 	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
 
-	error_context_stack = &context;
 	foreach(lc, layout->attrs)
 	{
 		int i = lfirst_int(lc) - 1;
@@ -166,7 +163,7 @@ px_decode_row(PxFdwScan *scan, AttInMetadata *input, const PxRowLayout *layout,
 			bms_is_member(lfirst_int(lc) - FirstLowInvalidHeapAttributeNumber,
 						  layout->skipped))
 			continue;
-		position.attno = (AttrNumber) lfirst_int(lc);
+		*current = (AttrNumber) lfirst_int(lc);
 		if (i >= 0)
 		{
 			/* NULL goes through the function too, for a domain to check. */
@@ -174,12 +171,24 @@ px_decode_row(PxFdwScan *scan, AttInMetadata *input, const PxRowLayout *layout,
 				&input->attinfuncs[i], text, input->attioparams[i], input->atttypmods[i]);
 			slot->tts_isnull[i] = text == NULL;
 		}
-		else if (position.attno == SelfItemPointerAttributeNumber && text != NULL)
+		else if (*current == SelfItemPointerAttributeNumber && text != NULL)
 			slot->tts_tid = *(ItemPointer) DatumGetPointer(
 				DirectFunctionCall1(tidin, CStringGetDatum(text)));
 	}
-	error_context_stack = context.previous;
 	ExecStoreVirtualTuple(slot);
+}
+
+/* The same for a scan's row, with the context that stock gives an error. */
+void
+px_decode_row(PxFdwScan *scan, AttInMetadata *input, const PxRowLayout *layout,
+			  const char *packed, TupleTableSlot *slot)
+{
+	Position position = {scan, InvalidAttrNumber};
+	ErrorContextCallback context = {error_context_stack, describe_position, &position};
+
+	error_context_stack = &context;
+	px_convert_row(input, layout, packed, slot, &position.attno);
+	error_context_stack = context.previous;
 }
 
 /* Makes the slot's row into a tuple that has postgres_fdw's system columns. */

@@ -9,7 +9,6 @@
 
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
-#include "utils/fmgrprotos.h"
 #include "utils/rel.h"
 
 #include "exclude.h"
@@ -69,16 +68,6 @@ tupdesc_of_params(const PxFdwModify *modify)
 	return tupdesc;
 }
 
-static TupleDesc
-tupdesc_of_strings(int count)
-{
-	TupleDesc tupdesc = CreateTemplateTupleDesc(count);
-
-	for (int i = 1; i <= count; i++)
-		TupleDescInitEntry(tupdesc, (AttrNumber) i, NULL, CSTRINGOID, -1, 0);
-	return tupdesc;
-}
-
 static void
 prepare_for_pipelines(PxTarget *target, PxFdwModify *modify)
 {
@@ -91,7 +80,8 @@ prepare_for_pipelines(PxTarget *target, PxFdwModify *modify)
 	target->params = tupdesc_of_params(modify);
 	if (modify->returned_columns == NIL)
 		return;
-	target->results = tupdesc_of_strings(list_length(modify->returned_columns));
+	target->results = CreateTemplateTupleDesc(1);
+	TupleDescInitEntry(target->results, 1, NULL, BYTEAOID, -1, 0);
 	target->decoded = ExecInitExtraTupleSlot(
 		modify->estate, RelationGetDescr(modify->table->ri_RelationDesc), &TTSOpsVirtual);
 }
@@ -172,17 +162,17 @@ HeapTuple
 px_pack_result(const PxTarget *target, const PGresult *result, int row)
 {
 	int ncolumns = list_length(target->modify->returned_columns);
-	Datum *values = palloc(ncolumns * sizeof(Datum));
-	bool *nulls = palloc(ncolumns * sizeof(bool));
+	Size size;
+	bytea *packed;
 
 	if (ncolumns == 0 || PQnfields(result) != ncolumns)
 		elog(ERROR, "remote query result does not match the foreign table");
-	for (int i = 0; i < ncolumns; i++)
-	{
-		values[i] = CStringGetDatum(PQgetvalue(result, row, i));
-		nulls[i] = PQgetisnull(result, row, i);
-	}
-	return heap_form_tuple(target->results, values, nulls);
+	size = VARHDRSZ + px_packed_size(result, row, 0, ncolumns);
+	packed = palloc(size);
+	SET_VARSIZE(packed, size);
+	px_pack_row(result, row, 0, ncolumns, VARDATA(packed));
+	return heap_form_tuple(target->results, &(Datum){PointerGetDatum(packed)},
+						   &(bool){false});
 }
 
 /* Worded as postgres_fdw words it, for those who match on the context. */
@@ -199,49 +189,19 @@ describe_position(void *arg)
 			   RelationGetRelationName(position->table));
 }
 
-/* NULL goes through the function too, for a domain to check. */
 static void
-decode_column(const PxTarget *target, AttrNumber attno, char *text)
+decode_result(const PxTarget *target, HeapTuple result)
 {
-	const AttInMetadata *input = target->modify->input;
-	TupleTableSlot *slot = target->decoded;
-	int i = attno - 1;
-
-	if (attno > 0)
-	{
-		slot->tts_values[i] = InputFunctionCall(
-			&input->attinfuncs[i], text, input->attioparams[i], input->atttypmods[i]);
-		slot->tts_isnull[i] = text == NULL;
-	}
-	else if (attno == SelfItemPointerAttributeNumber && text != NULL)
-		slot->tts_tid = *(ItemPointer) DatumGetPointer(
-			DirectFunctionCall1(tidin, CStringGetDatum(text)));
-}
-
-static void
-decode_result(const PxTarget *target, HeapTuple packed)
-{
-	TupleTableSlot *slot = ExecClearTuple(target->decoded);
-	Position position = {target->modify->table->ri_RelationDesc, InvalidAttrNumber};
+	const PxFdwModify *modify = target->modify;
+	Position position = {modify->table->ri_RelationDesc, InvalidAttrNumber};
 	ErrorContextCallback context = {error_context_stack, describe_position, &position};
-	Datum *texts = palloc(target->results->natts * sizeof(Datum));
-	bool *nulls = palloc(target->results->natts * sizeof(bool));
-	ListCell *lc;
+	bool isnull;
+	bytea *packed = DatumGetByteaPP(heap_getattr(result, 1, target->results, &isnull));
 
-	heap_deform_tuple(packed, target->results, texts, nulls);
-	memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts * sizeof(bool));
-	ItemPointerSetInvalid(&slot->tts_tid);
 	error_context_stack = &context;
-	foreach(lc, target->modify->returned_columns)
-	{
-		int i = foreach_current_index(lc);
-
-		position.attno = (AttrNumber) lfirst_int(lc);
-		decode_column(target, position.attno,
-					  nulls[i] ? NULL : DatumGetCString(texts[i]));
-	}
+	px_convert_row(modify->input, &(PxRowLayout){modify->returned_columns},
+				   VARDATA_ANY(packed), target->decoded, &position.attno);
 	error_context_stack = context.previous;
-	ExecStoreVirtualTuple(slot);
 }
 
 /* Converts a returned row into the slot, as postgres_fdw would have left it. */

@@ -23,8 +23,8 @@ typedef struct PxTarget
 	PxConnection *connection;
 	PxFdwModify *modify;
 	TupleDesc params;
-	TupleDesc results;		 /* the returned columns, as text */
-	TupleTableSlot *decoded; /* the same, converted */
+	TupleDesc results;		 /* one column, which holds a packed row */
+	TupleTableSlot *decoded; /* that row, converted */
 } PxTarget;
 
 extern PxTarget *px_take_over_target(ModifyTableState *state, ResultRelInfo *table,
