@@ -123,8 +123,7 @@ typedef struct PxAccessPlan
 	PxDemand key_demand; /* possible: the key may fail, where stock might not get to it */
 	bool may_fail;		 /* the keyed conditions, on a row that no key selects */
 	PxLocking locking;	 /* which the two queries here leave out */
-	bool is_barred; /* only stock's scan may be run; it stands among partitions that take
-					   keys */
+	bool is_barred;		 /* a stand-in: only stock's scan may be run */
 } PxAccessPlan;
 
 /* A foreign scan that is answered from the cache. */
@@ -140,8 +139,7 @@ typedef struct PxLeafPlan
 	PxDemand table_demand; /* for the rows that no key selects, in some plan of stock's */
 	int bound;			   /* no key needs more rows than this; 0 if unknown */
 	bool exists_only;	   /* nothing looks at the columns of its rows */
-	List *unsent; /* for EXPLAIN: strings that name its local conditions, and why they are
-				   */
+	List *unsent;		   /* for EXPLAIN: its local conditions, each with why */
 } PxLeafPlan;
 
 typedef enum PxMode
@@ -179,8 +177,7 @@ typedef struct PxFeedPlan
 	List *args;	   /* their values, in terms of the driving row as OUTER_VAR */
 	Expr *guard;   /* a row that fails it will not run the rescan; may be NULL */
 	List *sources; /* of PxSourcePlan */
-	Plan
-		*through; /* if the params are only a local plan's, whose rows drive the rescan */
+	Plan *through; /* for a relay: the local plan whose rows drive the rescan */
 	struct PxFeedPlan *onward; /* and how they do */
 	int link_param;
 	bool may_fail; /* computing any of this */

@@ -21,8 +21,10 @@
 #include "exec/readahead/shadow.h"
 #include "exec/source.h"
 
-/* A LIMIT may stop a relay's plan, so no more of its rows are looked at for each outer
- * row. */
+/*
+ * A LIMIT may stop a relay's plan, so no more of its rows are looked at for each outer
+ * row.
+ */
 #define MOST_RELAYED_ROWS 100
 
 /* One feed of a running read-ahead. */
@@ -171,7 +173,8 @@ predict(void *arg)
 	MemoryContextSwitchTo(caller);
 }
 
-/* The outer row's parameters may be in the context's memory, so that is kept meanwhile.
+/*
+ * The outer row's parameters may be in the context's memory, so that is kept meanwhile.
  */
 static void
 predict_through_relay(void *arg)

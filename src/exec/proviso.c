@@ -151,7 +151,8 @@ px_refresh_values(const PxProvisoPlan *proviso, EState *estate)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Ends an executor that has not been run, and gives the query a generic plan without a
+/*
+ * Ends an executor that has not been run, and gives the query a generic plan without a
  * proviso.
  */
 void

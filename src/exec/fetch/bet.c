@@ -118,8 +118,8 @@ px_bet_is_lost(const PxBet *bet, const PxOffer *offer, bool one_scan)
 }
 
 /* Is a key known to cost the shard next to nothing? */
-bool
-px_keys_are_cheap(const PxBet *bet)
+static bool
+keys_are_cheap(const PxBet *bet)
 {
 	return bet->search.worst_us <= SLOW_KEY_US;
 }
@@ -134,7 +134,7 @@ px_keys_to_stake(const PxBet *bet, const PxOffer *offer, bool one_scan, bool rea
 	double stock_us;
 	double unused = 0;
 
-	if (px_keys_are_cheap(bet))
+	if (keys_are_cheap(bet))
 		return offer->nkeys;
 	if (offer->uses == 0)
 		return 0;
@@ -182,7 +182,7 @@ correct_search(PxBet *bet, const PxBatchResult *result, double modelled_us)
 	*estimate = Min(Max(*estimate, least), most);
 	if (!result->one_scan)
 		bet->search.worst_us =
-			px_keys_are_cheap(bet) ? Max(bet->search.worst_us, least) : most;
+			keys_are_cheap(bet) ? Max(bet->search.worst_us, least) : most;
 	bet->is_measured = true;
 }
 

@@ -57,7 +57,6 @@ typedef struct PxBet
 extern void px_place_bet(PxBet *bet, const PxBetTerms *terms);
 extern void px_weigh_offer(PxBet *bet, const PxOffer *offer);
 extern bool px_bet_is_lost(const PxBet *bet, const PxOffer *offer, bool one_scan);
-extern bool px_keys_are_cheap(const PxBet *bet);
 extern int px_keys_to_stake(const PxBet *bet, const PxOffer *offer, bool one_scan,
 							bool reads_once);
 extern bool px_each_is_quicker(const PxBet *bet, int nkeys);

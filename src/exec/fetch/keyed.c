@@ -205,7 +205,8 @@ make_sql(const PxKeyedRequest *request, bool is_stashed)
 								  : sql;
 }
 
-/* The parcel's keys must be marked as asked of the leaf.  Needs the transmission modes.
+/*
+ * The parcel's keys must be marked as asked of the leaf.  Needs the transmission modes.
  */
 PxKeyedRequest *
 px_make_keyed_request(PxLeaf *leaf, const PxParcel *parcel)

@@ -142,8 +142,10 @@ make_term(Node *expr, Oid function, Oid collation)
 	return term;
 }
 
-/* Prepares, in the current memory context, to pull.  It contacts no server.  "sibling" is
- * another leaf's of the same group, or NULL. */
+/*
+ * Prepares, in the current memory context, to pull.  It contacts no server.  "sibling"
+ * is another leaf's of the same group, or NULL.
+ */
 PxPull *
 px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
 			   int nsharers, const PxPull *sibling)

@@ -46,7 +46,9 @@ px_can_search(const PxAccessPlan *access)
 	return true;
 }
 
-/* Prepares, in the current memory context, to read the fallback.  It contacts no server.
+/*
+ * Prepares, in the current memory context, to read the fallback.  It contacts no
+ * server.
  */
 PxSearch *
 px_create_search(const PxLeafPlan *plan, PxFdwScan *scan, PxFallback *source,

@@ -228,8 +228,10 @@ px_pulls_through_stock(const PxStrategy *strategy)
 		   (access->locking != PX_NO_LOCK && !strategy->keys_allowed);
 }
 
-/* Is the table to be pulled because its keys proved dear, and not for want of another
- * way? */
+/*
+ * Is the table to be pulled because its keys proved dear, and not for want of another
+ * way?
+ */
 bool
 px_pull_is_a_choice(const PxStrategy *strategy)
 {

@@ -139,7 +139,9 @@ px_peek_next(PxPeek *peek, ExprContext *econtext)
 	return false;
 }
 
-/* For a relay: sets the rescan's parameters from a row of the plan that it goes through.
+/*
+ * For a relay: sets the rescan's parameters from a row of the plan that it goes
+ * through.
  */
 bool
 px_peek_onward(PxPeek *peek, TupleTableSlot *row, ExprContext *econtext)

@@ -4,7 +4,7 @@
  *
  * COPY has no plan, so its rows cannot be replayed, and whether they may be put off is
  * judged once they begin to come.  It is told that each row was written.  Those that a
- *shard then skips are taken off its count when it returns.
+ * shard then skips are taken off its count when it returns.
  *
  * The last rows are sent when COPY closes its first foreign table.  That is after any
  * AFTER triggers have fired, so a table that has some is left to stock.

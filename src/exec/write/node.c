@@ -3,13 +3,13 @@
  *	  The PxWrite node: feeds a ModifyTable, and has its remote writes sent in rounds.
  *
  * ModifyTable routes each row and computes its new values as ever.  The write is then
- *only queued, and ModifyTable is told that no row was affected, so it does nothing more.
- *When the input ends or the queue is full, the writes are sent.
+ * only queued, and ModifyTable is told that no row was affected, so it does nothing
+ * more.  When the input ends or the queue is full, the writes are sent.
  *
  * If all that remains to do for a row is to count it, that is done here.  Otherwise the
- *row is "replayed": it goes through ModifyTable again, and this time gets its result, for
- * RETURNING, check options and AFTER triggers.  A table that proves unfit for pipelines
- * has its rows replayed too, and postgres_fdw writes them then.
+ * row is "replayed": it goes through ModifyTable again, and this time gets its result,
+ * for RETURNING, check options and AFTER triggers.  A table that proves unfit for
+ * pipelines has its rows replayed too, and postgres_fdw writes them then.
  *
  * The planner has made sure that nothing can tell that the writes were put off, and that
  * nothing which comes before a write minds being done twice.
@@ -53,7 +53,9 @@ keep_for_replay(WriteState *state, TupleTableSlot *row)
 	tuplestore_puttupleslot(state->replays, row);
 }
 
-/* SPI can stop a statement once it has returned so many rows.  No more are then written.
+/*
+ * SPI can stop a statement once it has returned so many rows.  No more are then
+ * written.
  */
 static bool
 may_stop_early(const ModifyTableState *parent)
@@ -229,8 +231,10 @@ attach_to_parent(WriteState *state, ModifyTableState *parent)
 	MemoryContextSwitchTo(caller);
 }
 
-/* A partition is not locked until a row comes to it, so it may have changed since
- * planning. */
+/*
+ * A partition is not locked until a row comes to it, so it may have changed since
+ * planning.
+ */
 static bool
 has_gained_trigger(const ModifyTableState *parent, const ResultRelInfo *table)
 {

@@ -4,7 +4,7 @@
  *
  * Writes are sent server by server, and their results are wanted in the order of the
  * statement's rows.  A sort does either within one budget, however many servers there
- *are.
+ * are.
  */
 #include "postgres.h"
 
