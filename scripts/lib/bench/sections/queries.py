@@ -25,7 +25,7 @@ def run(lab: Lab, report: Report) -> None:
         ours = race[PXRESCAN]
         speedups.append(smallest([race[STOCK].time, race[TUNED].time]) / ours.time)
         against_hand.append(race[BY_HAND].time / ours.time)
-        against_floor.append(ours.time / _floor(race))
+        against_floor.append(ours.time / _floor(race, trips=2))
         against_stock.append(ours.time / race[STOCK].time)
         trips.append(ours.format_trips(sum(ours.trips)))
 
@@ -52,20 +52,23 @@ def run(lab: Lab, report: Report) -> None:
     )
     report.plot("queries", chart)
     report.at_least("queries: mean speedup", geometric_mean(speedups), 25)
-    report.at_least("queries: mean speedup on hand", geometric_mean(against_hand), 1.5)
-    report.at_least("queries: least speedup on hand", smallest(against_hand), 0.75)
+    report.at_least("queries: mean speedup on hand", geometric_mean(against_hand), 1.8)
+    report.at_least("queries: least speedup on hand", smallest(against_hand), 0.95)
     report.at_most(
-        "queries: mean time / (all local + one trip)",
+        "queries: mean time / (all local + two trips)",
         geometric_mean(against_floor),
-        1.75,
+        1.3,
     )
     report.at_most(
-        "queries: the same inside a transaction",
-        geometric_mean([each.time / _floor(race) for each, race in zip(begun, races)]),
+        "queries: mean time in a transaction / (all local + one trip)",
+        geometric_mean(
+            each.time / _floor(race, trips=1) for each, race in zip(begun, races)
+        ),
         1.75,
     )
     report.at_most("queries: worst time / stock", largest(against_stock), 1.25)
 
 
-def _floor(race: dict[Contender, Result]) -> Figure:
-    return race[ALL_LOCAL].time + Figure.exactly(LATENCY_MS)
+def _floor(race: dict[Contender, Result], trips: int) -> Figure:
+    """A query must wait for its rows, and in autocommit for the remote COMMIT too."""
+    return race[ALL_LOCAL].time + Figure.exactly(trips * LATENCY_MS)

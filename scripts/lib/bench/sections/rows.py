@@ -1,7 +1,7 @@
 """How time and memory grow with the driving rows."""
 
 from ..chart import Chart
-from ..figure import Figure, largest
+from ..figure import Figure, largest, smallest
 from ..lab import BY_HAND, PXRESCAN, TUNED, Lab, Session
 from ..progress import track
 from ..report import Report
@@ -45,6 +45,10 @@ def run(lab: Lab, report: Report) -> None:
     ours, peaks = time.series[PXRESCAN.name], memory[PXRESCAN.name]
     growth = largest(more / fewer for fewer, more in zip(ours, ours[1:]))
     report.at_most("rows: worst growth of time at ten times the rows", growth, 12)
+    for count, race in zip(DRIVING_ROWS[-2:], races[-2:]):
+        rival = smallest([race[TUNED].time, race[BY_HAND].time])
+        what = f"rows: time at {count:,} / the faster of tuned stock and by hand"
+        report.at_most(what, race[PXRESCAN].time / rival, 1)
     report.at_most("rows: peak memory at the default work_mem, MB", largest(peaks), 64)
     report.at_most(
         "rows: growth of memory at ten times the rows, once the buffers are full",
