@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 
@@ -15,12 +16,10 @@
 #include "exec/fetch/pull.h"
 #include "exec/fetch/search.h"
 #include "exec/fetch/stream.h"
+#include "exec/store/spool.h"
 #include "exec/support/activity.h"
 #include "fdw/private.h"
 #include "remote/values.h"
-
-/* A trip takes no more pulls than can each have this much for their rows to arrive in. */
-#define SMALLEST_SHARE_KB 16
 
 static PxLeaf *
 create_leaf(const PxLeafPlan *plan, ForeignScanState *node, List **groups)
@@ -117,7 +116,8 @@ catch_up(PxLeaf *leaf)
 		return;
 
 	px_check_fixed_params(leaf->group);
-	if (px_pull_is_stale(leaf->pull) || px_search_is_stale(leaf->search))
+	if ((px_pull_is_loaded(leaf->pull) || px_search_has_begun(leaf->search)) &&
+		leaf->fixed_version != leaf->group->fixed_version)
 	{
 		px_note_stale_pull(leaf->strategy);
 		drop_table(leaf);
@@ -159,6 +159,7 @@ prepare_pull(PxLeaf *leaf, const PxLeaf *first)
 	if (leaf->pull == NULL)
 		leaf->pull = px_create_pull(leaf->plan, leaf->scan, leaf->group,
 									list_length(leaf->siblings), first->pull);
+	leaf->fixed_version = leaf->group->fixed_version;
 	return (PxLoading){.pull = leaf->pull, .converts = px_pull_converts(leaf->strategy)};
 }
 
@@ -177,7 +178,7 @@ leaves_to_pull(PxLeaf *first)
 		if (leaf == first || leaf->group != first->group ||
 			px_pull_is_loaded(leaf->pull) ||
 			!TupIsNull(leaf->scan->node->ss.ss_ScanTupleSlot) ||
-			list_length(leaves) > work_mem / 4 / SMALLEST_SHARE_KB)
+			list_length(leaves) > work_mem / 4 / PX_SMALLEST_SHARE_KB)
 			continue;
 		if (px_has_written_since(&leaf->write_mark))
 			px_note_write(leaf->strategy);
@@ -274,12 +275,13 @@ start_search(PxLeaf *leaf)
 		MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
 
 		leaf->search = px_create_search(leaf->plan, leaf->scan, fallback_of(leaf),
-										leaf->group, list_length(leaf->siblings));
+										list_length(leaf->siblings));
 		MemoryContextSwitchTo(caller);
 	}
 	if (!px_search_has_begun(leaf->search))
 	{
 		px_check_fixed_params(leaf->group);
+		leaf->fixed_version = leaf->group->fixed_version;
 		leaf->counters.switched_pulls++;
 	}
 	px_start_search(leaf->search);
@@ -486,6 +488,39 @@ px_count_request(PxLeaf *leaf, const PxBatchResult *result, PxOutcome outcome)
 		px_note_batch(leaf->strategy, result);
 	else if (outcome == PX_FAILED && result->nkeys == 1)
 		px_note_failed_key(leaf->strategy);
+}
+
+static PxTableKey
+first_table(const PxLeaf *leaf)
+{
+	return (PxTableKey){linitial_oid(leaf->plan->access->tables), leaf->scan->userid};
+}
+
+static uint32
+hash_of_query(const PxLeaf *leaf)
+{
+	const char *sql = strVal(leaf->plan->access->keyed->sql);
+
+	return hash_combine(hash_bytes((const unsigned char *) sql, (int) strlen(sql)),
+						leaf->plan->bound);
+}
+
+/* Keeps the size of its group's rows for later runs of the same query.  0 forgets it. */
+void
+px_remember_size(const PxLeaf *leaf, double bytes_per_key)
+{
+	PxTableKey table = first_table(leaf);
+
+	px_store_size(&table, leaf->plan->access->shape, hash_of_query(leaf), bytes_per_key);
+}
+
+/* The bytes that a key's rows took in an earlier run, or 0 if that is not known. */
+double
+px_recall_size(const PxLeaf *leaf)
+{
+	PxTableKey table = first_table(leaf);
+
+	return px_find_size(&table, leaf->plan->access->shape, hash_of_query(leaf));
 }
 
 /* Closes what it has open, and adds its counters to the server's. */

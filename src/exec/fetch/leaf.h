@@ -33,6 +33,7 @@ typedef struct PxLeaf
 	List *returned; /* those of them that the cursor has yet to repeat */
 	struct PxPull *pull;
 	struct PxSearch *search;
+	uint64 fixed_version; /* the group's, when either began to read the table */
 	struct PxStream *cursor;
 	struct PxFallback *fallback;
 	int64 nstreamed; /* rows from those last two, not yet told to the strategy */
@@ -51,6 +52,8 @@ extern TupleTableSlot *px_next_leaf_row(PxLeaf *leaf);
 extern bool px_rescan_leaf(PxLeaf *leaf);
 extern void px_count_request(PxLeaf *leaf, const PxBatchResult *result,
 							 PxOutcome outcome);
+extern void px_remember_size(const PxLeaf *leaf, double bytes_per_key);
+extern double px_recall_size(const PxLeaf *leaf);
 extern void px_end_leaf(PxLeaf *leaf);
 
 #endif /* PX_LEAF_H */

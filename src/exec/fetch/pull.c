@@ -30,8 +30,6 @@
 /* A sort holds a row in at most twice its size, and this many bytes. */
 #define SORT_OVERHEAD 128
 
-#define MIN_BUDGET 16384
-
 /* A condition that compares the row with the key, by an operator that can be hashed. */
 typedef struct Equality
 {
@@ -76,7 +74,6 @@ struct PxPull
 
 	PxIndex *rows; /* NULL unless it is loaded */
 	bool holds_tuples;
-	uint64 fixed_version;
 	bool is_empty;
 	bool key_has_rows; /* perhaps */
 };
@@ -145,8 +142,10 @@ make_term(Node *expr, Oid function, Oid collation)
 	return term;
 }
 
-/* Prepares, in the current memory context, to pull.  It contacts no server.  "sibling" is
- * another leaf's of the same group, or NULL. */
+/*
+ * Prepares, in the current memory context, to pull.  It contacts no server.  "sibling"
+ * is another leaf's of the same group, or NULL.
+ */
 PxPull *
 px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
 			   int nsharers, const PxPull *sibling)
@@ -232,7 +231,7 @@ share_of(const PxPull *pull, int kilobytes)
 static Size
 budget_of(const PxPull *pull)
 {
-	return (Size) Max(share_of(pull, work_mem), MIN_BUDGET);
+	return (Size) Max(share_of(pull, work_mem), PX_SMALLEST_SHARE_KB * 1024);
 }
 
 /*
@@ -350,7 +349,6 @@ finish_loading(PxLoading *loading, PxIndex *rows)
 	px_finish_index(rows);
 	pull->rows = rows;
 	pull->holds_tuples = loading->converts;
-	pull->fixed_version = pull->group->fixed_version;
 	pull->is_empty = loading->nrows == 0;
 	loading->memory = px_index_memory(rows);
 }
@@ -433,13 +431,6 @@ bool
 px_pull_is_loaded(const PxPull *pull)
 {
 	return pull != NULL && pull->rows != NULL;
-}
-
-/* Is its copy for other fixed parameters than the group's?  "pull" may be NULL. */
-bool
-px_pull_is_stale(const PxPull *pull)
-{
-	return px_pull_is_loaded(pull) && pull->fixed_version != pull->group->fixed_version;
 }
 
 /* Begins the current key's scan.  Like stock, it computes no key for an empty table. */
