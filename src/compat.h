@@ -326,8 +326,10 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 #define px_set_processed_groups(root, clauses) ((root)->processed_groupClause = (clauses))
 
 /* From 16 on, a Var says which outer joins may have made it null. */
-#define px_beneath_joins(expr, rel) remove_nulling_relids(expr, (rel)->nulling_relids, NULL)
-#define px_above_joins(expr, rel) add_nulling_relids(expr, (rel)->relids, (rel)->nulling_relids)
+#define px_beneath_joins(expr, rel)                                                      \
+	remove_nulling_relids(expr, (rel)->nulling_relids, NULL)
+#define px_above_joins(expr, rel)                                                        \
+	add_nulling_relids(expr, (rel)->relids, (rel)->nulling_relids)
 #endif
 
 #endif /* PX_COMPAT_H */

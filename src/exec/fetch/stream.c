@@ -229,8 +229,12 @@ make_declare(PxStream *stream, uint32 cursor)
 {
 	const PxStreamQuery *query = &stream->query;
 
-	return make_first_request(stream, psprintf("DECLARE " PX_CURSOR_NAME " CURSOR FOR\n%s%s", cursor, query->sql,
-		query->bound > 0 && !query->has_limit ? psprintf(" LIMIT " INT64_FORMAT, query->bound) : ""));
+	return make_first_request(
+		stream,
+		psprintf("DECLARE " PX_CURSOR_NAME " CURSOR FOR\n%s%s", cursor, query->sql,
+				 query->bound > 0 && !query->has_limit
+					 ? psprintf(" LIMIT " INT64_FORMAT, query->bound)
+					 : ""));
 }
 
 static Order
@@ -242,7 +246,8 @@ make_order(const PxRefill *refill)
 
 	Assert(px_stream_has_room(stream));
 	add_window(stream, room_for_window(refill));
-	if (order.cursor == 0 && stream->query.is_one_piece && refill->row_demand == PX_CERTAIN && may_spill())
+	if (order.cursor == 0 && stream->query.is_one_piece &&
+		refill->row_demand == PX_CERTAIN && may_spill())
 	{
 		order.rows = order.per_fetch = PG_INT64_MAX;
 		order.fetches = list_make1(make_first_request(stream, stream->query.sql));

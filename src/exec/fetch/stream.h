@@ -15,11 +15,11 @@ typedef struct PxStreamQuery
 	int nparams;
 	const char **params;
 	int ncolumns;
-	int64 bound;	/* no more rows than this will be asked for; -1 if unknown */
-	bool has_limit; /* the SQL ends in LIMIT or OFFSET */
+	int64 bound;	   /* no more rows than this will be asked for; -1 if unknown */
+	bool has_limit;	   /* the SQL ends in LIMIT or OFFSET */
 	bool is_one_piece; /* see PxScanPlan */
-	bool is_stocks; /* it is the query of stock's own scan */
-	bool is_pull;	/* and was planned as such, so the statistics count it */
+	bool is_stocks;	   /* it is the query of stock's own scan */
+	bool is_pull;	   /* and was planned as such, so the statistics count it */
 } PxStreamQuery;
 
 typedef struct PxStream PxStream;

@@ -201,7 +201,8 @@ consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
 		case T_NestLoop:
 			return consumer_of_loop(scope, (const NestLoop *) plan, child, consumer);
 		case T_HashJoin:
-			result.join_may_stop |= child == plan->lefttree && may_stop_after_first_row((const Join *) plan);
+			result.join_may_stop |=
+				child == plan->lefttree && may_stop_after_first_row((const Join *) plan);
 			return result;
 		case T_SetOp:
 			result.join_may_stop |= child == plan->righttree;

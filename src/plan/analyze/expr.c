@@ -123,7 +123,8 @@ compares_times(const Node *node)
 		   op_in_opfamily(((const OpExpr *) node)->opno, px_datetime_family());
 }
 
-/* The most digits of the result of numeric arithmetic; MAX_DIGITS if there is no telling. */
+/* The most digits of the result of numeric arithmetic; MAX_DIGITS if there is no telling.
+ */
 static double
 most_digits(const Node *node)
 {
@@ -151,7 +152,8 @@ most_digits(const Node *node)
 static bool
 may_fail(Oid function, void *node)
 {
-	return !cannot_fail(function) && !compares_times(node) && most_digits(node) >= MAX_DIGITS &&
+	return !cannot_fail(function) && !compares_times(node) &&
+		   most_digits(node) >= MAX_DIGITS &&
 		   !(IsA(node, OpExpr) && cannot_fail_with(function, ((OpExpr *) node)->args));
 }
 
@@ -408,7 +410,8 @@ px_expression_hazards(Node *expr)
 static const char *
 name_node(const Node *node)
 {
-	if (IsA(node, FuncExpr) && ((const FuncExpr *) node)->funcformat == COERCE_EXPLICIT_CALL)
+	if (IsA(node, FuncExpr) &&
+		((const FuncExpr *) node)->funcformat == COERCE_EXPLICIT_CALL)
 		return psprintf("%s()", get_func_name(((const FuncExpr *) node)->funcid));
 	if (IsA(node, FuncExpr) || IsA(node, CoerceViaIO) || IsA(node, CoerceToDomain))
 		return psprintf("a conversion to %s", format_type_be(exprType(node)));
@@ -484,5 +487,6 @@ px_make_null_test(Expr *arg, NullTestType type)
 Expr *
 px_make_bigint(int64 value)
 {
-	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(value), false, FLOAT8PASSBYVAL);
+	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+							  Int64GetDatum(value), false, FLOAT8PASSBYVAL);
 }

@@ -86,7 +86,7 @@ expression_hazards(Search search, const Plan *plan, Start start)
 	}
 	return hazards |
 		   param_hazards(search, start == STARTS_LATER ? px_exec_params_of(exprs)
-														 : report.conditional_params);
+													   : report.conditional_params);
 }
 
 static PxHazards
@@ -171,8 +171,7 @@ plan_hazards(Search search, Plan *plan, Start start)
 	ListCell *lc;
 
 	check_stack_depth();
-	hazards = node_hazards(search, plan, start) |
-			  expression_hazards(search, plan, start);
+	hazards = node_hazards(search, plan, start) | expression_hazards(search, plan, start);
 	if (start == STARTS_FIRST && px_reads_all_input_first(plan))
 		return hazards;
 	foreach(lc, px_child_links(plan))

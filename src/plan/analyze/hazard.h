@@ -20,6 +20,7 @@ typedef struct PxAnalysis
 } PxAnalysis;
 
 extern PxHazards px_driving_hazards(const PxAnalysis *analysis, Plan *plan, bool of_join);
-extern const char *px_driving_culprit(const PxAnalysis *analysis, Plan *plan, PxHazards hazard);
+extern const char *px_driving_culprit(const PxAnalysis *analysis, Plan *plan,
+									  PxHazards hazard);
 
 #endif /* PX_HAZARD_H */

@@ -48,12 +48,13 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, const char *reason)
 	advice->is_paced = consumer.client_paced;
 	advice->has_limit = scan->has_limit;
 	advice->is_partition = get_rel_relispartition(linitial_oid(scan->rel->tables));
-	
+
 	/*
 	 * A shard plans a cursor to start fast, and without workers.  That is stock's way for
 	 * stock's queries, but work that we have moved there should finish fast.
 	 */
-	if (scan->rel->is_moved && !consumer.may_stop && plan->plan_rows <= MOST_ROWS_IN_ONE_PIECE)
+	if (scan->rel->is_moved && !consumer.may_stop &&
+		plan->plan_rows <= MOST_ROWS_IN_ONE_PIECE)
 	{
 		advice->demand = PX_CERTAIN;
 		advice->is_one_piece = true;

@@ -115,9 +115,12 @@ key_as_column(const PxScope *scope, Plan *plan, Expr *expr, const PxDriver *oute
 		return expr;
 	column = scan->access->any_column;
 	if (!list_member_int(scan->access->keyed->attrs, column) ||
-		get_atttype(linitial_oid(scan->access->tables), column) != exprType((Node *) expr))
+		get_atttype(linitial_oid(scan->access->tables), column) !=
+			exprType((Node *) expr))
 		return expr;
-	return px_compute_below(plan, (Expr *) makeVar((int) scan->plan->scan.scanrelid, column, exprType((Node *) expr), -1, exprCollation((Node *) expr), 0));
+	return px_compute_below(plan, (Expr *) makeVar((int) scan->plan->scan.scanrelid,
+												   column, exprType((Node *) expr), -1,
+												   exprCollation((Node *) expr), 0));
 }
 
 /* Rows that a policy or a barrier hides are in the cache too, and must stay there. */
@@ -242,7 +245,8 @@ px_feed(const PxAnalysis *analysis, Plan *read_ahead, PxDriver *driver, List *pa
 
 	args = list_copy(args);
 	foreach(lc, args)
-		lfirst(lc) = key_as_column(analysis->scope, read_ahead->lefttree, lfirst(lc), driver->outer);
+		lfirst(lc) = key_as_column(analysis->scope, read_ahead->lefttree, lfirst(lc),
+								   driver->outer);
 	feed->link_param = driver->link_param;
 	add_feed(read_ahead, feed, params, args, guard);
 	feed->sources = sources_of(analysis, read_ahead->lefttree, driver, feed);

@@ -33,7 +33,7 @@ typedef struct Position
 {
 	bool may_waive; /* none could spare the query an error by stopping */
 	bool may_repeat;
-	bool is_sealed; /* see write.c */
+	bool is_sealed;	  /* see write.c */
 	bool drives_loop; /* its rows, with no other join between, set a loop's parameters */
 } Position;
 
@@ -163,7 +163,9 @@ reason_for_skipping(const Walk *walk, const PxScan *scan)
 		return PX_KEY_FROM_SUBQUERY;
 	if (scan->plan->scan.scanrelid == 0)
 		return PX_PUSHED_DOWN;
-	if (walk->position.drives_loop && (px_reason_is(reason, PX_PULL_IS_CHEAPER) || px_reason_is(reason, PX_NO_INDEX) || px_reason_is(reason, PX_NO_KEYS)))
+	if (walk->position.drives_loop &&
+		(px_reason_is(reason, PX_PULL_IS_CHEAPER) || px_reason_is(reason, PX_NO_INDEX) ||
+		 px_reason_is(reason, PX_NO_KEYS)))
 		return PX_DRIVES_JOIN;
 	return reason;
 }
@@ -174,7 +176,8 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 	px_add_premises(walk->proviso, scan);
 	if (scan->access == NULL)
 	{
-		if (walk->position.may_waive && px_reason_is(scan->rel->obstacle, PX_MAY_STOP) && !px_errors_are_waived(scan))
+		if (walk->position.may_waive && px_reason_is(scan->rel->obstacle, PX_MAY_STOP) &&
+			!px_errors_are_waived(scan))
 			px_waive_errors(scan);
 		walk->remote_cost += scan->rel->surcharge;
 		walk->plain_scans =
@@ -183,7 +186,8 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 		return;
 	}
 	if (!walk->position.is_sealed && px_is_written(walk->analysis, scan))
-		px_decline(scan, px_because(PX_SEES_WRITES, GetForeignServer(scan->plan->fs_server)->servername));
+		px_decline(scan, px_because(PX_SEES_WRITES,
+									GetForeignServer(scan->plan->fs_server)->servername));
 	else
 		px_claim_scan(walk->analysis, walk->driver, scan, consumer);
 	walk->remote_cost += scan->plan->scan.plan.total_cost * consumer.loops;
@@ -320,8 +324,7 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 	if (walk.plain_scans != NIL || walk.proviso != NULL)
 		statement->subplans =
 			lappend(statement->subplans,
-					px_make_notes(scope, walk.plain_scans, walk.gangs,
-								  walk.proviso));
+					px_make_notes(scope, walk.plain_scans, walk.gangs, walk.proviso));
 	return report;
 }
 

@@ -67,18 +67,21 @@ obstacle_to_standing_in(const PxAnalysis *analysis, Plan *child, PxConsumer cons
 
 /* Would too few rows be certain to make a batch of? */
 static bool
-has_uncertain_rows(const PxAnalysis *analysis, const Plan *read_ahead, const PxDriver *driver, PxConsumer consumer)
+has_uncertain_rows(const PxAnalysis *analysis, const Plan *read_ahead,
+				   const PxDriver *driver, PxConsumer consumer)
 {
 	bool is_cursor = (analysis->cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
 
 	/* A filter's last rows would go one a trip, where stock may hash an EXISTS. */
-	if (consumer.may_stop && (!consumer.limit_is_certain || (read_ahead->qual != NIL && driver->is_exists)))
+	if (consumer.may_stop &&
+		(!consumer.limit_is_certain || (read_ahead->qual != NIL && driver->is_exists)))
 		return true;
 	return consumer.client_paced && is_cursor && !consumer.row_for_row;
 }
 
 static const char *
-blame(const char *reason, const PxAnalysis *analysis, const Plan *read_ahead, PxHazards hazard)
+blame(const char *reason, const PxAnalysis *analysis, const Plan *read_ahead,
+	  PxHazards hazard)
 {
 	return px_because(reason, px_driving_culprit(analysis, read_ahead->lefttree, hazard));
 }
@@ -92,7 +95,8 @@ obstacle_to_reading(const PxAnalysis *analysis, const Plan *read_ahead,
 		return blame(PX_VOLATILE, analysis, read_ahead, PX_HAZARD_VOLATILE);
 	if ((hazards & PX_HAZARD_MUTABLE) && analysis->effects >= PX_EFFECTS_SETTINGS)
 		return blame(PX_CHANGES_INPUT, analysis, read_ahead, PX_HAZARD_MUTABLE);
-	if ((hazards & PX_HAZARD_FAILS) && has_uncertain_rows(analysis, read_ahead, driver, consumer))
+	if ((hazards & PX_HAZARD_FAILS) &&
+		has_uncertain_rows(analysis, read_ahead, driver, consumer))
 		return blame(PX_MAY_STOP, analysis, read_ahead, PX_HAZARD_FAILS);
 	return NULL;
 }

@@ -79,7 +79,8 @@ finish_scan(Numbering *numbering, const PxScan *scan)
 		if (px_is_masked(lfirst(lc)))
 			lfirst(lc) = makeBoolConst(true, false);
 	}
-	plan->fdw_scan_tlist = (List *) put_values_back((Node *) plan->fdw_scan_tlist, numbering->analysis->scope);
+	plan->fdw_scan_tlist = (List *) put_values_back((Node *) plan->fdw_scan_tlist,
+													numbering->analysis->scope);
 	give_slots((Node *) list_make2(plan->fdw_exprs, plan->fdw_recheck_quals), numbering);
 }
 

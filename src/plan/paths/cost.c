@@ -23,7 +23,7 @@
 #define TINY_TABLE_ROWS 1000 /* too few for an index to matter */
 #define MAX_BOUND 1000000
 
-#define HASH_ROW_US 0.1 /* for a shard to group or join a row */
+#define HASH_ROW_US 0.1	 /* for a shard to group or join a row */
 #define MOVED_ROW_US 1.2 /* to print, send and convert one */
 
 /* The part of a scan's cost that does not come of sending its rows. */
@@ -210,7 +210,9 @@ cost_of_search(const RelOptInfo *rel)
 
 	if (px->remote_cost > 0)
 		return px->remote_cost;
-	return IS_SIMPLE_REL(rel) ? Min((timing.latency_us + timing.scan_us) / US_PER_COST, by_share) : by_share;
+	return IS_SIMPLE_REL(rel)
+			   ? Min((timing.latency_us + timing.scan_us) / US_PER_COST, by_share)
+			   : by_share;
 }
 
 /*
@@ -220,10 +222,12 @@ cost_of_search(const RelOptInfo *rel)
 static Cost
 cost_of_sending(const RelOptInfo *rel)
 {
-	return Min(Max(rel->cheapest_total_path->total_cost - cost_of_search(rel), 0), rel->rows * MOVED_ROW_US / US_PER_COST);
+	return Min(Max(rel->cheapest_total_path->total_cost - cost_of_search(rel), 0),
+			   rel->rows * MOVED_ROW_US / US_PER_COST);
 }
 
-/* The cost of having the shard group the relation's rows, and fetching that share of them. */
+/* The cost of having the shard group the relation's rows, and fetching that share of
+ * them. */
 Cost
 px_cost_of_remote_groups(const RelOptInfo *rel, double share)
 {
@@ -243,8 +247,10 @@ px_cost_of_remote_join(RelOptInfo *join, const RelOptInfo *outer, const RelOptIn
 	PxRel *px = px_rel(join);
 	double inputs = outer->rows + inner->rows;
 
-	px->remote_cost = cost_of_search(outer) + cost_of_search(inner) + inputs * HASH_ROW_US / US_PER_COST;
-	return px->remote_cost + (cost_of_sending(outer) + cost_of_sending(inner)) * join->rows / inputs;
+	px->remote_cost = cost_of_search(outer) + cost_of_search(inner) +
+					  inputs * HASH_ROW_US / US_PER_COST;
+	return px->remote_cost +
+		   (cost_of_sending(outer) + cost_of_sending(inner)) * join->rows / inputs;
 }
 
 /* Returns 0 if it is absent, and -1 if it is not known to be at most MAX_BOUND. */
@@ -255,17 +261,22 @@ limit_term(const Node *expr)
 
 	if (expr == NULL || (IsA(expr, Const) && term->constisnull))
 		return 0;
-	return IsA(expr, Const) && DatumGetUInt64(term->constvalue) <= MAX_BOUND ? DatumGetInt64(term->constvalue) : -1;
+	return IsA(expr, Const) && DatumGetUInt64(term->constvalue) <= MAX_BOUND
+			   ? DatumGetInt64(term->constvalue)
+			   : -1;
 }
 
-/* The most rows that the query's LIMIT and OFFSET take, or 0 if that is unknown or large. */
+/* The most rows that the query's LIMIT and OFFSET take, or 0 if that is unknown or large.
+ */
 int
 px_constant_limit(const Query *query)
 {
 	int64 count = limit_term(query->limitCount);
 	int64 offset = limit_term(query->limitOffset);
 
-	return count > 0 && offset >= 0 && query->limitOption != LIMIT_OPTION_WITH_TIES ? (int) (count + offset) : 0;
+	return count > 0 && offset >= 0 && query->limitOption != LIMIT_OPTION_WITH_TIES
+			   ? (int) (count + offset)
+			   : 0;
 }
 
 /*
@@ -314,7 +325,8 @@ px_add_adjusted(RelOptInfo *rel, List *paths, double factor, Cost surcharge)
 	}
 }
 
-/* The rows of the smallest base relation in the set, other than "rel", which may be NULL. */
+/* The rows of the smallest base relation in the set, other than "rel", which may be NULL.
+ */
 double
 px_fewest_rows(const PlannerInfo *root, Relids set, const RelOptInfo *rel)
 {

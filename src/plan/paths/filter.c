@@ -263,10 +263,15 @@ px_obstacle_to_premises(const RelOptInfo *rel)
 	if (!px_fdw_is_recognised())
 		return PX_UNRECOGNISED;
 	if (px->facts != NULL && px->facts->kind < PX_DERIVED_RELATION)
-		return px_because(px->facts->too_old ? PX_OLD_SHARD : px->facts->kind == PX_UNVERIFIED ? PX_NOT_DESCRIBED : PX_VOLATILE_VIEW, px->declared.name);
+		return px_because(px->facts->too_old				 ? PX_OLD_SHARD
+						  : px->facts->kind == PX_UNVERIFIED ? PX_NOT_DESCRIBED
+															 : PX_VOLATILE_VIEW,
+						  px->declared.name);
 	if (px_volatile_filter(rel) != NULL)
-		return px_because(PX_VOLATILE_FILTER, px_print_condition(px->root, px_volatile_filter(rel)));
-	return px_obstacle_in_domains((Node *) list_make2(rel->reltarget->exprs, extract_actual_clauses(rel->baserestrictinfo, false)));
+		return px_because(PX_VOLATILE_FILTER,
+						  px_print_condition(px->root, px_volatile_filter(rel)));
+	return px_obstacle_in_domains((Node *) list_make2(
+		rel->reltarget->exprs, extract_actual_clauses(rel->baserestrictinfo, false)));
 }
 
 /*
@@ -287,7 +292,12 @@ send_condition(PxFilters *filters, Derivation *derivation, RestrictInfo *conditi
 		is_written_or_locked(derivation->root, derivation->rel))
 		derivation->reason = PX_FILTER_GUARDS_ROWS;
 	if (derivation->reason != NULL && px_explain_skipped)
-		filters->unsent = lappend(filters->unsent, makeString(psprintf("%s: %s", px_print_condition(derivation->root, (Node *) condition->clause), derivation->reason)));
+		filters->unsent =
+			lappend(filters->unsent,
+					makeString(psprintf(
+						"%s: %s",
+						px_print_condition(derivation->root, (Node *) condition->clause),
+						derivation->reason)));
 	if (sent == NULL)
 		return list_make1(condition);
 

@@ -22,7 +22,8 @@
 
 #define MAX_PARAMETERIZATIONS 16
 
-/* Of many tables that are joined on one key, only the smallest are taken to drive others. */
+/* Of many tables that are joined on one key, only the smallest are taken to drive others.
+ */
 #define SUPPLIES_OF_A_KEY 2
 
 /* Among more partitions than this, one estimate may stand for several. */
@@ -117,7 +118,8 @@ find_supplies(PlannerInfo *root, RelOptInfo *rel)
 			continue;
 		set = bms_add_members(set, rel->lateral_relids);
 		supplies = lappend(supplies, palloc(sizeof(Supply)));
-		*(Supply *) llast(supplies) = (Supply){condition, set, px_fewest_rows(root, set, rel), list_length(supplies)};
+		*(Supply *) llast(supplies) = (Supply){
+			condition, set, px_fewest_rows(root, set, rel), list_length(supplies)};
 	}
 	list_sort(supplies, fewest_rows_first);
 	return supplies;
@@ -127,7 +129,8 @@ find_supplies(PlannerInfo *root, RelOptInfo *rel)
 static int
 count_rivals(const List *supplies, int position)
 {
-	const EquivalenceClass *class = ((Supply *) list_nth(supplies, position))->condition->parent_ec;
+	const EquivalenceClass *class =
+		((Supply *) list_nth(supplies, position))->condition->parent_ec;
 	int count = 0;
 
 	for (int i = 0; class != NULL && i < position; i++)
@@ -135,7 +138,8 @@ count_rivals(const List *supplies, int position)
 	return count;
 }
 
-/* The sets of relations that could supply keys: each condition's, and one for every key. */
+/* The sets of relations that could supply keys: each condition's, and one for every key.
+ */
 static List *
 driving_sets(PlannerInfo *root, RelOptInfo *rel)
 {

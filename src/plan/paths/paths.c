@@ -36,8 +36,6 @@
 #include "plan/scope/reasons.h"
 #include "settings.h"
 
-
-
 /* The RestrictInfos in the result may be those of a sibling. */
 static const PxKeys *
 keys_for_costing(PlannerInfo *root, RelOptInfo *rel, List *conditions)
@@ -55,7 +53,8 @@ keys_for_costing(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 static const PxKeys *
 keys_for_join(PlannerInfo *root, RelOptInfo *rel, const ParamPathInfo *params)
 {
-	return keys_for_costing(root, rel, list_concat_copy(rel->baserestrictinfo, params->ppi_clauses));
+	return keys_for_costing(root, rel,
+							list_concat_copy(rel->baserestrictinfo, params->ppi_clauses));
 }
 
 /* The names of the table's columns, or NULL if EXPLAIN is not to say. */
@@ -67,7 +66,8 @@ name_columns(const RelOptInfo *rel, const List *columns)
 
 	foreach(lc, px_explain_skipped ? columns : NIL)
 	{
-		const char *name = quote_identifier(get_attname(linitial_oid(px_rel(rel)->tables), (AttrNumber) lfirst_int(lc), false));
+		const char *name = quote_identifier(get_attname(
+			linitial_oid(px_rel(rel)->tables), (AttrNumber) lfirst_int(lc), false));
 
 		names = names ? psprintf("%s, %s", names, name) : name;
 	}
@@ -84,7 +84,9 @@ obstacle_to_sending(const RelOptInfo *rel, const PxKeys *keys)
 	foreach(lc, facts != NULL ? keys->described : NIL)
 	{
 		if (!px_can_move(facts, list_make1(lfirst(lc)), PX_LOCAL))
-			return px_because(PX_MISDECLARED, name_columns(rel, ((PxConditionPlan *) lfirst(lc))->columns));
+			return px_because(
+				PX_MISDECLARED,
+				name_columns(rel, ((PxConditionPlan *) lfirst(lc))->columns));
 	}
 	return NULL;
 }
@@ -222,7 +224,9 @@ make_batched_path(PlannerInfo *root, RelOptInfo *rel, const Path *model,
 		px->pull_reason = PX_JOINED_HERE;
 	else
 	{
-		px->pull_reason = px_lacks_index(rel, keys) ? px_because(PX_NO_INDEX, name_columns(rel, keys->columns)) : PX_PULL_IS_CHEAPER;
+		px->pull_reason = px_lacks_index(rel, keys)
+							  ? px_because(PX_NO_INDEX, name_columns(rel, keys->columns))
+							  : PX_PULL_IS_CHEAPER;
 		path = makeNode(ForeignPath);
 		*path = *(const ForeignPath *) model;
 		path->path.param_info = params;
@@ -265,8 +269,12 @@ static const char *
 obstacle_to_join(PlannerInfo *root, const RelOptInfo *rel, const ParamPathInfo *params)
 {
 	if (px_volatile_filter(rel) != NULL)
-		return px_because(PX_VOLATILE_FILTER, px_print_condition(root, px_volatile_filter(rel)));
-	return px_because(PX_NOT_SHIPPABLE, px_print_condition(root, (Node *) make_ands_explicit(extract_actual_clauses(params->ppi_clauses, false))));
+		return px_because(PX_VOLATILE_FILTER,
+						  px_print_condition(root, px_volatile_filter(rel)));
+	return px_because(
+		PX_NOT_SHIPPABLE,
+		px_print_condition(root, (Node *) make_ands_explicit(extract_actual_clauses(
+									 params->ppi_clauses, false))));
 }
 
 static void
@@ -292,7 +300,8 @@ add_batched_paths(PlannerInfo *root, RelOptInfo *rel)
 		cheapest = cheapest < 0 ? path->total_cost : Min(cheapest, path->total_cost);
 	}
 	if (paths != NIL && px->discount == 0)
-		surcharge_pulls(root, rel, cheapest * px_fewest_rows(root, root->all_baserels, rel));
+		surcharge_pulls(root, rel,
+						cheapest * px_fewest_rows(root, root->all_baserels, rel));
 	foreach(lc, paths)
 		add_path(rel, lfirst(lc));
 }
@@ -315,9 +324,9 @@ add_stand_ins(PlannerInfo *root, RelOptInfo *rel)
 	foreach(lc, px_parameterizations(root, rel))
 	{
 		ParamPathInfo *params = lfirst(lc);
-		Path *path = px_make_stand_in(
-			root, rel, pull, params, keys_for_join(root, rel, params),
-			px_fewest_rows(root, params->ppi_req_outer, rel));
+		Path *path =
+			px_make_stand_in(root, rel, pull, params, keys_for_join(root, rel, params),
+							 px_fewest_rows(root, params->ppi_req_outer, rel));
 
 		if (path == NULL)
 			continue;
@@ -349,7 +358,8 @@ px_adopt_table(PlannerInfo *root, RelOptInfo *rel, Oid table, const FdwRoutine *
 		.pull_reason = PX_NO_KEYS,
 	};
 	if (px_server_is_excluded(rel->serverid))
-		px->obstacle = px_because(PX_SERVER_EXCLUDED, GetForeignServer(rel->serverid)->servername);
+		px->obstacle =
+			px_because(PX_SERVER_EXCLUDED, GetForeignServer(rel->serverid)->servername);
 	else if (px_table_is_excluded(table))
 		px->obstacle = px_because(PX_TABLE_EXCLUDED, get_rel_name(table));
 	px->is_excluded = px->obstacle != NULL;
@@ -473,7 +483,8 @@ takes_keys_from_all(PlannerInfo *root, RelOptInfo *rel)
 	{
 		const PxKeys *keys = keys_for_join(root, rel, lfirst(lc));
 
-		if (keys->njoined == 0 || keys->is_insecure || obstacle_to_sending(rel, keys) != NULL)
+		if (keys->njoined == 0 || keys->is_insecure ||
+			obstacle_to_sending(rel, keys) != NULL)
 			return false;
 	}
 	return choices != NIL && !joins_can_be_pushed_down(root, rel);
@@ -490,7 +501,8 @@ add_stock_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	List *joins = rel->joininfo;
 	bool has_eclass_joins = rel->has_eclass_joins;
 
-	if (px->declared.asks_for_estimates && px->obstacle == NULL && takes_keys_from_all(root, rel))
+	if (px->declared.asks_for_estimates && px->obstacle == NULL &&
+		takes_keys_from_all(root, rel))
 	{
 		rel->joininfo = NIL;
 		rel->has_eclass_joins = false;
@@ -511,7 +523,8 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	if (px->obstacle == NULL)
 		px->obstacle = obstacle_to_table(root, rel);
 	if (px->obstacle == NULL)
-		px->obstacle = obstacle_to_sending(rel, keys_for_costing(root, rel, rel->baserestrictinfo));
+		px->obstacle =
+			obstacle_to_sending(rel, keys_for_costing(root, rel, rel->baserestrictinfo));
 	add_stock_paths(root, rel, table);
 	if (px->is_excluded &&
 		px_obstacle_to_use(px->scope, linitial_int(px->uses)) == NULL &&

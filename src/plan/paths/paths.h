@@ -7,8 +7,9 @@
 
 #include "plan/scope/scope.h"
 
-extern void px_adopt_table(PlannerInfo *root, RelOptInfo *rel, Oid table, const FdwRoutine *routine,
-			   PxScope *scope, const PxSharing *sharing);
+extern void px_adopt_table(PlannerInfo *root, RelOptInfo *rel, Oid table,
+						   const FdwRoutine *routine, PxScope *scope,
+						   const PxSharing *sharing);
 extern bool px_is_async_capable(ForeignPath *path);
 extern void px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table);
 extern void px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table);

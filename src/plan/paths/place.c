@@ -83,7 +83,9 @@ take_inventory(Node *node, void *arg)
 			 !IsA(node, SortGroupClause))
 		inventory->other_types =
 			list_append_unique_oid(inventory->other_types, getBaseType(exprType(node)));
-	inventory->pads_string |= IsA(node, RelabelType) && exprType(node) == BPCHAROID && getBaseType(exprType((Node *) ((RelabelType *) node)->arg)) != BPCHAROID;
+	inventory->pads_string |=
+		IsA(node, RelabelType) && exprType(node) == BPCHAROID &&
+		getBaseType(exprType((Node *) ((RelabelType *) node)->arg)) != BPCHAROID;
 	inventory->uses_collation |= OidIsValid(exprInputCollation(node));
 	inventory->uses_default_collation |=
 		exprInputCollation(node) == DEFAULT_COLLATION_OID;
@@ -142,7 +144,8 @@ px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place, int po
 		condition->needs = place == PX_LOCAL ? PX_AGREE_IN_EQUALITY : PX_AGREE_IN_VALUES;
 	else
 	{
-		/* postgres_fdw may drop both casts of "varchar = char constant", which then compares as text. */
+		/* postgres_fdw may drop both casts of "varchar = char constant", which then
+		 * compares as text. */
 		condition->needs = inventory.pads_string ? PX_AGREE_NEVER : PX_AGREE_IN_ALL;
 		condition->needs_locale = inventory.uses_default_collation;
 	}

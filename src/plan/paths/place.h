@@ -9,9 +9,10 @@
 
 #include "nodes.h"
 
-extern bool px_is_bare_equality(const Expr *clause, const RelOptInfo *rel, const Var **column,
-					const Param **param);
+extern bool px_is_bare_equality(const Expr *clause, const RelOptInfo *rel,
+								const Var **column, const Param **param);
 extern bool px_is_same_on_any_server(Node *expr);
-extern PxConditionPlan *px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place, int position);
+extern PxConditionPlan *px_describe_condition(const RelOptInfo *rel, Expr *clause,
+											  PxPlace place, int position);
 
 #endif /* PX_PLACE_H */

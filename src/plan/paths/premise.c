@@ -2,8 +2,8 @@
  * premise.c
  *	  Finds what must be true of a table, for its shard to do what stock does here.
  *
- * The answer is stock's only if the columns are as declared.  The planner goes by the facts
- * if it has them, and in hope if not.  The executor checks.
+ * The answer is stock's only if the columns are as declared.  The planner goes by the
+ *facts if it has them, and in hope if not.  The executor checks.
  */
 #include "postgres.h"
 
@@ -34,7 +34,8 @@ px_may_hold(const RelOptInfo *table, PxConditionPlan *condition)
 
 	if (facts == NULL)
 		return condition->needs != PX_AGREE_NEVER;
-	return facts->kind >= PX_DERIVED_RELATION && px_can_move(facts, list_make1(condition), PX_LOCAL);
+	return facts->kind >= PX_DERIVED_RELATION &&
+		   px_can_move(facts, list_make1(condition), PX_LOCAL);
 }
 
 /* Stock checks a domain's constraints on every value that it fetches. */
@@ -47,14 +48,15 @@ reads_domain(Node *node, void *arg)
 }
 
 /*
- * Under use_remote_estimate the work is sent while planning, too early for a premise to be
- * checked.  So the table's own scan has the facts learned, for the next plan.
+ * Under use_remote_estimate the work is sent while planning, too early for a premise to
+ * be checked.  So the table's own scan has the facts learned, for the next plan.
  */
 static bool
 add_premise(const RelOptInfo *table, Node *work, List **premises)
 {
 	PxRel *px = px_rel(table);
-	PxConditionPlan *condition = px_describe_condition(table, (Expr *) list_make1(work), PX_LOCAL, -1);
+	PxConditionPlan *condition =
+		px_describe_condition(table, (Expr *) list_make1(work), PX_LOCAL, -1);
 
 	if (condition->columns == NIL && !condition->needs_locale)
 		return condition->needs != PX_AGREE_NEVER;
@@ -76,7 +78,8 @@ add_premise(const RelOptInfo *table, Node *work, List **premises)
 
 /*
  * Adds to the list what must be true of the relation's tables, for their shard to compute
- * the expression.  Returns false if that is known not to be, or cannot be checked in time.
+ * the expression.  Returns false if that is known not to be, or cannot be checked in
+ * time.
  */
 bool
 px_find_premises(PlannerInfo *root, const RelOptInfo *rel, Node *work, List **premises)

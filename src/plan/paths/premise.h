@@ -11,6 +11,7 @@
 
 extern PxPremisePlan *px_make_premise(const RelOptInfo *table, List *conditions);
 extern bool px_may_hold(const RelOptInfo *table, PxConditionPlan *condition);
-extern bool px_find_premises(PlannerInfo *root, const RelOptInfo *rel, Node *work, List **premises);
+extern bool px_find_premises(PlannerInfo *root, const RelOptInfo *rel, Node *work,
+							 List **premises);
 
 #endif /* PX_PREMISE_H */

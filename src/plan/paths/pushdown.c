@@ -2,8 +2,8 @@
  * pushdown.c
  *	  Follows the joins and aggregates that core offers to postgres_fdw.
  *
- * Their costs must follow those of their tables.  And one that stock would keep here, with
- * a filter that is now sent, needs premises of its own.
+ * Their costs must follow those of their tables.  And one that stock would keep here,
+ *with a filter that is now sent, needs premises of its own.
  */
 #include "postgres.h"
 
@@ -80,12 +80,14 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	if (px->obstacle == NULL && (is_locked(root, outer) || is_locked(root, inner)))
 		px->obstacle = PX_LOCKED;
 	px->is_excluded |= right->is_excluded;
-	
+
 	px->premises = list_concat_copy(left->premises, right->premises);
 	px->unsent = list_concat_copy(left->unsent, right->unsent);
 	px->discount = px->surcharge = 0;
-	px->joined_on = list_concat(list_concat_copy(left->joined_on, right->joined_on), conditions);
-	if (px->premises != NIL && !px_find_premises(root, join, (Node *) conditions, &px->premises))
+	px->joined_on =
+		list_concat(list_concat_copy(left->joined_on, right->joined_on), conditions);
+	if (px->premises != NIL &&
+		!px_find_premises(root, join, (Node *) conditions, &px->premises))
 		return;
 
 	/* For EvalPlanQual it looks among the local paths, so they must stay in place. */
@@ -128,7 +130,11 @@ px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input
 	{
 		px = derive_rel(output, input);
 		px->premises = list_copy(px->premises);
-		if (!px_find_premises(root, input, (Node *) list_make2(output->reltarget->exprs, ((GroupPathExtraData *) extra)->havingQual), &px->premises))
+		if (!px_find_premises(
+				root, input,
+				(Node *) list_make2(output->reltarget->exprs,
+									((GroupPathExtraData *) extra)->havingQual),
+				&px->premises))
 			return;
 	}
 	if (px->discount == 0)

@@ -9,8 +9,8 @@
 
 extern RelOptInfo *px_first_table(const PlannerInfo *root, const RelOptInfo *join);
 extern void px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
-				  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra);
-extern void px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
-				   RelOptInfo *output, void *extra);
+							  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra);
+extern void px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage,
+							   RelOptInfo *input, RelOptInfo *output, void *extra);
 
 #endif /* PX_PUSHDOWN_H */

@@ -330,7 +330,9 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	}
 	scan.has_limit = px_path_has_limit(path);
 	scan.has_one_row = has_one_row(&order);
-	scan.is_joined = order.keys->keyed != NIL ? order.keys->njoined == list_length(order.keys->keyed) : px->is_moved && path->path.param_info != NULL;
+	scan.is_joined = order.keys->keyed != NIL
+						 ? order.keys->njoined == list_length(order.keys->keyed)
+						 : px->is_moved && path->path.param_info != NULL;
 	scan.rewrite = order.keys->rewrite;
 	px_remember_scan(px->scope, &scan);
 

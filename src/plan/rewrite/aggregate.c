@@ -6,9 +6,9 @@
  * sum(sum(x)) / sum(count(x)), by the division that avg() itself ends with, so the result
  * has the same scale.
  *
- * An aggregate that may not be a part is left to the final step, and the parts must then be
- * grouped by its columns.  One that is blind to repeated rows, as max(x) is, stays as it is.
- * A count or a sum is weighted by the rows in each group.
+ * An aggregate that may not be a part is left to the final step, and the parts must then
+ *be grouped by its columns.  One that is blind to repeated rows, as max(x) is, stays as
+ *it is. A count or a sum is weighted by the rows in each group.
  */
 #include "postgres.h"
 
@@ -136,7 +136,6 @@ enroll(List **calls, Aggref *call)
 	return call;
 }
 
-
 static Expr *
 argument_of(const Aggref *call)
 {
@@ -160,13 +159,16 @@ make_call(const Aggref *model, Oid function, Expr *arg, Expr *filter)
 static Expr *
 apply(Oid function, List *args)
 {
-	return (Expr *) makeFuncExpr(function, get_func_rettype(function), args, InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	return (Expr *) makeFuncExpr(function, get_func_rettype(function), args, InvalidOid,
+								 InvalidOid, COERCE_EXPLICIT_CALL);
 }
 
 static Expr *
 cast(Expr *expr, Oid type)
 {
-	return (Expr *) coerce_to_target_type(NULL, (Node *) expr, exprType((Node *) expr), type, -1, COERCION_EXPLICIT, COERCE_EXPLICIT_CAST, -1);
+	return (Expr *) coerce_to_target_type(NULL, (Node *) expr, exprType((Node *) expr),
+										  type, -1, COERCION_EXPLICIT,
+										  COERCE_EXPLICIT_CAST, -1);
 }
 
 static Expr *
@@ -187,7 +189,9 @@ add_part(Splitting *splitting, Aggref *call)
 	const RelOptInfo *table = splitting->rules->table;
 	PxSplit *split = splitting->split;
 	Aggref *part = enroll(&split->parts, call);
-	Var *label = makeVar((int) table->relid, (AttrNumber) (table->max_attr + 1 + part->aggno), part->aggtype, -1, part->aggcollid, 0);
+	Var *label =
+		makeVar((int) table->relid, (AttrNumber) (table->max_attr + 1 + part->aggno),
+				part->aggtype, -1, part->aggcollid, 0);
 
 	split->labels = list_append_unique(split->labels, label);
 	split->has_distinct_part |= part->aggdistinct != NIL;
@@ -210,11 +214,13 @@ nest(Splitting *splitting, const Aggref *call, Oid outer, Oid inner)
 	return add_final(splitting, make_call(call, outer, label, NULL));
 }
 
-/* The sum of a number over all the rows of the groups.  A row that a join makes up is one. */
+/* The sum of a number over all the rows of the groups.  A row that a join makes up is
+ * one. */
 static Expr *
 weigh(Splitting *splitting, const Aggref *call, Expr *number)
 {
-	Expr *weight = coalesce(add_part(splitting, make_call(call, F_COUNT_, NULL, NULL)), px_make_bigint(1));
+	Expr *weight = coalesce(add_part(splitting, make_call(call, F_COUNT_, NULL, NULL)),
+							px_make_bigint(1));
 	Expr *product = cast(weight, NUMERICOID);
 
 	if (number != NULL)
@@ -228,7 +234,9 @@ count_of(Splitting *splitting, const Aggref *call, bool is_part)
 {
 	if (is_part)
 		return nest(splitting, call, F_SUM_INT8, call->aggstar ? F_COUNT_ : F_COUNT_ANY);
-	return weigh(splitting, call, call->aggstar ? NULL : apply(F_NUM_NONNULLS, list_make1(argument_of(call))));
+	return weigh(splitting, call,
+				 call->aggstar ? NULL
+							   : apply(F_NUM_NONNULLS, list_make1(argument_of(call))));
 }
 
 /*
@@ -246,7 +254,8 @@ average_floats(Splitting *splitting, const Aggref *call)
 	wide->aggargtypes = list_make1_oid(FLOAT8OID);
 	total = nest(splitting, wide, F_SUM_FLOAT8, F_SUM_FLOAT8);
 	count = cast(count_of(splitting, wide, true), FLOAT8OID);
-	return coalesce(apply(F_FLOAT8DIV, list_make2(total, count)), nest(splitting, wide, F_AVG_FLOAT8, F_AVG_FLOAT8));
+	return coalesce(apply(F_FLOAT8DIV, list_make2(total, count)),
+					nest(splitting, wide, F_AVG_FLOAT8, F_AVG_FLOAT8));
 }
 
 /* Where the count is zero the sum is null, so nothing is divided by zero. */
@@ -263,11 +272,14 @@ combine_sum(Splitting *splitting, const Aggref *call, bool is_part)
 	if (is_average && call->aggtype == FLOAT8OID)
 		return average_floats(splitting, call);
 
-	total = is_part ? nest(splitting, call, summation->total, summation->sum) : weigh(splitting, call, argument_of(call));
+	total = is_part ? nest(splitting, call, summation->total, summation->sum)
+					: weigh(splitting, call, argument_of(call));
 	if (!is_average)
 		return cast(total, call->aggtype);
 	count = count_of(splitting, call, is_part);
-	return call->aggtype == NUMERICOID ? apply(F_NUMERIC_DIV, list_make2(total, count)) : apply(F_INTERVAL_DIV, list_make2(total, cast(count, FLOAT8OID)));
+	return call->aggtype == NUMERICOID
+			   ? apply(F_NUMERIC_DIV, list_make2(total, count))
+			   : apply(F_INTERVAL_DIV, list_make2(total, cast(count, FLOAT8OID)));
 }
 
 /* Returns what stands for the call, or NULL. */
@@ -278,15 +290,18 @@ combine(Splitting *splitting, const Aggref *call)
 	bool is_count = function == F_COUNT_ || function == F_COUNT_ANY;
 	bool is_part;
 
-	if (!px_can_compute_ahead((Node *) call) || (call->aggorder != NIL && call->aggdistinct == NIL))
+	if (!px_can_compute_ahead((Node *) call) ||
+		(call->aggorder != NIL && call->aggdistinct == NIL))
 		return NULL;
-	is_part = (is_count || summation_of(function) != NULL || combines_itself(function)) && splitting->rules->may_be_part(call, splitting->rules->arg);
+	is_part = (is_count || summation_of(function) != NULL || combines_itself(function)) &&
+			  splitting->rules->may_be_part(call, splitting->rules->arg);
 	splitting->split->reads_rows |= !is_part;
 
 	if (!is_part && (call->aggdistinct != NIL || is_idempotent(function)))
 		return add_final(splitting, with_function(call, function));
 	if (is_count)
-		return coalesce(cast(count_of(splitting, call, is_part), INT8OID), px_make_bigint(0));
+		return coalesce(cast(count_of(splitting, call, is_part), INT8OID),
+						px_make_bigint(0));
 	if (summation_of(function) != NULL)
 		return combine_sum(splitting, call, is_part);
 	return is_part ? nest(splitting, call, function, function) : NULL;

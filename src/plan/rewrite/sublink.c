@@ -86,7 +86,7 @@ make_exists(const SubLink *link, Expr *condition)
 	Query *query = (Query *) copyObject(link->subselect);
 
 	query->jointree->quals = make_and_qual(query->jointree->quals, (Node *) condition);
-	
+
 	/* With an OFFSET, core does not plan it a second time, to be hashed. */
 	query->targetList = query->sortClause = query->distinctClause = NIL;
 	query->limitOffset = (Node *) px_make_bigint(0);

@@ -27,7 +27,8 @@ differs_between_rows(Node *node, void *arg)
 		return false;
 	if (IsA(node, Param))
 		return ((Param *) node)->paramkind != PARAM_EXTERN;
-	return IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, Aggref) || IsA(node, CurrentOfExpr) ||
+	return IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, Aggref) ||
+		   IsA(node, CurrentOfExpr) ||
 		   expression_tree_walker(node, differs_between_rows, arg);
 }
 
@@ -35,9 +36,9 @@ differs_between_rows(Node *node, void *arg)
 bool
 px_is_value(Node *expr)
 {
-	return !IsA(expr, List) && !IsA(expr, CaseWhen) && !IsA(expr, TargetEntry) && !IsA(expr, SortGroupClause) &&
-		   !differs_between_rows(expr, NULL) && !contain_subplans(expr) &&
-		   px_can_compute_ahead(expr);
+	return !IsA(expr, List) && !IsA(expr, CaseWhen) && !IsA(expr, TargetEntry) &&
+		   !IsA(expr, SortGroupClause) && !differs_between_rows(expr, NULL) &&
+		   !contain_subplans(expr) && px_can_compute_ahead(expr);
 }
 
 /* Returns a Param that stands for the expression, which px_is_value() must accept. */

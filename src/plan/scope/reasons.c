@@ -16,7 +16,8 @@
 const char *
 px_because(const char *reason, const char *cause)
 {
-	return px_explain_skipped && cause != NULL ? psprintf("%s: %s", reason, cause) : reason;
+	return px_explain_skipped && cause != NULL ? psprintf("%s: %s", reason, cause)
+											   : reason;
 }
 
 /* Is it that reason, whatever its cause?  It may be NULL. */
@@ -35,9 +36,11 @@ make_printable(Node *node, void *arg)
 	if (node == NULL)
 		return NULL;
 	if (IsA(node, Var))
-		return (Node *) makeVar((int) ((Var *) node)->varno, ((Var *) node)->varattno, ((Var *) node)->vartype,
-								((Var *) node)->vartypmod, ((Var *) node)->varcollid, 0);
-	if (!IsA(node, SubPlan) && !IsA(node, AlternativeSubPlan) && !IsA(node, PlaceHolderVar) &&
+		return (Node *) makeVar((int) ((Var *) node)->varno, ((Var *) node)->varattno,
+								((Var *) node)->vartype, ((Var *) node)->vartypmod,
+								((Var *) node)->varcollid, 0);
+	if (!IsA(node, SubPlan) && !IsA(node, AlternativeSubPlan) &&
+		!IsA(node, PlaceHolderVar) &&
 		!(IsA(node, Param) && ((Param *) node)->paramkind != PARAM_EXTERN))
 		return expression_tree_mutator(node, make_printable, arg);
 
@@ -60,6 +63,9 @@ px_print_condition(const PlannerInfo *root, Node *condition)
 		return NULL;
 	foreach(lc, statement.rtable)
 		names = lappend(names, lfirst_node(RangeTblEntry, lc)->eref->aliasname);
-	return deparse_expression(make_printable(condition, NULL), deparse_context_for_plan_tree(&statement, names),
-							  bms_membership(pull_varnos(unconstify(PlannerInfo *, root), condition)) == BMS_MULTIPLE, false);
+	return deparse_expression(make_printable(condition, NULL),
+							  deparse_context_for_plan_tree(&statement, names),
+							  bms_membership(pull_varnos(unconstify(PlannerInfo *, root),
+														 condition)) == BMS_MULTIPLE,
+							  false);
 }

@@ -48,7 +48,8 @@
 #define PX_MISDECLARED "a key column is declared differently from the remote one"
 #define PX_NO_INDEX "there is no remote index on the key, so a pull is cheaper"
 #define PX_PULL_IS_CHEAPER "a pull is cheaper"
-#define PX_JOINED_HERE "its tables share a server, so no keys are sent, and joining here is cheaper"
+#define PX_JOINED_HERE                                                                   \
+	"its tables share a server, so no keys are sent, and joining here is cheaper"
 #define PX_DRIVES_JOIN "its own rows are the keys of a join"
 #define PX_PUSHED_DOWN "the remote server runs the join or the aggregate itself"
 

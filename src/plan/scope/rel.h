@@ -45,13 +45,13 @@ typedef struct PxRel
 	bool has_stand_ins;		   /* its parameterized paths do without keys */
 	const char *pull_reason;   /* why a plan might read it whole */
 	double discount;		   /* the factor on its costs if it is correlated, or 0 */
-	Cost pull_cost;	  /* of reading it without the key, if it is in a rewritten IN */
-	Cost surcharge;	  /* added to the cost of a pull */
+	Cost pull_cost;	 /* of reading it without the key, if it is in a rewritten IN */
+	Cost surcharge;	 /* added to the cost of a pull */
 	List *joined_on; /* the conditions of a join that core has offered postgres_fdw */
 
 	/* A relation that work/ has made, and core does not know of. */
 	bool is_moved;
-	Cost remote_cost; /* of a join, before any row is sent; otherwise 0 */
+	Cost remote_cost;		   /* of a join, before any row is sent; otherwise 0 */
 	const struct PxPart *part; /* of a grouping; otherwise NULL */
 } PxRel;
 

@@ -11,8 +11,8 @@
 /* What a statement can do without, and yet be batched. */
 typedef enum PxExtra
 {
-	PX_PREMISES = 0x01, /* sending work that stock does here */
-	PX_RELAYS = 0x02, /* predicting keys through a local plan */
+	PX_PREMISES = 0x01,	 /* sending work that stock does here */
+	PX_RELAYS = 0x02,	 /* predicting keys through a local plan */
 	PX_KEYED_WORK = 0x04 /* sending keys into a join or a grouping of our own making */
 } PxExtra;
 

@@ -321,8 +321,8 @@ px_pair_members(const PxColocations *colocations, const PxJoin *join, List **out
 		return true;
 	*outer = *inner = NIL;
 	if (left != NIL && right != NIL &&
-			 have_same_bounds(linitial(left), linitial(right)) &&
-			 joins_on_key(join, left, right))
+		have_same_bounds(linitial(left), linitial(right)) &&
+		joins_on_key(join, left, right))
 	{
 		*outer = members_of(colocations, join->outer);
 		*inner = members_of(colocations, join->inner);
@@ -339,8 +339,10 @@ px_add_colocated_paths(PlannerInfo *root, PxColocations *colocations, const PxJo
 	List *inner;
 
 	/* Where postgres_fdw's own path is the cheapest, that stays. */
-	if (join->rel->pathlist == NIL || IsA(linitial(join->rel->pathlist), ForeignPath) || find_join(colocations, join->rel) != NULL ||
-		!px_pair_members(colocations, join, &outer, &inner) || !px_may_send_join(root, join))
+	if (join->rel->pathlist == NIL || IsA(linitial(join->rel->pathlist), ForeignPath) ||
+		find_join(colocations, join->rel) != NULL ||
+		!px_pair_members(colocations, join, &outer, &inner) ||
+		!px_may_send_join(root, join))
 		return;
 	sharded.members = join_members(root, join, outer, inner);
 	if (sharded.members == NIL)

@@ -30,7 +30,8 @@ is_repeated_by_joins(const PlannerInfo *root, int relid)
 	{
 		const SpecialJoinInfo *join = lfirst(lc);
 
-		if (join->jointype == JOIN_FULL || (join->jointype != JOIN_LEFT && bms_is_member(relid, join->syn_righthand)))
+		if (join->jointype == JOIN_FULL ||
+			(join->jointype != JOIN_LEFT && bms_is_member(relid, join->syn_righthand)))
 			return false;
 	}
 	return true;
@@ -67,7 +68,8 @@ px_tables_to_group_first(const PlannerInfo *root)
 	List *tables = NIL;
 	int relid = -1;
 
-	if (ntables < 2 || ntables > MAX_TABLES || contain_volatile_functions((Node *) root->parse->jointree))
+	if (ntables < 2 || ntables > MAX_TABLES ||
+		contain_volatile_functions((Node *) root->parse->jointree))
 		return NIL;
 	while ((relid = bms_next_member(root->all_baserels, relid)) >= 0)
 	{

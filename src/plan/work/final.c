@@ -57,8 +57,8 @@ project_keys(const PxGrouping *grouping, const PxSplit *split, Path *parts)
 	forboth(key, grouping->keys, clause, grouping->clauses)
 		add_column_to_pathtarget(target, lfirst(key),
 								 lfirst_node(SortGroupClause, clause)->tleSortGroupRef);
-	add_new_columns_to_pathtarget(target,
-								  px_columns_besides(grouping, split->combined, grouping->keys));
+	add_new_columns_to_pathtarget(
+		target, px_columns_besides(grouping, split->combined, grouping->keys));
 	return (Path *) create_projection_path(
 		grouping->root, grouping->output, parts,
 		set_pathtarget_cost_width(grouping->root, target));

@@ -20,7 +20,9 @@ typedef struct PxGrouping
 	List *pathkeys;
 } PxGrouping;
 
-extern List *px_columns_besides(const PxGrouping *grouping, Node *combined, const List *given);
-extern void px_add_final_paths(const PxGrouping *grouping, const PxSplit *split, Path *parts);
+extern List *px_columns_besides(const PxGrouping *grouping, Node *combined,
+								const List *given);
+extern void px_add_final_paths(const PxGrouping *grouping, const PxSplit *split,
+							   Path *parts);
 
 #endif /* PX_FINAL_H */

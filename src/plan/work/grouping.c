@@ -7,9 +7,9 @@
  *           ->  Append
  *                 ->  Foreign Scan   a member's groups
  *
- * The members' groups may be finer than the query's, since they are grouped again.  So where
- * an expression cannot be sent, its columns serve as keys in its place.  DISTINCT is a
- * grouping without aggregates.
+ * The members' groups may be finer than the query's, since they are grouped again.  So
+ *where an expression cannot be sent, its columns serve as keys in its place.  DISTINCT is
+ *a grouping without aggregates.
  */
 #include "postgres.h"
 
@@ -32,7 +32,8 @@
 #include "plan/work/partial.h"
 #include "plan/work/work.h"
 
-/* The relation whose members are to be grouped: the grouping's input, or one of its tables. */
+/* The relation whose members are to be grouped: the grouping's input, or one of its
+ * tables. */
 typedef struct Source
 {
 	const PxGrouping *grouping;
@@ -84,7 +85,8 @@ can_send(const Source *source, Expr *expr)
 {
 	PlannerInfo *root = source->grouping->root;
 
-	return bms_is_subset(pull_varnos(root, (Node *) expr), source->rel->relids) && px_can_send(root, source->model, expr);
+	return bms_is_subset(pull_varnos(root, (Node *) expr), source->rel->relids) &&
+		   px_can_send(root, source->model, expr);
 }
 
 static bool
@@ -97,7 +99,9 @@ has_usual_equality(Node *expr, const SortGroupClause *clause)
 static bool
 keys_decide_member(const Source *source, const List *keys)
 {
-	return !is_beneath_joins(source) && px_keys_decide_member(source->grouping->root, source->colocations, source->rel, keys);
+	return !is_beneath_joins(source) &&
+		   px_keys_decide_member(source->grouping->root, source->colocations, source->rel,
+								 keys);
 }
 
 static List *
@@ -108,15 +112,18 @@ inputs_of(const Aggref *call)
 	return call->aggfilter != NULL ? lappend(args, call->aggfilter) : args;
 }
 
-/* A part is computed for rows that the joins remove, and not for those that they make up. */
+/* A part is computed for rows that the joins remove, and not for those that they make up.
+ */
 static bool
 may_precede_joins(const Source *source, const Aggref *call)
 {
 	Node *args = (Node *) get_tlist_exprs(call->args, true);
 
-	if (px_aggregate_may_overflow(call) || (px_expression_hazards((Node *) inputs_of(call)) & PX_HAZARD_FAILS))
+	if (px_aggregate_may_overflow(call) ||
+		(px_expression_hazards((Node *) inputs_of(call)) & PX_HAZARD_FAILS))
 		return false;
-	return !px_may_be_absent(source->grouping->root, source->rel) || (contain_var_clause(args) && !contain_nonstrict_functions(args));
+	return !px_may_be_absent(source->grouping->root, source->rel) ||
+		   (contain_var_clause(args) && !contain_nonstrict_functions(args));
 }
 
 /* Distinct values add up if no two members have the same in one group. */
@@ -129,7 +136,10 @@ may_be_part(const Aggref *call, const void *arg)
 	if (is_beneath_joins(source) && !may_precede_joins(source, call))
 		return false;
 	if (call->aggdistinct != NIL &&
-		!(source->may_split_distinct && call->aggorder == NIL && keys_decide_member(source, list_concat_copy(source->grouping->keys, get_tlist_exprs(call->args, true)))))
+		!(source->may_split_distinct && call->aggorder == NIL &&
+		  keys_decide_member(source,
+							 list_concat_copy(source->grouping->keys,
+											  get_tlist_exprs(call->args, true)))))
 		return false;
 	foreach(lc, inputs_of(call))
 	{
@@ -149,7 +159,9 @@ keys_to_send(const Source *source)
 
 	forboth(key, source->grouping->keys, clause, source->grouping->clauses)
 	{
-		if (contain_var_clause(lfirst(key)) && has_usual_equality(lfirst(key), lfirst(clause)) && can_send(source, lfirst(key)))
+		if (contain_var_clause(lfirst(key)) &&
+			has_usual_equality(lfirst(key), lfirst(clause)) &&
+			can_send(source, lfirst(key)))
 			keys = list_append_unique(keys, lfirst(key));
 	}
 	return keys;
@@ -161,7 +173,8 @@ add_keys(PxPartial *partial, const Source *source, List *columns)
 {
 	ListCell *lc;
 
-	foreach(lc, list_difference((List *) px_beneath_joins((Node *) columns, source->rel), partial->split->labels))
+	foreach(lc, list_difference((List *) px_beneath_joins((Node *) columns, source->rel),
+								partial->split->labels))
 	{
 		Var *column = lfirst(lc);
 
@@ -177,7 +190,8 @@ add_keys(PxPartial *partial, const Source *source, List *columns)
 static bool
 is_self_contained(Node *expr)
 {
-	return px_can_compute_ahead(expr) && !contain_mutable_functions(expr) && bms_is_empty(px_exec_params_of(expr));
+	return px_can_compute_ahead(expr) && !contain_mutable_functions(expr) &&
+		   bms_is_empty(px_exec_params_of(expr));
 }
 
 /* The first N of all the groups are among the first N of each member's. */
@@ -186,9 +200,13 @@ top_of(const PxGrouping *grouping)
 {
 	const PlannerInfo *root = grouping->root;
 	const Query *query = root->parse;
-	PxTop top = {px_constant_limit(query), get_sortgrouplist_exprs(query->sortClause, root->processed_tlist), query->sortClause};
+	PxTop top = {px_constant_limit(query),
+				 get_sortgrouplist_exprs(query->sortClause, root->processed_tlist),
+				 query->sortClause};
 
-	if (top.count == 0 || query->hasWindowFuncs || (query->distinctClause != NIL && grouping->clauses != query->distinctClause) || !is_self_contained((Node *) top.exprs))
+	if (top.count == 0 || query->hasWindowFuncs ||
+		(query->distinctClause != NIL && grouping->clauses != query->distinctClause) ||
+		!is_self_contained((Node *) top.exprs))
 		return (PxTop){0};
 	return top;
 }
@@ -198,22 +216,31 @@ static bool
 describe_partial(const Source *source, PxPartial *partial)
 {
 	const PxGrouping *grouping = source->grouping;
-	PxSplitRules rules = {source->rel, px_first_table(grouping->root, source->rel), may_be_part, source};
-	PxSplit *split = px_split_aggregates((Node *) list_make2(grouping->target->exprs, grouping->having), &rules);
+	PxSplitRules rules = {source->rel, px_first_table(grouping->root, source->rel),
+						  may_be_part, source};
+	PxSplit *split = px_split_aggregates(
+		(Node *) list_make2(grouping->target->exprs, grouping->having), &rules);
 	List *given = is_beneath_joins(source) ? NIL : keys_to_send(source);
 	bool has_same_groups;
 
-	*partial = (PxPartial){list_copy(given), split, .may_guess = !is_beneath_joins(source)};
-	if (split == NULL || (is_beneath_joins(source) && !add_keys(partial, source, px_joined_columns(source->rel))) ||
+	*partial =
+		(PxPartial){list_copy(given), split, .may_guess = !is_beneath_joins(source)};
+	if (split == NULL ||
+		(is_beneath_joins(source) &&
+		 !add_keys(partial, source, px_joined_columns(source->rel))) ||
 		!add_keys(partial, source, px_columns_besides(grouping, split->combined, given)))
 		return false;
 
-	/* Without keys a member has a group even if it has no rows.  Only its parts can tell. */
-	if (partial->keys == NIL && (grouping->clauses != NIL || is_beneath_joins(source) || split->parts == NIL || split->reads_rows))
+	/* Without keys a member has a group even if it has no rows.  Only its parts can tell.
+	 */
+	if (partial->keys == NIL && (grouping->clauses != NIL || is_beneath_joins(source) ||
+								 split->parts == NIL || split->reads_rows))
 		return false;
 
 	has_same_groups = list_difference(partial->keys, grouping->keys) == NIL;
-	if (has_same_groups && keys_decide_member(source, partial->keys) && list_difference(grouping->keys, partial->keys) == NIL && is_self_contained((Node *) grouping->having))
+	if (has_same_groups && keys_decide_member(source, partial->keys) &&
+		list_difference(grouping->keys, partial->keys) == NIL &&
+		is_self_contained((Node *) grouping->having))
 	{
 		partial->having = grouping->having;
 		partial->top = top_of(grouping);
@@ -226,19 +253,25 @@ try_grouping(const Source *source)
 {
 	PlannerInfo *root = source->grouping->root;
 	PxPartial partial;
-	Path *parts = describe_partial(source, &partial) ? px_make_partial_path(root, source->rel, source->members, &partial) : NULL;
+	Path *parts = describe_partial(source, &partial)
+					  ? px_make_partial_path(root, source->rel, source->members, &partial)
+					  : NULL;
 
 	if (parts == NULL)
 		return false;
-	px_add_final_paths(source->grouping, partial.split, is_beneath_joins(source) ? px_join_groups(root, source->rel, parts) : parts);
+	px_add_final_paths(source->grouping, partial.split,
+					   is_beneath_joins(source) ? px_join_groups(root, source->rel, parts)
+												: parts);
 	return true;
 }
 
 /* Returns false if no shard would group the relation's rows. */
 static bool
-group_members(const PxGrouping *grouping, const PxColocations *colocations, RelOptInfo *rel)
+group_members(const PxGrouping *grouping, const PxColocations *colocations,
+			  RelOptInfo *rel)
 {
-	Source source = {grouping, colocations, rel, px_colocated_members(colocations, rel), .may_split_distinct = true};
+	Source source = {grouping, colocations, rel, px_colocated_members(colocations, rel),
+					 .may_split_distinct = true};
 	ListCell *lc;
 
 	if (source.members == NIL)
@@ -260,18 +293,22 @@ static bool
 has_input_that_may_fail(Node *node, void *arg)
 {
 	if (node != NULL && IsA(node, Aggref))
-		return (px_expression_hazards((Node *) inputs_of((Aggref *) node)) & PX_HAZARD_FAILS) != 0;
+		return (px_expression_hazards((Node *) inputs_of((Aggref *) node)) &
+				PX_HAZARD_FAILS) != 0;
 	return expression_tree_walker(node, has_input_that_may_fail, arg);
 }
 
-/* Stock may compute the groups in order, and stop before one that would raise an error. */
+/* Stock may compute the groups in order, and stop before one that would raise an error.
+ */
 static bool
 may_be_spared_error(const PxGrouping *grouping)
 {
 	const PlannerInfo *root = grouping->root;
 
-	return grouping->clauses != NIL && root->tuple_fraction > 0 && pathkeys_contained_in(root->sort_pathkeys, grouping->pathkeys) &&
-		   has_input_that_may_fail((Node *) list_make2(grouping->target->exprs, grouping->having), NULL);
+	return grouping->clauses != NIL && root->tuple_fraction > 0 &&
+		   pathkeys_contained_in(root->sort_pathkeys, grouping->pathkeys) &&
+		   has_input_that_may_fail(
+			   (Node *) list_make2(grouping->target->exprs, grouping->having), NULL);
 }
 
 static void
@@ -281,8 +318,10 @@ add_paths(PxGrouping *grouping, const PxColocations *colocations)
 	ListCell *lc;
 
 	/* Nothing is gained if postgres_fdw sends the whole of it. */
-	if (!px_level_may_move_work(root) || root->parse->hasTargetSRFs || IS_DUMMY_REL(grouping->input) ||
-		IsA(linitial(grouping->output->pathlist), ForeignPath) || may_be_spared_error(grouping))
+	if (!px_level_may_move_work(root) || root->parse->hasTargetSRFs ||
+		IS_DUMMY_REL(grouping->input) ||
+		IsA(linitial(grouping->output->pathlist), ForeignPath) ||
+		may_be_spared_error(grouping))
 		return;
 	grouping->keys = get_sortgrouplist_exprs(grouping->clauses, root->processed_tlist);
 	if (!px_can_compute_ahead((Node *) grouping->keys))
@@ -296,9 +335,17 @@ add_paths(PxGrouping *grouping, const PxColocations *colocations)
 
 /* To be called when core has made its own paths for GROUP BY and the aggregates. */
 void
-px_add_grouping_paths(PlannerInfo *root, const PxColocations *colocations, RelOptInfo *input, RelOptInfo *output, const GroupPathExtraData *extra)
+px_add_grouping_paths(PlannerInfo *root, const PxColocations *colocations,
+					  RelOptInfo *input, RelOptInfo *output,
+					  const GroupPathExtraData *extra)
 {
-	PxGrouping grouping = {root, input, output, output->reltarget, root->parse->groupClause, .having = (List *) extra->havingQual, .pathkeys = root->group_pathkeys};
+	PxGrouping grouping = {root,
+						   input,
+						   output,
+						   output->reltarget,
+						   root->parse->groupClause,
+						   .having = (List *) extra->havingQual,
+						   .pathkeys = root->group_pathkeys};
 
 	if (!IS_OTHER_REL(input) && root->parse->groupingSets == NIL)
 		add_paths(&grouping, colocations);
@@ -306,9 +353,15 @@ px_add_grouping_paths(PlannerInfo *root, const PxColocations *colocations, RelOp
 
 /* The same for DISTINCT. */
 void
-px_add_distinct_paths(PlannerInfo *root, const PxColocations *colocations, RelOptInfo *input, RelOptInfo *output)
+px_add_distinct_paths(PlannerInfo *root, const PxColocations *colocations,
+					  RelOptInfo *input, RelOptInfo *output)
 {
-	PxGrouping grouping = {root, input, output, input->cheapest_total_path->pathtarget, root->parse->distinctClause, .pathkeys = root->distinct_pathkeys};
+	PxGrouping grouping = {root,
+						   input,
+						   output,
+						   input->cheapest_total_path->pathtarget,
+						   root->parse->distinctClause,
+						   .pathkeys = root->distinct_pathkeys};
 
 	/* If WHERE makes every key a constant, core stops at the first row. */
 	if (!IS_UPPER_REL(input) && !root->parse->hasDistinctOn && grouping.pathkeys != NIL)

@@ -7,7 +7,10 @@
 
 #include "plan/work/colocated.h"
 
-extern void px_add_grouping_paths(PlannerInfo *root, const PxColocations *colocations, RelOptInfo *input, RelOptInfo *output, const GroupPathExtraData *extra);
-extern void px_add_distinct_paths(PlannerInfo *root, const PxColocations *colocations, RelOptInfo *input, RelOptInfo *output);
+extern void px_add_grouping_paths(PlannerInfo *root, const PxColocations *colocations,
+								  RelOptInfo *input, RelOptInfo *output,
+								  const GroupPathExtraData *extra);
+extern void px_add_distinct_paths(PlannerInfo *root, const PxColocations *colocations,
+								  RelOptInfo *input, RelOptInfo *output);
 
 #endif /* PX_GROUPING_H */

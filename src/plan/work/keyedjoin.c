@@ -28,7 +28,7 @@
 /* The remote joins for one set of driving relations. */
 typedef struct Keyed
 {
-	PxJoin join; /* with the keyed conditions among its own */
+	PxJoin join;	   /* with the keyed conditions among its own */
 	const Path *first; /* that sends the keys to the first table alone */
 	ParamPathInfo *params;
 	List *outer_members;
@@ -63,7 +63,10 @@ member_is_indexed(PlannerInfo *root, RelOptInfo *member, Relids sources)
 {
 	ListCell *lc;
 
-	foreach(lc, px_can_take_work(member) && px_allows(px_rel(member)->scope, PX_KEYED_WORK) ? member->ppilist : NIL)
+	foreach(lc,
+			px_can_take_work(member) && px_allows(px_rel(member)->scope, PX_KEYED_WORK)
+				? member->ppilist
+				: NIL)
 	{
 		const ParamPathInfo *params = lfirst(lc);
 
@@ -195,7 +198,8 @@ consider_keys(PlannerInfo *root, Keyed keyed, const Path *first)
 	Cost of_links;
 
 	if (bms_is_empty(driving) || bms_overlap(driving, join->rel->relids) ||
-		!has_few_rows(root, driving, join->outer) || !is_indexed(root, join->outer, driving))
+		!has_few_rows(root, driving, join->outer) ||
+		!is_indexed(root, join->outer, driving))
 		return;
 	of_links = cost_of_links(root, join->inner, bms_union(driving, join->outer->relids));
 	if (of_links < 0)

@@ -2,8 +2,8 @@
  * part.c
  *	  Has a shard group one member's rows.
  *
- * postgres_fdw is shown a query level that asks for just that, and deparses it as it would
- * any aggregate.
+ * postgres_fdw is shown a query level that asks for just that, and deparses it as it
+ *would any aggregate.
  */
 #include "postgres.h"
 
@@ -28,7 +28,8 @@ root_for_part(const PlannerInfo *root, const PxPart *part)
 	PlannerInfo *shown = memcpy(palloc(sizeof(PlannerInfo)), root, sizeof(PlannerInfo));
 	Query *query = memcpy(palloc(sizeof(Query)), root->parse, sizeof(Query));
 
-	query->targetList = make_tlist_from_pathtarget(px_make_target(shown, part->keys, list_concat_copy(part->calls, part->top.exprs)));
+	query->targetList = make_tlist_from_pathtarget(px_make_target(
+		shown, part->keys, list_concat_copy(part->calls, part->top.exprs)));
 	query->groupClause = part->clauses;
 	query->hasAggs = part->calls != NIL;
 	query->havingQual = (Node *) part->having;
@@ -39,7 +40,8 @@ root_for_part(const PlannerInfo *root, const PxPart *part)
 	return shown;
 }
 
-/* Returns the part as it can be sent, and sets *keys to how its keys are had from that. */
+/* Returns the part as it can be sent, and sets *keys to how its keys are had from that.
+ */
 static PxPart *
 prepare_to_send(const PxPart *part, List **keys)
 {
@@ -53,7 +55,8 @@ prepare_to_send(const PxPart *part, List **keys)
 	{
 		Expr *value;
 
-		sent->keys = lappend(sent->keys, px_mask_enum(px_lift_values(scope, lfirst(lc)), &value));
+		sent->keys =
+			lappend(sent->keys, px_mask_enum(px_lift_values(scope, lfirst(lc)), &value));
 		*keys = lappend(*keys, value);
 	}
 
@@ -70,13 +73,15 @@ static bool
 find_premises(PlannerInfo *root, PxPart *part, List **premises)
 {
 	const RelOptInfo *member = part->member;
-	List *work = list_make4(part->keys, part->calls, part->having, px_rel(member)->joined_on);
+	List *work =
+		list_make4(part->keys, part->calls, part->having, px_rel(member)->joined_on);
 	List *compared = NIL;
 	List *of_order = NIL;
 	ListCell *lc;
 
 	foreach(lc, part->top.exprs)
-		compared = lappend(compared, px_as_compared(lfirst(lc), exprCollation(lfirst(lc))));
+		compared =
+			lappend(compared, px_as_compared(lfirst(lc), exprCollation(lfirst(lc))));
 	if (px_find_premises(root, member, (Node *) compared, &of_order))
 		*premises = of_order;
 	else
@@ -103,10 +108,15 @@ px_make_part_path(PlannerInfo *root, const PxPart *part, double rows, Cost cost)
 		return NULL;
 
 	/* Core takes the scan of a plain upper relation to read all the level's tables. */
-	grouped = px_make_remote_rel(bms_is_subset(root->all_baserels, member->relids) ? RELOPT_UPPER_REL : RELOPT_OTHER_UPPER_REL, member, premises);
-	grouped->reltarget = px_make_target(root, sent->keys, list_concat_copy(sent->calls, sent->top.exprs));
+	grouped = px_make_remote_rel(bms_is_subset(root->all_baserels, member->relids)
+									 ? RELOPT_UPPER_REL
+									 : RELOPT_OTHER_UPPER_REL,
+								 member, premises);
+	grouped->reltarget =
+		px_make_target(root, sent->keys, list_concat_copy(sent->calls, sent->top.exprs));
 	px_rel(grouped)->part = sent;
-	px_rel(grouped)->stock->GetForeignUpperPaths(root_for_part(root, sent), UPPERREL_GROUP_AGG, member, grouped, &extra);
+	px_rel(grouped)->stock->GetForeignUpperPaths(
+		root_for_part(root, sent), UPPERREL_GROUP_AGG, member, grouped, &extra);
 	if (grouped->pathlist == NIL)
 		return NULL;
 	path = linitial(grouped->pathlist);
@@ -114,7 +124,8 @@ px_make_part_path(PlannerInfo *root, const PxPart *part, double rows, Cost cost)
 	path->startup_cost = path->total_cost = cost;
 
 	/* Run-time pruning knows the members of an Append by their paths' relations. */
-	return create_projection_path(root, member, path, px_make_target(root, keys, sent->calls));
+	return create_projection_path(root, member, path,
+								  px_make_target(root, keys, sent->calls));
 }
 
 /* The query's own Sort and Limit stay above, so this may be left undone. */
@@ -131,28 +142,37 @@ keep_first_groups(ForeignScan *scan, const PxTop *top)
 	{
 		const TargetEntry *column = tlist_member(lfirst(expr), scan->fdw_scan_tlist);
 		const SortGroupClause *clause = lfirst(lc);
-		const TypeCacheEntry *type = lookup_type_cache(exprType(lfirst(expr)), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
+		const TypeCacheEntry *type = lookup_type_cache(
+			exprType(lfirst(expr)), TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
 
-		if (column == NULL || (clause->sortop != type->lt_opr && clause->sortop != type->gt_opr))
+		if (column == NULL ||
+			(clause->sortop != type->lt_opr && clause->sortop != type->gt_opr))
 			return;
-		appendStringInfo(&sql, "%s %d %s NULLS %s", lc == list_head(top->clauses) ? " ORDER BY" : ",", column->resno,
-						 clause->sortop == type->lt_opr ? "ASC" : "DESC", clause->nulls_first ? "FIRST" : "LAST");
+		appendStringInfo(&sql, "%s %d %s NULLS %s",
+						 lc == list_head(top->clauses) ? " ORDER BY" : ",", column->resno,
+						 clause->sortop == type->lt_opr ? "ASC" : "DESC",
+						 clause->nulls_first ? "FIRST" : "LAST");
 	}
 	appendStringInfo(&sql, " LIMIT " INT64_FORMAT, top->count);
-	scan->fdw_private = px_scan_private_like(scan->fdw_private, sql.data, px_scan_fetch_size(scan));
+	scan->fdw_private =
+		px_scan_private_like(scan->fdw_private, sql.data, px_scan_fetch_size(scan));
 }
 
 /* GetForeignPlan, for a part or any other relation. */
 ForeignScan *
-px_plan_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *tlist, List *conditions, Plan *outer_plan)
+px_plan_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path,
+			 List *tlist, List *conditions, Plan *outer_plan)
 {
 	const PxPart *part = px_rel(rel)->part;
 	ForeignScan *scan;
 
 	/* A join has been given the conditions of its parameters already. */
-	scan = px_make_foreign_scan(part ? root_for_part(root, part) : root, rel, table, path, tlist, px_rel(rel)->is_moved ? NIL : conditions, outer_plan);
+	scan =
+		px_make_foreign_scan(part ? root_for_part(root, part) : root, rel, table, path,
+							 tlist, px_rel(rel)->is_moved ? NIL : conditions, outer_plan);
 
-	if (part != NULL && part->top.count > 0 && scan->scan.plan.qual == NIL && px_rel(rel)->discount == 0)
+	if (part != NULL && part->top.count > 0 && scan->scan.plan.qual == NIL &&
+		px_rel(rel)->discount == 0)
 		keep_first_groups(scan, &part->top);
 	return scan;
 }

@@ -27,7 +27,10 @@ typedef struct PxPart
 	PxTop top;
 } PxPart;
 
-extern ProjectionPath *px_make_part_path(PlannerInfo *root, const PxPart *part, double rows, Cost cost);
-extern ForeignScan *px_plan_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path, List *tlist, List *conditions, Plan *outer_plan);
+extern ProjectionPath *px_make_part_path(PlannerInfo *root, const PxPart *part,
+										 double rows, Cost cost);
+extern ForeignScan *px_plan_scan(PlannerInfo *root, RelOptInfo *rel, Oid table,
+								 ForeignPath *path, List *tlist, List *conditions,
+								 Plan *outer_plan);
 
 #endif /* PX_PART_H */

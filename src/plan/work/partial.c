@@ -2,8 +2,8 @@
  * partial.c
  *	  Groups each member of a relation where its rows are.
  *
- * A member is a partition, a join of matching partitions, or the relation itself.  One that
- * is local, or whose part cannot or should not be sent, is grouped here.
+ * A member is a partition, a join of matching partitions, or the relation itself.  One
+ *that is local, or whose part cannot or should not be sent, is grouped here.
  */
 #include "postgres.h"
 
@@ -114,15 +114,24 @@ rows_to_group(const PlannerInfo *root, const RelOptInfo *member)
 }
 
 static PxPart
-describe_part(PlannerInfo *root, RelOptInfo *member, const PxPartial *partial, List *clauses)
+describe_part(PlannerInfo *root, RelOptInfo *member, const PxPartial *partial,
+			  List *clauses)
 {
-	List *all = (List *) px_in_terms_of(root, (Node *) list_make4(partial->keys, partial->split->parts, partial->having, partial->top.exprs), member);
+	List *all =
+		(List *) px_in_terms_of(root,
+								(Node *) list_make4(partial->keys, partial->split->parts,
+													partial->having, partial->top.exprs),
+								member);
 
-	return (PxPart){member, linitial(all), clauses, lsecond(all), lthird(all), {partial->top.count, lfourth(all), partial->top.clauses}};
+	return (PxPart){
+		member,		 linitial(all),
+		clauses,	 lsecond(all),
+		lthird(all), {partial->top.count, lfourth(all), partial->top.clauses}};
 }
 
 static bool
-is_worth_sending(PlannerInfo *root, RelOptInfo *member, double rows, double groups, bool may_guess)
+is_worth_sending(PlannerInfo *root, RelOptInfo *member, double rows, double groups,
+				 bool may_guess)
 {
 	const PxRel *px = px_rel(member);
 
@@ -130,7 +139,8 @@ is_worth_sending(PlannerInfo *root, RelOptInfo *member, double rows, double grou
 		return false;
 	if (px->analyzed_rows < 0 && !px->declared.asks_for_estimates)
 		return may_guess && px->discount == 0;
-	return rows - groups >= MIN_ROWS_SAVED && (px->discount == 0 || px_can_search_for_each_key(root, member));
+	return rows - groups >= MIN_ROWS_SAVED &&
+		   (px->discount == 0 || px_can_search_for_each_key(root, member));
 }
 
 /* Returns NULL if the part cannot be sent, or is not worth it. */
@@ -139,13 +149,17 @@ make_remote_path(PlannerInfo *root, const PxPart *part, bool may_guess)
 {
 	RelOptInfo *member = part->member;
 	double rows = rows_to_group(root, member);
-	double groups = clamp_row_est(estimate_groups(root, part->keys, rows) * clauselist_selectivity(root, part->having, 0, JOIN_INNER, NULL));
+	double groups =
+		clamp_row_est(estimate_groups(root, part->keys, rows) *
+					  clauselist_selectivity(root, part->having, 0, JOIN_INNER, NULL));
 
 	if (part->top.count > 0)
 		groups = Min(groups, (double) part->top.count);
-	if (!px_can_take_work(member) || !is_worth_sending(root, member, rows, groups, may_guess))
+	if (!px_can_take_work(member) ||
+		!is_worth_sending(root, member, rows, groups, may_guess))
 		return NULL;
-	return (Path *) px_make_part_path(root, part, Min(groups, member->rows), px_cost_of_remote_groups(member, groups / rows));
+	return (Path *) px_make_part_path(root, part, Min(groups, member->rows),
+									  px_cost_of_remote_groups(member, groups / rows));
 }
 
 static Path *
@@ -153,11 +167,15 @@ make_local_path(PlannerInfo *root, const PxPart *part)
 {
 	RelOptInfo *member = part->member;
 	AggClauseCosts costs = px_costs_of_aggregates(root, part->calls);
-	PathTarget *input = px_make_target(root, part->keys, pull_var_clause((Node *) part->calls, PVC_RECURSE_AGGREGATES));
+	PathTarget *input = px_make_target(
+		root, part->keys, pull_var_clause((Node *) part->calls, PVC_RECURSE_AGGREGATES));
 
-	return (Path *) create_agg_path(root, member, (Path *) create_projection_path(root, member, member->cheapest_total_path, input),
-		px_make_target(root, part->keys, part->calls), part->keys != NIL ? AGG_HASHED : AGG_PLAIN, AGGSPLIT_SIMPLE,
-		part->clauses, NIL, &costs, estimate_groups(root, part->keys, member->rows));
+	return (Path *) create_agg_path(
+		root, member,
+		(Path *) create_projection_path(root, member, member->cheapest_total_path, input),
+		px_make_target(root, part->keys, part->calls),
+		part->keys != NIL ? AGG_HASHED : AGG_PLAIN, AGGSPLIT_SIMPLE, part->clauses, NIL,
+		&costs, estimate_groups(root, part->keys, member->rows));
 }
 
 /*
@@ -165,7 +183,8 @@ make_local_path(PlannerInfo *root, const PxPart *part)
  * and then the labels.  Returns NULL if no shard would do any of the work.
  */
 Path *
-px_make_partial_path(PlannerInfo *root, RelOptInfo *rel, List *members, const PxPartial *partial)
+px_make_partial_path(PlannerInfo *root, RelOptInfo *rel, List *members,
+					 const PxPartial *partial)
 {
 	List *clauses = NIL;
 	List *paths = NIL;
@@ -187,5 +206,8 @@ px_make_partial_path(PlannerInfo *root, RelOptInfo *rel, List *members, const Px
 	}
 	if (!sends_any)
 		return NULL;
-	return px_append_as(root, rel, paths, px_make_target(root, NIL, list_concat_copy(partial->keys, partial->split->labels)));
+	return px_append_as(
+		root, rel, paths,
+		px_make_target(root, NIL,
+					   list_concat_copy(partial->keys, partial->split->labels)));
 }

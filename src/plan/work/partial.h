@@ -19,6 +19,7 @@ typedef struct PxPartial
 } PxPartial;
 
 extern AggClauseCosts px_costs_of_aggregates(PlannerInfo *root, List *calls);
-extern Path *px_make_partial_path(PlannerInfo *root, RelOptInfo *rel, List *members, const PxPartial *partial);
+extern Path *px_make_partial_path(PlannerInfo *root, RelOptInfo *rel, List *members,
+								  const PxPartial *partial);
 
 #endif /* PX_PARTIAL_H */

@@ -25,7 +25,8 @@ px_may_send_join(const PlannerInfo *root, const PxJoin *join)
 	Node *conditions = (Node *) extract_actual_clauses(join->conditions, false);
 
 	/* The genetic optimizer frees the joins that it tries. */
-	return px_level_may_move_work(root) && CurrentMemoryContext == root->planner_cxt && root->qual_security_level == 0 &&
+	return px_level_may_move_work(root) && CurrentMemoryContext == root->planner_cxt &&
+		   root->qual_security_level == 0 &&
 		   (join->type == JOIN_INNER || join->type == JOIN_LEFT) &&
 		   join->info->jointype == join->type && !IS_OTHER_REL(join->rel) &&
 		   px_expression_hazards(conditions) == 0 &&
@@ -48,7 +49,6 @@ make_join_rel_of(PlannerInfo *root, const PxJoin *join, const RelOptInfo *outer,
 	px->uses = list_concat_copy(px->uses, right->uses);
 	px->unsent = list_concat_copy(px->unsent, right->unsent);
 	px->joined_on = list_concat_copy(px->joined_on, right->joined_on);
-	
 
 	rel->relids = bms_join(bms_union(outer->relids, inner->relids), outer_joins);
 	rel->top_parent_relids = IS_OTHER_REL(outer) ? join->rel->relids : NULL;

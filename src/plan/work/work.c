@@ -53,7 +53,8 @@ px_can_take_work(const RelOptInfo *rel)
 		   rel->fdwroutine->GetForeignPaths == px_add_table_paths &&
 		   px_is_pushed_down(rel) && px_rel(rel)->obstacle == NULL &&
 		   px_allows(px_rel(rel)->scope, PX_PREMISES) &&
-(px_rel(rel)->discount == 0 || px_allows(px_rel(rel)->scope, PX_KEYED_WORK)) && px_local_conditions(rel) == NIL;
+		   (px_rel(rel)->discount == 0 || px_allows(px_rel(rel)->scope, PX_KEYED_WORK)) &&
+		   px_local_conditions(rel) == NIL;
 }
 
 static Node *
@@ -154,18 +155,24 @@ px_make_target(PlannerInfo *root, const List *keys, List *others)
 Expr *
 px_as_compared(Expr *value, Oid collation)
 {
-	return (Expr *) makeFuncExpr(F_NUM_NULLS, INT4OID, list_make1(value), InvalidOid, collation, COERCE_EXPLICIT_CALL);
+	return (Expr *) makeFuncExpr(F_NUM_NULLS, INT4OID, list_make1(value), InvalidOid,
+								 collation, COERCE_EXPLICIT_CALL);
 }
 
-/* Could the member's shard group by the expression, or aggregate it, with no other plan run first? */
+/* Could the member's shard group by the expression, or aggregate it, with no other plan
+ * run first? */
 bool
 px_can_send(PlannerInfo *root, const RelOptInfo *member, Expr *expr)
 {
 	Oid collation = exprCollation((Node *) expr);
 
-	if (!px_can_compute_ahead((Node *) expr) || !bms_is_empty(px_exec_params_of((Node *) expr)))
+	if (!px_can_compute_ahead((Node *) expr) ||
+		!bms_is_empty(px_exec_params_of((Node *) expr)))
 		return false;
-	expr = px_lift_values(px_rel(member)->scope, (Expr *) px_in_terms_of(root, (Node *) expr, member));
-	expr = px_as_compared(expr, collation == DEFAULT_COLLATION_OID ? InvalidOid : collation);
-	return px_is_shippable(root, px_first_table(root, member), make_simple_restrictinfo(root, expr));
+	expr = px_lift_values(px_rel(member)->scope,
+						  (Expr *) px_in_terms_of(root, (Node *) expr, member));
+	expr =
+		px_as_compared(expr, collation == DEFAULT_COLLATION_OID ? InvalidOid : collation);
+	return px_is_shippable(root, px_first_table(root, member),
+						   make_simple_restrictinfo(root, expr));
 }
