@@ -8,20 +8,6 @@ LOAD 'pxrescan';
 -- Discarding caches would also discard what is learned about remote tables.
 SET debug_discard_caches = 0;
 
--- Runs a query, and says how many rows its foreign scans fetched, and what stayed local.
-CREATE FUNCTION fetched(query text) RETURNS text LANGUAGE sql SET pxrescan.explain_skipped = on AS $$
-  SELECT concat_ws('; ', 'fetched ' || round(sum(((node ->> 'Actual Rows')::numeric +
-           coalesce((node ->> 'Rows Removed by Filter')::numeric, 0)) * (node ->> 'Actual Loops')::numeric)),
-           string_agg(DISTINCT substring(node #>> '{Not Sent, 0}' FROM '.*: (.*)'), '; '))
-  FROM nodes_of(explain_json(query, 'ANALYZE') -> 'Plan') WHERE node ->> 'Node Type' = 'Foreign Scan'
-$$;
-CREATE FUNCTION sent(query text, in_order boolean = false) RETURNS text LANGUAGE plpgsql AS $$
-DECLARE
-  verdict text := split_part(compare(query, in_order), ';', 1);
-BEGIN
-  RETURN verdict || CASE WHEN verdict LIKE 'same rows%' THEN '; ' || fetched(query) ELSE '' END;
-END $$;
-
 -- One event in 100 is recent.
 CREATE TABLE remote.happenings AS
 SELECT i AS id, i % 50 AS org, now() - CASE WHEN i % 100 = 0 THEN 1 ELSE 400 END * interval '1 day' AS at,

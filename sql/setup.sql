@@ -160,6 +160,22 @@ BEGIN
                    CASE WHEN after.fallbacks > before.fallbacks THEN 'with fallbacks' END);
 END $$;
 
+-- Runs a query, and says how many rows its foreign scans fetched, and what stayed local.
+CREATE FUNCTION fetched(query text) RETURNS text LANGUAGE sql SET pxrescan.explain_skipped = on AS $$
+  SELECT concat_ws('; ', 'fetched ' || round(sum(((node ->> 'Actual Rows')::numeric +
+           coalesce((node ->> 'Rows Removed by Filter')::numeric, 0)) * (node ->> 'Actual Loops')::numeric)),
+           string_agg(DISTINCT substring(node #>> '{Not Sent, 0}' FROM '.*?: (.*)$'), '; '))
+  FROM nodes_of(explain_json(query, 'ANALYZE') -> 'Plan') WHERE node ->> 'Node Type' = 'Foreign Scan'
+$$;
+
+-- The same, after comparing its answer with stock's.
+CREATE FUNCTION sent(query text, in_order boolean = false) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  verdict text := split_part(compare(query, in_order), ';', 1);
+BEGIN
+  RETURN verdict || CASE WHEN verdict LIKE 'same rows%' THEN '; ' || fetched(query) ELSE '' END;
+END $$;
+
 -- The keys sent since the last call, for statements that the above cannot wrap.
 CREATE FUNCTION keys_sent() RETURNS text LANGUAGE plpgsql AS $$
 DECLARE

@@ -247,7 +247,7 @@ make_order(const PxRefill *refill)
 	Assert(px_stream_has_room(stream));
 	add_window(stream, room_for_window(refill));
 	if (order.cursor == 0 && stream->query.is_one_piece &&
-		refill->row_demand == PX_CERTAIN && may_spill())
+		refill->row_demand == PX_CERTAIN && px_may_spill())
 	{
 		order.rows = order.per_fetch = PG_INT64_MAX;
 		order.fetches = list_make1(make_first_request(stream, stream->query.sql));

@@ -1,0 +1,115 @@
+--
+-- Aggregates that are computed in part on each shard.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+-- Discarding caches would also discard what is learned about remote tables.
+SET debug_discard_caches = 0;
+
+-- orders has 8,000 rows in four partitions, so "fetched 4" is one group from each.
+SELECT outline('SELECT count(*) FROM orders');
+SELECT sent(format('SELECT %s FROM orders', aggregates))
+FROM unnest(ARRAY['count(*), count(nullif(quantity, 2))', 'sum(quantity), avg(quantity), sum(id::bigint), avg(id / 7.0)',
+                  'min(placed), max(placed)', 'bool_and(quantity > 0), bool_or(quantity > 3), bit_and(id), bit_or(id), bit_xor(id)',
+                  'count(*) FILTER (WHERE quantity = 1), avg(id) FILTER (WHERE quantity > 9)',
+                  'sum(quantity::float8), avg(quantity::real)', $$ avg(quantity * interval '1 day 7 hours') $$,
+                  'count(DISTINCT quantity), sum(id)', 'count(DISTINCT customer_id)']) aggregates;
+SELECT sent('SELECT quantity, count(*), avg(id) FROM orders GROUP BY quantity HAVING count(*) > 900');
+SELECT sent('SELECT DISTINCT quantity FROM orders');
+
+-- The result has stock's type.
+SELECT pg_typeof(count(*)), pg_typeof(sum(quantity)), pg_typeof(sum(id::bigint)), pg_typeof(avg(quantity)), avg(quantity)
+FROM orders;
+
+-- No rows, on one shard or on all.
+SELECT sent('SELECT count(*), sum(id), avg(id), max(id) FROM orders WHERE id + quantity < 13');
+SELECT sent('SELECT count(*), sum(id), avg(id), max(id) FROM orders WHERE id + quantity < 0');
+SELECT sent('SELECT quantity, count(*) FROM orders WHERE id + quantity < 0 GROUP BY quantity');
+
+-- What a shard cannot compute is computed here, once for each group of its columns.
+CREATE FUNCTION doubled(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN n * 2; END';
+SELECT sent('SELECT sum(doubled(quantity)), avg(doubled(quantity)), max(doubled(quantity)), sum(id) FROM orders');
+SELECT sent('SELECT doubled(quantity) > 4, sum(id) FROM orders GROUP BY 1');
+
+-- If the groups include the shard key, HAVING and LIMIT go too.
+SELECT sent('SELECT customer_id, sum(id) FROM orders GROUP BY customer_id HAVING sum(id) > 159000');
+SELECT sent('SELECT customer_id, sum(id) FROM orders GROUP BY customer_id ORDER BY 2 DESC LIMIT 2 OFFSET 1', true);
+SELECT sent('SELECT quantity, sum(id) FROM orders GROUP BY quantity ORDER BY 2 DESC LIMIT 1', true);
+
+-- Views, CTEs, subqueries and prepared statements.
+CREATE VIEW by_quantity AS SELECT quantity, count(*) AS n FROM orders GROUP BY quantity;
+SELECT sent('SELECT n FROM by_quantity WHERE quantity > 2');
+SELECT sent('WITH t AS MATERIALIZED (SELECT max(id) FROM orders) SELECT name FROM customers, t WHERE id < max');
+SET plan_cache_mode = force_generic_plan;
+PREPARE of_customer(int) AS SELECT count(*), sum(quantity) FROM orders WHERE customer_id <= $1;
+SELECT fetched('EXECUTE of_customer(100)');
+EXECUTE of_customer(100);
+EXECUTE of_customer(0);
+RESET plan_cache_mode;
+
+-- A local partition is grouped here.
+CREATE TABLE stock_levels (id int, category int) PARTITION BY RANGE (id);
+CREATE FOREIGN TABLE stock_levels_old PARTITION OF stock_levels FOR VALUES FROM (1) TO (5001)
+  SERVER east OPTIONS (schema_name 'remote', table_name 'products');
+CREATE TABLE stock_levels_new PARTITION OF stock_levels DEFAULT;
+INSERT INTO stock_levels SELECT 6000 + i, i FROM generate_series(1, 50) i;
+ANALYZE stock_levels;
+SELECT sent('SELECT count(*), avg(category) FROM stock_levels');
+
+-- One row comes back for each key of a correlated subquery.
+CREATE TABLE remote.sales AS
+SELECT i AS id, i % 200 AS shop, (i % 500 / 100.0)::numeric(6, 2) AS price, (2^62)::bigint AS huge, 1e308::float8 AS vast
+FROM generate_series(1, 20000) i;
+CREATE INDEX ON remote.sales (shop);
+ANALYZE remote.sales;
+CREATE TABLE sales (LIKE remote.sales) PARTITION BY LIST (shop);
+CREATE FOREIGN TABLE sales_all PARTITION OF sales DEFAULT SERVER west OPTIONS (schema_name 'remote', table_name 'sales');
+ANALYZE sales;
+SELECT compare('SELECT id, (SELECT avg(price) FROM sales WHERE shop = c.id) FROM customers c');
+SELECT counters('SELECT id, (SELECT avg(price) FROM sales WHERE shop = c.id) FROM customers c');
+
+-- Beneath a join to a local table, the remote side is grouped by the join key.
+SELECT sent($$ SELECT c.region, count(*), sum(s.price), avg(s.price), sum(c.id)
+               FROM sales s JOIN customers c ON c.id = s.shop % 30 GROUP BY c.region $$);
+SELECT sent($$ SELECT c.name, count(*), count(o.id), max(o.id)
+               FROM customers c LEFT JOIN orders o ON o.quantity = c.region GROUP BY c.name $$);
+
+-- A sum overflows where stock's does, and only there.
+SELECT sent('SELECT sum(huge), avg(huge) FROM sales');
+SELECT sent('SELECT sum(vast) FROM sales');
+SELECT sent('SELECT avg(vast / 1e100 * shop) FROM sales');
+SELECT sent('SELECT sum(100 / shop) FROM sales');
+
+-- A column that is declared differently is aggregated here, as declared.
+CREATE TABLE rounded (shop int, price numeric(6, 0)) PARTITION BY LIST (shop);
+CREATE FOREIGN TABLE rounded_all PARTITION OF rounded DEFAULT SERVER west OPTIONS (schema_name 'remote', table_name 'sales');
+ANALYZE rounded;
+SELECT sent('SELECT sum(price) FROM rounded');
+SELECT sent('SELECT sum(shop) FROM rounded');
+
+-- These do not split, or would not shrink.
+SELECT sent(query)
+FROM unnest(ARRAY['SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY id) FROM orders',
+                  $$ SELECT md5(string_agg(id::text, ',' ORDER BY id)) FROM orders $$,
+                  'SELECT quantity, count(*) FROM orders GROUP BY ROLLUP (quantity)',
+                  'SELECT count(*) FILTER (WHERE random() < 2) FROM orders']) query;
+SELECT DISTINCT node ->> 'Remote SQL' ~ 'GROUP BY' AS is_grouped
+FROM nodes_of(explain_json('SELECT id, count(*) FROM orders GROUP BY id', 'VERBOSE') -> 'Plan') WHERE node ? 'Remote SQL';
+
+-- The switch, and an exclusion.
+SET pxrescan.enable_shard_work = off;
+SELECT sent('SELECT count(*) FROM orders');
+RESET pxrescan.enable_shard_work;
+SET pxrescan.exclude_servers = east;
+SELECT sent('SELECT count(*) FROM orders');
+RESET pxrescan.exclude_servers;
+
+-- EXPLAIN shows what each shard runs.
+SELECT node ->> 'Remote SQL'
+FROM nodes_of(explain_json('SELECT quantity, avg(id) FROM orders GROUP BY 1', 'VERBOSE') -> 'Plan') WHERE node ? 'Remote SQL';
+
+DROP VIEW by_quantity;
+DROP TABLE stock_levels, sales, rounded, remote.sales;
+DROP FUNCTION doubled;
