@@ -39,72 +39,24 @@ int px_facts_lifetime = 300;
 char *px_exclude_servers = NULL;
 char *px_exclude_tables = NULL;
 
-static void
-replan_if(bool changed)
-{
-	if (changed)
-		ResetPlanCache();
-}
+/* An assign hook is not told which variable it is for, so each has its own. */
+#define REPLAN_ON_CHANGE(variable)                                                       \
+	static void assign_##variable(bool value, void *extra)                               \
+	{                                                                                    \
+		if (value != (variable))                                                         \
+			ResetPlanCache();                                                            \
+	}
 
-static void
-assign_enabled(bool value, void *extra)
-{
-	replan_if(value != px_enabled);
-}
-
-static void
-assign_batch_join(bool value, void *extra)
-{
-	replan_if(value != px_enable_batch_join);
-}
-
-static void
-assign_px_batch_rescan(bool value, void *extra)
-{
-	replan_if(value != px_enable_px_batch_rescan);
-}
-
-static void
-assign_bc2host(bool value, void *extra)
-{
-	replan_if(value != px_enable_bc2host);
-}
-
-static void
-assign_pipelining(bool value, void *extra)
-{
-	replan_if(value != px_enable_pipelining);
-}
-
-static void
-assign_function_lookups(bool value, void *extra)
-{
-	replan_if(value != px_enable_function_lookups);
-}
-
-static void
-assign_filters(bool value, void *extra)
-{
-	replan_if(value != px_enable_filters);
-}
-
-static void
-assign_batch_writes(bool value, void *extra)
-{
-	replan_if(value != px_enable_batch_writes);
-}
-
-static void
-assign_shard_work(bool value, void *extra)
-{
-	replan_if(value != px_enable_shard_work);
-}
-
-static void
-assign_explain_skipped(bool value, void *extra)
-{
-	replan_if(value != px_explain_skipped);
-}
+REPLAN_ON_CHANGE(px_enabled)
+REPLAN_ON_CHANGE(px_enable_batch_join)
+REPLAN_ON_CHANGE(px_enable_px_batch_rescan)
+REPLAN_ON_CHANGE(px_enable_bc2host)
+REPLAN_ON_CHANGE(px_enable_pipelining)
+REPLAN_ON_CHANGE(px_enable_function_lookups)
+REPLAN_ON_CHANGE(px_enable_filters)
+REPLAN_ON_CHANGE(px_enable_batch_writes)
+REPLAN_ON_CHANGE(px_enable_shard_work)
+REPLAN_ON_CHANGE(px_explain_skipped)
 
 static void
 assign_exclusions(const char *value, void *extra)
@@ -181,38 +133,38 @@ void
 px_define_settings(void)
 {
 	define_switch("pxrescan.enabled", "Enables batching of remote rescans.", &px_enabled,
-				  assign_enabled);
+				  assign_px_enabled);
 	define_switch("pxrescan.enable_batch_join",
 				  "Enables batching of keys for a single foreign table.",
-				  &px_enable_batch_join, assign_batch_join);
+				  &px_enable_batch_join, assign_px_enable_batch_join);
 	define_switch("pxrescan.enable_px_batch_rescan",
 				  "Enables batching of keys for foreign partitions.",
-				  &px_enable_px_batch_rescan, assign_px_batch_rescan);
+				  &px_enable_px_batch_rescan, assign_px_enable_px_batch_rescan);
 	define_switch("pxrescan.enable_bc2host",
 				  "Enables broadcasting of keys for semi and anti joins.",
-				  &px_enable_bc2host, assign_bc2host);
+				  &px_enable_bc2host, assign_px_enable_bc2host);
 	define_switch("pxrescan.enable_pull",
 				  "Lets a running query change from sending keys to one pull.",
 				  &px_enable_pull, NULL);
 	define_switch(
 		"pxrescan.enable_pipelining",
 		"Enables pipelining of plain scans, and of remote transaction commands.",
-		&px_enable_pipelining, assign_pipelining);
+		&px_enable_pipelining, assign_px_enable_pipelining);
 	define_switch("pxrescan.enable_function_lookups",
 				  "Enables batching of SQL functions that look up a foreign table.",
-				  &px_enable_function_lookups, assign_function_lookups);
+				  &px_enable_function_lookups, assign_px_enable_function_lookups);
 	define_switch("pxrescan.enable_filters",
 				  "Enables sending of filters that postgres_fdw keeps local.",
-				  &px_enable_filters, assign_filters);
+				  &px_enable_filters, assign_px_enable_filters);
 	define_switch("pxrescan.enable_batch_writes",
 				  "Enables batching of writes to foreign tables.",
-				  &px_enable_batch_writes, assign_batch_writes);
+				  &px_enable_batch_writes, assign_px_enable_batch_writes);
 	define_switch("pxrescan.enable_shard_work",
 				  "Enables running aggregates and joins on each shard.",
-				  &px_enable_shard_work, assign_shard_work);
+				  &px_enable_shard_work, assign_px_enable_shard_work);
 	define_switch("pxrescan.explain_skipped",
 				  "Makes EXPLAIN say why a foreign scan is not batched.",
-				  &px_explain_skipped, assign_explain_skipped);
+				  &px_explain_skipped, assign_px_explain_skipped);
 
 	DefineCustomIntVariable("pxrescan.batch_size",
 							"Sets the most distinct keys in one batch.", NULL,

@@ -15,6 +15,7 @@
 
 #include "compat.h"
 #include "shmem.h"
+#include "subxact.h"
 
 static const PxSharedBlock *wanted;
 static shmem_request_hook_type next_shmem_request;
@@ -44,31 +45,17 @@ attach_reserved(void)
 	wanted->on_attach(address);
 }
 
+static void
+attach_segment(void *arg)
+{
+	wanted->on_attach(px_named_segment(wanted->name, wanted->size, wanted->initialize));
+}
+
 /* A failure is only logged, unless it is a cancel. */
 static void
 attach_dynamic(void)
 {
-	MemoryContext memory = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	PG_TRY();
-	{
-		wanted->on_attach(
-			px_named_segment(wanted->name, wanted->size, wanted->initialize));
-		ReleaseCurrentSubTransaction();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(memory);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	MemoryContextSwitchTo(memory);
-	CurrentResourceOwner = owner;
+	ErrorData *error = px_catch_error(attach_segment, NULL, NULL);
 
 	if (error == NULL)
 		return;
@@ -101,7 +88,7 @@ px_attach_shared_block(const PxSharedBlock *block)
 
 	/* These either reach no foreign server, or may not begin a subtransaction. */
 	if (!IsUnderPostmaster || !OidIsValid(MyDatabaseId) || IsParallelWorker() ||
-		IsInParallelMode())
+		!px_can_catch_errors())
 		return;
 	if (IsTransactionState())
 		attach_dynamic();

@@ -18,8 +18,7 @@
 #include "shmem.h"
 #include "stats.h"
 
-/* An old library may still be running beside this one, so a new layout needs a new name.
- */
+/* An old library may be running beside this one, so a new layout needs a new name. */
 #define TABLE_NAME "pxrescan 1.1 stats"
 #define MAX_SLOTS 4096
 

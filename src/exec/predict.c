@@ -20,6 +20,7 @@
 #include "exec/readahead/peek.h"
 #include "exec/readahead/shadow.h"
 #include "exec/source.h"
+#include "subxact.h"
 
 /*
  * A LIMIT may stop a relay's plan, so no more of its rows are looked at for each outer

@@ -22,6 +22,7 @@
 #include "exec/support/sandbox.h"
 #include "remote/connection.h"
 #include "remote/survey.h"
+#include "subxact.h"
 
 typedef struct Computation
 {

@@ -15,10 +15,10 @@
 #include "plan/planner.h"
 #include "plan/rewrite/function.h"
 #include "plan/rewrite/sublink.h"
-#include "plan/rewrite/tentative.h"
 #include "plan/scope/reasons.h"
 #include "plan/scope/tables.h"
 #include "settings.h"
+#include "subxact.h"
 
 /* After this many, the statement gets its stock plan. */
 #define MAX_HOPEFUL_ATTEMPTS 5
@@ -41,6 +41,14 @@ typedef struct Findings
 	bool writes_remotely;
 	bool may_call_lookup;
 } Findings;
+
+/* An attempt to batch a statement's function calls. */
+typedef struct Trial
+{
+	Request request;
+	PlannedStmt *statement;
+	bool is_confirmed;
+} Trial;
 
 static planner_hook_type next_planner;
 
@@ -156,29 +164,41 @@ plan_with_batches(Request request, PxScope *scope, const char *obstacle)
 	}
 }
 
-/* Returns NULL unless some call can be batched as a subquery. */
-static PlannedStmt *
-plan_with_lookups(void *arg)
+static void
+try_lookups(void *arg)
 {
-	const Request *original = arg;
+	Trial *trial = arg;
+	const Request *original = &trial->request;
 	PxFunctionRewrite *rewrite = px_create_function_rewrite(original->params);
 
 	if (!px_calls_lookups(original->query))
-		return NULL;
-	for (int round = 1; round <= MAX_FUNCTION_ROUNDS; round++)
+		return;
+	for (int round = 1; round <= MAX_FUNCTION_ROUNDS && !trial->is_confirmed; round++)
 	{
 		Request request = *original;
 		PxScope *scope = px_create_scope(original->query, request.options);
-		PlannedStmt *statement;
 
 		request.query = copyObject(request.query);
 		if (!px_rewrite_functions(rewrite, request.query))
 			break;
-		statement = plan_with_batches(request, scope, NULL);
-		if (px_confirm_functions(rewrite, scope, statement))
-			return statement;
+		trial->statement = plan_with_batches(request, scope, NULL);
+		trial->is_confirmed = px_confirm_functions(rewrite, scope, trial->statement);
 	}
-	return NULL;
+}
+
+/*
+ * Returns NULL unless some call can be batched as a subquery.  Stock reads a function's
+ * body only when it is called, so failing here must raise no error and keep no lock.
+ */
+static PlannedStmt *
+plan_with_lookups(Request request)
+{
+	Trial trial = {request};
+	ErrorData *error = px_catch_error(try_lookups, &trial, &trial.is_confirmed);
+
+	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
+		ReThrowError(error);
+	return trial.is_confirmed ? trial.statement : NULL;
 }
 
 static PlannedStmt *
@@ -188,9 +208,9 @@ plan_by_findings(Request request, Findings findings)
 
 	/* Without pipelining, a scan contacts its server though it is never run. */
 	if (findings.may_call_lookup && obstacle == NULL && !findings.writes_remotely &&
-		px_enable_pipelining)
+		px_enable_pipelining && px_can_catch_errors())
 	{
-		PlannedStmt *statement = px_plan_tentatively(plan_with_lookups, &request);
+		PlannedStmt *statement = plan_with_lookups(request);
 
 		if (statement != NULL)
 			return statement;

@@ -11,6 +11,7 @@
 #include "exec/fetch/group.h"
 #include "exec/support/activity.h"
 #include "remote/values.h"
+#include "subxact.h"
 
 static PxGroup *
 create_group(const PxLeafPlan *plan, int number)

@@ -289,7 +289,7 @@ count_pull(const Order *order, int64 nrows)
 {
 	PxCounters *counters = px_counters_for(order->stream->scan->serverid);
 
-	counters->planned_pulls += order->declare != NULL;
+	counters->planned_pulls += order->stream->nfetched == 0;
 	counters->rows_pulled += nrows;
 }
 

@@ -9,12 +9,11 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "executor/executor.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 
 #include "exec/support/sandbox.h"
+#include "subxact.h"
 
 struct PxSandbox
 {
@@ -32,13 +31,6 @@ px_create_sandbox(void)
 											ALLOCSET_SMALL_SIZES);
 	sandbox->generation = 1;
 	return sandbox;
-}
-
-/* Parallel mode forbids subtransactions. */
-bool
-px_can_catch_errors(void)
-{
-	return !IsInParallelMode();
 }
 
 /* Could the error have come from the values that were worked on? */
@@ -65,29 +57,7 @@ is_about_values(int sqlstate)
 bool
 px_try(PxSandbox *sandbox, void (*work)(void *arg), void *arg)
 {
-	MemoryContext memory = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	Assert(px_can_catch_errors());
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(memory);
-	PG_TRY();
-	{
-		work(arg);
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(memory);
-		error = CopyErrorData();
-		FlushErrorState();
-		RollbackAndReleaseCurrentSubTransaction();
-	}
-	PG_END_TRY();
-	if (error == NULL)
-		ReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(memory);
-	CurrentResourceOwner = owner;
+	ErrorData *error = px_catch_error(work, arg, NULL);
 
 	if (error == NULL)
 		return true;

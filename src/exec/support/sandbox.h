@@ -17,7 +17,6 @@ typedef struct PxSandboxed
 } PxSandboxed;
 
 extern PxSandbox *px_create_sandbox(void);
-extern bool px_can_catch_errors(void);
 extern bool px_try(PxSandbox *sandbox, void (*work)(void *arg), void *arg);
 extern void *px_sandboxed_state(PxSandbox *sandbox, PxSandboxed *place,
 								void *(*build)(void *arg), void *arg);

@@ -53,8 +53,7 @@ typedef struct Search
 
 static void visit_plan(Search *search, Plan *plan, Start start);
 
-/* A volatile one is found by its hazards.  Of the stable built-ins, table_to_xml() can.
- */
+/* A volatile one shows in its hazards.  Of stable built-ins, table_to_xml() can. */
 static bool
 can_run_query(Oid function, void *arg)
 {
@@ -103,8 +102,7 @@ px_findings_in_expressions(List *expressions)
 	return (hazards & PX_HAZARD_VOLATILE) ? PX_CALLS_VOLATILE : 0;
 }
 
-/* In all that writing a row evaluates, including the conversion of one that is returned.
- */
+/* In all that writing a row evaluates, and converting one that is returned. */
 bits8
 px_findings_in_targets(const PxTargets *targets, Oid root)
 {
@@ -265,8 +263,7 @@ visit_other_writer(Search *search, const ModifyTable *plan, Start start)
 		search->findings |= PX_COULD_SEE_WRITES;
 }
 
-/* A join has no choice of sides for a LATERAL subquery, which may leave no node of its
- * own. */
+/* A LATERAL subquery gives a join no choice of sides, and may leave no node. */
 static bool
 has_lateral_subquery(const PlannedStmt *statement)
 {
@@ -344,8 +341,7 @@ visit_node(Search *search, Plan *plan, Start start)
 		search->findings |= PX_COULD_SEE_WRITES;
 }
 
-/* Does the node take all the writer's results at once, and do nothing of note meanwhile?
- */
+/* Does the node take all the writer's results at once, doing nothing of note? */
 static bool
 drains_results(const Search *search, Plan *plan)
 {
@@ -436,8 +432,7 @@ findings_in_readers(Search search)
 	return (search.findings & READS_RESULTS) ? search.findings : 0;
 }
 
-/* Sets *before to what may happen up to a row's write, and *after to what may follow it.
- */
+/* Finds what may happen before a row's write, and what may follow it. */
 void
 px_look_between_rows(const PlannedStmt *statement, const ModifyTable *writer,
 					 const PxTargets *targets, bits8 *before, bits8 *after)

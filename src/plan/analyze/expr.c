@@ -123,8 +123,7 @@ compares_times(const Node *node)
 		   op_in_opfamily(((const OpExpr *) node)->opno, px_datetime_family());
 }
 
-/* The most digits of the result of numeric arithmetic; MAX_DIGITS if there is no telling.
- */
+/* The most digits that numeric arithmetic can give; MAX_DIGITS if unknown. */
 static double
 most_digits(const Node *node)
 {
@@ -470,23 +469,4 @@ px_can_compute_ahead(Node *expr)
 	PxExprReport report = px_examine_expression(expr, false);
 
 	return report.subplans == NIL && !(report.hazards & PX_HAZARD_VOLATILE);
-}
-
-/* Makes "arg IS [NOT] NULL", which for a row tests the row and not its fields. */
-Expr *
-px_make_null_test(Expr *arg, NullTestType type)
-{
-	NullTest *test = makeNode(NullTest);
-
-	test->arg = arg;
-	test->nulltesttype = type;
-	test->location = -1;
-	return (Expr *) test;
-}
-
-Expr *
-px_make_bigint(int64 value)
-{
-	return (Expr *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
-							  Int64GetDatum(value), false, FLOAT8PASSBYVAL);
 }

@@ -37,7 +37,5 @@ extern PxHazards px_expression_hazards(Node *expr);
 extern void px_find_culprit(Node *expr, PxCulprit *culprit);
 extern PxHazards px_conversion_hazards(Node *expr);
 extern bool px_can_compute_ahead(Node *expr);
-extern Expr *px_make_null_test(Expr *arg, NullTestType type);
-extern Expr *px_make_bigint(int64 value);
 
 #endif /* PX_EXPR_H */

@@ -183,21 +183,30 @@ px_node_expressions(const Plan *plan)
 	return list_make3(plan->targetlist, plan->qual, special_expressions(plan));
 }
 
-static List *
-pruning_expressions(const PartitionPruneInfo *pruning)
+/* What the node evaluates to prune its members: at executor start, or else at each
+ * rescan. */
+List *
+px_pruning_expressions(const PlannedStmt *statement, const Plan *plan, bool at_start)
 {
+	const PartitionPruneInfo *pruning = NULL;
 	List *exprs = NIL;
 	ListCell *hierarchy;
 
+	if (IsA(plan, Append))
+		pruning = px_prune_info(statement, (const Append *) plan);
+	else if (IsA(plan, MergeAppend))
+		pruning = px_prune_info(statement, (const MergeAppend *) plan);
 	foreach(hierarchy, pruning ? pruning->prune_infos : NIL)
 	{
 		ListCell *table;
 
 		foreach(table, (List *) lfirst(hierarchy))
 		{
+			const PartitionedRelPruneInfo *info = lfirst(table);
 			ListCell *step;
 
-			foreach(step, lfirst_node(PartitionedRelPruneInfo, table)->exec_pruning_steps)
+			foreach(step,
+					at_start ? info->initial_pruning_steps : info->exec_pruning_steps)
 			{
 				if (IsA(lfirst(step), PartitionPruneStepOp))
 					exprs = list_concat(exprs,
@@ -212,18 +221,9 @@ pruning_expressions(const PartitionPruneInfo *pruning)
 List *
 px_selecting_expressions(const PlannedStmt *statement, const Plan *plan)
 {
-	switch (nodeTag(plan))
-	{
-		case T_Result:
-			return (List *) ((const Result *) plan)->resconstantqual;
-		case T_Append:
-			return pruning_expressions(px_prune_info(statement, (const Append *) plan));
-		case T_MergeAppend:
-			return pruning_expressions(
-				px_prune_info(statement, (const MergeAppend *) plan));
-		default:
-			return NIL;
-	}
+	if (IsA(plan, Result))
+		return (List *) ((const Result *) plan)->resconstantqual;
+	return px_pruning_expressions(statement, plan, false);
 }
 
 static bool

@@ -41,8 +41,7 @@ count_partitions(const RangeTblEntry *rte)
 	return count;
 }
 
-/* Stock does not plan an INSERT's partitions, so a small one must not pay to examine
- * many. */
+/* Stock plans no partitions for an INSERT, so a small one must not examine many. */
 static bool
 may_gain(const PlannedStmt *statement, const ModifyTable *writer)
 {
@@ -142,8 +141,7 @@ px_examine_writes(const PlannedStmt *statement, bool has_scans)
 	return reports;
 }
 
-/* May a COPY FROM that evaluates these expressions be deferred?  It can have no results.
- */
+/* May a COPY FROM that evaluates these expressions be deferred? */
 bool
 px_can_defer_copy(Relation table, List *expressions)
 {

@@ -6,6 +6,7 @@
 
 #include "utils/lsyscache.h"
 
+#include "exprs.h"
 #include "plan/analyze/expr.h"
 #include "plan/finish/advice.h"
 

@@ -11,6 +11,7 @@
 #include "nodes/nodeFuncs.h"
 
 #include "compat.h"
+#include "exprs.h"
 #include "plan/analyze/expr.h"
 #include "plan/finish/calls.h"
 
@@ -48,17 +49,11 @@ make_boolean_test(Expr *arg, BoolTestType type)
 static Expr *
 make_when_test(const CaseExpr *choice, const CaseWhen *when)
 {
-	CaseExpr *test = makeNode(CaseExpr);
-	CaseWhen *only = makeNode(CaseWhen);
+	Expr *test = px_make_if(when->expr, (Expr *) makeBoolConst(true, false),
+							(Expr *) makeBoolConst(false, false));
 
-	only->expr = when->expr;
-	only->result = (Expr *) makeBoolConst(true, false);
-	test->casetype = exprType((Node *) only->result);
-	test->arg = choice->arg;
-	test->args = list_make1(only);
-	test->defresult = (Expr *) makeBoolConst(false, false);
-	only->location = test->location = -1;
-	return (Expr *) test;
+	castNode(CaseExpr, test)->arg = choice->arg;
+	return test;
 }
 
 static void

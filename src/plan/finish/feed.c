@@ -3,9 +3,10 @@
  *	  Connects a read-ahead to a driver, and finds where else its rows can be foreseen.
  *
  * Within an enclosing rescan, a read-ahead sees only the rows of one outer key.  But if
- * its rows come from a leaf, those of the keys to come are already in that leaf's cache.
- * Such a leaf is a "source".  And if they come from a cheap local plan, a copy of that
- *can be run for the outer rows to come.  The outer read-ahead then has a "relay".
+ * its rows come from a leaf, those of the keys to come are already in that leaf's
+ * cache.  Such a leaf is a "source".  And if they come from a cheap local plan, a copy
+ * of that can be run for the outer rows to come.  The outer read-ahead then has a
+ * "relay".
  */
 #include "postgres.h"
 

@@ -148,8 +148,7 @@ px_set_pace(const PxAnalysis *analysis, Plan *read_ahead, const PxDriver *driver
 		((CustomScan *) read_ahead)->flags |= CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
 }
 
-/* Might the consumer be spared an error, in a row of the plan that it does not ask for?
- */
+/* Might the consumer be spared an error, in a row that it does not ask for? */
 bool
 px_may_spare_errors(const PxAnalysis *analysis, Plan *plan, PxConsumer consumer)
 {

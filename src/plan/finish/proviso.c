@@ -66,8 +66,7 @@ put_values_back(Node *node, void *scope)
 	return expression_tree_mutator(node, put_values_back, scope);
 }
 
-/* EvalPlanQual rechecks a row that has passed a masked test, and has not changed since.
- */
+/* A row that EvalPlanQual rechecks has passed any masked test, and is unchanged. */
 static void
 finish_scan(Numbering *numbering, const PxScan *scan)
 {

@@ -64,8 +64,7 @@ px_put_read_ahead_above(const PxScope *scope, Plan *child)
 					 px_make_node(PxReadAheadPlan));
 }
 
-/* The same for the owner's child, where it is to compute part of the owner's expressions.
- */
+/* The same for the owner's child, to compute part of the owner's expressions. */
 Plan *
 px_make_stage(const PxScope *scope, const Plan *owner)
 {
@@ -87,8 +86,7 @@ px_put_write_above(Plan *child, int id, bool reads_all_first)
 
 	write->reads_all_first = reads_all_first;
 
-	/* ModifyTable insists on a null constant for a column that is dropped or generated.
-	 */
+	/* ModifyTable insists on a null constant for a dropped or generated column. */
 	forboth(own, plan->targetlist, below, child->targetlist)
 	{
 		if (IsA(lfirst_node(TargetEntry, below)->expr, Const))

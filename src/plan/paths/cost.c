@@ -226,8 +226,7 @@ cost_of_sending(const RelOptInfo *rel)
 			   rel->rows * MOVED_ROW_US / US_PER_COST);
 }
 
-/* The cost of having the shard group the relation's rows, and fetching that share of
- * them. */
+/* The cost of having the shard group the rows, and fetching that share of them. */
 Cost
 px_cost_of_remote_groups(const RelOptInfo *rel, double share)
 {
@@ -266,8 +265,7 @@ limit_term(const Node *expr)
 			   : -1;
 }
 
-/* The most rows that the query's LIMIT and OFFSET take, or 0 if that is unknown or large.
- */
+/* The most rows that the query's LIMIT and OFFSET take; 0 if unknown or large. */
 int
 px_constant_limit(const Query *query)
 {
@@ -325,8 +323,7 @@ px_add_adjusted(RelOptInfo *rel, List *paths, double factor, Cost surcharge)
 	}
 }
 
-/* The rows of the smallest base relation in the set, other than "rel", which may be NULL.
- */
+/* The rows of the set's smallest base relation other than "rel", which may be NULL. */
 double
 px_fewest_rows(const PlannerInfo *root, Relids set, const RelOptInfo *rel)
 {

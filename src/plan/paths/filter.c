@@ -201,8 +201,7 @@ condition_like(PlannerInfo *root, const RestrictInfo *model, Expr *clause,
 	return condition;
 }
 
-/* Returns what stands for the condition: what is sent, and itself unless that is exact.
- */
+/* Returns what is sent, and the condition itself unless that is exact. */
 static List *
 replace_condition(PlannerInfo *root, RestrictInfo *condition, Expr *sent, bool is_exact)
 {

@@ -22,8 +22,7 @@
 
 #define MAX_PARAMETERIZATIONS 16
 
-/* Of many tables that are joined on one key, only the smallest are taken to drive others.
- */
+/* Of many tables that are joined on one key, only the smallest drive others. */
 #define SUPPLIES_OF_A_KEY 2
 
 /* Among more partitions than this, one estimate may stand for several. */
@@ -138,8 +137,7 @@ count_rivals(const List *supplies, int position)
 	return count;
 }
 
-/* The sets of relations that could supply keys: each condition's, and one for every key.
- */
+/* The sets of relations that could supply keys: each condition's, and one for all. */
 static List *
 driving_sets(PlannerInfo *root, RelOptInfo *rel)
 {

@@ -22,6 +22,7 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
 
+#include "exprs.h"
 #include "fdw/private.h"
 #include "plan/analyze/expr.h"
 #include "plan/paths/keys.h"
@@ -57,8 +58,7 @@ is_init_plan_result(const PlannerInfo *root, int paramid)
 
 static bool reads_outer_row(Node *node, void *root);
 
-/* Is it the result of one of the level's InitPlans that depends on an outer level's row?
- */
+/* Is it the result of an InitPlan of the level that depends on an outer row? */
 static bool
 is_correlated_result(const PlannerInfo *root, int paramid)
 {
@@ -155,7 +155,6 @@ px_is_shippable(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition)
 static Node *
 make_placeholder(List **lifted, Node *operand)
 {
-	Param *param = makeNode(Param);
 	int position = 0;
 
 	while (position < list_length(*lifted) &&
@@ -163,14 +162,7 @@ make_placeholder(List **lifted, Node *operand)
 		position++;
 	if (position == list_length(*lifted))
 		*lifted = lappend(*lifted, operand);
-
-	param->paramkind = PARAM_EXEC;
-	param->paramid = -1 - position;
-	param->paramtype = exprType(operand);
-	param->paramtypmod = exprTypmod(operand);
-	param->paramcollid = exprCollation(operand);
-	param->location = -1;
-	return (Node *) param;
+	return (Node *) px_make_param(PARAM_EXEC, -1 - position, operand);
 }
 
 /* What a parameter of the remote query really is. */

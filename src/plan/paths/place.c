@@ -144,8 +144,7 @@ px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place, int po
 		condition->needs = place == PX_LOCAL ? PX_AGREE_IN_EQUALITY : PX_AGREE_IN_VALUES;
 	else
 	{
-		/* postgres_fdw may drop both casts of "varchar = char constant", which then
-		 * compares as text. */
+		/* postgres_fdw may send "varchar = char constant" so that it compares as text. */
 		condition->needs = inventory.pads_string ? PX_AGREE_NEVER : PX_AGREE_IN_ALL;
 		condition->needs_locale = inventory.uses_default_collation;
 	}

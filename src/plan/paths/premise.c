@@ -3,7 +3,7 @@
  *	  Finds what must be true of a table, for its shard to do what stock does here.
  *
  * The answer is stock's only if the columns are as declared.  The planner goes by the
- *facts if it has them, and in hope if not.  The executor checks.
+ * facts if it has them, and in hope if not.  The executor checks.
  */
 #include "postgres.h"
 

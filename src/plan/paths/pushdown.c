@@ -3,7 +3,7 @@
  *	  Follows the joins and aggregates that core offers to postgres_fdw.
  *
  * Their costs must follow those of their tables.  And one that stock would keep here,
- *with a filter that is now sent, needs premises of its own.
+ * with a filter that is now sent, needs premises of its own.
  */
 #include "postgres.h"
 

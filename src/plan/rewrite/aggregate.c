@@ -6,9 +6,9 @@
  * sum(sum(x)) / sum(count(x)), by the division that avg() itself ends with, so the result
  * has the same scale.
  *
- * An aggregate that may not be a part is left to the final step, and the parts must then
- *be grouped by its columns.  One that is blind to repeated rows, as max(x) is, stays as
- *it is. A count or a sum is weighted by the rows in each group.
+ * An aggregate that may not be a part is left to the final step, and the parts must
+ * then be grouped by its columns.  One that is blind to repeated rows, as max(x) is,
+ * stays as it is.  A count or a sum is weighted by the rows in each group.
  */
 #include "postgres.h"
 
@@ -24,6 +24,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "exprs.h"
 #include "plan/analyze/expr.h"
 #include "plan/rewrite/aggregate.h"
 
@@ -157,13 +158,6 @@ make_call(const Aggref *model, Oid function, Expr *arg, Expr *filter)
 }
 
 static Expr *
-apply(Oid function, List *args)
-{
-	return (Expr *) makeFuncExpr(function, get_func_rettype(function), args, InvalidOid,
-								 InvalidOid, COERCE_EXPLICIT_CALL);
-}
-
-static Expr *
 cast(Expr *expr, Oid type)
 {
 	return (Expr *) coerce_to_target_type(NULL, (Node *) expr, exprType((Node *) expr),
@@ -214,8 +208,7 @@ nest(Splitting *splitting, const Aggref *call, Oid outer, Oid inner)
 	return add_final(splitting, make_call(call, outer, label, NULL));
 }
 
-/* The sum of a number over all the rows of the groups.  A row that a join makes up is
- * one. */
+/* The sum of a number over all rows of the groups.  One that a join made up is one. */
 static Expr *
 weigh(Splitting *splitting, const Aggref *call, Expr *number)
 {
@@ -224,7 +217,8 @@ weigh(Splitting *splitting, const Aggref *call, Expr *number)
 	Expr *product = cast(weight, NUMERICOID);
 
 	if (number != NULL)
-		product = apply(F_NUMERIC_MUL, list_make2(product, cast(number, NUMERICOID)));
+		product =
+			px_make_call(F_NUMERIC_MUL, list_make2(product, cast(number, NUMERICOID)));
 	return add_final(splitting, make_call(call, F_SUM_NUMERIC, product, call->aggfilter));
 }
 
@@ -235,8 +229,9 @@ count_of(Splitting *splitting, const Aggref *call, bool is_part)
 	if (is_part)
 		return nest(splitting, call, F_SUM_INT8, call->aggstar ? F_COUNT_ : F_COUNT_ANY);
 	return weigh(splitting, call,
-				 call->aggstar ? NULL
-							   : apply(F_NUM_NONNULLS, list_make1(argument_of(call))));
+				 call->aggstar
+					 ? NULL
+					 : px_make_call(F_NUM_NONNULLS, list_make1(argument_of(call))));
 }
 
 /*
@@ -254,7 +249,7 @@ average_floats(Splitting *splitting, const Aggref *call)
 	wide->aggargtypes = list_make1_oid(FLOAT8OID);
 	total = nest(splitting, wide, F_SUM_FLOAT8, F_SUM_FLOAT8);
 	count = cast(count_of(splitting, wide, true), FLOAT8OID);
-	return coalesce(apply(F_FLOAT8DIV, list_make2(total, count)),
+	return coalesce(px_make_call(F_FLOAT8DIV, list_make2(total, count)),
 					nest(splitting, wide, F_AVG_FLOAT8, F_AVG_FLOAT8));
 }
 
@@ -278,8 +273,8 @@ combine_sum(Splitting *splitting, const Aggref *call, bool is_part)
 		return cast(total, call->aggtype);
 	count = count_of(splitting, call, is_part);
 	return call->aggtype == NUMERICOID
-			   ? apply(F_NUMERIC_DIV, list_make2(total, count))
-			   : apply(F_INTERVAL_DIV, list_make2(total, cast(count, FLOAT8OID)));
+			   ? px_make_call(F_NUMERIC_DIV, list_make2(total, count))
+			   : px_make_call(F_INTERVAL_DIV, list_make2(total, cast(count, FLOAT8OID)));
 }
 
 /* Returns what stands for the call, or NULL. */

@@ -15,6 +15,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/typcache.h"
 
+#include "exprs.h"
 #include "plan/analyze/expr.h"
 #include "plan/rewrite/choice.h"
 #include "plan/rewrite/value.h"
@@ -66,10 +67,9 @@ static void
 split_nullif(const NullIfExpr *choice, Arm arms[2])
 {
 	Expr *first = linitial(choice->args);
-	Expr *same = make_opclause(choice->opno, BOOLOID, false, first, lsecond(choice->args),
-							   InvalidOid, choice->inputcollid);
+	Expr *same =
+		px_make_test(choice->opno, first, lsecond(choice->args), choice->inputcollid);
 
-	set_opfuncid((OpExpr *) same);
 	arms[0] =
 		(Arm){either(make_notclause(same), px_make_null_test(same, IS_NULL)), first};
 	arms[1] =
@@ -92,9 +92,7 @@ split_extreme(const MinMaxExpr *choice, Arm arms[2])
 		return false;
 	rest->args = list_delete_first(rest->args);
 	second = list_length(rest->args) == 1 ? linitial(rest->args) : (Expr *) rest;
-	loses = make_opclause(beats, BOOLOID, false, second, first, InvalidOid,
-						  choice->inputcollid);
-	set_opfuncid((OpExpr *) loses);
+	loses = px_make_test(beats, second, first, choice->inputcollid);
 
 	arms[0] = (Arm){either(px_make_null_test(second, IS_NULL),
 						   (Expr *) negate_clause((Node *) loses)),

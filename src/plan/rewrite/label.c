@@ -22,6 +22,7 @@
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 
+#include "exprs.h"
 #include "plan/analyze/expr.h"
 #include "plan/rewrite/label.h"
 #include "plan/rewrite/value.h"
@@ -125,8 +126,7 @@ as_literal(Datum label)
 							  DirectFunctionCall1(enum_out, label), false, false);
 }
 
-/* The labels of a constant, or of a constant array; NIL if it is not one, or has a NULL.
- */
+/* The labels of a constant or constant array; NIL if it is not one, or has a NULL. */
 static List *
 literals_of(const Expr *operand, bool is_array)
 {
@@ -172,18 +172,7 @@ make_list_test(Oid op, bool use_or, Expr *column, Expr *labels)
 	return (Expr *) test;
 }
 
-static Expr *
-make_single_test(Oid op, Expr *column, Expr *label)
-{
-	Expr *test = make_opclause(op, BOOLOID, false, column, label, InvalidOid,
-							   DEFAULT_COLLATION_OID);
-
-	set_opfuncid((OpExpr *) test);
-	return test;
-}
-
-/* Core would look into an array that has no type, so a list becomes a test for each
- * label. */
+/* Core would look into an array that has no type, so each label gets its own test. */
 static Expr *
 make_test(const Expr *test, const Var *column, Expr *operand, bool labels_agree)
 {
@@ -194,7 +183,8 @@ make_test(const Expr *test, const Var *column, Expr *operand, bool labels_agree)
 	ListCell *lc;
 
 	foreach(lc, labels_agree ? literals_of(operand, list != NULL) : NIL)
-		tests = lappend(tests, make_single_test(op, mask(column, false), lfirst(lc)));
+		tests = lappend(tests, px_make_test(op, mask(column, false), lfirst(lc),
+											DEFAULT_COLLATION_OID));
 	if (tests != NIL)
 		return list != NULL && list->useOr && list_length(tests) > 1
 				   ? make_orclause(tests)
@@ -203,7 +193,8 @@ make_test(const Expr *test, const Var *column, Expr *operand, bool labels_agree)
 	if (list != NULL)
 		return make_list_test(op, list->useOr, mask(column, true),
 							  convert(operand, TEXTARRAYOID));
-	return make_single_test(op, mask(column, true), convert(operand, TEXTOID));
+	return px_make_test(op, mask(column, true), convert(operand, TEXTOID),
+						DEFAULT_COLLATION_OID);
 }
 
 static Expr *

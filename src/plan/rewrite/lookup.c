@@ -11,11 +11,11 @@
  * folded into a constant that fails, or be sent to the shard.  So the arguments become
  * those of the SubPlan, and the body keeps its parameters.
  *
- * That can be arranged only while core plans the subquery, since it may first copy it or
- * move it to another query level.  Until then the call rides in a range table entry that
- * is not in FROM, where core keeps its columns up to date.  Core has no hook for the
- *start of a subquery, but its first step is to plan the CTEs.  So there is an empty one,
- *whose last hook binds the parameters.
+ * That can be arranged only while core plans the subquery, since it may first copy it
+ * or move it to another query level.  Until then the call rides in a range table entry
+ * that is not in FROM, where core keeps its columns up to date.  Core has no hook for
+ * the start of a subquery, but its first step is to plan the CTEs.  So there is an
+ * empty one, whose last hook binds the parameters.
  */
 #include "postgres.h"
 
@@ -33,6 +33,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "exprs.h"
 #include "plan/analyze/expr.h"
 #include "plan/rewrite/lookup.h"
 
@@ -87,16 +88,10 @@ make_strictness_test(const FuncExpr *call, int number)
 
 	foreach(lc, call->args)
 	{
-		NullTest *test = makeNode(NullTest);
-		Param *param = makeNode(Param);
+		Expr *param = px_make_param(
+			PARAM_EXEC, UNBOUND_ID(number, foreach_current_index(lc)), lfirst(lc));
 
-		param->paramkind = PARAM_EXEC;
-		param->paramid = UNBOUND_ID(number, foreach_current_index(lc));
-		param->paramtype = exprType(lfirst(lc));
-		param->paramtypmod = param->location = test->location = -1;
-		test->arg = (Expr *) param;
-		test->nulltesttype = IS_NOT_NULL;
-		tests = lappend(tests, test);
+		tests = lappend(tests, px_make_null_test(param, IS_NOT_NULL));
 	}
 	return (Node *) make_ands_explicit(tests);
 }

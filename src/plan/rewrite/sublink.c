@@ -23,6 +23,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
+#include "exprs.h"
 #include "plan/analyze/expr.h"
 #include "plan/rewrite/sublink.h"
 #include "plan/scope/tables.h"
@@ -98,25 +99,10 @@ make_exists(const SubLink *link, Expr *condition)
 }
 
 static Expr *
-make_if(Expr *condition, Node *result, Node *otherwise)
-{
-	CaseExpr *choice = makeNode(CaseExpr);
-	CaseWhen *when = makeNode(CaseWhen);
-
-	when->expr = condition;
-	when->result = (Expr *) result;
-	when->location = choice->location = -1;
-	choice->casetype = BOOLOID;
-	choice->args = list_make1(when);
-	choice->defresult = (Expr *) otherwise;
-	return (Expr *) choice;
-}
-
-static Node *
 null_if_exists(const SubLink *link, Expr *condition)
 {
-	return (Node *) make_if(make_exists(link, condition), makeBoolConst(false, true),
-							makeBoolConst(false, false));
+	return px_make_if(make_exists(link, condition), (Expr *) makeBoolConst(false, true),
+					  (Expr *) makeBoolConst(false, false));
 }
 
 static Node *
@@ -126,7 +112,7 @@ rewrite_in(const SubLink *link, bool null_is_false, int *count)
 	Node *value = linitial(((OpExpr *) link->testexpr)->args);
 	Expr *column =
 		linitial_node(TargetEntry, ((Query *) link->subselect)->targetList)->expr;
-	Node *unmatched;
+	Expr *unmatched;
 
 	IncrementVarSublevelsUp(linitial(match->args), 1, 0);
 	if (IsA(lsecond(match->args), RelabelType))
@@ -137,12 +123,12 @@ rewrite_in(const SubLink *link, bool null_is_false, int *count)
 	if (null_is_false)
 		return (Node *) make_exists(link, (Expr *) match);
 
-	unmatched = (Node *) make_if(
-		px_make_null_test((Expr *) copyObject(value), IS_NULL),
-		null_if_exists(link, NULL),
-		null_if_exists(link, px_make_null_test(copyObject(column), IS_NULL)));
-	return (Node *) make_if(make_exists(link, (Expr *) match), makeBoolConst(true, false),
-							unmatched);
+	unmatched =
+		px_make_if(px_make_null_test((Expr *) copyObject(value), IS_NULL),
+				   null_if_exists(link, NULL),
+				   null_if_exists(link, px_make_null_test(copyObject(column), IS_NULL)));
+	return (Node *) px_make_if(make_exists(link, (Expr *) match),
+							   (Expr *) makeBoolConst(true, false), unmatched);
 }
 
 /* Leaves subqueries' own Query nodes as they are. */

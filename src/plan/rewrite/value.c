@@ -17,6 +17,7 @@
 #include "optimizer/clauses.h"
 #include "utils/lsyscache.h"
 
+#include "exprs.h"
 #include "plan/analyze/expr.h"
 #include "plan/rewrite/value.h"
 
@@ -39,21 +40,6 @@ px_is_value(Node *expr)
 	return !IsA(expr, List) && !IsA(expr, CaseWhen) && !IsA(expr, TargetEntry) &&
 		   !IsA(expr, SortGroupClause) && !differs_between_rows(expr, NULL) &&
 		   !contain_subplans(expr) && px_can_compute_ahead(expr);
-}
-
-/* Returns a Param that stands for the expression, which px_is_value() must accept. */
-Expr *
-px_make_value(PxScope *scope, Expr *expr)
-{
-	Param *param = makeNode(Param);
-
-	param->paramkind = PARAM_EXTERN;
-	param->paramid = -1 - px_add_value(scope, (Node *) expr);
-	param->paramtype = exprType((Node *) expr);
-	param->paramtypmod = exprTypmod((Node *) expr);
-	param->paramcollid = exprCollation((Node *) expr);
-	param->location = -1;
-	return (Expr *) param;
 }
 
 /* The number of the value that the node stands for, or -1. */
@@ -99,7 +85,7 @@ lift_values(Node *node, void *scope)
 	if (node == NULL || IsA(node, Const) || IsA(node, Param))
 		return node;
 	if (px_is_value(node) && get_typtype(exprType(node)) != TYPTYPE_PSEUDO)
-		return (Node *) px_make_value(scope, (Expr *) node);
+		return (Node *) px_make_param(PARAM_EXTERN, -1 - px_add_value(scope, node), node);
 	return has_independent_parts(node) ? expression_tree_mutator(node, lift_values, scope)
 									   : node;
 }

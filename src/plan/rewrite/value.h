@@ -8,7 +8,6 @@
 #include "plan/scope/scope.h"
 
 extern bool px_is_value(Node *expr);
-extern Expr *px_make_value(PxScope *scope, Expr *expr);
 extern int px_value_number(const Node *node);
 extern Expr *px_lift_values(PxScope *scope, Expr *expr);
 

@@ -77,42 +77,11 @@ calls_forbidden_function(Node *node, void *arg)
 }
 
 static bool
-steps_may_fail(const List *steps)
-{
-	const ListCell *lc;
-
-	foreach(lc, steps)
-	{
-		if (IsA(lfirst(lc), PartitionPruneStepOp) &&
-			(px_expression_hazards(
-				 (Node *) ((PartitionPruneStepOp *) lfirst(lc))->exprs) &
-			 PX_HAZARD_FAILS))
-			return true;
-	}
-	return false;
-}
-
-static bool
 initial_pruning_may_fail(const PlannedStmt *statement, const Plan *plan)
 {
-	const PartitionPruneInfo *pruning = NULL;
-	ListCell *hierarchy;
-	ListCell *table;
+	Node *exprs = (Node *) px_pruning_expressions(statement, plan, true);
 
-	if (IsA(plan, Append))
-		pruning = px_prune_info(statement, (const Append *) plan);
-	else if (IsA(plan, MergeAppend))
-		pruning = px_prune_info(statement, (const MergeAppend *) plan);
-	foreach(hierarchy, pruning ? pruning->prune_infos : NIL)
-	{
-		foreach(table, (List *) lfirst(hierarchy))
-		{
-			if (steps_may_fail(
-					lfirst_node(PartitionedRelPruneInfo, table)->initial_pruning_steps))
-				return true;
-		}
-	}
-	return false;
+	return (px_expression_hazards(exprs) & PX_HAZARD_FAILS) != 0;
 }
 
 /* Raises an error if the scan has no user mapping. */

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "exprs.h"
 #include "plan/analyze/expr.h"
 #include "plan/rewrite/value.h"
 #include "plan/rewrite/zone.h"
@@ -32,14 +33,6 @@ typedef struct Comparison
 	int strategy;
 	Expr *value;
 } Comparison;
-
-static Expr *
-call(Oid function, Expr *first, Expr *second)
-{
-	return (Expr *) makeFuncExpr(function, get_func_rettype(function),
-								 second ? list_make2(first, second) : list_make1(first),
-								 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
-}
 
 static Expr *
 hours(int count)
@@ -58,8 +51,8 @@ as_instant(Expr *time)
 
 	if (type == TIMESTAMPTZOID)
 		return time;
-	return call(type == DATEOID ? F_TIMESTAMPTZ_DATE : F_TIMESTAMPTZ_TIMESTAMP, time,
-				NULL);
+	return px_make_call(type == DATEOID ? F_TIMESTAMPTZ_DATE : F_TIMESTAMPTZ_TIMESTAMP,
+						list_make1(time));
 }
 
 static Expr *
@@ -69,35 +62,29 @@ as_wall_time(Expr *time)
 
 	if (type == TIMESTAMPOID)
 		return time;
-	return call(type == DATEOID ? F_TIMESTAMP_DATE : F_TIMESTAMP_TIMESTAMPTZ, time, NULL);
+	return px_make_call(type == DATEOID ? F_TIMESTAMP_DATE : F_TIMESTAMP_TIMESTAMPTZ,
+						list_make1(time));
 }
 
 static Expr *
 later(Expr *time, Expr *interval)
 {
-	return call(exprType((Node *) time) == TIMESTAMPOID ? F_TIMESTAMP_PL_INTERVAL
-														: F_TIMESTAMPTZ_PL_INTERVAL,
-				time, interval);
+	return px_make_call(exprType((Node *) time) == TIMESTAMPOID
+							? F_TIMESTAMP_PL_INTERVAL
+							: F_TIMESTAMPTZ_PL_INTERVAL,
+						list_make2(time, interval));
 }
 
-/* Moves a time by the slack, forward if sign is 1, if the clocks change near the instant.
- */
+/* Moves a time by the slack times the sign, if the clocks change near the instant. */
 static Expr *
 widen(Expr *time, Expr *instant, int sign)
 {
-	CaseExpr *slack = makeNode(CaseExpr);
-	CaseWhen *when = makeNode(CaseWhen);
+	Expr *before = as_wall_time(later(instant, hours(-SLACK_HOURS)));
+	Expr *after = as_wall_time(later(instant, hours(SLACK_HOURS)));
+	Expr *is_steady = px_make_call(
+		F_TIMESTAMP_EQ, list_make2(later(before, hours(2 * SLACK_HOURS)), after));
 
-	when->expr = call(
-		F_TIMESTAMP_EQ,
-		later(as_wall_time(later(instant, hours(-SLACK_HOURS))), hours(2 * SLACK_HOURS)),
-		as_wall_time(later(instant, hours(SLACK_HOURS))));
-	when->result = hours(0);
-	when->location = slack->location = -1;
-	slack->casetype = INTERVALOID;
-	slack->args = list_make1(when);
-	slack->defresult = hours(sign * SLACK_HOURS);
-	return later(time, (Expr *) slack);
+	return later(time, px_make_if(is_steady, hours(0), hours(sign * SLACK_HOURS)));
 }
 
 static Expr *
@@ -106,10 +93,8 @@ compare(Expr *column, int strategy, Expr *value)
 	Oid op =
 		get_opfamily_member(px_datetime_family(), getBaseType(exprType((Node *) column)),
 							getBaseType(exprType((Node *) value)), (int16) strategy);
-	Expr *test = make_opclause(op, BOOLOID, false, column, value, InvalidOid, InvalidOid);
 
-	set_opfuncid((OpExpr *) test);
-	return test;
+	return px_make_test(op, column, value, InvalidOid);
 }
 
 /* The column lies from "first" to "last", as far as the strategy bounds it. */
@@ -135,8 +120,7 @@ range_of_wall_times(Comparison test)
 					  widen(wall, test.value, 1));
 }
 
-/* For an instant that is cast to a date, which drops up to a day, or a wall-clock time.
- */
+/* For an instant that is cast to a wall-clock time, or to a date. */
 static Expr *
 range_of_instants(Comparison test)
 {

@@ -9,6 +9,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/ruleutils.h"
 
+#include "exprs.h"
 #include "plan/scope/reasons.h"
 #include "settings.h"
 
@@ -31,8 +32,6 @@ px_reason_is(const char *reason, const char *expected)
 static Node *
 make_printable(Node *node, void *arg)
 {
-	Param *param;
-
 	if (node == NULL)
 		return NULL;
 	if (IsA(node, Var))
@@ -43,12 +42,7 @@ make_printable(Node *node, void *arg)
 		!IsA(node, PlaceHolderVar) &&
 		!(IsA(node, Param) && ((Param *) node)->paramkind != PARAM_EXTERN))
 		return expression_tree_mutator(node, make_printable, arg);
-
-	param = makeNode(Param);
-	param->paramkind = PARAM_EXTERN;
-	param->paramtype = exprType(node);
-	param->paramtypmod = -1;
-	return (Node *) param;
+	return (Node *) px_make_param(PARAM_EXTERN, 0, node);
 }
 
 /* Returns a condition of the query level as SQL, or NULL if EXPLAIN is not to say. */

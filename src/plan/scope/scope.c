@@ -138,8 +138,7 @@ px_was_correlated(const PxScope *scope, Oid table)
 	return list_member_oid(scope->attempt.correlated_tables, table);
 }
 
-/* Returns the number, from 0, of an expression that is computed once for the statement.
- */
+/* Numbers, from 0, an expression that is computed once for the statement. */
 int
 px_add_value(PxScope *scope, Node *expr)
 {

@@ -8,8 +8,8 @@
  *                 ->  Foreign Scan   a member's groups
  *
  * The members' groups may be finer than the query's, since they are grouped again.  So
- *where an expression cannot be sent, its columns serve as keys in its place.  DISTINCT is
- *a grouping without aggregates.
+ * where an expression cannot be sent, its columns serve as keys in its place.  DISTINCT
+ * is a grouping without aggregates.
  */
 #include "postgres.h"
 
@@ -32,8 +32,7 @@
 #include "plan/work/partial.h"
 #include "plan/work/work.h"
 
-/* The relation whose members are to be grouped: the grouping's input, or one of its
- * tables. */
+/* The relation whose members are grouped: the grouping's input, or a table of it. */
 typedef struct Source
 {
 	const PxGrouping *grouping;
@@ -112,8 +111,7 @@ inputs_of(const Aggref *call)
 	return call->aggfilter != NULL ? lappend(args, call->aggfilter) : args;
 }
 
-/* A part is computed for rows that the joins remove, and not for those that they make up.
- */
+/* A part covers the rows that the joins remove, and not those that they make up. */
 static bool
 may_precede_joins(const Source *source, const Aggref *call)
 {
@@ -231,8 +229,7 @@ describe_partial(const Source *source, PxPartial *partial)
 		!add_keys(partial, source, px_columns_besides(grouping, split->combined, given)))
 		return false;
 
-	/* Without keys a member has a group even if it has no rows.  Only its parts can tell.
-	 */
+	/* Without keys even an empty member has a group, as only its parts can tell. */
 	if (partial->keys == NIL && (grouping->clauses != NIL || is_beneath_joins(source) ||
 								 split->parts == NIL || split->reads_rows))
 		return false;
@@ -298,8 +295,7 @@ has_input_that_may_fail(Node *node, void *arg)
 	return expression_tree_walker(node, has_input_that_may_fail, arg);
 }
 
-/* Stock may compute the groups in order, and stop before one that would raise an error.
- */
+/* Stock may compute the groups in order, and stop before one that would fail. */
 static bool
 may_be_spared_error(const PxGrouping *grouping)
 {

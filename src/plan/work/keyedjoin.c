@@ -93,8 +93,7 @@ is_indexed(PlannerInfo *root, RelOptInfo *table, Relids sources)
 	return true;
 }
 
-/* What one row of the first table costs the rest of the chain; negative if it has a gap.
- */
+/* What a row of the first table costs the rest of the chain; negative for a gap. */
 static Cost
 cost_of_links(PlannerInfo *root, const RelOptInfo *inner, Relids sources)
 {

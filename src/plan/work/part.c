@@ -3,7 +3,7 @@
  *	  Has a shard group one member's rows.
  *
  * postgres_fdw is shown a query level that asks for just that, and deparses it as it
- *would any aggregate.
+ * would any aggregate.
  */
 #include "postgres.h"
 
@@ -40,8 +40,7 @@ root_for_part(const PlannerInfo *root, const PxPart *part)
 	return shown;
 }
 
-/* Returns the part as it can be sent, and sets *keys to how its keys are had from that.
- */
+/* Returns the part as it can be sent.  *keys gives its own keys from those sent. */
 static PxPart *
 prepare_to_send(const PxPart *part, List **keys)
 {

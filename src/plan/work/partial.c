@@ -3,7 +3,7 @@
  *	  Groups each member of a relation where its rows are.
  *
  * A member is a partition, a join of matching partitions, or the relation itself.  One
- *that is local, or whose part cannot or should not be sent, is grouped here.
+ * that is local, or whose part cannot or should not be sent, is grouped here.
  */
 #include "postgres.h"
 
@@ -137,7 +137,7 @@ is_worth_sending(PlannerInfo *root, RelOptInfo *member, double rows, double grou
 
 	if (groups * MIN_SHRINKAGE > rows)
 		return false;
-	if (px->analyzed_rows < 0 && !px->declared.asks_for_estimates)
+	if (px->analyzed_rows < 0)
 		return may_guess && px->discount == 0;
 	return rows - groups >= MIN_ROWS_SAVED &&
 		   (px->discount == 0 || px_can_search_for_each_key(root, member));

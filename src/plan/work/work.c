@@ -159,8 +159,7 @@ px_as_compared(Expr *value, Oid collation)
 								 collation, COERCE_EXPLICIT_CALL);
 }
 
-/* Could the member's shard group by the expression, or aggregate it, with no other plan
- * run first? */
+/* Could the member's shard compute the expression, with no other plan run first? */
 bool
 px_can_send(PlannerInfo *root, const RelOptInfo *member, Expr *expr)
 {

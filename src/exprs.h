@@ -1,0 +1,17 @@
+/*
+ * exprs.h
+ *	  Makes the expression nodes that makefuncs.h has no function for.
+ */
+#ifndef PX_EXPRS_H
+#define PX_EXPRS_H
+
+#include "nodes/primnodes.h"
+
+extern Expr *px_make_bigint(int64 value);
+extern Expr *px_make_param(ParamKind kind, int id, const Node *model);
+extern Expr *px_make_call(Oid function, List *args);
+extern Expr *px_make_test(Oid op, Expr *left, Expr *right, Oid collation);
+extern Expr *px_make_null_test(Expr *arg, NullTestType type);
+extern Expr *px_make_if(Expr *condition, Expr *result, Expr *otherwise);
+
+#endif /* PX_EXPRS_H */
