@@ -76,6 +76,15 @@ SELECT sent($$ SELECT c.region, count(*), sum(s.price), avg(s.price), sum(c.id)
 SELECT sent($$ SELECT c.name, count(*), count(o.id), max(o.id)
                FROM customers c LEFT JOIN orders o ON o.quantity = c.region GROUP BY c.name $$);
 
+-- Without statistics, nothing says that it would shrink.
+CREATE FOREIGN TABLE unknown_sales (shop int, price numeric(6, 2)) SERVER west
+  OPTIONS (schema_name 'remote', table_name 'sales', use_remote_estimate 'true');
+\set query 'SELECT sum(price) FROM unknown_sales s JOIN customers c ON c.id = s.shop'
+SELECT compare(:'query');
+SELECT node ->> 'Remote SQL' ~ 'GROUP BY' AS is_grouped
+FROM nodes_of(explain_json(:'query', 'VERBOSE') -> 'Plan') WHERE node ? 'Remote SQL';
+DROP FOREIGN TABLE unknown_sales;
+
 -- A sum overflows where stock's does, and only there.
 SELECT sent('SELECT sum(huge), avg(huge) FROM sales');
 SELECT sent('SELECT sum(vast) FROM sales');

@@ -54,6 +54,19 @@ FETCH 2 FROM back;
 FETCH BACKWARD 2 FROM back;
 COMMIT;
 
+-- So it does where a nested loop rejects the rows.
+CREATE TEMP TABLE marked AS SELECT generate_series(1, 100000, 90000) AS id UNION ALL SELECT generate_series(-50000, 0);
+CREATE UNIQUE INDEX ON marked (id);
+ANALYZE marked;
+SET enable_hashjoin = off;
+SET enable_mergejoin = off;
+\set query 'SELECT id, (SELECT name FROM products WHERE id = q.id % 7) FROM queue q WHERE EXISTS (SELECT FROM marked m WHERE m.id = q.id) LIMIT '
+SELECT compare(:'query' || 1), compare(:'query' || 2), compare(:'query' || 3);
+SELECT (node ->> 'Actual Rows')::numeric < 10000 AS gave_up FROM nodes_of(explain_json(:'query' || 2 || ' - (SELECT 1)', 'ANALYZE') -> 'Plan')
+WHERE node ->> 'Relation Name' = 'queue';
+RESET enable_hashjoin;
+RESET enable_mergejoin;
+
 SET pxrescan.enable_pull = on;
 CREATE TABLE remote.spans AS SELECT i AS low, i + 5 AS high, i % 1000 AS kind FROM generate_series(1, 40000) i;
 CALL mirror('spans');

@@ -113,7 +113,7 @@ px_refill_buffer(PxBuffer *buffer, PxStride stride)
 		if (buffer->nrows == stride.certain_rows)
 			px_put_leash_on(buffer->leash, stride.slack);
 		slot = ExecProcNode(buffer->child);
-		buffer->exhausted = TupIsNull(slot);
+		buffer->exhausted = TupIsNull(slot) && !px_leash_is_taut(buffer->leash);
 		buffer->is_past_last = buffer->exhausted || px_leash_is_taut(buffer->leash);
 		if (!buffer->is_past_last)
 			bytes += add_row(buffer, slot);

@@ -1,18 +1,25 @@
 /*
  * leash.c
- *	  Stops a scan that is being read ahead, if its filter has rejected too many rows.
+ *	  Stops a plan that is being read ahead, if it has rejected too many rows.
  *
  * A scan returns only when it has found a row, and the row that would follow a LIMIT's
  * last may be nowhere in a large table. So while the leash is on, the scan's qual is
  * replaced by one that counts, and that in the end passes a row that the real one has
  * rejected. The buffer throws that row away. The scan must only forward columns, so that
  * nothing is computed from it.
+ *
+ * A nested loop rejects rows too.  Its outer side is replaced by a node that counts, and
+ * that in the end returns nothing.  The loop then does so too, and goes on when next
+ *called.
  */
 #include "postgres.h"
 
 #include "executor/executor.h"
 
 #include "exec/readahead/leash.h"
+
+/* A loop takes as long over an outer row as a filter does over so many. */
+#define COST_OF_LOOP 10
 
 typedef struct Collar
 {
@@ -22,9 +29,18 @@ typedef struct Collar
 	PxLeash *leash;
 } Collar;
 
+typedef struct Brake
+{
+	PlanState outer; /* first, so that the loop's outer side leads here */
+	PlanState *original;
+	PlanState *loop;
+	PxLeash *leash;
+} Brake;
+
 struct PxLeash
 {
 	List *collars;
+	List *brakes;
 	int64 slack;
 	bool is_taut;
 };
@@ -39,6 +55,19 @@ test_row(ExprState *qual, ExprContext *econtext, bool *isnull)
 		return BoolGetDatum(true);
 	collar->leash->is_taut = --collar->leash->slack < 0;
 	return BoolGetDatum(collar->leash->is_taut);
+}
+
+static TupleTableSlot *
+next_outer_row(PlanState *outer)
+{
+	const Brake *brake = (Brake *) outer;
+	PxLeash *leash = brake->leash;
+	TupleTableSlot *row;
+
+	leash->slack -= COST_OF_LOOP;
+	leash->is_taut = leash->slack < 0;
+	row = leash->is_taut ? NULL : ExecProcNode(brake->original);
+	return leash->is_taut ? NULL : row;
 }
 
 static bool
@@ -97,11 +126,19 @@ px_create_leash(PlanState *child)
 {
 	PxLeash *leash = palloc0(sizeof(PxLeash));
 
+	for (; IsA(child, NestLoopState); child = outerPlanState(child))
+	{
+		Brake *brake = palloc(sizeof(Brake));
+
+		*brake = (Brake){
+			{.ExecProcNode = next_outer_row}, outerPlanState(child), child, leash};
+		leash->brakes = lappend(leash->brakes, brake);
+	}
 	add_collars(leash, child);
 	return leash;
 }
 
-/* From now on, the plan's scans may reject so many rows. */
+/* From now on, the plan may reject so many rows. */
 void
 px_put_leash_on(PxLeash *leash, int64 slack)
 {
@@ -110,16 +147,18 @@ px_put_leash_on(PxLeash *leash, int64 slack)
 	leash->slack = slack;
 	foreach(lc, leash->collars)
 		((Collar *) lfirst(lc))->scan->qual = &((Collar *) lfirst(lc))->qual;
+	foreach(lc, leash->brakes)
+		outerPlanState(((Brake *) lfirst(lc))->loop) = &((Brake *) lfirst(lc))->outer;
 }
 
-/* Is the row that the plan has just returned one that it should have rejected? */
+/* Was the plan stopped?  Then what it has just returned means nothing. */
 bool
 px_leash_is_taut(const PxLeash *leash)
 {
 	return leash->is_taut;
 }
 
-/* Gives the scans their own quals back. */
+/* Gives the nodes their own quals and outer sides back. */
 void
 px_take_leash_off(PxLeash *leash)
 {
@@ -128,4 +167,6 @@ px_take_leash_off(PxLeash *leash)
 	leash->is_taut = false;
 	foreach(lc, leash->collars)
 		((Collar *) lfirst(lc))->scan->qual = ((Collar *) lfirst(lc))->original;
+	foreach(lc, leash->brakes)
+		outerPlanState(((Brake *) lfirst(lc))->loop) = ((Brake *) lfirst(lc))->original;
 }
