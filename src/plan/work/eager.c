@@ -16,9 +16,7 @@
 #include "optimizer/paths.h"
 
 #include "plan/work/eager.h"
-
-/* A search among more tables takes too long to be made twice. */
-#define MAX_TABLES 8
+#include "plan/work/work.h"
 
 /* A semi or anti join does not repeat the rows of its inner side. */
 static bool
@@ -68,7 +66,7 @@ px_tables_to_group_first(const PlannerInfo *root)
 	List *tables = NIL;
 	int relid = -1;
 
-	if (ntables < 2 || ntables > MAX_TABLES ||
+	if (ntables < 2 || ntables > PX_FEW_TABLES ||
 		contain_volatile_functions((Node *) root->parse->jointree))
 		return NIL;
 	while ((relid = bms_next_member(root->all_baserels, relid)) >= 0)

@@ -220,8 +220,9 @@ px_add_keyed_join_paths(PlannerInfo *root, const PxColocations *colocations,
 	Keyed keyed = {*join};
 	ListCell *lc;
 
-	if (root->join_info_list != NIL || !IS_SIMPLE_REL(join->outer) ||
-		bms_equal(join->rel->relids, root->all_baserels) ||
+	if (root->join_info_list != NIL ||
+		bms_num_members(root->all_baserels) > PX_FEW_TABLES ||
+		!IS_SIMPLE_REL(join->outer) || bms_equal(join->rel->relids, root->all_baserels) ||
 		!px_may_send_join(root, join) ||
 		!px_pair_members(colocations, join, &keyed.outer_members, &keyed.inner_members))
 		return;

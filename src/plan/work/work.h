@@ -7,6 +7,9 @@
 
 #include "plan/scope/rel.h"
 
+/* The search for a join of more tables is too dear to repeat, or to give more paths. */
+#define PX_FEW_TABLES 8
+
 extern bool px_level_may_move_work(const PlannerInfo *root);
 extern bool px_can_take_work(const RelOptInfo *rel);
 extern Node *px_in_terms_of(PlannerInfo *root, Node *expr, const RelOptInfo *member);
