@@ -17,6 +17,7 @@ FROM unnest(ARRAY['count(*), count(nullif(quantity, 2))', 'sum(quantity), avg(qu
                   'sum(quantity::float8), avg(quantity::real)', $$ avg(quantity * interval '1 day 7 hours') $$,
                   'count(DISTINCT quantity), sum(id)', 'count(DISTINCT customer_id)']) aggregates;
 SELECT sent('SELECT quantity, count(*), avg(id) FROM orders GROUP BY quantity HAVING count(*) > 900');
+SELECT sent('SELECT quantity, count(DISTINCT customer_id) FROM orders GROUP BY quantity');
 SELECT sent('SELECT DISTINCT quantity FROM orders');
 
 -- The result has stock's type.

@@ -11,11 +11,13 @@ FROM generate_series(1, 2000) i;
 ANALYZE visits;
 
 -- Stock sorts all the rows of this page, so a filter that could fail is applied to them all.
+SET enable_material = off;
 \set page 'SELECT v.id, o.id FROM visits v JOIN orders o USING (customer_id) WHERE %s ORDER BY v.id LIMIT 20'
 SELECT compare(format(:'page', $$ v.at::date > '2024-02-01' $$));
 SELECT compare(format(:'page', $$ v.note ~* 'NOTE 1.*7' $$));
 SELECT counters(format(:'page', $$ v.at::date > '2024-02-01' $$), 'Batches');
 SELECT compare(format(:'page', '100 / (v.id - 9) < 200'));
+RESET enable_material;
 
 -- Where stock stops short of the row that fails, nothing is read ahead.
 SELECT compare($$ SELECT v.id FROM visits v WHERE 100 / (v.id - 9) < 200

@@ -89,6 +89,11 @@ ROLLBACK;
 SELECT batching($$ WITH added AS (INSERT INTO shelves SELECT -id FROM customers RETURNING id)
                    UPDATE products p SET price = 0 FROM added WHERE p.id = -added.id $$);
 
+-- A CTE that only reads cannot come between them.
+SELECT batching($$ WITH chosen AS MATERIALIZED (SELECT id FROM customers),
+                        gone AS (DELETE FROM shelves s USING chosen c WHERE s.id = c.id RETURNING s.id)
+                   SELECT count(*) FROM gone $$);
+
 -- FOR UPDATE needs a privilege that DELETE does not, so such a table is read as stock reads it.
 CREATE ROLE regress_px_remover LOGIN;
 GRANT USAGE ON SCHEMA remote TO regress_px_remover;

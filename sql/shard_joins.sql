@@ -57,7 +57,7 @@ ALTER TABLE payments ALTER amount TYPE numeric(8, 2);
 ANALYZE payments;
 
 -- Keys go into the join once a chain of batches has found the indexes.
-\set keyed '''SELECT c.name, o.id, p.amount FROM customers c JOIN orders o ON o.customer_id = c.id JOIN payments p ON p.customer_id = o.customer_id AND p.order_id = o.id'''
+\set keyed '''SELECT c.name, o.id, p.amount FROM customers c JOIN orders o ON o.customer_id = c.id JOIN payments p USING (customer_id)'''
 SELECT compare(:keyed);
 SELECT compare(:keyed), remote_joins(:keyed);
 SELECT counters(:keyed);

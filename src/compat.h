@@ -320,10 +320,18 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 
 #if PG_VERSION_NUM < 160000
 #define px_set_processed_groups(root, clauses) ((void) 0)
+#define px_group_pathkeys(root) ((root)->group_pathkeys)
+#define px_expect_unsorted_input(call) ((void) 0)
 #define px_beneath_joins(expr, rel) (expr)
 #define px_above_joins(expr, rel) (expr)
 #else
 #define px_set_processed_groups(root, clauses) ((root)->processed_groupClause = (clauses))
+
+/* From 16 on, core may sort the input for a DISTINCT aggregate as well as for the groups.
+ */
+#define px_group_pathkeys(root)                                                          \
+	list_copy_head((root)->group_pathkeys, (root)->num_groupby_pathkeys)
+#define px_expect_unsorted_input(call) ((call)->aggpresorted = false)
 
 /* From 16 on, a Var says which outer joins may have made it null. */
 #define px_beneath_joins(expr, rel)                                                      \

@@ -58,7 +58,7 @@ is(
 	like($stock, qr/DECLARE c1 .* CLOSE c1/, 'stock uses cursors of its own');
 	for my $setting (
 		'enabled = off',
-		'enable_pipelining = off',
+		'enable_pipelining = off; SET pxrescan.enable_shard_work = off',
 		"exclude_servers = 'shard1, shard2'",
 		"exclude_tables = 'items'"
 	  )

@@ -8,10 +8,13 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 
 my $root = "$FindBin::RealBin/..";
-my @given = slurp_file("$root/src/plan/scope/reasons.h") =~ /^#define \w+[\s\\]+"(.*)"$/mg;
-my @explained = grep { !/^(?:Reason|-+)$/ } slurp_file("$root/docs/reasons.md") =~ /^\| (.*?) \|/mg;
+my @given =
+  slurp_file("$root/src/plan/scope/reasons.h") =~ /^#define \w+[\s\\]+"(.*)"$/mg;
+my @explained =
+  grep { !/^(?:Reason|-+)$/ } slurp_file("$root/docs/reasons.md") =~ /^\| (.*?) \|/mg;
 
 cmp_ok(scalar @given, '>', 0, 'the source has reasons');
-is_deeply([ sort @explained ], [ sort @given ], 'the manual has each once, and no others');
+is_deeply([ sort @explained ], [ sort @given ],
+	'the manual has each once, and no others');
 
 done_testing();

@@ -17,7 +17,7 @@ my $frozen;
 
 END { kill 'CONT', $frozen if $frozen; }
 
-my $READ  = 'SELECT count(*) FROM items WHERE id % 5000 = 0';
+my $READ  = 'SELECT count(*) FROM (SELECT FROM items WHERE id % 5000 = 0 OFFSET 0) s';
 my $GATED = 'SELECT count(price) FROM gated_items';
 
 sub backend_of

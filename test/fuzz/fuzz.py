@@ -46,8 +46,10 @@ def _verdict(campaign: Campaign) -> int:
     if tally.pipelined < options.min_batched * tally.scripts:
         print(f"less than {options.min_batched:.0%} of the scripts were pipelined")
         return 1
-    if tally.pushed_down < options.min_batched * tally.reports:
-        print(f"less than {options.min_batched:.0%} of the reports were pushed down")
+    # Most must stay: they do not split or shrink, or stock sends them already.
+    min_pushed_down = options.min_batched / 3
+    if tally.pushed_down < min_pushed_down * tally.reports:
+        print(f"less than {min_pushed_down:.0%} of the reports were pushed down")
         return 1
     return 0
 

@@ -75,8 +75,8 @@ def parse_options(description: str) -> Options:
         "--min-batched",
         type=float,
         default=0.5,
-        help="fail if a smaller share is batched, or of scripts pipelined"
-        " (default: %(default)s)",
+        help="fail if a smaller share is batched, or of scripts pipelined;"
+        " a third of it for reports pushed down (default: %(default)s)",
     )
     add("--jobs", type=positive, default=2, help="schemas at once (default: 2)")
     add("--keep-going", action="store_true", help="do not stop at the first failure")

@@ -9,6 +9,13 @@ from scope import Context, Scan, Source
 Report = tuple[str, bool]
 
 
+def _remote_scan(context: Context) -> Scan:
+    """Mostly of a table in several parts, since stock itself sends the work on one."""
+    tables = context.remote_tables
+    weights = [6 if len(table.remote_parts) > 1 else 1 for table in tables]
+    return Scan(context.dice.choices(tables, weights)[0], context.alias("t"))
+
+
 def _aggregate(context: Context, row: Source) -> str:
     """Sums floats only if they are whole, since rounding depends on the plan."""
     dice = context.dice
@@ -45,9 +52,9 @@ def _aggregate(context: Context, row: Source) -> str:
 
 def _key(context: Context, row: Source) -> str:
     z = row["z"]
-    choices = {z: 6, row["k"]: 2, f"{row['id']} % 3": 1, f"unshippable({z})": 1}
+    choices = {z: 9, row["k"]: 1, f"{row['id']} % 3": 1, f"unshippable({z})": 1}
     choices[f"({z} IS NULL)"] = 1
-    choices[row["id"]] = 2
+    choices[row["id"]] = 1
     column = context.dice.choice(row.sound_columns)
     if not row.types[column].respell:
         choices[row[column]] = 1
@@ -85,19 +92,19 @@ def _grouped(context: Context, tables: str, rows: list[Source]) -> Report:
 
 
 def _one_table(context: Context) -> Report:
-    scan = context.remote_scan()
+    scan = _remote_scan(context)
     return _grouped(context, scan.sql, [scan.row])
 
 
 def _distinct(context: Context) -> Report:
-    scan = context.remote_scan()
+    scan = _remote_scan(context)
     keys = [_key(context, scan.row) for _ in range(context.dice.randint(1, 2))]
     where = _where(context, scan.row)
     return f"SELECT DISTINCT {', '.join(keys)} FROM {scan.sql} WHERE {where}", False
 
 
 def _for_each_key(context: Context) -> Report:
-    outer, inner = context.local_scan(), context.remote_scan()
+    outer, inner = context.local_scan(), _remote_scan(context)
     value = (
         f"SELECT {_aggregate(context, inner.row)} FROM {inner.sql}"
         f" WHERE {inner.row['z']} = {outer.row['z']}"
@@ -107,7 +114,7 @@ def _for_each_key(context: Context) -> Report:
 
 def _with_dimension(context: Context) -> Report:
     dice = context.dice
-    fact, dimension = context.remote_scan(), context.local_scan()
+    fact, dimension = _remote_scan(context), context.local_scan()
     kind = dice.weighted({"": 6, "LEFT": 2, "RIGHT": 1, "FULL": 0.5})
     on = f"{fact.row['z']} = {dimension.row[dice.choice(['z', 'id'])]}"
     tables = f"{fact.sql} {kind} JOIN {dimension.sql} ON {on}"
@@ -116,7 +123,7 @@ def _with_dimension(context: Context) -> Report:
 
 def _twins(context: Context, kind: str) -> tuple[str, Scan, Scan]:
     """A table is sharded as it is itself."""
-    left = context.remote_scan()
+    left = _remote_scan(context)
     right = Scan(left.table, context.alias("t"))
     columns = dict.fromkeys(["id", *left.table.partition_keys])
     on = [f"{left.row[column]} = {right.row[column]}" for column in columns]

@@ -111,6 +111,7 @@ with_function(const Aggref *call, Oid function)
 {
 	Aggref *result = copyObject(unconstify(Aggref *, call));
 
+	px_expect_unsorted_input(result);
 	if (function == call->aggfnoid)
 		return result;
 	result->aggfnoid = function;

@@ -341,7 +341,7 @@ px_add_grouping_paths(PlannerInfo *root, const PxColocations *colocations,
 						   output->reltarget,
 						   root->parse->groupClause,
 						   .having = (List *) extra->havingQual,
-						   .pathkeys = root->group_pathkeys};
+						   .pathkeys = px_group_pathkeys(root)};
 
 	if (!IS_OTHER_REL(input) && root->parse->groupingSets == NIL)
 		add_paths(&grouping, colocations);
