@@ -34,15 +34,15 @@ SELECT compare(:'query'), counters(:'query');
 CREATE TEMP TABLE documents AS
 SELECT id, jsonb_build_object('product', favourite) AS body, id::text AS label FROM customers;
 ANALYZE documents;
-CREATE FUNCTION pg_temp.twice(n int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN 2 * n; END';
+CREATE FUNCTION double_of(n int) RETURNS int LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN 2 * n; END';
 SELECT compare($$ SELECT * FROM documents d JOIN products p ON p.id = (d.body ->> 'product')::int $$);
 SELECT compare($$ SELECT * FROM documents d LEFT JOIN orders o ON o.customer_id = d.label::int $$);
-SELECT compare($$ SELECT * FROM documents d JOIN products p ON p.id = pg_temp.twice(d.id) $$);
+SELECT compare($$ SELECT * FROM documents d JOIN products p ON p.id = double_of(d.id) $$);
 SELECT compare($$ SELECT id, (SELECT name FROM products p WHERE p.id = (d.body ->> 'product')::int) FROM documents d $$);
 
 -- A condition on the remote column that cannot be shipped stays a local filter.
-\set query 'SELECT * FROM customers c JOIN orders o ON o.customer_id = c.id AND pg_temp.twice(o.quantity) > c.id'
+\set query 'SELECT * FROM customers c JOIN orders o ON o.customer_id = c.id AND double_of(o.quantity) > c.id'
 SELECT compare(:'query'), counters(:'query');
 SELECT compare($$ SELECT * FROM customers c WHERE EXISTS
-                  (SELECT FROM orders o WHERE o.customer_id = c.id AND pg_temp.twice(o.quantity) = 6) $$);
-SELECT compare($$ SELECT * FROM customers c JOIN products p ON pg_temp.twice(p.id) = c.id $$);
+                  (SELECT FROM orders o WHERE o.customer_id = c.id AND double_of(o.quantity) = 6) $$);
+SELECT compare($$ SELECT * FROM customers c JOIN products p ON double_of(p.id) = c.id $$);
