@@ -143,3 +143,16 @@ ALTER TABLE catalogue_low DETACH PARTITION catalogue_far;
 SELECT batching(:'read'), batching(:'write');
 ROLLBACK;
 SELECT compare(:'read'), batching(:'write');
+
+-- Core prunes this default of a default wrongly, so a join must not prune it.
+CREATE TABLE leftovers (id int) PARTITION BY LIST (id);
+CREATE TABLE leftovers_listed PARTITION OF leftovers FOR VALUES IN (-1, -2, NULL);
+CREATE TABLE leftovers_other PARTITION OF leftovers DEFAULT PARTITION BY RANGE (id);
+CREATE TABLE leftovers_low PARTITION OF leftovers_other FOR VALUES FROM (MINVALUE) TO (0);
+CREATE FOREIGN TABLE leftovers_high PARTITION OF leftovers_other DEFAULT
+  SERVER east OPTIONS (schema_name 'remote', table_name 'products');
+CREATE INDEX ON leftovers_listed (id);
+CREATE INDEX ON leftovers_low (id);
+ANALYZE leftovers;
+SELECT compare('SELECT c.id, l.id FROM customers c JOIN leftovers l ON l.id = c.favourite');
+DROP TABLE leftovers;

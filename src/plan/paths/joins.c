@@ -13,6 +13,7 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
 #include "optimizer/restrictinfo.h"
+#include "partitioning/partbounds.h"
 
 #include "compat.h"
 #include "plan/paths/cost.h"
@@ -239,10 +240,37 @@ may_supply_child_placeholder(const PlannerInfo *root, Relids outer)
 	return false;
 }
 
+/*
+ * Core adds a partition's own constraint to what prunes its members.  If that holds a
+ * nested IS NOT NULL, a key beyond the last range misses the default member, and loses
+ * its rows.
+ */
+static bool
+may_be_pruned_wrongly(const RelOptInfo *rel)
+{
+	ListCell *lc;
+
+	if (rel == NULL || rel->boundinfo == NULL)
+		return false;
+	foreach(lc, rel->partition_qual)
+	{
+		if (IsA(lfirst(lc), BoolExpr) &&
+			rel->part_scheme->strategy == PARTITION_STRATEGY_RANGE &&
+			partition_bound_has_default(rel->boundinfo))
+			return true;
+	}
+	for (int i = 0; rel->part_rels != NULL && i < rel->nparts; i++)
+	{
+		if (may_be_pruned_wrongly(rel->part_rels[i]))
+			return true;
+	}
+	return false;
+}
+
 static List *
 derive_for_partitions(PlannerInfo *root, RelOptInfo *top)
 {
-	List *result = derive_parameterizations(root, top);
+	List *result = may_be_pruned_wrongly(top) ? NIL : derive_parameterizations(root, top);
 	ListCell *lc;
 
 	foreach(lc, top->consider_partitionwise_join ? result : NIL)
