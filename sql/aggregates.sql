@@ -72,10 +72,12 @@ SELECT compare('SELECT id, (SELECT avg(price) FROM sales WHERE shop = c.id) FROM
 SELECT counters('SELECT id, (SELECT avg(price) FROM sales WHERE shop = c.id) FROM customers c');
 
 -- Beneath a join to a local table, the remote side is grouped by the join key.
+SET enable_nestloop = off;
 SELECT sent($$ SELECT c.region, count(*), sum(s.price), avg(s.price), sum(c.id)
                FROM sales s JOIN customers c ON c.id = s.shop % 30 GROUP BY c.region $$);
 SELECT sent($$ SELECT c.name, count(*), count(o.id), max(o.id)
                FROM customers c LEFT JOIN orders o ON o.quantity = c.region GROUP BY c.name $$);
+RESET enable_nestloop;
 
 -- Without statistics, nothing says that it would shrink.
 CREATE FOREIGN TABLE unknown_sales (shop int, price numeric(6, 2)) SERVER west

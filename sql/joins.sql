@@ -47,7 +47,9 @@ SELECT counters($$ SELECT * FROM customers c JOIN products p ON p.id = c.id WHER
 
 -- Whole rows, no columns at all, and a key of another integer type.
 SELECT compare($$ SELECT c.id, p, p.tableoid::regclass, p.ctid FROM customers c LEFT JOIN products p ON p.id = c.favourite $$);
+SET pxrescan.enable_shard_work = off;
 SELECT compare($$ SELECT count(*) FROM customers c JOIN orders o ON o.customer_id = c.id $$);
+RESET pxrescan.enable_shard_work;
 SELECT compare($$ SELECT * FROM (VALUES (1::bigint), (4294967297)) v(id) LEFT JOIN products p USING (id) $$);
 
 -- A chain, and the same table twice.
