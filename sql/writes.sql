@@ -10,7 +10,7 @@ CREATE SCHEMA writes;
 SET search_path = writes, public;
 CREATE TABLE shard.stock (id int PRIMARY KEY, amount int CHECK (amount >= 0), note text);
 INSERT INTO shard.stock SELECT i, i, 'old' FROM generate_series(1, 60) i;
-CREATE TABLE shard.ledger (id int, amount int, note text);
+CREATE TABLE shard.ledger (id int, amount int, note text) WITH (autovacuum_enabled = off);
 
 -- Two partitions on east and one on west, whose columns are in another order.
 CREATE TABLE shard.bins_0 (LIKE shard.stock INCLUDING ALL);
@@ -255,6 +255,8 @@ SELECT returned($$ INSERT INTO ledger SELECT n FROM steps RETURNING (SELECT coun
 SELECT returned($$ INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING currval('ticket') $$);
 SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT id, (SELECT count(*) FROM ledger) FROM w $$);
 SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT sum(entries(id)) FROM w $$);
+SELECT written($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps UNION ALL SELECT id FROM bins_2 RETURNING id)
+                  INSERT INTO bins_2 (id) SELECT 100 + id FROM w ON CONFLICT DO NOTHING $$);
 SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT * FROM ledger WHERE id >= (SELECT id FROM w LIMIT 1) $$);
 SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING id) SELECT currval('ticket') FROM w $$);
 

@@ -387,10 +387,26 @@ visit_plan(Search *search, Plan *plan, Start start)
 	}
 }
 
-/* What computing the writer's next row may do. */
+/*
+ * What computing the writer's next row may do.  If its rows feed other writers, putting
+ * it off delays their writes too.
+ */
 static bits8
 findings_in_input(Search search)
 {
+	const PlannedStmt *statement = search.statement;
+	List *tables = NIL;
+	PxTargets delayed;
+	ListCell *lc;
+
+	if (search.writer->returningLists != NIL &&
+		writer_at(statement->planTree) != search.writer)
+	{
+		foreach(lc, px_writers_of(statement))
+			tables = list_concat(tables, px_tables_of_writer(statement, lfirst(lc)));
+		delayed = px_describe_targets(tables, 0);
+		search.targets = &delayed;
+	}
 	visit_plan(&search, search.writer->plan.lefttree, STARTS_FIRST);
 	return search.findings;
 }
