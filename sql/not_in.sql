@@ -35,3 +35,11 @@ SELECT compare($$ SELECT * FROM customers WHERE id NOT IN (SELECT customer_id FR
 
 -- Rows of several columns are left to the hashed subplan.
 SELECT compare($$ SELECT * FROM candidates WHERE ('whole', n) NOT IN (SELECT list, n FROM members) $$);
+
+-- Under use_remote_estimate, planning must not send a comparison that the shard rejects.
+CREATE FOREIGN TABLE estimated_ids (id text) SERVER east
+  OPTIONS (schema_name 'remote', table_name 'products', use_remote_estimate 'true');
+SELECT split_part(compare('SELECT id FROM customers WHERE name NOT IN (SELECT id FROM estimated_ids)'), ';', 1);
+ALTER FOREIGN TABLE estimated_ids ALTER id TYPE int;
+SELECT compare('SELECT id FROM customers WHERE favourite NOT IN (SELECT id FROM estimated_ids)');
+DROP FOREIGN TABLE estimated_ids;

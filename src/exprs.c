@@ -64,6 +64,18 @@ px_make_null_test(Expr *arg, NullTestType type)
 	return (Expr *) test;
 }
 
+/* Makes "arg IS TRUE" or the like. */
+Expr *
+px_make_boolean_test(Expr *arg, BoolTestType type)
+{
+	BooleanTest *test = makeNode(BooleanTest);
+
+	test->arg = arg;
+	test->booltesttype = type;
+	test->location = -1;
+	return (Expr *) test;
+}
+
 /* Makes a CASE with one WHEN, for a type that has no collation. */
 Expr *
 px_make_if(Expr *condition, Expr *result, Expr *otherwise)

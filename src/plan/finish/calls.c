@@ -35,16 +35,6 @@ require(Search *search, Expr *condition)
 		search->conditions = lappend(list_copy(search->conditions), condition);
 }
 
-static Expr *
-make_boolean_test(Expr *arg, BoolTestType type)
-{
-	BooleanTest *test = makeNode(BooleanTest);
-
-	*test =
-		(BooleanTest){.xpr = test->xpr, .arg = arg, .booltesttype = type, .location = -1};
-	return (Expr *) test;
-}
-
 /* The condition of a WHEN, made to stand alone even if it is that of a CASE x. */
 static Expr *
 make_when_test(const CaseExpr *choice, const CaseWhen *when)
@@ -87,8 +77,8 @@ find_in_sequence(const Node *node, const List *operands, Search search)
 		require(&search,
 				IsA(node, CoalesceExpr)
 					? px_make_null_test(lfirst(lc), IS_NULL)
-					: make_boolean_test(lfirst(lc),
-										is_orclause(node) ? IS_NOT_TRUE : IS_NOT_FALSE));
+					: px_make_boolean_test(lfirst(lc), is_orclause(node) ? IS_NOT_TRUE
+																		 : IS_NOT_FALSE));
 	}
 }
 

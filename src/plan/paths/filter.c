@@ -31,6 +31,7 @@
 #include "plan/paths/sibling.h"
 #include "plan/rewrite/choice.h"
 #include "plan/rewrite/label.h"
+#include "plan/rewrite/sublink.h"
 #include "plan/rewrite/value.h"
 #include "plan/rewrite/zone.h"
 #include "plan/scope/reasons.h"
@@ -336,7 +337,8 @@ px_derive_filters(PlannerInfo *root, RelOptInfo *rel)
 		RestrictInfo *condition = lfirst(lc);
 		Derivation derivation = {root, rel, px_rel(rel), .reason = obstacle};
 
-		if (condition->pseudoconstant || px_is_remote_condition(rel, condition))
+		if (condition->pseudoconstant || px_is_remote_condition(rel, condition) ||
+			px_rewrite_number(condition->clause) > 0)
 			filters.conditions = lappend(filters.conditions, condition);
 		else
 			filters.conditions = list_concat(

@@ -22,6 +22,7 @@
 
 #include "compat.h"
 #include "exclude.h"
+#include "exprs.h"
 #include "fdw/private.h"
 #include "fdw/scan.h"
 #include "plan/paths/cost.h"
@@ -33,6 +34,7 @@
 #include "plan/paths/premise.h"
 #include "plan/paths/sibling.h"
 #include "plan/paths/standin.h"
+#include "plan/rewrite/sublink.h"
 #include "plan/scope/reasons.h"
 #include "settings.h"
 
@@ -425,6 +427,29 @@ obstacle_to_table(PlannerInfo *root, RelOptInfo *rel)
 	return obstacle != NULL ? obstacle : px_obstacle_in_locks(root, rel);
 }
 
+/*
+ * Under use_remote_estimate the conditions are sent while planning.  That of a rewritten
+ * IN is not stock's, and the shard might reject it, so it is made to look unshippable.
+ */
+static void
+size_as_stock(PlannerInfo *root, RelOptInfo *rel, Oid table)
+{
+	const PxRel *px = px_rel(rel);
+	RestrictInfo *hidden = NULL;
+	ListCell *lc;
+
+	foreach(lc, px->declared.asks_for_estimates ? rel->baserestrictinfo : NIL)
+	{
+		if (px_rewrite_number(lfirst_node(RestrictInfo, lc)->clause) > 0)
+			hidden = lfirst(lc);
+	}
+	if (hidden != NULL)
+		hidden->clause = px_make_boolean_test(hidden->clause, IS_TRUE);
+	px->stock->GetForeignRelSize(root, rel, table);
+	if (hidden != NULL)
+		hidden->clause = castNode(BooleanTest, hidden->clause)->arg;
+}
+
 /* GetForeignRelSize: postgres_fdw's, and again if it can then be given more to send. */
 void
 px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
@@ -434,7 +459,7 @@ px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 
 	if (px_is_replacement(px->scope))
 		px_guess_selectivities(rel);
-	px->stock->GetForeignRelSize(root, rel, table);
+	size_as_stock(root, rel, table);
 	if (px_fetched_columns(rel) == NULL || px_local_conditions(rel) == NIL)
 		return;
 
@@ -446,7 +471,7 @@ px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	if (filters.premises == NIL)
 		return;
 	rel->baserestrictinfo = filters.conditions;
-	px->stock->GetForeignRelSize(root, rel, table);
+	size_as_stock(root, rel, table);
 }
 
 /* An estimate that rests on nothing is no reason to fetch all the rows for a few. */
