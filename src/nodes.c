@@ -15,8 +15,8 @@
 
 /* clang-format off */
 #define PxConditionPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, columns) VALUE(T, place) VALUE(T, needs) VALUE(T, needs_locale) \
-	VALUE(T, position)
+	NODE(T, columns) NODE(T, functions) VALUE(T, place) VALUE(T, needs) \
+	VALUE(T, needs_locale) VALUE(T, position)
 #define PxQueryPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, sql) NODE(T, attrs) NODE(T, params)
 #define PxAccessPlan_FIELDS(NODE, VALUE, T) \

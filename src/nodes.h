@@ -84,6 +84,7 @@ typedef struct PxConditionPlan
 {
 	ExtensibleNode node;
 	List *columns;
+	List *functions; /* the built-in ones that the shard must have */
 	PxPlace place;
 	PxAgreement needs; /* of each column */
 	bool needs_locale; /* the databases must have the same locale and encoding */

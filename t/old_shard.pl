@@ -55,6 +55,29 @@ for my $case (
 	is($session->run("SELECT $query"),         $answer, "$name: right");
 }
 
+# bit_xor() has an OID that is new, and log10() one that another function had in 11.
+for my $options ('', q{ALTER SERVER shard1 OPTIONS (use_remote_estimate 'true')})
+{
+	for my $query (
+		'SELECT bit_xor(price) FROM items',
+		'SELECT bit_xor(1) FROM items',
+		'SELECT sum(log10(price::float8)::int) FROM items'
+	  )
+	{
+		my $stock = $session->run(
+			"BEGIN; SET LOCAL pxrescan.enabled = off; $query; COMMIT");
+
+		$session->run("SELECT pxrescan_forget(); BEGIN; $options");
+		is($session->run($query), $stock, "$query: $_") for 'unknown', 'known';
+		$session->run('ROLLBACK');
+	}
+}
+like(
+	$session->run('SELECT sum(price) FROM items; EXPLAIN VERBOSE SELECT sum(price) FROM items'),
+	qr/Remote SQL: SELECT sum\(price\)/,
+	'a function that it has is still sent'
+);
+
 is($session->run("SELECT count(*) FROM pxrescan_check() WHERE status <> 'ok'"),
 	0, 'pxrescan_check() reads its catalogs');
 

@@ -118,6 +118,7 @@ describe_session(PxConnection *connection, const PGconn *conn)
 		return;
 	connection->backend_pid = PQbackendPID(conn);
 	connection->takes_batches = takes_batches(conn);
+	connection->major = PQserverVersion(conn) / 10000;
 	connection->has_our_encoding =
 		encoding != NULL && strcmp(encoding, GetDatabaseEncodingName()) == 0;
 	connection->timeout_ms = PX_TIMEOUT_UNKNOWN;

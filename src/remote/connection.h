@@ -26,6 +26,7 @@ typedef struct PxConnection
 	int backend_pid;
 	bool takes_batches; /* it is a PostgreSQL that understands more than stock's SQL */
 	bool has_our_encoding;
+	int major;		/* its version */
 	int timeout_ms; /* its statement_timeout */
 
 	int excess_level; /* the first savepoint that no scan needs, or 0 */

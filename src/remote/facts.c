@@ -15,6 +15,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "remote/builtins.h"
 #include "remote/facts.h"
 #include "settings.h"
 
@@ -104,7 +105,8 @@ means_the_same(const PxTableFacts *facts, const PxConditionPlan *condition)
 			return false;
 	}
 	return condition->needs != PX_AGREE_NEVER &&
-		   (facts->same_locale || !condition->needs_locale);
+		   (facts->same_locale || !condition->needs_locale) &&
+		   !OidIsValid(px_missing_builtin(facts->major, condition->functions));
 }
 
 /* May all the PxConditionPlans that stock evaluates at "from" go to the other place? */

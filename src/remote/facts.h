@@ -53,6 +53,7 @@ typedef struct PxTableFacts
 	PxTableKey key;
 	TimestampTz learned_at;
 	bool too_old; /* the server takes no batches */
+	int major;	  /* its version, if it does */
 	PxRelationKind kind;
 	bool is_plainly_lockable; /* a table without policies, whose rows we may lock */
 	bool same_locale;		  /* and encoding, in the two databases */

@@ -17,6 +17,7 @@
 
 #include "compat.h"
 #include "fdw/options.h"
+#include "remote/builtins.h"
 #include "remote/connection.h"
 #include "remote/sql.h"
 #include "remote/survey.h"
@@ -84,6 +85,9 @@ enum
 	"OR proname NOT IN ('random', 'gen_random_uuid', 'clock_timestamp', "                \
 	"'timeofday', 'current_query', 'pg_sleep')))"
 
+#define BUILTINS_SQL                                                                     \
+	"SELECT oid, proname FROM pg_proc WHERE oid < " CppAsString2(FirstGenbkiObjectId)
+
 typedef struct RemotePlan
 {
 	bool seen;
@@ -97,10 +101,11 @@ typedef struct RemotePlan
 typedef struct Inquiry
 {
 	PxSurvey *survey;
-	const char *name;			/* the remote table's, as a parameter */
-	PxRequest *columns_request; /* NULL if only the shape is new */
-	PxRelationKind kind;		/* unless it proves volatile */
-	bool runs_code;				/* it is a view, or has policies */
+	const char *name;			 /* the remote table's, as a parameter */
+	PxRequest *columns_request;	 /* NULL if only the shape is new */
+	PxRequest *builtins_request; /* NULL unless this one asks for them */
+	PxRelationKind kind;		 /* unless it proves volatile */
+	bool runs_code;				 /* it is a view, or has policies */
 	const char *locale;
 	RemotePlan whole_table;
 	RemotePlan one_key;
@@ -164,6 +169,16 @@ read_column(void *arg, const PGresult *result, int row)
 	inquiry->survey->table.is_plainly_lockable =
 		PQgetvalue(result, row, COLUMN_IS_LOCKABLE)[0] == 't';
 	inquiry->locale = pstrdup(PQgetvalue(result, row, COLUMN_LOCALE));
+}
+
+static void
+read_builtin(void *arg, const PGresult *result, int row)
+{
+	const Inquiry *inquiry = arg;
+
+	if (PQnfields(result) == 2)
+		px_store_builtin(inquiry->survey->table.major, atooid(PQgetvalue(result, row, 0)),
+						 PQgetvalue(result, row, 1));
 }
 
 static void
@@ -263,6 +278,7 @@ begin_inquiry(PxSurvey *survey, bool refresh, List **requests)
 	inquiry->survey = survey;
 	if (!is_known)
 	{
+		survey->table.major = px_known_connection(scan)->major;
 		inquiry->name = px_declaration_of(survey->relid).name;
 		inquiry->columns_request = ask_catalog(inquiry, COLUMNS_SQL, read_column);
 		*requests = lappend(*requests, inquiry->columns_request);
@@ -276,6 +292,27 @@ begin_inquiry(PxSurvey *survey, bool refresh, List **requests)
 			lappend(*requests, make_request(inquiry, px_sql_to_explain(survey->keyed_sql),
 											read_plan_line, &inquiry->one_key));
 	return inquiry;
+}
+
+/* One shard answers for all those of its version. */
+static void
+ask_for_builtins(const List *inquiries, List **requests)
+{
+	Bitmapset *asked = NULL;
+	const ListCell *lc;
+
+	foreach(lc, inquiries)
+	{
+		Inquiry *inquiry = lfirst(lc);
+		int major = inquiry->survey->table.major;
+
+		if (px_knows_builtins(major) || bms_is_member(major, asked))
+			continue;
+		asked = bms_add_member(asked, major);
+		inquiry->builtins_request =
+			make_request(inquiry, BUILTINS_SQL, read_builtin, inquiry);
+		*requests = lappend(*requests, inquiry->builtins_request);
+	}
 }
 
 static void
@@ -337,6 +374,9 @@ conclude(const Inquiry *inquiry)
 		facts->rows = inquiry->whole_table.seen ? inquiry->whole_table.rows : -1;
 		facts->scan_cost = inquiry->whole_table.cost;
 	}
+	if (inquiry->builtins_request != NULL &&
+		inquiry->builtins_request->reply.outcome == PX_SUCCEEDED)
+		px_complete_builtins(facts->major);
 	if (inquiry->survey->keyed_sql != NULL)
 		conclude_shape(inquiry);
 	px_store_facts(facts);
@@ -380,6 +420,7 @@ px_run_surveys(const List *surveys, bool refresh)
 		if (inquiry != NULL)
 			inquiries = lappend(inquiries, inquiry);
 	}
+	ask_for_builtins(inquiries, &requests);
 	round_trips = run_all(requests);
 
 	requests = NIL;

@@ -35,6 +35,7 @@
 #include "plan/rewrite/value.h"
 #include "plan/rewrite/zone.h"
 #include "plan/scope/reasons.h"
+#include "remote/builtins.h"
 #include "settings.h"
 
 /* A condition is split into no more tests than this. */
@@ -102,6 +103,7 @@ derive_from_enum(Derivation *derivation, const Expr *test, const Var *column)
 static Expr *
 derive_by_lifting(Derivation *derivation, Expr *test)
 {
+	const PxTableFacts *facts = derivation->px->facts;
 	PxConditionPlan *premise;
 
 	test = px_lift_values(derivation->px->scope, test);
@@ -114,6 +116,8 @@ derive_by_lifting(Derivation *derivation, Expr *test)
 
 	/* Unlike a key, a value that the shard rejects has nothing to fall back on. */
 	premise->needs = Max(premise->needs, PX_AGREE_IN_VALUES);
+	if (facts != NULL && OidIsValid(px_missing_builtin(facts->major, premise->functions)))
+		return leave_out(derivation, PX_NEWER_FUNCTION);
 	if (!px_may_hold(derivation->rel, premise))
 		return leave_out(derivation, PX_FILTER_MISDECLARED);
 	derivation->premises = lappend(derivation->premises, premise);

@@ -36,6 +36,7 @@
 #include "plan/paths/standin.h"
 #include "plan/rewrite/sublink.h"
 #include "plan/scope/reasons.h"
+#include "remote/builtins.h"
 #include "settings.h"
 
 /* The RestrictInfos in the result may be those of a sibling. */
@@ -85,10 +86,15 @@ obstacle_to_sending(const RelOptInfo *rel, const PxKeys *keys)
 
 	foreach(lc, facts != NULL ? keys->described : NIL)
 	{
-		if (!px_can_move(facts, list_make1(lfirst(lc)), PX_LOCAL))
-			return px_because(
-				PX_MISDECLARED,
-				name_columns(rel, ((PxConditionPlan *) lfirst(lc))->columns));
+		PxConditionPlan *condition = lfirst(lc);
+		Oid missing;
+
+		if (px_can_move(facts, list_make1(condition), PX_LOCAL))
+			continue;
+		missing = px_missing_builtin(facts->major, condition->functions);
+		return OidIsValid(missing)
+				   ? px_because(PX_NEWER_FUNCTION, get_func_name(missing))
+				   : px_because(PX_MISDECLARED, name_columns(rel, condition->columns));
 	}
 	return NULL;
 }

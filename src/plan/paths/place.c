@@ -16,6 +16,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "plan/paths/place.h"
@@ -26,6 +27,7 @@ typedef struct Inventory
 	Index relid;
 	List *column_types;
 	List *other_types; /* of every value but the columns and constants */
+	List *functions;   /* the built-in ones */
 	bool uses_collation;
 	bool uses_default_collation;
 	bool pads_string;
@@ -63,6 +65,17 @@ px_is_bare_equality(const Expr *clause, const RelOptInfo *rel, const Var **colum
 	return false;
 }
 
+/* Every version has count(*), and a query that only counts is spared a survey. */
+static bool
+note_function(Oid function, void *arg)
+{
+	Inventory *inventory = arg;
+
+	if (function < FirstGenbkiObjectId && function != F_COUNT_)
+		inventory->functions = list_append_unique_oid(inventory->functions, function);
+	return false;
+}
+
 static bool
 take_inventory(Node *node, void *arg)
 {
@@ -83,6 +96,7 @@ take_inventory(Node *node, void *arg)
 			 !IsA(node, SortGroupClause))
 		inventory->other_types =
 			list_append_unique_oid(inventory->other_types, getBaseType(exprType(node)));
+	check_functions_in_node(node, note_function, inventory);
 	inventory->pads_string |=
 		IsA(node, RelabelType) && exprType(node) == BPCHAROID &&
 		getBaseType(exprType((Node *) ((RelabelType *) node)->arg)) != BPCHAROID;
@@ -147,6 +161,7 @@ px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place, int po
 		/* postgres_fdw may send "varchar = char constant" so that it compares as text. */
 		condition->needs = inventory.pads_string ? PX_AGREE_NEVER : PX_AGREE_IN_ALL;
 		condition->needs_locale = inventory.uses_default_collation;
+		condition->functions = inventory.functions;
 	}
 	if (!has_only_known_types(&inventory))
 		condition->needs = PX_AGREE_NEVER;

@@ -58,7 +58,8 @@ add_premise(const RelOptInfo *table, Node *work, List **premises)
 	PxConditionPlan *condition =
 		px_describe_condition(table, (Expr *) list_make1(work), PX_LOCAL, -1);
 
-	if (condition->columns == NIL && !condition->needs_locale)
+	if (condition->columns == NIL && condition->functions == NIL &&
+		!condition->needs_locale)
 		return condition->needs != PX_AGREE_NEVER;
 	if (!px_may_hold(table, condition))
 		return false;

@@ -21,6 +21,7 @@
 #define PX_NOT_LOCKABLE                                                                  \
 	"its rows are written or locked, and it is a view, has policies or may not be updated"
 #define PX_OLD_SHARD "the remote server is not PostgreSQL 11 or later"
+#define PX_NEWER_FUNCTION "the remote server is too old for a function"
 #define PX_NOT_DESCRIBED "the remote server would not describe the table"
 #define PX_UNRECOGNISED "this build of postgres_fdw is not recognised"
 #define PX_VOLATILE_VIEW "the remote relation calls a volatile function"
@@ -39,7 +40,7 @@
 #define PX_FILTER_NOT_SURVEYED                                                           \
 	"use_remote_estimate is on, and the remote table is not yet known"
 #define PX_FILTER_REPLACED                                                               \
-	"a value raised an error, or a column proved to be declared differently"
+	"a value raised an error, or a column or function proved to differ remotely"
 #define PX_FILTER_CHANGES "the statement could change its value"
 
 /* a pull */
