@@ -55,6 +55,12 @@ SELECT compare(format('SELECT id, ARRAY(SELECT id FROM orders WHERE customer_id 
 SELECT compare($$ SELECT id, (SELECT count(*) FROM products WHERE id = ANY (ARRAY(SELECT product_id FROM orders WHERE customer_id = c.id)))
                   FROM customers c $$);
 
+-- Stock runs the inner one under postgres_fdw's DateStyle, which a stable function can tell.
+SET DateStyle = German;
+SELECT compare($$ SELECT id, (SELECT name FROM products WHERE id =
+                    (SELECT id FROM products WHERE id = c.id + strpos((date '2001-01-01' + c.id)::text, '.'))) FROM customers c $$);
+RESET DateStyle;
+
 -- As a hash key; under an outer parameter; over a CTE that changes; and in a cursor.
 SELECT compare(format('SELECT c.id, v.id FROM customers c LEFT JOIN (SELECT id + 0 AS id FROM visits OFFSET 0) v
                        ON v.id = (SELECT category FROM products WHERE id = %s)', :'newest'));
