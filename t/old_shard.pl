@@ -64,8 +64,8 @@ for my $options ('', q{ALTER SERVER shard1 OPTIONS (use_remote_estimate 'true')}
 		'SELECT sum(log10(price::float8)::int) FROM items'
 	  )
 	{
-		my $stock = $session->run(
-			"BEGIN; SET LOCAL pxrescan.enabled = off; $query; COMMIT");
+		my $stock =
+		  $session->run("BEGIN; SET LOCAL pxrescan.enabled = off; $query; COMMIT");
 
 		$session->run("SELECT pxrescan_forget(); BEGIN; $options");
 		is($session->run($query), $stock, "$query: $_") for 'unknown', 'known';
@@ -73,7 +73,8 @@ for my $options ('', q{ALTER SERVER shard1 OPTIONS (use_remote_estimate 'true')}
 	}
 }
 like(
-	$session->run('SELECT sum(price) FROM items; EXPLAIN VERBOSE SELECT sum(price) FROM items'),
+	$session->run(
+		'SELECT sum(price) FROM items; EXPLAIN VERBOSE SELECT sum(price) FROM items'),
 	qr/Remote SQL: SELECT sum\(price\)/,
 	'a function that it has is still sent'
 );
