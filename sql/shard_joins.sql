@@ -56,9 +56,13 @@ SELECT split_part(compare('SELECT count(*) FROM orders o JOIN payments p ON p.cu
 ALTER TABLE payments ALTER amount TYPE numeric(8, 2);
 ANALYZE payments;
 
--- Keys go into the join once a chain of batches has found the indexes.
+-- Keys go into the join once a chain of batches has found the indexes.  Which table
+-- comes first goes by measured latencies, so both chains are run.
 \set keyed '''SELECT c.name, o.id, p.amount FROM customers c JOIN orders o ON o.customer_id = c.id JOIN payments p USING (customer_id)'''
+SET join_collapse_limit = 1;
 SELECT compare(:keyed);
+SELECT compare('SELECT c.name, o.id, p.amount FROM customers c JOIN payments p ON p.customer_id = c.id JOIN orders o USING (customer_id)');
+RESET join_collapse_limit;
 SELECT compare(:keyed), remote_joins(:keyed);
 SELECT counters(:keyed);
 
