@@ -219,7 +219,6 @@ void
 px_add_relay(PxDriver *driver, PxFeedPlan *relay)
 {
 	driver->relays = lappend(driver->relays, relay);
-	driver->feed_may_fail |= relay->may_fail;
 }
 
 /* Is there any use in reading its driving rows ahead? */

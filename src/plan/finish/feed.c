@@ -169,8 +169,7 @@ is_repeatable(Plan *plan)
 }
 
 static void
-offer_relay(const PxAnalysis *analysis, Plan *child, const PxDriver *driver,
-			PxFeedPlan *feed)
+offer_relay(const PxAnalysis *analysis, Plan *child, PxDriver *driver, PxFeedPlan *feed)
 {
 	PxFeedPlan *relay;
 
@@ -185,6 +184,7 @@ offer_relay(const PxAnalysis *analysis, Plan *child, const PxDriver *driver,
 	relay->link_param = feed->link_param;
 	relay->may_fail = true;
 	px_add_relay(driver->outer, relay);
+	px_note_fed(driver, relay);
 }
 
 /* The same subquery may stand twice in an expression, under different guards. */
