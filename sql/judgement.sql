@@ -61,7 +61,12 @@ BEGIN
 END $$;
 SELECT condition, pg_temp.after_learning(condition)
 FROM unnest(ARRAY['t.a + t.b = p.a', 't.a - t.b = p.a', 't.a = p.a AND even',
-                  't.a = p.a AND NOT even', 't.tags @> ARRAY[p.a]']) condition;
+                  't.a = p.a AND NOT even']) condition;
+
+-- A GIN search is dear enough for its measured time to choose the plan, so ask only
+-- whether the index was missed.
+SELECT condition, pg_temp.after_learning(condition) LIKE '%no remote index%'
+FROM unnest(ARRAY['t.tags @> ARRAY[p.a]', 't.tags[1:1] @> ARRAY[p.a]']) condition;
 
 -- The remote relation is a grouped view, or itself a foreign table.
 CREATE VIEW remote.category_sizes AS SELECT category, count(*) FROM remote.products GROUP BY category;
