@@ -16,6 +16,7 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "partitioning/partbounds.h"
+#include "utils/hsearch.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
@@ -25,34 +26,34 @@
 /* A join that remote servers can run. */
 typedef struct Sharded
 {
-	const RelOptInfo *rel;
+	const RelOptInfo *rel; /* the hash key */
 	List *tables; /* those whose partition key tells which member a row is from, if any */
 	List *members; /* one for each partition; NULL if it has no rows */
 } Sharded;
 
 struct PxColocations
 {
-	List *joins; /* of Sharded */
+	HTAB *joins; /* of Sharded */
 };
 
 /* Makes the place where one attempt at a plan keeps its joins on the shards. */
 PxColocations *
 px_create_colocations(void)
 {
-	return palloc0(sizeof(PxColocations));
+	PxColocations *colocations = palloc(sizeof(PxColocations));
+	HASHCTL control = {.keysize = sizeof(RelOptInfo *),
+					   .entrysize = sizeof(Sharded),
+					   .hcxt = CurrentMemoryContext};
+
+	colocations->joins = hash_create("pxrescan joins on shards", 16, &control,
+									 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	return colocations;
 }
 
 static const Sharded *
 find_join(const PxColocations *colocations, const RelOptInfo *join)
 {
-	const ListCell *lc;
-
-	foreach(lc, colocations->joins)
-	{
-		if (((const Sharded *) lfirst(lc))->rel == join)
-			return lfirst(lc);
-	}
-	return NULL;
+	return hash_search(colocations->joins, &join, HASH_FIND, NULL);
 }
 
 /* The remote joins that make up the join, or NIL if there are none. */
@@ -350,7 +351,6 @@ px_add_colocated_paths(PlannerInfo *root, PxColocations *colocations, const PxJo
 	if (join->type == JOIN_INNER)
 		sharded.tables =
 			list_concat_copy(sharded.tables, tables_of(colocations, join->inner));
-	colocations->joins = lappend(
-		colocations->joins, memcpy(palloc(sizeof(Sharded)), &sharded, sizeof(Sharded)));
+	*(Sharded *) hash_search(colocations->joins, &join->rel, HASH_ENTER, NULL) = sharded;
 	add_append_path(root, join->rel, px_colocated_members(colocations, join->rel));
 }
