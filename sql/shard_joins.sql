@@ -56,6 +56,19 @@ SELECT split_part(compare('SELECT count(*) FROM orders o JOIN payments p ON p.cu
 ALTER TABLE payments ALTER amount TYPE numeric(8, 2);
 ANALYZE payments;
 
+-- Remote estimates would send a join before its tables are known, so one run learns of them all.
+-- Meanwhile postgres_fdw's own joins stay.
+ALTER SERVER east OPTIONS (ADD use_remote_estimate 'true');
+ALTER SERVER west OPTIONS (ADD use_remote_estimate 'true');
+\set query '''SELECT o.quantity, sum(p.amount) FROM orders o JOIN payments p ON p.customer_id = o.customer_id AND p.order_id = o.id GROUP BY 1'''
+SET enable_partitionwise_join = on;
+SELECT remote_joins(:query);
+SELECT sent(:query);
+RESET enable_partitionwise_join;
+SELECT sent(:query), remote_joins(:query);
+ALTER SERVER east OPTIONS (DROP use_remote_estimate);
+ALTER SERVER west OPTIONS (DROP use_remote_estimate);
+
 -- Keys go into the join once a chain of batches has found the indexes.  Which table
 -- comes first goes by measured latencies, so both chains are run.
 \set keyed '''SELECT c.name, o.id, p.amount FROM customers c JOIN orders o ON o.customer_id = c.id JOIN payments p USING (customer_id)'''

@@ -26,6 +26,20 @@ px_make_premise(const RelOptInfo *table, List *conditions)
 	return premise;
 }
 
+/* Does any of the premises do more than have facts learned? */
+bool
+px_assumes_anything(const List *premises)
+{
+	const ListCell *lc;
+
+	foreach(lc, premises)
+	{
+		if (((const PxPremisePlan *) lfirst(lc))->conditions != NIL)
+			return true;
+	}
+	return false;
+}
+
 /* Is the table not known to be otherwise than the condition needs? */
 bool
 px_may_hold(const RelOptInfo *table, PxConditionPlan *condition)
@@ -48,31 +62,38 @@ reads_domain(Node *node, void *arg)
 }
 
 /*
- * Under use_remote_estimate the work is sent while planning, too early for a premise to
- * be checked.  So the table's own scan has the facts learned, for the next plan.
+ * Under use_remote_estimate work is sent while planning, too early for a premise to be
+ * checked.  So without facts this returns false, and has the table's own scan learn them
+ * for the next plan.
  */
+bool
+px_can_check_in_time(const RelOptInfo *table)
+{
+	PxRel *px = px_rel(table);
+	MemoryContext caller;
+
+	if (px->facts != NULL || !px->declared.asks_for_estimates)
+		return true;
+
+	/* A join's own memory may not last. */
+	caller = MemoryContextSwitchTo(px->root->planner_cxt);
+	if (px->premises == NIL)
+		px->premises = list_make1(px_make_premise(table, NIL));
+	MemoryContextSwitchTo(caller);
+	return false;
+}
+
 static bool
 add_premise(const RelOptInfo *table, Node *work, List **premises)
 {
-	PxRel *px = px_rel(table);
 	PxConditionPlan *condition =
 		px_describe_condition(table, (Expr *) list_make1(work), PX_LOCAL, -1);
 
 	if (condition->columns == NIL && condition->functions == NIL &&
 		!condition->needs_locale)
 		return condition->needs != PX_AGREE_NEVER;
-	if (!px_may_hold(table, condition))
+	if (!px_may_hold(table, condition) || !px_can_check_in_time(table))
 		return false;
-	if (px->facts == NULL && px->declared.asks_for_estimates)
-	{
-		/* A join's own memory may not last. */
-		MemoryContext caller = MemoryContextSwitchTo(px->root->planner_cxt);
-
-		if (px->premises == NIL)
-			px->premises = list_make1(px_make_premise(table, NIL));
-		MemoryContextSwitchTo(caller);
-		return false;
-	}
 	*premises = lappend(*premises, px_make_premise(table, list_make1(condition)));
 	return true;
 }

@@ -10,6 +10,8 @@
 #include "nodes.h"
 
 extern PxPremisePlan *px_make_premise(const RelOptInfo *table, List *conditions);
+extern bool px_assumes_anything(const List *premises);
+extern bool px_can_check_in_time(const RelOptInfo *table);
 extern bool px_may_hold(const RelOptInfo *table, PxConditionPlan *condition);
 extern bool px_find_premises(PlannerInfo *root, const RelOptInfo *rel, Node *work,
 							 List **premises);

@@ -86,7 +86,7 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	px->discount = px->surcharge = 0;
 	px->joined_on =
 		list_concat(list_concat_copy(left->joined_on, right->joined_on), conditions);
-	if (px->premises != NIL &&
+	if (px_assumes_anything(px->premises) &&
 		!px_find_premises(root, join, (Node *) conditions, &px->premises))
 		return;
 
@@ -126,7 +126,7 @@ px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input
 	List *local_paths;
 	List *paths;
 
-	if (stage == UPPERREL_GROUP_AGG && px->premises != NIL)
+	if (stage == UPPERREL_GROUP_AGG && px_assumes_anything(px->premises))
 	{
 		px = derive_rel(output, input);
 		px->premises = list_copy(px->premises);

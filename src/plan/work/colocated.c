@@ -20,6 +20,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "plan/paths/premise.h"
 #include "plan/work/colocated.h"
 #include "plan/work/work.h"
 
@@ -257,6 +258,23 @@ joins_on_key(const PxJoin *join, const List *left, const List *right)
 	return true;
 }
 
+/* Asks of every member, so that one run learns what is missing of them all. */
+static bool
+can_check_in_time(const List *members)
+{
+	bool can_check = true;
+	const ListCell *lc;
+
+	foreach(lc, members)
+	{
+		const RelOptInfo *member = lfirst(lc);
+
+		if (member != NULL && IS_SIMPLE_REL(member))
+			can_check &= px_can_check_in_time(member);
+	}
+	return can_check;
+}
+
 /* Returns a remote join for each pair, or NIL if some pair has none. */
 static List *
 join_members(PlannerInfo *root, const PxJoin *join, const List *left, const List *right)
@@ -343,7 +361,8 @@ px_add_colocated_paths(PlannerInfo *root, PxColocations *colocations, const PxJo
 	if (join->rel->pathlist == NIL || IsA(linitial(join->rel->pathlist), ForeignPath) ||
 		find_join(colocations, join->rel) != NULL ||
 		!px_pair_members(colocations, join, &outer, &inner) ||
-		!px_may_send_join(root, join))
+		!px_may_send_join(root, join) ||
+		!can_check_in_time(list_concat_copy(outer, inner)))
 		return;
 	sharded.members = join_members(root, join, outer, inner);
 	if (sharded.members == NIL)
