@@ -167,6 +167,12 @@ CREATE FOREIGN TABLE unknown_size (id int, price numeric(8, 2), category int) SE
 SELECT sent(format(:'top', 'unknown_size'), true);
 SELECT sent(format(:'top', 'roughly'), true);
 
+-- A filter that is now sent brings no semi join with it, whose remote SQL could be invalid.
+ALTER FOREIGN TABLE happenings OPTIONS (ADD use_remote_estimate 'true');
+\set query '''SELECT id FROM happenings h WHERE org = org() AND EXISTS (SELECT FROM products p WHERE p.category = coalesce(h.id, 0))'''
+SELECT split_part(compare(:query), ';', 1) FROM generate_series(1, 2);
+ALTER FOREIGN TABLE happenings OPTIONS (DROP use_remote_estimate);
+
 -- What stays local, and why.
 SELECT sent(format('SELECT id FROM happenings WHERE %s', condition))
 FROM unnest(ARRAY['100 / id = org()', 'id::text = org()::text', 'org = org() + (SELECT 0)',

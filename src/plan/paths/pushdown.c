@@ -86,8 +86,11 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	px->discount = px->surcharge = 0;
 	px->joined_on =
 		list_concat(list_concat_copy(left->joined_on, right->joined_on), conditions);
+
+	/* Stock would keep this join local.  A semi join's SQL may be invalid, as below. */
 	if (px_assumes_anything(px->premises) &&
-		!px_find_premises(root, join, (Node *) conditions, &px->premises))
+		(type == JOIN_SEMI ||
+		 !px_find_premises(root, join, (Node *) conditions, &px->premises)))
 		return;
 
 	/* For EvalPlanQual it looks among the local paths, so they must stay in place. */
