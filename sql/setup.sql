@@ -68,9 +68,14 @@ CREATE INDEX ON remote.orders (customer_id, placed);
 CREATE INDEX ON remote.orders (product_id);
 ANALYZE customers, remote.orders, orders;
 
+-- Discarding caches is so slow that the helpers spare their own bookkeeping.
+CREATE FUNCTION discard_caches(level text) RETURNS text LANGUAGE sql SECURITY DEFINER AS $$
+  SELECT set_config('debug_discard_caches', level, true)
+$$;
+
 -- A plan's nodes, from the top down.
 CREATE FUNCTION nodes_of(node jsonb, level int = 0) RETURNS TABLE (node jsonb, depth int)
-LANGUAGE sql AS $$
+LANGUAGE sql SECURITY DEFINER SET debug_discard_caches = 0 AS $$
   SELECT $1, level
   UNION ALL
   SELECT n.* FROM jsonb_array_elements($1 -> 'Plans') child, nodes_of(child, level + 1) n
@@ -86,7 +91,8 @@ BEGIN
 END $$;
 
 -- The markers that are true.
-CREATE FUNCTION mode_of(node jsonb) RETURNS text LANGUAGE sql AS $$
+CREATE FUNCTION mode_of(node jsonb) RETURNS text
+LANGUAGE sql SECURITY DEFINER SET debug_discard_caches = 0 AS $$
   SELECT string_agg(key, '+') FROM jsonb_each(node -> 'Rescan') WHERE value = 'true'
 $$;
 
@@ -133,6 +139,8 @@ END $$;
 CREATE FUNCTION compare(query text, in_order boolean = false) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
+  discarding text := current_setting('debug_discard_caches');
+  spared text := discard_caches('0');
   statement text := format('WITH answer AS MATERIALIZED (%s) SELECT array_agg(answer::text %s) FROM answer',
                            query, CASE WHEN NOT in_order THEN 'ORDER BY answer::text' END);
   how text := batching(statement);
@@ -142,12 +150,15 @@ DECLARE
   stock record;
 BEGIN
   SELECT sum(batches) AS batches, sum(fallbacks) AS fallbacks INTO before FROM pxrescan_stats;
+  PERFORM discard_caches(discarding);
   ours := attempt(statement);
+  PERFORM discard_caches(spared);
   SELECT sum(batches) AS batches, sum(fallbacks) AS fallbacks INTO after FROM pxrescan_stats;
 
   SET LOCAL pxrescan.enabled = off;
   stock := attempt(statement);
   SET LOCAL pxrescan.enabled = on;
+  PERFORM discard_caches(discarding);
 
   IF ours::text <> stock::text THEN
     RETURN format('DIFFERENT: %s, but stock gives %s; %s', ours, stock, how);
