@@ -63,8 +63,8 @@ ALTER SERVER west OPTIONS (ADD use_remote_estimate 'true');
 \set query '''SELECT o.quantity, sum(p.amount) FROM orders o JOIN payments p ON p.customer_id = o.customer_id AND p.order_id = o.id GROUP BY 1'''
 SET enable_partitionwise_join = on;
 SELECT remote_joins(:query);
-SELECT sent(:query);
 RESET enable_partitionwise_join;
+SELECT split_part(compare(:query), ';', 1);
 SELECT sent(:query), remote_joins(:query);
 ALTER SERVER east OPTIONS (DROP use_remote_estimate);
 ALTER SERVER west OPTIONS (DROP use_remote_estimate);
