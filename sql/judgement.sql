@@ -14,6 +14,16 @@ CREATE FOREIGN TABLE unmeasured (id int, name text) SERVER east OPTIONS (schema_
 SELECT compare(:'query');
 SELECT compare(:'query');
 
+-- Under use_remote_estimate, the shard says how many of its rows a key has.
+CREATE TABLE remote.plenty AS SELECT generate_series(1, 100000) AS id;
+CREATE INDEX ON remote.plenty (id);
+ANALYZE remote.plenty;
+CREATE FOREIGN TABLE plenty (id int) SERVER east
+  OPTIONS (schema_name 'remote', use_remote_estimate 'true', fetch_size '100000');
+CREATE TEMP TABLE hundreds AS SELECT generate_series(1, 300) AS id;
+ANALYZE hundreds;
+SELECT compare('SELECT * FROM hundreds JOIN plenty USING (id)') FROM generate_series(1, 2);
+
 -- Many keys for a tiny table.
 CREATE TABLE remote.regions AS SELECT generate_series(0, 2) AS id;
 CALL mirror('regions');

@@ -523,7 +523,8 @@ takes_keys_from_all(PlannerInfo *root, RelOptInfo *rel)
 
 /*
  * Under use_remote_estimate, postgres_fdw takes a round trip for each join that could
- * drive the table.  It is shown none if batched paths would displace them all.
+ * drive the table.  It is shown none if batched paths would displace them all, unless the
+ * table was never analyzed: nothing else then says how many rows a key has.
  */
 static void
 add_stock_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
@@ -532,8 +533,8 @@ add_stock_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	List *joins = rel->joininfo;
 	bool has_eclass_joins = rel->has_eclass_joins;
 
-	if (px->declared.asks_for_estimates && px->obstacle == NULL &&
-		takes_keys_from_all(root, rel))
+	if (px->declared.asks_for_estimates && px->analyzed_rows >= 0 &&
+		px->obstacle == NULL && takes_keys_from_all(root, rel))
 	{
 		rel->joininfo = NIL;
 		rel->has_eclass_joins = false;
