@@ -65,7 +65,7 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	const PxRel *right = px_rel(inner);
 	bool needs_local_path =
 		root->rowMarks != NIL || root->parse->commandType != CMD_SELECT;
-	List *conditions = extract_actual_clauses(extra->restrictlist, false);
+	List *conditions;
 	List *local_paths;
 	List *paths;
 	PxRel *px;
@@ -84,6 +84,7 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	px->premises = list_concat_copy(left->premises, right->premises);
 	px->unsent = list_concat_copy(left->unsent, right->unsent);
 	px->discount = px->surcharge = 0;
+	conditions = extract_actual_clauses(extra->restrictlist, false);
 	px->joined_on =
 		list_concat(list_concat_copy(left->joined_on, right->joined_on), conditions);
 

@@ -18,6 +18,7 @@
 #include "partitioning/partbounds.h"
 #include "utils/hsearch.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/typcache.h"
 
 #include "plan/paths/premise.h"
@@ -34,26 +35,34 @@ typedef struct Sharded
 
 struct PxColocations
 {
-	HTAB *joins; /* of Sharded */
+	HTAB *joins; /* of Sharded; NULL until there is one */
 };
 
 /* Makes the place where one attempt at a plan keeps its joins on the shards. */
 PxColocations *
 px_create_colocations(void)
 {
-	PxColocations *colocations = palloc(sizeof(PxColocations));
+	return palloc0(sizeof(PxColocations));
+}
+
+static void
+remember_join(PxColocations *colocations, const Sharded *join)
+{
 	HASHCTL control = {.keysize = sizeof(RelOptInfo *),
 					   .entrysize = sizeof(Sharded),
-					   .hcxt = CurrentMemoryContext};
+					   .hcxt = GetMemoryChunkContext(colocations)};
 
-	colocations->joins = hash_create("pxrescan joins on shards", 16, &control,
-									 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	return colocations;
+	if (colocations->joins == NULL)
+		colocations->joins = hash_create("pxrescan joins on shards", 16, &control,
+										 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	*(Sharded *) hash_search(colocations->joins, &join->rel, HASH_ENTER, NULL) = *join;
 }
 
 static const Sharded *
 find_join(const PxColocations *colocations, const RelOptInfo *join)
 {
+	if (colocations->joins == NULL)
+		return NULL;
 	return hash_search(colocations->joins, &join, HASH_FIND, NULL);
 }
 
@@ -333,13 +342,16 @@ px_pair_members(const PxColocations *colocations, const PxJoin *join, List **out
 {
 	List *left = tables_of(colocations, join->outer);
 	List *right = tables_of(colocations, join->inner);
+	RelOptInfo *sole_outer = sole_member(colocations, join->outer);
+	RelOptInfo *sole_inner = sole_member(colocations, join->inner);
 
-	*outer = list_make1(sole_member(colocations, join->outer));
-	*inner = list_make1(sole_member(colocations, join->inner));
-	if (linitial(*outer) != NULL && linitial(*inner) != NULL)
-		return true;
 	*outer = *inner = NIL;
-	if (left != NIL && right != NIL &&
+	if (sole_outer != NULL && sole_inner != NULL)
+	{
+		*outer = list_make1(sole_outer);
+		*inner = list_make1(sole_inner);
+	}
+	else if (left != NIL && right != NIL &&
 		have_same_bounds(linitial(left), linitial(right)) &&
 		joins_on_key(join, left, right))
 	{
@@ -370,6 +382,6 @@ px_add_colocated_paths(PlannerInfo *root, PxColocations *colocations, const PxJo
 	if (join->type == JOIN_INNER)
 		sharded.tables =
 			list_concat_copy(sharded.tables, tables_of(colocations, join->inner));
-	*(Sharded *) hash_search(colocations->joins, &join->rel, HASH_ENTER, NULL) = sharded;
+	remember_join(colocations, &sharded);
 	add_append_path(root, join->rel, px_colocated_members(colocations, join->rel));
 }
