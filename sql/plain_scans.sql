@@ -5,6 +5,11 @@ LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
 
+-- postgres_fdw's connections cannot be recognised while caches are being discarded.
+SET debug_discard_caches = 0;
+SELECT count(*) FROM orders \gset
+RESET debug_discard_caches;
+
 -- The round trips that a query's pipelined scans took, and how many such scans it has.
 CREATE FUNCTION pg_temp.trips(query text) RETURNS text LANGUAGE sql AS $$
   SELECT format('%s pipelined, %s trips', count(*), coalesce(sum((node ->> 'Fetch Trips')::int), 0))

@@ -140,19 +140,20 @@ CREATE FUNCTION compare(query text, in_order boolean = false) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE
   discarding text := current_setting('debug_discard_caches');
-  spared text := discard_caches('0');
   statement text := format('WITH answer AS MATERIALIZED (%s) SELECT array_agg(answer::text %s) FROM answer',
                            query, CASE WHEN NOT in_order THEN 'ORDER BY answer::text' END);
-  how text := batching(statement);
+  how text;
   before record;
   after record;
   ours record;
   stock record;
 BEGIN
+  PERFORM discard_caches('0');
+  how := batching(statement);
   SELECT sum(batches) AS batches, sum(fallbacks) AS fallbacks INTO before FROM pxrescan_stats;
   PERFORM discard_caches(discarding);
   ours := attempt(statement);
-  PERFORM discard_caches(spared);
+  PERFORM discard_caches('0');
   SELECT sum(batches) AS batches, sum(fallbacks) AS fallbacks INTO after FROM pxrescan_stats;
 
   SET LOCAL pxrescan.enabled = off;

@@ -5,6 +5,11 @@ LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
 
+-- postgres_fdw's connections cannot be recognised while caches are being discarded.
+SET debug_discard_caches = 0;
+SELECT count(*) FROM orders \gset
+RESET debug_discard_caches;
+
 SELECT pxrescan_stats_reset();
 \pset tuples_only off
 CREATE TEMP VIEW totals AS
