@@ -184,11 +184,12 @@ static void
 stream_current_step(const PxPipeline *pipeline)
 {
 	const Step *step = current_step(pipeline);
+	PxDelivery delivery = step->request ? step->request->delivery : PX_IN_CHUNKS;
 
 	if (pipeline->current < list_length(pipeline->steps) && step->on_success == NULL &&
-		step->name == NULL)
+		step->name == NULL && delivery != PX_ALL_AT_ONCE)
 		px_stream_rows(px_pgconn(pipeline->connection),
-					   step->request && step->request->may_be_wide ? 1 : ROWS_AT_A_TIME);
+					   delivery == PX_ROW_BY_ROW ? 1 : ROWS_AT_A_TIME);
 }
 
 /* Ends the steps, and begins to send them. */

@@ -32,6 +32,14 @@ typedef enum PxOutcome
 	PX_FAILED	  /* and the remote transaction is as it was before */
 } PxOutcome;
 
+/* How much of a result libpq holds at a time. */
+typedef enum PxDelivery
+{
+	PX_IN_CHUNKS, /* of a few rows, or of one before libpq 17 */
+	PX_ROW_BY_ROW,
+	PX_ALL_AT_ONCE /* which takes the least time for a row */
+} PxDelivery;
+
 typedef struct PxRemoteError PxRemoteError;
 
 /* Only pipeline.c writes these. */
@@ -54,7 +62,7 @@ typedef struct PxRequest
 	const char *sql;
 	const char *shown_sql; /* in an error, if not the same */
 	bool is_stocks;		   /* it is part of a scan that stock runs too */
-	bool may_be_wide;	   /* so libpq is to hold one row at a time */
+	PxDelivery delivery;
 	int nparams;
 	const char **params;
 	PxRowCallback on_row; /* may be NULL for a command */

@@ -5,7 +5,8 @@
  * Stock fetches a "block" of fetch_size rows at a time, and meets a remote error only in
  * a block that it needs.  One round trip here brings a "window" of rows:
  *
- * - If they are certain to be needed, it is one large FETCH.  The windows grow quickly.
+ * - If they are certain to be needed, the windows grow quickly.  Each is one large FETCH,
+ *	 until the scan has proved long.
  * - If not, it is a FETCH for each block, in a savepoint.  An error is held until its
  *	 block is reached.  The first window is one block, and each is twice the last.
  *
@@ -36,6 +37,9 @@
 
 /* With windows of this size the waits no longer show, and the shard needs no file. */
 #define LARGEST_WINDOW ((Size) 1024 * 1024)
+
+/* postgres_fdw's default fetch_size. */
+#define SMALL_FETCH 100
 
 typedef struct Window
 {
@@ -198,7 +202,7 @@ typedef struct Order
 } Order;
 
 static PxRequest *
-make_request(PxStream *stream, const char *sql)
+make_request(PxStream *stream, const char *sql, PxDelivery delivery)
 {
 	PxRequest *request = palloc(sizeof(PxRequest));
 
@@ -206,8 +210,7 @@ make_request(PxStream *stream, const char *sql)
 						   .sql = sql,
 						   .shown_sql = stream->query.sql,
 						   .is_stocks = stream->query.is_stocks,
-						   .may_be_wide =
-							   stream->last_window == 0 || stream->bytes_per_row > BLCKSZ,
+						   .delivery = delivery,
 						   .on_row = receive_row,
 						   .arg = stream};
 	return request;
@@ -216,7 +219,7 @@ make_request(PxStream *stream, const char *sql)
 static PxRequest *
 make_first_request(PxStream *stream, const char *sql)
 {
-	PxRequest *request = make_request(stream, sql);
+	PxRequest *request = make_request(stream, sql, PX_ROW_BY_ROW);
 
 	request->nparams = stream->query.nparams;
 	request->params = stream->query.params;
@@ -237,11 +240,43 @@ make_declare(PxStream *stream, uint32 cursor)
 					 : ""));
 }
 
+/* libpq is to hold no more rows than it would for stock, and few if they may be wide. */
+static PxRequest *
+make_fetch(PxStream *stream, uint32 cursor, int64 nrows)
+{
+	PxDelivery delivery = PX_IN_CHUNKS;
+
+	if (stream->last_window == 0 || stream->bytes_per_row > BLCKSZ)
+		delivery = PX_ROW_BY_ROW;
+	else if (nrows <= Min(stream->block, SMALL_FETCH))
+		delivery = PX_ALL_AT_ONCE;
+	return make_request(
+		stream, psprintf("FETCH " INT64_FORMAT " FROM " PX_CURSOR_NAME, nrows, cursor),
+		delivery);
+}
+
+/*
+ * A statement_timeout on the shard was set with stock's FETCHes in mind.
+ *
+ * A shard sends nothing until it has found all of a FETCH's rows, so small ones let it
+ * work while we store the last.  Those past the cursor's end are wasted, which only a long
+ * scan makes up for.
+ */
+static int64
+rows_per_fetch(const PxRefill *refill, int64 window_rows)
+{
+	const PxStream *stream = refill->stream;
+
+	if (refill->row_demand == PX_POSSIBLE ||
+		px_known_connection(stream->scan)->timeout_ms != 0)
+		return stream->block;
+	return stream->nfetched >= window_rows ? SMALL_FETCH : window_rows;
+}
+
 static Order
 make_order(const PxRefill *refill)
 {
 	PxStream *stream = refill->stream;
-	const PxConnection *connection = px_known_connection(stream->scan);
 	Order order = {.stream = stream, .cursor = stream->cursor};
 
 	Assert(px_stream_has_room(stream));
@@ -259,16 +294,10 @@ make_order(const PxRefill *refill)
 		order.declare = make_declare(stream, order.cursor);
 	}
 	order.rows = rows_for_window(refill);
-
-	/* A statement_timeout on the shard was set with stock's FETCHes in mind. */
-	order.per_fetch = refill->row_demand == PX_CERTAIN && connection->timeout_ms == 0
-						  ? order.rows
-						  : stream->block;
+	order.per_fetch = rows_per_fetch(refill, order.rows);
 	for (int64 left = order.rows; left > 0; left -= order.per_fetch)
 		order.fetches = lappend(
-			order.fetches,
-			make_request(stream, psprintf("FETCH " INT64_FORMAT " FROM " PX_CURSOR_NAME,
-										  Min(left, order.per_fetch), order.cursor)));
+			order.fetches, make_fetch(stream, order.cursor, Min(left, order.per_fetch)));
 	return order;
 }
 
