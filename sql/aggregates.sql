@@ -101,6 +101,19 @@ ANALYZE rounded;
 SELECT sent('SELECT sum(price) FROM rounded');
 SELECT sent('SELECT sum(shop) FROM rounded');
 
+-- So is one whose collation a user made, since only its name is known to be the same.
+CREATE COLLATION house FROM "C";
+CREATE COLLATION remote.house FROM "C";
+CREATE TABLE remote.words AS
+SELECT i % 2 AS half, i::text COLLATE "C" AS plain, i::text COLLATE remote.house AS special FROM generate_series(1, 2000) i;
+CREATE TABLE words (half int, plain text COLLATE "C", special text COLLATE house) PARTITION BY LIST (half);
+CREATE FOREIGN TABLE words_all PARTITION OF words DEFAULT SERVER west OPTIONS (schema_name 'remote', table_name 'words');
+ANALYZE words;
+SELECT sent('SELECT count(*), max(plain) FROM words');
+SELECT sent('SELECT count(*), max(special) FROM words');
+DROP TABLE words, remote.words;
+DROP COLLATION house, remote.house;
+
 -- These do not split, or would not shrink.
 SELECT sent(query)
 FROM unnest(ARRAY['SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY id) FROM orders',

@@ -48,6 +48,12 @@ ALTER SERVER shop OPTIONS (ADD options '-c role=regress_px_user');
 TABLE findings;
 ALTER SERVER shop OPTIONS (DROP options);
 
+-- A server that has just been dropped is passed over.
+GRANT USAGE ON SCHEMA elsewhere TO regress_px_user;
+SET ROLE regress_px_user;
+SELECT elsewhere.pxrescan_ping(0) IS NULL;
+RESET ROLE;
+
 -- No change of type is advised that could reach a local table, and round its values.
 CREATE TABLE sharded (id int, price numeric) PARTITION BY LIST (id);
 CREATE FOREIGN TABLE part PARTITION OF sharded FOR VALUES IN (1) SERVER shop OPTIONS (schema_name 'remote', table_name 'items');

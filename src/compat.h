@@ -158,17 +158,6 @@ px_matching_subplans(PartitionPruneState *prune)
 #define px_translate_to_child adjust_appendrel_attrs_multilevel
 #endif
 
-/* The owner of the view that a foreign scan is read through, if any. */
-static inline Oid
-px_check_as_user(const ForeignScan *scan, EState *estate)
-{
-#if PG_VERSION_NUM < 160000
-	return exec_rt_fetch(bms_next_member(scan->fs_relids, -1), estate)->checkAsUser;
-#else
-	return scan->checkAsUser;
-#endif
-}
-
 static inline WaitEventSet *
 px_create_wait_set(int nevents)
 {
@@ -205,7 +194,7 @@ px_find_setting(const char *name)
 #endif
 }
 
-/* The provider and locale names of this database's default collation. */
+/* The provider, locale names and ICU rules of this database's default collation. */
 static inline char *
 px_database_locale(void)
 {
@@ -220,8 +209,14 @@ px_database_locale(void)
 #if PG_VERSION_NUM < 170000
 #define Anum_pg_database_datlocale Anum_pg_database_daticulocale
 #endif
-	const AttrNumber columns[] = {Anum_pg_database_datcollate, Anum_pg_database_datctype,
-								  Anum_pg_database_datlocale};
+	const AttrNumber columns[] = {
+		Anum_pg_database_datcollate,
+		Anum_pg_database_datctype,
+		Anum_pg_database_datlocale,
+#if PG_VERSION_NUM >= 160000
+		Anum_pg_database_daticurules,
+#endif
+	};
 
 	locale = psprintf("%c", database->datlocprovider);
 	for (Size i = 0; i < lengthof(columns); i++)
@@ -284,15 +279,20 @@ px_cancel_query(PGconn *conn, TimestampTz deadline)
 #define px_may_execute(function)                                                         \
 	(pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
 #define px_may_access_tables(statement) ExecCheckRTPerms((statement)->rtable, false)
-#define px_planned_check_as_user(scan, statement)                                        \
-	(rt_fetch(bms_next_member((scan)->fs_relids, -1), (statement)->rtable)->checkAsUser)
 #else
 #define px_may_execute(function)                                                         \
 	(object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) ==         \
 	 ACLCHECK_OK)
 #define px_may_access_tables(statement)                                                  \
 	ExecCheckPermissions((statement)->rtable, (statement)->permInfos, false)
-#define px_planned_check_as_user(scan, statement) ((scan)->checkAsUser)
+#endif
+
+/* The owner of the view that a foreign scan is read through, if any. */
+#if PG_VERSION_NUM < 160000
+#define px_check_as_user(scan, rtable)                                                   \
+	(rt_fetch(bms_next_member((scan)->fs_relids, -1), rtable)->checkAsUser)
+#else
+#define px_check_as_user(scan, rtable) ((scan)->checkAsUser)
 #endif
 
 /* Where a range table entry keeps GROUP BY's expressions, or NULL. */

@@ -4,7 +4,7 @@
  *
  * PostgreSQL keeps a cached plan when a planner setting changes.  These
  * settings are the way to switch the extension off in a hurry, so a change to
- * any that the planner reads discards this backend's cached plans.
+ * any switch or exclusion that the planner reads discards this backend's cached plans.
  */
 #include "postgres.h"
 

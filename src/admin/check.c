@@ -154,7 +154,8 @@ pxrescan_ping(PG_FUNCTION_ARGS)
 	ImportForeignSchemaStmt *import = makeNode(ImportForeignSchemaStmt);
 	TimestampTz began = 0;
 
-	if (!DatumGetBool(DirectFunctionCall2(has_server_privilege_id,
+	if (GetForeignServerExtended(server, FSV_MISSING_OK) == NULL ||
+		!DatumGetBool(DirectFunctionCall2(has_server_privilege_id,
 										  ObjectIdGetDatum(server),
 										  CStringGetTextDatum("USAGE"))) ||
 		!px_is_postgres_fdw(server))
@@ -181,14 +182,24 @@ find_foreign_scan(PlanState *node, void *found)
 	return true;
 }
 
+/* The table is not locked yet. */
+static char *
+qualified_name(Oid table)
+{
+	char *schema = get_namespace_name(get_rel_namespace(table));
+	char *name = get_rel_name(table);
+
+	if (schema == NULL || name == NULL)
+		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
+						errmsg("relation with OID %u does not exist", table)));
+	return quote_qualified_identifier(schema, name);
+}
+
 /* Starts a query that is never run, which checks privileges and connects. */
 static QueryDesc *
 start_scan(Oid table)
 {
-	char *sql =
-		psprintf("SELECT FROM ONLY %s",
-				 quote_qualified_identifier(get_namespace_name(get_rel_namespace(table)),
-											get_rel_name(table)));
+	char *sql = psprintf("SELECT FROM ONLY %s", qualified_name(table));
 	List *queries = px_analyze(linitial(pg_parse_query(sql)), sql);
 	QueryDesc *query = CreateQueryDesc(pg_plan_query(linitial(queries), sql, 0, NULL),
 									   sql, GetActiveSnapshot(), InvalidSnapshot,
@@ -304,7 +315,7 @@ pxrescan_probe(PG_FUNCTION_ARGS)
 		describe_table(scan, values);
 	end_scan(query);
 
-	/* A policy or a constraint can leave nothing to scan. */
+	/* Another extension may have replaced the scan. */
 	if (node == NULL)
 		PG_RETURN_NULL();
 	values[PROBE_RECOGNISED] = BoolGetDatum(recognised);

@@ -5,7 +5,7 @@
  * To begin or end a remote transaction in its place, pxrescan must leave the entry as
  * postgres_fdw would have.  A scan points to the entry's last field.  Later versions
  * put new flags into padding, so the distance from there proves nothing about them:
- * every field is compared with what it must hold before any is written.
+ * every field whose value is known is checked before any is written.
  */
 #include "postgres.h"
 
@@ -14,6 +14,7 @@
 
 #include "compat.h"
 #include "fdw/entry.h"
+#include "fdw/options.h"
 #include "settings.h"
 
 /* The options that become flags after changing_xact_state, where a version has them. */
@@ -40,14 +41,9 @@ struct PxEntryOfFdw
 static bool
 is_option(const ForeignServer *server, const char *name, bool otherwise)
 {
-	ListCell *lc;
+	DefElem *option = px_find_option(server->options, name);
 
-	foreach(lc, server->options)
-	{
-		if (strcmp(lfirst_node(DefElem, lc)->defname, name) == 0)
-			return defGetBoolean(lfirst(lc));
-	}
-	return otherwise;
+	return option != NULL ? defGetBoolean(option) : otherwise;
 }
 
 static bool
@@ -63,10 +59,10 @@ flags_follow_options(const PxFdwEntry *entry, const ForeignServer *server)
 
 /*
  * Finds the entry from the PgFdwConnState and the connection of a scan that postgres_fdw
- * has just begun.  *entry is set only if all is as expected, and is then good for the
- * life of the backend.
+ * has just begun.  Returns false on a mismatch.  Otherwise sets *entry, for the life of
+ * the backend, unless the server's options may just have changed.
  */
-PxVerdict
+bool
 px_verify_entry(void *conn_state, PGconn *conn, Oid serverid, Oid umid,
 				PxFdwEntry **entry)
 {
@@ -82,13 +78,13 @@ px_verify_entry(void *conn_state, PGconn *conn, Oid serverid, Oid umid,
 			GetSysCacheHashValue1(USERMAPPINGOID, ObjectIdGetDatum(umid)) ||
 		found->xact_depth != GetCurrentTransactionNestLevel() ||
 		found->changing_xact_state || found->pending_request != NULL)
-		return PX_MISMATCH;
+		return false;
 	if (found->flags[INVALIDATED])
-		return PX_CANNOT_TELL;
+		return true;
 	if (!flags_follow_options(found, server))
-		return PX_MISMATCH;
+		return false;
 	*entry = found;
-	return PX_AS_EXPECTED;
+	return true;
 }
 
 /* Any catalog access can close an idle connection, and so outdate the result. */

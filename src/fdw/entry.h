@@ -9,13 +9,6 @@
 
 typedef struct PxEntryOfFdw PxFdwEntry;
 
-typedef enum PxVerdict
-{
-	PX_AS_EXPECTED,
-	PX_CANNOT_TELL, /* the server's options have just changed */
-	PX_MISMATCH
-} PxVerdict;
-
 /* What the entry says now. */
 typedef struct PxEntryState
 {
@@ -27,8 +20,8 @@ typedef struct PxEntryState
 	bool has_prepared;
 } PxEntryState;
 
-extern PxVerdict px_verify_entry(void *conn_state, PGconn *conn, Oid serverid, Oid umid,
-								 PxFdwEntry **entry);
+extern bool px_verify_entry(void *conn_state, PGconn *conn, Oid serverid, Oid umid,
+							PxFdwEntry **entry);
 extern PxEntryState px_read_entry(const PxFdwEntry *entry);
 extern void px_set_entry_depth(PxFdwEntry *entry, int depth, bool is_changing);
 extern void px_note_rollback(PxFdwEntry *entry);

@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "fdw/handler.h"
 #include "fdw/modify.h"
+#include "fdw/options.h"
 #include "fdw/scan.h"
 
 typedef struct ModifyHead
@@ -83,8 +84,7 @@ describe_modify(ModifyTableState *state, ResultRelInfo *table)
 	PxFdwEntry *entry;
 
 	if (!is_newly_begun(head, state, rel) ||
-		px_verify_entry(head->pending_request, head->conn, serverid, umid, &entry) ==
-			PX_MISMATCH)
+		!px_verify_entry(head->pending_request, head->conn, serverid, umid, &entry))
 		return NULL;
 	modify = palloc(sizeof(PxFdwModify));
 	*modify = (PxFdwModify){
@@ -144,15 +144,10 @@ bool
 px_has_batch_size(Oid table)
 {
 	const ForeignTable *foreign = GetForeignTable(table);
-	ListCell *lc;
+	DefElem *option = px_find_option(
+		list_concat(foreign->options, GetForeignServer(foreign->serverid)->options),
+		"batch_size");
+	int size;
 
-	foreach(lc,
-			list_concat(foreign->options, GetForeignServer(foreign->serverid)->options))
-	{
-		int size;
-
-		if (strcmp(lfirst_node(DefElem, lc)->defname, "batch_size") == 0)
-			return parse_int(defGetString(lfirst(lc)), &size, 0, NULL) && size > 1;
-	}
-	return false;
+	return option != NULL && parse_int(defGetString(option), &size, 0, NULL) && size > 1;
 }

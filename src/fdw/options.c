@@ -78,17 +78,26 @@ begin_cache(void)
 	is_stale = false;
 }
 
-static const char *
-option_or(List *options, const char *name, const char *otherwise)
+/* The first DefElem of that name, or NULL. */
+DefElem *
+px_find_option(const List *options, const char *name)
 {
-	ListCell *lc;
+	const ListCell *lc;
 
 	foreach(lc, options)
 	{
 		if (strcmp(lfirst_node(DefElem, lc)->defname, name) == 0)
-			return defGetString(lfirst(lc));
+			return lfirst(lc);
 	}
-	return otherwise;
+	return NULL;
+}
+
+static const char *
+option_or(const List *options, const char *name, const char *otherwise)
+{
+	DefElem *option = px_find_option(options, name);
+
+	return option != NULL ? defGetString(option) : otherwise;
 }
 
 /* The column's name on the shard, unquoted. */

@@ -6,6 +6,7 @@
 #define PX_OPTIONS_H
 
 #include "access/attnum.h"
+#include "nodes/parsenodes.h"
 #include "utils/relcache.h"
 
 typedef struct PxDeclaration
@@ -21,6 +22,7 @@ typedef struct PxDeclaration
 	uint64 dialect;
 } PxDeclaration;
 
+extern DefElem *px_find_option(const List *options, const char *name);
 extern PxDeclaration px_declaration_of(Oid table);
 extern const char *px_remote_column_name(Relation rel, AttrNumber attno);
 

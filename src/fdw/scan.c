@@ -88,7 +88,7 @@ describe_scan(ForeignScanState *node)
 {
 	ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
 	EState *estate = node->ss.ps.state;
-	Oid view_owner = px_check_as_user(plan, estate);
+	Oid view_owner = px_check_as_user(plan, estate->es_range_table);
 	PxFdwScan *scan = palloc(sizeof(PxFdwScan));
 
 	*scan = (PxFdwScan){
@@ -219,8 +219,7 @@ find_entry(const PxFdwScan *scan, const ForeignScanState *begun, PxFdwEntry **en
 	/* Under a mapping that has replaced the scan's, this is another connection. */
 	if (check_head(begun) &&
 		GetUserMapping(scan->userid, scan->serverid)->umid == scan->umid &&
-		px_verify_entry(head->connection, head->conn, scan->serverid, scan->umid,
-						entry) == PX_MISMATCH)
+		!px_verify_entry(head->connection, head->conn, scan->serverid, scan->umid, entry))
 		px_note_mismatch();
 }
 

@@ -29,7 +29,7 @@ typedef struct PxConnection
 	int major;		/* its version */
 	int timeout_ms; /* its statement_timeout */
 
-	int excess_level; /* the first savepoint that no scan needs, or 0 */
+	int excess_level; /* the depth that postgres_fdw gave it on reconnecting, or 0 */
 } PxConnection;
 
 extern void px_on_first_connection(void (*callback)(void));

@@ -3,9 +3,9 @@
  *	  Commits, releases or aborts on all the servers that were only read from at once.
  *
  * This runs just before postgres_fdw's own callback, which skips a connection whose
- * depth is already right.  Any server that postgres_fdw has used by itself is left to it,
- * so those that were written to commit one after another, in stock's order, and only
- * after every reader has.
+ * depth is already right.  Any server on which postgres_fdw has scanned or written by
+ * itself is left to it, so those that were written to commit one after another, in
+ *stock's order, and only after every reader has.
  */
 #include "postgres.h"
 

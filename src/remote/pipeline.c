@@ -12,7 +12,6 @@
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "portability/instr_time.h"
 #include "utils/timestamp.h"
 

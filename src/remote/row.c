@@ -12,7 +12,6 @@
 #include "access/sysattr.h"
 #include "executor/executor.h"
 #include "utils/fmgrprotos.h"
-#include "utils/rel.h"
 
 #include "remote/row.h"
 
@@ -92,13 +91,19 @@ px_column_set(const List *attrs)
 	return set;
 }
 
-/* For rows that hold these columns, of which only those in the set are converted. */
+/*
+ * For rows that hold these columns, of which only those in the set are converted, or all
+ * if it has the whole row.
+ */
 PxRowLayout
 px_row_layout(List *attrs, const Bitmapset *wanted)
 {
 	Bitmapset *skipped = bms_del_members(px_column_set(attrs), wanted);
 
-	return (PxRowLayout){attrs, bms_is_empty(skipped) ? NULL : skipped};
+	if (bms_is_empty(skipped) ||
+		bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, wanted))
+		skipped = NULL;
+	return (PxRowLayout){attrs, skipped};
 }
 
 /* Worded as postgres_fdw words it, for those who match on the context. */

@@ -34,8 +34,8 @@
 	"AND has_any_column_privilege(c.oid, 'UPDATE') AND NOT pg_is_in_recovery(), "        \
 	"(SELECT concat_ws(' ', "                                                            \
 	"coalesce(j ->> 'datlocprovider', 'c'), j ->> 'datcollate', j ->> 'datctype', "      \
-	"j ->> 'daticulocale', j ->> 'datlocale') FROM pg_database d, to_jsonb(d) j "        \
-	"WHERE d.datname = current_database()) "                                             \
+	"j ->> 'daticulocale', j ->> 'datlocale', j ->> 'daticurules') "                     \
+	"FROM pg_database d, to_jsonb(d) j WHERE d.datname = current_database()) "           \
 	"FROM pg_class c LEFT JOIN pg_attribute a "                                          \
 	"ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped "                     \
 	"LEFT JOIN pg_type t ON t.oid = a.atttypid "                                         \
@@ -403,7 +403,7 @@ run_all(List *requests)
 
 /*
  * Fills in the surveys, from the cache unless "refresh", and caches what is learned.
- * Returns the round trips taken: one, and another if there is a view among them.
+ * Returns the round trips taken.
  */
 int
 px_run_surveys(const List *surveys, bool refresh)

@@ -190,7 +190,10 @@ compare_collations(Oid collation, const PxRemoteColumn *remote, bool same_encodi
 		return PX_AGREE_IN_NOTHING;
 	if (!same_encoding)
 		return PX_AGREE_IN_EQUALITY;
-	if (strcmp(remote->collation, get_collation_name(collation)) != 0 ||
+
+	/* The name of one that a user made says nothing of its order. */
+	if (collation >= FirstNormalObjectId ||
+		strcmp(remote->collation, get_collation_name(collation)) != 0 ||
 		(collation == DEFAULT_COLLATION_OID && !same_locale))
 		return PX_AGREE_IN_VALUES;
 	return PX_AGREE_IN_ALL;

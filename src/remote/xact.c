@@ -48,6 +48,13 @@ px_level_of_scan(const PxFdwScan *scan)
 	return level;
 }
 
+/* Is a savepoint in force that was set after the scan's executor started? */
+bool
+px_is_in_later_savepoint(const PxFdwScan *scan)
+{
+	return px_level_of_scan(scan) < GetCurrentTransactionNestLevel();
+}
+
 /* Records that postgres_fdw is about to write, lock or scan on the server by itself. */
 void
 px_note_stock_use(Oid serverid)

@@ -9,6 +9,7 @@
 
 extern void px_watch_transactions(void);
 extern int px_level_of_scan(const PxFdwScan *scan);
+extern bool px_is_in_later_savepoint(const PxFdwScan *scan);
 extern void px_note_stock_use(Oid serverid);
 extern bool px_was_used_by_stock(Oid serverid);
 extern uint32 px_new_cursor_number(void);

@@ -20,6 +20,7 @@
 
 #include "exec/write/copy.h"
 #include "exec/write/queue.h"
+#include "fdw/options.h"
 #include "settings.h"
 
 /* As many can be examined in the time that it takes to write one row by itself. */
@@ -48,19 +49,6 @@ is_context_of_copy(const ErrorContextCallback *context)
 	return context != NULL && context->callback == CopyFromErrorCallback;
 }
 
-static bool
-has_option(const CopyStmt *statement, const char *name)
-{
-	ListCell *lc;
-
-	foreach(lc, statement->options)
-	{
-		if (strcmp(lfirst_node(DefElem, lc)->defname, name) == 0)
-			return true;
-	}
-	return false;
-}
-
 /* Its WHERE clause, and the defaults that it may use. */
 static List *
 expressions_of(const CopyStmt *statement, CopyFromState source)
@@ -72,7 +60,7 @@ expressions_of(const CopyStmt *statement, CopyFromState source)
 	{
 		if (!TupleDescAttr(tupdesc, attno - 1)->attisdropped &&
 			(!list_member_int(source->attnumlist, attno) ||
-			 has_option(statement, "default")))
+			 px_find_option(statement->options, "default") != NULL))
 			expressions = lappend(expressions, build_column_default(source->rel, attno));
 	}
 	return expressions;

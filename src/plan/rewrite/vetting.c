@@ -93,7 +93,7 @@ scan_is_sound(Search *search, const ForeignScan *plan)
 
 	if (scan == NULL || scan->access == NULL)
 		return false;
-	view_owner = px_planned_check_as_user(plan, search->statement);
+	view_owner = px_check_as_user(plan, search->statement->rtable);
 	GetUserMapping(OidIsValid(view_owner) ? view_owner : GetUserId(), plan->fs_server);
 	search->nleaves++;
 	return true;
