@@ -77,6 +77,11 @@ SELECT counters(:'query', 'Keys Sent', 'Rows Received', 'Switched to Pull');
 SELECT pxrescan_forget();
 SELECT compare(:'query');
 
+-- The rows that it keeps have their system columns.
+\set query 'SELECT k.id, s.low FROM probes k JOIN spans s ON k.id BETWEEN s.low AND s.high AND (s.xmin IS NULL) = (k.id < 0) WHERE s.kind = 7'
+SELECT pxrescan_forget(), counters(:'query', 'Switched to Pull');
+SELECT pxrescan_forget(), compare(:'query');
+
 -- A long array counts as a look-up for each element.
 \set query 'SELECT k.id, p.id FROM (SELECT id, ARRAY(SELECT generate_series(id, id + 3000)) AS ids FROM probes WHERE id <= 9 OFFSET 0) k JOIN products p ON p.id = ANY (k.ids) AND p.category = 7'
 SELECT compare(:'query'), counters(:'query', 'Keys Sent', 'Switched to Pull');

@@ -26,6 +26,20 @@ FROM (:query OFFSET 0) q;
 TABLE summary;
 SELECT counters(:'query', 'Switched to Pull', 'Keys Sent', 'Rows Received', 'Fallbacks');
 
+-- Conditions that stay here see a pulled row's system columns, and all of the row.
+SET enable_hashjoin = off;
+SET enable_mergejoin = off;
+SET pxrescan.enable_filters = off;
+SELECT pxrescan_forget(), counters(format(query, 'grid'), 'Switched to Pull'),
+       (attempt(format(query, 'grid'))).answer, (attempt(format(query, 'local_grid'))).answer
+FROM unnest(ARRAY[
+  $$ SELECT ARRAY[count(*)] FROM cells c JOIN %1$s g USING (x, y) WHERE g.tableoid = '%1$s'::regclass $$,
+  $$ SELECT ARRAY[sum((SELECT count(*) FROM %s g WHERE g.x = coalesce(c.x, 0) AND g.y = c.y AND g.xmin IS NOT NULL))] FROM cells c $$,
+  $$ SELECT ARRAY[sum((SELECT count(*) FROM %s g WHERE g.x = coalesce(c.x, 0) AND g.y = c.y AND g IS NOT NULL))] FROM cells c $$]) query;
+RESET enable_hashjoin;
+RESET enable_mergejoin;
+RESET pxrescan.enable_filters;
+
 -- The table does not fit in work_mem, so it goes to a temporary file.
 SET work_mem = '64kB';
 TABLE summary;

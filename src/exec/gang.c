@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 
@@ -142,8 +141,7 @@ may_ride(const PxGang *gang, PxPlainScan *plain, PxDemand demand)
 		return false;
 
 	/* Stock might declare its cursor after this savepoint has been rolled back. */
-	if (plain->stream == NULL &&
-		px_level_of_scan(plain->scan) < GetCurrentTransactionNestLevel())
+	if (plain->stream == NULL && px_is_in_later_savepoint(plain->scan))
 		return false;
 	return plain->scan->kind == PX_SCAN_DEFERRED && px_can_fetch_early(plain) &&
 		   px_connect(plain->scan) != NULL && plain->scan->kind == PX_SCAN_DEFERRED;

@@ -23,6 +23,13 @@ struct PxFallback
 	bool is_open;
 };
 
+/* The conditions that stock's query leaves to be applied here. */
+List *
+px_unsent_quals(const PxAccessPlan *access, const ForeignScan *plan)
+{
+	return list_copy_tail(plan->fdw_recheck_quals, access->nsent);
+}
+
 /* Prepares, in the current memory context, to run the scan with these callbacks. */
 PxFallback *
 px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan, const FdwRoutine *routine)
@@ -33,9 +40,7 @@ px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan, const FdwRoutine *ro
 		.scan = scan,
 		.routine = routine,
 		.server_name = GetForeignServer(scan->serverid)->servername,
-		.quals = ExecInitQual(
-			list_copy_tail(px_scan_plan(scan)->fdw_recheck_quals, plan->access->nsent),
-			NULL),
+		.quals = ExecInitQual(px_unsent_quals(plan->access, px_scan_plan(scan)), NULL),
 	};
 	return fallback;
 }
@@ -61,8 +66,9 @@ px_next_stock_row(PxFallback *fallback)
 }
 
 /*
- * Returns the scan's slot, empty after the last row, and adds the rows that it fetched
- * to *nfetched.  Call it in the scan's per-tuple memory, which it resets.
+ * Returns the scan's slot, empty after the last row, and adds to *nfetched the rows that
+ * it fetched and one for their end.  Call it in the scan's per-tuple memory, which it
+ * resets.
  */
 TupleTableSlot *
 px_next_fallback_row(PxFallback *fallback, int64 *nfetched)

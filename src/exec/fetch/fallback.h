@@ -10,6 +10,7 @@
 
 typedef struct PxFallback PxFallback;
 
+extern List *px_unsent_quals(const PxAccessPlan *access, const ForeignScan *plan);
 extern PxFallback *px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan,
 									  const FdwRoutine *routine);
 extern TupleTableSlot *px_next_fallback_row(PxFallback *fallback, int64 *nfetched);

@@ -10,7 +10,6 @@
 
 #include "exec/fetch/group.h"
 #include "exec/support/activity.h"
-#include "remote/values.h"
 #include "subxact.h"
 
 static PxGroup *

@@ -352,7 +352,7 @@ static TupleTableSlot *
 next_cursor_row(PxLeaf *leaf, TupleTableSlot *slot)
 {
 	PxRefill refill = {leaf->cursor, PX_POSSIBLE, PX_CERTAIN,
-					   (Size) work_mem * 1024 / Max(list_length(leaf->siblings), 1)};
+					   (Size) work_mem * 1024 / list_length(leaf->siblings)};
 	const char *packed;
 
 	do

@@ -36,7 +36,7 @@ typedef struct PxLeaf
 	uint64 fixed_version; /* the group's, when either began to read the table */
 	struct PxStream *cursor;
 	struct PxFallback *fallback;
-	int64 nstreamed; /* rows from those last two, not yet told to the strategy */
+	int64 nstreamed; /* reads of those last two, not yet told to the strategy */
 
 	PxCounters counters;
 	int pull_trips;

@@ -19,6 +19,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "exec/fetch/pull.h"
 #include "exec/store/index.h"
@@ -190,7 +191,7 @@ px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
 		pull->key = sibling->key;
 
 	/* What the shard would have applied, and then what the fallback does. */
-	quals = list_concat(quals, list_copy_tail(stock->fdw_recheck_quals, access->nsent));
+	quals = list_concat(quals, px_unsent_quals(access, stock));
 	pull_varattnos((Node *) quals, stock->scan.scanrelid, &filtered);
 	pull->quals = ExecInitQual(quals, NULL);
 	pull->to_hash = px_row_layout(pull->query->attrs, hashed);
@@ -458,7 +459,7 @@ TupleTableSlot *
 px_next_pulled_row(PxPull *pull, TupleTableSlot *slot)
 {
 	ExprContext *econtext = pull->scan->node->ss.ps.ps_ExprContext;
-	AttInMetadata *input = px_scan_input(pull->scan);
+	Relation table = pull->scan->node->ss.ss_currentRelation;
 	const char *record;
 	uint32 size;
 
@@ -469,7 +470,8 @@ px_next_pulled_row(PxPull *pull, TupleTableSlot *slot)
 		if (pull->holds_tuples)
 			ExecStoreHeapTuple(px_tuple_from_record(record, size), slot, false);
 		else
-			px_decode_row(pull->scan, input, &pull->to_filter, record, slot);
+			px_return_row(pull->scan, &pull->to_filter, record, slot);
+		slot->tts_tableOid = RelationGetRelid(table);
 		if (ExecQual(pull->quals, econtext))
 			return pull->holds_tuples
 					   ? slot

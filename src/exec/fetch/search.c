@@ -56,8 +56,7 @@ px_create_search(const PxLeafPlan *plan, PxFdwScan *scan, PxFallback *source,
 {
 	ScanState *node = &scan->node->ss;
 	PxSearch *search = palloc(sizeof(PxSearch));
-	List *quals =
-		list_copy_tail(px_scan_plan(scan)->fdw_recheck_quals, plan->access->nsent);
+	List *quals = px_unsent_quals(plan->access, px_scan_plan(scan));
 	int nfirst = 0;
 
 	while (nfirst < list_length(quals) &&
@@ -162,6 +161,19 @@ next_row(PxSearch *search, ExprContext *econtext, int64 *nfetched)
 	return NULL;
 }
 
+static TupleTableSlot *
+in_scan_slot(const PxSearch *search, TupleTableSlot *row)
+{
+	TupleTableSlot *slot = search->node->ss_ScanTupleSlot;
+
+	if (row != slot)
+	{
+		ExecStoreHeapTuple(px_form_tuple(row), slot, false);
+		slot->tts_tableOid = row->tts_tableOid;
+	}
+	return slot;
+}
+
 /*
  * Returns the scan's slot, empty after the key's last row, and adds the rows that it
  * fetched to *nfetched.  Call it in the scan's per-tuple memory, which it resets.
@@ -170,20 +182,18 @@ TupleTableSlot *
 px_next_searched_row(PxSearch *search, int64 *nfetched)
 {
 	ExprContext *econtext = search->node->ps.ps_ExprContext;
-	TupleTableSlot *result = search->node->ss_ScanTupleSlot;
 	TupleTableSlot *slot;
 
 	while ((slot = next_row(search, econtext, nfetched)) != NULL)
 	{
-		econtext->ecxt_scantuple = slot;
+		/* A kept row lacks some system columns. */
+		econtext->ecxt_scantuple = search->tid_slot ? in_scan_slot(search, slot) : slot;
 		if (ExecQual(search->key_quals, econtext))
-			return slot == result
-					   ? slot
-					   : ExecStoreHeapTuple(px_form_tuple(slot), result, false);
+			return in_scan_slot(search, econtext->ecxt_scantuple);
 		ResetExprContext(econtext);
 		CHECK_FOR_INTERRUPTS();
 	}
-	return ExecClearTuple(result);
+	return ExecClearTuple(search->node->ss_ScanTupleSlot);
 }
 
 /* Frees the rows, if there are any.  "search" may be NULL. */

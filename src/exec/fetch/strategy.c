@@ -16,14 +16,13 @@
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "exec/fetch/search.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "exec/fetch/pull.h"
+#include "exec/fetch/search.h"
 #include "exec/fetch/strategy.h"
 #include "exec/support/activity.h"
 #include "fdw/private.h"
@@ -454,7 +453,7 @@ static bool
 cursor_could_be_lost(const PxStrategy *strategy)
 {
 	return strategy->plan->table_demand == PX_CERTAIN && strategy->pull_allowed &&
-		   px_level_of_scan(strategy->scan) < GetCurrentTransactionNestLevel();
+		   px_is_in_later_savepoint(strategy->scan);
 }
 
 /* How the current key gets its rows, now that any batch for it has been tried. */

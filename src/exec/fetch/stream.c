@@ -5,20 +5,18 @@
  * Stock fetches a "block" of fetch_size rows at a time, and meets a remote error only in
  * a block that it needs.  One round trip here brings a "window" of rows:
  *
- * - If they are certain to be needed, the windows grow quickly.  Each is one large FETCH,
- *	 until the scan has proved long.
+ * - If they are certain to be needed, the windows grow quickly, and rows_per_fetch() says
+ *	 how they are divided.
  * - If not, it is a FETCH for each block, in a savepoint.  An error is held until its
  *	 block is reached.  The first window is one block, and each is twice the last.
  *
- * A query that is not stock's, and whose rows are certain, may do without the cursor.
+ * A query that is marked is_one_piece, and whose rows are certain, needs no cursor.
  *
  * A window's rows are meant to fit in half of the budget, since a stream holds two at
  * most.  If they prove wider than those before, they go to a temporary file.
  */
 #include "postgres.h"
 
-#include "access/xact.h"
-#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "exec/fetch/stream.h"
@@ -240,7 +238,8 @@ make_declare(PxStream *stream, uint32 cursor)
 					 : ""));
 }
 
-/* libpq is to hold no more rows than it would for stock, and few if they may be wide. */
+/* libpq is to hold all the rows only if they are few, narrow, and no more than stock's.
+ */
 static PxRequest *
 make_fetch(PxStream *stream, uint32 cursor, int64 nrows)
 {
@@ -259,8 +258,8 @@ make_fetch(PxStream *stream, uint32 cursor, int64 nrows)
  * A statement_timeout on the shard was set with stock's FETCHes in mind.
  *
  * A shard sends nothing until it has found all of a FETCH's rows, so small ones let it
- * work while we store the last.  Those past the cursor's end are wasted, which only a long
- * scan makes up for.
+ * work while we store the last.  Those past the cursor's end are wasted, which only a
+ * long scan makes up for.
  */
 static int64
 rows_per_fetch(const PxRefill *refill, int64 window_rows)
@@ -310,7 +309,7 @@ must_hold_error(const PxRefill *refill, const Order *order)
 {
 	return refill->scan_demand == PX_POSSIBLE ||
 		   (refill->row_demand == PX_POSSIBLE && list_length(order->fetches) > 1) ||
-		   px_level_of_scan(refill->stream->scan) < GetCurrentTransactionNestLevel();
+		   px_is_in_later_savepoint(refill->stream->scan);
 }
 
 static void
