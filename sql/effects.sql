@@ -31,6 +31,12 @@ ALTER TABLE routed_high ADD CHECK (pg_temp.mark(id));
 SELECT compare('INSERT INTO routed TABLE source RETURNING *');
 SELECT batching('EXECUTE route');
 
+-- The condition of an AFTER trigger.
+CREATE TEMP TABLE watched (LIKE plain);
+CREATE FUNCTION pg_temp.ignore() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE TRIGGER watch AFTER INSERT ON watched FOR EACH ROW WHEN (pg_temp.mark(NEW.id)) EXECUTE FUNCTION pg_temp.ignore();
+SELECT compare('INSERT INTO watched TABLE source RETURNING *');
+
 -- A domain: as a column, beneath another, in an array and in a row.
 CREATE DOMAIN pg_temp.marking AS int CHECK (pg_temp.mark(VALUE));
 CREATE DOMAIN pg_temp.remarking AS pg_temp.marking;

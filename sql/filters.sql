@@ -113,6 +113,16 @@ FROM unnest(ARRAY[$$ humour = 'sad' $$, $$ humour NOT IN ('sad', 'glad') $$, 'hu
 SELECT node ->> 'Remote SQL'
 FROM nodes_of(explain_json($$ SELECT count(*) FROM humours WHERE humour IN ('sad', 'glad') $$, 'VERBOSE') -> 'Plan');
 
+-- A cached plan follows a label that is renamed.
+CREATE TEMP VIEW sad AS SELECT id FROM humours WHERE humour = 'sad';
+PREPARE of_sad AS SELECT count(*) FROM sad;
+SELECT fetched('EXECUTE of_sad');
+EXECUTE of_sad;
+ALTER TYPE humour RENAME VALUE 'sad' TO 'blue';
+EXECUTE of_sad;
+ALTER TYPE humour RENAME VALUE 'blue' TO 'sad';
+DROP VIEW sad;
+
 -- Where the labels differ, the first plan is replaced, and later ones compare text.
 CREATE TYPE temper AS ENUM ('glad', 'sad', 'calm', 'wild');
 CREATE TYPE gloom AS ENUM ('sad', 'calm');
@@ -172,6 +182,11 @@ ALTER FOREIGN TABLE happenings OPTIONS (ADD use_remote_estimate 'true');
 \set query '''SELECT id FROM happenings h WHERE org = org() AND EXISTS (SELECT FROM products p WHERE p.category = coalesce(h.id, 0))'''
 SELECT split_part(compare(:query), ';', 1) FROM generate_series(1, 2);
 ALTER FOREIGN TABLE happenings OPTIONS (DROP use_remote_estimate);
+
+-- A value is given up in a statement that writes, even if that is not to be batched.
+SET pxrescan.enable_batch_writes = off;
+INSERT INTO happenings SELECT * FROM happenings WHERE id = -pg_backend_pid() RETURNING id;
+RESET pxrescan.enable_batch_writes;
 
 -- What stays local, and why.
 SELECT sent(format('SELECT id FROM happenings WHERE %s', condition))

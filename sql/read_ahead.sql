@@ -107,6 +107,11 @@ SELECT compare($$ SELECT * FROM customers c JOIN products p USING (id) ORDER BY 
 SELECT compare($$ SELECT c.id FROM customers c, LATERAL (SELECT FROM products WHERE category = c.id OFFSET 0) p
                   WHERE CASE WHEN c.id <= 2 THEN true ELSE c.id = (SELECT id FROM customers) END LIMIT 8 $$);
 
+-- So would a later row of VALUES, or the first row that an outer join matches.
+SELECT split_part(compare(format('SELECT k FROM %s WHERE (SELECT name FROM products WHERE id = k) IS NOT NULL LIMIT 1', source)), ';', 1)
+FROM unnest(ARRAY['(VALUES (1), ((SELECT id FROM customers)), (3), (4)) v(k)',
+                  '(SELECT a.id, b.id FROM customers a LEFT JOIN customers b ON b.id < a.id AND (a.region > b.region) = (SELECT id > 0 FROM customers) OFFSET 0) v(k)']) source;
+
 -- The last rows of a filter that can fail would go one a trip, so stock's EXISTS is kept.
 SELECT compare($$ SELECT id FROM customers c
                   WHERE id + 1 > 0 AND (region = 9 OR EXISTS (SELECT FROM products WHERE id = -c.id)) LIMIT 1 $$);

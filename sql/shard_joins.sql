@@ -93,6 +93,13 @@ SELECT compare(:chain), remote_joins(:chain);
 SELECT remote_joins('SELECT count(*) FROM orders o JOIN payments p USING (customer_id)');
 RESET pxrescan.enable_shard_work;
 
+-- A table's condition may hold a placeholder.
+SELECT split_part(compare($$
+  SELECT count(*) FROM customers c
+  LEFT JOIN (SELECT a.customer_id, coalesce(a.amount, 0) AS amount FROM payments a JOIN payments b USING (customer_id)) s
+    ON s.customer_id = c.id
+  WHERE s.customer_id > 0 AND s.amount > (SELECT 1) $$), ';', 1);
+
 -- The genetic optimizer frees the joins that it tries, and makes the best one again.
 SET geqo_threshold = 2;
 SELECT split_part(compare(query), ';', 1), remote_joins(query)

@@ -239,6 +239,8 @@ SELECT returned($$ INSERT INTO ledger SELECT n, (SELECT amount FROM bins_2 WHERE
                    RETURNING (SELECT count(*) FROM steps WHERE n < id) $$);
 
 -- All of these can.
+SELECT written($$ INSERT INTO ledger SELECT n FROM (SELECT n, row_number() OVER (ORDER BY n) FROM steps) s
+                  WHERE row_number <= 4 - entries() $$);
 SELECT written($$ INSERT INTO ledger SELECT n, entries(n) FROM steps $$);
 SELECT written($$ INSERT INTO ledger SELECT n, length(query_to_xml('TABLE ledger', true, true, '')::text) FROM steps $$) ~ '^same.*stock$';
 SELECT written($$ INSERT INTO ledger SELECT n, length(table_to_xml('ledger', true, true, '')::text) FROM steps $$) ~ '^same.*stock$';

@@ -1,6 +1,6 @@
 /*
  * exprs.c
- *	  Makes the expression nodes that makefuncs.h has no function for.
+ *	  What makefuncs.h and nodeFuncs.h lack for expression nodes.
  */
 #include "postgres.h"
 
@@ -90,4 +90,13 @@ px_make_if(Expr *condition, Expr *result, Expr *otherwise)
 	choice->args = list_make1(when);
 	choice->defresult = otherwise;
 	return (Expr *) choice;
+}
+
+/* The expression beneath any binary-compatible casts. */
+Node *
+px_without_relabel(Node *expr)
+{
+	while (IsA(expr, RelabelType))
+		expr = (Node *) ((RelabelType *) expr)->arg;
+	return expr;
 }

@@ -1,12 +1,13 @@
 /*
  * exprs.h
- *	  Makes the expression nodes that makefuncs.h has no function for.
+ *	  What makefuncs.h and nodeFuncs.h lack for expression nodes.
  */
 #ifndef PX_EXPRS_H
 #define PX_EXPRS_H
 
 #include "nodes/primnodes.h"
 
+extern Node *px_without_relabel(Node *expr);
 extern Expr *px_make_bigint(int64 value);
 extern Expr *px_make_param(ParamKind kind, int id, const Node *model);
 extern Expr *px_make_call(Oid function, List *args);

@@ -14,13 +14,14 @@
 #include "plan/routine.h"
 #include "plan/planner.h"
 #include "plan/rewrite/function.h"
+#include "plan/rewrite/label.h"
 #include "plan/rewrite/sublink.h"
 #include "plan/scope/reasons.h"
 #include "plan/scope/tables.h"
 #include "settings.h"
 #include "subxact.h"
 
-/* After this many, the statement gets its stock plan. */
+/* After this many, nothing in the statement is batched. */
 #define MAX_HOPEFUL_ATTEMPTS 5
 
 /* After this many, all of its function calls stay calls. */
@@ -160,7 +161,6 @@ plan_with_batches(Request request, PxScope *scope, const char *obstacle)
 		}
 		if (is_usable)
 			return statement;
-		Assert(obstacle == NULL);
 	}
 }
 
@@ -254,4 +254,5 @@ px_hook_planner(void)
 	px_hook_relations();
 	px_watch_tables();
 	px_watch_functions();
+	px_watch_labels();
 }

@@ -14,14 +14,13 @@
 #include "postgres.h"
 
 #include "access/transam.h"
+#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
-#include "compat.h"
-#include "nodes.h"
 #include "plan/analyze/between.h"
 #include "plan/analyze/expr.h"
 #include "plan/analyze/tree.h"
@@ -78,9 +77,7 @@ node_can_run_query(Node *node)
 	if ((IsA(node, Aggref) && ((Aggref *) node)->aggfnoid >= FirstGenbkiObjectId) ||
 		(IsA(node, WindowFunc) && ((WindowFunc *) node)->winfnoid >= FirstGenbkiObjectId))
 		return (px_expression_hazards(node) & PX_HAZARD_MUTABLE) != 0;
-	return (IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO) || IsA(node, FuncExpr) ||
-			px_is_sql_json(node)) &&
-		   has_mutable_check(exprType(node));
+	return px_may_check_domain(node) && has_mutable_check(exprType(node));
 }
 
 static bool
@@ -312,16 +309,6 @@ start_of_child(const PlannedStmt *statement, const Plan *plan, int position)
 	}
 }
 
-/* Does the node evaluate each of its expressions before it returns a row? */
-static bool
-evaluates_all_for_first_row(const Plan *plan)
-{
-	if (px_is_join(plan))
-		return ((const Join *) plan)->jointype == JOIN_INNER ||
-			   ((const Join *) plan)->jointype == JOIN_SEMI;
-	return !IsA(plan, ValuesScan) && !IsA(plan, ModifyTable);
-}
-
 static void
 visit_node(Search *search, Plan *plan, Start start)
 {
@@ -329,10 +316,8 @@ visit_node(Search *search, Plan *plan, Start start)
 
 	search->init_plans = list_concat_copy(search->init_plans, plan->initPlan);
 	visit_expressions(search,
-					  is_first && IsA(plan, FunctionScan)
-						  ? list_make2(plan->targetlist, plan->qual)
-						  : px_node_expressions(plan),
-					  is_first && evaluates_all_for_first_row(plan));
+					  is_first ? px_later_expressions(plan) : px_node_expressions(plan),
+					  is_first && px_evaluates_all_for_first_row(plan));
 	if (IsA(plan, ForeignScan))
 		visit_foreign_scan(search, (ForeignScan *) plan, start);
 	else if (IsA(plan, ModifyTable))

@@ -5,7 +5,6 @@
  */
 #include "postgres.h"
 
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 
 #include "compat.h"

@@ -4,81 +4,35 @@
  *	  its own input, between two rows?
  *
  * Everything that any node runs counts, wherever it stands, and a node that is not
- * known is taken to write.  AFTER triggers do not count, as they wait for the end.
+ * known is taken to write.  An AFTER trigger waits for the end, but its WHEN does not.
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "catalog/pg_inherits.h"
-#include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "parser/parsetree.h"
-#include "storage/lmgr.h"
-#include "utils/rel.h"
 
-#include "compat.h"
 #include "plan/analyze/effects.h"
+#include "plan/analyze/targets.h"
 #include "plan/analyze/tree.h"
 #include "plan/analyze/writes.h"
 #include "plan/scope/tables.h"
 
-static bool
-has_early_triggers(const TriggerDesc *triggers)
-{
-	for (int i = 0; triggers != NULL && i < triggers->numtriggers; i++)
-	{
-		if (!TRIGGER_FOR_AFTER(triggers->triggers[i].tgtype))
-			return true;
-	}
-	return false;
-}
-
 /* Index and generation expressions are immutable, but a CHECK need not be. */
-static PxHazards
-hazards_of_storing(Relation table)
-{
-	const TupleConstr *constraints = RelationGetDescr(table)->constr;
-	PxHazards hazards = 0;
-
-	if (has_early_triggers(table->trigdesc))
-		return PX_EVERY_HAZARD;
-	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
-		hazards |= px_expression_hazards(stringToNode(constraints->check[i].ccbin));
-	return hazards;
-}
-
-/* Rows are routed to partitions that the plan does not name, and has not locked. */
 static PxHazards
 hazards_of_target(PlannedStmt *statement, Index target)
 {
 	const RangeTblEntry *rte = rt_fetch(target, statement->rtable);
-	PxHazards hazards = 0;
-	ListCell *lc;
+	PxTargets targets;
 
 	if (px_reaches_foreign_table(rte))
 		return PX_EVERY_HAZARD;
-	foreach(lc, rte->relkind == RELKIND_PARTITIONED_TABLE
-					? find_all_inheritors(rte->relid, NoLock, NULL)
-					: list_make1_oid(rte->relid))
-	{
-		Oid relid = lfirst_oid(lc);
-		Relation table;
+	targets = px_describe_targets(px_with_partitions(rte->relid), PX_ANY_EVENT);
 
-		/* A trigger or constraint that is added later must discard the plan. */
-		statement->relationOids = lappend_oid(statement->relationOids, relid);
-
-		/* One that cannot be looked at at once is not waited for. */
-		if (!ConditionalLockRelationOid(relid, AccessShareLock))
-			return PX_EVERY_HAZARD;
-		table = try_table_open(relid, NoLock);
-		if (table != NULL)
-		{
-			hazards |= hazards_of_storing(table);
-			table_close(table, NoLock);
-		}
-		UnlockRelationOid(relid, AccessShareLock);
-	}
-	return hazards;
+	/* A trigger or constraint that is added later must discard the plan. */
+	statement->relationOids = list_concat(statement->relationOids, targets.tables);
+	if (targets.triggers & (PX_BEFORE_ROW | PX_BEFORE_STATEMENT))
+		return PX_EVERY_HAZARD;
+	return px_expression_hazards((Node *) targets.expressions);
 }
 
 static PxHazards

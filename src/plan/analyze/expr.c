@@ -16,7 +16,6 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/execnodes.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -339,14 +338,21 @@ type_hazards(Oid type)
 	}
 }
 
+/* Might computing the node run the constraints of the domains in its type? */
+bool
+px_may_check_domain(const Node *node)
+{
+	return IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO) || IsA(node, FuncExpr) ||
+		   px_is_sql_json(node);
+}
+
 static PxHazards
 node_hazards(Node *node)
 {
 	PxHazards hazards = node_may_fail(node) ? PX_HAZARD_FAILS : 0;
 
 	check_functions_in_node(node, note_function, &hazards);
-	if (IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO) || IsA(node, FuncExpr) ||
-		px_is_sql_json(node))
+	if (px_may_check_domain(node))
 		return hazards | type_hazards(exprType(node));
 	if (IsA(node, Aggref))
 		return hazards | aggregate_hazards(((Aggref *) node)->aggfnoid);

@@ -36,6 +36,7 @@ extern PxExprReport px_examine_expression(Node *expr, bool aggregates_are_done);
 extern PxHazards px_expression_hazards(Node *expr);
 extern void px_find_culprit(Node *expr, PxCulprit *culprit);
 extern PxHazards px_conversion_hazards(Node *expr);
+extern bool px_may_check_domain(const Node *node);
 extern bool px_can_compute_ahead(Node *expr);
 
 #endif /* PX_EXPR_H */

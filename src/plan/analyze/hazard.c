@@ -67,9 +67,8 @@ static PxHazards
 expression_hazards(Search search, const Plan *plan, Start start)
 {
 	bool is_done = start == STARTS_FIRST;
-	Node *exprs = (Node *) (is_done && IsA(plan, FunctionScan)
-								? list_make2(plan->targetlist, plan->qual)
-								: px_node_expressions(plan));
+	Node *exprs =
+		(Node *) (is_done ? px_later_expressions(plan) : px_node_expressions(plan));
 	PxExprReport report =
 		px_examine_expression(exprs, is_done && px_reads_all_input_first(plan));
 	PxHazards hazards = report.hazards;
@@ -84,9 +83,9 @@ expression_hazards(Search search, const Plan *plan, Start start)
 		if (lfirst_node(SubPlan, lc)->subLinkType != CTE_SUBLINK)
 			hazards |= init_plan_hazards(search, lfirst(lc));
 	}
-	return hazards |
-		   param_hazards(search, start == STARTS_LATER ? px_exec_params_of(exprs)
-													   : report.conditional_params);
+	return hazards | param_hazards(search, is_done && px_evaluates_all_for_first_row(plan)
+											   ? report.conditional_params
+											   : px_exec_params_of(exprs));
 }
 
 static PxHazards

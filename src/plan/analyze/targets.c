@@ -9,10 +9,8 @@
 
 #include "access/genam.h"
 #include "access/table.h"
-#include "access/transam.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_proc.h"
 #include "foreign/fdwapi.h"
 #include "parser/parsetree.h"
 #include "utils/fmgroids.h"

@@ -155,8 +155,9 @@ special_expressions(const Plan *plan)
 		case T_Memoize:
 			return ((const Memoize *) plan)->param_exprs;
 		case T_WindowAgg:
-			return list_make2(((const WindowAgg *) plan)->startOffset,
-							  ((const WindowAgg *) plan)->endOffset);
+			return list_make3(((const WindowAgg *) plan)->startOffset,
+							  ((const WindowAgg *) plan)->endOffset,
+							  px_window_run_condition(plan));
 		case T_NestLoop:
 			return ((const Join *) plan)->joinqual;
 		case T_MergeJoin:
@@ -183,8 +184,25 @@ px_node_expressions(const Plan *plan)
 	return list_make3(plan->targetlist, plan->qual, special_expressions(plan));
 }
 
-/* What the node evaluates to prune its members: at executor start, or else at each
- * rescan. */
+/* The same once it has returned a row.  A FunctionScan has then run its functions. */
+List *
+px_later_expressions(const Plan *plan)
+{
+	return IsA(plan, FunctionScan) ? list_make2(plan->targetlist, plan->qual)
+								   : px_node_expressions(plan);
+}
+
+/* Does the node evaluate each of its expressions before it returns a row? */
+bool
+px_evaluates_all_for_first_row(const Plan *plan)
+{
+	if (px_is_join(plan))
+		return ((const Join *) plan)->jointype == JOIN_INNER ||
+			   ((const Join *) plan)->jointype == JOIN_SEMI;
+	return !IsA(plan, ValuesScan) && !IsA(plan, ModifyTable);
+}
+
+/* What the node evaluates to prune its members, at executor start or at each rescan. */
 List *
 px_pruning_expressions(const PlannedStmt *statement, const Plan *plan, bool at_start)
 {

@@ -10,6 +10,8 @@
 extern bool px_is_known_node(const Plan *plan);
 extern List *px_child_links(Plan *plan);
 extern List *px_node_expressions(const Plan *plan);
+extern List *px_later_expressions(const Plan *plan);
+extern bool px_evaluates_all_for_first_row(const Plan *plan);
 extern List *px_pruning_expressions(const PlannedStmt *statement, const Plan *plan,
 									bool at_start);
 extern List *px_selecting_expressions(const PlannedStmt *statement, const Plan *plan);

@@ -124,7 +124,7 @@ examine_writer(const PlannedStmt *statement, ModifyTable *writer, bool has_scans
 
 /*
  * Returns a PxWriteReport for each ModifyTable.  It takes no lock.  The servers of one
- * that is not deferred are listed only if the statement has foreign scans.
+ * that is not deferred are sure to be listed only if the statement has foreign scans.
  */
 List *
 px_examine_writes(const PlannedStmt *statement, bool has_scans)

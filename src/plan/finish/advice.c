@@ -7,7 +7,6 @@
 #include "utils/lsyscache.h"
 
 #include "exprs.h"
-#include "plan/analyze/expr.h"
 #include "plan/finish/advice.h"
 
 /* A member that is expected to have no more rows than this is soon read to its end. */

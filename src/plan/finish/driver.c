@@ -6,7 +6,6 @@
  */
 #include "postgres.h"
 
-#include "fdw/private.h"
 #include "plan/analyze/tree.h"
 #include "plan/finish/driver.h"
 #include "plan/finish/splice.h"

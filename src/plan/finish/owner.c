@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "nodes/nodeFuncs.h"
-#include "optimizer/optimizer.h"
 
 #include "compat.h"
 #include "plan/analyze/hazard.h"

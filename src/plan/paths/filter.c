@@ -112,7 +112,7 @@ derive_by_lifting(Derivation *derivation, Expr *test)
 	if (px_expression_hazards((Node *) test) & PX_HAZARD_FAILS)
 		return leave_out(derivation, PX_FILTER_MAY_FAIL);
 
-	premise = px_describe_condition(derivation->rel, test, PX_LOCAL, -1);
+	premise = px_describe_condition(derivation->rel, test, PX_LOCAL);
 
 	/* Unlike a key, a value that the shard rejects has nothing to fall back on. */
 	premise->needs = Max(premise->needs, PX_AGREE_IN_VALUES);

@@ -15,9 +15,7 @@
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
-#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/restrictinfo.h"
 #include "utils/lsyscache.h"
@@ -282,8 +280,7 @@ px_volatile_filter(const RelOptInfo *rel)
 	{
 		const RestrictInfo *condition = lfirst(lc);
 
-		if (contain_volatile_functions((Node *) condition->clause) ||
-			(px_expression_hazards((Node *) condition->clause) & PX_HAZARD_VOLATILE))
+		if (px_expression_hazards((Node *) condition->clause) & PX_HAZARD_VOLATILE)
 			return (Node *) condition->clause;
 	}
 	return NULL;
@@ -342,7 +339,7 @@ classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, bool is_al
 	else if (keyed.place == PX_LOCAL && !px_is_shippable(root, rel, condition))
 		return condition;
 
-	described = px_describe_condition(rel, keyed.sent->clause, keyed.place, -1);
+	described = px_describe_condition(rel, keyed.sent->clause, keyed.place);
 	if (keyed.place == PX_LOCAL &&
 		(described->needs == PX_AGREE_NEVER || px_volatile_filter(rel) != NULL))
 	{

@@ -33,14 +33,8 @@ takes_first_rows(const PlannerInfo *root)
 static bool
 has_sorted_path(const PlannerInfo *root, const RelOptInfo *rel)
 {
-	ListCell *lc;
-
-	foreach(lc, rel->pathlist)
-	{
-		if (pathkeys_contained_in(root->sort_pathkeys, ((Path *) lfirst(lc))->pathkeys))
-			return true;
-	}
-	return false;
+	return get_cheapest_path_for_pathkeys(rel->pathlist, root->sort_pathkeys,
+										  rel->lateral_relids, TOTAL_COST, false) != NULL;
 }
 
 /* What must be true of the table for that, or NULL if stock's choice is to stand. */
@@ -69,7 +63,7 @@ px_premise_of_order(PlannerInfo *root, RelOptInfo *rel)
 	if (px_expression_hazards((Node *) keys) & PX_HAZARD_FAILS)
 		return NULL;
 
-	premise = px_describe_condition(rel, (Expr *) keys, PX_LOCAL, -1);
+	premise = px_describe_condition(rel, (Expr *) keys, PX_LOCAL);
 	foreach(lc, root->sort_pathkeys)
 		premise->needs_locale |=
 			lfirst_node(PathKey, lc)->pk_eclass->ec_collation == DEFAULT_COLLATION_OID;

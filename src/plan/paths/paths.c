@@ -99,21 +99,22 @@ obstacle_to_sending(const RelOptInfo *rel, const PxKeys *keys)
 	return NULL;
 }
 
+/* Of those of the table's paths that no join drives; NULL if there is none. */
+static const Path *
+cheapest_pull(const RelOptInfo *rel, List *paths)
+{
+	return get_cheapest_path_for_pathkeys(paths, NIL, rel->lateral_relids, TOTAL_COST,
+										  false);
+}
+
 static void
 discount_correlated(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
 {
 	PxRel *px = px_rel(rel);
 	List *paths = px_take_paths(rel);
-	const Path *cheapest = NULL;
+	const Path *cheapest = cheapest_pull(rel, paths);
 	ListCell *lc;
 
-	foreach(lc, paths)
-	{
-		Path *path = lfirst(lc);
-
-		if (cheapest == NULL && bms_equal(PATH_REQ_OUTER(path), rel->lateral_relids))
-			cheapest = path;
-	}
 	px->discount = px_cost_of_key(root, rel, keys, rel->rows, PX_DEFAULT_BATCH_SIZE) /
 				   Max(cheapest ? cheapest->total_cost : 0, 0.01);
 
@@ -168,8 +169,8 @@ is_beside(const PlannerInfo *root, const RelOptInfo *rel, const RelOptInfo *othe
 	if (rel->top_parent_relids == NULL)
 		return can_join_remotely(rel, other);
 
-	parent = root->simple_rel_array[bms_singleton_member(rel->top_parent_relids)];
-	if (!enable_partitionwise_join || parent->part_scheme == NULL ||
+	parent = px_partitioned_top(root, rel);
+	if (!enable_partitionwise_join || parent == NULL ||
 		other->part_scheme != parent->part_scheme || other->nparts != parent->nparts)
 		return false;
 
@@ -253,22 +254,11 @@ surcharge_pulls(PlannerInfo *root, RelOptInfo *rel, Cost cost_of_batching)
 {
 	PxRel *px = px_rel(rel);
 	Cost pull = px_cost_of_pull(root, rel, NULL);
-	ListCell *lc;
+	const Path *cheapest = cheapest_pull(rel, rel->pathlist);
 
-	if (cost_of_batching >= pull)
+	if (cheapest == NULL || cost_of_batching >= pull)
 		return;
-
-	/* The list is in order of cost. */
-	foreach(lc, rel->pathlist)
-	{
-		const Path *path = lfirst(lc);
-
-		if (bms_equal(PATH_REQ_OUTER(path), rel->lateral_relids))
-		{
-			px->surcharge = Max(pull - path->total_cost, 0);
-			break;
-		}
-	}
+	px->surcharge = Max(pull - cheapest->total_cost, 0);
 	px_add_adjusted(rel, px_take_paths(rel), 1, px->surcharge);
 }
 

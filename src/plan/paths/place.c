@@ -19,6 +19,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "exprs.h"
 #include "plan/paths/place.h"
 #include "remote/types.h"
 
@@ -36,8 +37,7 @@ typedef struct Inventory
 static const Var *
 as_column(Node *node, const RelOptInfo *rel)
 {
-	if (IsA(node, RelabelType))
-		node = (Node *) ((RelabelType *) node)->arg;
+	node = px_without_relabel(node);
 	if (IsA(node, Var) && (Index) ((Var *) node)->varno == rel->relid &&
 		((Var *) node)->varattno > 0)
 		return (Var *) node;
@@ -135,9 +135,9 @@ px_is_same_on_any_server(Node *expr)
 	return !inventory.uses_collation && has_only_known_types(&inventory);
 }
 
-/* Describes a keyed condition, given as it would be sent, with stock's place for it. */
+/* Describes an expression, or a list of them, as it would be sent, with stock's place. */
 PxConditionPlan *
-px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place, int position)
+px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place)
 {
 	PxConditionPlan *condition = px_make_node(PxConditionPlan);
 	Inventory inventory = {.relid = rel->relid};
@@ -147,7 +147,7 @@ px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place, int po
 	int member = -1;
 
 	condition->place = place;
-	condition->position = position;
+	condition->position = -1;
 	take_inventory((Node *) clause, &inventory);
 
 	/*

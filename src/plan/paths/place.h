@@ -13,6 +13,6 @@ extern bool px_is_bare_equality(const Expr *clause, const RelOptInfo *rel,
 								const Var **column, const Param **param);
 extern bool px_is_same_on_any_server(Node *expr);
 extern PxConditionPlan *px_describe_condition(const RelOptInfo *rel, Expr *clause,
-											  PxPlace place, int position);
+											  PxPlace place);
 
 #endif /* PX_PLACE_H */

@@ -87,7 +87,7 @@ static bool
 add_premise(const RelOptInfo *table, Node *work, List **premises)
 {
 	PxConditionPlan *condition =
-		px_describe_condition(table, (Expr *) list_make1(work), PX_LOCAL, -1);
+		px_describe_condition(table, (Expr *) list_make1(work), PX_LOCAL);
 
 	if (condition->columns == NIL && condition->functions == NIL &&
 		!condition->needs_locale)

@@ -12,7 +12,6 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "fdw/locking.h"
@@ -172,11 +171,12 @@ describe_conditions(const Order *order, const ForeignScan *plan, PxAccessPlan *a
 	foreach(lc, order->keys->keyed)
 	{
 		const PxKeyed *keyed = lfirst(lc);
-		int position = position_in(plan->fdw_recheck_quals, keyed->original->clause);
+		PxConditionPlan *condition =
+			px_describe_condition(order->rel, keyed->sent->clause, keyed->place);
 
-		access->conditions = lappend(
-			access->conditions, px_describe_condition(order->rel, keyed->sent->clause,
-													  keyed->place, position));
+		condition->position =
+			position_in(plan->fdw_recheck_quals, keyed->original->clause);
+		access->conditions = lappend(access->conditions, condition);
 		access->may_fail |=
 			(px_expression_hazards((Node *) keyed->sent->clause) & PX_HAZARD_FAILS) != 0;
 		originals = lappend(originals, keyed->original);

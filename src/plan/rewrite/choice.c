@@ -9,14 +9,12 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "utils/typcache.h"
 
 #include "exprs.h"
-#include "plan/analyze/expr.h"
 #include "plan/rewrite/choice.h"
 #include "plan/rewrite/value.h"
 

@@ -20,20 +20,40 @@
 #include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/plancache.h"
+#include "utils/syscache.h"
 
 #include "exprs.h"
-#include "plan/analyze/expr.h"
 #include "plan/rewrite/label.h"
 #include "plan/rewrite/value.h"
 
 #define MASKED_LOCATION (-2)
 
+static bool has_made_literals;
+
+static void
+discard_plans(Datum arg, int cache, uint32 hash)
+{
+	if (has_made_literals)
+		ResetPlanCache();
+}
+
+/*
+ * To be called once, when the library is loaded.  A view holds a label's OID, and so
+ * outlasts its renaming.  Our plan for it holds the text.
+ */
+void
+px_watch_labels(void)
+{
+	CacheRegisterSyscacheCallback(ENUMOID, discard_plans, (Datum) 0);
+}
+
 static Var *
 as_enum_column(Node *node)
 {
-	if (IsA(node, RelabelType))
-		node = (Node *) ((RelabelType *) node)->arg;
+	node = px_without_relabel(node);
 	return IsA(node, Var) && ((Var *) node)->varattno > 0 &&
 				   type_is_enum(((Var *) node)->vartype)
 			   ? (Var *) node
@@ -122,6 +142,7 @@ px_mask_enum(Expr *expr, Expr **value)
 static Expr *
 as_literal(Datum label)
 {
+	has_made_literals = true;
 	return (Expr *) makeConst(UNKNOWNOID, -1, InvalidOid, -2,
 							  DirectFunctionCall1(enum_out, label), false, false);
 }

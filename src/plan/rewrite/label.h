@@ -7,6 +7,7 @@
 
 #include "nodes/primnodes.h"
 
+extern void px_watch_labels(void);
 extern const Var *px_tested_enum(const Expr *test);
 extern Expr *px_mask_enum(Expr *expr, Expr **value);
 extern Expr *px_rewrite_label_test(const Expr *test, bool labels_agree);

@@ -34,7 +34,6 @@
 
 #include "compat.h"
 #include "exprs.h"
-#include "plan/analyze/expr.h"
 #include "plan/rewrite/lookup.h"
 
 /* The subquery's range table. */

@@ -16,7 +16,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -24,7 +23,6 @@
 #include "utils/lsyscache.h"
 
 #include "exprs.h"
-#include "plan/analyze/expr.h"
 #include "plan/rewrite/sublink.h"
 #include "plan/scope/tables.h"
 
@@ -39,12 +37,6 @@ int
 px_rewrite_number(const Expr *clause)
 {
 	return IsA(clause, OpExpr) ? Max(-1 - ((const OpExpr *) clause)->location, 0) : 0;
-}
-
-static Node *
-without_relabel(Node *node)
-{
-	return IsA(node, RelabelType) ? (Node *) ((RelabelType *) node)->arg : node;
 }
 
 static bool
@@ -74,8 +66,8 @@ can_rewrite(const SubLink *link)
 
 	return link->subLinkType == ANY_SUBLINK && IsA(test, OpExpr) &&
 		   list_length(test->args) == 2 &&
-		   IsA(without_relabel(linitial(test->args)), Var) &&
-		   IsA(without_relabel(lsecond(test->args)), Param) && op_strict(test->opno) &&
+		   IsA(px_without_relabel(linitial(test->args)), Var) &&
+		   IsA(px_without_relabel(lsecond(test->args)), Param) && op_strict(test->opno) &&
 		   op_hashjoinable(test->opno, exprType(linitial(test->args))) &&
 		   is_plain_remote_column((Query *) link->subselect);
 }

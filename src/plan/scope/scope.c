@@ -69,7 +69,10 @@ px_is_replacement(const PxScope *scope)
 	return scope->is_replacement;
 }
 
-/* Forgets all but the bars.  An obstacle, if given, applies to every table. */
+/*
+ * Forgets all but the bars, the waivers and what was forgone.  An obstacle, if given,
+ * applies to every table.
+ */
 void
 px_begin_attempt(PxScope *scope, const char *obstacle)
 {

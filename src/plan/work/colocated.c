@@ -21,6 +21,7 @@
 #include "utils/memutils.h"
 #include "utils/typcache.h"
 
+#include "exprs.h"
 #include "plan/paths/premise.h"
 #include "plan/work/colocated.h"
 #include "plan/work/work.h"
@@ -99,8 +100,7 @@ is_key(const List *tables, int column, Node *expr)
 {
 	const ListCell *lc;
 
-	while (IsA(expr, RelabelType))
-		expr = (Node *) ((RelabelType *) expr)->arg;
+	expr = px_without_relabel(expr);
 	foreach(lc, tables)
 	{
 		if (list_member(((const RelOptInfo *) lfirst(lc))->partexprs[column], expr))
@@ -180,7 +180,8 @@ may_prune_later(const RelOptInfo *table)
 		Node *clause = (Node *) lfirst_node(RestrictInfo, lc)->clause;
 
 		if ((has_parameter(clause, NULL) || contain_mutable_functions(clause)) &&
-			list_intersection(pull_var_clause(clause, 0), key) != NIL)
+			list_intersection(pull_var_clause(clause, PVC_RECURSE_PLACEHOLDERS), key) !=
+				NIL)
 			return true;
 	}
 	return false;
@@ -352,8 +353,8 @@ px_pair_members(const PxColocations *colocations, const PxJoin *join, List **out
 		*inner = list_make1(sole_inner);
 	}
 	else if (left != NIL && right != NIL &&
-		have_same_bounds(linitial(left), linitial(right)) &&
-		joins_on_key(join, left, right))
+			 have_same_bounds(linitial(left), linitial(right)) &&
+			 joins_on_key(join, left, right))
 	{
 		*outer = members_of(colocations, join->outer);
 		*inner = members_of(colocations, join->inner);
