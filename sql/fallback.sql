@@ -71,3 +71,16 @@ ALTER SERVER west OPTIONS (SET options '-c debug_discard_caches=0 -c log_paramet
 SELECT pg_temp.context_of($$ SELECT (SELECT id FROM objections WHERE id = f.id AND busy > 0) FROM forms f $$);
 SELECT pg_temp.context_of($$ SELECT (SELECT id FROM objections WHERE id = f.id AND bad > 0) FROM forms f $$);
 ROLLBACK;
+
+-- A join's condition fails on no row that one of the table's local conditions rules out.
+CREATE TABLE remote.divisors AS SELECT i AS id, i % 1000 AS x, i % 50 AS d FROM generate_series(1, 6000) i;
+CREATE INDEX ON remote.divisors (x);
+CALL mirror('divisors');
+CREATE TEMP TABLE quotients AS SELECT generate_series(1, 5) AS q;
+CREATE TEMP TABLE zero AS SELECT 0 AS z;
+ANALYZE quotients, zero;
+CREATE FUNCTION pg_temp.is_nonzero(n int) RETURNS boolean IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN n <> 0; END';
+SELECT split_part(compare(format('SELECT q, id FROM quotients JOIN divisors ON %s WHERE %s', condition, guard)), ';', 1)
+FROM unnest(ARRAY['100 / d = q', 'x = q * 50 AND 100 / d > q', 'x = q AND 100 / d > q']) condition,
+     unnest(ARRAY['pg_temp.is_nonzero(d)', 'd NOT IN (TABLE zero)']) guard
+ORDER BY condition, guard;

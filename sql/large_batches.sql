@@ -66,3 +66,22 @@ ALTER FOREIGN TABLE parts OPTIONS (ADD fetch_size '10');
 SELECT batching(:'query') = 'batch_join';
 SET pxrescan.enable_pipelining = off;
 SELECT batching(:'query') = 'batch_join';
+
+-- Each key's rows keep their order, where a server's partitions share the keys, and where
+-- the keys are of another type.
+CREATE TABLE remote.laps_0 AS SELECT i AS id, i % 20 AS runner FROM generate_series(1, 60) i;
+CREATE TABLE remote.laps_1 AS SELECT i AS id, i % 20 AS runner FROM generate_series(61, 120) i;
+CREATE TABLE laps (id int, runner int) PARTITION BY LIST ((id <= 60));
+CREATE FOREIGN TABLE laps_0 PARTITION OF laps FOR VALUES IN (true) SERVER east OPTIONS (schema_name 'remote');
+CREATE FOREIGN TABLE laps_1 PARTITION OF laps FOR VALUES IN (false) SERVER east OPTIONS (schema_name 'remote');
+ANALYZE remote.laps_0, remote.laps_1, laps;
+CREATE TEMP TABLE runners AS SELECT i AS id, i::bigint AS big FROM generate_series(1, 600) i;
+ANALYZE runners;
+SET pxrescan.enable_pull = off;
+SET enable_sort = off;
+SELECT compare('SELECT id, ARRAY(SELECT id FROM laps WHERE runner = r.id ORDER BY id) FROM runners r');
+CREATE TABLE remote.long_laps AS SELECT i AS id, i % 1000 AS runner, i % 1000 / 40 AS a, i % 1000 / 40 AS b FROM generate_series(1, 10000) i;
+CALL mirror('long_laps');
+SELECT compare('SELECT id, ARRAY(SELECT id FROM long_laps WHERE runner = r.big AND a = 1 AND b = 1 ORDER BY id) FROM runners r');
+RESET enable_sort;
+RESET pxrescan.enable_pull;

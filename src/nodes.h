@@ -121,6 +121,7 @@ typedef struct PxAccessPlan
 	int bound;			   /* a LIMIT takes no more rows than this; 0 if unknown */
 	double whole_fraction; /* the share of the table that "whole" returns */
 	bool has_limit;		   /* the keyed query ends in LIMIT or OFFSET */
+	bool is_ordered;	   /* the plan relies on the order of a key's rows */
 	PxDemand key_demand; /* possible: the key may fail, where stock might not get to it */
 	bool may_fail;		 /* the keyed conditions, on a row that no key selects */
 	PxLocking locking;	 /* which the two queries here leave out */

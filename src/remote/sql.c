@@ -90,6 +90,8 @@ char *
 px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column, int key_param,
 				   Oid key_type, PxSqlOptions options)
 {
+	bool is_subquery = options.is_opaque || options.is_joined || options.is_stashed;
+	bool is_join = is_subquery && !options.is_opaque && !options.is_ordered;
 	StringInfoData out;
 
 	initStringInfo(&out);
@@ -102,16 +104,17 @@ px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column, int key_
 		appendStringInfo(&out, "%sc%d", i > 0 ? ", " : "", i + 1);
 	appendStringInfo(&out, ") WHERE c%d = ANY (", key_column + 1);
 
-	/* Outside a subquery, a stashed array would be parsed again for each row. */
-	if (options.is_opaque)
-		appendStringInfoString(&out, "(SELECT ");
-	else if (options.is_joined || options.is_stashed)
-		appendStringInfoString(&out, "SELECT unnest(");
+	/*
+	 * Outside a subquery, a stashed array would be parsed again for each row.  A join
+	 * with the keys may return the rows in any order.
+	 */
+	if (is_subquery)
+		appendStringInfoString(&out, is_join ? "SELECT unnest(" : "(SELECT ");
 	append_array_param(&out, key_param, key_type, options.is_stashed);
-	if (options.is_opaque)
-		appendStringInfo(&out, ")::%s[]", carrier_name(key_type));
-	else if (options.is_joined || options.is_stashed)
+	if (is_join)
 		appendStringInfoChar(&out, ')');
+	else if (is_subquery)
+		appendStringInfo(&out, ")::%s[]", carrier_name(key_type));
 	appendStringInfoChar(&out, ')');
 	return out.data;
 }

@@ -19,6 +19,7 @@ typedef struct PxSqlOptions
 	bool exists_only; /* it says only which keys have rows */
 	bool is_opaque;	  /* for ANY: the shard's planner is not to see the keys */
 	bool is_joined;	  /* for ANY: it is to hash them, though they are of another type */
+	bool is_ordered;  /* for ANY: the rows must keep the order of the scan */
 	bool is_stashed;  /* a parameter names the setting that holds its array */
 } PxSqlOptions;
 

@@ -62,7 +62,8 @@ px_batch_sql(const PxLeaf *leaf, int nkeys, bool is_stashed)
 	const PxAccessPlan *access = leaf->plan->access;
 	const PxParamSet *key = &leaf->group->key;
 	PxSqlOptions options = {leaf->plan->exists_only, px_hides_keys(leaf->strategy, nkeys),
-							px_joins_keys(leaf->strategy, nkeys), is_stashed};
+							px_joins_keys(leaf->strategy, nkeys), access->is_ordered,
+							is_stashed};
 	List *types = NIL;
 
 	if (px_form(leaf->strategy) == PX_FORM_ANY)

@@ -321,6 +321,21 @@ add_keyed(PxKeys *keys, RelOptInfo *rel, PxKeyed keyed, PxConditionPlan *describ
 		is_join && !restriction_is_securely_promotable(keyed.original, rel);
 }
 
+/*
+ * Could it fail on a row that stock rules out first?  A join's pull hashes its rows
+ * before any local condition, and no fallback applies one that cannot be computed twice.
+ */
+static bool
+may_lose_its_guard(const RelOptInfo *rel, const PxKeyed *keyed)
+{
+	List *guards = extract_actual_clauses(px_local_conditions(rel), false);
+	bool is_join = !list_member_ptr(rel->baserestrictinfo, keyed->original);
+
+	guards = list_delete_ptr(guards, keyed->original->clause);
+	return guards != NIL && (is_join || !px_can_compute_ahead((Node *) guards)) &&
+		   (px_expression_hazards((Node *) keyed->sent->clause) & PX_HAZARD_FAILS);
+}
+
 /* Returns a condition that depends on the driving row, as the keyed query has it. */
 static RestrictInfo *
 classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, bool is_alone,
@@ -341,7 +356,8 @@ classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, bool is_al
 
 	described = px_describe_condition(rel, keyed.sent->clause, keyed.place);
 	if (keyed.place == PX_LOCAL &&
-		(described->needs == PX_AGREE_NEVER || px_volatile_filter(rel) != NULL))
+		(described->needs == PX_AGREE_NEVER || px_volatile_filter(rel) != NULL ||
+		 may_lose_its_guard(rel, &keyed)))
 	{
 		keys->kept_local = lappend(keys->kept_local, condition);
 		return condition;

@@ -101,6 +101,15 @@ deparse(const Order *order, Sending sending)
 	return plan;
 }
 
+/* Stock applies a table's own conditions before those of a join, whatever they cost. */
+static List *
+in_stock_order(const Order *order)
+{
+	List *joins = list_difference_ptr(order->conditions, order->rel->baserestrictinfo);
+
+	return list_concat(list_difference_ptr(order->conditions, joins), joins);
+}
+
 /*
  * Completes stock's scan with the conditions that were withheld from postgres_fdw.
  *
@@ -111,38 +120,36 @@ deparse(const Order *order, Sending sending)
 static void
 add_local_conditions(const Order *order, ForeignScan *plan)
 {
-	List *restrictions = NIL;
-	List *joins = NIL;
 	List *local = NIL;
+	List *rechecked = NIL;
 	bool has_moved = false;
+	bool lacks_guard = false;
 	ListCell *lc;
 
-	foreach(lc, order->conditions)
+	foreach(lc, in_stock_order(order))
 	{
 		RestrictInfo *condition = lfirst(lc);
 		const PxKeyed *keyed = find_keyed(order->keys, condition);
+		Node *clause = (Node *) condition->clause;
 
-		if (list_member_ptr(plan->scan.plan.qual, condition->clause) ||
+		if (list_member_ptr(plan->scan.plan.qual, clause) ||
 			list_member_ptr(order->keys->kept_local, condition))
 		{
-			local = lappend(local, condition->clause);
-			if (!px_can_compute_ahead((Node *) condition->clause))
-				continue;
+			local = lappend(local, clause);
+			if (!px_can_compute_ahead(clause))
+				lacks_guard = true;
+			else if (!lacks_guard || !(px_expression_hazards(clause) & PX_HAZARD_FAILS))
+				rechecked = lappend(rechecked, clause);
 		}
 		else if (keyed != NULL && keyed->place == PX_LOCAL)
+		{
 			has_moved = true;
-		else
-			continue;
-
-		if (list_member_ptr(order->rel->baserestrictinfo, condition))
-			restrictions = lappend(restrictions, condition->clause);
-		else
-			joins = lappend(joins, condition->clause);
+			rechecked = lappend(rechecked, clause);
+		}
 	}
 	plan->scan.plan.qual = local;
 	if (has_moved)
-		plan->fdw_recheck_quals =
-			list_concat(list_concat(plan->fdw_recheck_quals, restrictions), joins);
+		plan->fdw_recheck_quals = list_concat(plan->fdw_recheck_quals, rechecked);
 }
 
 static PxQueryPlan *
@@ -247,6 +254,7 @@ describe_access(const Order *order, ForeignScan *plan, const ForeignScan *keyed)
 	access->shape = order->keys->shape;
 	access->key_demand = order->keys->key_demand;
 	access->has_limit = px_path_has_limit(order->path);
+	access->is_ordered = order->path->path.pathkeys != NIL;
 	if (order->keys->keyed != NIL)
 	{
 		describe_whole_table(order, plan, keyed, access);
