@@ -114,6 +114,22 @@ SELECT sent('SELECT count(*), max(special) FROM words');
 DROP TABLE words, remote.words;
 DROP COLLATION house, remote.house;
 
+-- One key may tell apart values that another takes for equal.
+CREATE TABLE remote.scales AS SELECT (ARRAY[1.0, 1.00, 2])[1 + i % 3] AS n FROM generate_series(1, 3000) i;
+CREATE TABLE scales (n numeric) PARTITION BY LIST (n);
+CREATE FOREIGN TABLE scales_all PARTITION OF scales DEFAULT SERVER west OPTIONS (schema_name 'remote', table_name 'scales');
+ANALYZE scales;
+SELECT sent('SELECT n::int, count(*) FROM scales GROUP BY n');
+SELECT sent('SELECT n, n::text, count(*) FROM scales GROUP BY 1, 2');
+SELECT sent('SELECT DISTINCT n, n::text FROM scales');
+DROP TABLE scales, remote.scales;
+
+-- A comparison with an empty array has a value for the rows that an outer join makes up.
+SET enable_nestloop = off;
+SELECT sent($$ SELECT c.name, count(o.id = ANY ('{}'::int[]))
+               FROM customers c LEFT JOIN orders o ON o.quantity = c.region GROUP BY c.name $$);
+RESET enable_nestloop;
+
 -- These do not split, or would not shrink.
 SELECT sent(query)
 FROM unnest(ARRAY['SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY id) FROM orders',

@@ -113,6 +113,12 @@ FROM unnest(ARRAY[$$ humour = 'sad' $$, $$ humour NOT IN ('sad', 'glad') $$, 'hu
 SELECT node ->> 'Remote SQL'
 FROM nodes_of(explain_json($$ SELECT count(*) FROM humours WHERE humour IN ('sad', 'glad') $$, 'VERBOSE') -> 'Plan');
 
+-- A member of a LATERAL UNION ALL may be restricted by another table's columns.
+SELECT split_part(compare(format($$
+  SELECT x.id FROM humours o, LATERAL (SELECT o.humour AS other, o.id AS n, * FROM humours UNION ALL SELECT humour, id, * FROM humours) x
+  WHERE o.id < 4 AND (%s) $$, condition)), ';', 1)
+FROM unnest(ARRAY[$$ other = 'sad' $$, $$ n = 1 OR x.humour = 'sad' $$]) condition;
+
 -- A cached plan follows a label that is renamed.
 CREATE TEMP VIEW sad AS SELECT id FROM humours WHERE humour = 'sad';
 PREPARE of_sad AS SELECT count(*) FROM sad;

@@ -182,6 +182,10 @@ derive_from_condition(Derivation *derivation, const RestrictInfo *condition)
 
 	if (contain_subplans(clause) || px_reads_init_plan(derivation->root, clause))
 		return leave_out(derivation, PX_FILTER_HAS_SUBQUERY);
+
+	/* A member of a LATERAL UNION ALL may be restricted by another table's column. */
+	if (!bms_is_subset(condition->clause_relids, derivation->rel->relids))
+		return leave_out(derivation, PX_FILTER_NOT_SHIPPABLE);
 	sent = derive(derivation, condition->clause);
 
 	/* A condition that holds a key may come to be evaluated here. */

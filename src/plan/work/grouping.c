@@ -111,6 +111,14 @@ inputs_of(const Aggref *call)
 	return call->aggfilter != NULL ? lappend(args, call->aggfilter) : args;
 }
 
+/* Core may call "NULL = ANY (array)" strict, though it is false for an empty one. */
+static bool
+has_array_test(Node *node, void *arg)
+{
+	return node != NULL && (IsA(node, ScalarArrayOpExpr) ||
+							expression_tree_walker(node, has_array_test, arg));
+}
+
 /* A part covers the rows that the joins remove, and not those that they make up. */
 static bool
 may_precede_joins(const Source *source, const Aggref *call)
@@ -121,7 +129,8 @@ may_precede_joins(const Source *source, const Aggref *call)
 		(px_expression_hazards((Node *) inputs_of(call)) & PX_HAZARD_FAILS))
 		return false;
 	return !px_may_be_absent(source->grouping->root, source->rel) ||
-		   (contain_var_clause(args) && !contain_nonstrict_functions(args));
+		   (contain_var_clause(args) && !contain_nonstrict_functions(args) &&
+			!has_array_test(args, NULL));
 }
 
 /* Distinct values add up if no two members have the same in one group. */
@@ -227,6 +236,12 @@ describe_partial(const Source *source, PxPartial *partial)
 		(is_beneath_joins(source) &&
 		 !add_keys(partial, source, px_joined_columns(source->rel))) ||
 		!add_keys(partial, source, px_columns_besides(grouping, split->combined, given)))
+		return false;
+
+	/* A key that is computed here may tell apart values that another takes for equal. */
+	if (!add_keys(partial, source,
+				  pull_var_clause((Node *) list_difference(grouping->keys, given),
+								  PVC_RECURSE_AGGREGATES | PVC_RECURSE_WINDOWFUNCS)))
 		return false;
 
 	/* Without keys even an empty member has a group, as only its parts can tell. */
