@@ -84,3 +84,11 @@ SELECT compare(format('SELECT (SELECT name FROM products WHERE id = %s) FROM cus
 SELECT compare(format('SELECT (SELECT name FROM products WHERE id = %s) FROM customers c LIMIT 1', :'any_order'));
 SELECT compare(format('SELECT CASE WHEN id %% 5 < 2 THEN (SELECT name FROM products WHERE id = %s) END FROM customers c', :'any_order'));
 SELECT compare(format('SELECT (SELECT name FROM products WHERE c.id %% 5 < 2 AND id = %s) FROM customers c', :'any_order'));
+CREATE TABLE catalog (id int, category int) PARTITION BY RANGE (category);
+CREATE FOREIGN TABLE catalog_low PARTITION OF catalog FOR VALUES FROM (0) TO (2000)
+  SERVER east OPTIONS (schema_name 'remote', table_name 'products');
+CREATE FOREIGN TABLE catalog_high PARTITION OF catalog FOR VALUES FROM (2000) TO (3000)
+  SERVER west OPTIONS (schema_name 'remote', table_name 'products');
+SELECT split_part(compare($$ SELECT (SELECT id FROM catalog WHERE category = -length(current_user)
+                             AND id = (SELECT id FROM customers WHERE id >= c.id)) FROM customers c $$), ';', 1);
+DROP TABLE catalog;

@@ -112,6 +112,24 @@ SELECT split_part(compare(format('SELECT k FROM %s WHERE (SELECT name FROM produ
 FROM unnest(ARRAY['(VALUES (1), ((SELECT id FROM customers)), (3), (4)) v(k)',
                   '(SELECT a.id, b.id FROM customers a LEFT JOIN customers b ON b.id < a.id AND (a.region > b.region) = (SELECT id > 0 FROM customers) OFFSET 0) v(k)']) source;
 
+-- Or a row comparison that has to look at its second column.
+SELECT split_part(compare($$ SELECT id FROM customers c WHERE (id, 0) < (4, (SELECT id FROM customers))
+                             AND (SELECT id FROM products WHERE id = c.id) = 3 LIMIT 1 $$), ';', 1);
+
+-- A LIMIT that a later row makes negative, and a final function that fails for a later group.
+CREATE FUNCTION pg_temp.inverse(n int) RETURNS int IMMUTABLE LANGUAGE sql AS 'SELECT 100 / n';
+CREATE AGGREGATE pg_temp.inverse_sum(int) (SFUNC = int4pl, STYPE = int, FINALFUNC = pg_temp.inverse);
+CREATE TEMP TABLE shares AS SELECT i AS id, CASE i WHEN 6 THEN -1 ELSE 1 END::bigint AS size FROM generate_series(1, 9) i;
+ANALYZE shares;
+SELECT split_part(compare($$ SELECT id FROM (SELECT s.id FROM shares s, LATERAL (SELECT FROM customers LIMIT s.size) c OFFSET 0) s
+                             WHERE (SELECT id FROM products WHERE id = s.id) = 5 LIMIT 1 $$), ';', 1);
+SET enable_sort = off;
+SELECT count(*) FILTER (WHERE result LIKE 'same rows%') AS spared, count(*) FILTER (WHERE result LIKE 'DIFFERENT%') AS different
+FROM generate_series(1, 9) bad, compare(format($$
+  SELECT id FROM (SELECT id, pg_temp.inverse_sum(id - %s) AS n FROM shares GROUP BY id OFFSET 0) s
+  WHERE (SELECT id FROM products WHERE id = s.id AND (category <> s.n OR id > 0)) > 0 LIMIT 1 $$, bad)) result;
+RESET enable_sort;
+
 -- The last rows of a filter that can fail would go one a trip, so stock's EXISTS is kept.
 SELECT compare($$ SELECT id FROM customers c
                   WHERE id + 1 > 0 AND (region = 9 OR EXISTS (SELECT FROM products WHERE id = -c.id)) LIMIT 1 $$);

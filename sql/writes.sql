@@ -252,6 +252,9 @@ SELECT written($$ INSERT INTO ledger VALUES (1), ((SELECT count(*) FROM ledger))
 SELECT written($$ INSERT INTO ledger SELECT n FROM steps UNION ALL SELECT id FROM ledger $$);
 SELECT written($$ INSERT INTO ledger SELECT n, id FROM steps LEFT JOIN LATERAL (SELECT id FROM ledger WHERE id < n ORDER BY id DESC LIMIT 1) l ON true $$);
 SELECT written($$ INSERT INTO bins SELECT id + 100, 0 FROM bins $$);
+CREATE FOREIGN TABLE also_bins_1 (id int, amount int) SERVER east OPTIONS (schema_name 'shard', table_name 'bins_1');
+SELECT written($$ INSERT INTO also_bins_1 SELECT id * 3 + 301, 0 FROM bins $$);
+SELECT returned($$ INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING (SELECT last_value FROM ticket) $$);
 SELECT returned($$ INSERT INTO ledger SELECT n FROM steps RETURNING entries(id) $$);
 SELECT returned($$ INSERT INTO ledger SELECT n FROM steps RETURNING (SELECT count(*) FROM ledger) $$);
 SELECT returned($$ INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING currval('ticket') $$);
@@ -268,6 +271,7 @@ SELECT written($$ INSERT INTO ledger (id) TABLE steps $$);
 ALTER FOREIGN TABLE ledger ALTER amount DROP DEFAULT;
 CREATE DOMAIN next_entry AS int CHECK (VALUE = entries() + 1);
 SELECT written($$ INSERT INTO ledger SELECT n::next_entry FROM steps $$);
+SELECT written($$ INSERT INTO ledger SELECT r.n FROM steps s, jsonb_to_record(to_jsonb(s)) r(n next_entry) $$);
 CREATE VIEW last_entry AS SELECT * FROM ledger l WHERE NOT EXISTS (SELECT FROM ledger WHERE id > l.id) WITH CHECK OPTION;
 SELECT written($$ INSERT INTO last_entry SELECT n FROM steps $$);
 CREATE TRIGGER third AFTER INSERT ON ledger FOR EACH ROW WHEN (entries() = 3) EXECUTE FUNCTION note_row();

@@ -100,6 +100,20 @@ option_or(const List *options, const char *name, const char *otherwise)
 	return option != NULL ? defGetString(option) : otherwise;
 }
 
+/* The table's name on the shard, qualified and quoted.  It need not be locked. */
+char *
+px_remote_name(Oid table)
+{
+	char *schema = get_namespace_name(get_rel_namespace(table));
+	char *name = get_rel_name(table);
+	const List *options = GetForeignTable(table)->options;
+
+	if (schema == NULL || name == NULL)
+		elog(ERROR, "cache lookup failed for relation %u", table);
+	return quote_qualified_identifier(option_or(options, "schema_name", schema),
+									  option_or(options, "table_name", name));
+}
+
 /* The column's name on the shard, unquoted. */
 const char *
 px_remote_column_name(Relation rel, AttrNumber attno)
@@ -158,12 +172,9 @@ read_declaration(Oid table)
 	const ForeignServer *server = GetForeignServer(foreign->serverid);
 	const char *fetch_size = option_or(foreign->options, "fetch_size",
 									   option_or(server->options, "fetch_size", NULL));
-	const char *name = quote_qualified_identifier(
-		option_or(foreign->options, "schema_name",
-				  get_namespace_name(RelationGetNamespace(rel))),
-		option_or(foreign->options, "table_name", RelationGetRelationName(rel)));
-	PxDeclaration declaration = {.name = MemoryContextStrdup(cache_memory, name),
-								 .fetch_size = DEFAULT_FETCH_SIZE};
+	PxDeclaration declaration = {
+		.name = MemoryContextStrdup(cache_memory, px_remote_name(table)),
+		.fetch_size = DEFAULT_FETCH_SIZE};
 
 	if (fetch_size != NULL)
 		parse_int(fetch_size, &declaration.fetch_size, 0, NULL);

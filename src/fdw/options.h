@@ -24,6 +24,7 @@ typedef struct PxDeclaration
 
 extern DefElem *px_find_option(const List *options, const char *name);
 extern PxDeclaration px_declaration_of(Oid table);
+extern char *px_remote_name(Oid table);
 extern const char *px_remote_column_name(Relation rel, AttrNumber attno);
 
 #endif /* PX_OPTIONS_H */

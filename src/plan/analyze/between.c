@@ -21,6 +21,7 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
+#include "fdw/options.h"
 #include "plan/analyze/between.h"
 #include "plan/analyze/expr.h"
 #include "plan/analyze/tree.h"
@@ -77,7 +78,7 @@ node_can_run_query(Node *node)
 	if ((IsA(node, Aggref) && ((Aggref *) node)->aggfnoid >= FirstGenbkiObjectId) ||
 		(IsA(node, WindowFunc) && ((WindowFunc *) node)->winfnoid >= FirstGenbkiObjectId))
 		return (px_expression_hazards(node) & PX_HAZARD_MUTABLE) != 0;
-	return px_may_check_domain(node) && has_mutable_check(exprType(node));
+	return (px_domain_hazards(node) & ~PX_HAZARD_FAILS) != 0;
 }
 
 static bool
@@ -106,25 +107,6 @@ px_findings_in_targets(const PxTargets *targets, Oid root)
 	if ((targets->triggers & PX_BEFORE_ROW) || has_mutable_check(get_rel_type_id(root)))
 		return PX_COULD_SEE_WRITES;
 	return px_findings_in_expressions(targets->expressions);
-}
-
-static bool
-evaluates_all_arguments(const Node *node)
-{
-	switch (nodeTag(node))
-	{
-		case T_List:
-		case T_TargetEntry:
-		case T_FuncExpr:
-		case T_OpExpr:
-		case T_ScalarArrayOpExpr:
-		case T_RelabelType:
-		case T_CoerceViaIO:
-		case T_NullTest:
-			return true;
-		default:
-			return is_notclause(node);
-	}
 }
 
 static void
@@ -173,7 +155,7 @@ visit_subqueries(Node *node, void *arg)
 		search->is_first = false;
 	}
 	else
-		search->is_first = is_first && evaluates_all_arguments(node);
+		search->is_first = is_first && px_evaluates_all_arguments(node);
 	expression_tree_walker(node, visit_subqueries, search);
 	search->is_first = is_first;
 	return false;
@@ -209,6 +191,7 @@ px_writers_of(const PlannedStmt *statement)
 	return writers;
 }
 
+/* Two foreign tables may stand for the same remote one. */
 static bool
 scans_written_table(const Search *search, const ForeignScan *scan)
 {
@@ -216,8 +199,10 @@ scans_written_table(const Search *search, const ForeignScan *scan)
 
 	while ((index = bms_next_member(scan->fs_relids, index)) >= 0)
 	{
-		if (list_member_oid(search->targets->tables,
-							px_table_at(search->statement, index)))
+		Oid table = px_table_at(search->statement, index);
+
+		if (OidIsValid(table) &&
+			list_member(search->targets->remote_names, makeString(px_remote_name(table))))
 			return true;
 	}
 	return false;
@@ -322,6 +307,8 @@ visit_node(Search *search, Plan *plan, Start start)
 		visit_foreign_scan(search, (ForeignScan *) plan, start);
 	else if (IsA(plan, ModifyTable))
 		visit_other_writer(search, (ModifyTable *) plan, start);
+	else if (px_scans_sequence(search->statement, plan))
+		search->findings |= PX_CALLS_VOLATILE;
 	else if (!px_is_known_node(plan))
 		search->findings |= PX_COULD_SEE_WRITES;
 }

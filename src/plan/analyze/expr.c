@@ -338,22 +338,33 @@ type_hazards(Oid type)
 	}
 }
 
-/* Might computing the node run the constraints of the domains in its type? */
-bool
-px_may_check_domain(const Node *node)
+/* Those of the domains that computing the node may check, without its arguments. */
+PxHazards
+px_domain_hazards(const Node *node)
 {
-	return IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO) || IsA(node, FuncExpr) ||
-		   px_is_sql_json(node);
+	const List *columns = NIL;
+	PxHazards hazards = 0;
+	const ListCell *lc;
+
+	if (IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO) || IsA(node, FuncExpr) ||
+		px_is_sql_json(node))
+		return type_hazards(exprType(node));
+	if (IsA(node, RangeTblFunction))
+		columns = ((const RangeTblFunction *) node)->funccoltypes;
+	else if (IsA(node, TableFunc))
+		columns = ((const TableFunc *) node)->coltypes;
+	foreach(lc, columns)
+		hazards |= type_hazards(lfirst_oid(lc));
+	return hazards;
 }
 
 static PxHazards
 node_hazards(Node *node)
 {
-	PxHazards hazards = node_may_fail(node) ? PX_HAZARD_FAILS : 0;
+	PxHazards hazards =
+		px_domain_hazards(node) | (node_may_fail(node) ? PX_HAZARD_FAILS : 0);
 
 	check_functions_in_node(node, note_function, &hazards);
-	if (px_may_check_domain(node))
-		return hazards | type_hazards(exprType(node));
 	if (IsA(node, Aggref))
 		return hazards | aggregate_hazards(((Aggref *) node)->aggfnoid);
 	if (IsA(node, WindowFunc))
@@ -366,6 +377,34 @@ node_hazards(Node *node)
 	return hazards;
 }
 
+/* Is the node known to evaluate all that is beneath it, each time? */
+bool
+px_evaluates_all_arguments(const Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_List:
+		case T_TargetEntry:
+		case T_FuncExpr:
+		case T_OpExpr:
+		case T_ScalarArrayOpExpr:
+		case T_RelabelType:
+		case T_CoerceViaIO:
+		case T_NullTest:
+			return true;
+		default:
+			return is_notclause(node);
+	}
+}
+
+/* A user's final function runs as each group is returned, and may do anything. */
+static bool
+is_done(const Search *search, const Node *node)
+{
+	return search->aggregates_are_done && IsA(node, Aggref) &&
+		   ((const Aggref *) node)->aggfnoid < FirstGenbkiObjectId;
+}
+
 static bool
 examine(Node *node, void *arg)
 {
@@ -373,8 +412,7 @@ examine(Node *node, void *arg)
 	PxExprReport *report = &search->report;
 	bool is_conditional;
 
-	if (node == NULL || is_offset_from_now(node) ||
-		(IsA(node, Aggref) && search->aggregates_are_done))
+	if (node == NULL || is_offset_from_now(node) || is_done(search, node))
 		return false;
 	report->hazards |= node_hazards(node);
 	if (IsA(node, SubPlan))
@@ -384,8 +422,7 @@ examine(Node *node, void *arg)
 		report->conditional_params =
 			bms_add_member(report->conditional_params, ((Param *) node)->paramid);
 
-	is_conditional =
-		IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr);
+	is_conditional = !px_evaluates_all_arguments(node);
 	search->conditionals += is_conditional;
 	expression_tree_walker(node, examine, arg);
 	search->conditionals -= is_conditional;
@@ -394,7 +431,7 @@ examine(Node *node, void *arg)
 
 /*
  * Examines an expression, or a list of them, without looking into its subplans.  With
- * aggregates_are_done, aggregates and their arguments are left out.
+ * aggregates_are_done, built-in aggregates and their arguments are left out.
  */
 PxExprReport
 px_examine_expression(Node *expr, bool aggregates_are_done)

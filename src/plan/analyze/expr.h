@@ -21,7 +21,7 @@ typedef struct PxExprReport
 {
 	PxHazards hazards;
 	List *subplans;
-	Bitmapset *conditional_params; /* PARAM_EXEC ids that only some rows read */
+	Bitmapset *conditional_params; /* PARAM_EXEC ids that only some rows may read */
 } PxExprReport;
 
 /* The search for a hazard's cause, for EXPLAIN. */
@@ -36,7 +36,8 @@ extern PxExprReport px_examine_expression(Node *expr, bool aggregates_are_done);
 extern PxHazards px_expression_hazards(Node *expr);
 extern void px_find_culprit(Node *expr, PxCulprit *culprit);
 extern PxHazards px_conversion_hazards(Node *expr);
-extern bool px_may_check_domain(const Node *node);
+extern PxHazards px_domain_hazards(const Node *node);
+extern bool px_evaluates_all_arguments(const Node *node);
 extern bool px_can_compute_ahead(Node *expr);
 
 #endif /* PX_EXPR_H */

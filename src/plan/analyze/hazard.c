@@ -8,9 +8,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
 #include "miscadmin.h"
-#include "parser/parsetree.h"
 
 #include "plan/analyze/hazard.h"
 #include "plan/analyze/tree.h"
@@ -106,6 +104,16 @@ foreign_scan_hazards(Search search, const Plan *plan, Start start)
 	return hazards;
 }
 
+static bool
+may_be_negative(const Node *count)
+{
+	const Const *value = (const Const *) count;
+
+	return count != NULL &&
+		   (!IsA(count, Const) ||
+			(!value->constisnull && DatumGetInt64(value->constvalue) < 0));
+}
+
 static PxHazards
 node_hazards(Search search, Plan *plan, Start start)
 {
@@ -118,11 +126,14 @@ node_hazards(Search search, Plan *plan, Start start)
 		case T_ProjectSet:
 			return PX_HAZARD_FAILS;
 		case T_SeqScan:
-			/* A sequence is the one table that no snapshot holds still. */
-			return rt_fetch(((Scan *) plan)->scanrelid,
-							search.analysis->statement->rtable)
-							   ->relkind == RELKIND_SEQUENCE
+			return px_scans_sequence(search.analysis->statement, plan)
 					   ? PX_HAZARD_VOLATILE
+					   : 0;
+		case T_Limit:
+			return start != STARTS_FIRST &&
+						   (may_be_negative(((Limit *) plan)->limitCount) ||
+							may_be_negative(((Limit *) plan)->limitOffset))
+					   ? PX_HAZARD_FAILS
 					   : 0;
 		case T_ForeignScan:
 			return foreign_scan_hazards(search, plan, start);

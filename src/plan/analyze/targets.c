@@ -21,6 +21,7 @@
 #include "exclude.h"
 #include "fdw/handler.h"
 #include "fdw/modify.h"
+#include "fdw/options.h"
 #include "plan/analyze/targets.h"
 
 static List *
@@ -103,6 +104,8 @@ add_foreign_table(PxTargets *targets, Oid table, bits8 triggers)
 {
 	targets->servers =
 		list_append_unique_oid(targets->servers, GetForeignServerIdByRelId(table));
+	targets->remote_names =
+		lappend(targets->remote_names, makeString(px_remote_name(table)));
 	targets->foreign_triggers |= triggers;
 	targets->has_batch_size |= !(triggers & PX_AFTER_ROW) && px_has_batch_size(table);
 	targets->has_excluded |= px_table_is_excluded(table);

@@ -22,7 +22,8 @@ typedef struct PxTargets
 {
 	List *tables;
 	List *servers;
-	List *expressions; /* that storing a row evaluates */
+	List *remote_names; /* of the foreign tables, as Strings */
+	List *expressions;	/* that storing a row evaluates */
 	bits8 triggers;
 	bits8 foreign_triggers;
 	bool has_local;

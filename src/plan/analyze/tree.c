@@ -4,7 +4,9 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 
 #include "compat.h"
 #include "nodes.h"
@@ -324,6 +326,15 @@ px_reads_all_input_first(const Plan *plan)
 		default:
 			return false;
 	}
+}
+
+/* A sequence is the one table that no snapshot holds still. */
+bool
+px_scans_sequence(const PlannedStmt *statement, const Plan *plan)
+{
+	return IsA(plan, SeqScan) &&
+		   rt_fetch(((const Scan *) plan)->scanrelid, statement->rtable)->relkind ==
+			   RELKIND_SEQUENCE;
 }
 
 /* Is it a join that runs on this server? */

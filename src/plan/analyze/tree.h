@@ -20,6 +20,7 @@ extern bool px_reads_all_input_first(const Plan *plan);
 extern bool px_refers_to_inner(Node *expr);
 extern bool px_only_forwards_columns(const Plan *plan);
 extern bool px_limits_to_one_row(const Node *count, LimitOption option);
+extern bool px_scans_sequence(const PlannedStmt *statement, const Plan *plan);
 extern bool px_is_join(const Plan *plan);
 
 static inline Plan **

@@ -39,6 +39,8 @@ needs_as_key(const PxAnalysis *analysis, Plan *plan, int param)
 		return false;
 
 	/* A selector that does not read it may leave nothing that does. */
+	if (px_pruning_expressions(analysis->statement, plan, true) != NIL)
+		return false;
 	if (px_selecting_expressions(analysis->statement, plan) != NIL &&
 		(IsA(plan, Result) ||
 		 !bms_is_member(param, px_exec_params_of((Node *) px_selecting_expressions(
