@@ -92,3 +92,13 @@ CREATE FOREIGN TABLE catalog_high PARTITION OF catalog FOR VALUES FROM (2000) TO
 SELECT split_part(compare($$ SELECT (SELECT id FROM catalog WHERE category = -length(current_user)
                              AND id = (SELECT id FROM customers WHERE id >= c.id)) FROM customers c $$), ';', 1);
 DROP TABLE catalog;
+CREATE TABLE catalog (id int, category int) PARTITION BY HASH (category, id);
+CREATE FOREIGN TABLE catalog_0 PARTITION OF catalog FOR VALUES WITH (MODULUS 2, REMAINDER 0)
+  SERVER east OPTIONS (schema_name 'remote', table_name 'products');
+CREATE FOREIGN TABLE catalog_1 PARTITION OF catalog FOR VALUES WITH (MODULUS 2, REMAINDER 1)
+  SERVER west OPTIONS (schema_name 'remote', table_name 'products');
+SELECT split_part(compare($$ SELECT (SELECT id FROM catalog WHERE category = nullif(c.region, 0) AND id = (SELECT 2 / c.region))
+                             FROM customers c $$), ';', 1);
+DROP TABLE catalog;
+SELECT split_part(compare($$ SELECT (CASE WHEN region > 0 THEN '{1, 2}'::int[] END)[(SELECT id FROM products WHERE id = (SELECT 2 / c.region))]
+                             FROM customers c $$), ';', 1);

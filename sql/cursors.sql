@@ -81,3 +81,10 @@ ROLLBACK;
 -- Stepping back over a remote subquery's filter might not find the same rows again.
 SELECT batching($$ DECLARE c SCROLL CURSOR FOR SELECT (SELECT name FROM products WHERE id = c.id) FROM customers c
                    WHERE 0 < (SELECT count(*) FROM orders WHERE customer_id = c.id) $$);
+
+-- A window function reads the row after its frame, but does not compute its argument.
+BEGIN;
+DECLARE running CURSOR FOR
+SELECT id, sum((SELECT 100 / (5 - category) FROM products WHERE id = c.id)) OVER (ORDER BY id) FROM customers c;
+FETCH 4 FROM running;
+ROLLBACK;

@@ -127,6 +127,7 @@ SELECT compare($$ SELECT rounded(id), rounded(-id) FROM customers $$);
 SELECT compare($$ SELECT rounded(id + 10) FROM customers $$);
 SELECT compare($$ SELECT summary_of(favourite), (summary_of(id)).name, product(favourite) FROM customers $$);
 SELECT compare($$ SELECT to_json(pair_of(favourite)), (pair_of(id)).price FROM customers $$);
+SELECT compare($$ SELECT id FROM customers WHERE (pair_of(id)).price > 9 $$);
 
 -- The body sees the call's collation, and the caller the function's.
 CREATE FUNCTION collation_in(wanted int, word text) RETURNS text LANGUAGE sql STABLE

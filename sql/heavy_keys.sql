@@ -81,3 +81,12 @@ MOVE 3996 IN paused;
 FETCH ALL FROM paused;
 COMMIT;
 RESET work_mem;
+
+-- No group comes twice, though its sum is rounded differently in another of the shard's plans.
+CREATE TABLE remote.readings AS
+SELECT CASE WHEN i % 2 = 0 THEN 1 ELSE i % 5000 END AS key, i / 2 % 150 AS sensor, i * 7919 % 10007 AS n, 1 / (i + 3)::float8 AS level
+FROM generate_series(0, 39999) i;
+CREATE INDEX ON remote.readings (key, sensor, n);
+CALL mirror('readings');
+SELECT compare($$ SELECT id, sensor, total > 0 FROM customers c,
+                  LATERAL (SELECT sensor, sum(level) AS total FROM readings WHERE key = c.id GROUP BY sensor) r LIMIT 1000 $$);

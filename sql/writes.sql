@@ -52,6 +52,7 @@ BEGIN
     EXECUTE statement;
     GET DIAGNOSTICS nrows = ROW_COUNT;
   END IF;
+  PERFORM discard_caches('0');
   outcome := nrows || ' rows';
   details := concat(details, (SELECT c FROM contents c));
   RAISE SQLSTATE 'PX000';
@@ -67,12 +68,14 @@ END $$;
 -- the tables' contents; and what went through pipelines.
 CREATE FUNCTION written(statement text, has_rows boolean = false) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
+  discarding text := current_setting('debug_discard_caches');
   ours record;
   stock record;
   how text;
 BEGIN
   PERFORM pxrescan_stats_reset();
   ours := effects(statement, has_rows);
+  PERFORM discard_caches('0');
   SELECT format('pipelined %s in %s', sum(rows_written), sum(write_batches)) INTO how FROM pxrescan_stats;
   IF NOT EXISTS (SELECT FROM outline(statement) WHERE outline ~ 'PxWrite') THEN
     how := 'left to stock';
@@ -80,6 +83,7 @@ BEGIN
   SET LOCAL pxrescan.enabled = off;
   stock := effects(statement, has_rows);
   SET LOCAL pxrescan.enabled = on;
+  PERFORM discard_caches(discarding);
   RETURN CASE WHEN ours::text = stock::text THEN format('same, %s; %s', ours.outcome, how)
               ELSE format('DIFFERENT: %s, but stock gives %s; %s', ours, stock, how) END;
 END $$;
@@ -341,6 +345,8 @@ BEGIN;
 SELECT write_node($$ INSERT INTO ledger TABLE steps RETURNING id $$);
 
 -- One table is written as the rows come.  Several spill, to keep the servers in order.
+-- So many rows would take most of an hour while caches are discarded.
+SET LOCAL debug_discard_caches = 0;
 SET LOCAL work_mem = '64kB';
 CREATE TEMP TABLE many AS SELECT generate_series(1001, 4000) AS n;
 ANALYZE many;

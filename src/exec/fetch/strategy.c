@@ -141,12 +141,13 @@ may_need_few_rows(const PxLeafPlan *plan)
 
 /*
  * May a key be given its first rows from a batch, and any others from a cursor?  The two
- * must see the same rows, so nothing may come between that could change them.
+ * must see the same rows, so nothing may come between that could change them.  Nor may
+ * they be aggregates, whose text can depend on the shard's plan.
  */
 bool
 px_takes_first_rows(const PxStrategy *strategy)
 {
-	return strategy->is_stored && strategy->rescan->effects < PX_EFFECTS_SETTINGS &&
+	return strategy->is_stored && !strategy->plan->access->is_grouped && strategy->rescan->effects < PX_EFFECTS_SETTINGS &&
 		   px_rows_still_wanted(strategy->scan->node->ss.ps.state) < 0;
 }
 

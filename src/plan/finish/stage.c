@@ -29,6 +29,7 @@ needs_as_key(const PxAnalysis *analysis, Plan *plan, int param)
 {
 	const PxScan *scan = px_find_scan(analysis->scope, plan);
 	List *links = px_child_links(plan);
+	ListCell *lc;
 
 	if (scan != NULL)
 		return scan->access != NULL &&
@@ -41,11 +42,11 @@ needs_as_key(const PxAnalysis *analysis, Plan *plan, int param)
 	/* A selector that does not read it may leave nothing that does. */
 	if (px_pruning_expressions(analysis->statement, plan, true) != NIL)
 		return false;
-	if (px_selecting_expressions(analysis->statement, plan) != NIL &&
-		(IsA(plan, Result) ||
-		 !bms_is_member(param, px_exec_params_of((Node *) px_selecting_expressions(
-								   analysis->statement, plan)))))
-		return false;
+	foreach(lc, px_selecting_expressions(analysis->statement, plan))
+	{
+		if (IsA(plan, Result) || !bms_is_member(param, px_exec_params_of(lfirst(lc))))
+			return false;
+	}
 	return needs_as_key(analysis, *(Plan **) linitial(links), param);
 }
 

@@ -254,6 +254,7 @@ describe_access(const Order *order, ForeignScan *plan, const ForeignScan *keyed)
 	access->shape = order->keys->shape;
 	access->key_demand = order->keys->key_demand;
 	access->has_limit = px_path_has_limit(order->path);
+	access->is_grouped = IS_UPPER_REL(order->rel);
 	access->is_ordered = order->path->path.pathkeys != NIL;
 	if (order->keys->keyed != NIL)
 	{

@@ -117,15 +117,8 @@ make_result(const FuncExpr *call, const Query *body, TupleDesc row)
 	result = makeNode(RowExpr);
 	foreach(lc, body->targetList)
 	{
-		const FormData_pg_attribute *field;
-
-		if (lfirst_node(TargetEntry, lc)->resjunk)
-			continue;
-		field = TupleDescAttr(row, list_length(result->args));
-		result->args = lappend(result->args, makeVarFromTargetEntry(BODY, lfirst(lc)));
-		if (call->funcresulttype == RECORDOID)
-			result->colnames =
-				lappend(result->colnames, makeString(pstrdup(NameStr(field->attname))));
+		if (!lfirst_node(TargetEntry, lc)->resjunk)
+			result->args = lappend(result->args, makeVarFromTargetEntry(BODY, lfirst(lc)));
 	}
 	result->row_typeid = call->funcresulttype;
 	result->row_format = COERCE_EXPLICIT_CAST;
@@ -228,8 +221,10 @@ px_make_lookup(const FuncExpr *call, Query *body, int number)
 	TypeFuncClass class = get_expr_result_type((Node *) call, NULL, &row);
 
 	Assert(call->args != NIL && number > 0 && number <= PG_INT16_MAX);
+
+	/* EXPLAIN fails on a field of a subquery's record. */
 	if ((class != TYPEFUNC_SCALAR && class != TYPEFUNC_COMPOSITE) ||
-		call->funcresulttype == VOIDOID)
+		call->funcresulttype == VOIDOID || call->funcresulttype == RECORDOID)
 		return NULL;
 	if (!px_coerce_result(queries, call->funcresulttype, row))
 		row = NULL;
