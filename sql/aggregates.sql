@@ -111,7 +111,15 @@ CREATE FOREIGN TABLE words_all PARTITION OF words DEFAULT SERVER west OPTIONS (s
 ANALYZE words;
 SELECT sent('SELECT count(*), max(plain) FROM words');
 SELECT sent('SELECT count(*), max(special) FROM words');
-DROP TABLE words, remote.words;
+
+-- Nor does a shard sort by another collation than the column's.
+CREATE TABLE by_word (plain text COLLATE "C") PARTITION BY LIST (plain);
+CREATE FOREIGN TABLE by_word_all PARTITION OF by_word DEFAULT SERVER west OPTIONS (schema_name 'remote', table_name 'halves_as_text');
+CREATE TABLE remote.halves_as_text AS SELECT half::text COLLATE "C" AS plain FROM remote.words;
+ANALYZE by_word;
+SELECT sent('SELECT plain, count(*) FROM by_word GROUP BY plain ORDER BY plain LIMIT 1');
+SELECT sent('SELECT plain, count(*) FROM by_word GROUP BY plain ORDER BY plain COLLATE "default" LIMIT 1');
+DROP TABLE words, remote.words, by_word, remote.halves_as_text;
 DROP COLLATION house, remote.house;
 
 -- One key may tell apart values that another takes for equal.
@@ -128,6 +136,26 @@ DROP TABLE scales, remote.scales;
 SET enable_nestloop = off;
 SELECT sent($$ SELECT c.name, count(o.id = ANY ('{}'::int[]))
                FROM customers c LEFT JOIN orders o ON o.quantity = c.region GROUP BY c.name $$);
+RESET enable_nestloop;
+
+-- Nothing fails on a shard for a group that a condition here rules out.
+SELECT sent($$ SELECT customer_id FROM orders GROUP BY customer_id
+               HAVING coalesce(max(quantity), 1) > 1 AND 6 / (max(quantity) - 1) = 2 $$);
+SELECT sent($$ SELECT customer_id FROM orders GROUP BY customer_id
+               HAVING coalesce(max(quantity), 1) > 1 ORDER BY 6 / (max(quantity) - 1), 1 LIMIT 2 $$);
+SELECT split_part(compare($$ SELECT category, 6 / (count(*) - 4) FROM products WHERE id < 5000 + 0 * pg_backend_pid()
+                             GROUP BY category HAVING coalesce(count(*), 0) > 4 $$), ';', 1);
+
+-- The casts that an inlined function leaves are implicit, and postgres_fdw does not send those.
+CREATE FUNCTION pg_temp.ratio(numeric, numeric) RETURNS numeric IMMUTABLE LANGUAGE sql AS 'SELECT $1 / $2';
+SELECT split_part(compare('SELECT sum(pg_temp.ratio(id, quantity)) FROM orders'), ';', 1);
+SELECT sent('SELECT sum(id * 1.5) FROM orders');
+
+-- A join's volatile subquery runs for each row, and not for each group.
+CREATE TEMP SEQUENCE visits;
+SET enable_nestloop = off;
+SELECT count(*), currval('visits') FROM orders o JOIN customers c
+  ON c.id = o.quantity AND (SELECT nextval('visits') + 0 * c.id * o.quantity) % 100 = 0;
 RESET enable_nestloop;
 
 -- These do not split, or would not shrink.

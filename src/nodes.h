@@ -122,7 +122,7 @@ typedef struct PxAccessPlan
 	double whole_fraction; /* the share of the table that "whole" returns */
 	bool has_limit;		   /* the keyed query ends in LIMIT or OFFSET */
 	bool is_ordered;	   /* the plan relies on the order of a key's rows */
-	bool is_grouped; /* they may be groups, and not a table's or a join's rows */
+	bool is_grouped;	   /* they may be groups, and not a table's or a join's rows */
 	PxDemand key_demand; /* possible: the key may fail, where stock might not get to it */
 	bool may_fail;		 /* the keyed conditions, on a row that no key selects */
 	PxLocking locking;	 /* which the two queries here leave out */

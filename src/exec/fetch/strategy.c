@@ -147,7 +147,8 @@ may_need_few_rows(const PxLeafPlan *plan)
 bool
 px_takes_first_rows(const PxStrategy *strategy)
 {
-	return strategy->is_stored && !strategy->plan->access->is_grouped && strategy->rescan->effects < PX_EFFECTS_SETTINGS &&
+	return strategy->is_stored && !strategy->plan->access->is_grouped &&
+		   strategy->rescan->effects < PX_EFFECTS_SETTINGS &&
 		   px_rows_still_wanted(strategy->scan->node->ss.ps.state) < 0;
 }
 

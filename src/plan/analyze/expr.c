@@ -449,6 +449,13 @@ px_expression_hazards(Node *expr)
 	return px_examine_expression(expr, false).hazards;
 }
 
+/* Could it fail on a row or group whose aggregates have been computed? */
+bool
+px_may_fail_after_grouping(Node *expr)
+{
+	return (px_examine_expression(expr, true).hazards & PX_HAZARD_FAILS) != 0;
+}
+
 static const char *
 name_node(const Node *node)
 {

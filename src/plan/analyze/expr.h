@@ -38,6 +38,7 @@ extern void px_find_culprit(Node *expr, PxCulprit *culprit);
 extern PxHazards px_conversion_hazards(Node *expr);
 extern PxHazards px_domain_hazards(const Node *node);
 extern bool px_evaluates_all_arguments(const Node *node);
+extern bool px_may_fail_after_grouping(Node *expr);
 extern bool px_can_compute_ahead(Node *expr);
 
 #endif /* PX_EXPR_H */

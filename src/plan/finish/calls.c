@@ -131,7 +131,8 @@ find_calls(Node *node, void *arg)
 		find_in_sequence(node, ((BoolExpr *) node)->args, *search);
 	else if (IsA(node, Aggref))
 		find_in_aggregate((Aggref *) node, *search);
-	else if (IsA(node, RowCompareExpr) || IsA(node, SubscriptingRef) || px_is_sql_json(node))
+	else if (IsA(node, RowCompareExpr) || IsA(node, SubscriptingRef) ||
+			 px_is_sql_json(node))
 	{
 		Search inner = *search;
 

@@ -205,7 +205,8 @@ prepare_window(const Context *context, WindowAgg *window, PxConsumer consumer)
 	List *tlist;
 	List *calls;
 
-	if (consumer.may_stop || px_may_spare_errors(context->analysis, plan, consumer) || px_window_run_condition(plan) != NIL ||
+	if (consumer.may_stop || px_may_spare_errors(context->analysis, plan, consumer) ||
+		px_window_run_condition(plan) != NIL ||
 		(window->frameOptions &
 		 (FRAMEOPTION_EXCLUSION | FRAMEOPTION_START_OFFSET_FOLLOWING |
 		  FRAMEOPTION_END_OFFSET_PRECEDING)) ||

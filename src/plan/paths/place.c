@@ -16,8 +16,10 @@
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_oper.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "exprs.h"
 #include "plan/paths/place.h"
@@ -31,7 +33,8 @@ typedef struct Inventory
 	List *functions;   /* the built-in ones */
 	bool uses_collation;
 	bool uses_default_collation;
-	bool pads_string;
+	List *restored_casts; /* operands that the shard is sure to cast as we do */
+	bool is_misprinted;	  /* postgres_fdw's SQL for it may mean something else */
 } Inventory;
 
 static const Var *
@@ -77,6 +80,61 @@ note_function(Oid function, void *arg)
 }
 
 static bool
+is_implicit_cast(const Node *node)
+{
+	return IsA(node, FuncExpr) &&
+		   ((const FuncExpr *) node)->funcformat == COERCE_IMPLICIT_CAST;
+}
+
+static Oid
+type_as_printed(const Node *operand)
+{
+	return exprType(is_implicit_cast(operand)
+						? linitial(((const FuncExpr *) operand)->args)
+						: operand);
+}
+
+/* Would the shard's parser choose the same operator, and so cast its operands again? */
+static bool
+restores_casts(const OpExpr *op)
+{
+	Operator chosen;
+	bool is_same;
+
+	if (list_length(op->args) != 2 ||
+		!(is_implicit_cast(linitial(op->args)) || is_implicit_cast(lsecond(op->args))))
+		return false;
+	chosen =
+		oper(NULL, list_make2(makeString("pg_catalog"), makeString(get_opname(op->opno))),
+			 type_as_printed(linitial(op->args)), type_as_printed(lsecond(op->args)),
+			 true, -1);
+	if (chosen == NULL)
+		return false;
+	is_same = oprid(chosen) == op->opno;
+	ReleaseSysCache(chosen);
+	return is_same;
+}
+
+/*
+ * postgres_fdw prints no implicit cast and no collation.  So an inlined function's
+ * division of numerics may become one of integers, and "varchar = char constant" may
+ * compare as text.
+ */
+static bool
+is_lost_in_print(const Node *node, const Inventory *inventory)
+{
+	const RelabelType *relabel = (const RelabelType *) node;
+
+	if (!IsA(node, RelabelType))
+		return is_implicit_cast(node) &&
+			   !list_member_ptr(inventory->restored_casts, node);
+	return (relabel->resulttype == BPCHAROID &&
+			getBaseType(exprType((Node *) relabel->arg)) != BPCHAROID) ||
+		   (OidIsValid(relabel->resultcollid) &&
+			relabel->resultcollid != exprCollation((Node *) relabel->arg));
+}
+
+static bool
 take_inventory(Node *node, void *arg)
 {
 	Inventory *inventory = arg;
@@ -97,9 +155,10 @@ take_inventory(Node *node, void *arg)
 		inventory->other_types =
 			list_append_unique_oid(inventory->other_types, getBaseType(exprType(node)));
 	check_functions_in_node(node, note_function, inventory);
-	inventory->pads_string |=
-		IsA(node, RelabelType) && exprType(node) == BPCHAROID &&
-		getBaseType(exprType((Node *) ((RelabelType *) node)->arg)) != BPCHAROID;
+	if (IsA(node, OpExpr) && restores_casts((OpExpr *) node))
+		inventory->restored_casts =
+			list_concat(inventory->restored_casts, ((OpExpr *) node)->args);
+	inventory->is_misprinted |= is_lost_in_print(node, inventory);
 	inventory->uses_collation |= OidIsValid(exprInputCollation(node));
 	inventory->uses_default_collation |=
 		exprInputCollation(node) == DEFAULT_COLLATION_OID;
@@ -132,7 +191,8 @@ px_is_same_on_any_server(Node *expr)
 	Inventory inventory = {0};
 
 	take_inventory(expr, &inventory);
-	return !inventory.uses_collation && has_only_known_types(&inventory);
+	return !inventory.uses_collation && !inventory.is_misprinted &&
+		   has_only_known_types(&inventory);
 }
 
 /* Describes an expression, or a list of them, as it would be sent, with stock's place. */
@@ -158,8 +218,7 @@ px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place)
 		condition->needs = place == PX_LOCAL ? PX_AGREE_IN_EQUALITY : PX_AGREE_IN_VALUES;
 	else
 	{
-		/* postgres_fdw may send "varchar = char constant" so that it compares as text. */
-		condition->needs = inventory.pads_string ? PX_AGREE_NEVER : PX_AGREE_IN_ALL;
+		condition->needs = inventory.is_misprinted ? PX_AGREE_NEVER : PX_AGREE_IN_ALL;
 		condition->needs_locale = inventory.uses_default_collation;
 		condition->functions = inventory.functions;
 	}

@@ -10,6 +10,7 @@
 #include "optimizer/restrictinfo.h"
 
 #include "fdw/private.h"
+#include "plan/analyze/expr.h"
 #include "plan/paths/cost.h"
 #include "plan/paths/locks.h"
 #include "plan/paths/premise.h"
@@ -56,6 +57,17 @@ cheapest_cost(const RelOptInfo *rel)
 	return rel->cheapest_total_path->total_cost;
 }
 
+/*
+ * For work that stock would keep here.  None may fail, as the condition that guards it
+ * may not be sent along.
+ */
+static bool
+can_move(PlannerInfo *root, const RelOptInfo *rel, Node *work, PxRel *px)
+{
+	return !px_may_fail_after_grouping(work) &&
+		   px_find_premises(root, rel, work, &px->premises);
+}
+
 /* GetForeignJoinPaths: postgres_fdw's, at costs that follow those of the two sides. */
 void
 px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
@@ -88,10 +100,9 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	px->joined_on =
 		list_concat(list_concat_copy(left->joined_on, right->joined_on), conditions);
 
-	/* Stock would keep this join local.  A semi join's SQL may be invalid, as below. */
+	/* A semi join's SQL may be invalid, as below. */
 	if (px_assumes_anything(px->premises) &&
-		(type == JOIN_SEMI ||
-		 !px_find_premises(root, join, (Node *) conditions, &px->premises)))
+		(type == JOIN_SEMI || !can_move(root, join, (Node *) conditions, px)))
 		return;
 
 	/* For EvalPlanQual it looks among the local paths, so they must stay in place. */
@@ -134,11 +145,10 @@ px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input
 	{
 		px = derive_rel(output, input);
 		px->premises = list_copy(px->premises);
-		if (!px_find_premises(
-				root, input,
-				(Node *) list_make2(output->reltarget->exprs,
-									((GroupPathExtraData *) extra)->havingQual),
-				&px->premises))
+		if (!can_move(root, input,
+					  (Node *) list_make2(output->reltarget->exprs,
+										  ((GroupPathExtraData *) extra)->havingQual),
+					  px))
 			return;
 	}
 	if (px->discount == 0)

@@ -118,7 +118,8 @@ make_result(const FuncExpr *call, const Query *body, TupleDesc row)
 	foreach(lc, body->targetList)
 	{
 		if (!lfirst_node(TargetEntry, lc)->resjunk)
-			result->args = lappend(result->args, makeVarFromTargetEntry(BODY, lfirst(lc)));
+			result->args =
+				lappend(result->args, makeVarFromTargetEntry(BODY, lfirst(lc)));
 	}
 	result->row_typeid = call->funcresulttype;
 	result->row_format = COERCE_EXPLICIT_CAST;

@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
@@ -66,8 +67,10 @@ px_tables_to_group_first(const PlannerInfo *root)
 	List *tables = NIL;
 	int relid = -1;
 
+	/* A subquery may be volatile too. */
 	if (ntables < 2 || ntables > PX_FEW_TABLES ||
-		contain_volatile_functions((Node *) root->parse->jointree))
+		contain_volatile_functions((Node *) root->parse->jointree) ||
+		contain_subplans((Node *) root->parse->jointree))
 		return NIL;
 	while ((relid = bms_next_member(root->all_baserels, relid)) >= 0)
 	{

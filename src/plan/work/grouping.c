@@ -194,11 +194,12 @@ add_keys(PxPartial *partial, const Source *source, List *columns)
 	return true;
 }
 
+/* A shard may compute it for a group that a condition which stays here rules out. */
 static bool
 is_self_contained(Node *expr)
 {
-	return px_can_compute_ahead(expr) && !contain_mutable_functions(expr) &&
-		   bms_is_empty(px_exec_params_of(expr));
+	return px_can_compute_ahead(expr) && !px_may_fail_after_grouping(expr) &&
+		   !contain_mutable_functions(expr) && bms_is_empty(px_exec_params_of(expr));
 }
 
 /* The first N of all the groups are among the first N of each member's. */
