@@ -158,6 +158,12 @@ SELECT count(*), currval('visits') FROM orders o JOIN customers c
   ON c.id = o.quantity AND (SELECT nextval('visits') + 0 * c.id * o.quantity) % 100 = 0;
 RESET enable_nestloop;
 
+-- A subquery has one row, even if its aggregate is not used.
+\set query 'SELECT c.id FROM customers c, LATERAL (SELECT sum(a.id) FROM products a JOIN products b USING (id) WHERE a.category = c.id) p'
+SELECT count(*) FROM (:query) q;
+SELECT count(*) FROM (:query) q;
+SELECT bool_or(outline ~ 'Aggregate') FROM outline(:'query');
+
 -- These do not split, or would not shrink.
 SELECT sent(query)
 FROM unnest(ARRAY['SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY id) FROM orders',

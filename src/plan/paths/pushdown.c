@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "optimizer/clauses.h"
 #include "optimizer/restrictinfo.h"
 
 #include "fdw/private.h"
@@ -16,6 +17,7 @@
 #include "plan/paths/premise.h"
 #include "plan/paths/pushdown.h"
 #include "plan/scope/reasons.h"
+#include "settings.h"
 
 static PxRel *
 derive_rel(RelOptInfo *rel, const RelOptInfo *from)
@@ -132,6 +134,24 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	px_add_adjusted(join, paths, px->discount > 0 ? px->discount : 1, px->surcharge);
 }
 
+/* The aggregate's target list, and its HAVING. */
+static Node *
+work_of_grouping(const RelOptInfo *output, const GroupPathExtraData *extra)
+{
+	return (Node *) list_make2(output->reltarget->exprs, extra->havingQual);
+}
+
+/*
+ * If none of a subquery's aggregates is used, postgres_fdw's SQL for it returns a row for
+ * each of the table's, and not one.  Our costs must not bring that plan about.
+ */
+static bool
+would_lose_aggregation(const PlannerInfo *root, const PxRel *px, Node *work)
+{
+	return px_enabled && !px->is_excluded && root->parse->groupClause == NIL &&
+		   !contain_agg_clause(work);
+}
+
 /* GetForeignUpperPaths: postgres_fdw's, with any discount that their input has. */
 void
 px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
@@ -141,14 +161,14 @@ px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input
 	List *local_paths;
 	List *paths;
 
+	if (stage == UPPERREL_GROUP_AGG &&
+		would_lose_aggregation(root, px, work_of_grouping(output, extra)))
+		return;
 	if (stage == UPPERREL_GROUP_AGG && px_assumes_anything(px->premises))
 	{
 		px = derive_rel(output, input);
 		px->premises = list_copy(px->premises);
-		if (!can_move(root, input,
-					  (Node *) list_make2(output->reltarget->exprs,
-										  ((GroupPathExtraData *) extra)->havingQual),
-					  px))
+		if (!can_move(root, input, work_of_grouping(output, extra), px))
 			return;
 	}
 	if (px->discount == 0)
