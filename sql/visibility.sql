@@ -59,17 +59,30 @@ INSERT INTO badges VALUES (NULL);
 FETCH 1 FROM listed;
 ROLLBACK;
 
--- The foreign partition is read at the first row, though that one needs only the local.
+-- Every partition is read at the first row, though that one needs only one of them.
 CREATE TABLE all_badges (LIKE badges) PARTITION BY RANGE (id);
-CREATE TABLE house_badges PARTITION OF all_badges FOR VALUES FROM (-9) TO (1);
+CREATE TABLE remote.house_badges AS SELECT 0 AS id, 0 AS uses;
+CREATE FOREIGN TABLE house_badges PARTITION OF all_badges FOR VALUES FROM (-9) TO (1)
+  SERVER west OPTIONS (schema_name 'remote');
 CREATE FOREIGN TABLE guest_badges PARTITION OF all_badges FOR VALUES FROM (1) TO (9000)
   SERVER east OPTIONS (schema_name 'remote', table_name 'badges');
-INSERT INTO house_badges VALUES (0);
 ANALYZE all_badges;
 \set listed 'SELECT n IN (SELECT id FROM all_badges) FROM (VALUES (0), (5001)) v(n)'
 CREATE FUNCTION pg_temp.listed() RETURNS SETOF boolean STABLE LANGUAGE sql AS :'listed';
 SELECT batching(:'listed');
 SELECT compare('SELECT pg_temp.listed(), pg_temp.issue(5001)');
+
+-- A partition that takes no keys would be read again for each row, so the IN is stock's.
+SET pxrescan.exclude_servers = west;
+SELECT batching(:'listed');
+RESET pxrescan.exclude_servers;
+
+-- A local one would then show a volatile function what its caller had written meanwhile.
+CREATE TABLE spare_badges PARTITION OF all_badges DEFAULT;
+CREATE FUNCTION pg_temp.missing() RETURNS SETOF int VOLATILE LANGUAGE sql
+AS 'SELECT n FROM (VALUES (9001), (9001)) v(n) WHERE n NOT IN (SELECT id FROM all_badges)';
+SELECT compare('INSERT INTO all_badges SELECT pg_temp.missing() RETURNING id');
+SELECT batching(:'listed');
 
 -- A subquery is run for each row, and sees what a statement that is still running has
 -- written: here the caller of its function, and the caller of its cursor.

@@ -48,6 +48,7 @@ typedef struct Walk
 	List **lifted; /* the InitPlans that have become its arguments, by plan_id */
 	Position position;
 	Bitmapset *batched_rewrites;
+	bool only_sends_keys; /* the subplan being visited has no other kind of scan */
 	Cost remote_cost;  /* the part of the plan's cost that JIT could not lower */
 	List *plain_scans; /* advice on each */
 	List *gangs;
@@ -68,18 +69,39 @@ visit_inner(Walk *walk, PxDriver *driver, Plan **link, PxConsumer consumer)
 		walk->drivers = lappend(walk->drivers, driver);
 }
 
+static bool
+only_sends_keys(const PxScope *scope, Plan *plan)
+{
+	const PxScan *scan = px_find_scan(scope, plan);
+	List *children = px_child_links(plan);
+	ListCell *lc;
+
+	check_stack_depth();
+	if (children == NIL)
+		return scan != NULL && scan->access != NULL;
+	foreach(lc, children)
+	{
+		if (!only_sends_keys(scope, *(Plan **) lfirst(lc)))
+			return false;
+	}
+	return true;
+}
+
 /* Several nodes can hold the same SubPlan, such as the partitions of a table. */
 static void
 visit_subplan(Walk *walk, int plan_id, const List *params, PxConsumer consumer)
 {
 	Plan **link = px_subplan_link(walk->statement, plan_id);
+	bool outer_sends_keys = walk->only_sends_keys;
 	PxDriver *driver;
 
 	if (walk->subplan_drivers[plan_id] != NULL || *link == NULL)
 		return;
 	driver = px_create_driver(walk->driver, params, consumer.first_row_only);
 	walk->subplan_drivers[plan_id] = driver;
+	walk->only_sends_keys = only_sends_keys(walk->analysis->scope, *link);
 	visit_inner(walk, driver, link, consumer);
+	walk->only_sends_keys = outer_sends_keys;
 	if (driver->scans != NIL)
 		*link = px_serve(walk->analysis, driver, *link, false);
 }
@@ -192,8 +214,11 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 		px_claim_scan(walk->analysis, walk->driver, scan, consumer);
 	walk->remote_cost += scan->plan->scan.plan.total_cost * consumer.loops;
 
-	/* Core's own choice counts the rows of an aggregate, not those of its input. */
-	if (scan->rewrite > 0 &&
+	/*
+	 * Any other kind of scan would be run for each row, where stock runs it once.  Core's
+	 * own choice counts the rows of an aggregate, not those of its input.
+	 */
+	if (scan->rewrite > 0 && walk->only_sends_keys &&
 		scan->plan->scan.plan.total_cost * consumer.loops < scan->rel->pull_cost)
 		walk->batched_rewrites = bms_add_member(walk->batched_rewrites, scan->rewrite);
 }

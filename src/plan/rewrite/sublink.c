@@ -11,8 +11,8 @@
  *		   WHEN EXISTS (... WHERE c IS NULL) THEN NULL
  *		   ELSE false END
  *
- * Unless the first EXISTS ends up batched, at less than the cost of a pull, the statement
- * is planned again as it was written.
+ * Unless every scan of the first EXISTS ends up batched, at less than the cost of a pull,
+ * the statement is planned again as it was written.
  */
 #include "postgres.h"
 
