@@ -12,6 +12,8 @@ _COUNTER = "SELECT coalesce(sum({}), 0) FROM public.pxrescan_stats"
 _TIMED_OUT = "57014"
 # From version 17, postgres_fdw can write invalid SQL for a semi join that it sends.
 _MISWRITTEN = re.compile(r"missing FROM-clause entry.*remote SQL command", re.DOTALL)
+# An asynchronous Append can wait twice on the socket of a connection that is shared.
+_WAITED_TWICE = "epoll_ctl() failed: File exists"
 _CONVERTING = re.compile(r"^CONTEXT:  column .* of foreign table", re.MULTILINE)
 _MARKER = re.compile(r"\b(px_batch_rescan|batch_join|bc2host|Pipelined)(?:=|: )true")
 _WORK = re.compile(r"Relations: ([^']*)")
@@ -66,7 +68,11 @@ def _agree(step: Step, a: Answer, b: Answer) -> bool:
 
 
 def _gave_up(stock: Answer) -> bool:
-    return stock.sqlstate == _TIMED_OUT or bool(_MISWRITTEN.search(stock.message))
+    return (
+        stock.sqlstate == _TIMED_OUT
+        or bool(_MISWRITTEN.search(stock.message))
+        or _WAITED_TWICE in stock.message
+    )
 
 
 def _excused(step: Step, stock: Answer) -> bool:
