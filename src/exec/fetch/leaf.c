@@ -65,6 +65,7 @@ px_create_leaves(const PxRescanPlan *rescan, const List *plans, const List *node
 		leaf->rescan = rescan;
 		leaf->number = foreach_current_index(lc);
 		leaf->siblings = leaves;
+		leaf->nsiblings = list_length(leaves);
 		leaf->strategy =
 			px_create_strategy(leaf->plan, leaf->scan, rescan, leaf->group->nleaves);
 	}
@@ -157,8 +158,8 @@ static PxLoading
 prepare_pull(PxLeaf *leaf, const PxLeaf *first)
 {
 	if (leaf->pull == NULL)
-		leaf->pull = px_create_pull(leaf->plan, leaf->scan, leaf->group,
-									list_length(leaf->siblings), first->pull);
+		leaf->pull = px_create_pull(leaf->plan, leaf->scan, leaf->group, leaf->nsiblings,
+									first->pull);
 	leaf->fixed_version = leaf->group->fixed_version;
 	return (PxLoading){.pull = leaf->pull, .converts = px_pull_converts(leaf->strategy)};
 }
@@ -274,8 +275,8 @@ start_search(PxLeaf *leaf)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
 
-		leaf->search = px_create_search(leaf->plan, leaf->scan, fallback_of(leaf),
-										list_length(leaf->siblings));
+		leaf->search =
+			px_create_search(leaf->plan, leaf->scan, fallback_of(leaf), leaf->nsiblings);
 		MemoryContextSwitchTo(caller);
 	}
 	if (!px_search_has_begun(leaf->search))
@@ -352,7 +353,7 @@ static TupleTableSlot *
 next_cursor_row(PxLeaf *leaf, TupleTableSlot *slot)
 {
 	PxRefill refill = {leaf->cursor, PX_POSSIBLE, PX_CERTAIN,
-					   (Size) work_mem * 1024 / list_length(leaf->siblings)};
+					   (Size) work_mem * 1024 / leaf->nsiblings};
 	const char *packed;
 
 	do

@@ -49,8 +49,8 @@ typedef struct Walk
 	Position position;
 	Bitmapset *batched_rewrites;
 	bool only_sends_keys; /* the subplan being visited has no other kind of scan */
-	Cost remote_cost;  /* the part of the plan's cost that JIT could not lower */
-	List *plain_scans; /* advice on each */
+	Cost remote_cost;	  /* the part of the plan's cost that JIT could not lower */
+	List *plain_scans;	  /* advice on each */
 	List *gangs;
 	PxProvisoPlan *proviso;
 } Walk;
