@@ -49,7 +49,8 @@ DEFINITIONS = [
     _function(
         "checked_sql(n int8, z int8)",
         "STABLE",
-        "SELECT n + 0 * (one / z) FROM fuzz.unit",
+        # With arithmetic on a NULL n, only a generic plan would raise the error.
+        "SELECT n FROM fuzz.unit WHERE one / z IS NOT NULL",
     ),
     _function(
         "checked_plpgsql(n int8, z int8)",
