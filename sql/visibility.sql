@@ -49,6 +49,15 @@ SELECT compare('SELECT pg_temp.admit_crowd()');
 CREATE FUNCTION pg_temp.unlisted() RETURNS SETOF int STABLE LANGUAGE sql
 AS 'SELECT badge FROM guests WHERE badge NOT IN (SELECT id FROM badges)';
 SELECT compare('SELECT pg_temp.issue(badge + 1) FROM (SELECT pg_temp.unlisted() AS badge) u');
+
+-- It does see what was written before the first row that needs it.
+CREATE FUNCTION pg_temp.latecomers() RETURNS TABLE (badge int, is_listed boolean) STABLE LANGUAGE sql
+AS 'SELECT badge, n > 1 AND badge IN (SELECT id FROM badges) FROM guests';
+\set latecomers 'SELECT l, pg_temp.issue((l).badge + 1) FROM (SELECT pg_temp.latecomers() AS l) u'
+SELECT compare(:'latecomers');
+CREATE OR REPLACE FUNCTION pg_temp.latecomers() RETURNS TABLE (badge int, is_listed boolean) STABLE LANGUAGE sql
+AS 'SELECT badge, (SELECT n > 1 AND badge IN (SELECT id FROM badges)) FROM guests';
+SELECT compare(:'latecomers');
 RESET pxrescan.batch_size;
 
 -- Nor does a cursor see a NULL that comes after its first match.

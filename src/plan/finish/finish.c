@@ -48,9 +48,9 @@ typedef struct Walk
 	List **lifted; /* the InitPlans that have become its arguments, by plan_id */
 	Position position;
 	Bitmapset *batched_rewrites;
-	bool only_sends_keys; /* the subplan being visited has no other kind of scan */
-	Cost remote_cost;	  /* the part of the plan's cost that JIT could not lower */
-	List *plain_scans;	  /* advice on each */
+	bool may_stand_for_in; /* the subplan being visited */
+	Cost remote_cost;	   /* the part of the plan's cost that JIT could not lower */
+	List *plain_scans;	   /* advice on each */
 	List *gangs;
 	PxProvisoPlan *proviso;
 } Walk;
@@ -92,16 +92,23 @@ static void
 visit_subplan(Walk *walk, int plan_id, const List *params, PxConsumer consumer)
 {
 	Plan **link = px_subplan_link(walk->statement, plan_id);
-	bool outer_sends_keys = walk->only_sends_keys;
+	bool outer_may_stand = walk->may_stand_for_in;
 	PxDriver *driver;
 
 	if (walk->subplan_drivers[plan_id] != NULL || *link == NULL)
 		return;
 	driver = px_create_driver(walk->driver, params, consumer.first_row_only);
 	walk->subplan_drivers[plan_id] = driver;
-	walk->only_sends_keys = only_sends_keys(walk->analysis->scope, *link);
+
+	/*
+	 * Stock reads an IN's table once, when it first gets there.  A scan without keys
+	 * would be run for each row, and an InitPlan's scans are served from further out,
+	 * where it is not known when that is.
+	 */
+	walk->may_stand_for_in =
+		params != NIL && only_sends_keys(walk->analysis->scope, *link);
 	visit_inner(walk, driver, link, consumer);
-	walk->only_sends_keys = outer_sends_keys;
+	walk->may_stand_for_in = outer_may_stand;
 	if (driver->scans != NIL)
 		*link = px_serve(walk->analysis, driver, *link, false);
 }
@@ -214,11 +221,8 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 		px_claim_scan(walk->analysis, walk->driver, scan, consumer);
 	walk->remote_cost += scan->plan->scan.plan.total_cost * consumer.loops;
 
-	/*
-	 * Any other kind of scan would be run for each row, where stock runs it once.  Core's
-	 * own choice counts the rows of an aggregate, not those of its input.
-	 */
-	if (scan->rewrite > 0 && walk->only_sends_keys &&
+	/* Core's own choice counts the rows of an aggregate, not those of its input. */
+	if (scan->rewrite > 0 && walk->may_stand_for_in &&
 		scan->plan->scan.plan.total_cost * consumer.loops < scan->rel->pull_cost)
 		walk->batched_rewrites = bms_add_member(walk->batched_rewrites, scan->rewrite);
 }
