@@ -29,13 +29,17 @@ SELECT pg_temp.check('SELECT * FROM orders ORDER BY id LIMIT 10');
 SELECT pg_temp.check('SELECT a, b.ctid FROM products a JOIN products b USING (id) WHERE id < 4');
 SELECT pg_temp.check('SELECT category, count(*) FROM products GROUP BY category');
 
--- A scan that proves long goes on in small FETCHes, many to a trip.
+-- A scan that proves long goes on in small FETCHes, many to a trip.  It begins with a large one
+-- if its connection has been used before, and discarding caches would close that.
+SET debug_discard_caches = 0;
+SELECT count(*) FROM orders \gset
 CREATE VIEW remote.long_list AS
 SELECT id, split_part(current_query(), ' ', 2)::int AS fetched FROM generate_series(1, 100050) id;
 CALL mirror('long_list');
 \set query 'SELECT count(*), sum(id), max(fetched) FILTER (WHERE id = 1), max(fetched) FILTER (WHERE id > 60000) FROM long_list WHERE random() >= 0'
 :query;
 SELECT substring(pg_temp.trips(:'query') FROM '(\d+) trips')::int BETWEEN 3 AND 10;
+RESET debug_discard_caches;
 
 -- What the shard has been asked, as its open cursors show.
 CREATE VIEW remote.shard_cursors AS
