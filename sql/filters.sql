@@ -65,6 +65,15 @@ SET LOCAL app.org = 9;
 FETCH late;
 COMMIT;
 
+-- Stock computes the select list for the rows that an OFFSET skips.
+\set skipping 'FROM happenings WHERE org = org() OFFSET 15'
+SELECT sent('SELECT org ' || :'skipping');
+SELECT sent('SELECT 100 / (id - 7) ' || :'skipping');
+CREATE SEQUENCE counted;
+SELECT count(*), min(n) FROM (SELECT nextval('counted') AS n :skipping) s;
+SELECT count(*), min(n) FROM (SELECT (SELECT nextval('counted') WHERE id > 0) AS n :skipping) s;
+DROP SEQUENCE counted;
+
 -- A policy's condition is sent like any other.
 CREATE ROLE regress_px_tenant;
 CREATE USER MAPPING FOR regress_px_tenant SERVER east OPTIONS (user :'USER', password_required 'false');

@@ -152,6 +152,17 @@ would_lose_aggregation(const PlannerInfo *root, const PxRel *px, Node *work)
 		   !contain_agg_clause(work);
 }
 
+/* A local OFFSET computes the select list for the rows that it skips.  A remote one
+ * cannot. */
+static bool
+would_skip_effects(const PlannerInfo *root)
+{
+	PxExprReport report = px_examine_expression((Node *) root->processed_tlist, true);
+
+	return root->parse->limitOffset != NULL &&
+		   (report.hazards != 0 || report.subplans != NIL);
+}
+
 /* GetForeignUpperPaths: postgres_fdw's, with any discount that their input has. */
 void
 px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
@@ -171,6 +182,9 @@ px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input
 		if (!can_move(root, input, work_of_grouping(output, extra), px))
 			return;
 	}
+	if (stage == UPPERREL_FINAL && px_assumes_anything(px->premises) &&
+		would_skip_effects(root))
+		return;
 	if (px->discount == 0)
 	{
 		px->stock->GetForeignUpperPaths(root, stage, input, output, extra);
