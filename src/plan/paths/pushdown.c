@@ -152,15 +152,16 @@ would_lose_aggregation(const PlannerInfo *root, const PxRel *px, Node *work)
 		   !contain_agg_clause(work);
 }
 
-/* A local OFFSET computes the select list for the rows that it skips.  A remote one
- * cannot. */
+/* Only a local OFFSET computes the select list for the rows that it skips. */
 static bool
 would_skip_effects(const PlannerInfo *root)
 {
-	PxExprReport report = px_examine_expression((Node *) root->processed_tlist, true);
+	PxExprReport report;
 
-	return root->parse->limitOffset != NULL &&
-		   (report.hazards != 0 || report.subplans != NIL);
+	if (root->parse->limitOffset == NULL)
+		return false;
+	report = px_examine_expression((Node *) root->processed_tlist, true);
+	return report.hazards != 0 || report.subplans != NIL;
 }
 
 /* GetForeignUpperPaths: postgres_fdw's, with any discount that their input has. */
