@@ -65,7 +65,6 @@ px_create_leaves(const PxRescanPlan *rescan, const List *plans, const List *node
 		leaf->rescan = rescan;
 		leaf->number = foreach_current_index(lc);
 		leaf->siblings = leaves;
-		leaf->nsiblings = list_length(leaves);
 		leaf->strategy =
 			px_create_strategy(leaf->plan, leaf->scan, rescan, leaf->group->nleaves);
 	}
@@ -158,8 +157,8 @@ static PxLoading
 prepare_pull(PxLeaf *leaf, const PxLeaf *first)
 {
 	if (leaf->pull == NULL)
-		leaf->pull = px_create_pull(leaf->plan, leaf->scan, leaf->group, leaf->nsiblings,
-									first->pull);
+		leaf->pull = px_create_pull(leaf->plan, leaf->scan, leaf->group,
+									list_length(leaf->siblings), first->pull);
 	leaf->fixed_version = leaf->group->fixed_version;
 	return (PxLoading){.pull = leaf->pull, .converts = px_pull_converts(leaf->strategy)};
 }
@@ -275,8 +274,8 @@ start_search(PxLeaf *leaf)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
 
-		leaf->search =
-			px_create_search(leaf->plan, leaf->scan, fallback_of(leaf), leaf->nsiblings);
+		leaf->search = px_create_search(leaf->plan, leaf->scan, fallback_of(leaf),
+										list_length(leaf->siblings));
 		MemoryContextSwitchTo(caller);
 	}
 	if (!px_search_has_begun(leaf->search))
@@ -352,8 +351,9 @@ was_returned(PxLeaf *leaf, const char *packed)
 static TupleTableSlot *
 next_cursor_row(PxLeaf *leaf, TupleTableSlot *slot)
 {
+	/* The list is never NIL, but with list_length() clang-tidy assumes it may be. */
 	PxRefill refill = {leaf->cursor, PX_POSSIBLE, PX_CERTAIN,
-					   (Size) work_mem * 1024 / leaf->nsiblings};
+					   (Size) work_mem * 1024 / leaf->siblings->length};
 	const char *packed;
 
 	do

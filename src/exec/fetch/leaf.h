@@ -22,7 +22,6 @@ typedef struct PxLeaf
 	int index;		/* in the group */
 	int number;		/* among the leaves of its PxRescan */
 	List *siblings; /* all of those, itself included */
-	int nsiblings;	/* how many divide work_mem among them */
 	PxStrategy *strategy;
 	PxRowLayout layouts[2]; /* of the rows that each form returns */
 	uint64 write_mark;
