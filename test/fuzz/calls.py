@@ -7,7 +7,7 @@ from scope import Context, Source
 def is_drawn(context: Context) -> bool:
     """Whether to use a call in place of a subquery."""
     has_functions = context.remote_tables[0] in context.schema.remote
-    return has_functions and context.dice.chance(0.12)
+    return has_functions and not context.blind and context.dice.chance(0.12)
 
 
 def _name(context: Context, verb: str) -> str:

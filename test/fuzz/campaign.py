@@ -2,22 +2,25 @@
 
 import threading
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Iterator
 
 import report
 from cases import generate_case
-from deployment import Deployment
+from deployment import Deployment, Twin
 from dice import dice_for
 from options import Options
 from schemas import Schema, generate_schema
 from session import Session, run_script
 from settings import (
+    TWIN_SETTINGS,
     Settings,
     extension_settings,
     output_settings,
     planner_settings,
     server_options,
 )
+from steps import Yardstick
 from tally import Tally
 from trial import Side, Trial, run_trial
 
@@ -68,58 +71,59 @@ class Campaign:
             return None if self.stop.is_set() else next(self._pending, None)
 
     def _deployments(self, job: int) -> list[Deployment]:
-        """Altering a server reconnects, so each set of options has its own."""
+        """The twin is last. Altering a server reconnects, so A and B are apart."""
         options = self.options
         name = f"pxfuzz_{options.seed}_{job}"
         ports = options.port, options.shard_ports
+        twin = Twin(f"{name}_twin", options.port)
         if options.self_check:
-            return [Deployment(f"{name}{twin}", *ports, None) for twin in "ab"]
-        return [Deployment(name, *ports, options.library)]
+            return [*(Deployment(f"{name}{x}", *ports, None) for x in "ab"), twin]
+        return [Deployment(name, *ports, options.library), twin]
 
     def _run_schema(self, deployments: list[Deployment], numbers: range) -> None:
         shard_count = len(self.options.shard_ports)
         dice = dice_for(self.options.seed, "schema", numbers[0] // CASES_PER_SCHEMA)
         schema = generate_schema(dice, shard_count)
         with ExitStack() as cleanup:
-            sessions = []
+            sides = []
             for deployment in deployments:
                 servers = server_options(dice, len(deployment.shards))
                 run_script(deployment.load(schema.definition, servers))
                 session = cleanup.enter_context(closing(Session(deployment)))
-                sessions.append((session, servers))
-            version = sessions[0][0].major_version()
+                sides.append(Side("", session, {}, servers))
+            version = sides[0].session.major_version()
             for number in numbers:
                 if self.stop.is_set():
                     break
-                self._record(self._run_case(number, schema, version, sessions), schema)
+                self._record(self._run_case(number, schema, version, sides), schema)
 
     def _run_case(
-        self,
-        number: int,
-        schema: Schema,
-        version: int,
-        sessions: list[tuple[Session, list[Settings]]],
+        self, number: int, schema: Schema, version: int, sides: list[Side]
     ) -> Trial:
         dice = dice_for(self.options.seed, "case", number)
-        case = generate_case(dice, schema, version)
-        planner, output = planner_settings(dice, case), output_settings(dice)
-        if self.options.self_check:
-            sides = {"stock A": planner, "stock B": planner_settings(dice, case)}
-        else:
+        case = generate_case(dice, schema, version, self.options.kinds)
+        planner, output = planner_settings(dice, case), output_settings(dice, case)
+
+        def side(index: int, label: str, settings: Settings) -> Side:
+            return replace(sides[index], label=label, settings=settings | output)
+
+        twin = side(-1, "twin", TWIN_SETTINGS)
+        if not self.options.self_check:
             shared = planner | extension_settings(dice)
-            sides = {
-                f"pxrescan {state}": shared | {"pxrescan.enabled": state}
+            stock, candidate = (
+                side(0, f"pxrescan {state}", shared | {"pxrescan.enabled": state})
                 for state in ("off", "on")
-            }
-        reference, candidate = (
-            Side(label, session, settings | output, servers)
-            for (label, settings), (session, servers) in zip(
-                sides.items(), (sessions[0], sessions[-1])
             )
-        )
-        sampled = bool(case.script or case.is_report) or number % _EXPLAIN_EVERY == 0
+        elif case.yardstick is Yardstick.STOCK:
+            stock = side(0, "stock A", planner)
+            candidate = side(1, "stock B", planner_settings(dice, case))
+        else:
+            twin = side(-1, "twin A", planner | TWIN_SETTINGS)
+            candidate = side(-1, "twin B", planner_settings(dice, case) | TWIN_SETTINGS)
+            stock = replace(twin)
+        sampled = case.is_script or case.is_report or number % _EXPLAIN_EVERY == 0
         explain = sampled and not self.options.self_check
-        return run_trial(number, case, reference, candidate, explain)
+        return run_trial(number, case, stock, twin, candidate, explain)
 
     def _record(self, trial: Trial, schema: Schema) -> None:
         options = self.options

@@ -1,16 +1,24 @@
 """Cases: a query with the statements around it. None leaves a change behind."""
 
-from typing import Callable
+from dataclasses import replace
+from typing import Callable, Iterable
 
+import joins
 import reports
+import zones
 from changes import change_case
 from dice import Dice
+from edits import edit_case
+from interleavings import interleaved_case
+from migrations import migration_case
 from pinned import pinned_case
+from policies import policy_case
 from queries import Query, fallible_query, query
+from rechecks import recheck_case
 from schemas import Schema
 from scope import Context
 from scripts import script_case
-from steps import Case, Step, do
+from steps import Case, Step, Yardstick, do
 from writes import local_write, remote_write
 
 
@@ -26,6 +34,16 @@ def _single(context: Context) -> Case:
 def _report(context: Context) -> Case:
     question = Query(*reports.query(context))
     return Case([_ask(question)], question.sql, is_report=True)
+
+
+def _outer_joins(context: Context) -> Case:
+    question = Query(*joins.report(context))
+    return Case([_ask(question)], question.sql, yardstick=Yardstick.EITHER)
+
+
+def _zoned(context: Context) -> Case:
+    sql = zones.query(context)
+    return Case([do(sql)], sql, yardstick=Yardstick.EITHER)
 
 
 def _fallible(context: Context) -> Case:
@@ -106,20 +124,31 @@ def _prepared(context: Context) -> Case:
     return Case(steps, None)
 
 
-_KINDS: dict[Callable[[Context], Case], float] = {
-    _single: 55,
-    _report: 16,
-    _fallible: 5,
-    _local_write: 6,
-    _remote_write: 3,
-    _savepoint: 2,
-    _cursor: 6,
-    _prepared: 4,
-    pinned_case: 40,
-    script_case: 8,
-    change_case: 12,
+KINDS: dict[str, tuple[Callable[[Context], Case], float]] = {
+    "query": (_single, 55),
+    "report": (_report, 16),
+    "fallible": (_fallible, 5),
+    "local-write": (_local_write, 6),
+    "remote-write": (_remote_write, 3),
+    "savepoint": (_savepoint, 2),
+    "cursor": (_cursor, 6),
+    "prepared": (_prepared, 4),
+    "pinned": (pinned_case, 40),
+    "script": (script_case, 8),
+    "change": (change_case, 12),
+    "edit": (edit_case, 10),
+    "interleaved": (interleaved_case, 6),
+    "recheck": (recheck_case, 5),
+    "migration": (migration_case, 4),
+    "policy": (policy_case, 6),
+    "zone": (_zoned, 4),
+    "outer-joins": (_outer_joins, 8),
 }
 
 
-def generate_case(dice: Dice, schema: Schema, version: int) -> Case:
-    return dice.weighted(_KINDS)(Context(dice, schema, version))
+def generate_case(
+    dice: Dice, schema: Schema, version: int, kinds: Iterable[str]
+) -> Case:
+    kind = dice.weighted({kind: KINDS[kind][1] for kind in kinds})
+    generate, _ = KINDS[kind]
+    return replace(generate(Context(dice, schema, version)), kind=kind)

@@ -2,13 +2,16 @@
 
 Stock's plans must agree on every write. So no join reads the table that an INSERT
 fills, a row is matched at most once, and rows whose order matters come in that of id.
+
+What a case writes is read either by correlated subqueries and functions, which see it
+as on stock, or by uncorrelated scans, which may miss it as on the twin.
 """
 
 import sqlstates
 from dice import Dice
 from ledgers import CHANGED, FROZEN, REFUSED, SERVER, SHARDS, SKIPPED, WRITABLE, Ledger
 from scope import Context
-from steps import Case, Step, do
+from steps import Case, Step, Yardstick, do
 
 _ERRORS = frozenset([sqlstates.DIVISION_BY_ZERO])
 
@@ -18,6 +21,9 @@ class _Writer:
         self.dice = dice
         self.table, self.other = dice.sample(WRITABLE, 2)
         self._first_id = 0
+        self.blind = dice.chance(0.5)
+        # What an uncorrelated scan may read.
+        self._scanned = [self.table, self.other] if self.blind else []
 
     def _numbers(self) -> str:
         count = self.dice.weighted({0: 1, 1: 1, 5: 4, 40: 4, 400: 1})
@@ -39,18 +45,18 @@ class _Writer:
     def _observer(self, n: str) -> str:
         """A number that may depend on what has been written so far."""
         dice = self.dice
-        seen = dice.choice([self.table, self.table, self.other, *FROZEN]).name
-        count = f"SELECT count(*) FROM {seen} c"
-        return dice.choice(
-            [
-                f"({count})",
-                f"({count} WHERE c.z = {n} % 4)",
-                f"CASE WHEN {n} > 3 THEN ({count}) END",
-                f"coalesce(nullif({n}, 3), ({count}))",
-                f"size_of('{seen}', {n})",
-                f"(EXISTS ({count}) OR {n} = 0)::int",
-            ]
-        )
+        seen = dice.choice([self.table, self.table, self.other, *FROZEN])
+        count = f"SELECT count(*) FROM {seen.name} c"
+        correlated = [f"({count} WHERE c.z = {n} % 4)", f"size_of('{seen.name}', {n})"]
+        uncorrelated = [
+            f"({count})",
+            f"CASE WHEN {n} > 3 THEN ({count}) END",
+            f"coalesce(nullif({n}, 3), ({count}))",
+            f"(EXISTS ({count}) OR {n} = 0)::int",
+        ]
+        if seen.frozen:
+            return dice.choice(correlated + uncorrelated)
+        return dice.choice(uncorrelated if self.blind else correlated)
 
     def _rows(self) -> str:
         dice, numbers = self.dice, self._numbers()
@@ -58,7 +64,7 @@ class _Writer:
         if "400" not in numbers and dice.chance(0.3):
             w = f"{self._observer('n')}::text"
         row = f"SELECT {self._new_id()}, {self._k('n', True)}, n % 4, {w}"
-        copied = dice.choice([self.table, self.other, *FROZEN]).name
+        copied = dice.choice([*self._scanned, *FROZEN]).name
         copy = f"SELECT id + {self._first_id}, k % 101, z, 'copied' FROM {copied}"
         copy += f" WHERE id % {dice.choice([11, 97])} = 0"
         values = [f"({self._first_id + i}, {i}, NULL, 'listed')" for i in range(3)]
@@ -119,13 +125,14 @@ class _Writer:
         return Step([sql], ordered=from_numbers and form == "returning", errors=_ERRORS)
 
     def _reader(self) -> str:
-        kept = "id, k % 101, z, w"
+        kept, name = "id, k % 101, z, w", self.table.name
+        scan = f"SELECT count(*), (SELECT count(*) FROM {name}) FROM w"
+        call = f"SELECT size_of('{name}', 0) FROM (TABLE w LIMIT 3) s"
         return self.dice.choice(
             [
                 "TABLE w",
                 "SELECT count(*) FROM (TABLE w LIMIT 2) s",
-                f"SELECT count(*), (SELECT count(*) FROM {self.table.name}) FROM w",
-                f"SELECT size_of('{self.table.name}', 0) FROM (TABLE w LIMIT 3) s",
+                scan if self.blind else call,
                 f"INSERT INTO {self.other.name} SELECT {kept} FROM w",
             ]
         )
@@ -148,4 +155,5 @@ def change_case(context: Context) -> Case:
         write.statements = ["SAVEPOINT mark", *write.statements, "SAVEPOINT mark"]
         steps += [write, do("ROLLBACK TO mark")]
         steps += [do(_contents(table)) for table in (writer.table, writer.other)]
-    return Case([*steps, do("ROLLBACK")], None, is_change=True)
+    yardstick = Yardstick.EITHER if writer.blind else Yardstick.STOCK
+    return Case([*steps, do("ROLLBACK")], None, yardstick=yardstick, is_change=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from datatypes import quote
 from layouts import Definition
-from ledgers import AUDITOR, SERVER
+from ledgers import AUDITOR, SERVER, SHARDS
 from mismatches import lasting_types
 from routines import SETTING
 from settings import Settings
@@ -16,6 +16,13 @@ from settings import Settings
 HOST = "127.0.0.1"
 USER = "postgres"
 DEFAULT_LIBRARY = "pxrescan"
+
+_FRESH_SCHEMA = [
+    "DROP SCHEMA IF EXISTS fuzz CASCADE",
+    "CREATE SCHEMA fuzz",
+    "GRANT USAGE ON SCHEMA fuzz TO PUBLIC",
+    "ALTER DEFAULT PRIVILEGES IN SCHEMA fuzz GRANT ALL ON TABLES TO PUBLIC",
+]
 
 
 @dataclass(frozen=True)
@@ -81,8 +88,19 @@ class Deployment:
     def databases(self) -> list[Database]:
         return [self.coordinator, *self.shards]
 
+    @property
+    def visitor(self) -> str:
+        """The shards' role for all but the superuser, to whom no policy applies."""
+        return f"{self.name}_visitor"
+
+    def _on_shard_servers(self, *statements: str) -> Script:
+        return [(Database(p, "postgres"), list(statements)) for p in self.shard_ports]
+
     def create(self) -> Script:
         script = [(Database(db.port, "postgres"), db.create()) for db in self.databases]
+        script += self._on_shard_servers(
+            f"DROP ROLE IF EXISTS {self.visitor}", f"CREATE ROLE {self.visitor} LOGIN"
+        )
         extensions = ["CREATE EXTENSION postgres_fdw SCHEMA public"]
         if self.library:
             extensions.append("CREATE EXTENSION pxrescan SCHEMA public")
@@ -99,15 +117,19 @@ class Deployment:
         ]
 
     def drop(self) -> Script:
-        return [(Database(db.port, "postgres"), db.drop()) for db in self.databases]
+        script = [(Database(db.port, "postgres"), db.drop()) for db in self.databases]
+        return script + self._on_shard_servers(f"DROP ROLE IF EXISTS {self.visitor}")
 
     def load(self, definition: Definition, options: list[Settings]) -> Script:
-        fresh = ["DROP SCHEMA IF EXISTS fuzz CASCADE", "CREATE SCHEMA fuzz"]
-        servers = []
+        fresh, servers = _FRESH_SCHEMA, []
         for i, shard in enumerate(self.shards):
             address = {"host": HOST, "port": str(shard.port), "dbname": shard.name}
             scripted = {"application_name": SERVER, "batch_size": "200"}
             servers += _server(f"shard{i}", address | options[i])
+            servers.append(
+                f"CREATE USER MAPPING FOR PUBLIC SERVER shard{i}"
+                f" OPTIONS (user '{self.visitor}', password_required 'false')"
+            )
             servers += _server(f"{SERVER}{i}", address | scripted)
             servers += _server(f"{AUDITOR}{i}", address)
         return [
@@ -119,3 +141,22 @@ class Deployment:
     def session_setup(self) -> list[str]:
         load = [f"LOAD {quote(self.library)}"] if self.library else []
         return [*load, "SET statement_timeout = '30s'", f"SET {SETTING} = 0"]
+
+
+@dataclass(frozen=True)
+class Twin(Deployment):
+    """One machine: a database without pxrescan, in which every table is local."""
+
+    shard_ports: tuple[int, ...] = ()
+    library: str | None = None
+
+    @property
+    def shards(self) -> list[Database]:
+        return []
+
+    def load(self, definition: Definition, options: list[Settings]) -> Script:
+        # They lead nowhere, but cases alter them.
+        servers = [
+            sql for i in SHARDS for sql in _server(f"{SERVER}{i}", {"batch_size": "1"})
+        ]
+        return [(self.coordinator, _FRESH_SCHEMA + servers + definition.twin)]

@@ -1,8 +1,10 @@
 #!/usr/bin/python3
-"""Compare answers with pxrescan on and off, over generated schemas and queries.
+"""Test pxrescan's answers over generated schemas and queries.
 
-The servers must be running on 127.0.0.1 and trust the superuser postgres.
-Databases named pxfuzz_SEED_* are made on them, and dropped afterwards.
+They are compared with stock's, or with those of a twin database whose tables
+are all local. The servers must be running on 127.0.0.1, have the superuser
+postgres, and trust every role. Databases and roles named pxfuzz_SEED_* are
+made on them, and dropped afterwards.
 
 Exit status: 0 if all is well; 1 after a difference, a crash, an unexpected
 error or too small a batched, pipelined or pushed-down share; 2 if the run could not

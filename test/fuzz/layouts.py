@@ -8,6 +8,8 @@ from dice import Dice
 
 # A test of the code that rewrites remote SQL. None needs escaping in a name.
 _NAME_SUFFIXES = ("", "", "", " $1", "'s", " -- /*", "\\")
+# Autovacuum would change plans between a run and its rerun.
+KEPT = "WITH (autovacuum_enabled = off)"
 
 
 @dataclass
@@ -19,8 +21,13 @@ class Table:
     # What INSERT, UPDATE and DELETE name to change this table's rows.
     write_targets: list[str] = field(default_factory=list)
     latin1: bool = False
+    # Whether its remote tables have partitions or children of their own.
+    split_on_shards: bool = False
+    partitions: list[str] = field(default_factory=list)
     # The shard and the quoted remote name of each of its foreign tables.
     remote_parts: list[tuple[int, str]] = field(default_factory=list)
+    # The quoted names of their columns, by remote name.
+    remote_columns: dict[str, dict[str, str]] = field(default_factory=dict)
 
     @property
     def stored_types(self) -> data.Types:
@@ -36,6 +43,16 @@ class Definition:
     coordinator: list[str] = field(default_factory=list)
     # Run on the shards once the coordinator has loaded them.
     after_load: list[list[str]] = field(default_factory=list)
+    # What the twin runs in place of a statement about a foreign table.
+    stand_ins: dict[str, list[str]] = field(default_factory=dict)
+
+    def add_foreign(self, statement: str, *stand_ins: str) -> None:
+        self.coordinator.append(statement)
+        self.stand_ins[statement] = list(stand_ins)
+
+    @property
+    def twin(self) -> list[str]:
+        return [s for sql in self.coordinator for s in self.stand_ins.get(sql, [sql])]
 
     @property
     def utf8_shards(self) -> int:
@@ -84,7 +101,7 @@ class Layout:
         strategy, keys, bounds = self._partitioning()
         self.table.partition_keys += keys
         clause = f"PARTITION BY {strategy} ({', '.join(keys)})"
-        self._create("TABLE", name, self._columns(), clause)
+        self.sql += self._create("TABLE", name, self._columns(), clause)
         nested = self.dice.randrange(len(bounds)) if levels > 1 else None
         for i, bound in enumerate(bounds):
             child = f"{name}_{i}"
@@ -92,6 +109,7 @@ class Layout:
                 self._partitioned(child, levels - 1)
             else:
                 self._leaf(child)
+            self.table.partitions.append(child)
             self.sql.append(f"ALTER TABLE {name} ATTACH PARTITION {child} {bound}")
 
     def _partitioning(self) -> tuple[str, list[str], list[str]]:
@@ -128,8 +146,7 @@ class Layout:
             self._local(name)
 
     def _local(self, name: str) -> None:
-        # Autovacuum would change plans between a run and its rerun.
-        self._create("TABLE", name, self._columns(), "WITH (autovacuum_enabled = off)")
+        self.sql += self._create("TABLE", name, self._columns(), KEPT)
         self.sql += [f"CREATE INDEX ON {name} ({c})" for c in self.table.indexed]
 
     def _foreign(self, name: str) -> None:
@@ -139,17 +156,16 @@ class Layout:
         remote_name = name + dice.choice(_NAME_SUFFIXES)
         self.table.remote_parts.append((shard, f'"{remote_name}"'))
         remote = {c: c + dice.choice(_NAME_SUFFIXES) for c in self.table.types}
-        columns = [f'"{remote[c]}" {t.name}' for c, t in stored.items()]
-        self.definition.shards[shard].append(
-            f'CREATE TABLE "{remote_name}" ({", ".join(columns)})'
-            " WITH (autovacuum_enabled = off)"
-        )
+        quoted = {column: f'"{remote[column]}"' for column in remote}
+        self.table.remote_columns[f'"{remote_name}"'] = quoted
+        columns = ", ".join(f"{quoted[c]} {t.name}" for c, t in stored.items())
+        self._store(shard, name, f'"{remote_name}"', columns, quoted["id"])
         after_load = self.definition.after_load[shard]
         for column in self.table.indexed:
             after_load.append(f'CREATE INDEX ON "{remote_name}" ("{remote[column]}")')
         if dice.chance(0.85):
             after_load.append(f'ANALYZE "{remote_name}"')
-        self._create(
+        create, *alterations = self._create(
             "FOREIGN TABLE",
             name,
             [
@@ -158,20 +174,47 @@ class Layout:
             ],
             f"SERVER shard{shard} OPTIONS (table_name {quote(remote_name)})",
         )
+        local = f"CREATE TABLE {name} ({', '.join(self._columns())}) {KEPT}"
+        self.definition.add_foreign(create, local)
+        for alteration in alterations:
+            self.definition.add_foreign(alteration)
+
+    def _store(self, shard: int, name: str, remote: str, columns: str, id: str) -> None:
+        """A remote table does not know the bounds of the partition that it holds."""
+        sql, create = (
+            self.definition.shards[shard],
+            f"CREATE TABLE {remote} ({columns})",
+        )
+        if not self.table.split_on_shards:
+            sql.append(f"{create} {KEPT}")
+        elif self.dice.chance(0.5):
+            sql.append(f"{create} PARTITION BY LIST (({id} % 2))")
+            sql += [
+                f"CREATE TABLE {name}_part{i} PARTITION OF {remote} {bound} {KEPT}"
+                for i, bound in enumerate(["FOR VALUES IN (0)", "DEFAULT"])
+            ]
+        else:
+            sql.append(f"{create} {KEPT}")
+            self.definition.after_load[shard] += [
+                f"CREATE TABLE {name}_child () INHERITS ({remote}) {KEPT}",
+                f"WITH moved AS (DELETE FROM {remote} WHERE {id} % 3 = 0 RETURNING *)"
+                f" INSERT INTO {name}_child TABLE moved",
+            ]
 
     def _columns(self) -> list[str]:
         return [f"{column} {type.name}" for column, type in self.table.types.items()]
 
-    def _create(self, kind: str, name: str, columns: list[str], clause: str) -> None:
+    def _create(
+        self, kind: str, name: str, columns: list[str], clause: str
+    ) -> list[str]:
         """Attribute numbers often differ between a parent and its children."""
         if self.dice.chance(0.3):
             self.dice.shuffle(columns)
         dropped = self.dice.chance(0.25)
         if dropped:
             columns.insert(self.dice.randrange(len(columns)), "gone int")
-        self.sql.append(f"CREATE {kind} {name} ({', '.join(columns)}) {clause}")
-        if dropped:
-            self.sql.append(f"ALTER {kind} {name} DROP COLUMN gone")
+        create = f"CREATE {kind} {name} ({', '.join(columns)}) {clause}"
+        return [create, *[f"ALTER {kind} {name} DROP COLUMN gone"] * dropped]
 
 
 def _lists(values: list[str]) -> list[str]:

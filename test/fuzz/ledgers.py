@@ -6,7 +6,7 @@ cases. Audits have connections of their own, and so see only what was committed.
 
 from dataclasses import dataclass
 
-from layouts import Definition
+from layouts import KEPT, Definition
 
 # Every shard has a server of each name, followed by its number.
 SERVER = "script"
@@ -14,7 +14,6 @@ AUDITOR = "audit"
 SHARDS = range(3)
 
 _COLUMNS = "(id int, k int, z int, w text)"
-_KEPT = "WITH (autovacuum_enabled = off)"
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ def _add_view(
     definition: Definition, name: str, query: str, server: str, shard: int
 ) -> None:
     definition.shards[shard].append(f"CREATE VIEW {name} (v) AS {query}")
-    definition.coordinator.append(
+    definition.add_foreign(
         f"CREATE FOREIGN TABLE {name} (v text) SERVER {server}{shard}"
     )
 
@@ -117,25 +116,29 @@ def _bound(ledger: Ledger, i: int) -> str:
 
 def _add_part(definition: Definition, ledger: Ledger, i: int) -> None:
     name, shard = ledger.part(i), ledger.homes[i]
-    table = f"CREATE TABLE {name} {_COLUMNS} {_KEPT}"
+    table = f"CREATE TABLE {name} {_COLUMNS} {KEPT}"
     if shard is None:
         definition.coordinator.append(table)
         return
     definition.shards[shard].append(table)
-    definition.coordinator.append(
+    trigger = (
+        f"CREATE TRIGGER moderate BEFORE INSERT OR UPDATE ON {name} FOR EACH ROW"
+        f" WHEN (NEW.k BETWEEN {SKIPPED} AND {REFUSED}) EXECUTE FUNCTION moderate()"
+    )
+    definition.add_foreign(
         f"CREATE FOREIGN TABLE {name} {_COLUMNS} SERVER {SERVER}{shard}"
-        " OPTIONS (fetch_size '100')"
+        " OPTIONS (fetch_size '100')",
+        table,
+        trigger,
     )
     if not ledger.frozen:
         _add_view(
             definition, f"{name}_settled", f"SELECT settle('{name}')", AUDITOR, shard
         )
         definition.after_load[shard] += [
-            f"CREATE TABLE {name}_first {_KEPT} AS TABLE {name}",
+            f"CREATE TABLE {name}_first {KEPT} AS TABLE {name}",
             f"CREATE INDEX ON {name} (id)",
-            f"CREATE TRIGGER moderate BEFORE INSERT OR UPDATE ON {name} FOR EACH ROW"
-            f" WHEN (NEW.k BETWEEN {SKIPPED} AND {REFUSED})"
-            " EXECUTE FUNCTION moderate()",
+            trigger,
         ]
     definition.after_load[shard].append(f"ANALYZE {name}")
 
@@ -167,7 +170,7 @@ def add_ledgers(definition: Definition) -> None:
         definition.shards[shard] += [_SETTLE, _EVICT, _MODERATE]
         _add_view(definition, f"evict{shard}", "SELECT evict()", AUDITOR, shard)
         _add_view(definition, f"isolation{shard}", isolation, SERVER, shard)
-    definition.coordinator.append(_SIZE_OF)
+    definition.coordinator += [_SIZE_OF, _MODERATE]
     for ledger in LEDGERS:
         _add_ledger(definition, ledger)
 

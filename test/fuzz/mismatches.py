@@ -7,6 +7,7 @@ type, with the type that the shard stores.
 from dataclasses import replace
 
 from datatypes import (
+    ENUM,
     INT2,
     INT4,
     INT8,
@@ -89,6 +90,29 @@ MISMATCHES = [
     *(_over(Type(n, _thing), Type(n, _thing)) for n in ("regclass", "regtype")),
 ]
 
+
+def _cased(rank: int) -> str:
+    return word(rank // 2).upper() if rank % 2 else word(rank // 2)
+
+
+_COLLATION = "public.unlike_c"
+# Not every server has ICU, and none before version 12 can ignore case.
+_COLLATIONS = (
+    "(provider = icu, locale = '@colStrength=secondary', deterministic = false)",
+    "(provider = icu, locale = 'en')",
+    'FROM "POSIX"',
+)
+
+# What a migration can make of columns a and b. An enum keeps its type.
+MIGRATED = (
+    [type for type in MISMATCHES if type.built_in and not type.name.startswith("reg")],
+    [
+        _over(Type("text", _cased), Type(f"text COLLATE {_COLLATION}", _cased)),
+        _over(Type("varchar(5)", word), Type("varchar(9)", lambda r: f"{word(r)} ")),
+        *(_over(type, type) for type in (ENUM, SHIPPABLE_ENUM)),
+    ],
+)
+
 # Enums whose labels differ on the shard, by column. Rows hold those that both have.
 RELABELLED = {
     "shorter": _stored_enum("kept_shorter"),
@@ -116,7 +140,11 @@ def lasting_types(on_shard: bool) -> list[str]:
         statements.append(enum_definition(f"public.{name}", ranks))
     statements.append(enum_definition(SHIPPABLE_ENUM.name, range(RANKS)))
     if on_shard:
-        return statements
+        return statements + [
+            f"DO $$BEGIN CREATE COLLATION {_COLLATION} {definition};"
+            " EXCEPTION WHEN OTHERS THEN END$$"
+            for definition in _COLLATIONS
+        ]
     # Every server lists this extension, so postgres_fdw sends values of these types.
     sent = [f"public.{name}" for name in _ENUMS if name.startswith("sent")]
     for name in (*sent, SHIPPABLE_ENUM.name):

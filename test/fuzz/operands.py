@@ -52,8 +52,8 @@ def effect(context: Context, row: Source) -> str | None:
             f"marked({number})",
             f"set_config('{routines.SETTING}', {row['id']}::text, true)::int8",
         ]
-    if Hazard.WRITE in context.hazards:
-        table = context.remote_tables[0].name
+    if context.written:
+        table = context.written.name
         choices += [f"{verb}_{table}({number})" for verb in routines.WRITERS]
     return context.dice.choice(choices) if choices else None
 

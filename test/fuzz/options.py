@@ -7,6 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from cases import KINDS
 from deployment import DEFAULT_LIBRARY
 
 
@@ -17,6 +18,7 @@ class Options:
     seed: int
     queries: int
     start: int
+    kinds: tuple[str, ...]
     library: str
     self_check: bool
     min_batched: float
@@ -27,6 +29,8 @@ class Options:
 
     def rerun(self, number: int) -> str:
         mode = ["--self-check"] if self.self_check else ["--library", self.library]
+        if self.kinds != tuple(KINDS):
+            mode += ["--kinds", ",".join(self.kinds)]
         return (
             f"{shlex.quote(sys.argv[0])} --port {self.port}"
             f" --shard-ports {','.join(map(str, self.shard_ports))} {shlex.join(mode)}"
@@ -55,6 +59,13 @@ def ports(text: str) -> tuple[int, ...]:
     return tuple(positive(port) for port in text.split(","))
 
 
+def kinds(text: str) -> tuple[str, ...]:
+    names = tuple(text.split(","))
+    if not set(names) <= set(KINDS):
+        raise argparse.ArgumentTypeError(f"must be some of {','.join(KINDS)}")
+    return names
+
+
 def parse_options(description: str) -> Options:
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -65,11 +76,12 @@ def parse_options(description: str) -> Options:
     add("--seed", type=natural, default=1, help="default: %(default)s")
     add("--queries", type=positive, default=1000, help="default: %(default)s")
     add("--start", type=natural, default=0, help="number of the first case to run")
+    add("--kinds", type=kinds, default=tuple(KINDS), help="run only these: K1,K2")
     add("--library", default=DEFAULT_LIBRARY, help="name or absolute path to LOAD")
     add(
         "--self-check",
         action="store_true",
-        help="test the fuzzer: compare stock with stock, planned differently",
+        help="test the fuzzer: compare each yardstick with itself, planned differently",
     )
     add(
         "--min-batched",

@@ -6,7 +6,7 @@ from hazards import Hazard, draw_hazards, errors_of
 from pipelines import local_join, pipeline, writing_join
 from scope import Context
 from sinks import Sink, local_sink, remote_sink
-from steps import Case, Step, do
+from steps import Case, Step, Yardstick, do
 
 _START = [
     "BEGIN",
@@ -24,7 +24,13 @@ def _choose_tables(context: Context) -> None:
         local, remote = dice.choice(schema.mismatched)
         context.local_tables, context.remote_tables = [local], [remote]
     elif Hazard.WRITE in context.hazards:
-        context.remote_tables = [dice.choice([schema.unsplit, *schema.remote])]
+        context.written = dice.choice([schema.unsplit, *schema.remote])
+        # A correlated subquery sees the writes as on stock, and an uncorrelated one
+        # may miss them as on the twin. With both, neither's answer would be right.
+        # And only stock knows what the other hazards do.
+        context.may_hash = context.hazards == [Hazard.WRITE] and dice.chance(0.6)
+        others = [table for table in schema.remote if table is not context.written]
+        context.remote_tables = others if context.may_hash else [context.written]
 
 
 def _preparation(context: Context) -> list[Step]:
@@ -74,8 +80,8 @@ def _statement(context: Context) -> Sink:
     )
     if kind == "local sink":
         return local_sink(context, pipeline(context, effects=False))
-    if kind == "remote sink":
-        return remote_sink(context, pipeline(context, effects=False))
+    if kind == "remote sink" and context.written:
+        return remote_sink(context, context.written, pipeline(context, effects=False))
     if kind == "writing join":
         return Sink(writing_join(context))
     return Sink(local_join(context)) if kind == "local join" else _read(context)
@@ -85,11 +91,11 @@ def _traces(context: Context) -> list[str]:
     queries = ["SELECT last_value, mark() FROM ticks"]
     if Hazard.VIEW in context.hazards:
         queries.append("TABLE traces")
-    if Hazard.WRITE in context.hazards:
+    if context.written:
         first = routines.FIRST_HOT_KEY
         hot = f"BETWEEN {first} AND {first + routines.HOT_KEYS - 1}"
         queries.append(
-            f"SELECT id, k, right(w, 40) FROM {context.remote_tables[0].name}"
+            f"SELECT id, k, right(w, 40) FROM {context.written.name}"
             f" WHERE id {hot} OR k {hot} OR id > {routines.FIRST_ADDED_ID}"
         )
     return queries
@@ -110,4 +116,5 @@ def pinned_case(context: Context) -> Case:
         [*steps, do("ROLLBACK")],
         None if sink.setup else sink.statement,
         tuple(hazard.name.lower() for hazard in context.hazards),
+        Yardstick.EITHER if context.blind else Yardstick.STOCK,
     )

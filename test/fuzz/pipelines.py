@@ -125,12 +125,10 @@ def _fill(context: Context, select: Select, effects: bool) -> None:
 def pipeline(context: Context, effects: bool) -> str:
     """With `effects` its last stage has some; otherwise they are left to chance."""
     select = _first_stage(context)
-    if Hazard.WRITE in context.hazards:
+    if context.blind:
         # Each member of an Append would hash a list anew, and see the writes so far
         # or not, depending on fetch_size. A stage keeps the list above the Append.
-        context.may_hash = context.dice.chance(0.45)
-        if context.may_hash:
-            select = _next_stage(context, select)
+        select = _next_stage(context, select)
     if context.dice.chance(0.2):
         _fill(context, select, effects=False)
         select = _next_stage(context, select)

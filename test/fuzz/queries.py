@@ -91,10 +91,14 @@ _PARTS: _Parts = {
 }
 
 
+def add_part(context: Context, select: Select) -> None:
+    context.dice.weighted(_PARTS)(context, select)
+
+
 def _composed(context: Context) -> Select:
     select = driving_side(context)
     for _ in range(context.dice.weighted({1: 16, 2: 3.5, 3: 0.5})):
-        context.dice.weighted(_PARTS)(context, select)
+        add_part(context, select)
     return select
 
 

@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from dataclasses import replace
 
-from deployment import HOST, USER, Database
+from deployment import HOST, USER, Database, Deployment
 from layouts import Definition
 from session import Answer, Row
 from settings import set_statements
@@ -41,14 +41,17 @@ def _brief_answer(trial: Trial, index: int, side: Side, other: Side) -> list[str
 
 def brief(trial: Trial, failure: Failure) -> str:
     where = f" with {failure.side.label}" if failure.side else ""
-    hazards = f" ({', '.join(trial.hazards)})" if trial.hazards else ""
+    kind = ", ".join([trial.case.kind, *trial.case.hazards])
     lines = [
-        f"case {trial.number}{hazards}: {failure.kind}{where}"
+        f"case {trial.number} ({kind}): {failure.kind}{where}"
         " in the last of these steps"
     ]
     for step in trial.steps[: failure.step + 1]:
-        lines += [f"{statement};" for statement in step.statements]
-    for side, other in (trial.sides, trial.sides[::-1]):
+        where = "" if step.shard is None else f"-- on shard {step.shard}: "
+        lines += [f"-- meanwhile: {step.rival};"] if step.rival else []
+        lines += [f"{where}{statement};" for statement in step.statements]
+    for side in trial.sides:
+        other = trial.candidate if side is trial.reference else trial.reference
         settings = " ".join(f"{k}={v}" for k, v in side.settings.items())
         heading, *rows = _brief_answer(trial, failure.step, side, other)
         lines += ["", f"[{settings}]", heading]
@@ -66,6 +69,22 @@ def _block(database: Database, statements: list[str]) -> list[str]:
         "\\encoding UTF8",
         *(f"{statement};" for statement in statements),
     ]
+
+
+def _second_client(database: Database, sql: str) -> str:
+    address = ["-h", HOST, "-p", str(database.port), "-U", USER, "-d", database.name]
+    return f"\\! {shlex.join(['psql', '-Xq', *address, '-c', sql])}"
+
+
+def _step_lines(step: Step, deployment: Deployment) -> list[str]:
+    if step.shard is not None:
+        shard = deployment.shards[step.shard]
+        return [_second_client(shard, statement) for statement in step.statements]
+    lines = [f"{statement};" for statement in step.statements]
+    if step.rival:
+        sql = f"BEGIN; {step.rival}; DO 'BEGIN PERFORM pg_sleep(2); END'; COMMIT"
+        return [f"{_second_client(deployment.coordinator, sql)} & sleep 1", *lines]
+    return lines
 
 
 def psql_command(trial: Trial, path: str) -> str:
@@ -98,7 +117,7 @@ def script(trial: Trial, definition: Definition, rerun: str) -> str:
         lines += _block(deployment.coordinator, setup)
         lines.append(f"\\echo {side.label}")
         for i, step in enumerate(trial.steps):
-            lines += [f"{statement};" for statement in step.statements]
+            lines += _step_lines(step, deployment)
             if i < len(side.answers):
                 lines += [f"-- {line}" for line in _answer_lines(step, side.answers[i])]
     return "\n".join(lines) + "\n"

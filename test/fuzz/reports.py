@@ -68,7 +68,7 @@ def _where(context: Context, row: Source) -> str:
     return context.dice.weighted(choices)
 
 
-def _grouped(context: Context, tables: str, rows: list[Source]) -> Report:
+def grouped(context: Context, tables: str, rows: list[Source]) -> Report:
     """The aggregates are mostly of the first row."""
     dice = context.dice
     count = dice.weighted({0: 3, 1: 6, 2: 1})
@@ -93,7 +93,7 @@ def _grouped(context: Context, tables: str, rows: list[Source]) -> Report:
 
 def _one_table(context: Context) -> Report:
     scan = _remote_scan(context)
-    return _grouped(context, scan.sql, [scan.row])
+    return grouped(context, scan.sql, [scan.row])
 
 
 def _distinct(context: Context) -> Report:
@@ -118,10 +118,10 @@ def _with_dimension(context: Context) -> Report:
     kind = dice.weighted({"": 6, "LEFT": 2, "RIGHT": 1, "FULL": 0.5})
     on = f"{fact.row['z']} = {dimension.row[dice.choice(['z', 'id'])]}"
     tables = f"{fact.sql} {kind} JOIN {dimension.sql} ON {on}"
-    return _grouped(context, tables, [fact.row, dimension.row])
+    return grouped(context, tables, [fact.row, dimension.row])
 
 
-def _twins(context: Context, kind: str) -> tuple[str, Scan, Scan]:
+def self_join(context: Context, kind: str) -> tuple[str, Scan, Scan]:
     """A table is sharded as it is itself."""
     left = _remote_scan(context)
     right = Scan(left.table, context.alias("t"))
@@ -132,16 +132,16 @@ def _twins(context: Context, kind: str) -> tuple[str, Scan, Scan]:
 
 
 def _sharded_alike(context: Context) -> Report:
-    tables, left, right = _twins(context, context.dice.choice(["", "", "LEFT"]))
+    tables, left, right = self_join(context, context.dice.choice(["", "", "LEFT"]))
     if context.dice.chance(0.7):
-        return _grouped(context, tables, [left.row, right.row])
+        return grouped(context, tables, [left.row, right.row])
     outputs = f"{left.row['id']}, {context.column(right.row)}"
     return f"SELECT {outputs} FROM {tables} WHERE {_where(context, left.row)}", False
 
 
 def _keys_into_join(context: Context) -> Report:
     outer = context.local_scan()
-    tables, left, right = _twins(context, "")
+    tables, left, right = self_join(context, "")
     column = context.dice.choice(["id", "k"])
     return (
         f"SELECT {outer.row['id']}, {left.row['id']}, {context.column(right.row)}"

@@ -1,6 +1,6 @@
 """A schema: which tables there are, how big, and what is known about them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Callable
 
 import data
@@ -11,7 +11,7 @@ from datatypes import ENUM_DEFINITION, FAMILIES, INT2, INT4, INT8, INTEGERS, TEX
 from dice import Dice
 from layouts import Definition, Layout, Table
 from ledgers import add_ledgers
-from mismatches import LATIN1_TEXT, MISMATCHES, OUTSIDE_LATIN1, RELABELLED
+from mismatches import LATIN1_TEXT, MIGRATED, MISMATCHES, OUTSIDE_LATIN1, RELABELLED
 from views import add_views
 
 _MISMATCHED_ROWS = 200
@@ -30,6 +30,10 @@ class Schema:
     events: list[Table]
     # Views that join a local table to a remote one.
     cards: list[Table] = field(default_factory=list)
+    # Remote tables that have partitions or children on their shards.
+    split_on_shards: list[Table] = field(default_factory=list)
+    # Like `mismatched`, but the shards hold the declared types until a migration.
+    migrating: list[tuple[Table, Table]] = field(default_factory=list)
 
     @property
     def unsplit(self) -> Table:
@@ -56,6 +60,7 @@ class _Builder:
         lay_out: Callable[[Layout], None],
         foreign_share: float,
         driving: bool,
+        split_on_shards: bool = False,
     ) -> Table:
         dice = self.dice
         types = {
@@ -68,7 +73,7 @@ class _Builder:
         }
         index_share = 0.3 if driving else 0.85
         indexed = [c for c in ("id", *data.KEYS) if dice.chance(index_share)]
-        table = Table(name, types, indexed)
+        table = Table(name, types, indexed, split_on_shards=split_on_shards)
         lay_out(Layout(dice, self.definition, table, foreign_share))
         self._load(table, driving)
         return table
@@ -94,7 +99,9 @@ class _Builder:
         types = remote.types | {column: local.types[column] for column in ("id", "k")}
         return Table(name, types, ["id", "k"])
 
-    def mismatched_pair(self, name: str, a: Type, b: Type) -> tuple[Table, Table]:
+    def mismatched_pair(
+        self, name: str, a: Type, b: Type, estimate_share: float = 0.2
+    ) -> tuple[Table, Table]:
         dice, definition = self.dice, self.definition
         latin1 = OUTSIDE_LATIN1 in (a, b)
         w = LATIN1_TEXT if latin1 else TEXT
@@ -115,13 +122,17 @@ class _Builder:
         # These decide which errors stock raises, so they are the table's and not the
         # server's. A shard may reject a query's EXPLAIN, and a whole fetch is
         # converted at once, so that has to hold the same rows under every plan.
-        options = (
-            f"use_remote_estimate '{dice.chance(0.2)}', fetch_size '{_MISMATCHED_ROWS}'"
-        )
-        definition.coordinator += [
-            f"ALTER FOREIGN TABLE {target} OPTIONS ({options})"
-            for target in remote.write_targets
-        ]
+        estimates = dice.chance(estimate_share)
+        options = f"use_remote_estimate '{estimates}', fetch_size '{_MISMATCHED_ROWS}'"
+        for target in remote.write_targets:
+            definition.add_foreign(f"ALTER FOREIGN TABLE {target} OPTIONS ({options})")
+        return local, remote
+
+    def migrating_pair(self, name: str, a: Type, b: Type) -> tuple[Table, Table]:
+        at_first = replace(a, stored=None), replace(b, stored=None)
+        local, remote = self.mismatched_pair(name, *at_first, estimate_share=0)
+        for table in (local, remote):
+            table.types |= {"a": a, "b": b}
         return local, remote
 
     def mismatched_pairs(self) -> list[tuple[Table, Table]]:
@@ -175,4 +186,12 @@ def generate_schema(dice: Dice, shard_count: int) -> Schema:
         )
         schema.cards.append(builder.card(dice.choice(schema.local), table))
     add_ledgers(schema.definition)
+    # The benchmark's figures depend on the stream, so these have one of their own.
+    builder.dice = dice = Dice(str(dice.getstate()))
+    lay_out = dice.choice([Layout.plain, Layout.partitioned])
+    schema.split_on_shards = [builder.table("n1", lay_out, 1, False, True)]
+    schema.migrating = [
+        builder.migrating_pair(f"g{i}", *types)
+        for i, types in enumerate(zip(*(dice.sample(group, 2) for group in MIGRATED)))
+    ]
     return schema

@@ -47,9 +47,12 @@ class Context:
     def __init__(self, dice: Dice, schema: Schema, version: int) -> None:
         self.dice = dice
         self.schema = schema
+        self.version = version
         self.has_merge = version >= 15
         self.local_tables = schema.local
         self.remote_tables = schema.remote
+        # The remote table that a pinned statement writes to.
+        self.written: Table | None = None
         self.hazards: list[Hazard] = []
         # Whether the statement may have an uncorrelated IN or NOT IN.
         self.may_hash = True
@@ -61,6 +64,11 @@ class Context:
     def pinned(self) -> bool:
         return bool(self.hazards)
 
+    @property
+    def blind(self) -> bool:
+        """Whether only uncorrelated subqueries read what the statement writes."""
+        return self.written is not None and self.written not in self.remote_tables
+
     def serial(self) -> int:
         self._serial += 1
         return self._serial
@@ -70,6 +78,11 @@ class Context:
 
     def remote_scan(self) -> Scan:
         return Scan(self.dice.choice(self.remote_tables), self.alias("t"))
+
+    def uncorrelated_scan(self) -> Scan:
+        return (
+            Scan(self.written, self.alias("t")) if self.written else self.remote_scan()
+        )
 
     def local_scan(self) -> Scan:
         return Scan(self.dice.choice(self.local_tables), self.alias("o"))

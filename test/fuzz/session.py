@@ -1,8 +1,11 @@
 """Connections: running statements, and outliving a crash of the server."""
 
+import threading
 import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from typing import Iterator
 
 import psycopg2
 import psycopg2.extensions
@@ -11,6 +14,7 @@ from deployment import HOST, USER, Database, Deployment, Script
 from steps import Step
 
 _RECOVERY_SECONDS = 60
+_POLL_SECONDS = 0.002
 _COUNTING_TAGS = ("INSERT", "UPDATE", "DELETE", "COPY")
 _ANOTHER_BACKEND_CRASHED = "crash of another server process"
 
@@ -69,12 +73,25 @@ def run_script(script: Script, attempts: int = 3) -> None:
         run_script(script, attempts - 1)
 
 
+def _commit_when_awaited(
+    rival: psycopg2.extensions.connection, waiter: str, over: threading.Event
+) -> bool:
+    cursor, awaited = rival.cursor(), False
+    while not awaited and not over.wait(_POLL_SECONDS):
+        cursor.execute(f"SELECT WHERE pg_blocking_pids({waiter}) <> '{{}}'")
+        awaited = cursor.rowcount > 0
+    cursor.execute("COMMIT")
+    return awaited
+
+
 class Session:
     """A connection to a coordinator database, opened again after it is lost."""
 
     def __init__(self, deployment: Deployment) -> None:
         self.deployment = deployment
         self._connection: psycopg2.extensions.connection | None = None
+        # How often it has had to wait for a rival.
+        self.waits = 0
 
     def close(self) -> None:
         if self._connection:
@@ -105,11 +122,31 @@ class Session:
     def major_version(self) -> int:
         return int(self.execute("SHOW server_version_num")[0][0] or 0) // 10000
 
+    @contextmanager
+    def _rivalled(self, write: str) -> Iterator[None]:
+        pid, over = (
+            str(self.execute("SELECT pg_backend_pid()")[0][0]),
+            threading.Event(),
+        )
+        with closing(connect(self.deployment.coordinator)) as rival:
+            rival.cursor().execute(f"BEGIN; {write}")
+            with ThreadPoolExecutor(1) as pool:
+                awaited = pool.submit(_commit_when_awaited, rival, pid, over)
+                try:
+                    yield
+                finally:
+                    over.set()
+            self.waits += awaited.result()
+
     def answer(self, step: Step) -> Answer:
         rows: list[Row] = []
         try:
-            for statement in step.statements:
-                rows += self.execute(statement)
+            if step.shard is not None:
+                run_script([(self.deployment.shards[step.shard], step.statements)])
+                return Answer()
+            with self._rivalled(step.rival) if step.rival else nullcontext():
+                for statement in step.statements:
+                    rows += self.execute(statement)
         except psycopg2.Error as error:
             return Answer([], error.pgcode or "client", str(error).strip())
         return Answer(rows)

@@ -4,10 +4,12 @@ import re
 
 from clocks import ZONES
 from dice import Dice
-from steps import Case
+from steps import Case, Yardstick
 
 Settings = dict[str, str]
 
+# On version 18, a recheck can prune by the parameters of another row.
+TWIN_SETTINGS = {"enable_partition_pruning": "off"}
 
 # Stock mishandles an asynchronous Append that is left with a request pending and
 # then rescanned: it can hang, fail an assertion in postgres_fdw, or raise "another
@@ -27,7 +29,7 @@ def _on(dice: Dice, probability: float) -> str:
 
 def planner_settings(dice: Dice, case: Case) -> Settings:
     sql = " ".join(statement for step in case.steps for statement in step.statements)
-    only_nested_loops = dice.chance(0.15 if case.script else 0.55)
+    only_nested_loops = dice.chance(0.15 if case.is_script else 0.55)
     return {
         "work_mem": dice.choice(["64kB", "64kB", "256kB", "4MB"]),
         "enable_hashjoin": "off" if only_nested_loops else _on(dice, 0.8),
@@ -39,7 +41,7 @@ def planner_settings(dice: Dice, case: Case) -> Settings:
         "enable_memoize": _on(dice, 0.6),
         "enable_partitionwise_join": _on(dice, 0.15),
         "enable_partitionwise_aggregate": _on(dice, 0.15),
-        "plan_cache_mode": "force_generic_plan" if case.script else "auto",
+        "plan_cache_mode": "force_generic_plan" if case.is_script else "auto",
     }
 
 
@@ -55,10 +57,11 @@ def extension_settings(dice: Dice) -> Settings:
     }
 
 
-def output_settings(dice: Dice) -> Settings:
+def output_settings(dice: Dice, case: Case) -> Settings:
     """These do change answers, so both sides get the same."""
     # Other styles print a zone's abbreviation, which cannot always be read back.
-    if dice.chance(1 / 3):
+    # And postgres_fdw computes a parameter in ISO style, which the twin does not.
+    if dice.chance(1 / 3) and case.yardstick is Yardstick.STOCK:
         return {"datestyle": "German, DMY", "timezone": "GMT"}
     zone = dice.choice(ZONES) if dice.chance(0.7) else "GMT"
     return {"datestyle": "ISO, MDY", "timezone": zone}

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import operands
 from datatypes import INT8
+from layouts import Table
 from routines import FIRST_ADDED_ID
 from scope import Context, Source, source
 
@@ -80,10 +81,9 @@ def local_sink(context: Context, rows: str) -> Sink:
     return Sink(statement, setup, ["TABLE target"])
 
 
-def remote_sink(context: Context, rows: str) -> Sink:
+def remote_sink(context: Context, table: Table, rows: str) -> Sink:
     """RETURNING keeps postgres_fdw from holding rows back, as batch_size lets it."""
     dice = context.dice
-    table = context.remote_tables[0]
     setup = []
     if dice.chance(0.6):
         # Called in a select list, it returns to its caller after each row.

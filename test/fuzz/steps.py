@@ -1,6 +1,16 @@
 """What a case is made of: statements, and what counts as the same answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from enum import Enum
+
+
+class Yardstick(Enum):
+    """Whose answer is right. It has to be the same one's throughout a case."""
+
+    STOCK = "stock"
+    # Stock may give another answer than one machine, but does no harm.
+    EITHER = "either"
+    TWIN = "the twin"
 
 
 @dataclass
@@ -12,14 +22,12 @@ class Step:
     # The SQLSTATEs that are a right answer. Of several rows that would each raise
     # an error any may be the one reported, so these stand for each other.
     errors: frozenset[str] = frozenset()
-
-
-@dataclass
-class ScriptNeeds:
-    # Statements that undo whatever it has committed, wherever it was cut short.
-    cleanup: list[str]
-    # Whether it starts in a backend that has never contacted a shard.
-    new_backend: bool
+    # The SQLSTATEs with which it may be refused, where stock refuses or does harm.
+    refusals: frozenset[str] = frozenset()
+    # The shard on which a second client runs it, if it is not for the coordinator.
+    shard: int | None = None
+    # A write that a second client has made before, and commits once this waits for it.
+    rival: str | None = None
 
 
 @dataclass
@@ -29,11 +37,18 @@ class Case:
     subject: str | None
     # The names of its hazards.
     hazards: tuple[str, ...] = ()
-    script: ScriptNeeds | None = None
+    yardstick: Yardstick = Yardstick.STOCK
+    # Steps that undo whatever it has committed, wherever it was cut short.
+    cleanup: list[Step] = field(default_factory=list)
+    # Whether it starts in a backend that has never contacted a shard.
+    new_backend: bool = False
+    is_script: bool = False
     # Whether it is about writes to foreign tables, which are then what is counted.
     is_change: bool = False
     # Its grouping or its joins could be done on the shards.
     is_report: bool = False
+    # The name of its generator.
+    kind: str = ""
 
 
 def do(*statements: str) -> Step:

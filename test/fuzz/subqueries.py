@@ -148,7 +148,7 @@ def exists_in_exists(context: Context, outer: Source) -> str:
 def uncorrelated_in(
     context: Context, outer: Source, operators: Sequence[str] = ("IN", "NOT IN")
 ) -> str:
-    inner = context.remote_scan()
+    inner = context.uncorrelated_scan()
     column = key_column(context, inner, outer)
     # One NULL in the list would make every NOT IN unknown or false.
     where = context.dice.choice(

@@ -28,20 +28,28 @@ class Tally:
     unanswered: int = 0
     plans: int = 0
     modes: Counter[str] = field(default_factory=Counter)
+    waited: int = 0
+    refused: int = 0
+    kinds: Counter[str] = field(default_factory=Counter)
+    yardsticks: Counter[str] = field(default_factory=Counter)
     failures: Counter[str] = field(default_factory=Counter)
 
     def add(self, trial: Trial) -> None:
         self.queries += 1
         self.batched += trial.batched
-        if trial.hazards:
+        self.waited += trial.waited
+        self.refused += trial.refused
+        self.kinds[trial.case.kind] += 1
+        self.yardsticks[trial.case.yardstick.value] += 1
+        if trial.case.hazards:
             self.pinned += 1
             self.pinned_batched += trial.batched
-        if trial.is_change:
+        if trial.case.is_change:
             self.changes += 1
             self.changes_batched += trial.batched
         self.unanswered += trial.unanswered
         self.errors += any(answer.sqlstate for answer in trial.reference.answers)
-        if trial.script:
+        if trial.case.is_script:
             self.scripts += 1
             self.pipelined += "Pipelined" in (trial.modes or ())
         elif trial.pushed_down is not None:
@@ -53,9 +61,15 @@ class Tally:
         if trial.failure:
             self.failures[trial.failure.kind] += 1
 
+    def _shares(self, counts: Counter[str]) -> str:
+        shares = (f"{k} {_share(n, self.queries)}" for k, n in counts.most_common())
+        return ", ".join(shares)
+
     def summary(self, seconds: float) -> str:
         modes = ", ".join(f"{m} {_share(self.modes[m], self.plans)}" for m in _MODES)
         return (
+            f"kinds: {self._shares(self.kinds)}\n"
+            f"judged by: {self._shares(self.yardsticks)}\n"
             f"{self.queries} queries in {seconds:.0f} s:"
             f" {_share(self.batched, self.queries)} batched"
             f" ({modes} of {self.plans} plans),"
@@ -68,6 +82,8 @@ class Tally:
             f" {self.reports} reports"
             f" ({_share(self.pushed_down, self.reports)} pushed down),"
             f" {_share(self.errors, self.queries)} raised errors,"
+            f" {self.waited} waited for a rival,"
+            f" {self.refused} rightly refused,"
             f" {self.unanswered} unanswered by stock,"
             f" {self.failures['difference']} differences,"
             f" {self.failures['crash']} crashes,"

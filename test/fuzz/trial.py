@@ -1,12 +1,13 @@
-"""Running one case on two sides, and judging the answers."""
+"""Running one case with pxrescan and on its yardstick, and judging the answers."""
 
 import re
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from session import Answer, ConnectionLost, Session
 from settings import Settings, set_statements
-from steps import Case, ScriptNeeds, Step, do
+from sqlstates import MORE_THAN_ONE_ROW
+from steps import Case, Step, Yardstick
 
 _COUNTER = "SELECT coalesce(sum({}), 0) FROM public.pxrescan_stats"
 _TIMED_OUT = "57014"
@@ -41,14 +42,18 @@ class Failure:
 @dataclass
 class Trial:
     number: int
-    hazards: tuple[str, ...]
+    case: Case
     steps: list[Step]
-    reference: Side
+    stock: Side
+    twin: Side
     candidate: Side
-    script: ScriptNeeds | None
-    is_change: bool
+    # The sides that have run it, in their order.
+    sides: list[Side] = field(default_factory=list)
     failure: Failure | None = None
     batched: bool = False
+    # Whether it had to wait for a rival, and whether it was rightly refused.
+    waited: bool = False
+    refused: bool = False
     # Stock ran out of time or met a bug of its own: there is nothing to compare with.
     unanswered: bool = False
     # None unless the plan was sampled.
@@ -57,8 +62,8 @@ class Trial:
     pushed_down: bool | None = None
 
     @property
-    def sides(self) -> tuple[Side, Side]:
-        return self.reference, self.candidate
+    def reference(self) -> Side:
+        return self.stock if self.case.yardstick is Yardstick.STOCK else self.twin
 
 
 def _agree(step: Step, a: Answer, b: Answer) -> bool:
@@ -80,8 +85,8 @@ def _excused(step: Step, stock: Answer) -> bool:
     return stock.sqlstate in step.errors and bool(_CONVERTING.search(stock.message))
 
 
-def _judge(trial: Trial) -> Failure | None:
-    answers = zip(trial.steps, trial.reference.answers, trial.candidate.answers)
+def _compare(steps: list[Step], reference: Side, other: Side) -> Failure | None:
+    answers = zip(steps, reference.answers, other.answers)
     for i, (step, a, b) in enumerate(answers):
         if _LOST_CURSOR.search(a.message):
             return None
@@ -95,24 +100,76 @@ def _judge(trial: Trial) -> Failure | None:
     return None
 
 
-def _work_batched(trial: Trial, side: Side) -> int:
-    counter = "write_batches" if trial.is_change else "keys_sent"
-    return int(side.session.execute(_COUNTER.format(counter))[0][0] or 0)
+def _work_batched(trial: Trial) -> int:
+    session = trial.candidate.session
+    if session.deployment.library is None:
+        return 0
+    counter = "write_batches" if trial.case.is_change else "keys_sent"
+    return int(session.execute(_COUNTER.format(counter))[0][0] or 0)
 
 
 def _apply_settings(side: Side) -> None:
     side.session.execute("; ".join(set_statements(side.settings)))
 
 
-def _play(trial: Trial, side: Side, measure: bool) -> None:
-    if trial.script and trial.script.new_backend:
+def _play(trial: Trial, side: Side, steps: list[Step]) -> None:
+    trial.sides.append(side)
+    side.answers = []
+    if trial.case.new_backend:
         side.session.close()
     _apply_settings(side)
-    before = _work_batched(trial, side) if measure else 0
-    for step in trial.steps:
+    for step in steps:
         side.answers.append(side.session.answer(step))
-    if measure and _judge(trial) is None:
-        trial.batched = _work_batched(trial, side) > before
+
+
+def _refusing(step: Step, answer: Answer) -> Step:
+    if answer.sqlstate not in step.refusals:
+        return step
+    refuse = f"DO $$BEGIN RAISE SQLSTATE '{answer.sqlstate}'; END$$"
+    return Step([refuse], errors=step.refusals)
+
+
+def _is_rightly_refused(trial: Trial) -> bool:
+    """All that follows must be as on a twin that has refused the same."""
+    answers = trial.candidate.answers
+    steps = list(map(_refusing, trial.steps, answers))
+    if steps == trial.steps:
+        return False
+    # Whether two rows share a ctid changes from run to run, so stock is no witness.
+    by_chance = any(answer.sqlstate == MORE_THAN_ONE_ROW for answer in answers)
+    if not by_chance and not _compare(trial.steps, trial.twin, trial.stock):
+        return False
+    twin = replace(trial.twin, label="refusing twin")
+    _play(trial, twin, steps)
+    trial.sides.pop()
+    return not _compare(steps, twin, trial.candidate)
+
+
+def _has_no_answer(trial: Trial, side: Side) -> bool:
+    trial.unanswered = any(_gave_up(answer) for answer in side.answers)
+    return trial.unanswered
+
+
+def _judge(trial: Trial) -> Failure | None:
+    """Where the twin is the reference, stock runs only to explain a difference."""
+    steps, candidate, yardstick = trial.steps, trial.candidate, trial.case.yardstick
+    _play(trial, trial.reference, steps)
+    if _has_no_answer(trial, trial.reference):
+        return None
+    work, waits = _work_batched(trial), candidate.session.waits
+    _play(trial, candidate, steps)
+    trial.waited = candidate.session.waits > waits
+    failure = _compare(steps, trial.reference, candidate)
+    if failure and yardstick is not Yardstick.STOCK:
+        _play(trial, trial.stock, steps)
+        as_stock = not _compare(steps, trial.stock, candidate)
+        if _has_no_answer(trial, trial.stock):
+            return None
+        trial.refused = _is_rightly_refused(trial)
+        if trial.refused or (as_stock and yardstick is Yardstick.EITHER):
+            failure = None
+    trial.batched = not failure and _work_batched(trial) > work
+    return failure
 
 
 def _remote_work(plan: Answer) -> set[str]:
@@ -131,8 +188,8 @@ def _sample_plan(trial: Trial, subject: str, is_report: bool) -> None:
         trial.failure = Failure("unexpected error", len(trial.steps) - 1)
     trial.modes = set(_MARKER.findall(str(plan.rows)))
     if is_report:
-        _apply_settings(trial.reference)
-        stock = trial.reference.session.answer(step)
+        _apply_settings(trial.stock)
+        stock = trial.stock.session.answer(step)
         trial.pushed_down = bool(_remote_work(plan) - _remote_work(stock))
 
 
@@ -140,42 +197,26 @@ def _start_afresh(trial: Trial) -> None:
     """A case that went wrong may have left a transaction open, or a table changed."""
     for side in trial.sides:
         side.session.close()
-        if trial.script:
-            side.session.answer(do(*trial.script.cleanup))
+        for step in trial.case.cleanup:
+            side.session.answer(step)
 
 
 def run_trial(
-    number: int, case: Case, reference: Side, candidate: Side, explain: bool
+    number: int, case: Case, stock: Side, twin: Side, candidate: Side, explain: bool
 ) -> Trial:
-    trial = Trial(
-        number,
-        case.hazards,
-        list(case.steps),
-        reference,
-        candidate,
-        case.script,
-        case.is_change,
-    )
-    side = reference
+    trial = Trial(number, case, list(case.steps), stock, twin, candidate)
     try:
-        for side in trial.sides:
-            side.answers.clear()
-            loaded = side.session.deployment.library is not None
-            _play(trial, side, measure=loaded and side is candidate)
-            if any(_gave_up(answer) for answer in reference.answers):
-                trial.unanswered = True
-                _start_afresh(trial)
-                return trial
         trial.failure = _judge(trial)
-        if explain and case.subject and not trial.failure:
+        if explain and case.subject and not trial.failure and not trial.unanswered:
             _sample_plan(trial, case.subject, case.is_report)
     except ConnectionLost as lost:
         if lost.bystander:
             _start_afresh(trial)
-            return run_trial(number, case, reference, candidate, explain)
+            return run_trial(number, case, stock, twin, candidate, explain)
+        side = trial.sides[-1]
         step = min(len(side.answers), len(trial.steps) - 1)
         side.answers[step:] = [Answer([], "connection lost", str(lost))]
         trial.failure = Failure("crash", step, side)
-    if trial.failure:
+    if trial.failure or trial.unanswered:
         _start_afresh(trial)
     return trial

@@ -33,9 +33,9 @@ _SHARD_OBJECTS = [
 def add_views(dice: Dice, definition: Definition) -> list[Table]:
     """They share a shard, whose traces are in the foreign table `traces`."""
     shard = dice.randrange(definition.utf8_shards)
-    remote, local = definition.shards[shard], definition.coordinator
+    remote, foreign = definition.shards[shard], definition.add_foreign
     remote += _SHARD_OBJECTS
-    local.append(f"CREATE FOREIGN TABLE traces (trace text) SERVER shard{shard}")
+    foreign(f"CREATE FOREIGN TABLE traces (trace text) SERVER shard{shard}")
     columns = ", ".join(f"{column} {type.name}" for column, type in _TYPES.items())
     for name, effect in _EFFECTS.items():
         remote += [
@@ -43,5 +43,5 @@ def add_views(dice: Dice, definition: Definition) -> list[Table]:
             f" LANGUAGE plpgsql AS $$BEGIN {effect} END$$",
             f"CREATE VIEW {name} AS SELECT *, {name}(id)::text AS w FROM viewed",
         ]
-        local.append(f"CREATE FOREIGN TABLE {name} ({columns}) SERVER shard{shard}")
+        foreign(f"CREATE FOREIGN TABLE {name} ({columns}) SERVER shard{shard}")
     return [Table(name, _TYPES, ["id", "k"]) for name in _EFFECTS]

@@ -7,7 +7,7 @@ from layouts import Table
 from queries import query
 from scope import Context, Scan
 
-_FIRST_UNUSED_ID = 5000
+FIRST_UNUSED_ID = 5000
 
 
 def _merge(context: Context) -> tuple[str, str]:
@@ -62,7 +62,7 @@ def remote_write(context: Context, table: Table) -> str:
     target = dice.choice(table.write_targets)
     kind = dice.choice(["insert", "update", "delete"])
     if kind == "insert":
-        first = _FIRST_UNUSED_ID + 10 * context.serial()
+        first = FIRST_UNUSED_ID + 10 * context.serial()
         rows = data.rows(dice, table.types, range(first, first + 6), driving=True)
         return data.insert(target, table.types, rows)
     row = Scan(table, target).row
@@ -72,3 +72,11 @@ def remote_write(context: Context, table: Table) -> str:
     # postgres_fdw cannot move a row to another partition.
     change = "" if "z" in table.partition_keys else ", z = 2 - z"
     return f"UPDATE {target} SET w = 'changed'{change} WHERE {where}"
+
+
+def contents(table: Table) -> list[str]:
+    """Queries for every row, and the partition or child that holds it."""
+    return [
+        f"SELECT tableoid::regclass, id, k, z, a, b, right(w, 12) FROM {name}"
+        for name in table.write_targets
+    ]
