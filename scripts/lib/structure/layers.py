@@ -19,6 +19,7 @@ STACKS = [
         "src/plan/rewrite",
         "src/plan/analyze",
         "src/plan/scope",
+        "src/deparse",
     ],
     [
         "src/exec",
@@ -33,6 +34,7 @@ BOTTOM = ["src/remote", "src/fdw", "src"]
 
 # These know no shard, so they may not use even some of the layers below them.
 BARRED = {
+    "src/deparse": ["src/remote", "src/fdw"],
     "src/exec/readahead": ["src/exec/fetch", "src/remote", "src/fdw"],
     "src/exec/store": ["src/remote", "src/fdw"],
     "src/exec/support": ["src/remote", "src/fdw"],

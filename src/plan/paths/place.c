@@ -21,6 +21,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "deparse/functions.h"
 #include "exprs.h"
 #include "plan/paths/place.h"
 #include "remote/types.h"
@@ -31,6 +32,8 @@ typedef struct Inventory
 	List *column_types;
 	List *other_types; /* of every value but the columns and constants */
 	List *functions;   /* the built-in ones */
+	const List *args;  /* of the call that is being looked at */
+	PxPortability portability;
 	bool uses_collation;
 	bool uses_default_collation;
 	List *restored_casts; /* operands that the shard is sure to cast as we do */
@@ -68,15 +71,31 @@ px_is_bare_equality(const Expr *clause, const RelOptInfo *rel, const Var **colum
 	return false;
 }
 
-/* Every version has count(*), and a query that only counts is spared a survey. */
+/*
+ * Every version has count(*), and a query that only counts is spared a survey.  A
+ * function that is not built in is sent only if the server's "extensions" option vouches
+ * for it.
+ */
 static bool
 note_function(Oid function, void *arg)
 {
 	Inventory *inventory = arg;
+	PxPortability portability;
 
-	if (function < FirstGenbkiObjectId && function != F_COUNT_)
-		inventory->functions = list_append_unique_oid(inventory->functions, function);
+	if (function >= FirstGenbkiObjectId || function == F_COUNT_)
+		return false;
+	portability = px_function_portability(function, inventory->args);
+	inventory->portability = Max(inventory->portability, portability);
+	inventory->functions = list_append_unique_oid(inventory->functions, function);
 	return false;
+}
+
+static const List *
+arguments_of(const Node *node)
+{
+	if (IsA(node, FuncExpr))
+		return ((const FuncExpr *) node)->args;
+	return IsA(node, OpExpr) ? ((const OpExpr *) node)->args : NIL;
 }
 
 static bool
@@ -154,6 +173,7 @@ take_inventory(Node *node, void *arg)
 			 !IsA(node, SortGroupClause))
 		inventory->other_types =
 			list_append_unique_oid(inventory->other_types, getBaseType(exprType(node)));
+	inventory->args = arguments_of(node);
 	check_functions_in_node(node, note_function, inventory);
 	if (IsA(node, OpExpr) && restores_casts((OpExpr *) node))
 		inventory->restored_casts =
@@ -184,6 +204,24 @@ has_only_known_types(const Inventory *inventory)
 	return true;
 }
 
+/* jsonb is ordered by the database's locale, also in a sort or an array's comparison. */
+static bool
+has_jsonb(const List *types)
+{
+	return list_member_oid(types, JSONBOID) || list_member_oid(types, JSONBARRAYOID);
+}
+
+static PxPortability
+portability_of(const Inventory *inventory)
+{
+	if (inventory->is_misprinted)
+		return PX_NOT_PORTABLE;
+	if (inventory->uses_default_collation || has_jsonb(inventory->column_types) ||
+		has_jsonb(inventory->other_types))
+		return Max(inventory->portability, PX_PORTABLE_IN_LOCALE);
+	return inventory->portability;
+}
+
 /* Does an expression without columns give one result, whichever server computes it? */
 bool
 px_is_same_on_any_server(Node *expr)
@@ -191,7 +229,7 @@ px_is_same_on_any_server(Node *expr)
 	Inventory inventory = {0};
 
 	take_inventory(expr, &inventory);
-	return !inventory.uses_collation && !inventory.is_misprinted &&
+	return !inventory.uses_collation && portability_of(&inventory) == PX_PORTABLE &&
 		   has_only_known_types(&inventory);
 }
 
@@ -218,8 +256,11 @@ px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place)
 		condition->needs = place == PX_LOCAL ? PX_AGREE_IN_EQUALITY : PX_AGREE_IN_VALUES;
 	else
 	{
-		condition->needs = inventory.is_misprinted ? PX_AGREE_NEVER : PX_AGREE_IN_ALL;
-		condition->needs_locale = inventory.uses_default_collation;
+		PxPortability portability = portability_of(&inventory);
+
+		condition->needs =
+			portability == PX_NOT_PORTABLE ? PX_AGREE_NEVER : PX_AGREE_IN_ALL;
+		condition->needs_locale = portability == PX_PORTABLE_IN_LOCALE;
 		condition->functions = inventory.functions;
 	}
 	if (!has_only_known_types(&inventory))
