@@ -120,9 +120,12 @@ def migration_case(context: Context) -> Case:
     role = dice.choice([*ROLES, *["NONE"] * 4 * (migrate is not _add_policy)])
     # A merge join would rely on the shard's order.
     begin = do(f"BEGIN; SET LOCAL ROLE {role}; SET LOCAL enable_mergejoin = off")
-    run = [begin, Step([sql], errors=errors_of(context.hazards)), do("ROLLBACK")]
+    run = [Step([sql], errors=errors_of(context.hazards)), do("ROLLBACK")]
     # The table marks a shard that is migrated, so that nothing is undone twice.
     change = Step([f"CREATE TABLE migrated (); {migration.do}"], shard=shard)
     undo = Step([f"DROP TABLE migrated; {migration.undo}"], shard=shard)
-    steps += [*run, change, *run, undo, do("DEALLOCATE ALL")]
+    # The shard's snapshot may be older than the migration.
+    early = [begin, do(f"TABLE anything{shard}"), change]
+    second = early if dice.chance(0.25) else [change, begin]
+    steps += [begin, *run, *second, *run, undo, do("DEALLOCATE ALL")]
     return Case(steps, None, cleanup=[undo])

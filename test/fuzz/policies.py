@@ -88,9 +88,7 @@ def policy_case(context: Context) -> Case:
     first, second = (f"SET LOCAL ROLE {role}" for role in roles)
     if dice.chance(0.35):
         steps = [do(first), do(_prying(context, table, hidden[0]))]
-        yardstick = Yardstick.TWIN
     else:
         steps = _turns(context, dice.choice([first, first, "RESET ROLE"]), second)
-        yardstick = Yardstick.EITHER
     end = do("ROLLBACK", "DEALLOCATE ALL")
-    return Case([setup, *steps, end], None, yardstick=yardstick)
+    return Case([setup, *steps, end], None, yardstick=Yardstick.TWIN)

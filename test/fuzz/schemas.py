@@ -32,6 +32,8 @@ class Schema:
     cards: list[Table] = field(default_factory=list)
     # Remote tables that have partitions or children on their shards.
     split_on_shards: list[Table] = field(default_factory=list)
+    # Sharded tables whose partitions have their parent's row type.
+    aligned: list[Table] = field(default_factory=list)
     # Like `mismatched`, but the shards hold the declared types until a migration.
     migrating: list[tuple[Table, Table]] = field(default_factory=list)
 
@@ -61,6 +63,7 @@ class _Builder:
         foreign_share: float,
         driving: bool,
         split_on_shards: bool = False,
+        aligned: bool = False,
     ) -> Table:
         dice = self.dice
         types = {
@@ -73,7 +76,8 @@ class _Builder:
         }
         index_share = 0.3 if driving else 0.85
         indexed = [c for c in ("id", *data.KEYS) if dice.chance(index_share)]
-        table = Table(name, types, indexed, split_on_shards=split_on_shards)
+        table = Table(name, types, indexed)
+        table.split_on_shards, table.aligned = split_on_shards, aligned
         lay_out(Layout(dice, self.definition, table, foreign_share))
         self._load(table, driving)
         return table
@@ -154,6 +158,29 @@ class _Builder:
                 sql.append(f"ANALYZE {target}")
 
 
+def _add_special_tables(builder: _Builder, schema: Schema, shard_count: int) -> None:
+    """Those for edits, rechecks and migrations."""
+    dice = builder.dice
+    lay_out = dice.choice([Layout.plain, Layout.partitioned])
+    schema.split_on_shards = [
+        builder.table("n1", lay_out, 1, driving=False, split_on_shards=True)
+    ]
+    aligned = builder.table("p1", Layout.partitioned, 0.85, driving=False, aligned=True)
+    schema.aligned = [aligned]
+    schema.definition.coordinator += functions.definitions(
+        dice, aligned, schema.unsplit
+    )
+    for shard in range(shard_count):
+        schema.definition.add_foreign(
+            f"CREATE FOREIGN TABLE anything{shard} () SERVER shard{shard}"
+            " OPTIONS (schema_name 'pg_catalog', table_name 'pg_am')"
+        )
+    schema.migrating = [
+        builder.migrating_pair(f"g{i}", *types)
+        for i, types in enumerate(zip(*(dice.sample(group, 2) for group in MIGRATED)))
+    ]
+
+
 def generate_schema(dice: Dice, shard_count: int) -> Schema:
     builder = _Builder(dice, shard_count)
     second_local = dice.choice([Layout.plain, Layout.partitioned])
@@ -186,12 +213,7 @@ def generate_schema(dice: Dice, shard_count: int) -> Schema:
         )
         schema.cards.append(builder.card(dice.choice(schema.local), table))
     add_ledgers(schema.definition)
-    # The benchmark's figures depend on the stream, so these have one of their own.
-    builder.dice = dice = Dice(str(dice.getstate()))
-    lay_out = dice.choice([Layout.plain, Layout.partitioned])
-    schema.split_on_shards = [builder.table("n1", lay_out, 1, False, True)]
-    schema.migrating = [
-        builder.migrating_pair(f"g{i}", *types)
-        for i, types in enumerate(zip(*(dice.sample(group, 2) for group in MIGRATED)))
-    ]
+    # The benchmark goes on to use the stream, and its figures depend on it.
+    builder.dice = Dice(str(dice.getstate()))
+    _add_special_tables(builder, schema, shard_count)
     return schema

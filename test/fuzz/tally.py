@@ -29,6 +29,7 @@ class Tally:
     plans: int = 0
     modes: Counter[str] = field(default_factory=Counter)
     waited: int = 0
+    only_as_stock: int = 0
     refused: int = 0
     kinds: Counter[str] = field(default_factory=Counter)
     yardsticks: Counter[str] = field(default_factory=Counter)
@@ -38,6 +39,7 @@ class Tally:
         self.queries += 1
         self.batched += trial.batched
         self.waited += trial.waited
+        self.only_as_stock += trial.only_as_stock
         self.refused += trial.refused
         self.kinds[trial.case.kind] += 1
         self.yardsticks[trial.case.yardstick.value] += 1
@@ -83,6 +85,7 @@ class Tally:
             f" ({_share(self.pushed_down, self.reports)} pushed down),"
             f" {_share(self.errors, self.queries)} raised errors,"
             f" {self.waited} waited for a rival,"
+            f" {self.only_as_stock} like stock but not the twin,"
             f" {self.refused} rightly refused,"
             f" {self.unanswered} unanswered by stock,"
             f" {self.failures['difference']} differences,"

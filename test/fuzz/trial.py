@@ -51,8 +51,10 @@ class Trial:
     sides: list[Side] = field(default_factory=list)
     failure: Failure | None = None
     batched: bool = False
-    # Whether it had to wait for a rival, and whether it was rightly refused.
+    # Whether it had to wait for a rival.
     waited: bool = False
+    # Why an answer that is not the twin's was accepted.
+    only_as_stock: bool = False
     refused: bool = False
     # Stock ran out of time or met a bug of its own: there is nothing to compare with.
     unanswered: bool = False
@@ -145,31 +147,38 @@ def _is_rightly_refused(trial: Trial) -> bool:
     return not _compare(steps, twin, trial.candidate)
 
 
-def _has_no_answer(trial: Trial, side: Side) -> bool:
-    trial.unanswered = any(_gave_up(answer) for answer in side.answers)
-    return trial.unanswered
+def _has_no_answer(side: Side) -> bool:
+    return any(_gave_up(answer) for answer in side.answers)
+
+
+def _stock_explains(trial: Trial) -> bool:
+    """Whether an answer that is not the twin's is right all the same."""
+    _play(trial, trial.stock, trial.steps)
+    stock_counts = trial.case.yardstick is Yardstick.EITHER
+    if _has_no_answer(trial.stock):
+        trial.unanswered = stock_counts or _has_no_answer(trial.candidate)
+        return trial.unanswered
+    if stock_counts and not _compare(trial.steps, trial.stock, trial.candidate):
+        trial.only_as_stock = True
+        return True
+    trial.refused = _is_rightly_refused(trial)
+    return trial.refused
 
 
 def _judge(trial: Trial) -> Failure | None:
-    """Where the twin is the reference, stock runs only to explain a difference."""
-    steps, candidate, yardstick = trial.steps, trial.candidate, trial.case.yardstick
-    _play(trial, trial.reference, steps)
-    if _has_no_answer(trial, trial.reference):
+    steps, reference, candidate = trial.steps, trial.reference, trial.candidate
+    _play(trial, reference, steps)
+    if _has_no_answer(reference):
+        trial.unanswered = True
         return None
     work, waits = _work_batched(trial), candidate.session.waits
     _play(trial, candidate, steps)
     trial.waited = candidate.session.waits > waits
-    failure = _compare(steps, trial.reference, candidate)
-    if failure and yardstick is not Yardstick.STOCK:
-        _play(trial, trial.stock, steps)
-        as_stock = not _compare(steps, trial.stock, candidate)
-        if _has_no_answer(trial, trial.stock):
-            return None
-        trial.refused = _is_rightly_refused(trial)
-        if trial.refused or (as_stock and yardstick is Yardstick.EITHER):
-            failure = None
-    trial.batched = not failure and _work_batched(trial) > work
-    return failure
+    failure = _compare(steps, reference, candidate)
+    if failure and not (reference is trial.twin and _stock_explains(trial)):
+        return failure
+    trial.batched = _work_batched(trial) > work
+    return None
 
 
 def _remote_work(plan: Answer) -> set[str]:

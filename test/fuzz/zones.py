@@ -13,7 +13,9 @@ _ABBREVIATIONS = ("UTC", "EST", "CST", "IST", "NST", "NZDT")
 
 def _expression(context: Context, row: Source) -> str:
     dice = context.dice
-    time = row[dice.choice(["a", "a", "b"])]
+    column = row[dice.choice(["a", "a", "b"])]
+    # Some of these functions fail on infinity.
+    time = f"(CASE WHEN isfinite({column}) THEN {column} END)"
     literal = ZONED.literal(dice, dice.randrange(FIRST_REGULAR_RANK, RANKS))
     moment = f"{literal}::{dice.choice(['timestamptz', 'timestamptz', 'timestamp'])}"
     zone = dice.choice([*ZONES, *_ABBREVIATIONS])
@@ -34,19 +36,18 @@ def _expression(context: Context, row: Source) -> str:
 
 
 def query(context: Context) -> str:
-    dice, local = context.dice, context.local_scan()
+    dice, local = context.dice, context.dice.choice(context.local_tables)
     # Stock itself sends the work on the first, which is in one part.
     events = Scan(dice.choices(context.schema.events, [1, 4])[0], "e")
-    value = _expression(context, events.row)
-    # Some of these functions fail on infinity.
-    rows = f"{events.sql} WHERE isfinite(e.a) AND isfinite(e.b)"
-    return dice.choice(
-        [
-            f"SELECT {value}::text, count(*) FROM {rows} GROUP BY 1",
-            f"SELECT count(DISTINCT {value}) FROM {rows}",
-            f"SELECT e.z, min({value}), max({value}) FROM {rows} GROUP BY 1",
-            f"SELECT count(*), sum(e.id) FROM {rows} GROUP BY {value}",
-            f"SELECT id, (SELECT max({value}) FROM {rows} AND e.z = {local.row['z']})"
-            f" FROM {local.sql}",
-        ]
+    value, rows = _expression(context, events.row), events.sql
+    key = dice.choice(["e.z", "e.id % 9"])
+    return dice.weighted(
+        {
+            f"SELECT {value}::text, count(*) FROM {rows} GROUP BY 1": 1,
+            f"SELECT count(DISTINCT {value}) FROM {rows}": 0.5,
+            f"SELECT {key}, min({value}), max({value}) FROM {rows} GROUP BY 1": 4,
+            f"SELECT count(*), sum(e.id) FROM {rows} GROUP BY {value}": 1,
+            f"SELECT id, (SELECT max({value}) FROM {rows} WHERE {key} = o.z)"
+            f" FROM {local.name} o": 1,
+        }
     )
