@@ -55,6 +55,4 @@ def recheck_case(context: Context) -> Case:
     copy = do(f"CREATE TABLE {_TABLE} AS {rows}", f"ANALYZE {_TABLE}")
     drop = do(f"DROP TABLE {_TABLE}")
     steps = [copy, Step([sql], rival=_rival(context, sql)), do(f"TABLE {_TABLE}"), drop]
-    # From 18, stock can miss a row for the same reason as one machine that prunes.
-    yardstick = Yardstick.EITHER if context.version >= 18 else Yardstick.TWIN
-    return Case(steps, None, yardstick=yardstick, cleanup=[drop])
+    return Case(steps, None, yardstick=Yardstick.TWIN, cleanup=[drop])
