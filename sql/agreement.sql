@@ -57,7 +57,8 @@ CREATE FUNCTION pg_temp.twice(query text) RETURNS SETOF text LANGUAGE sql AS $$
 $$;
 
 -- Stock cannot send a cast from text, so it compares by our order of the labels, and
--- a label that the shard lacks matches nothing.  An enum that is the same is batched.
+-- a label that the shard lacks matches nothing.  Even the same enum stays here, as the
+-- encodings differ.
 SELECT pg_temp.twice($$ SELECT id, (SELECT count(name) FROM medals WHERE grade <= c.grade::grade) FROM claims c $$);
 SELECT pg_temp.twice($$ SELECT id, (SELECT count(name) FROM medals WHERE id = c.id AND grade > c.grade::grade) FROM claims c $$);
 SELECT pg_temp.twice($$ SELECT id, (SELECT min(id) FROM medals WHERE id < 9 AND suit = c.suit::suit) FROM claims c $$);
@@ -90,6 +91,14 @@ SELECT pg_temp.twice($$ SELECT c.id, m.id FROM claims c LEFT JOIN medals m USING
 SELECT pg_temp.twice($$ SELECT id FROM claims WHERE name NOT IN (SELECT name FROM medals) $$);
 SELECT pg_temp.twice($$ SELECT id, (SELECT id FROM medals WHERE name = concat(c.name)) FROM claims c $$);
 SELECT compare($$ SELECT id, (SELECT id FROM medals WHERE name = c.name) FROM claims c $$);
+
+-- Nor is it sent in a filter, as a label or inside another value.  A number is.
+CREATE TYPE coin AS ENUM ('clubs', 'hearts', U&'\20AC');
+CREATE FOREIGN TABLE coins (id int, suit coin, name text) SERVER abroad OPTIONS (table_name 'medals');
+SELECT set_config('regress.sign', U&'\20AC', false) IS NOT NULL;
+SELECT sent($$ SELECT id FROM coins WHERE suit = 'clubs' $$) FROM generate_series(1, 2);
+SELECT sent($$ SELECT id FROM coins WHERE (id < 3) = (jsonb_build_array(current_setting('regress.sign')) ? 'a') AND id < 5 $$);
+SELECT sent($$ SELECT id FROM coins WHERE id < length(current_setting('regress.sign')) + 2 $$);
 
 SET client_min_messages = error;
 DROP SERVER abroad CASCADE;

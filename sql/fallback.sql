@@ -67,7 +67,7 @@ UPDATE forms SET id = 4321 WHERE id = 6;
 BEGIN;
 ALTER SERVER west OPTIONS (SET options '-c debug_discard_caches=0 -c log_parameter_max_length_on_error=-1');
 
--- A busy lock is not put down to a key, so the batch raises it.  Bad data is.
+-- Bad data and a busy lock are put down to a key, and raised by stock's query for it.
 SELECT pg_temp.context_of($$ SELECT (SELECT id FROM objections WHERE id = f.id AND busy > 0) FROM forms f $$);
 SELECT pg_temp.context_of($$ SELECT (SELECT id FROM objections WHERE id = f.id AND bad > 0) FROM forms f $$);
 ROLLBACK;

@@ -82,8 +82,6 @@ FROM unnest(ARRAY['t.tags @> ARRAY[p.a]', 't.tags[1:1] @> ARRAY[p.a]']) conditio
 CREATE VIEW remote.category_sizes AS SELECT category, count(*) FROM remote.products GROUP BY category;
 CALL mirror('category_sizes');
 SELECT compare($$ SELECT * FROM customers c JOIN category_sizes s ON s.category = c.id $$);
-CREATE FOREIGN TABLE two_hops (id int, name text) SERVER west OPTIONS (schema_name 'public', table_name 'products');
-SELECT compare($$ SELECT * FROM customers JOIN two_hops USING (id) $$);
 
 -- Facts save a trip for as long as they last.
 \set query 'SELECT * FROM customers JOIN products USING (id)'

@@ -119,10 +119,10 @@ SET datestyle = German;
 SELECT pg_temp.check($$ SELECT * FROM stamps WHERE stamp = (SELECT (date '2020-01-30' + min(id))::text FROM customers) $$);
 RESET datestyle;
 
--- A later member sees what the statement has written by the time that its turn comes.
+-- A later member does not see what the statement has written by the time that its turn comes.
 CREATE FUNCTION pg_temp.add_order(customer int) RETURNS int LANGUAGE sql
 AS 'INSERT INTO orders VALUES (0, customer + 1, 508) RETURNING id';
-SELECT split_part(compare('SELECT id, pg_temp.add_order(customer_id) FROM orders WHERE product_id = 508'), ';', 1);
+SELECT attempt('SELECT array_agg(id + pg_temp.add_order(customer_id)) FROM orders WHERE product_id = 508');
 
 -- Each rescan of an Append asks its members together, with that rescan's parameters.
 SET pxrescan.enable_px_batch_rescan = off;

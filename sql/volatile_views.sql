@@ -94,7 +94,18 @@ SELECT id FROM customers c WHERE (SELECT seat FROM pews WHERE id = c.id) = 3 LIM
 SELECT array_agg(objid ORDER BY objid) FROM pg_locks WHERE locktype = 'advisory' AND classid = 703;
 COMMIT;
 
--- Reading the clock leaves no trace.
-CREATE VIEW remote.timed AS SELECT id, clock_timestamp() > '2000-01-01' AS ok FROM remote.products;
-CALL mirror('timed');
-SELECT compare($$ SELECT (SELECT ok FROM timed WHERE id = c.id) FROM customers c $$);
+-- No answer is used twice if the next could differ: that of a random value, of a sample, or of
+-- another server, whether it is behind a view or a partition.
+CREATE VIEW remote.vouchers AS SELECT id, gen_random_uuid() AS code FROM remote.products;
+CREATE VIEW remote.sampled AS SELECT id, name FROM remote.products TABLESAMPLE bernoulli (100);
+CALL mirror('vouchers');
+CALL mirror('sampled');
+CREATE VIEW remote.passed_on AS TABLE vouchers;
+CREATE TABLE remote.farmed_out (id int, code uuid) PARTITION BY RANGE (id);
+CREATE FOREIGN TABLE remote.farmed_away PARTITION OF remote.farmed_out DEFAULT
+  SERVER west OPTIONS (table_name 'vouchers');
+CALL mirror('passed_on');
+CALL mirror('farmed_out');
+SELECT compare(format('SELECT count(DISTINCT (SELECT code FROM %s WHERE id = c.region + 1)) FROM customers c', name))
+FROM unnest('{vouchers, passed_on, farmed_out}'::text[]) name;
+SELECT compare('SELECT (SELECT name FROM sampled WHERE id = c.region + 1) FROM customers c');

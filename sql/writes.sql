@@ -61,7 +61,7 @@ EXCEPTION
   WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, context = PG_EXCEPTION_CONTEXT;
     outcome := 'error ' || SQLSTATE;
-    details := concat(SQLERRM, detail, regexp_replace(context, 'PL/pgSQL function written.*', ''));
+    details := concat(SQLERRM, detail, regexp_replace(context, 'PL/pgSQL function written.*| WHERE ctid = [^\n]*', '', 'g'));
 END $$;
 
 -- Says whether stock agrees on the count, the rows returned and their order, the error and
@@ -88,6 +88,30 @@ BEGIN
               ELSE format('DIFFERENT: %s, but stock gives %s; %s', ours, stock, how) END;
 END $$;
 CREATE FUNCTION returned(statement text) RETURNS text LANGUAGE sql AS 'SELECT written(statement, true)';
+
+-- The same against local copies of the tables, for a statement that sees its own writes on stock.
+CREATE SCHEMA one_machine;
+CREATE TABLE one_machine.stock AS TABLE stock;
+CREATE TABLE one_machine.ledger (LIKE ledger);
+CREATE TABLE one_machine.bins AS TABLE bins;
+CREATE VIEW one_machine.also_bins_1 AS TABLE one_machine.bins;
+CREATE VIEW one_machine.bins_2 AS SELECT * FROM one_machine.bins WHERE id % 3 = 2;
+CREATE UNIQUE INDEX ON one_machine.bins (id);
+CREATE VIEW one_machine.contents AS
+SELECT ARRAY(SELECT t::text FROM one_machine.stock t ORDER BY id) AS stock, ARRAY(SELECT t::text FROM one_machine.ledger t) AS ledger,
+       ARRAY(SELECT ('bins_' || id % 3, t)::text FROM one_machine.bins t ORDER BY id, amount) AS bins, '{}'::text[] AS seen;
+CREATE FUNCTION as_one_machine(statement text, has_rows boolean = false) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  ours record := effects(statement, has_rows);
+  is_pipelined boolean := EXISTS (SELECT FROM outline(statement) WHERE outline ~ 'PxWrite');
+  twin record;
+BEGIN
+  SET LOCAL search_path = one_machine, writes, public;
+  twin := effects(statement, has_rows);
+  SET LOCAL search_path = writes, public;
+  RETURN CASE WHEN ours::text <> twin::text THEN format('DIFFERENT: %s, but one machine gives %s', ours, twin)
+              ELSE format('same, %s; %s', ours.outcome, CASE WHEN is_pipelined THEN 'pipelined' ELSE 'left to stock' END) END;
+END $$;
 
 -- INSERT.
 SELECT written($$ INSERT INTO ledger SELECT n, NULL, repeat('"\', n) FROM steps $$);
@@ -227,8 +251,8 @@ SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING i
 SELECT returned($$ WITH w AS (UPDATE stock SET amount = 0 FROM steps WHERE id = n) SELECT 1 $$);
 SELECT written($$ WITH w AS (DELETE FROM stock USING steps WHERE id = n AND n = 3 RETURNING stock.*) INSERT INTO ledger TABLE w $$);
 SELECT written($$ WITH w AS (DELETE FROM stock WHERE id < 9 RETURNING *) INSERT INTO ledger TABLE w $$);
-SELECT returned($$ WITH a AS (INSERT INTO ledger SELECT n FROM steps RETURNING id), b AS (DELETE FROM stock USING steps WHERE id = n RETURNING id)
-                   SELECT (SELECT count(*) FROM a), (SELECT count(*) FROM b), (SELECT count(*) FROM ledger) $$);
+SELECT as_one_machine($$ WITH a AS (INSERT INTO ledger SELECT n FROM steps RETURNING id), b AS (DELETE FROM stock USING steps WHERE id = n RETURNING id)
+                   SELECT (SELECT count(*) FROM a), (SELECT count(*) FROM b), (SELECT count(*) FROM ledger) $$, true);
 
 -- What is done before the first row cannot tell.
 CREATE FUNCTION entries(int = 0) RETURNS int LANGUAGE plpgsql STABLE AS 'BEGIN RETURN (SELECT count(*) FROM ledger); END';
@@ -249,23 +273,23 @@ SELECT written($$ INSERT INTO ledger SELECT n, entries(n) FROM steps $$);
 SELECT written($$ INSERT INTO ledger SELECT n, length(query_to_xml('TABLE ledger', true, true, '')::text) FROM steps $$) ~ '^same.*stock$';
 SELECT written($$ INSERT INTO ledger SELECT n, length(table_to_xml('ledger', true, true, '')::text) FROM steps $$) ~ '^same.*stock$';
 SELECT written($$ INSERT INTO ledger SELECT n, (SELECT count(*) FROM ledger WHERE id < n) FROM steps $$);
-SELECT written($$ INSERT INTO ledger SELECT n, CASE WHEN n > 5 THEN (SELECT count(*) FROM ledger) END FROM steps $$);
-SELECT written($$ INSERT INTO ledger SELECT n, coalesce(nullif(n, 5), (SELECT count(*) FROM ledger)) FROM steps $$);
-SELECT written($$ INSERT INTO ledger SELECT n % 6 FROM steps WHERE n < 4 OR n % 6 NOT IN (SELECT id FROM ledger) $$);
-SELECT written($$ INSERT INTO ledger VALUES (1), ((SELECT count(*) FROM ledger)) $$);
-SELECT written($$ INSERT INTO ledger SELECT n FROM steps UNION ALL SELECT id FROM ledger $$);
+SELECT as_one_machine($$ INSERT INTO ledger SELECT n, CASE WHEN n > 5 THEN (SELECT count(*) FROM ledger) END FROM steps $$);
+SELECT as_one_machine($$ INSERT INTO ledger SELECT n, coalesce(nullif(n, 5), (SELECT count(*) FROM ledger)) FROM steps $$);
+SELECT as_one_machine($$ INSERT INTO ledger SELECT n % 6 FROM steps WHERE n < 4 OR n % 6 NOT IN (SELECT id FROM ledger) $$);
+SELECT as_one_machine($$ INSERT INTO ledger VALUES (1), ((SELECT count(*) FROM ledger)) $$);
+SELECT as_one_machine($$ INSERT INTO ledger SELECT n FROM steps UNION ALL SELECT id FROM ledger $$);
 SELECT written($$ INSERT INTO ledger SELECT n, id FROM steps LEFT JOIN LATERAL (SELECT id FROM ledger WHERE id < n ORDER BY id DESC LIMIT 1) l ON true $$);
-SELECT written($$ INSERT INTO bins SELECT id + 100, 0 FROM bins $$);
+SELECT as_one_machine($$ INSERT INTO bins SELECT id + 100, 0 FROM bins $$);
 CREATE FOREIGN TABLE also_bins_1 (id int, amount int) SERVER east OPTIONS (schema_name 'shard', table_name 'bins_1');
-SELECT written($$ INSERT INTO also_bins_1 SELECT id * 3 + 301, 0 FROM bins $$);
+SELECT as_one_machine($$ INSERT INTO also_bins_1 SELECT id * 3 + 301, 0 FROM bins $$);
 SELECT returned($$ INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING (SELECT last_value FROM ticket) $$);
 SELECT returned($$ INSERT INTO ledger SELECT n FROM steps RETURNING entries(id) $$);
-SELECT returned($$ INSERT INTO ledger SELECT n FROM steps RETURNING (SELECT count(*) FROM ledger) $$);
+SELECT as_one_machine($$ INSERT INTO ledger SELECT n FROM steps RETURNING (SELECT count(*) FROM ledger) $$, true);
 SELECT returned($$ INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING currval('ticket') $$);
-SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT id, (SELECT count(*) FROM ledger) FROM w $$);
+SELECT as_one_machine($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT id, (SELECT count(*) FROM ledger) FROM w $$, true);
 SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT sum(entries(id)) FROM w $$);
-SELECT written($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps UNION ALL SELECT id FROM bins_2 RETURNING id)
-                  INSERT INTO bins_2 (id) SELECT 100 + id FROM w ON CONFLICT DO NOTHING $$);
+SELECT as_one_machine($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps UNION ALL SELECT id FROM bins_2 RETURNING id)
+                  INSERT INTO bins_2 (id) SELECT 101 + 3 * id FROM w ON CONFLICT DO NOTHING $$);
 SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT * FROM ledger WHERE id >= (SELECT id FROM w LIMIT 1) $$);
 SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING id) SELECT currval('ticket') FROM w $$);
 

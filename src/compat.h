@@ -16,6 +16,7 @@
 #include "libpq-fe.h"
 #include "miscadmin.h"
 #include "nodes/pathnodes.h"
+#include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "storage/dsm.h"
@@ -133,8 +134,50 @@ px_named_segment(const char *name, Size size, void (*initialize)(void *address))
 		 : list_nth((statement)->partPruneInfos, (plan)->part_prune_index))
 #endif
 
+/*
+ * From 18, EvalPlanQual takes over the pruning states of the plan that it rechecks for.
+ * Those read that plan's parameters, which a read-ahead or a Sort has moved on to another
+ * row, and their members are renumbered a second time.  So once the plan has begun, it is
+ * given new states to hand over, and a recheck has those read its own parameters.
+ */
+static inline void
+px_set_pruning_aside(EState *estate)
+{
+#if PG_VERSION_NUM >= 180000
+	List *results = estate->es_part_prune_results;
+	Bitmapset *unpruned = bms_copy(estate->es_unpruned_relids);
+
+	estate->es_part_prune_states = estate->es_part_prune_results = NIL;
+	ExecDoInitialPruning(estate);
+	estate->es_part_prune_results = results;
+	estate->es_unpruned_relids = unpruned;
+#endif
+}
+
+static inline void
+px_prune_by_own_params(EState *recheck)
+{
+#if PG_VERSION_NUM >= 180000
+	EState *parent = recheck->es_epq_active->parentestate;
+	MemoryContext caller = MemoryContextSwitchTo(parent->es_query_cxt);
+	ListCell *lc;
+
+	foreach(lc, recheck->es_part_prune_states)
+		((PartitionPruneState *) lfirst(lc))->econtext->ecxt_param_exec_vals =
+			recheck->es_param_exec_vals;
+	px_set_pruning_aside(parent);
+	MemoryContextSwitchTo(caller);
+#endif
+}
+
+/* Before this minor version, EvalPlanQual crashes on a remote join or aggregate. */
+#define PX_OLDEST_SAFE_MINOR (((const int[]){20, 15, 11, 7, 1})[PG_MAJORVERSION_NUM - 14])
+
 /* How many of parallel_commit and parallel_abort postgres_fdw has. */
 #define PX_PARALLEL_OPTIONS ((PG_VERSION_NUM >= 150000) + (PG_VERSION_NUM >= 160000))
+
+/* Does each statement parse afresh the SQL functions that it calls? */
+#define PX_REPARSES_FUNCTIONS (PG_VERSION_NUM < 180000)
 
 /* Can postgres_fdw push a semi join down? */
 #define PX_REMOTE_SEMI_JOINS (PG_VERSION_NUM >= 170000)
@@ -335,7 +378,8 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 
 /* From 16 on, a Var says which outer joins may have made it null. */
 #define px_beneath_joins(expr, rel)                                                      \
-	remove_nulling_relids(expr, (rel)->nulling_relids, NULL)
+	remove_nulling_relids(expr, (rel)->nulling_relids,                                   \
+						  bms_difference(pull_varnos(NULL, expr), (rel)->relids))
 #define px_above_joins(expr, rel)                                                        \
 	add_nulling_relids(expr, (rel)->relids, (rel)->nulling_relids)
 #endif

@@ -12,6 +12,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
+#include "foreign/fdwapi.h"
 #include "foreign/foreign.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -96,4 +97,12 @@ px_table_is_excluded(Oid relid)
 			return true;
 	}
 	return false;
+}
+
+/* Is the foreign table to get exactly postgres_fdw's own statements, by any setting? */
+bool
+px_is_left_to_stock(Oid table)
+{
+	return !px_enabled || px_table_is_excluded(table) ||
+		   px_server_is_excluded(GetForeignServerIdByRelId(table));
 }

@@ -16,7 +16,7 @@
 /* clang-format off */
 #define PxConditionPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, columns) NODE(T, functions) VALUE(T, place) VALUE(T, needs) \
-	VALUE(T, needs_locale) VALUE(T, position)
+	VALUE(T, needs_encoding) VALUE(T, needs_locale) VALUE(T, position)
 #define PxQueryPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, sql) NODE(T, attrs) NODE(T, params)
 #define PxAccessPlan_FIELDS(NODE, VALUE, T) \
@@ -43,7 +43,8 @@
 	VALUE(T, poses_as_scan)
 #define PxScanPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, reason) NODE(T, unsent) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, demand) \
-	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition) VALUE(T, is_one_piece)
+	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition) VALUE(T, is_one_piece) \
+	VALUE(T, visibility)
 #define PxGangPlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
 #define PxPremisePlan_FIELDS(NODE, VALUE, T) \
@@ -51,10 +52,11 @@
 
 #define PxProvisoPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, premises) NODE(T, values) NODE(T, params) NODE(T, query) \
-	VALUE(T, cursor_options) VALUE(T, may_fail)
+	VALUE(T, cursor_options) VALUE(T, may_fail) VALUE(T, must_not_pause) \
+	VALUE(T, has_functions) VALUE(T, row_security) VALUE(T, is_repeatable)
 
 #define PxNotesPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, proviso) NODE(T, scans) NODE(T, gangs) VALUE(T, nids)
+	NODE(T, proviso) NODE(T, scans) NODE(T, gangs) VALUE(T, nids) VALUE(T, may_recheck)
 
 #define PxWritePlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, reads_all_first)

@@ -29,11 +29,11 @@
  * once, and the executor obeys.
  */
 
-/* Visibility: when does stock read the table? */
+/* Visibility: which of the transaction's remote writes does a scan see? */
 typedef enum PxVisibility
 {
-	PX_READ_AT_RESCAN, /* so every earlier remote write is seen */
-	PX_READ_ONCE	   /* so none is, once the first row has been */
+	PX_READ_AT_RESCAN, /* every earlier one, as in stock's correlated subqueries */
+	PX_READ_ONCE	   /* none since its statement was first run, as on one machine */
 } PxVisibility;
 
 /* Place: where does stock evaluate the condition? */
@@ -86,9 +86,10 @@ typedef struct PxConditionPlan
 	List *columns;
 	List *functions; /* the built-in ones that the shard must have */
 	PxPlace place;
-	PxAgreement needs; /* of each column */
-	bool needs_locale; /* the databases must have the same locale and encoding */
-	int position;	   /* in the scan's fdw_recheck_quals */
+	PxAgreement needs;	 /* of each column */
+	bool needs_encoding; /* it sends text, so the databases must have the same */
+	bool needs_locale;	 /* the databases must have the same locale and encoding */
+	int position;		 /* in the scan's fdw_recheck_quals */
 } PxConditionPlan;
 
 /* A query that postgres_fdw has deparsed. */
@@ -223,6 +224,7 @@ typedef struct PxScanPlan
 	List *unsent;	 /* see PxLeafPlan */
 	List *most_rows; /* a LIMIT's count and offset, if it is sure to take no more */
 	int scan_id;
+	PxVisibility visibility;
 	PxDemand demand; /* for all of its rows */
 	bool is_paced;	 /* which is only possible if the client fetches in parts */
 	bool has_limit;	 /* its query ends in LIMIT or OFFSET */
@@ -251,7 +253,7 @@ typedef struct PxPremisePlan
 
 /*
  * What the executor checks before it runs a plan.  If anything fails, it has the query
- * planned again with PX_CURSOR_OPT_NO_PREMISES.
+ * planned again with one of the options below.
  */
 typedef struct PxProvisoPlan
 {
@@ -261,10 +263,23 @@ typedef struct PxProvisoPlan
 	List *params;	/* the PARAM_EXEC id that each is stored in */
 	Query *query;
 	int cursor_options;
-	bool may_fail; /* computing the values */
+	bool may_fail;		 /* computing the values */
+	bool is_repeatable;	 /* it has no side effects here, and needs no workers */
+	bool must_not_pause; /* no other statement may come between two of its rows */
+	bool has_functions;	 /* it holds the bodies of SQL functions */
+	bool row_security;	 /* as they were read */
 } PxProvisoPlan;
 
 #define PX_CURSOR_OPT_NO_PREMISES 0x40000000
+#define PX_CURSOR_OPT_MAY_PAUSE 0x20000000
+
+/* Is a plan with these options for a cursor, or for a loop in a function? */
+static inline bool
+px_may_pause(int cursor_options)
+{
+	return (cursor_options &
+			(CURSOR_OPT_FAST_PLAN | CURSOR_OPT_NO_SCROLL | PX_CURSOR_OPT_MAY_PAUSE)) != 0;
+}
 
 typedef struct PxNotesPlan
 {
@@ -273,6 +288,7 @@ typedef struct PxNotesPlan
 	List *scans;			/* of PxScanPlan */
 	List *gangs;			/* of PxGangPlan */
 	int nids;				/* more than any plan_node_id that they name */
+	bool may_recheck;		/* EvalPlanQual may run some of the plan */
 } PxNotesPlan;
 
 /* Stands beneath a ModifyTable whose writes to foreign tables are pipelined. */

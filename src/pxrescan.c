@@ -8,6 +8,7 @@
 #include "utils/plancache.h"
 
 #include "admin/preload.h"
+#include "exec/fetch/snapshot.h"
 #include "exec/notes.h"
 #include "exec/read_ahead.h"
 #include "exec/rescan.h"
@@ -43,6 +44,7 @@ _PG_init(void)
 	px_hook_scans();
 	px_hook_copy(px_can_defer_copy);
 	px_watch_activity();
+	px_watch_snapshots();
 	px_watch_transactions();
 	px_watch_endings();
 

@@ -25,7 +25,7 @@ our $GATED_JOIN = $JOIN =~ s/items/gated_items/r;
 our $ANSWER     = '100|3030000';
 
 # Tells a batch from postgres_fdw's own statements, in Perl and in SQL.
-our $BATCH = '= ANY |unnest';
+our $BATCH = '"px row"';
 
 sub start_node
 {

@@ -64,7 +64,7 @@ sub fail_in_mid_batch
 fail_in_mid_batch(
 	'terminated backend',
 	sub { $shard->safe_psql('postgres', "SELECT pg_terminate_backend($_[0])") },
-	qr/ERROR:  57P01: terminating connection due to administrator command/
+	qr/ERROR:  08006: terminating connection due to administrator command/
 );
 batches_ok($session, 'terminated backend: the next query is batched');
 
@@ -77,7 +77,7 @@ batches_ok($session, 'terminated backend: the next query is batched');
 	await_batch($shard, 1);
 	kill 'STOP', $frozen = $gate->pid;
 	system_or_bail('pg_ctl', 'stop', '--no-wait', '-m', 'fast', '-D', $shard->data_dir);
-	like($session->error, qr/ERROR:  57P01/, 'restart: the query fails');
+	like($session->error, qr/ERROR:  08006/, 'restart: the query fails');
 	thaw();
 	$gate->quit;
 	await_shutdown();

@@ -148,7 +148,7 @@ may_ride(const PxGang *gang, PxPlainScan *plain, PxDemand demand)
 }
 
 static List *
-find_riders(const PxGang *gang, const PxPlainScan *dry, PxDemand demand)
+find_riders(const PxGang *gang, const PxPlainScan *dry, PxDemand demand, bool on_trial)
 {
 	const Bitmapset *valid = valid_members(gang);
 	int member = bms_next_member(valid, -1);
@@ -164,7 +164,8 @@ find_riders(const PxGang *gang, const PxPlainScan *dry, PxDemand demand)
 		PxPlainScan *plain = gang->scans[member];
 
 		is_later |= plain == dry;
-		if (plain == dry || plain == NULL || !is_later)
+		if (plain == dry || plain == NULL || !is_later ||
+			(on_trial && !plain->is_repeatable))
 			continue;
 		catch_up_on_rescans(gang->members[member]);
 		if (may_ride(gang, plain, demand))
@@ -175,15 +176,16 @@ find_riders(const PxGang *gang, const PxPlainScan *dry, PxDemand demand)
 
 /*
  * Refills a dry member, and as many others as may be.  A merge divides work_mem equally.
- * In an Append the member that is being read has half of it.
+ * In an Append the member that is being read has half of it.  If there are checks to go
+ * ahead, the plan may yet be replaced, so only repeatable scans ride along.
  */
 void
-px_refill_with_gang(PxGang *gang, PxPlainScan *dry)
+px_refill_with_gang(PxGang *gang, PxPlainScan *dry, const List *checks)
 {
 	/* A merge begins by taking a row from every member. */
 	PxDemand demand =
 		is_merge(gang) && dry->stream == NULL ? PX_CERTAIN : demand_for_members(gang);
-	List *riders = find_riders(gang, dry, demand);
+	List *riders = find_riders(gang, dry, demand, checks != NIL);
 	PxRefill *refills = palloc((list_length(riders) + 1) * sizeof(PxRefill));
 	Size memory = (Size) work_mem * 1024 / (is_merge(gang) ? 1 : 2);
 	Size share = Max(memory / Max(bms_num_members(valid_members(gang)), 1),
@@ -194,5 +196,5 @@ px_refill_with_gang(PxGang *gang, PxPlainScan *dry)
 	foreach(lc, riders)
 		refills[foreach_current_index(lc) + 1] =
 			px_plan_refill(lfirst(lc), demand, share);
-	px_refill_plain_scan(dry, refills, list_length(riders) + 1);
+	px_refill_plain_scan(dry, refills, list_length(riders) + 1, checks);
 }

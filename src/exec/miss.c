@@ -17,29 +17,37 @@
 #include "exec/miss.h"
 #include "exec/predict.h"
 
+/* Fills a batch for each of the links, which are at a driving row that has yet to run. */
+static List *
+predict_for(const List *links)
+{
+	List *batches = NIL;
+	const ListCell *lc;
+
+	foreach(lc, links)
+	{
+		PxLink *link = lfirst(lc);
+
+		if (px_batch_has_failed(link->batch))
+			continue;
+		px_open_batch(link->batch);
+		px_predict_keys(link, false);
+		batches = lappend(batches, link->batch);
+	}
+	return batches;
+}
+
 /* Returns the number of keys that the leaf's group had in the batch. */
 static int
-run_batch(PxLink *link, PxLeaf *leaf, bool with_siblings)
+run_batch(PxLink *link, PxLeaf *leaf, bool with_siblings, bool *was_stale)
 {
-	List *batches = list_make1(link->batch);
-	ListCell *lc;
-
 	px_open_batch(link->batch);
 	if (!px_add_current_key(link->batch, leaf))
 		return 0;
 	px_predict_keys(link, true);
-
-	foreach(lc, with_siblings ? px_sibling_links(link) : NIL)
-	{
-		PxLink *sibling = lfirst(lc);
-
-		if (px_batch_has_failed(sibling->batch))
-			continue;
-		px_open_batch(sibling->batch);
-		px_predict_keys(sibling, false);
-		batches = lappend(batches, sibling->batch);
-	}
-	return px_send_batches(batches, leaf);
+	return px_send_batches(
+		lcons(link->batch, with_siblings ? predict_for(px_sibling_links(link)) : NIL),
+		leaf, was_stale);
 }
 
 static bool
@@ -58,9 +66,10 @@ send_until_settled(PxLink *link, PxLeaf *leaf)
 
 	for (int attempt = 0;; attempt++)
 	{
-		int nkeys = run_batch(link, leaf, attempt == 0);
+		bool was_stale = false;
+		int nkeys = run_batch(link, leaf, attempt == 0, &was_stale);
 
-		if (nkeys <= 1 || is_settled(leaf))
+		if ((nkeys <= 1 && !(was_stale && attempt == 0)) || is_settled(leaf))
 			break;
 		if (attempt > 0)
 			px_narrow_batch(link->batch, nkeys / 2);
@@ -85,4 +94,18 @@ px_handle_miss(PxLink *link, PxLeaf *leaf)
 		send_until_settled(link, leaf);
 	else
 		px_make_room(link->batch, leaf->group);
+}
+
+/* Sends the keys of a read-ahead's first rows before any is missed, behind these
+ * PxChecks. */
+void
+px_forestall_misses(const List *links, const List *checks)
+{
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan batch",
+												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+
+	px_send_batches_behind(predict_for(links), checks);
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
 }

@@ -8,5 +8,6 @@
 #include "exec/link.h"
 
 extern void px_handle_miss(PxLink *link, PxLeaf *leaf);
+extern void px_forestall_misses(const List *links, const List *checks);
 
 #endif /* PX_MISS_H */

@@ -1,7 +1,7 @@
 /*
  * notes.c
  *	  Hands the planner's advice to the foreign scans and Appends that it concerns,
- *	  and has its proviso checked.
+ *	  and has its proviso checked and its snapshot kept.
  *
  * Those nodes have no field to spare, so the planner leaves its advice in a CustomScan
  * that it adds to the statement's subplans and that nothing refers to.  A scan that
@@ -13,8 +13,10 @@
 
 #include "compat.h"
 #include "exec/explain.h"
+#include "exec/fetch/snapshot.h"
 #include "exec/notes.h"
 #include "exec/proviso.h"
+#include "exec/rescan.h"
 #include "exec/scan.h"
 
 typedef struct NotedRoutine
@@ -28,9 +30,22 @@ typedef struct NotedRoutine
 typedef struct Delivery
 {
 	const PxNotesPlan *notes;
+	Bitmapset *seen_leaves;
+	List *leaves;
+	List *read_once;		  /* of PxPlainScan */
 	const PxScanPlan **scans; /* by plan_node_id */
 	const PxGangPlan **gangs;
 } Delivery;
+
+typedef struct NotesState
+{
+	CustomScanState css;
+	PxSnapshot *snapshot;
+	PxCaller caller; /* as the executor started */
+	instr_time
+		time_to_check; /* the proviso, which may have meant running much of the plan */
+	bool has_run;
+} NotesState;
 
 static ExecutorStart_hook_type next_executor_start;
 static ExecutorRun_hook_type next_executor_run;
@@ -67,9 +82,17 @@ deliver(PlanState *node, void *arg)
 	planstate_tree_walker(node, deliver, arg);
 	if (id >= delivery->notes->nids)
 		return false;
+	if (px_leaf_at(node) != NULL && !bms_is_member(id, delivery->seen_leaves))
+	{
+		delivery->seen_leaves = bms_add_member(delivery->seen_leaves, id);
+		delivery->leaves = lappend(delivery->leaves, px_leaf_at(node));
+	}
 	scan = delivery->scans[id];
 	if (scan != NULL)
 		px_advise_scan(node, scan);
+	if (scan != NULL && scan->visibility == PX_READ_ONCE &&
+		px_plain_scan_at(node) != NULL)
+		delivery->read_once = lappend(delivery->read_once, px_plain_scan_at(node));
 	if (scan != NULL && scan->reason != NULL)
 		attach_reason(castNode(ForeignScanState, node), scan);
 	if (delivery->gangs[id] != NULL)
@@ -79,12 +102,20 @@ deliver(PlanState *node, void *arg)
 	return false;
 }
 
+static NotesState *
+state_of_notes(const EState *estate)
+{
+	return llast(estate->es_subplanstates);
+}
+
 static void
 deliver_notes(PlanState *top, const PxNotesPlan *notes)
 {
 	MemoryContext caller = MemoryContextSwitchTo(top->state->es_query_cxt);
-	Delivery delivery = {notes, palloc0(notes->nids * sizeof(PxScanPlan *)),
-						 palloc0(notes->nids * sizeof(PxGangPlan *))};
+	NotesState *state = state_of_notes(top->state);
+	Delivery delivery = {.notes = notes,
+						 .scans = palloc0(notes->nids * sizeof(PxScanPlan *)),
+						 .gangs = palloc0(notes->nids * sizeof(PxGangPlan *))};
 	ListCell *lc;
 
 	foreach(lc, notes->scans)
@@ -92,6 +123,11 @@ deliver_notes(PlanState *top, const PxNotesPlan *notes)
 	foreach(lc, notes->gangs)
 		delivery.gangs[((PxGangPlan *) lfirst(lc))->append_id] = lfirst(lc);
 	deliver(top, &delivery);
+	state->snapshot = px_create_snapshot(top->state, delivery.read_once, delivery.leaves);
+	if (notes->proviso != NULL && notes->proviso->has_functions)
+		state->caller = px_current_caller();
+	if (notes->may_recheck)
+		px_set_pruning_aside(top->state);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -109,36 +145,73 @@ static void
 executor_start(QueryDesc *query, int eflags)
 {
 	const PxNotesPlan *notes = notes_of(query);
+	instr_time began;
 
 	(next_executor_start ? next_executor_start : standard_ExecutorStart)(query, eflags);
 	if (notes == NULL)
 		return;
 
-	if (notes->proviso != NULL &&
-		!(eflags & (EXEC_FLAG_EXPLAIN_ONLY | EXEC_FLAG_WITH_NO_DATA)) &&
-		!px_proviso_holds(notes, query))
-	{
-		px_replace_plan(notes->proviso, query);
+	deliver_notes(query->planstate, notes);
+	if (notes->proviso == NULL ||
+		(eflags & (EXEC_FLAG_EXPLAIN_ONLY | EXEC_FLAG_WITH_NO_DATA)))
+		return;
+	INSTR_TIME_SET_CURRENT(began);
+	if (px_replace_unfit_plan(notes, query, eflags))
 		executor_start(query, eflags);
-	}
 	else
-		deliver_notes(query->planstate, notes);
+	{
+		INSTR_TIME_SET_CURRENT(state_of_notes(query->estate)->time_to_check);
+		INSTR_TIME_SUBTRACT(state_of_notes(query->estate)->time_to_check, began);
+	}
+}
+
+/* pg_stat_statements and auto_explain time only the run. */
+static void
+begin_first_run(QueryDesc *query, const NotesState *state)
+{
+	px_take_snapshot(state->snapshot);
+	if (query->totaltime != NULL)
+		INSTR_TIME_ADD(query->totaltime->counter, state->time_to_check);
 }
 
 static void
 executor_run(PX_EXECUTOR_RUN_PARAMS)
 {
-	const PxNotesPlan *notes = query->already_executed ? NULL : notes_of(query);
+	ExecutorRun_hook_type run =
+		next_executor_run ? next_executor_run : standard_ExecutorRun;
+	const PxNotesPlan *notes = notes_of(query);
+	NotesState *state;
 
-	if (notes != NULL && notes->proviso != NULL &&
-		(notes->proviso->cursor_options & CURSOR_OPT_FAST_PLAN))
-		px_refresh_values(notes->proviso, query->estate);
-	(next_executor_run ? next_executor_run : standard_ExecutorRun)(PX_EXECUTOR_RUN_ARGS);
+	if (notes == NULL)
+	{
+		run(PX_EXECUTOR_RUN_ARGS);
+		return;
+	}
+	state = state_of_notes(query->estate);
+	PG_TRY();
+	{
+		if (!state->has_run)
+			begin_first_run(query, state);
+		if (notes->proviso != NULL)
+			px_resume_proviso(notes->proviso, query->estate, &state->caller,
+							  !state->has_run);
+		state->has_run = true;
+		run(PX_EXECUTOR_RUN_ARGS);
+	}
+	PG_CATCH();
+	{
+		px_drop_snapshot(state->snapshot);
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 }
 
+/* EvalPlanQual begins all of a statement's subplans, before the plan that it rechecks. */
 static void
 begin_notes(CustomScanState *node, EState *estate, int eflags)
 {
+	if (estate->es_epq_active != NULL)
+		px_prune_by_own_params(estate);
 }
 
 static void
@@ -154,8 +227,9 @@ create_state(CustomScan *plan)
 		.BeginCustomScan = begin_notes,
 		.EndCustomScan = end_notes,
 	};
-	CustomScanState *state = makeNode(CustomScanState);
+	CustomScanState *state = palloc0(sizeof(NotesState));
 
+	NodeSetTag(state, T_CustomScanState);
 	state->methods = &exec_methods;
 	return (Node *) state;
 }

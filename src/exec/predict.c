@@ -115,21 +115,30 @@ px_largest_batch(const List *predictors)
 	return keys;
 }
 
+/* The links whose parameters the predictors' own rows set. */
+List *
+px_links_fed_by(const List *predictors)
+{
+	List *links = NIL;
+	const ListCell *lc;
+
+	foreach(lc, predictors)
+	{
+		const PxPredictor *predictor = lfirst(lc);
+
+		if (predictor->link->predictor == predictor)
+			links = lappend(links, predictor->link);
+	}
+	return links;
+}
+
 /* The other links that the same driving rows now feed. */
 List *
 px_sibling_links(const PxLink *link)
 {
-	List *links = NIL;
-	ListCell *lc;
-
-	foreach(lc, link->predictor ? link->predictor->siblings : NIL)
-	{
-		const PxPredictor *sibling = lfirst(lc);
-
-		if (sibling->link != link && sibling->link->predictor == sibling)
-			links = lappend(links, sibling->link);
-	}
-	return links;
+	return list_delete_ptr(
+		px_links_fed_by(link->predictor ? link->predictor->siblings : NIL),
+		unconstify(PxLink *, link));
 }
 
 static void

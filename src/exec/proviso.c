@@ -6,21 +6,29 @@
  * than stock does is right only if the remote tables are as declared, and if its values
  * can be computed: stock might never have come to one that fails. If not, the plan is
  * ended before it has done anything, and one that needs neither takes its place.
+ *
+ * So the tables' stamps must be checked now, and not when a scan comes to need them.
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "commands/trigger.h"
+#include "exec/first_trip.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "tcop/tcopprot.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/plancache.h"
+#include "utils/rls.h"
 
 #include "exec/proviso.h"
 #include "exec/rescan.h"
+#include "exec/support/activity.h"
 #include "exec/support/sandbox.h"
 #include "remote/connection.h"
+#include "remote/stamp.h"
 #include "remote/survey.h"
 #include "subxact.h"
 
@@ -91,15 +99,64 @@ is_borne_out(const PxPremisePlan *premise, const PxTableFacts *facts)
 			px_can_move(facts, premise->conditions, PX_LOCAL));
 }
 
+/* Returns false if any of the surveys' facts prove to be out of date. */
+static bool
+check_stamps(const PxProvisoPlan *proviso, const List *surveys, PlanState *top)
+{
+	List *checks = px_checks_of(surveys);
+
+	if (px_any_check_is_due(checks))
+		px_make_first_trip(top, proviso->is_repeatable, surveys, checks);
+	return px_run_checks(checks);
+}
+
+/* Returns the survey of the premise's table for the scan, adding one if there is none. */
+static PxSurvey *
+survey_for(List **surveys, const PxPremisePlan *premise, PxFdwScan *scan)
+{
+	/* A scan's premises follow one another. */
+	for (int i = list_length(*surveys) - 1; i >= 0; i--)
+	{
+		PxSurvey *survey = list_nth(*surveys, i);
+
+		if (survey->scan != scan)
+			break;
+		if (survey->relid == premise->table)
+			return survey;
+	}
+	*surveys = lappend(*surveys, px_make_survey(scan, premise->table, NULL, 0));
+	return llast(*surveys);
+}
+
+/* Runs the surveys.  "sources" has the one for each premise. */
+static bool
+all_are_borne_out(const List *premises, const List *sources, const List *surveys)
+{
+	const ListCell *premise;
+	const ListCell *source;
+
+	px_run_surveys(surveys, false);
+	forboth(premise, premises, source, sources)
+	{
+		if (!is_borne_out(lfirst(premise), &((PxSurvey *) lfirst(source))->table))
+		{
+			/* A plan that is made now will know better. */
+			ResetPlanCache();
+			return false;
+		}
+	}
+	return true;
+}
+
 /* A scan that start-up pruning has dropped needs none of its premises. */
 static bool
 premises_hold(const PxNotesPlan *notes, PlanState *top)
 {
 	ScanSearch search = {notes->nids, palloc0(notes->nids * sizeof(ForeignScanState *))};
 	List *premises = NIL;
+	List *sources = NIL;
 	List *surveys = NIL;
 	ListCell *lc;
-	ListCell *survey;
 
 	collect_scans(top, &search);
 	foreach(lc, notes->proviso->premises)
@@ -114,54 +171,64 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 			px_connect(scan) == NULL)
 			return false;
 		premises = lappend(premises, premise);
-		surveys = lappend(surveys, px_make_survey(scan, premise->table, NULL, 0));
+		sources = lappend(sources, survey_for(&surveys, premise, scan));
 	}
-
-	px_run_surveys(surveys, false);
-	forboth(lc, premises, survey, surveys)
-	{
-		if (!is_borne_out(lfirst(lc), &((PxSurvey *) lfirst(survey))->table))
-		{
-			/* A plan that is made now will know better. */
-			ResetPlanCache();
-			return false;
-		}
-	}
-	return true;
-}
-
-/* To be called when the executor has started.  It leaves the values in their slots. */
-bool
-px_proviso_holds(const PxNotesPlan *notes, const QueryDesc *query)
-{
-	MemoryContext caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
-	bool holds = try_values(notes->proviso, query->estate) &&
-				 premises_hold(notes, query->planstate);
-
-	MemoryContextSwitchTo(caller);
-	return holds;
-}
-
-/* A cursor goes by the settings at its first FETCH.  Any error is raised. */
-void
-px_refresh_values(const PxProvisoPlan *proviso, EState *estate)
-{
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-
-	compute_values(&(Computation){proviso, estate});
-	MemoryContextSwitchTo(caller);
+	return all_are_borne_out(premises, sources, surveys) &&
+		   (check_stamps(notes->proviso, surveys, top) ||
+			all_are_borne_out(premises, sources, surveys));
 }
 
 /*
- * Ends an executor that has not been run, and gives the query a generic plan without a
- * proviso.
+ * Might other statements run between the plan's rows?  A SQL function that returns them
+ * one by one looks just like one that returns a single value, but for how many it is
+ * expected to have.
  */
-void
-px_replace_plan(const PxProvisoPlan *proviso, QueryDesc *query)
+static bool
+may_be_paused(const QueryDesc *query, int eflags)
+{
+	return px_starting_portal() == PX_CURSOR_PORTAL ||
+		   (query->dest->mydest == DestSQLFunction &&
+			(eflags & EXEC_FLAG_SKIP_TRIGGERS) &&
+			query->plannedstmt->planTree->plan_rows > 1);
+}
+
+/* Returns the cursor options that a replacement must add, or 0 if the plan may be run. */
+static int
+find_fault(const PxNotesPlan *notes, const QueryDesc *query, int eflags)
+{
+	const PxProvisoPlan *proviso = notes->proviso;
+
+	if (proviso->must_not_pause && may_be_paused(query, eflags))
+		return PX_CURSOR_OPT_MAY_PAUSE;
+
+	/* Core knows only of the policies that the statement has as it is written. */
+	if (proviso->has_functions && proviso->row_security != row_security)
+	{
+		ResetPlanCache();
+		return PX_CURSOR_OPT_NO_PREMISES;
+	}
+	return try_values(proviso, query->estate) && premises_hold(notes, query->planstate)
+			   ? 0
+			   : PX_CURSOR_OPT_NO_PREMISES;
+}
+
+/*
+ * To be called when the executor has started, and its scans have had the planner's
+ * advice. If the proviso holds, it leaves the values in their slots and returns false.
+ * Otherwise it ends the executor, and gives the query a generic plan, which has yet to be
+ * started.
+ */
+bool
+px_replace_unfit_plan(const PxNotesPlan *notes, QueryDesc *query, int eflags)
 {
 	EState *estate = query->estate;
-	int options = proviso->cursor_options | PX_CURSOR_OPT_NO_PREMISES;
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	int options = find_fault(notes, query, eflags);
 
+	MemoryContextSwitchTo(caller);
+	if (options == 0)
+		return false;
+	options |= notes->proviso->cursor_options;
 	if (estate->es_top_eflags & EXEC_FLAG_BACKWARD)
 		options |= CURSOR_OPT_SCROLL;
 
@@ -171,6 +238,42 @@ px_replace_plan(const PxProvisoPlan *proviso, QueryDesc *query)
 	estate->es_finished = true;
 	standard_ExecutorEnd(query);
 
-	query->plannedstmt =
-		pg_plan_query(copyObject(proviso->query), query->sourceText, options, NULL);
+	query->plannedstmt = pg_plan_query(copyObject(notes->proviso->query),
+									   query->sourceText, options, NULL);
+	return true;
+}
+
+/* What a SQL function that was called now would go by, in the current memory context. */
+PxCaller
+px_current_caller(void)
+{
+	return (PxCaller){GetUserId(), row_security, pstrdup(namespace_search_path)};
+}
+
+/*
+ * To be called each time that the plan is run.  A cursor's values go by the settings at
+ * its first FETCH, and any error in them is raised.  A plan that holds the bodies of
+ * functions is replaced if it is expected to pause, but that can be misjudged.
+ */
+void
+px_resume_proviso(const PxProvisoPlan *proviso, EState *estate, const PxCaller *first,
+				  bool is_first_run)
+{
+	if (proviso->has_functions &&
+		(first->user != GetUserId() || first->row_security != row_security ||
+		 strcmp(first->search_path, namespace_search_path) != 0))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg(
+				 "cannot continue a query with batched functions after a change of role, \"row_security\" or \"search_path\""),
+			 errhint(
+				 "Read the query's rows through a cursor, or set pxrescan.enable_function_lookups to off.")));
+	if (is_first_run && (proviso->cursor_options & CURSOR_OPT_FAST_PLAN))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+		compute_values(&(Computation){proviso, estate});
+		MemoryContextSwitchTo(caller);
+	}
 }

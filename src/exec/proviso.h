@@ -9,8 +9,17 @@
 
 #include "nodes.h"
 
-extern bool px_proviso_holds(const PxNotesPlan *notes, const QueryDesc *query);
-extern void px_refresh_values(const PxProvisoPlan *proviso, EState *estate);
-extern void px_replace_plan(const PxProvisoPlan *proviso, QueryDesc *query);
+/* What the body of a SQL function depends on. */
+typedef struct PxCaller
+{
+	Oid user;
+	bool row_security;
+	const char *search_path;
+} PxCaller;
+
+extern bool px_replace_unfit_plan(const PxNotesPlan *notes, QueryDesc *query, int eflags);
+extern PxCaller px_current_caller(void);
+extern void px_resume_proviso(const PxProvisoPlan *proviso, EState *estate,
+							  const PxCaller *first, bool is_first_run);
 
 #endif /* PX_PROVISO_H */

@@ -15,6 +15,7 @@
 #include "miscadmin.h"
 #include "utils/rel.h"
 
+#include "exec/miss.h"
 #include "exec/predict.h"
 #include "exec/read_ahead.h"
 #include "exec/readahead/pacer.h"
@@ -26,6 +27,7 @@ typedef struct ReadAheadState
 	PxPacer *pacer;
 	List *predictors;
 	bool is_linked; /* the predictors have been made */
+	bool is_primed; /* the buffer is at a row that has yet to be returned */
 	bool is_projection;
 	TupleTableSlot *row_slot;
 } ReadAheadState;
@@ -97,6 +99,12 @@ move(ReadAheadState *state, bool forward)
 {
 	PxBuffer *buffer = state->buffer;
 
+	if (state->is_primed)
+	{
+		Assert(forward);
+		state->is_primed = false;
+		return true;
+	}
 	if (forward && px_advance_in_buffer(buffer))
 		return true;
 	if (forward && buffer->exhausted)
@@ -108,6 +116,24 @@ move(ReadAheadState *state, bool forward)
 	else
 		px_step_back(buffer);
 	return buffer->nrows > 0;
+}
+
+/*
+ * Before the plan is run, reads the node's first rows and sends their keys behind these
+ * PxChecks.
+ */
+void
+px_prime_read_ahead(PlanState *node, const List *checks)
+{
+	ReadAheadState *state = (ReadAheadState *) node;
+
+	Assert(!state->is_linked);
+	state->predictors = px_create_predictors(state->buffer);
+	state->is_linked = true;
+	state->is_primed = move(state, true);
+	px_attach_predictors(state->predictors);
+	if (state->is_primed)
+		px_forestall_misses(px_links_fed_by(state->predictors), checks);
 }
 
 static TupleTableSlot *
@@ -154,6 +180,7 @@ rescan_read_ahead(CustomScanState *node)
 	ReadAheadState *state = (ReadAheadState *) node;
 
 	clear_slots(state);
+	state->is_primed = false;
 	px_rescan_buffer(state->buffer);
 	px_rescan_pacer(state->pacer);
 	if (outerPlanState(node)->chgParam == NULL)

@@ -15,15 +15,14 @@
 #include "executor/executor.h"
 
 #include "exec/explain.h"
+#include "exec/fetch/snapshot.h"
 #include "exec/miss.h"
 #include "exec/rescan.h"
-#include "exec/support/activity.h"
 
 typedef struct RescanState
 {
 	CustomScanState css;
 	PxLink *link;
-	bool has_run;
 } RescanState;
 
 typedef struct LeafRoutine
@@ -43,6 +42,8 @@ iterate_leaf(ForeignScanState *node)
 	{
 		if (px_leaf_misses(state->leaf))
 			px_handle_miss(state->link, state->leaf);
+		if (px_method(state->leaf->strategy) == PX_BY_STOCK)
+			px_before_read(state->leaf->scan);
 		px_start_leaf(state->leaf);
 		state->is_started = true;
 	}
@@ -79,13 +80,24 @@ take_over_leaf(PxLink *link, PxLeaf *leaf)
 	leaf->scan->node->fdwroutine = &state->routine;
 }
 
+/* The node's leaf, or NULL if it is not one. */
+PxLeaf *
+px_leaf_at(const PlanState *node)
+{
+	const ForeignScanState *scan = (const ForeignScanState *) node;
+
+	return IsA(node, ForeignScanState) && scan->fdwroutine->EndForeignScan == end_leaf
+			   ? ((LeafRoutine *) scan->fdwroutine)->leaf
+			   : NULL;
+}
+
 /* Describes any postgres_fdw scan whose executor has started, leaf or not. */
 PxFdwScan *
 px_scan_of(ForeignScanState *node)
 {
-	if (node->fdwroutine->EndForeignScan == end_leaf)
-		return ((LeafRoutine *) node->fdwroutine)->leaf->scan;
-	return px_scan_at(node);
+	const PxLeaf *leaf = px_leaf_at(&node->ss.ps);
+
+	return leaf != NULL ? leaf->scan : px_scan_at(node);
 }
 
 static void
@@ -104,33 +116,9 @@ begin_rescan(CustomScanState *node, EState *estate, int eflags)
 		take_over_leaf(state->link, lfirst(lc));
 }
 
-/*
- * A table that stock reads once is pulled before the first row, if the client is fetching
- * in parts and so could write to it before the next.
- */
-static void
-keep_from_client(const PxLink *link)
-{
-	ListCell *lc;
-
-	if (link->plan->effects != PX_EFFECTS_OF_CLIENT ||
-		px_rows_still_wanted(link->node->state) < 0)
-		return;
-	foreach(lc, link->leaves)
-	{
-		if (((PxLeaf *) lfirst(lc))->plan->visibility == PX_READ_ONCE)
-			px_pull_at_once(lfirst(lc));
-	}
-}
-
 static TupleTableSlot *
 exec_rescan(CustomScanState *node)
 {
-	RescanState *state = (RescanState *) node;
-
-	if (!state->has_run)
-		keep_from_client(state->link);
-	state->has_run = true;
 	return ExecProcNode(outerPlanState(node));
 }
 

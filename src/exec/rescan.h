@@ -5,9 +5,10 @@
 #ifndef PX_RESCAN_H
 #define PX_RESCAN_H
 
-#include "fdw/scan.h"
+#include "exec/fetch/leaf.h"
 
 extern void px_register_rescan(void);
+extern PxLeaf *px_leaf_at(const PlanState *node);
 extern PxFdwScan *px_scan_of(ForeignScanState *node);
 
 #endif /* PX_RESCAN_H */

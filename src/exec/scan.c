@@ -1,6 +1,6 @@
 /*
  * scan.c
- *	  Takes over postgres_fdw's scans, and hands its writes on to write/.
+ *	  Takes over postgres_fdw's scans.
  *
  * postgres_fdw starts a remote transaction when it begins a scan.  So a scan that is
  * taken over is "deferred": nothing is sent until it needs a row, and a server that no
@@ -10,18 +10,20 @@
 #include "postgres.h"
 
 #include "foreign/foreign.h"
-#include "tcop/pquery.h"
 #include "utils/rel.h"
 
 #include "compat.h"
 #include "exclude.h"
+#include "exec/fetch/snapshot.h"
+#include "exec/recheck.h"
 #include "exec/scan.h"
-#include "exec/write/copy.h"
-#include "exec/write/node.h"
+#include "exec/support/activity.h"
+#include "exec/writing.h"
 #include "fdw/deparsed.h"
 #include "fdw/handler.h"
 #include "fdw/private.h"
 #include "remote/ending.h"
+#include "remote/stamp.h"
 #include "settings.h"
 
 /* The node's fdw_state. */
@@ -44,15 +46,15 @@ typedef struct TakenScan
 	} while (0)
 
 static void
-refill(const TakenScan *taken)
+refill(const TakenScan *taken, const List *checks)
 {
 	if (taken->gang != NULL)
-		px_refill_with_gang(taken->gang, taken->plain);
+		px_refill_with_gang(taken->gang, taken->plain, checks);
 	else
 	{
 		PxRefill own = px_plan_refill(taken->plain, PX_CERTAIN, (Size) work_mem * 1024);
 
-		px_refill_plain_scan(taken->plain, &own, 1);
+		px_refill_plain_scan(taken->plain, &own, 1, checks);
 	}
 }
 
@@ -70,7 +72,10 @@ iterate_scan(ForeignScanState *node)
 		return slot;
 	}
 	if (px_plain_scan_is_dry(taken->plain))
-		refill(taken);
+	{
+		px_before_read(taken->scan);
+		refill(taken, NIL);
+	}
 	return px_next_plain_row(taken->plain);
 }
 
@@ -110,14 +115,11 @@ explain_scan(ForeignScanState *node, ExplainState *es)
 static bool
 reads_excluded_table(const ForeignScanState *node)
 {
-	const Bitmapset *relids = ((ForeignScan *) node->ss.ps.plan)->fs_relids;
-	int relid = -1;
+	ListCell *lc;
 
-	while ((relid = bms_next_member(relids, relid)) >= 0)
+	foreach(lc, px_tables_of_scan(node))
 	{
-		const RangeTblEntry *rte = exec_rt_fetch(relid, node->ss.ps.state);
-
-		if (rte->rtekind == RTE_RELATION && px_table_is_excluded(rte->relid))
+		if (px_table_is_excluded(lfirst_oid(lc)))
 			return true;
 	}
 	return false;
@@ -145,8 +147,21 @@ must_connect_now(PxFdwScan *scan)
 
 	if (connection != NULL && connection->entry != NULL)
 		return !connection->takes_batches;
-	return ActivePortal != NULL && ActivePortal->status == PORTAL_DEFINED &&
-		   ActivePortal->name[0] != '\0';
+	return px_starting_portal() == PX_CURSOR_PORTAL;
+}
+
+static void
+begin_as_stock(ForeignScanState *node, int eflags)
+{
+	bool is_run = !(eflags & EXEC_FLAG_EXPLAIN_ONLY);
+
+	if (is_run)
+		px_leave_to_stock(((ForeignScan *) node->ss.ps.plan)->fs_server);
+	px_stock_routine()->BeginForeignScan(node, eflags);
+	if (!is_run || !px_enabled)
+		return;
+	px_join_commit(linitial_oid(px_tables_of_scan(node)), px_user_of_scan(node), false);
+	px_before_read(px_scan_at(node));
 }
 
 static void
@@ -155,11 +170,11 @@ begin_scan(ForeignScanState *node, int eflags)
 	bool is_run = !(eflags & EXEC_FLAG_EXPLAIN_ONLY);
 	TakenScan *taken;
 
+	if (px_enabled)
+		px_begin_recheck(node);
 	if (!can_take_over(node))
 	{
-		if (is_run)
-			px_leave_to_stock(((ForeignScan *) node->ss.ps.plan)->fs_server);
-		px_stock_routine()->BeginForeignScan(node, eflags);
+		begin_as_stock(node, eflags);
 		return;
 	}
 
@@ -214,69 +229,40 @@ px_form_gang(PlanState *append, const PxGangPlan *plan)
 	}
 }
 
-static void
-leave_table_to_stock(Relation table)
+/* The node's plain scan, or NULL unless it is a scan that has been taken over. */
+PxPlainScan *
+px_plain_scan_at(const PlanState *node)
 {
-	px_leave_to_stock(GetForeignServerIdByRelId(RelationGetRelid(table)));
+	const TakenScan *taken = taken_at(node);
+
+	return taken != NULL ? taken->plain : NULL;
 }
 
-static void
-begin_modify(ModifyTableState *state, ResultRelInfo *target, List *private, int index,
-			 int eflags)
+/*
+ * Before the plan is run, fetches the first rows of a repeatable scan behind these
+ * PxChecks, some of which must be due.  If the scan cannot be fetched from yet, nothing
+ * is sent.
+ */
+void
+px_prime_scan(const PlanState *node, const List *checks)
 {
-	bool is_run = !(eflags & EXEC_FLAG_EXPLAIN_ONLY);
+	const TakenScan *taken = taken_at(node);
+	List *requests;
 
-	if (is_run)
-		leave_table_to_stock(target->ri_RelationDesc);
-	px_stock_routine()->BeginForeignModify(state, target, private, index, eflags);
-	if (is_run)
-		px_offer_to_write_node(state, target);
-}
-
-/* COPY has no plan.  A row that an UPDATE moves to this table is left to stock. */
-static void
-begin_insert(ModifyTableState *state, ResultRelInfo *target)
-{
-	leave_table_to_stock(target->ri_RelationDesc);
-	px_stock_routine()->BeginForeignInsert(state, target);
-	if (state->ps.plan == NULL)
-		px_offer_to_copy(state, target);
-	else if (state->operation == CMD_INSERT)
-		px_offer_to_write_node(state, target);
-}
-
-static void
-end_insert(EState *estate, ResultRelInfo *target)
-{
-	px_finish_copy(estate);
-	px_stock_routine()->EndForeignInsert(estate, target);
-}
-
-static void
-begin_direct_modify(ForeignScanState *node, int eflags)
-{
-	if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
-		px_leave_to_stock(((ForeignScan *) node->ss.ps.plan)->fs_server);
-	px_stock_routine()->BeginDirectModify(node, eflags);
-}
-
-/* Core passes the tables of one server at a time. */
-static void
-truncate_tables(List *tables, DropBehavior behavior, bool restart_sequences)
-{
-	leave_table_to_stock(linitial(tables));
-	px_stock_routine()->ExecForeignTruncate(tables, behavior, restart_sequences);
+	Assert(taken->plain->is_repeatable);
+	if (!px_can_fetch_early(taken->plain) || px_connect(taken->scan) == NULL ||
+		taken->scan->kind != PX_SCAN_DEFERRED)
+		return;
+	requests = px_request_checks(checks);
+	refill(taken, requests);
+	px_conclude_checks(requests);
 }
 
 static void
 edit_routine(FdwRoutine *routine)
 {
 	routine->BeginForeignScan = begin_scan;
-	routine->BeginForeignModify = begin_modify;
-	routine->BeginForeignInsert = begin_insert;
-	routine->EndForeignInsert = end_insert;
-	routine->BeginDirectModify = begin_direct_modify;
-	routine->ExecForeignTruncate = truncate_tables;
+	px_wrap_writes(routine);
 }
 
 /* To be called once, when the library is loaded. */

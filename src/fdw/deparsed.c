@@ -12,6 +12,29 @@
 #include "fdw/deparsed.h"
 
 /*
+ * Copies the query up to its next parameter, and returns that one's number with *sql left
+ * after it.  Returns 0 at the end.
+ */
+static int
+copy_to_param(StringInfo out, const char **sql)
+{
+	char quote = '\0';
+
+	for (const char *c = *sql; *c != '\0'; c++)
+	{
+		/* A name that holds a dollar sign is always quoted. */
+		if (quote == '\0' && c[0] == '$' && isdigit((unsigned char) c[1]))
+			return (int) strtol(c + 1, (char **) sql, 10);
+		if (*c == quote)
+			quote = '\0';
+		else if (quote == '\0' && (*c == '\'' || *c == '"'))
+			quote = *c;
+		appendStringInfoCharMacro(out, *c);
+	}
+	return 0;
+}
+
+/*
  * Copies the query with each $n whose n - 1 is in "positions" replaced by the
  * column "px n" of the alias.  Given no alias, every parameter is replaced by a
  * value that the shard's planner cannot see.
@@ -20,32 +43,30 @@ void
 px_append_rebound(StringInfo out, const char *sql, const char *alias,
 				  const List *positions)
 {
-	char quote = '\0';
+	int number;
 
-	while (*sql != '\0')
+	while ((number = copy_to_param(out, &sql)) > 0)
 	{
-		/* A name that holds a dollar sign is always quoted. */
-		if (quote == '\0' && sql[0] == '$' && isdigit((unsigned char) sql[1]))
-		{
-			char *end;
-			int number = (int) strtol(sql + 1, &end, 10);
-
-			if (alias == NULL)
-				appendStringInfoString(out, "(SELECT NULL)");
-			else if (list_member_int(positions, number - 1))
-				appendStringInfo(out, "%s.\"px %d\"", alias, number);
-			else
-				appendStringInfo(out, "$%d", number);
-			sql = end;
-			continue;
-		}
-		if (*sql == quote)
-			quote = '\0';
-		else if (quote == '\0' && (*sql == '\'' || *sql == '"'))
-			quote = *sql;
-		appendStringInfoCharMacro(out, *sql);
-		sql++;
+		if (alias == NULL)
+			appendStringInfoString(out, "(SELECT NULL)");
+		else if (list_member_int(positions, number - 1))
+			appendStringInfo(out, "%s.\"px %d\"", alias, number);
+		else
+			appendStringInfo(out, "$%d", number);
 	}
+}
+
+/* Returns the statement with the expression in place of $1. */
+char *
+px_replace_first_param(const char *sql, const char *expr)
+{
+	StringInfoData out;
+	int number;
+
+	initStringInfo(&out);
+	while ((number = copy_to_param(&out, &sql)) > 0)
+		appendStringInfoString(&out, number == 1 ? expr : psprintf("$%d", number));
+	return out.data;
 }
 
 /* Finds the gap for the name.  Returns false unless the query reads that table. */

@@ -18,6 +18,7 @@ typedef struct PxNamelessSql
 
 extern void px_append_rebound(StringInfo out, const char *sql, const char *alias,
 							  const List *positions);
+extern char *px_replace_first_param(const char *sql, const char *expr);
 extern bool px_may_lock_rows(const char *sql);
 extern bool px_cut_table_name(const char *sql, const char *name, PxNamelessSql *rest);
 extern char *px_put_table_name(const PxNamelessSql *sql, const char *name);

@@ -13,6 +13,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
+#include "fdw/deparsed.h"
 #include "fdw/handler.h"
 #include "fdw/modify.h"
 #include "fdw/options.h"
@@ -137,6 +138,31 @@ px_finish_pending_fetch(const PxFdwModify *modify)
 	table.ri_WithCheckOptions = table.ri_returningList = NIL;
 	px_stock_routine()->BeginForeignInsert(&state, &table);
 	px_stock_routine()->EndForeignInsert(modify->estate, &table);
+}
+
+/*
+ * Returns the fdw_private of an UPDATE or DELETE, with a statement that fails rather than
+ * write to several rows.  postgres_fdw names a row by its ctid, and if the remote table
+ * has partitions or children, each of them may have a row with that ctid.
+ */
+List *
+px_require_sole_row(const List *fdw_private, Oid table)
+{
+	const char *subquery =
+		psprintf("(SELECT ctid FROM %s WHERE ctid = $1)", px_declaration_of(table).name);
+
+	return lcons(
+		makeString(px_replace_first_param(strVal(linitial(fdw_private)), subquery)),
+		list_copy_tail(fdw_private, 1));
+}
+
+/* An error context callback for such a write. */
+void
+px_explain_shared_ctid(void *arg)
+{
+	if (geterrcode() == ERRCODE_CARDINALITY_VIOLATION)
+		errhint(
+			"If the remote table has partitions or children, a ctid does not identify a row of it. Write through a foreign table for each of those.");
 }
 
 /* Has postgres_fdw been told to insert several rows into the table in one statement? */

@@ -30,6 +30,8 @@ typedef struct PxFdwModify
 
 extern PxFdwModify *px_modify_at(ModifyTableState *state, ResultRelInfo *table);
 extern void px_finish_pending_fetch(const PxFdwModify *modify);
+extern List *px_require_sole_row(const List *fdw_private, Oid table);
+extern void px_explain_shared_ctid(void *arg);
 extern bool px_has_batch_size(Oid table);
 
 #endif /* PX_FDW_MODIFY_H */

@@ -29,6 +29,11 @@ enum
 };
 enum
 {
+	DIRECT_SQL,
+	DIRECT_HAS_RETURNING
+};
+enum
+{
 	PATH_HAS_FINAL_SORT,
 	PATH_HAS_LIMIT
 };
@@ -63,6 +68,20 @@ px_scan_private_like(const List *other, char *sql, int fetch_size)
 	lfirst(list_nth_cell(private, SCAN_SQL)) = makeString(sql);
 	lfirst(list_nth_cell(private, SCAN_FETCH_SIZE)) = makeInteger(fetch_size);
 	return private;
+}
+
+/* The fdw_private of a scan that is begun, and never run. */
+List *
+px_empty_scan_private(void)
+{
+	return list_make3(makeString(""), NIL, makeInteger(1));
+}
+
+/* Has the statement of a direct UPDATE or DELETE a RETURNING clause? */
+bool
+px_direct_write_returns_rows(const ForeignScan *scan)
+{
+	return boolVal(list_nth(scan->fdw_private, DIRECT_HAS_RETURNING));
 }
 
 /* Will the path's remote query end in LIMIT or OFFSET? */

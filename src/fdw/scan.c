@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
+#include "utils/rel.h"
 
 #include "compat.h"
 #include "fdw/handler.h"
@@ -84,18 +85,17 @@ adopt_stock_state(PxFdwScan *scan)
 
 /* Like postgres_fdw, it needs a user mapping, unless the scan is only to be explained. */
 static PxFdwScan *
-describe_scan(ForeignScanState *node)
+describe_scan(ForeignScanState *node, Oid userid)
 {
 	ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
 	EState *estate = node->ss.ps.state;
-	Oid view_owner = px_check_as_user(plan, estate->es_range_table);
 	PxFdwScan *scan = palloc(sizeof(PxFdwScan));
 
 	*scan = (PxFdwScan){
 		.node = node,
 		.kind = PX_SCAN_DEFERRED,
 		.serverid = plan->fs_server,
-		.userid = OidIsValid(view_owner) ? view_owner : GetUserId(),
+		.userid = userid,
 		.subxact = GetCurrentSubTransactionId(),
 	};
 	if (!(estate->es_top_eflags & EXEC_FLAG_EXPLAIN_ONLY))
@@ -115,13 +115,67 @@ px_mark_taken_scans(EndForeignScan_function end)
 	end_taken_scan = end;
 }
 
+/* The user whose mapping the node goes by, as its executor starts. */
+Oid
+px_user_of_scan(const ForeignScanState *node)
+{
+	Oid view_owner = px_check_as_user((ForeignScan *) node->ss.ps.plan,
+									  node->ss.ps.state->es_range_table);
+
+	return OidIsValid(view_owner) ? view_owner : GetUserId();
+}
+
 /* Describes a postgres_fdw scan at executor start, whether or not that has begun it. */
 PxFdwScan *
 px_scan_at(ForeignScanState *node)
 {
 	if (node->fdwroutine->EndForeignScan == end_taken_scan)
 		return *(PxFdwScan **) node->fdw_state;
-	return describe_scan(node);
+	return describe_scan(node, px_user_of_scan(node));
+}
+
+/*
+ * Describes a scan of the table that is never run, and only leads to the user's
+ * connection. It is in the current memory context, and good while the table is open.
+ */
+PxFdwScan *
+px_scan_of_table(Relation table, Oid userid)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	EState *estate = makeNode(EState);
+	ForeignScan *plan = makeNode(ForeignScan);
+	ForeignScanState *node = makeNode(ForeignScanState);
+
+	rte->rtekind = RTE_RELATION;
+	rte->relid = RelationGetRelid(table);
+	estate->es_range_table = list_make1(rte);
+	estate->es_query_cxt = CurrentMemoryContext;
+	plan->scan.scanrelid = 1;
+	plan->fs_relids = bms_make_singleton(1);
+	plan->fs_server = GetForeignServerIdByRelId(rte->relid);
+	plan->fdw_private = px_empty_scan_private();
+	node->ss.ps.plan = &plan->scan.plan;
+	node->ss.ps.state = estate;
+	node->ss.ss_currentRelation = table;
+	return describe_scan(node, userid);
+}
+
+/* The OIDs of the foreign tables that the node reads, each once. */
+List *
+px_tables_of_scan(const ForeignScanState *node)
+{
+	const Bitmapset *relids = ((ForeignScan *) node->ss.ps.plan)->fs_relids;
+	List *tables = NIL;
+	int relid = -1;
+
+	while ((relid = bms_next_member(relids, relid)) >= 0)
+	{
+		const RangeTblEntry *rte = exec_rt_fetch(relid, node->ss.ps.state);
+
+		if (rte->rtekind == RTE_RELATION && rte->relkind == RELKIND_FOREIGN_TABLE)
+			tables = list_append_unique_oid(tables, rte->relid);
+	}
+	return tables;
 }
 
 /*

@@ -32,6 +32,9 @@ typedef struct PxFdwScan
 
 extern void px_mark_taken_scans(EndForeignScan_function end);
 extern PxFdwScan *px_scan_at(ForeignScanState *node);
+extern PxFdwScan *px_scan_of_table(Relation table, Oid userid);
+extern Oid px_user_of_scan(const ForeignScanState *node);
+extern List *px_tables_of_scan(const ForeignScanState *node);
 extern void px_begin_stock_scan(PxFdwScan *scan);
 extern void px_note_mismatch(void);
 extern bool px_fdw_is_recognised(void);

@@ -118,7 +118,8 @@ static PlannedStmt *
 plan_as_usual(Request request)
 {
 	return (next_planner ? next_planner : standard_planner)(
-		request.query, request.text, request.options & ~PX_CURSOR_OPT_NO_PREMISES,
+		request.query, request.text,
+		request.options & ~(PX_CURSOR_OPT_NO_PREMISES | PX_CURSOR_OPT_MAY_PAUSE),
 		request.params);
 }
 
@@ -178,6 +179,7 @@ try_lookups(void *arg)
 		Request request = *original;
 		PxScope *scope = px_create_scope(original->query, request.options);
 
+		px_note_functions(scope);
 		request.query = copyObject(request.query);
 		if (!px_rewrite_functions(rewrite, request.query))
 			break;
@@ -206,9 +208,12 @@ plan_by_findings(Request request, Findings findings)
 {
 	const char *obstacle = obstacle_in(findings);
 
-	/* Without pipelining, a scan contacts its server though it is never run. */
+	/*
+	 * A function runs as whoever fetches a cursor's row.  Without pipelining, a scan
+	 * contacts its server though it is never run.
+	 */
 	if (findings.may_call_lookup && obstacle == NULL && !findings.writes_remotely &&
-		px_enable_pipelining && px_can_catch_errors())
+		!px_may_pause(request.options) && px_enable_pipelining && px_can_catch_errors())
 	{
 		PlannedStmt *statement = plan_with_lookups(request);
 

@@ -10,5 +10,6 @@
 extern void px_watch_endings(void);
 extern void px_close_overdue_cursors(const List *connections);
 extern void px_leave_to_stock(Oid serverid);
+extern void px_join_commit(Oid relid, Oid userid, bool is_write);
 
 #endif /* PX_ENDING_H */

@@ -64,11 +64,13 @@ px_make_error(const PGresult *result, const PxConnection *connection,
 		.server_name = is_stocks ? NULL : NameStr(connection->server_name),
 	};
 
-	/* postgres_fdw reads on past a server's last words, and reports the closed socket. */
-	if (is_stocks && severity != NULL && strcmp(severity, "ERROR") != 0)
-		*error = (PxRemoteError){.sqlstate = ERRCODE_CONNECTION_FAILURE,
-								 .message = pchomp(PQresultErrorMessage(result)),
-								 .sql = error->sql};
+	/* The code of a server's last words would say that this server is going down. */
+	if (severity != NULL && strcmp(severity, "ERROR") != 0)
+		*error = (PxRemoteError){
+			.sqlstate = ERRCODE_CONNECTION_FAILURE,
+			.message = is_stocks ? pchomp(PQresultErrorMessage(result)) : error->message,
+			.sql = error->sql,
+			.server_name = error->server_name};
 	if (error->message == NULL)
 		error->message = pchomp(PQerrorMessage(px_pgconn(connection)));
 	if (error->message[0] == '\0')

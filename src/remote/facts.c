@@ -2,9 +2,10 @@
  * facts.c
  *	  This backend's cache of facts about remote tables.
  *
- * Facts last for pxrescan.facts_lifetime, or until the foreign table, a server
- * or a user mapping changes.  Invalidation can come at any catalog access, so it
- * only marks entries: a pointer to one stays good until the next store.
+ * Facts last for pxrescan.facts_lifetime, or until the foreign table, a server, a user
+ * mapping or an enum changes here.  They are only a guess until stamp.c has checked them
+ * in the transaction.  Invalidation can come at any catalog access, so it only marks
+ * entries: a pointer to one stays good until the next store.
  */
 #include "postgres.h"
 
@@ -16,6 +17,7 @@
 
 #include "remote/builtins.h"
 #include "remote/facts.h"
+#include "remote/xact.h"
 #include "settings.h"
 
 typedef struct Entry
@@ -55,16 +57,27 @@ create_cache(void)
 	CacheRegisterRelcacheCallback(invalidate_table, (Datum) 0);
 	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, invalidate_all, (Datum) 0);
 	CacheRegisterSyscacheCallback(USERMAPPINGOID, invalidate_all, (Datum) 0);
+	CacheRegisterSyscacheCallback(ENUMOID, invalidate_all, (Datum) 0);
+}
+
+/* Whatever its age.  Returns NULL if there is none, or it has been invalidated. */
+static Entry *
+find_entry(const PxTableKey *table)
+{
+	Entry *entry = tables ? hash_search(tables, table, HASH_FIND, NULL) : NULL;
+
+	return entry != NULL && entry->is_valid ? entry : NULL;
 }
 
 /* Returns NULL if nothing current is known.  The result is good until the next store. */
 const PxTableFacts *
 px_find_facts(Oid relid, Oid userid)
 {
-	PxTableKey key = {relid, userid};
-	const Entry *entry = tables ? hash_search(tables, &key, HASH_FIND, NULL) : NULL;
+	const Entry *entry = find_entry(&(PxTableKey){relid, userid});
 
-	if (entry == NULL || !entry->is_valid ||
+	if (entry == NULL ||
+		(entry->facts.is_provisional &&
+		 entry->facts.stamp.checked_in != px_lock_epoch()) ||
 		TimestampDifferenceExceeds(entry->facts.learned_at, GetCurrentTimestamp(),
 								   px_facts_lifetime * 1000))
 		return NULL;
@@ -104,6 +117,7 @@ means_the_same(const PxTableFacts *facts, const PxConditionPlan *condition)
 			return false;
 	}
 	return condition->needs != PX_AGREE_NEVER &&
+		   (facts->same_encoding || !condition->needs_encoding) &&
 		   (facts->same_locale || !condition->needs_locale) &&
 		   !OidIsValid(px_missing_builtin(facts->major, condition->functions));
 }
@@ -155,6 +169,38 @@ px_store_facts(const PxTableFacts *facts)
 		list_free(entry->facts.misfits);
 	}
 	*entry = (Entry){copy, true};
+}
+
+/* Did the last survey find it so, however long ago that was? */
+bool
+px_was_found_volatile(const PxTableKey *table)
+{
+	const Entry *entry = find_entry(table);
+
+	return entry != NULL && entry->facts.kind == PX_VOLATILE_RELATION;
+}
+
+/* Has the table been found to have that stamp, under a lock that is still held? */
+bool
+px_stamp_is_checked(const PxTableKey *table, const PxStamp *stamp)
+{
+	const Entry *entry = find_entry(table);
+
+	return entry != NULL && entry->facts.kind >= PX_DERIVED_RELATION &&
+		   entry->facts.stamp.value == stamp->value &&
+		   entry->facts.stamp.checked_in == px_lock_epoch();
+}
+
+/* Records that the stamp has been checked.  If it failed, its facts are dropped. */
+void
+px_note_check(const PxTableKey *table, const PxStamp *stamp, bool has_passed)
+{
+	Entry *entry = find_entry(table);
+
+	if (entry == NULL || entry->facts.stamp.value != stamp->value)
+		return;
+	entry->is_valid = has_passed;
+	entry->facts.stamp.checked_in = px_lock_epoch();
 }
 
 static PxShapeFacts *

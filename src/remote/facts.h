@@ -42,21 +42,34 @@ typedef struct PxTableKey
 typedef enum PxRelationKind
 {
 	PX_UNVERIFIED,		  /* the shard would not say, or is too old to be asked */
-	PX_VOLATILE_RELATION, /* reading it calls a function that may have side effects */
-	PX_DERIVED_RELATION,  /* any other view, or a foreign table */
+	PX_VOLATILE_RELATION, /* two reads of it may differ, or have side effects */
+	PX_DERIVED_RELATION,  /* any other view */
 	PX_STORED_RELATION
 } PxRelationKind;
+
+/* What identifies the definition that a table had when it was surveyed.  See stamp.c. */
+typedef struct PxStamp
+{
+	int64 value;
+	bool is_extended;  /* it covers enum labels or children */
+	bool runs_code;	   /* the relation is a view, or has policies */
+	uint64 checked_in; /* the px_lock_epoch() in which it was last found current */
+} PxStamp;
 
 /* Only survey.c writes these, but for what runs have measured. */
 typedef struct PxTableFacts
 {
 	PxTableKey key;
 	TimestampTz learned_at;
-	bool too_old; /* the server takes no batches */
-	int major;	  /* its version, if it does */
+	PxStamp stamp;
+	bool is_provisional; /* it was being altered, so these last only for the stamp's epoch
+						  */
+	bool too_old;		 /* the server takes no batches */
+	int major;			 /* its version, if it does */
 	PxRelationKind kind;
 	bool is_plainly_lockable; /* a table without policies, whose rows we may lock */
-	bool same_locale;		  /* and encoding, in the two databases */
+	bool same_encoding;		  /* in the two databases */
+	bool same_locale;		  /* and encoding */
 	double rows;			  /* negative if unknown */
 	double scan_cost;		  /* of reading them all, in planner units */
 	double latency_us;
@@ -72,6 +85,9 @@ extern PxAgreement px_agreement_of(const PxTableFacts *facts, AttrNumber attno);
 extern bool px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from);
 extern PxTableFacts px_copy_facts(const PxTableFacts *facts);
 extern void px_store_facts(const PxTableFacts *facts);
+extern bool px_was_found_volatile(const PxTableKey *table);
+extern bool px_stamp_is_checked(const PxTableKey *table, const PxStamp *stamp);
+extern void px_note_check(const PxTableKey *table, const PxStamp *stamp, bool has_passed);
 extern void px_store_times(const PxTableKey *table, uint32 shape,
 						   const PxSearchTimes *times);
 extern void px_store_size(const PxTableKey *table, uint32 shape, uint32 query,

@@ -3,7 +3,8 @@
  *	  Decides what goes into one connection's pipeline, and what a failure there means.
  *
  * It opens with whatever is owed: START TRANSACTION, postgres_fdw's savepoints, and
- * overdue CLOSEs.  A plain trip then sends its requests bare.  The others send
+ * overdue CLOSEs.  Then come any checks, in a savepoint of their own.  A plain trip then
+ * sends its requests bare.  The others send
  *
  *	  SAVEPOINT, [settings], first request,
  *		  { SAVEPOINT, next request, RELEASE }...
@@ -197,8 +198,32 @@ queue_release(PxLeg *leg)
 	px_queue_command(leg->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
 }
 
+/* Returns the leg's other requests. */
+static List *
+queue_checks(PxLeg *leg)
+{
+	List *others = NIL;
+	ListCell *lc;
+
+	foreach(lc, leg->requests)
+	{
+		if (!((PxRequest *) lfirst(lc))->is_check)
+			others = lappend(others, lfirst(lc));
+	}
+	if (list_length(others) == list_length(leg->requests))
+		return others;
+	px_queue_command(leg->pipeline, OUTER_SAVEPOINT, note_savepoint);
+	foreach(lc, leg->requests)
+	{
+		if (((PxRequest *) lfirst(lc))->is_check)
+			px_queue_request(leg->pipeline, lfirst(lc));
+	}
+	px_queue_command(leg->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
+	return others;
+}
+
 static void
-queue_in_savepoints(PxLeg *leg)
+queue_in_savepoints(PxLeg *leg, const List *requests)
 {
 	PxPipeline *pipeline = leg->pipeline;
 	ListCell *lc;
@@ -209,8 +234,8 @@ queue_in_savepoints(PxLeg *leg)
 		px_queue_flush(pipeline);
 	if (leg->kind >= PX_TRIP_SPECULATIVE)
 		queue_settings(leg);
-	px_queue_request(pipeline, linitial(leg->requests));
-	for_each_from(lc, leg->requests, 1)
+	px_queue_request(pipeline, linitial(requests));
+	for_each_from(lc, requests, 1)
 	{
 		px_queue_command(pipeline, INNER_SAVEPOINT, note_savepoint);
 		px_queue_request(pipeline, lfirst(lc));
@@ -224,6 +249,7 @@ void
 px_start_leg(PxLeg *leg, PxTripKind kind)
 {
 	const PxConnection *connection = leg->connection;
+	List *requests;
 	ListCell *lc;
 
 	leg->kind = kind;
@@ -233,9 +259,10 @@ px_start_leg(PxLeg *leg, PxTripKind kind)
 	if (connection->takes_batches &&
 		(connection->timeout_ms == PX_TIMEOUT_UNKNOWN || kind == PX_TRIP_SURVEY))
 		px_queue_command(leg->pipeline, "SHOW statement_timeout", note_timeout);
-	if (kind != PX_TRIP_PLAIN)
-		queue_in_savepoints(leg);
-	foreach(lc, kind == PX_TRIP_PLAIN ? leg->requests : NIL)
+	requests = queue_checks(leg);
+	if (kind != PX_TRIP_PLAIN && requests != NIL)
+		queue_in_savepoints(leg, requests);
+	foreach(lc, kind == PX_TRIP_PLAIN ? requests : NIL)
 		px_queue_request(leg->pipeline, lfirst(lc));
 	px_queue_sync(leg->pipeline);
 }
@@ -314,6 +341,8 @@ px_start_errand(PxLeg *leg, PxErrand errand)
 	leg->kind = PX_TRIP_PLAIN;
 	if (errand == PX_CLOSE_CURSORS)
 		queue_closes(leg);
+	else if (errand == PX_VERIFY_COMMIT)
+		px_queue_command(leg->pipeline, "SET CONSTRAINTS ALL IMMEDIATE", NULL);
 	else
 		queue_ending(leg, errand == PX_COMMIT_LEVEL);
 	px_queue_sync(leg->pipeline);
@@ -346,7 +375,8 @@ is_tolerable(const PxLeg *leg, const PxFailure *failure)
 {
 	int code = px_sqlstate_of(failure->error);
 
-	if (leg->kind == PX_TRIP_PLAIN || failure->request == NULL)
+	if (failure->request == NULL ||
+		(leg->kind == PX_TRIP_PLAIN && !failure->request->is_check))
 		return false;
 	if (code == ERRCODE_QUERY_CANCELED)
 		return is_timeout(leg, failure);
@@ -357,8 +387,7 @@ is_tolerable(const PxLeg *leg, const PxFailure *failure)
 		case ERRCODE_OPERATOR_INTERVENTION:
 			return false;
 		default:
-			/* Fewer keys would wait for the same lock. */
-			return leg->kind == PX_TRIP_EARLY || code != ERRCODE_LOCK_NOT_AVAILABLE;
+			return true;
 	}
 }
 

@@ -15,6 +15,7 @@ typedef struct PxLeg PxLeg;
 typedef enum PxErrand
 {
 	PX_CLOSE_CURSORS, /* those that are overdue */
+	PX_VERIFY_COMMIT, /* find out whether the remote transaction could commit */
 	PX_COMMIT_LEVEL,  /* the remote transaction, or its innermost savepoint */
 	PX_ABORT_LEVEL
 } PxErrand;

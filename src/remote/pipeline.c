@@ -227,7 +227,7 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 		step->on_success(pipeline->owner, result);
 	if (request == NULL)
 		return;
-	for (int row = 0; row < PQntuples(result); row++)
+	for (int row = 0; request->on_row != NULL && row < PQntuples(result); row++)
 		request->on_row(request->arg, result, row);
 	request->reply.nrows += PQntuples(result);
 	if (step->name != NULL)
@@ -244,8 +244,10 @@ handle_failure(PxPipeline *pipeline, const Step *step)
 	pipeline->failure = (PxFailure){pipeline->result, step->sql, step->request,
 									now_us() - pipeline->step_began};
 	pipeline->result = NULL;
-	if (step->request != NULL)
-		end_request(pipeline, step->request, PX_FAILED);
+	if (step->request == NULL)
+		return;
+	step->request->reply.sqlstate = px_sqlstate_of(pipeline->failure.error);
+	end_request(pipeline, step->request, PX_FAILED);
 }
 
 static void
@@ -339,7 +341,8 @@ describe_failure(const PxPipeline *pipeline)
 	foreach(lc, pipeline->steps)
 	{
 		request = ((Step *) lfirst(lc))->request;
-		if (request != NULL && request->reply.outcome != PX_SUCCEEDED)
+		if (request != NULL && !request->is_check &&
+			request->reply.outcome != PX_SUCCEEDED)
 			break;
 	}
 	return px_make_error(pipeline->failure.error, pipeline->connection, request,

@@ -46,6 +46,7 @@ typedef struct PxRemoteError PxRemoteError;
 typedef struct PxReply
 {
 	PxOutcome outcome;
+	int sqlstate; /* if it failed */
 	int64 nrows;
 	bool has_written;	  /* it is a write, and its command tag counts a row */
 	double latency_us;	  /* until the pipeline's first answer */
@@ -62,10 +63,11 @@ typedef struct PxRequest
 	const char *sql;
 	const char *shown_sql; /* in an error, if not the same */
 	bool is_stocks;		   /* it is part of a scan that stock runs too */
+	bool is_check;		   /* it goes first, and may fail in a trip of any kind */
 	PxDelivery delivery;
 	int nparams;
 	const char **params;
-	PxRowCallback on_row; /* may be NULL for a command */
+	PxRowCallback on_row; /* NULL if its rows are of no interest */
 	void *arg;
 	PxReply reply;
 } PxRequest;

@@ -7,7 +7,8 @@
  *
  * Size and indexes come from the shard's own EXPLAIN, which sees through views
  * and partitions and knows which index of any kind fits a condition.  A look-up
- * that fails leaves its facts unknown.
+ * that fails leaves its facts unknown.  The table's stamp is taken first, since that
+ *locks it, and nothing is learned of a table that has changed since the snapshot.
  */
 #include "postgres.h"
 
@@ -20,8 +21,10 @@
 #include "remote/builtins.h"
 #include "remote/connection.h"
 #include "remote/sql.h"
+#include "remote/stamp.h"
 #include "remote/survey.h"
 #include "remote/trip.h"
+#include "remote/xact.h"
 
 /* to_jsonb() reads the columns that only some versions have. */
 #define COLUMNS_SQL                                                                      \
@@ -30,7 +33,8 @@
 	"(SELECT string_agg(length(enumlabel::text) || ':' || enumlabel, '' "                \
 	"ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = b.type), "                   \
 	"l.collname, coalesce(to_jsonb(l) ->> 'collisdeterministic', 'true'), "              \
-	"c.relkind, c.relrowsecurity, c.relkind IN ('r', 'p') AND NOT c.relrowsecurity "     \
+	"c.relkind, c.relrowsecurity, c.relhassubclass, "                                    \
+	"c.relkind IN ('r', 'p') AND NOT c.relrowsecurity "                                  \
 	"AND has_any_column_privilege(c.oid, 'UPDATE') AND NOT pg_is_in_recovery(), "        \
 	"(SELECT concat_ws(' ', "                                                            \
 	"coalesce(j ->> 'datlocprovider', 'c'), j ->> 'datcollate', j ->> 'datctype', "      \
@@ -56,34 +60,10 @@ enum
 	COLUMN_DETERMINISTIC,
 	COLUMN_RELKIND,
 	COLUMN_HAS_POLICIES,
+	COLUMN_HAS_CHILDREN,
 	COLUMN_IS_LOCKABLE,
 	COLUMN_LOCALE
 };
-
-/*
- * Does reading the relation call a volatile function, through any depth of views,
- * policies and domains?  pg_depend leaves built-in functions out, so this reads the
- * stored trees. A few are volatile only in their result or their time, and leave no
- * trace.
- */
-#define VOLATILITY_SQL                                                                   \
-	"WITH RECURSIVE used(kind, id) AS (SELECT 'relid' COLLATE \"C\", "                   \
-	"$1::text::regclass::oid UNION SELECT m[1] COLLATE \"C\", m[2]::oid FROM used, "     \
-	"LATERAL (SELECT ev_action::text FROM pg_rewrite JOIN pg_class c ON c.oid = id "     \
-	"WHERE kind = 'relid' AND ev_class = id AND ev_type = '1' AND relkind = 'v' "        \
-	"UNION ALL SELECT polqual::text FROM pg_policy "                                     \
-	"WHERE kind = 'relid' AND polrelid = id "                                            \
-	"UNION ALL SELECT concat_ws(' ', conbin, ':resulttype', typbasetype) "               \
-	"FROM pg_type d LEFT JOIN pg_constraint ON contypid = d.oid "                        \
-	"WHERE kind = 'resulttype' AND d.oid = id AND typtype = 'd') t(tree), "              \
-	"regexp_matches(tree, "                                                              \
-	"':(relid|resulttype|funcid|opfuncid|aggfnoid|winfnoid) ([0-9]+)', 'g') m) "         \
-	"SELECT EXISTS (SELECT FROM used LEFT JOIN pg_aggregate ON aggfnoid = id, "          \
-	"pg_proc p WHERE kind NOT IN ('relid', 'resulttype') "                               \
-	"AND p.oid = ANY (ARRAY[id, aggtransfn::oid, aggfinalfn::oid]) "                     \
-	"AND provolatile = 'v' AND (pronamespace <> 'pg_catalog'::regnamespace "             \
-	"OR proname NOT IN ('random', 'gen_random_uuid', 'clock_timestamp', "                \
-	"'timeofday', 'current_query', 'pg_sleep')))"
 
 #define BUILTINS_SQL                                                                     \
 	"SELECT oid, proname FROM pg_proc WHERE oid < " CppAsString2(FirstGenbkiObjectId)
@@ -101,11 +81,13 @@ typedef struct RemotePlan
 typedef struct Inquiry
 {
 	PxSurvey *survey;
-	const char *name;			 /* the remote table's, as a parameter */
-	PxRequest *columns_request;	 /* NULL if only the shape is new */
+	const char *name;		  /* the remote table's, as a parameter */
+	List *requests;			  /* all of its own */
+	PxRequest *stamp_request; /* NULL if only the shape is new */
+	bool is_stamped;
 	PxRequest *builtins_request; /* NULL unless this one asks for them */
 	PxRelationKind kind;		 /* unless it proves volatile */
-	bool runs_code;				 /* it is a view, or has policies */
+	bool may_be_volatile;
 	const char *locale;
 	RemotePlan whole_table;
 	RemotePlan one_key;
@@ -143,14 +125,34 @@ px_remote_column(const PxSurvey *survey, AttrNumber attno)
 	return found;
 }
 
+static bool
+is_true(const PGresult *result, int row, int column)
+{
+	return PQgetvalue(result, row, column)[0] == 't';
+}
+
+static void
+read_stamp(void *arg, const PGresult *result, int row)
+{
+	Inquiry *inquiry = arg;
+	PxStamp *stamp = &inquiry->survey->table.stamp;
+
+	if (PQnfields(result) <= PX_STAMP_IS_OUTDATED)
+		return;
+	stamp->value = strtoll(PQgetvalue(result, row, PX_STAMP_VALUE), NULL, 10);
+	stamp->is_extended = is_true(result, row, PX_STAMP_IS_EXTENDED);
+	inquiry->is_stamped = !is_true(result, row, PX_STAMP_IS_OUTDATED);
+}
+
 static void
 read_column(void *arg, const PGresult *result, int row)
 {
 	Inquiry *inquiry = arg;
+	PxTableFacts *facts = &inquiry->survey->table;
 	PxRemoteColumn *column = palloc(sizeof(PxRemoteColumn));
 	char relkind;
 
-	if (PQnfields(result) <= COLUMN_LOCALE)
+	if (PQnfields(result) <= COLUMN_LOCALE || !inquiry->is_stamped)
 		return;
 	column->name = pstrdup(PQgetvalue(result, row, COLUMN_NAME));
 	column->type = pstrdup(PQgetvalue(result, row, COLUMN_TYPE));
@@ -159,15 +161,20 @@ read_column(void *arg, const PGresult *result, int row)
 	column->typmod = (int32) strtol(PQgetvalue(result, row, COLUMN_TYPMOD), NULL, 10);
 	column->labels = pstrdup(PQgetvalue(result, row, COLUMN_LABELS));
 	column->collation = pstrdup(PQgetvalue(result, row, COLUMN_COLLATION));
-	column->deterministic = PQgetvalue(result, row, COLUMN_DETERMINISTIC)[0] == 't';
+	column->deterministic = is_true(result, row, COLUMN_DETERMINISTIC);
 	inquiry->survey->columns = lappend(inquiry->survey->columns, column);
 
 	relkind = PQgetvalue(result, row, COLUMN_RELKIND)[0];
-	inquiry->kind = strchr("rpm", relkind) ? PX_STORED_RELATION : PX_DERIVED_RELATION;
-	inquiry->runs_code =
-		relkind == RELKIND_VIEW || PQgetvalue(result, row, COLUMN_HAS_POLICIES)[0] == 't';
-	inquiry->survey->table.is_plainly_lockable =
-		PQgetvalue(result, row, COLUMN_IS_LOCKABLE)[0] == 't';
+	if (relkind == RELKIND_VIEW)
+		inquiry->kind = PX_DERIVED_RELATION;
+	else
+		inquiry->kind =
+			strchr("rpm", relkind) ? PX_STORED_RELATION : PX_VOLATILE_RELATION;
+	facts->stamp.runs_code =
+		relkind == RELKIND_VIEW || is_true(result, row, COLUMN_HAS_POLICIES);
+	inquiry->may_be_volatile =
+		facts->stamp.runs_code || is_true(result, row, COLUMN_HAS_CHILDREN);
+	facts->is_plainly_lockable = is_true(result, row, COLUMN_IS_LOCKABLE);
 	inquiry->locale = pstrdup(PQgetvalue(result, row, COLUMN_LOCALE));
 }
 
@@ -228,28 +235,36 @@ read_plan_line(void *arg, const PGresult *result, int row)
 }
 
 static PxRequest *
-make_request(const Inquiry *inquiry, const char *sql, PxRowCallback on_row, void *arg)
+ask(Inquiry *inquiry, const char *sql, PxRowCallback on_row, void *arg)
 {
 	PxRequest *request = palloc(sizeof(PxRequest));
 
 	*request = (PxRequest){
 		.scan = inquiry->survey->scan, .sql = sql, .on_row = on_row, .arg = arg};
+	inquiry->requests = lappend(inquiry->requests, request);
 	return request;
 }
 
-static PxRequest *
-ask_catalog(Inquiry *inquiry, const char *sql, PxRowCallback on_row)
+static void
+ask_about_table(Inquiry *inquiry)
 {
-	PxRequest *request = make_request(inquiry, sql, on_row, inquiry);
+	PxSurvey *survey = inquiry->survey;
+	PxRequest *columns;
 
-	request->nparams = 1;
-	request->params = &inquiry->name;
-	return request;
+	survey->table.major = px_known_connection(survey->scan)->major;
+	inquiry->name = px_declaration_of(survey->relid).name;
+	inquiry->stamp_request = ask(inquiry, NULL, read_stamp, inquiry);
+	px_ask_for_stamp(inquiry->stamp_request, survey->relid);
+	columns = ask(inquiry, COLUMNS_SQL, read_column, inquiry);
+	columns->nparams = 1;
+	columns->params = &inquiry->name;
+	ask(inquiry, psprintf("EXPLAIN SELECT FROM %s", inquiry->name), read_plan_line,
+		&inquiry->whole_table);
 }
 
 /* Returns NULL if there is nothing to ask. */
 static Inquiry *
-begin_inquiry(PxSurvey *survey, bool refresh, List **requests)
+begin_inquiry(PxSurvey *survey, bool refresh)
 {
 	PxFdwScan *scan = survey->scan;
 	const PxTableFacts *known =
@@ -258,6 +273,7 @@ begin_inquiry(PxSurvey *survey, bool refresh, List **requests)
 	bool is_known = known != NULL;
 	Inquiry *inquiry;
 
+	survey->columns = NIL;
 	survey->table = is_known ? px_copy_facts(known)
 							 : (PxTableFacts){.key = {survey->relid, scan->userid},
 											  .learned_at = GetCurrentTimestamp(),
@@ -277,26 +293,16 @@ begin_inquiry(PxSurvey *survey, bool refresh, List **requests)
 	inquiry = palloc0(sizeof(Inquiry));
 	inquiry->survey = survey;
 	if (!is_known)
-	{
-		survey->table.major = px_known_connection(scan)->major;
-		inquiry->name = px_declaration_of(survey->relid).name;
-		inquiry->columns_request = ask_catalog(inquiry, COLUMNS_SQL, read_column);
-		*requests = lappend(*requests, inquiry->columns_request);
-		*requests = lappend(
-			*requests,
-			make_request(inquiry, psprintf("EXPLAIN SELECT FROM %s", inquiry->name),
-						 read_plan_line, &inquiry->whole_table));
-	}
+		ask_about_table(inquiry);
 	if (survey->keyed_sql != NULL)
-		*requests =
-			lappend(*requests, make_request(inquiry, px_sql_to_explain(survey->keyed_sql),
-											read_plan_line, &inquiry->one_key));
+		ask(inquiry, px_sql_to_explain(survey->keyed_sql), read_plan_line,
+			&inquiry->one_key);
 	return inquiry;
 }
 
 /* One shard answers for all those of its version. */
 static void
-ask_for_builtins(const List *inquiries, List **requests)
+ask_for_builtins(const List *inquiries)
 {
 	Bitmapset *asked = NULL;
 	const ListCell *lc;
@@ -309,9 +315,7 @@ ask_for_builtins(const List *inquiries, List **requests)
 		if (px_knows_builtins(major) || bms_is_member(major, asked))
 			continue;
 		asked = bms_add_member(asked, major);
-		inquiry->builtins_request =
-			make_request(inquiry, BUILTINS_SQL, read_builtin, inquiry);
-		*requests = lappend(*requests, inquiry->builtins_request);
+		inquiry->builtins_request = ask(inquiry, BUILTINS_SQL, read_builtin, inquiry);
 	}
 }
 
@@ -321,9 +325,9 @@ compare_columns(const Inquiry *inquiry)
 	PxSurvey *survey = inquiry->survey;
 	PxTableFacts *facts = &survey->table;
 	Relation table = table_open(survey->relid, NoLock);
-	bool same_encoding = px_known_connection(survey->scan)->has_our_encoding;
 
-	facts->same_locale = same_encoding && inquiry->locale != NULL &&
+	facts->same_encoding = px_known_connection(survey->scan)->has_our_encoding;
+	facts->same_locale = facts->same_encoding && inquiry->locale != NULL &&
 						 strcmp(inquiry->locale, px_database_locale()) == 0;
 	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
 	{
@@ -331,10 +335,11 @@ compare_columns(const Inquiry *inquiry)
 		const PxRemoteColumn *remote =
 			local->attisdropped ? NULL : px_remote_column(survey, local->attnum);
 
-		facts->agreement = lappend_int(
-			facts->agreement,
-			remote ? px_compare_column(local, remote, same_encoding, facts->same_locale)
-				   : PX_AGREE_IN_NOTHING);
+		facts->agreement =
+			lappend_int(facts->agreement,
+						remote ? px_compare_column(local, remote, facts->same_encoding,
+												   facts->same_locale)
+							   : PX_AGREE_IN_NOTHING);
 		if (remote != NULL && px_may_not_fit(local, remote))
 			facts->misfits = lappend_int(facts->misfits, local->attnum);
 	}
@@ -365,12 +370,18 @@ conclude(const Inquiry *inquiry)
 {
 	PxTableFacts *facts = &inquiry->survey->table;
 
-	if (inquiry->columns_request != NULL)
+	if (inquiry->stamp_request != NULL)
 	{
+		const PxReply *reply = &inquiry->stamp_request->reply;
+
 		compare_columns(inquiry);
-		if (!inquiry->runs_code)
+		if (!inquiry->may_be_volatile)
 			facts->kind = inquiry->kind;
-		facts->latency_us = inquiry->columns_request->reply.latency_us;
+		facts->stamp.checked_in = px_lock_epoch();
+		facts->is_provisional = reply->outcome == PX_SUCCEEDED
+									? !inquiry->is_stamped
+									: reply->sqlstate == ERRCODE_LOCK_NOT_AVAILABLE;
+		facts->latency_us = reply->latency_us;
 		facts->rows = inquiry->whole_table.seen ? inquiry->whole_table.rows : -1;
 		facts->scan_cost = inquiry->whole_table.cost;
 	}
@@ -382,57 +393,101 @@ conclude(const Inquiry *inquiry)
 	px_store_facts(facts);
 }
 
-/* Those that a failure held up go again.  Returns the round trips taken. */
-static int
-run_all(List *requests)
+/* Without a stamp nothing else is of use, and it might wait for the same lock again. */
+static List *
+unsent_requests(const List *inquiries)
 {
-	int round_trips = 0;
-	ListCell *lc;
+	List *unsent = NIL;
+	const ListCell *outer;
 
-	while (requests != NIL)
+	foreach(outer, inquiries)
 	{
-		round_trips += px_run_trip(PX_TRIP_SURVEY, requests);
-		foreach(lc, requests)
+		const Inquiry *inquiry = lfirst(outer);
+		ListCell *lc;
+
+		if (inquiry->stamp_request != NULL &&
+			inquiry->stamp_request->reply.outcome == PX_FAILED)
+			continue;
+		foreach(lc, inquiry->requests)
 		{
-			if (((PxRequest *) lfirst(lc))->reply.outcome != PX_NOT_RUN)
-				requests = foreach_delete_current(requests, lc);
+			if (((PxRequest *) lfirst(lc))->reply.outcome == PX_NOT_RUN)
+				unsent = lappend(unsent, lfirst(lc));
 		}
 	}
+	return unsent;
+}
+
+/* Those that a failure held up go again.  Returns the round trips taken. */
+static int
+run_all(const List *inquiries)
+{
+	int round_trips = 0;
+	List *requests;
+
+	while ((requests = unsent_requests(inquiries)) != NIL)
+		round_trips += px_run_trip(PX_TRIP_SURVEY, requests);
 	return round_trips;
 }
 
 /*
  * Fills in the surveys, from the cache unless "refresh", and caches what is learned.
- * Returns the round trips taken.
+ * Facts from the cache have yet to be checked.  Returns the round trips taken.
  */
 int
 px_run_surveys(const List *surveys, bool refresh)
 {
 	List *inquiries = NIL;
-	List *requests = NIL;
 	const ListCell *lc;
 	int round_trips;
 
 	foreach(lc, surveys)
 	{
-		Inquiry *inquiry = begin_inquiry(lfirst(lc), refresh, &requests);
+		Inquiry *inquiry = begin_inquiry(lfirst(lc), refresh);
 
 		if (inquiry != NULL)
 			inquiries = lappend(inquiries, inquiry);
 	}
-	ask_for_builtins(inquiries, &requests);
-	round_trips = run_all(requests);
+	ask_for_builtins(inquiries);
+	round_trips = run_all(inquiries);
 
-	requests = NIL;
 	foreach(lc, inquiries)
 	{
-		if (((Inquiry *) lfirst(lc))->runs_code)
-			requests = lappend(requests,
-							   ask_catalog(lfirst(lc), VOLATILITY_SQL, read_volatility));
+		Inquiry *inquiry = lfirst(lc);
+
+		if (inquiry->may_be_volatile)
+			px_ask_for_volatility(ask(inquiry, NULL, read_volatility, inquiry),
+								  inquiry->survey->relid);
 	}
-	round_trips += run_all(requests);
+	round_trips += run_all(inquiries);
 
 	foreach(lc, inquiries)
 		conclude(lfirst(lc));
 	return round_trips;
+}
+
+/* The checks that must pass before anything relies on the surveys, which have been run.
+ */
+List *
+px_checks_of(const List *surveys)
+{
+	List *checks = NIL;
+	const ListCell *lc;
+
+	foreach(lc, surveys)
+	{
+		const PxSurvey *survey = lfirst(lc);
+
+		checks = px_add_check(checks, survey->scan, &survey->table);
+	}
+	return checks;
+}
+
+/* Fills in the surveys with facts that hold in this transaction, in trips of their own.
+ */
+void
+px_run_checked_surveys(const List *surveys)
+{
+	px_run_surveys(surveys, false);
+	if (!px_run_checks(px_checks_of(surveys)))
+		px_run_surveys(surveys, false);
 }

@@ -24,6 +24,8 @@ typedef struct PxSurvey
 extern PxSurvey *px_make_survey(PxFdwScan *scan, Oid relid, const char *keyed_sql,
 								uint32 shape);
 extern int px_run_surveys(const List *surveys, bool refresh);
+extern List *px_checks_of(const List *surveys);
+extern void px_run_checked_surveys(const List *surveys);
 extern const PxRemoteColumn *px_remote_column(const PxSurvey *survey, AttrNumber attno);
 
 #endif /* PX_SURVEY_H */

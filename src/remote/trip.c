@@ -222,17 +222,20 @@ cleanup_deadline(void)
 }
 
 /*
- * Runs the errand on all the connections at once.  A failure is raised, except in
- * aborting: that leaves the connection for postgres_fdw to discard.
+ * Runs the errand on all the connections at once, and PX_VERIFY_COMMIT on those
+ * "to_verify". A failure is raised, except in aborting: that leaves the connection for
+ * postgres_fdw to discard.
  */
 void
-px_run_errands(PxErrand errand, const List *connections)
+px_run_errands(PxErrand errand, const List *connections, const List *to_verify)
 {
 	MemoryContext caller = begin_trip();
 	const ListCell *lc;
 
 	foreach(lc, connections)
 		px_start_errand(leg_for(lfirst(lc)), errand);
+	foreach(lc, to_verify)
+		px_start_errand(leg_for(lfirst(lc)), PX_VERIFY_COMMIT);
 	MemoryContextSwitchTo(caller);
 	if (errand == PX_ABORT_LEVEL)
 		wind_up_legs(cleanup_deadline());

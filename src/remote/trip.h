@@ -9,7 +9,8 @@
 
 extern int px_run_trip(PxTripKind kind, const List *requests);
 extern void px_run_writes(PxConnection *connection, const List *requests);
-extern void px_run_errands(PxErrand errand, const List *connections);
+extern void px_run_errands(PxErrand errand, const List *connections,
+						   const List *to_verify);
 extern void px_abandon_trip(void);
 
 #endif /* PX_TRIP_H */

@@ -12,6 +12,7 @@
 #include "catalog/pg_enum.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
 #include "utils/lsyscache.h"
@@ -50,6 +51,33 @@ px_is_portable_type(Oid type)
 			return false;
 		default:
 			return type < FirstGenbkiObjectId || get_typtype(type) == TYPTYPE_BASE;
+	}
+}
+
+/* Could a value of the type have a character that some encoding lacks? */
+bool
+px_may_hold_text(Oid type)
+{
+	Oid element = get_base_element_type(type);
+
+	if (OidIsValid(element))
+		return px_may_hold_text(element);
+	type = getBaseType(type);
+	if (type >= FirstGenbkiObjectId)
+		return true;
+	switch (TypeCategory(type))
+	{
+		case TYPCATEGORY_BITSTRING:
+		case TYPCATEGORY_BOOLEAN:
+		case TYPCATEGORY_DATETIME:
+		case TYPCATEGORY_GEOMETRIC:
+		case TYPCATEGORY_NETWORK:
+		case TYPCATEGORY_NUMERIC:
+		case TYPCATEGORY_RANGE:
+		case TYPCATEGORY_TIMESPAN:
+			return false;
+		default:
+			return type != UUIDOID && type != BYTEAOID;
 	}
 }
 
@@ -181,15 +209,12 @@ compare_types(Form_pg_attribute local, const PxRemoteColumn *remote)
 }
 
 static PxAgreement
-compare_collations(Oid collation, const PxRemoteColumn *remote, bool same_encoding,
-				   bool same_locale)
+compare_collations(Oid collation, const PxRemoteColumn *remote, bool same_locale)
 {
 	if (!OidIsValid(collation))
 		return PX_AGREE_IN_ALL;
 	if (!remote->deterministic || !get_collation_isdeterministic(collation))
 		return PX_AGREE_IN_NOTHING;
-	if (!same_encoding)
-		return PX_AGREE_IN_EQUALITY;
 
 	/* The name of one that a user made says nothing of its order. */
 	if (collation >= FirstNormalObjectId ||
@@ -206,8 +231,10 @@ px_compare_column(Form_pg_attribute local, const PxRemoteColumn *remote,
 {
 	PxAgreement of_types = compare_types(local, remote);
 	PxAgreement of_collations =
-		compare_collations(local->attcollation, remote, same_encoding, same_locale);
+		compare_collations(local->attcollation, remote, same_locale);
 
+	if (!same_encoding && px_may_hold_text(local->atttypid))
+		of_types = Min(of_types, PX_AGREE_IN_EQUALITY);
 	return Min(of_types, of_collations);
 }
 

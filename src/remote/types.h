@@ -22,6 +22,7 @@ typedef struct PxRemoteColumn
 } PxRemoteColumn;
 
 extern bool px_is_portable_type(Oid type);
+extern bool px_may_hold_text(Oid type);
 extern PxAgreement px_compare_column(Form_pg_attribute local,
 									 const PxRemoteColumn *remote, bool same_encoding,
 									 bool same_locale);

@@ -31,6 +31,9 @@ static List *subxacts; /* the ids of those that are open, outermost first */
 /* What this transaction did before the library was loaded is not known. */
 static bool missed_start;
 
+static bool has_writer;
+static uint64 lock_epoch = 1;
+
 /*
  * The nesting level at which stock would have joined the remote transaction for the scan:
  * that of its executor's start, or what has inherited it.  A cursor that is declared any
@@ -55,6 +58,13 @@ px_is_in_later_savepoint(const PxFdwScan *scan)
 	return px_level_of_scan(scan) < GetCurrentTransactionNestLevel();
 }
 
+/* Changes whenever locks on the servers may have been given up.  It is never zero. */
+uint64
+px_lock_epoch(void)
+{
+	return lock_epoch;
+}
+
 /* Records that postgres_fdw is about to write, lock or scan on the server by itself. */
 void
 px_note_stock_use(Oid serverid)
@@ -70,6 +80,20 @@ bool
 px_was_used_by_stock(Oid serverid)
 {
 	return missed_start || list_member_oid(stock_servers, serverid);
+}
+
+/* Records that a write to some server has begun. */
+void
+px_note_remote_writer(void)
+{
+	has_writer = true;
+}
+
+/* Has one, in this transaction? */
+bool
+px_has_written_remotely(void)
+{
+	return has_writer;
 }
 
 /* A number for PX_CURSOR_NAME, which is never zero. */
@@ -94,6 +118,20 @@ px_note_open_cursor(const PxConnection *connection, uint32 number)
 										 : GetCurrentTransactionNestLevel()};
 	cursors = lappend(cursors, cursor);
 	MemoryContextSwitchTo(caller);
+}
+
+/* Has the cursor been declared, and not lost with a savepoint? */
+bool
+px_cursor_exists(uint32 number)
+{
+	ListCell *lc;
+
+	foreach(lc, number != 0 ? cursors : NIL)
+	{
+		if (((Cursor *) lfirst(lc))->number == number)
+			return true;
+	}
+	return false;
 }
 
 /* The cursor is to be closed, if it still exists. */
@@ -180,6 +218,7 @@ on_subtransaction_event(SubXactEvent event, SubTransactionId id, SubTransactionI
 	else if (event == SUBXACT_EVENT_COMMIT_SUB || event == SUBXACT_EVENT_ABORT_SUB)
 	{
 		leave_level(GetCurrentTransactionNestLevel(), event == SUBXACT_EVENT_ABORT_SUB);
+		lock_epoch += event == SUBXACT_EVENT_ABORT_SUB;
 		if (subxacts != NIL && llast_oid(subxacts) == id)
 			subxacts = list_delete_last(subxacts);
 	}
@@ -192,7 +231,8 @@ on_transaction_event(XactEvent event, void *arg)
 		event == XACT_EVENT_PRE_PREPARE)
 		return;
 	cursors = stock_servers = subxacts = NIL;
-	missed_start = false;
+	missed_start = has_writer = false;
+	lock_epoch++;
 }
 
 /* To be called once, when the library is loaded. */

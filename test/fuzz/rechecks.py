@@ -42,7 +42,6 @@ def _rival(context: Context, statement: str) -> str:
 
 def recheck_case(context: Context) -> Case:
     """The rival commits, so the table is a copy."""
-    # Stock can crash if it rechecks a foreign child whose row type is not its parent's.
     schema = context.schema
     context.remote_tables = [schema.unsplit, *schema.aligned * 3]
     context.schema = replace(schema, cards=schema.cards[:1])

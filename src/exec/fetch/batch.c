@@ -11,6 +11,7 @@
 #include "exec/fetch/batch.h"
 #include "exec/fetch/keyed.h"
 #include "exec/support/activity.h"
+#include "remote/stamp.h"
 #include "remote/survey.h"
 #include "remote/trip.h"
 #include "remote/values.h"
@@ -149,11 +150,9 @@ px_make_room(PxBatch *batch, PxGroup *group)
 void
 px_open_batch(PxBatch *batch)
 {
+	bool has_written = px_has_written_since(&batch->write_mark);
 	ListCell *lc;
 
-	/* There may be a write for every row. */
-	if (px_has_written_since(&batch->write_mark))
-		batch->window = 1;
 	batch->memory = CurrentMemoryContext;
 	batch->number = batch->number % PG_UINT16_MAX + 1;
 	batch->rows_ahead = 0;
@@ -167,6 +166,9 @@ px_open_batch(PxBatch *batch)
 		Share *share = &batch->shares[group->number];
 		const EState *estate = group->econtext->ecxt_estate;
 
+		/* There may be a write for every row. */
+		if (has_written && group->plan->visibility == PX_READ_AT_RESCAN)
+			batch->window = 1;
 		share->key_limit = keys_per_trip(batch, share);
 		share->nkeys = share->ntaken = 0;
 		share->is_predictable = px_params_are_ready(group->key.reads, estate) &&
@@ -307,7 +309,7 @@ find_askers(const List *batches, const PxLeaf *first)
 			if (batch->asked[leaf->number] == NIL)
 				continue;
 			asker = palloc(sizeof(Asker));
-			*asker = (Asker){batch, leaf, px_surveys_needed(leaf->strategy)};
+			*asker = (Asker){batch, leaf};
 			askers = leaf == first ? lcons(asker, askers) : lappend(askers, asker);
 		}
 	}
@@ -356,27 +358,52 @@ describe_offer(const Asker *asker, bool is_needed)
 	return offer;
 }
 
-/* Has each strategy decide, and withdraws the keys that it does not take after all. */
+/* Gives each strategy the facts that it lacks.  Returns the round trips taken. */
 static int
-consult_strategies(const List *askers)
+survey_tables(const List *askers)
 {
-	bool locks = px_batch_locks(((Asker *) linitial(askers))->leaf->plan->access);
 	List *surveys = NIL;
 	const ListCell *lc;
 	int round_trips;
 
 	foreach(lc, askers)
-		surveys = list_concat(surveys, ((Asker *) lfirst(lc))->surveys);
+	{
+		Asker *asker = lfirst(lc);
+
+		asker->surveys = px_surveys_needed(asker->leaf->strategy);
+		surveys = list_concat(surveys, asker->surveys);
+	}
 	round_trips = px_run_surveys(surveys, false);
+	foreach(lc, askers)
+		px_note_surveys(((Asker *) lfirst(lc))->leaf->strategy,
+						((Asker *) lfirst(lc))->surveys);
+	return round_trips;
+}
+
+static List *
+request_checks(const List *askers, const List *others)
+{
+	List *checks = list_copy(others);
+	const ListCell *lc;
+
+	foreach(lc, askers)
+		checks =
+			list_concat(checks, px_checks_needed(((Asker *) lfirst(lc))->leaf->strategy));
+	return px_request_checks(checks);
+}
+
+/* Has each strategy decide, and withdraws the keys that it does not take after all. */
+static void
+consult_strategies(const List *askers, const PxLeaf *first)
+{
+	bool locks = px_batch_locks(((Asker *) linitial(askers))->leaf->plan->access);
+	const ListCell *lc;
 
 	foreach(lc, askers)
 	{
 		const Asker *asker = lfirst(lc);
+		PxOffer offer = describe_offer(asker, asker->leaf == first);
 
-		/* The first is the leaf that missed. */
-		PxOffer offer = describe_offer(asker, foreach_current_index(lc) == 0);
-
-		px_note_surveys(asker->leaf->strategy, asker->surveys);
 		withdraw_keys(asker, px_decide_on_batch(asker->leaf->strategy, &offer));
 
 		/* A trip either takes locks or can be rolled back. */
@@ -385,7 +412,6 @@ consult_strategies(const List *askers)
 		asker->batch->shares[asker->leaf->group->number].ntaken +=
 			list_length(*keys_of(asker));
 	}
-	return round_trips;
 }
 
 /* One at least. */
@@ -455,7 +481,7 @@ deal_keys(Asker *asker, List **parcels, Size *bytes)
 	asker->batch->nbatches = Max(asker->batch->nbatches, list_length(asker->parcels));
 }
 
-/* Returns the PxKeyedRequests, and sets *to_send to the PxRequests of the whole trip. */
+/* Returns the PxKeyedRequests, and adds their PxRequests to *to_send. */
 static List *
 make_requests(const List *askers, List **to_send)
 {
@@ -588,29 +614,60 @@ close_batch(PxBatch *batch, const List *requests)
 		batch->window = (int) Min((int64) batch->window * 2, INT_MAX);
 }
 
-/*
- * Sends the open batches in one trip, and stores what comes back.  The first batch
- * holds the key that "first" has missed, and is charged with the round trips.  Returns
- * how many keys that leaf's group had.
- */
-int
-px_send_batches(const List *batches, PxLeaf *first)
+/* Returns false if some keys were not sent, because a remote table has changed. */
+static bool
+send_keys(const List *batches, const List *askers, const PxLeaf *first,
+		  const List *other_checks)
 {
 	PxBatch *own = linitial(batches);
-	List *askers = find_askers(batches, first);
+	List *checks;
+	List *to_send;
 	List *requests;
-	List *to_send = NIL;
 	const ListCell *lc;
 
-	Assert(((Asker *) linitial(askers))->leaf == first);
-	own->totals.round_trips += consult_strategies(askers);
+	own->totals.round_trips += survey_tables(askers);
+	consult_strategies(askers, first);
+	checks = request_checks(askers, other_checks);
+	to_send = list_copy(checks);
 	requests = make_requests(askers, &to_send);
-	own->totals.round_trips += px_batch_locks(first->plan->access)
+	own->totals.round_trips += first != NULL && px_batch_locks(first->plan->access)
 								   ? lock_in_order(to_send)
 								   : px_run_trip(PX_TRIP_SPECULATIVE, to_send);
 	foreach(lc, batches)
 		close_batch(lfirst(lc), requests);
-	return keys_in_trip(&own->shares[first->group->number]);
+	if (px_conclude_checks(checks))
+		return true;
+	own->totals.round_trips += survey_tables(askers);
+	return false;
+}
+
+/*
+ * Sends the open batches in one trip, and stores what comes back.  The first batch
+ * holds the key that "first" has missed, and is charged with the round trips.  Returns
+ * how many keys that leaf's group had.  Sets *was_stale if some of them were not sent
+ * because a remote table had changed; the strategies then have its new facts.
+ */
+int
+px_send_batches(const List *batches, PxLeaf *first, bool *was_stale)
+{
+	List *askers = find_askers(batches, first);
+
+	Assert(((Asker *) linitial(askers))->leaf == first);
+	*was_stale = !send_keys(batches, askers, first, NIL);
+	return keys_in_trip(&((PxBatch *) linitial(batches))->shares[first->group->number]);
+}
+
+/*
+ * The same before any key has been missed, behind these PxChecks.  If there are no keys,
+ * nothing is sent.  None of the leaves may lock rows.
+ */
+void
+px_send_batches_behind(const List *batches, const List *checks)
+{
+	List *askers = find_askers(batches, NULL);
+
+	if (askers != NIL)
+		send_keys(batches, askers, NULL, checks);
 }
 
 /* The next batch is to have no more keys than this. */

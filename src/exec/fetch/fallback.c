@@ -13,6 +13,7 @@
 
 #include "exec/fetch/fallback.h"
 #include "remote/error.h"
+#include "remote/row.h"
 
 struct PxFallback
 {
@@ -21,6 +22,8 @@ struct PxFallback
 	char *server_name;
 	ExprState *quals; /* NULL unless the keyed query sends more than stock's does */
 	bool is_open;
+	PxStream *table; /* if not NULL, its rows come in place of stock's */
+	PxRowLayout table_layout;
 };
 
 /* The conditions that stock's query leaves to be applied here. */
@@ -45,6 +48,34 @@ px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan, const FdwRoutine *ro
 	return fallback;
 }
 
+/*
+ * Has the rows come from a stream of the whole table, with these columns, until it is
+ * replaced by another or by NULL.  The fallback closes it then.
+ */
+void
+px_read_table_from(PxFallback *fallback, PxStream *table, List *attrs)
+{
+	if (fallback->table != NULL)
+		px_close_stream(fallback->table);
+	fallback->table = table;
+	fallback->table_layout.attrs = attrs;
+}
+
+static TupleTableSlot *
+next_table_row(const PxFallback *fallback)
+{
+	TupleTableSlot *slot = fallback->scan->node->ss.ss_ScanTupleSlot;
+	PxRefill refill = {fallback->table, PX_CERTAIN, PX_CERTAIN,
+					   (Size) work_mem * 1024 / 4};
+	const char *packed;
+
+	if (px_stream_is_dry(fallback->table))
+		px_refill_streams(&refill, 1, NIL);
+	packed = px_next_stream_row(fallback->table);
+	return packed ? px_return_row(fallback->scan, &fallback->table_layout, packed, slot)
+				  : ExecClearTuple(slot);
+}
+
 /* The next row that stock's query returns, whatever the key.  Its slot is the scan's. */
 TupleTableSlot *
 px_next_stock_row(PxFallback *fallback)
@@ -54,9 +85,11 @@ px_next_stock_row(PxFallback *fallback)
 									fallback->server_name};
 	TupleTableSlot *slot;
 
-	fallback->is_open = true;
+	fallback->is_open |= fallback->table == NULL;
 	error_context_stack = &context;
-	slot = fallback->routine->IterateForeignScan(fallback->scan->node);
+	slot = fallback->table != NULL
+			   ? next_table_row(fallback)
+			   : fallback->routine->IterateForeignScan(fallback->scan->node);
 	error_context_stack = context.previous;
 
 	/* Core fills this in only for a row that it is given. */

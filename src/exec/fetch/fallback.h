@@ -5,6 +5,7 @@
 #ifndef PX_FALLBACK_H
 #define PX_FALLBACK_H
 
+#include "exec/fetch/stream.h"
 #include "fdw/scan.h"
 #include "nodes.h"
 
@@ -15,6 +16,7 @@ extern PxFallback *px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan,
 									  const FdwRoutine *routine);
 extern TupleTableSlot *px_next_fallback_row(PxFallback *fallback, int64 *nfetched);
 extern void px_rescan_fallback(PxFallback *fallback);
+extern void px_read_table_from(PxFallback *fallback, PxStream *table, List *attrs);
 extern TupleTableSlot *px_next_stock_row(PxFallback *fallback);
 extern void px_restart_fallback(PxFallback *fallback);
 

@@ -90,10 +90,8 @@ store_row(PxKeyedRequest *request, PxEntry *entry, const PGresult *result, int r
 
 	request->nrows++;
 	if (entry == NULL)
-		ereport(ERROR,
-				(errcode(ERRCODE_FDW_ERROR),
-				 errmsg("remote server returned a row that was not asked for"),
-				 errhint("If a remote table has changed, call pxrescan_forget().")));
+		ereport(ERROR, (errcode(ERRCODE_FDW_ERROR),
+						errmsg("remote server returned a row that was not asked for")));
 	state = px_key_state(entry, index);
 	if (state == PX_KEY_HEAVY)
 		return;

@@ -18,6 +18,7 @@
 #include "exec/fetch/stream.h"
 #include "exec/store/spool.h"
 #include "exec/support/activity.h"
+#include "fdw/locking.h"
 #include "fdw/private.h"
 #include "remote/values.h"
 
@@ -94,8 +95,17 @@ drop_table(PxLeaf *leaf)
 {
 	if (px_search_has_begun(leaf->search))
 		px_restart_fallback(leaf->fallback);
+	if (leaf->table != NULL)
+		px_read_table_from(leaf->fallback, NULL, NIL);
+	leaf->table = NULL;
 	px_end_search(leaf->search);
 	px_unload_pull(leaf->pull);
+}
+
+static bool
+has_copy_of_table(const PxLeaf *leaf)
+{
+	return px_pull_is_loaded(leaf->pull) || px_search_has_begun(leaf->search);
 }
 
 /* Tells the strategy what has happened since the last key. */
@@ -112,17 +122,17 @@ catch_up(PxLeaf *leaf)
 	if (leaf->nstreamed > 0 && px_note_streamed_rows(leaf->strategy, leaf->nstreamed))
 		px_flush_group(leaf->group);
 	leaf->nstreamed = 0;
-	if (leaf->pull == NULL && leaf->search == NULL)
+	if (leaf->pull == NULL && leaf->search == NULL && leaf->table == NULL)
 		return;
 
 	px_check_fixed_params(leaf->group);
-	if ((px_pull_is_loaded(leaf->pull) || px_search_has_begun(leaf->search)) &&
+	if ((has_copy_of_table(leaf) || leaf->table != NULL) &&
 		leaf->fixed_version != leaf->group->fixed_version)
 	{
 		px_note_stale_pull(leaf->strategy);
 		drop_table(leaf);
 	}
-	if (px_method(leaf->strategy) != PX_BY_PULL &&
+	if (leaf->table == NULL && px_method(leaf->strategy) != PX_BY_PULL &&
 		px_method(leaf->strategy) != PX_BY_SEARCH)
 		drop_table(leaf);
 }
@@ -236,35 +246,60 @@ load_pull(PxLeaf *leaf)
 	return px_pull_is_loaded(leaf->pull);
 }
 
-/* Reads the whole table now, as stock does, so that no later write is seen. */
-void
-px_pull_at_once(PxLeaf *leaf)
+/* The key is NULL for a query that has none. */
+static PxStream *
+open_stream(const PxLeaf *leaf, const PxQueryPlan *plan, const PxEntry *key,
+			PxLocking locking)
 {
+	int level = px_set_transmission_modes();
+	PxStreamQuery query = {
+		.sql = strVal(plan->sql),
+		.nparams = list_length(plan->params),
+		.params = px_params_for(plan, px_print_params(leaf->group, key), 0),
+		.ncolumns = list_length(plan->attrs),
+		.bound = -1,
+	};
+
+	px_reset_transmission_modes(level);
+	if (locking != PX_NO_LOCK)
+		query.sql = psprintf("%s%s", query.sql, px_locking_clause(locking));
+	return px_open_stream(leaf->scan, &query);
+}
+
+/*
+ * For a leaf that must not see a write which is about to be made.  Returns a stream of
+ * its whole table, for px_declare_streams(), or NULL if it needs none or can have none.
+ * Call it in the query's memory.
+ */
+PxStream *
+px_open_table_ahead_of_write(PxLeaf *leaf)
+{
+	const PxAccessPlan *access = leaf->plan->access;
+	const PxConnection *connection;
+
 	Assert(leaf->plan->visibility == PX_READ_ONCE);
-	px_forbid_keys(leaf->strategy);
-	if (px_connect(leaf->scan) == NULL)
-		px_note_unrecognised(leaf->strategy);
-	if (px_method(leaf->strategy) == PX_BY_PULL)
-		load_pull(leaf);
+	if (has_copy_of_table(leaf) || leaf->table != NULL ||
+		!px_params_are_ready(leaf->group->fixed.reads, leaf->scan->node->ss.ps.state))
+		return leaf->table;
+	connection = px_connect(leaf->scan);
+	if (connection == NULL || !connection->takes_batches)
+		return NULL;
+	px_note_later_write(leaf->strategy);
+	if (access->whole == NULL)
+		return NULL;
+	px_check_fixed_params(leaf->group);
+	leaf->fixed_version = leaf->group->fixed_version;
+	leaf->table = open_stream(leaf, access->whole, NULL, access->locking);
+	px_read_table_from(fallback_of(leaf), leaf->table, access->whole->attrs);
+	return leaf->table;
 }
 
 static void
 open_cursor(PxLeaf *leaf)
 {
-	const PxAccessPlan *access = leaf->plan->access;
-	const PxEntry *key = px_current_entry(leaf->group);
-	int level = px_set_transmission_modes();
-	PxStreamQuery query = {
-		.sql = strVal(access->keyed->sql),
-		.nparams = list_length(access->keyed->params),
-		.params = px_print_params(leaf->group, key),
-		.ncolumns = list_length(access->keyed->attrs),
-		.bound = -1,
-	};
-
-	px_reset_transmission_modes(level);
 	Assert(leaf->cursor == NULL);
-	leaf->cursor = px_open_stream(leaf->scan, &query);
+	leaf->cursor = open_stream(leaf, leaf->plan->access->keyed,
+							   px_current_entry(leaf->group), PX_NO_LOCK);
 }
 
 static void
@@ -359,7 +394,7 @@ next_cursor_row(PxLeaf *leaf, TupleTableSlot *slot)
 	do
 	{
 		if (px_stream_is_dry(leaf->cursor))
-			px_refill_streams(&refill, 1);
+			px_refill_streams(&refill, 1, NIL);
 		packed = px_next_stream_row(leaf->cursor);
 		leaf->nstreamed++;
 	} while (packed != NULL && was_returned(leaf, packed));
@@ -529,6 +564,8 @@ void
 px_end_leaf(PxLeaf *leaf)
 {
 	close_cursor(leaf);
+	if (leaf->table != NULL)
+		px_read_table_from(leaf->fallback, NULL, NIL);
 	px_end_search(leaf->search);
 	px_unload_pull(leaf->pull);
 	px_add_counters(px_counters_for(leaf->scan->serverid), &leaf->counters);

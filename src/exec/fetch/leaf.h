@@ -36,7 +36,8 @@ typedef struct PxLeaf
 	uint64 fixed_version; /* the group's, when either began to read the table */
 	struct PxStream *cursor;
 	struct PxFallback *fallback;
-	int64 nstreamed; /* reads of those last two, not yet told to the strategy */
+	struct PxStream *table; /* opened ahead of a write, for the fallback to read */
+	int64 nstreamed;		/* reads of those last two, not yet told to the strategy */
 
 	PxCounters counters;
 	int pull_trips;
@@ -46,7 +47,7 @@ typedef struct PxLeaf
 extern List *px_create_leaves(const PxRescanPlan *rescan, const List *plans,
 							  const List *nodes, List **groups);
 extern bool px_leaf_misses(PxLeaf *leaf);
-extern void px_pull_at_once(PxLeaf *leaf);
+extern struct PxStream *px_open_table_ahead_of_write(PxLeaf *leaf);
 extern void px_start_leaf(PxLeaf *leaf);
 extern TupleTableSlot *px_next_leaf_row(PxLeaf *leaf);
 extern bool px_rescan_leaf(PxLeaf *leaf);

@@ -39,6 +39,13 @@ px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan)
 	plain->bound_states = ExecInitExprList(plan->most_rows, NULL);
 }
 
+/* Says that running the scan, and then dropping its rows, would leave no trace. */
+void
+px_vouch_for_scan(PxPlainScan *plain)
+{
+	plain->is_repeatable = true;
+}
+
 /* Must it be refilled before it can give its next row? */
 bool
 px_plain_scan_is_dry(const PxPlainScan *plain)
@@ -74,7 +81,7 @@ print_params(const PxPlainScan *plain, ExprContext *econtext)
 }
 
 static void
-open_stream(PxPlainScan *plain)
+open_stream(PxPlainScan *plain, const List *bound_states)
 {
 	const ForeignScan *plan = px_scan_plan(plain->scan);
 	ExprContext *econtext = plain->scan->node->ss.ps.ps_ExprContext;
@@ -83,7 +90,7 @@ open_stream(PxPlainScan *plain)
 		.nparams = plain->params.count,
 		.params = print_params(plain, econtext),
 		.ncolumns = list_length(px_scan_attrs(plan)),
-		.bound = px_compute_limit(plain->bound_states, econtext),
+		.bound = px_compute_limit(bound_states, econtext),
 		.has_limit = plain->plan != NULL && plain->plan->has_limit,
 		.is_one_piece = plain->plan != NULL && plain->plan->is_one_piece,
 		.is_stocks = true,
@@ -91,6 +98,19 @@ open_stream(PxPlainScan *plain)
 	};
 
 	plain->stream = px_open_stream(plain->scan, &query);
+}
+
+/*
+ * Returns the scan's stream, for px_declare_streams(), or NULL if it can have none now.
+ * Its LIMIT may have yet to be computed, and could fail.
+ */
+PxStream *
+px_open_ahead_of_write(PxPlainScan *plain)
+{
+	if (plain->stream == NULL && px_can_fetch_early(plain) &&
+		px_connect(plain->scan) != NULL && plain->scan->kind == PX_SCAN_DEFERRED)
+		open_stream(plain, NIL);
+	return plain->stream;
 }
 
 static PxDemand
@@ -113,16 +133,18 @@ px_plan_refill(PxPlainScan *plain, PxDemand scan_demand, Size budget)
 {
 	Assert(plain->scan->kind == PX_SCAN_DEFERRED);
 	if (plain->stream == NULL)
-		open_stream(plain);
+		open_stream(plain, plain->bound_states);
 	return (PxRefill){plain->stream, demand_for_rows(plain), scan_demand, budget};
 }
 
-/* Makes the refills in one trip.  The first is this scan's own. */
+/* Makes the refills in one trip.  The first is this scan's own.  See px_refill_streams().
+ */
 void
-px_refill_plain_scan(PxPlainScan *plain, const PxRefill *refills, int count)
+px_refill_plain_scan(PxPlainScan *plain, const PxRefill *refills, int count,
+					 const List *checks)
 {
 	Assert(refills[0].stream == plain->stream);
-	plain->round_trips += px_refill_streams(refills, count);
+	plain->round_trips += px_refill_streams(refills, count, checks);
 }
 
 /* Returns the scan's slot, empty after the last row.  It must not be dry. */

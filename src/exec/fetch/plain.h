@@ -18,14 +18,19 @@ typedef struct PxPlainScan
 	List *bound_states;
 	PxStream *stream; /* NULL until the first row is wanted, and after a rescan */
 	int64 round_trips;
+	bool is_repeatable; /* its tables are known not to be volatile; set by
+						   px_vouch_for_scan() */
 } PxPlainScan;
 
 extern PxPlainScan *px_create_plain_scan(PxFdwScan *scan);
 extern void px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan);
+extern void px_vouch_for_scan(PxPlainScan *plain);
 extern bool px_plain_scan_is_dry(const PxPlainScan *plain);
 extern bool px_can_fetch_early(const PxPlainScan *plain);
+extern PxStream *px_open_ahead_of_write(PxPlainScan *plain);
 extern PxRefill px_plan_refill(PxPlainScan *plain, PxDemand scan_demand, Size budget);
-extern void px_refill_plain_scan(PxPlainScan *plain, const PxRefill *refills, int count);
+extern void px_refill_plain_scan(PxPlainScan *plain, const PxRefill *refills, int count,
+								 const List *checks);
 extern TupleTableSlot *px_next_plain_row(PxPlainScan *plain);
 extern void px_rescan_plain_scan(PxPlainScan *plain);
 extern void px_close_plain_scan(PxPlainScan *plain);

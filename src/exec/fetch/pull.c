@@ -159,7 +159,7 @@ px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
 	List *quals = NIL;
 	ListCell *lc;
 
-	Assert(access->whole != NULL && px_pull_is_hashable(access, stock));
+	Assert(access->whole != NULL);
 	*pull = (PxPull){.query = access->whole,
 					 .key = palloc0(sizeof(KeyHash)),
 					 .scan = scan,

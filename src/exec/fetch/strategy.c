@@ -19,6 +19,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/float.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "exec/fetch/pull.h"
@@ -26,6 +27,7 @@
 #include "exec/fetch/strategy.h"
 #include "exec/support/activity.h"
 #include "fdw/private.h"
+#include "remote/stamp.h"
 #include "remote/survey.h"
 #include "remote/xact.h"
 #include "settings.h"
@@ -67,6 +69,7 @@ struct PxStrategy
 
 	/* from the survey */
 	bool is_surveyed;
+	List *checks; /* of PxCheck, which the rest of this relies on */
 	bool is_stored;
 	bool all_fit; /* no column that is pulled can fail to be converted */
 	bool any_allowed;
@@ -77,6 +80,7 @@ struct PxStrategy
 	/* from the run so far */
 	PxBet bet;
 	bool is_reached;
+	bool is_overtaken;	/* by a write that it must not see, so no more keys may be sent */
 	int rows_needed;	/* by a key, as far as is known */
 	int overruns;		/* keys that have needed more than that */
 	int failures;		/* of single keys, in a row */
@@ -207,6 +211,7 @@ bool
 px_takes_predictions(const PxStrategy *strategy)
 {
 	return px_method(strategy) == PX_BY_KEYS && strategy->misses_to_skip == 0 &&
+		   !strategy->is_overtaken &&
 		   (strategy->is_reached || strategy->plan->scan_demand == PX_CERTAIN ||
 			strategy->is_stored || !strategy->is_surveyed);
 }
@@ -219,13 +224,13 @@ px_pull_is_stocks(const PxStrategy *strategy)
 		   strategy->plan->table_demand == PX_CERTAIN;
 }
 
-/* Must the table be read by stock's own scan: for its locks, or as it is excluded? */
+/* Must the table be read by the fallback: for its locks, its cursor or its exclusion? */
 bool
 px_pulls_through_stock(const PxStrategy *strategy)
 {
 	const PxAccessPlan *access = strategy->plan->access;
 
-	return access->is_barred || px_batch_locks(access) ||
+	return access->is_barred || strategy->is_overtaken || px_batch_locks(access) ||
 		   (access->locking != PX_NO_LOCK && !strategy->keys_allowed);
 }
 
@@ -255,8 +260,11 @@ px_surveys_needed(const PxStrategy *strategy)
 	List *surveys = NIL;
 	ListCell *lc;
 
+	if (strategy->is_surveyed && !px_any_check_has_failed(strategy->checks))
+		return NIL;
+
 	/* The plan of a join is kept with the facts of its first table. */
-	foreach(lc, strategy->is_surveyed ? NIL : access->tables)
+	foreach(lc, access->tables)
 		surveys = lappend(
 			surveys, px_make_survey(strategy->scan, lfirst_oid(lc),
 									surveys == NIL ? strVal(access->keyed->sql) : NULL,
@@ -365,10 +373,14 @@ learn_table(PxStrategy *strategy, const PxSurvey *survey)
 void
 px_note_surveys(PxStrategy *strategy, const List *surveys)
 {
+	MemoryContext caller;
 	const ListCell *lc;
 
 	if (surveys == NIL)
 		return;
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(strategy));
+	strategy->checks = px_checks_of(surveys);
+	MemoryContextSwitchTo(caller);
 	strategy->is_surveyed = strategy->is_stored = true;
 	foreach(lc, surveys)
 	{
@@ -380,6 +392,14 @@ px_note_surveys(PxStrategy *strategy, const List *surveys)
 	place_bet(strategy, linitial(surveys));
 	if (px_scan_plan(strategy->scan)->scan.scanrelid > 0)
 		learn_table(strategy, linitial(surveys));
+}
+
+/* The PxChecks that must go ahead of any batch.  A pull comes only after a batch's trip.
+ */
+List *
+px_checks_needed(const PxStrategy *strategy)
+{
+	return strategy->checks;
 }
 
 static PxForm
@@ -424,6 +444,8 @@ px_decide_on_miss(PxStrategy *strategy)
 {
 	Assert(px_method(strategy) == PX_BY_KEYS);
 	strategy->is_reached = true;
+	if (strategy->is_overtaken)
+		return false;
 	if (strategy->misses_to_skip == 0)
 		return true;
 	strategy->misses_to_skip--;
@@ -467,6 +489,14 @@ px_decide_on_key(PxStrategy *strategy, PxKeyState state)
 	px_count_use(&strategy->bet);
 	if (state == PX_KEY_ANSWERED)
 		return PX_BY_KEYS;
+	if (strategy->is_overtaken && access->whole == NULL)
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg("cannot continue a join on a remote server after writing to it"),
+			 errhint(
+				 "Read the query's rows through a cursor, or set pxrescan.enable_shard_work to off.")));
+	strategy->keys_allowed &= !strategy->is_overtaken;
 	if (px_method(strategy) != PX_BY_KEYS)
 		return px_method(strategy);
 
@@ -481,7 +511,7 @@ px_decide_on_key(PxStrategy *strategy, PxKeyState state)
 	/* For a join, stock's scan reads the whole table, and stock runs it just once. */
 	if (strategy->plan->table_demand == PX_CERTAIN && strategy->pull_allowed)
 	{
-		px_forbid_keys(strategy);
+		strategy->keys_allowed = false;
 		return px_method(strategy);
 	}
 	return PX_BY_STOCK;
@@ -547,6 +577,19 @@ px_note_write(PxStrategy *strategy)
 		strategy->pull_allowed = false;
 }
 
+/*
+ * A write is coming that the leaf must not see.  The keys in the cache keep their
+ * answers, and any other has the table pulled.  A pull applies whatever conditions it
+ * cannot hash.
+ */
+void
+px_note_later_write(PxStrategy *strategy)
+{
+	strategy->is_overtaken = true;
+	strategy->pull_allowed = strategy->plan->access->whole != NULL;
+	strategy->is_hashable |= !px_can_search(strategy->plan->access);
+}
+
 /* The pulled rows were for other fixed parameters, so keys get a new chance. */
 void
 px_note_stale_pull(PxStrategy *strategy)
@@ -568,11 +611,4 @@ void
 px_note_unrecognised(PxStrategy *strategy)
 {
 	strategy->keys_allowed = strategy->pull_allowed = false;
-}
-
-/* Rules keys out for the rest of the query. */
-void
-px_forbid_keys(PxStrategy *strategy)
-{
-	strategy->keys_allowed = false;
 }

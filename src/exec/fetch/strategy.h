@@ -54,13 +54,14 @@ extern PxMethod px_decide_on_key(PxStrategy *strategy, PxKeyState state);
 /* what it decides by */
 extern List *px_surveys_needed(const PxStrategy *strategy);
 extern void px_note_surveys(PxStrategy *strategy, const List *surveys);
+extern List *px_checks_needed(const PxStrategy *strategy);
 extern void px_note_batch(PxStrategy *strategy, const PxBatchResult *result);
 extern void px_note_failed_key(PxStrategy *strategy);
 extern bool px_note_streamed_rows(PxStrategy *strategy, int64 nrows);
 extern void px_note_write(PxStrategy *strategy);
+extern void px_note_later_write(PxStrategy *strategy);
 extern void px_note_stale_pull(PxStrategy *strategy);
 extern void px_note_failed_pull(PxStrategy *strategy);
 extern void px_note_unrecognised(PxStrategy *strategy);
-extern void px_forbid_keys(PxStrategy *strategy);
 
 #endif /* PX_STRATEGY_H */

@@ -13,10 +13,12 @@
  * A query that is marked is_one_piece, and whose rows are certain, needs no cursor.
  *
  * A window's rows are meant to fit in half of the budget, since a stream holds two at
- * most.  If they prove wider than those before, they go to a temporary file.
+ * most.  If they prove wider than those before, they go to a temporary file.  Under a low
+ * temp_file_limit a window is one block, which stays in memory as stock's does.
  */
 #include "postgres.h"
 
+#include "utils/guc.h"
 #include "utils/memutils.h"
 
 #include "exec/fetch/stream.h"
@@ -35,6 +37,9 @@
 
 /* With windows of this size the waits no longer show, and the shard needs no file. */
 #define LARGEST_WINDOW ((Size) 1024 * 1024)
+
+/* Of temp_file_limit, what each row of a window is allowed in case it proves wide. */
+#define FILE_KB_PER_ROW 256
 
 /* postgres_fdw's default fetch_size. */
 #define SMALL_FETCH 100
@@ -142,12 +147,14 @@ rows_for_window(const PxRefill *refill)
 
 	if (stream->last_window > 0)
 		rows = stream->last_window * (demand == PX_CERTAIN ? CERTAIN_GROWTH : 2);
-	else if (px_may_spill() && (demand == PX_CERTAIN || bound > 0))
+	else if (demand == PX_CERTAIN || bound > 0)
 		rows = Max(FIRST_WINDOW_ROWS, stream->block);
 	else
 		rows = stream->block;
 
 	rows = Max(Min(rows, fitting), 1);
+	if (!px_may_spill())
+		rows = Min(rows, Max(temp_file_limit / FILE_KB_PER_ROW, stream->block));
 	if (demand == PX_POSSIBLE)
 		rows = Max(rows / stream->block, 1) * stream->block;
 	return bound > 0 ? Min(rows, bound - stream->nfetched) : rows;
@@ -172,7 +179,7 @@ add_window(PxStream *stream, Size budget)
 
 	while (stream->windows != NIL && is_read(linitial(stream->windows)))
 		drop_first_window(stream);
-	px_spool_init(&window->rows, px_may_spill() ? budget : MaxAllocSize, 0);
+	px_spool_init(&window->rows, budget, 0);
 	stream->windows = lappend(stream->windows, window);
 	MemoryContextSwitchTo(caller);
 }
@@ -272,27 +279,48 @@ rows_per_fetch(const PxRefill *refill, int64 window_rows)
 	return stream->nfetched >= window_rows ? SMALL_FETCH : window_rows;
 }
 
-static Order
-make_order(const PxRefill *refill)
+/* A cursor that was declared ahead of a write is lost if that is rolled back. */
+static bool
+needs_cursor(const PxStream *stream)
 {
-	PxStream *stream = refill->stream;
+	return has_more_to_fetch(stream) && stream->nfetched == 0 &&
+		   !px_cursor_exists(stream->cursor);
+}
+
+/* Returns an order that declares the stream's cursor, if it needs one. */
+static Order
+begin_order(PxStream *stream)
+{
 	Order order = {.stream = stream, .cursor = stream->cursor};
 
-	Assert(px_stream_has_room(stream));
-	add_window(stream, room_for_window(refill));
-	if (order.cursor == 0 && stream->query.is_one_piece &&
-		refill->row_demand == PX_CERTAIN && px_may_spill())
-	{
-		order.rows = order.per_fetch = PG_INT64_MAX;
-		order.fetches = list_make1(make_first_request(stream, stream->query.sql));
-		return order;
-	}
-	if (order.cursor == 0)
+	if (needs_cursor(stream))
 	{
 		order.cursor = px_new_cursor_number();
 		order.declare = make_declare(stream, order.cursor);
 	}
+	return order;
+}
+
+static Order
+make_order(const PxRefill *refill)
+{
+	PxStream *stream = refill->stream;
+	Order order = {.stream = stream};
+
+	Assert(px_stream_has_room(stream));
+	if (needs_cursor(stream) && stream->query.is_one_piece &&
+		refill->row_demand == PX_CERTAIN && px_may_spill())
+	{
+		add_window(stream, room_for_window(refill));
+		order.rows = order.per_fetch = PG_INT64_MAX;
+		order.fetches = list_make1(make_first_request(stream, stream->query.sql));
+		return order;
+	}
+	order = begin_order(stream);
 	order.rows = rows_for_window(refill);
+	add_window(stream, px_may_spill() || order.rows > stream->block
+						   ? room_for_window(refill)
+						   : MaxAllocSize);
 	order.per_fetch = rows_per_fetch(refill, order.rows);
 	for (int64 left = order.rows; left > 0; left -= order.per_fetch)
 		order.fetches = lappend(
@@ -322,12 +350,9 @@ count_pull(const Order *order, int64 nrows)
 }
 
 static void
-take_delivery(const Order *order)
+note_declaration(const Order *order)
 {
 	PxStream *stream = order->stream;
-	int64 left = order->rows;
-	int64 nrows = 0;
-	ListCell *lc;
 
 	if (order->declare != NULL && order->declare->reply.outcome == PX_SUCCEEDED)
 	{
@@ -336,6 +361,17 @@ take_delivery(const Order *order)
 	}
 	else if (order->declare != NULL)
 		stream->error = order->declare->reply.error;
+}
+
+static void
+take_delivery(const Order *order)
+{
+	PxStream *stream = order->stream;
+	int64 left = order->rows;
+	int64 nrows = 0;
+	ListCell *lc;
+
+	note_declaration(order);
 
 	/* The rows of a request that fails do not count.  A FETCH has then sent none. */
 	foreach(lc, order->fetches)
@@ -364,18 +400,19 @@ take_delivery(const Order *order)
 
 /*
  * Fetches a window for each of the streams, in one trip.  Each must have room, and its
- * scan must have been connected.  If the first is dry, it is no longer afterwards.
- * Returns the round trips taken.
+ * scan must have been connected.  If the first is dry, it is no longer afterwards, unless
+ * one of the "checks" fails: those are requests that go ahead.  Returns the round trips
+ * taken.
  */
 int
-px_refill_streams(const PxRefill *refills, int count)
+px_refill_streams(const PxRefill *refills, int count, const List *checks)
 {
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan refill",
 												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	Order *orders = palloc(count * sizeof(Order));
 	PxTripKind kind = PX_TRIP_PLAIN;
-	List *requests = NIL;
+	List *requests = list_copy(checks);
 	int round_trips;
 
 	for (int i = 0; i < count; i++)
@@ -390,10 +427,39 @@ px_refill_streams(const PxRefill *refills, int count)
 	round_trips = px_run_trip(kind, requests);
 	for (int i = 0; i < count; i++)
 		take_delivery(&orders[i]);
-	Assert(!px_stream_is_dry(refills[0].stream));
+	Assert(checks != NIL || !px_stream_is_dry(refills[0].stream));
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
 	return round_trips;
+}
+
+/*
+ * Declares the cursors of those streams that have none, so that they see no later write.
+ * An error is held until a row is wanted.  The list may have NULL members.
+ */
+void
+px_declare_streams(const List *streams)
+{
+	List *orders = NIL;
+	List *requests = NIL;
+	const ListCell *lc;
+
+	foreach(lc, streams)
+	{
+		if (lfirst(lc) == NULL || !needs_cursor(lfirst(lc)))
+			continue;
+		orders = lappend(orders, palloc(sizeof(Order)));
+		*(Order *) llast(orders) = begin_order(lfirst(lc));
+		requests = lappend(requests, ((Order *) llast(orders))->declare);
+	}
+	if (requests == NIL)
+		return;
+	px_run_trip(PX_TRIP_EARLY, requests);
+	foreach(lc, orders)
+		note_declaration(lfirst(lc));
+
+	/* One that failed has held up those after it. */
+	px_declare_streams(streams);
 }
 
 /*
@@ -426,9 +492,30 @@ px_next_stream_row(PxStream *stream)
 						 &size);
 }
 
+/* Before 15, a server can rewind any cursor, which then still sees no later write. */
+static bool
+rewind_cursor(PxStream *stream)
+{
+	if (stream->error != NULL || !px_cursor_exists(stream->cursor) ||
+		px_known_connection(stream->scan)->major >= 15)
+		return false;
+	px_run_trip(
+		PX_TRIP_PLAIN,
+		list_make1(make_request(
+			stream, psprintf("MOVE BACKWARD ALL IN " PX_CURSOR_NAME, stream->cursor),
+			PX_ALL_AT_ONCE)));
+	while (stream->windows != NIL)
+		drop_first_window(stream);
+	stream->nfetched = stream->nreturned = 0;
+	stream->is_at_end = false;
+	stream->has_first_row = true;
+	return true;
+}
+
 /*
  * Goes back to the first row and returns true, if stock would still have its first block
- * in hand.  Otherwise stock runs the query again, and the stream is to be closed.
+ * in hand or would rewind.  Otherwise stock runs the query again, and the stream is to be
+ * closed.
  */
 bool
 px_rewind_stream(PxStream *stream)
@@ -436,7 +523,7 @@ px_rewind_stream(PxStream *stream)
 	ListCell *lc;
 
 	if (stream->nreturned > stream->block || !stream->has_first_row)
-		return false;
+		return rewind_cursor(stream);
 	foreach(lc, stream->windows)
 		((Window *) lfirst(lc))->position = 0;
 	stream->nreturned = 0;

@@ -36,7 +36,8 @@ typedef struct PxRefill
 extern PxStream *px_open_stream(PxFdwScan *scan, const PxStreamQuery *query);
 extern bool px_stream_is_dry(const PxStream *stream);
 extern bool px_stream_has_room(const PxStream *stream);
-extern int px_refill_streams(const PxRefill *refills, int count);
+extern int px_refill_streams(const PxRefill *refills, int count, const List *checks);
+extern void px_declare_streams(const List *streams);
 extern const char *px_next_stream_row(PxStream *stream);
 extern bool px_rewind_stream(PxStream *stream);
 extern void px_close_stream(PxStream *stream);

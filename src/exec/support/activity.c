@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include "tcop/pquery.h"
 #include "tcop/utility.h"
 
 #include "compat.h"
@@ -46,6 +47,14 @@ has_foreign_table(const List *result_relations)
 	return false;
 }
 
+/* To be called for a write that is not made through a foreign table. */
+void
+px_note_remote_write(void)
+{
+	px_write_epoch++;
+	last_writer = Max(last_writer, GetCurrentSubTransactionId());
+}
+
 static void
 note_any_write(void)
 {
@@ -55,10 +64,7 @@ note_any_write(void)
 		(estate != NULL &&
 		 (has_foreign_table(estate->es_opened_result_relations) ||
 		  has_foreign_table(estate->es_tuple_routing_result_relations))))
-	{
-		px_write_epoch++;
-		last_writer = Max(last_writer, GetCurrentSubTransactionId());
-	}
+		px_note_remote_write();
 }
 
 /* Makes the call in a new frame.  A writer that fails is rolled back, so not noted. */
@@ -131,6 +137,16 @@ on_transaction_event(XactEvent event, void *arg)
 	if (event == XACT_EVENT_COMMIT || event == XACT_EVENT_ABORT ||
 		event == XACT_EVENT_PREPARE)
 		last_writer = InvalidSubTransactionId;
+}
+
+/* To be called while an executor starts.  The portal of an EXECUTE has a name, unseen. */
+PxPortalKind
+px_starting_portal(void)
+{
+	if (ActivePortal == NULL || ActivePortal->status != PORTAL_DEFINED)
+		return PX_NO_PORTAL;
+	return ActivePortal->visible && ActivePortal->name[0] != '\0' ? PX_CURSOR_PORTAL
+																  : PX_PASSING_PORTAL;
 }
 
 /* How many more rows the running FETCH is to return; -1 if the client wants them all. */

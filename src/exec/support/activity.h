@@ -7,10 +7,20 @@
 
 #include "nodes/execnodes.h"
 
+/* What an executor is being started for. */
+typedef enum PxPortalKind
+{
+	PX_NO_PORTAL,	   /* a function, or a statement that writes */
+	PX_PASSING_PORTAL, /* one that the client's next statement will replace */
+	PX_CURSOR_PORTAL   /* one that stays open while other statements run */
+} PxPortalKind;
+
 /* Changes whenever what a remote query would see may have.  Never zero. */
 extern uint64 px_write_epoch;
 
 extern void px_watch_activity(void);
+extern void px_note_remote_write(void);
+extern PxPortalKind px_starting_portal(void);
 extern int64 px_rows_still_wanted(const EState *estate);
 
 /* Has there been a write since the last call with this mark?  A mark starts at zero. */

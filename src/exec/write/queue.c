@@ -17,6 +17,8 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "exec/fetch/snapshot.h"
+#include "exec/write/bound.h"
 #include "exec/write/queue.h"
 #include "exec/write/sorter.h"
 #include "remote/trip.h"
@@ -105,11 +107,15 @@ begin_row(const PxWriteQueue *queue)
 void
 px_queue_write(PxWriteQueue *queue, PxWrite write)
 {
-	MemoryContext caller = begin_row(queue);
-	HeapTuple params = px_pack_write_params(write.target, write.row, write.plan_row);
+	const PxFdwModify *modify = write.target->modify;
+	MemoryContext caller;
+	HeapTuple params;
 
-	px_add_to_sorter(queue->writes, (PxSortedRow){write.target->modify->serverid,
-												  write.number, write.target, params});
+	px_check_bound(modify->table, write.row, modify->estate);
+	caller = begin_row(queue);
+	params = px_pack_write_params(write.target, write.row, write.plan_row);
+	px_add_to_sorter(queue->writes,
+					 (PxSortedRow){modify->serverid, write.number, write.target, params});
 	queue->size += params->t_len + ROW_OVERHEAD;
 	MemoryContextSwitchTo(caller);
 }
@@ -219,10 +225,15 @@ send_batch(PxWriteQueue *queue)
 {
 	const PxTarget *first = ((Request *) linitial(queue->batch))->target;
 	PxCounters *counters = px_counters_for(first->modify->serverid);
+	ErrorContextCallback context = {error_context_stack, px_explain_shared_ctid};
 	int64 unreported;
 
+	px_before_write(first->modify->serverid, first->modify->estate);
 	px_finish_pending_fetch(first->modify);
+	if (first->modify->ctid_position > 0)
+		error_context_stack = &context;
 	px_run_writes(first->connection, queue->batch);
+	error_context_stack = context.previous;
 	unreported = settle_batch(queue, counters);
 	counters->write_batches++;
 	queue->totals.rows_sent += list_length(queue->batch);

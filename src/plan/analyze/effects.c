@@ -104,10 +104,13 @@ px_analyze_statement(PxScope *scope, PlannedStmt *statement, int cursor_options,
 							 .statement = statement,
 							 .cursor_options = cursor_options,
 							 .writes = writes};
+	analysis->subplan_hazards =
+		palloc0((list_length(statement->subplans) + 1) * sizeof(int));
 	hazards = hazards_within(analysis, statement->planTree);
 	foreach(lc, statement->subplans)
 		hazards |= hazards_within(analysis, lfirst(lc));
 
+	analysis->is_volatile = (hazards & PX_HAZARD_VOLATILE) != 0;
 	if (hazards & PX_HAZARD_WRITES)
 		analysis->effects = PX_EFFECTS_WRITES;
 	else if (hazards & PX_HAZARD_SETS)

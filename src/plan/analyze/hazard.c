@@ -13,6 +13,9 @@
 #include "plan/analyze/hazard.h"
 #include "plan/analyze/tree.h"
 
+/* Marks the hazards of a subplan as found. */
+#define IS_KNOWN (PX_EVERY_HAZARD + 1)
+
 /* When a node is started, relative to the first driving row. */
 typedef enum Start
 {
@@ -30,12 +33,20 @@ typedef struct Search
 
 static PxHazards plan_hazards(Search search, Plan *plan, Start start);
 
+/* Each partition of a table holds the same SubPlan, and so may each of that one's. */
 static PxHazards
 subplan_hazards(Search search, const SubPlan *subplan)
 {
-	return plan_hazards((Search){search.analysis, false, search.culprit},
-						*px_subplan_link(search.analysis->statement, subplan->plan_id),
-						STARTS_AGAIN);
+	int *known = &search.analysis->subplan_hazards[subplan->plan_id];
+	bool seeks_culprit = search.culprit != NULL && search.culprit->name == NULL &&
+						 (*known & search.culprit->hazard);
+
+	if (*known == 0 || seeks_culprit)
+		*known = IS_KNOWN | plan_hazards((Search){search.analysis, false, search.culprit},
+										 *px_subplan_link(search.analysis->statement,
+														  subplan->plan_id),
+										 STARTS_AGAIN);
+	return *known & PX_EVERY_HAZARD;
 }
 
 static PxHazards

@@ -17,6 +17,8 @@ typedef struct PxAnalysis
 	List *init_plans; /* the SubPlan of each */
 	List *writes;	  /* of PxWriteReport */
 	PxEffects effects;
+	bool is_volatile;
+	int *subplan_hazards; /* by plan_id, and 0 until hazard.c has filled it in */
 } PxAnalysis;
 
 extern PxHazards px_driving_hazards(const PxAnalysis *analysis, Plan *plan, bool of_join);

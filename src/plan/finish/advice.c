@@ -32,7 +32,8 @@ bound_of(const Plan *plan, PxConsumer consumer)
 
 /* "reason" is why the scan is not batched, or NULL if EXPLAIN is not to say. */
 PxScanPlan *
-px_advice_for_scan(const PxScan *scan, PxConsumer consumer, const char *reason)
+px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibility,
+				   const char *reason)
 {
 	const Plan *plan = &scan->plan->scan.plan;
 	PxScanPlan *advice = px_make_node(PxScanPlan);
@@ -44,6 +45,7 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, const char *reason)
 		advice->most_rows = bound_of(plan, consumer);
 	advice->unsent = scan->rel->unsent;
 	advice->scan_id = plan->plan_node_id;
+	advice->visibility = visibility;
 	advice->demand = demand_of(consumer);
 	advice->is_paced = consumer.client_paced;
 	advice->has_limit = scan->has_limit;

@@ -9,7 +9,7 @@
 #include "plan/analyze/hazard.h"
 
 extern PxScanPlan *px_advice_for_scan(const PxScan *scan, PxConsumer consumer,
-									  const char *reason);
+									  PxVisibility visibility, const char *reason);
 extern PxGangPlan *px_advice_for_append(const PxAnalysis *analysis, const Plan *plan,
 										PxConsumer consumer);
 

@@ -81,8 +81,40 @@ only_returns_columns(const Plan *plan)
 			 (PX_HAZARD_FAILS | PX_HAZARD_VOLATILE));
 }
 
+/* The visibility of a plain scan beneath the driver, which may be NULL. */
+PxVisibility
+px_visibility_within(const PxDriver *innermost)
+{
+	for (const PxDriver *driver = innermost; driver != NULL; driver = driver->outer)
+	{
+		if (!bms_is_empty(driver->params))
+			return PX_READ_AT_RESCAN;
+	}
+	return PX_READ_ONCE;
+}
+
+/* Is it a leaf that must see no later write, and yet has no whole table to fall back on?
+ */
+bool
+px_cannot_outlast_write(const PxScan *scan)
+{
+	return scan->access != NULL && scan->is_joined && scan->access->whole == NULL;
+}
+
+/* Stock may hash the table of a join or an EXISTS, and one machine sees no write in
+ * either. */
+static PxVisibility
+visibility_of_leaf(const PxDriver *driver, const PxScan *scan)
+{
+	return scan->is_joined ||
+				   (driver->is_exists && scan->access->whole != NULL &&
+					px_may_be_hashed(scan->rel->scope, linitial_oid(scan->rel->tables)))
+			   ? PX_READ_ONCE
+			   : PX_READ_AT_RESCAN;
+}
+
 static PxLeafPlan *
-make_leaf(const PxScan *scan, PxConsumer consumer)
+make_leaf(const PxDriver *driver, const PxScan *scan, PxConsumer consumer)
 {
 	ForeignScan *plan = scan->plan;
 	PxLeafPlan *leaf = px_make_node(PxLeafPlan);
@@ -97,11 +129,7 @@ make_leaf(const PxScan *scan, PxConsumer consumer)
 	plan->fdw_exprs = list_truncate(list_copy(plan->fdw_exprs), nstock);
 	plan->scan.plan.async_capable = false;
 
-	/*
-	 * A join sees every earlier write if stock probes, and none if it hashes.  Keys
-	 * can only be given the first.  An uncorrelated IN is never probed.
-	 */
-	leaf->visibility = scan->rewrite > 0 ? PX_READ_ONCE : PX_READ_AT_RESCAN;
+	leaf->visibility = visibility_of_leaf(driver, scan);
 	leaf->scan_demand = consumer.may_skip ? PX_POSSIBLE : PX_CERTAIN;
 	leaf->row_demand =
 		consumer.read_in_part || consumer.may_stop ? PX_POSSIBLE : PX_CERTAIN;
@@ -127,16 +155,21 @@ keys_of_leaf(const PxLeafPlan *leaf)
 	return keys;
 }
 
-/* One read must not become many, if anything can change what they see. */
+/* Why the scan's one read must not become many, or NULL. */
 static const char *
-obstacle_to_rewrite(const PxAnalysis *analysis)
+obstacle_to_rereading(const PxAnalysis *analysis, const PxScan *scan)
 {
-	bool is_cursor =
-		(analysis->cursor_options & (CURSOR_OPT_FAST_PLAN | CURSOR_OPT_NO_SCROLL)) != 0;
+	bool may_pause = analysis->effects >= PX_EFFECTS_OF_CLIENT &&
+					 px_may_pause(analysis->cursor_options);
 
+	if (px_cannot_outlast_write(scan) &&
+		(may_pause || analysis->effects == PX_EFFECTS_WRITES))
+		return PX_MAY_BE_OVERTAKEN;
+	if (scan->rewrite == 0)
+		return NULL;
 	if (analysis->effects >= PX_EFFECTS_SETTINGS)
 		return PX_CHANGES_INPUT;
-	return analysis->effects == PX_EFFECTS_OF_CLIENT && is_cursor ? PX_CURSOR : NULL;
+	return may_pause ? PX_CURSOR : NULL;
 }
 
 /* A batch that locks has no savepoint, so its errors are final and its locks stay. */
@@ -179,9 +212,9 @@ px_claim_scan(const PxAnalysis *analysis, PxDriver *innermost, const PxScan *sca
 		return;
 	}
 
-	if (scan->rewrite > 0 && obstacle_to_rewrite(analysis) != NULL)
+	if (obstacle_to_rereading(analysis, scan) != NULL)
 	{
-		px_decline(scan, obstacle_to_rewrite(analysis));
+		px_decline(scan, obstacle_to_rereading(analysis, scan));
 		return;
 	}
 
@@ -199,7 +232,7 @@ px_claim_scan(const PxAnalysis *analysis, PxDriver *innermost, const PxScan *sca
 	}
 	consumer.may_skip |= driver != innermost;
 	driver->scans = lappend(driver->scans, unconstify(PxScan *, scan));
-	driver->leaves = lappend(driver->leaves, make_leaf(scan, consumer));
+	driver->leaves = lappend(driver->leaves, make_leaf(driver, scan, consumer));
 	driver->may_fail |=
 		(px_expression_hazards((Node *) keys_of_leaf(llast(driver->leaves))) &
 		 PX_HAZARD_FAILS) != 0;

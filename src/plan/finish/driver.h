@@ -31,6 +31,8 @@ extern void px_note_init_plan(PxDriver *innermost, const SubPlan *init,
 extern void px_note_selector(const PxAnalysis *analysis, PxDriver *innermost,
 							 const Plan *plan);
 extern bool px_reads_derived(const PxDriver *innermost, const PxScan *scan);
+extern PxVisibility px_visibility_within(const PxDriver *innermost);
+extern bool px_cannot_outlast_write(const PxScan *scan);
 extern void px_claim_scan(const PxAnalysis *analysis, PxDriver *innermost,
 						  const PxScan *scan, PxConsumer consumer);
 extern void px_note_fed(PxDriver *driver, const PxFeedPlan *feed);

@@ -11,6 +11,7 @@
 #include "foreign/foreign.h"
 #include "jit/jit.h"
 #include "miscadmin.h"
+#include "compat.h"
 #include "plan/analyze/writes.h"
 #include "plan/finish/proviso.h"
 #include "plan/finish/stage.h"
@@ -25,6 +26,7 @@
 #include "plan/finish/pace.h"
 #include "plan/finish/splice.h"
 #include "plan/finish/write.h"
+#include "plan/paths/premise.h"
 #include "plan/scope/reasons.h"
 #include "settings.h"
 
@@ -52,6 +54,8 @@ typedef struct Walk
 	Cost remote_cost;	   /* the part of the plan's cost that JIT could not lower */
 	List *plain_scans;	   /* advice on each */
 	List *gangs;
+	List *sorted_scans; /* of PxScan */
+	bool differs_from_stock;
 	PxProvisoPlan *proviso;
 } Walk;
 
@@ -199,10 +203,23 @@ reason_for_skipping(const Walk *walk, const PxScan *scan)
 	return reason;
 }
 
+/* Could stock have chosen another plan, for want of what we did to this scan? */
+static bool
+differs_from_stock(const PxScan *scan)
+{
+	const PxRel *rel = scan->rel;
+
+	return scan->access != NULL || rel->is_moved || rel->surcharge > 0 ||
+		   rel->prefers_remote_order || px_assumes_anything(rel->premises);
+}
+
 static void
 visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 {
-	px_add_premises(walk->proviso, scan);
+	px_add_premises(walk->proviso, scan, scan->rel->premises);
+	walk->differs_from_stock |= differs_from_stock(scan);
+	if (scan->order_premises != NIL || scan->order_may_differ)
+		walk->sorted_scans = lappend(walk->sorted_scans, unconstify(PxScan *, scan));
 	if (scan->access == NULL)
 	{
 		if (walk->position.may_waive && px_reason_is(scan->rel->obstacle, PX_MAY_STOP) &&
@@ -211,7 +228,8 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 		walk->remote_cost += scan->rel->surcharge;
 		walk->plain_scans =
 			lappend(walk->plain_scans,
-					px_advice_for_scan(scan, consumer, reason_for_skipping(walk, scan)));
+					px_advice_for_scan(scan, consumer, px_visibility_within(walk->driver),
+									   reason_for_skipping(walk, scan)));
 		return;
 	}
 	if (!walk->position.is_sealed && px_is_written(walk->analysis, scan))
@@ -219,6 +237,8 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 									GetForeignServer(scan->plan->fs_server)->servername));
 	else
 		px_claim_scan(walk->analysis, walk->driver, scan, consumer);
+	walk->proviso->must_not_pause |=
+		px_cannot_outlast_write(scan) && walk->analysis->effects != PX_EFFECTS_NONE;
 	walk->remote_cost += scan->plan->scan.plan.total_cost * consumer.loops;
 
 	/* Core's own choice counts the rows of an aggregate, not those of its input. */
@@ -317,12 +337,45 @@ reconsider_jit(PlannedStmt *statement, Cost remote_cost)
 		statement->jitFlags &= ~PGJIT_INLINE;
 }
 
+/* A replacement is not checked, and so can have no premises. */
+static void
+vouch_for_orders(const Walk *walk)
+{
+	PxScope *scope = walk->analysis->scope;
+	ListCell *lc;
+
+	foreach(lc, walk->differs_from_stock ? walk->sorted_scans : NIL)
+	{
+		const PxScan *scan = lfirst(lc);
+
+		if (scan->order_may_differ || px_is_replacement(scope))
+			px_keep_stock_plan(scope, PX_ORDER_MAY_DIFFER);
+		px_add_premises(walk->proviso, scan, scan->order_premises);
+	}
+}
+
+static bool
+may_recheck(const PlannedStmt *statement)
+{
+	return statement->rowMarks != NIL || statement->hasModifyingCTE ||
+		   (statement->commandType != CMD_SELECT && statement->commandType != CMD_INSERT);
+}
+
+static bool
+is_old_minor_version(void)
+{
+	const char *version = GetConfigOption("server_version_num", false, false);
+
+	return pg_strtoint32(version) % 10000 < PX_OLDEST_SAFE_MINOR;
+}
+
 static PxFinishReport
 finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *writes)
 {
 	int nsubplans = list_length(statement->subplans);
 	PxFinishReport report = {0};
 	Walk walk = {.statement = statement};
+	PxNotesPlan *notes;
 	ListCell *lc;
 
 	walk.analysis = px_analyze_statement(scope, statement, cursor_options, writes);
@@ -348,12 +401,19 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 
 	if (walk.remote_cost > 0)
 		reconsider_jit(statement, walk.remote_cost);
-	if (walk.proviso->premises == NIL && walk.proviso->values == NIL)
-		walk.proviso = NULL;
-	if (walk.plain_scans != NIL || walk.proviso != NULL)
-		statement->subplans =
-			lappend(statement->subplans,
-					px_make_notes(scope, walk.plain_scans, walk.gangs, walk.proviso));
+	vouch_for_orders(&walk);
+
+	notes = px_make_node(PxNotesPlan);
+	notes->scans = walk.plain_scans;
+	notes->gangs = walk.gangs;
+	notes->may_recheck = px_enabled && may_recheck(statement);
+	if (notes->may_recheck && walk.differs_from_stock && is_old_minor_version())
+		px_keep_stock_plan(scope, PX_OLD_MINOR);
+	if (walk.proviso->premises != NIL || walk.proviso->values != NIL ||
+		walk.proviso->must_not_pause || walk.proviso->has_functions)
+		notes->proviso = walk.proviso;
+	if (walk.plain_scans != NIL || walk.differs_from_stock)
+		statement->subplans = lappend(statement->subplans, px_make_notes(scope, notes));
 	return report;
 }
 

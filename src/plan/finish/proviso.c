@@ -9,6 +9,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planmain.h"
+#include "utils/rls.h"
 
 #include "plan/analyze/expr.h"
 #include "plan/finish/proviso.h"
@@ -123,16 +124,21 @@ px_begin_proviso(const PxAnalysis *analysis)
 	proviso->may_fail = (hazards & PX_HAZARD_FAILS) != 0;
 	proviso->query = px_original_query(analysis->scope);
 	proviso->cursor_options = analysis->cursor_options;
+	proviso->has_functions = proviso->must_not_pause = px_has_functions(analysis->scope);
+	proviso->row_security = row_security;
+	proviso->is_repeatable = !analysis->is_volatile && analysis->writes == NIL &&
+							 analysis->statement->rowMarks == NIL &&
+							 !analysis->statement->parallelModeNeeded;
 	return proviso;
 }
 
-/* Adds those of a scan that is in the finished plan. */
+/* Adds premises of a scan that is in the finished plan. */
 void
-px_add_premises(PxProvisoPlan *proviso, const PxScan *scan)
+px_add_premises(PxProvisoPlan *proviso, const PxScan *scan, const List *premises)
 {
-	ListCell *lc;
+	const ListCell *lc;
 
-	foreach(lc, scan->rel->premises)
+	foreach(lc, premises)
 	{
 		PxPremisePlan *premise = copyObject((PxPremisePlan *) lfirst(lc));
 

@@ -8,6 +8,7 @@
 #include "plan/analyze/hazard.h"
 
 extern PxProvisoPlan *px_begin_proviso(const PxAnalysis *analysis);
-extern void px_add_premises(PxProvisoPlan *proviso, const PxScan *scan);
+extern void px_add_premises(PxProvisoPlan *proviso, const PxScan *scan,
+							const List *premises);
 
 #endif /* PX_PROVISO_H */

@@ -148,17 +148,13 @@ px_split_off(const PxScope *scope, Plan *owner, int first_qual)
 	return plan;
 }
 
-/* Returns a node that only carries these to the executor, and is never run. */
+/* Returns a node that only carries the notes to the executor, and is never run. */
 Plan *
-px_make_notes(const PxScope *scope, List *scans, List *gangs, PxProvisoPlan *proviso)
+px_make_notes(const PxScope *scope, PxNotesPlan *notes)
 {
-	PxNotesPlan *notes = px_make_node(PxNotesPlan);
 	Plan *plan =
 		make_custom_scan(px_next_plan_node_id(scope), PX_NOTES_NAME, list_make1(notes));
 
-	notes->proviso = proviso;
-	notes->scans = scans;
-	notes->gangs = gangs;
 	notes->nids = plan->plan_node_id;
 	return plan;
 }

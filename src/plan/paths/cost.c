@@ -10,6 +10,7 @@
 
 #include "fdw/private.h"
 #include "plan/paths/cost.h"
+#include "plan/rewrite/label.h"
 #include "remote/timing.h"
 #include "settings.h"
 
@@ -125,6 +126,17 @@ px_cost_of_key(PlannerInfo *root, const RelOptInfo *rel, const PxKeys *keys, dou
 		   MARGIN / US_PER_COST;
 }
 
+/*
+ * Core must never compare a masked enum column, as text, with its statistics.  It need
+ * not while the selectivity is cached, but a partitionwise join's copy of a condition has
+ * none.
+ */
+static bool
+can_be_estimated(const RestrictInfo *condition)
+{
+	return condition->norm_selec >= 0 || !px_is_masked((Node *) condition->clause);
+}
+
 /* The share of the table that passes the conditions that are sent, but for the keyed. */
 double
 px_pull_fraction(PlannerInfo *root, RelOptInfo *rel, const List *keyed)
@@ -135,7 +147,8 @@ px_pull_fraction(PlannerInfo *root, RelOptInfo *rel, const List *keyed)
 	foreach(lc, rel->baserestrictinfo)
 	{
 		if (!list_member_ptr(keyed, lfirst(lc)) &&
-			!list_member_ptr(px_local_conditions(rel), lfirst(lc)))
+			!list_member_ptr(px_local_conditions(rel), lfirst(lc)) &&
+			can_be_estimated(lfirst(lc)))
 			sent = lappend(sent, lfirst(lc));
 	}
 	return sent ? clauselist_selectivity(root, sent, (int) rel->relid, JOIN_INNER, NULL)

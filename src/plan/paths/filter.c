@@ -88,6 +88,9 @@ derive_from_enum(Derivation *derivation, const Expr *test, const Var *column)
 		return leave_out(derivation, PX_FILTER_NOT_SHIPPABLE);
 
 	premise->columns = list_make1_int(column->varattno);
+	premise->needs_encoding = true;
+	if (!px_may_hold(derivation->rel, premise))
+		return leave_out(derivation, PX_FILTER_MISDECLARED);
 	premise->needs = PX_AGREE_IN_VALUES;
 	labels_agree = px_may_hold(derivation->rel, premise);
 	if (!labels_agree)
@@ -119,7 +122,9 @@ derive_by_lifting(Derivation *derivation, Expr *test)
 	if (facts != NULL && OidIsValid(px_missing_builtin(facts->major, premise->functions)))
 		return leave_out(derivation, PX_NEWER_FUNCTION);
 	if (!px_may_hold(derivation->rel, premise))
-		return leave_out(derivation, PX_FILTER_MISDECLARED);
+		return leave_out(derivation, premise->needs == PX_AGREE_NEVER
+										 ? PX_FILTER_NOT_PORTABLE
+										 : PX_FILTER_MISDECLARED);
 	derivation->premises = lappend(derivation->premises, premise);
 	return test;
 }
@@ -264,6 +269,8 @@ px_obstacle_to_premises(const RelOptInfo *rel)
 
 	if (!px_enabled || px->is_excluded)
 		return px->obstacle;
+	if (px_reason_for_stock_plan(px->scope) != NULL)
+		return px_reason_for_stock_plan(px->scope);
 	if (!px_enable_filters)
 		return PX_FILTERS_DISABLED;
 	if (!px_allows(px->scope, PX_PREMISES))
@@ -290,11 +297,10 @@ px_obstacle_to_premises(const RelOptInfo *rel)
 static List *
 send_condition(PxFilters *filters, Derivation *derivation, RestrictInfo *condition)
 {
-	const PxRel *px = derivation->px;
 	Expr *sent = derivation->reason ? NULL : derive_from_condition(derivation, condition);
 
 	filters->needs_facts |= sent != NULL;
-	if (sent != NULL && px->declared.asks_for_estimates && px->facts == NULL)
+	if (sent != NULL && !px_can_check_in_time(derivation->rel))
 		sent = leave_out(derivation, PX_FILTER_NOT_SURVEYED);
 	if (derivation->reason == NULL &&
 		is_written_or_locked(derivation->root, derivation->rel))

@@ -7,6 +7,8 @@
 
 #include "plan/scope/scope.h"
 
-extern PxConditionPlan *px_premise_of_order(PlannerInfo *root, RelOptInfo *rel);
+extern void px_describe_order(PlannerInfo *root, const RelOptInfo *rel,
+							  const List *pathkeys, PxScan *scan);
+extern bool px_should_sort_remotely(PlannerInfo *root, RelOptInfo *rel);
 
 #endif /* PX_ORDER_H */

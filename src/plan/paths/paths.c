@@ -31,6 +31,7 @@
 #include "plan/paths/locks.h"
 #include "plan/paths/order.h"
 #include "plan/paths/paths.h"
+#include "plan/paths/policy.h"
 #include "plan/paths/premise.h"
 #include "plan/paths/sibling.h"
 #include "plan/paths/standin.h"
@@ -456,7 +457,11 @@ px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	if (px_is_replacement(px->scope))
 		px_guess_selectivities(rel);
 	size_as_stock(root, rel, table);
-	if (px_fetched_columns(rel) == NULL || px_local_conditions(rel) == NIL)
+	if (px_fetched_columns(rel) == NULL)
+		return;
+	if (px_withhold_leaky_conditions(rel))
+		size_as_stock(root, rel, table);
+	if (px_local_conditions(rel) == NIL)
 		return;
 
 	px->facts = facts_of(rel);
@@ -474,14 +479,12 @@ px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 static void
 prefer_remote_order(PlannerInfo *root, RelOptInfo *rel)
 {
-	PxRel *px = px_rel(rel);
-	PxConditionPlan *premise = px_premise_of_order(root, rel);
 	Cost pull;
 	ListCell *lc;
 
-	if (premise == NULL)
+	if (!px_should_sort_remotely(root, rel))
 		return;
-	px->premises = lappend(px->premises, px_make_premise(rel, list_make1(premise)));
+	px_rel(rel)->prefers_remote_order = true;
 	pull = px_cost_of_pull(root, rel, NULL);
 	foreach(lc, px_take_paths(rel))
 	{
@@ -514,17 +517,23 @@ takes_keys_from_all(PlannerInfo *root, RelOptInfo *rel)
 /*
  * Under use_remote_estimate, postgres_fdw takes a round trip for each join that could
  * drive the table.  It is shown none if batched paths would displace them all, unless the
- * table was never analyzed: nothing else then says how many rows a key has.
+ * table was never analyzed: nothing else then says how many rows a key has.  Nor is it
+ * shown what could leak a hidden row.
  */
 static void
 add_stock_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
 	const PxRel *px = px_rel(rel);
+	List *order = root->query_pathkeys;
 	List *joins = rel->joininfo;
 	bool has_eclass_joins = rel->has_eclass_joins;
 
-	if (px->declared.asks_for_estimates && px->analyzed_rows >= 0 &&
-		px->obstacle == NULL && takes_keys_from_all(root, rel))
+	if (px_order_may_leak(root, rel))
+		root->query_pathkeys = NIL;
+	if (px->declared.asks_for_estimates &&
+		(px_joins_may_leak(root, rel) ||
+		 (px->analyzed_rows >= 0 && px->obstacle == NULL &&
+		  takes_keys_from_all(root, rel))))
 	{
 		rel->joininfo = NIL;
 		rel->has_eclass_joins = false;
@@ -532,6 +541,7 @@ add_stock_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	px->stock->GetForeignPaths(root, rel, table);
 	rel->joininfo = joins;
 	rel->has_eclass_joins = has_eclass_joins;
+	root->query_pathkeys = order;
 }
 
 /* GetForeignPaths: postgres_fdw's paths at corrected costs, and batched ones. */
@@ -562,6 +572,7 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	{
 		/* An EXISTS is planned twice: correlated, and then to be pulled and hashed. */
 		px->pull_reason = PX_PULL_IS_CHEAPER;
+		px_note_hashed(px->scope, table);
 		surcharge_pulls(root, rel, 0);
 	}
 	else if (root->parent_root != NULL && px_reason_for_any_bar(px->scope, table) != NULL)

@@ -34,6 +34,7 @@ typedef struct Inventory
 	List *functions;   /* the built-in ones */
 	const List *args;  /* of the call that is being looked at */
 	PxPortability portability;
+	bool sends_text;
 	bool uses_collation;
 	bool uses_default_collation;
 	List *restored_casts; /* operands that the shard is sure to cast as we do */
@@ -158,7 +159,11 @@ take_inventory(Node *node, void *arg)
 {
 	Inventory *inventory = arg;
 
-	if (node == NULL || IsA(node, Const))
+	if (node == NULL)
+		return false;
+	if (IsA(node, Const) || IsA(node, Param))
+		inventory->sends_text |= px_may_hold_text(exprType(node));
+	if (IsA(node, Const))
 		return false;
 	if (IsA(node, Var) && (Index) ((Var *) node)->varno == inventory->relid)
 		inventory->column_types =
@@ -250,9 +255,10 @@ px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place)
 
 	/*
 	 * A key that the shard rejects goes to stock's scan.  But a pull would accept one
-	 * that stock fails on.
+	 * that stock fails on.  A name brings its collation, which may conflict with another.
 	 */
-	if (px_is_bare_equality(clause, rel, &column, &param))
+	if (px_is_bare_equality(clause, rel, &column, &param) &&
+		(param->paramtype != NAMEOID || column->vartype == NAMEOID))
 		condition->needs = place == PX_LOCAL ? PX_AGREE_IN_EQUALITY : PX_AGREE_IN_VALUES;
 	else
 	{
@@ -260,6 +266,7 @@ px_describe_condition(const RelOptInfo *rel, Expr *clause, PxPlace place)
 
 		condition->needs =
 			portability == PX_NOT_PORTABLE ? PX_AGREE_NEVER : PX_AGREE_IN_ALL;
+		condition->needs_encoding = inventory.sends_text;
 		condition->needs_locale = portability == PX_PORTABLE_IN_LOCALE;
 		condition->functions = inventory.functions;
 	}

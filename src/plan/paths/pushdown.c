@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "optimizer/clauses.h"
 #include "optimizer/restrictinfo.h"
 
@@ -14,6 +15,7 @@
 #include "plan/analyze/expr.h"
 #include "plan/paths/cost.h"
 #include "plan/paths/locks.h"
+#include "plan/paths/policy.h"
 #include "plan/paths/premise.h"
 #include "plan/paths/pushdown.h"
 #include "plan/scope/reasons.h"
@@ -38,6 +40,13 @@ px_first_table(const PlannerInfo *root, const RelOptInfo *join)
 	while (root->simple_rel_array[relid] == NULL)
 		relid = bms_next_member(join->relids, relid);
 	return root->simple_rel_array[relid];
+}
+
+/* Might a server refuse a query that returns all these, or a batch that is made of it? */
+bool
+px_has_too_many_columns(const List *columns)
+{
+	return list_length(columns) > MaxHeapAttributeNumber;
 }
 
 /* A join that holds such a table has an obstacle already. */
@@ -101,6 +110,11 @@ px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 	conditions = extract_actual_clauses(extra->restrictlist, false);
 	px->joined_on =
 		list_concat(list_concat_copy(left->joined_on, right->joined_on), conditions);
+
+	if (px_remote_join_may_leak(root, join, extra->restrictlist) ||
+		(px_enabled && !px->is_excluded &&
+		 px_has_too_many_columns(join->reltarget->exprs)))
+		return;
 
 	/* A semi join's SQL may be invalid, as below. */
 	if (px_assumes_anything(px->premises) &&

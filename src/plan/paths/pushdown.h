@@ -8,6 +8,7 @@
 #include "nodes/pathnodes.h"
 
 extern RelOptInfo *px_first_table(const PlannerInfo *root, const RelOptInfo *join);
+extern bool px_has_too_many_columns(const List *columns);
 extern void px_add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer,
 							  RelOptInfo *inner, JoinType type, JoinPathExtraData *extra);
 extern void px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage,

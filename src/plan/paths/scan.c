@@ -16,6 +16,7 @@
 #include "optimizer/optimizer.h"
 #include "fdw/locking.h"
 #include "plan/paths/locks.h"
+#include "plan/paths/order.h"
 #include "plan/paths/standin.h"
 
 #include "fdw/private.h"
@@ -318,6 +319,7 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	{
 		if (px_scan_from_template(root, rel, path, tlist, conditions, &scan))
 		{
+			px_describe_order(root, rel, path->path.pathkeys, &scan);
 			px_remember_scan(px->scope, &scan);
 			return scan.plan;
 		}
@@ -343,6 +345,7 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 						 ? order.keys->njoined == list_length(order.keys->keyed)
 						 : px->is_moved && path->path.param_info != NULL;
 	scan.rewrite = order.keys->rewrite;
+	px_describe_order(root, rel, path->path.pathkeys, &scan);
 	px_remember_scan(px->scope, &scan);
 
 	if (scan.access != NULL && IS_UPPER_REL(rel) &&

@@ -3,7 +3,9 @@
  *	  Reads the bodies of SQL functions, and remembers which are look-ups.
  *
  * A look-up is a stable function whose body is one SELECT that comes to a foreign
- * table, and that would mean the same in its caller's statement.
+ * table, and that would mean the same in its caller's statement.  Every call of one is
+ * planned with the statement, and so is every call in its body.  So a function whose own
+ * calls come to many tables is not a look-up.
  *
  * Only parsing can tell, and a statement that calls other functions must not pay for
  * that each time.  What is remembered only saves work: a body that goes into a plan is
@@ -14,6 +16,7 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_language.h"
 #include "catalog/pg_type.h"
 #include "common/hashfn.h"
@@ -29,6 +32,9 @@
 #include "plan/rewrite/body.h"
 #include "plan/scope/tables.h"
 
+/* The most tables and partitions that the look-ups within a look-up may read in all. */
+#define MOST_NESTED_TABLES 64
+
 /* The names in a body that is kept as text depend on who calls it, and how. */
 typedef struct Key
 {
@@ -37,12 +43,10 @@ typedef struct Key
 	uint32 search_path; /* hashed */
 } Key;
 
-typedef enum Verdict
-{
-	UNREAD,
-	LOOKUP,
-	OTHER
-} Verdict;
+/* For a look-up, the tables that planning a call comes to.  0 for any other function. */
+typedef int Verdict;
+
+#define UNREAD (-1)
 
 typedef struct Entry
 {
@@ -50,10 +54,18 @@ typedef struct Entry
 	Verdict verdict;
 } Entry;
 
+/* The tables that a body comes to. */
+typedef struct Tally
+{
+	List *callers; /* the functions whose bodies led here, so that recursion ends */
+	int own;
+	int nested;
+} Tally;
+
 static HTAB *entries;
 static bool is_stale = true;
 
-static bool is_lookup(const FuncExpr *call, List *callers);
+static Verdict judge(const FuncExpr *call, List *callers);
 
 static void
 forget_for_catalog(Datum arg, int cache, uint32 hash)
@@ -132,7 +144,7 @@ bool
 px_may_be_lookup(const FuncExpr *call)
 {
 	return call->funcid >= FirstNormalObjectId && runs_as_its_caller(call->funcid) &&
-		   *verdict_on(call->funcid) != OTHER;
+		   *verdict_on(call->funcid) != 0;
 }
 
 static List *
@@ -234,42 +246,51 @@ px_read_body(const FuncExpr *call)
 }
 
 static bool
-comes_to_foreign_table(Node *node, void *callers)
+count_tables(Node *node, void *arg)
 {
+	Tally *tally = arg;
+
 	if (node == NULL)
 		return false;
 	if (IsA(node, RangeTblEntry))
-		return px_reaches_foreign_table((RangeTblEntry *) node);
+	{
+		const RangeTblEntry *rte = (RangeTblEntry *) node;
+
+		if (px_reaches_foreign_table(rte))
+			tally->own += list_length(find_all_inheritors(rte->relid, NoLock, NULL));
+		return false;
+	}
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, comes_to_foreign_table, callers,
+		return query_tree_walker((Query *) node, count_tables, arg,
 								 QTW_EXAMINE_RTES_BEFORE);
-	if (IsA(node, FuncExpr) && is_lookup((FuncExpr *) node, callers))
-		return true;
-	return expression_tree_walker(node, comes_to_foreign_table, callers);
+	if (IsA(node, FuncExpr))
+		tally->nested += judge((FuncExpr *) node, tally->callers);
+	return expression_tree_walker(node, count_tables, arg);
 }
 
-/* "callers" are the functions whose bodies led here, so that recursion ends. */
-static bool
-is_lookup(const FuncExpr *call, List *callers)
+static Verdict
+judge(const FuncExpr *call, List *callers)
 {
-	bool result;
+	Tally tally = {0};
+	Verdict verdict;
 
 	if (!px_may_be_lookup(call) || list_member_oid(callers, call->funcid))
-		return false;
-	if (*verdict_on(call->funcid) == LOOKUP)
-		return true;
+		return 0;
+	if (*verdict_on(call->funcid) != UNREAD)
+		return *verdict_on(call->funcid);
 
 	/* This stands if the body cannot be parsed. */
-	*verdict_on(call->funcid) = OTHER;
-	result = comes_to_foreign_table((Node *) px_read_body(call),
-									lappend_oid(list_copy(callers), call->funcid));
-	*verdict_on(call->funcid) = result ? LOOKUP : OTHER;
-	return result;
+	*verdict_on(call->funcid) = 0;
+	tally.callers = lappend_oid(list_copy(callers), call->funcid);
+	count_tables((Node *) px_read_body(call), &tally);
+	verdict = tally.nested <= MOST_NESTED_TABLES ? tally.own + tally.nested : 0;
+	*verdict_on(call->funcid) = verdict;
+	return verdict;
 }
 
 /* Is the function a look-up?  This may raise the errors of px_read_body(). */
 bool
 px_is_lookup(const FuncExpr *call)
 {
-	return is_lookup(call, NIL);
+	return judge(call, NIL) > 0;
 }

@@ -12,9 +12,9 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/planmain.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/plancache.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
@@ -46,17 +46,33 @@ typedef struct Level
 	Query *query;
 } Level;
 
-/* Has any plan been made that a change to roles or user mappings could make wrong? */
+/* Has a plan with a function's body been made since such plans were last discarded? */
 static bool has_made_plans;
 
 static void rewrite_query(PxFunctionRewrite *rewrite, Query *query);
 static Node *rewrite_expression(Node *node, void *arg);
 
+/*
+ * Those plans depend on one built-in function, as no other plan does, so that they alone
+ * can be discarded.
+ */
+static PlanInvalItem
+common_dependency(void)
+{
+	static uint32 hash; /* kept, since an invalidation cannot read the catalogs */
+
+	if (hash == 0)
+		hash = GetSysCacheHashValue1(PROCOID, ObjectIdGetDatum(F_FMGR_SQL_VALIDATOR));
+	return (PlanInvalItem){
+		.type = T_PlanInvalItem, .cacheId = PROCOID, .hashValue = hash};
+}
+
 static void
 discard_plans(Datum arg, int cache, uint32 hash)
 {
 	if (has_made_plans)
-		ResetPlanCache();
+		CallSyscacheCallbacks(PROCOID, common_dependency().hashValue);
+	has_made_plans = false;
 }
 
 /* To be called once, when the library is loaded. */
@@ -66,6 +82,14 @@ px_watch_functions(void)
 	CacheRegisterSyscacheCallback(AUTHOID, discard_plans, (Datum) 0);
 	CacheRegisterSyscacheCallback(AUTHMEMROLEMEM, discard_plans, (Datum) 0);
 	CacheRegisterSyscacheCallback(USERMAPPINGOID, discard_plans, (Datum) 0);
+
+	/* A new object may hide one that a body names. */
+	if (PX_REPARSES_FUNCTIONS)
+	{
+		CacheRegisterSyscacheCallback(RELNAMENSP, discard_plans, (Datum) 0);
+		CacheRegisterSyscacheCallback(PROCNAMEARGSNSP, discard_plans, (Datum) 0);
+		CacheRegisterSyscacheCallback(TYPENAMENSP, discard_plans, (Datum) 0);
+	}
 	px_watch_bodies();
 	px_hook_lookups();
 }
@@ -279,6 +303,7 @@ px_confirm_functions(PxFunctionRewrite *rewrite, const PxScope *scope,
 	const PlannerGlobal *glob = rewrite->round.root->glob;
 	int nbarred = list_length(rewrite->barred);
 	bool is_possible = px_can_open_tables(statement);
+	PlanInvalItem common = common_dependency();
 	ListCell *lc;
 
 	foreach(lc, rewrite->round.calls)
@@ -290,7 +315,8 @@ px_confirm_functions(PxFunctionRewrite *rewrite, const PxScope *scope,
 	if (list_length(rewrite->barred) > nbarred)
 		return false;
 
-	statement->invalItems = list_concat(statement->invalItems, glob->invalItems);
+	statement->invalItems = lappend(list_concat(statement->invalItems, glob->invalItems),
+									copyObject(&common));
 	statement->relationOids = list_concat(statement->relationOids, glob->relationOids);
 	statement->dependsOnRole = true;
 	has_made_plans = true;

@@ -11,9 +11,12 @@
 
 #include "access/transam.h"
 #include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "exprs.h"
@@ -121,11 +124,35 @@ use_collation_of_column(OpExpr *op)
 	}
 }
 
+/*
+ * To a shard a value of type name has the collation "C", which conflicts with that of a
+ * text column that has its own.  So "column = current_user" is made to compare two texts.
+ */
+static Expr *
+compare_as_text(Expr *expr)
+{
+	Oid function = is_opclause(expr) ? get_opcode(((OpExpr *) expr)->opno) : InvalidOid;
+	OpExpr *op;
+	ListCell *name;
+
+	if (function != F_TEXTEQNAME && function != F_NAMEEQTEXT)
+		return expr;
+	op = copyObject((OpExpr *) expr);
+	name = list_nth_cell(op->args, function == F_TEXTEQNAME);
+	if (!px_is_value(lfirst(name)))
+		return expr;
+	lfirst(name) = makeFuncExpr(F_TEXT_NAME, TEXTOID, list_make1(lfirst(name)),
+								op->inputcollid, op->inputcollid, COERCE_EXPLICIT_CAST);
+	op->opno = TextEqualOperator;
+	op->opfuncid = F_TEXTEQ;
+	return (Expr *) op;
+}
+
 /* Returns the expression with a Param for each of its values.  It may share nodes. */
 Expr *
 px_lift_values(PxScope *scope, Expr *expr)
 {
-	Node *lifted = lift_values((Node *) expr, scope);
+	Node *lifted = lift_values((Node *) compare_as_text(expr), scope);
 
 	if (is_opclause(lifted))
 		use_collation_of_column((OpExpr *) lifted);

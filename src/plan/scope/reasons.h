@@ -12,6 +12,8 @@
 /* the statement */
 #define PX_DISABLED "pxrescan.enabled is off"
 #define PX_WRITES_DISABLED "pxrescan.enable_batch_writes is off"
+#define PX_OLD_MINOR "this minor version of PostgreSQL could crash in rechecking a row"
+#define PX_ORDER_MAY_DIFFER "a shard would sort the rows, and its order may not be ours"
 #define PX_GAVE_UP "no plan was found in which it can be batched"
 
 /* the table */
@@ -36,6 +38,7 @@
 #define PX_FILTER_MAY_FAIL "it could raise an error on a row that stock does not test"
 #define PX_FILTER_NOT_SHIPPABLE                                                          \
 	"postgres_fdw cannot send its functions, types or collations"
+#define PX_FILTER_NOT_PORTABLE "it might mean something else on the remote server"
 #define PX_FILTER_MISDECLARED "a column is declared differently from the remote one"
 #define PX_FILTER_NOT_SURVEYED                                                           \
 	"use_remote_estimate is on, and the remote table is not yet known"
@@ -63,6 +66,7 @@
 	"the query may stop early, and a later driving row could raise an error"
 #define PX_CURSOR "the cursor may move backward or be named in WHERE CURRENT OF"
 #define PX_SEES_WRITES "the statement writes to its server between two of its rows"
+#define PX_MAY_BE_OVERTAKEN "a write could come between two of its batches"
 #define PX_KEY_FROM_SUBQUERY "its key is the result of another subquery"
 #define PX_AGGREGATE_OF_KEY "an aggregate reads the key and no remote column"
 #define PX_NO_DRIVER "rows cannot be read ahead where the subquery stands"

@@ -43,6 +43,7 @@ typedef struct PxRel
 	List *premises;			   /* of PxPremisePlan, without a scan_id */
 	List *unsent;			   /* see PxLeafPlan */
 	bool has_stand_ins;		   /* its parameterized paths do without keys */
+	bool prefers_remote_order; /* its unsorted paths have been made dearer */
 	const char *pull_reason;   /* why a plan might read it whole */
 	double discount;		   /* the factor on its costs if it is correlated, or 0 */
 	Cost pull_cost;	 /* of reading it without the key, if it is in a rewritten IN */

@@ -20,8 +20,10 @@
 struct PxScope
 {
 	Query *query;
-	bool is_replacement; /* for a plan whose proviso has failed */
-	int forgone;		 /* PxExtras */
+	bool is_replacement;  /* for a plan whose proviso has failed */
+	int forgone;		  /* PxExtras */
+	const char *obstacle; /* to any plan but stock's, or NULL */
+	bool has_functions;
 	List *barred_uses;
 	List *barred_tables;
 	List *barred_reasons;
@@ -34,6 +36,7 @@ struct PxScope
 		int nuses;
 		HTAB *scans;
 		List *correlated_tables;
+		List *hashed_tables;
 		List *values;
 		bool has_policies;
 		bool has_declined;
@@ -76,7 +79,7 @@ px_is_replacement(const PxScope *scope)
 void
 px_begin_attempt(PxScope *scope, const char *obstacle)
 {
-	scope->attempt = (struct Attempt){.obstacle = obstacle};
+	scope->attempt = (struct Attempt){.obstacle = obstacle ? obstacle : scope->obstacle};
 }
 
 /* To be called when the query changes, and so numbers its uses differently. */
@@ -139,6 +142,34 @@ bool
 px_was_correlated(const PxScope *scope, Oid table)
 {
 	return list_member_oid(scope->attempt.correlated_tables, table);
+}
+
+/* Notes that core has planned a correlated EXISTS again, to hash the table instead. */
+void
+px_note_hashed(PxScope *scope, Oid table)
+{
+	scope->attempt.hashed_tables = lappend_oid(scope->attempt.hashed_tables, table);
+}
+
+/* Has px_note_hashed() been called for the table in this attempt? */
+bool
+px_may_be_hashed(const PxScope *scope, Oid table)
+{
+	return list_member_oid(scope->attempt.hashed_tables, table);
+}
+
+/* Notes that the query which is planned holds the bodies of SQL functions. */
+void
+px_note_functions(PxScope *scope)
+{
+	scope->has_functions = true;
+}
+
+/* Has px_note_functions() been called? */
+bool
+px_has_functions(const PxScope *scope)
+{
+	return scope->has_functions;
 }
 
 /* Numbers, from 0, an expression that is computed once for the statement. */
@@ -312,6 +343,21 @@ px_forgo(PxScope *scope, PxExtra extra)
 {
 	scope->forgone |= extra;
 	scope->attempt.has_declined = true;
+}
+
+/* Has later attempts make stock's plan.  This attempt's plan must not be run. */
+void
+px_keep_stock_plan(PxScope *scope, const char *reason)
+{
+	scope->obstacle = reason;
+	px_forgo(scope, PX_PREMISES);
+}
+
+/* Why px_keep_stock_plan() was called, or NULL if it was not. */
+const char *
+px_reason_for_stock_plan(const PxScope *scope)
+{
+	return scope->obstacle;
 }
 
 /* May this attempt use the extra? */

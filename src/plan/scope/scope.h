@@ -21,7 +21,9 @@ typedef struct PxScan
 {
 	ForeignScan *plan; /* the hash key */
 	const PxRel *rel;
-	PxAccessPlan *access; /* NULL if it cannot be batched */
+	PxAccessPlan *access;  /* NULL if it cannot be batched */
+	List *order_premises;  /* of PxPremisePlan, for any sort keys that it sends */
+	bool order_may_differ; /* those are known not to hold */
 	bool is_partition;
 	bool has_limit;	  /* its query ends in LIMIT or OFFSET */
 	bool has_one_row; /* at most */
@@ -37,6 +39,10 @@ extern const char *px_obstacle_to_use(const PxScope *scope, int use);
 extern const char *px_reason_for_any_bar(const PxScope *scope, Oid table);
 extern void px_note_correlated(PxScope *scope, Oid table);
 extern bool px_was_correlated(const PxScope *scope, Oid table);
+extern void px_note_hashed(PxScope *scope, Oid table);
+extern bool px_may_be_hashed(const PxScope *scope, Oid table);
+extern void px_note_functions(PxScope *scope);
+extern bool px_has_functions(const PxScope *scope);
 extern void px_remember_scan(PxScope *scope, const PxScan *scan);
 extern const PxScan *px_find_scan(const PxScope *scope, const Plan *plan);
 extern bool px_has_scans(const PxScope *scope);
@@ -52,6 +58,8 @@ extern int px_add_value(PxScope *scope, Node *expr);
 extern Node *px_value(const PxScope *scope, int number);
 extern List *px_all_scans(const PxScope *scope);
 extern void px_forgo(PxScope *scope, PxExtra extra);
+extern void px_keep_stock_plan(PxScope *scope, const char *reason);
+extern const char *px_reason_for_stock_plan(const PxScope *scope);
 extern bool px_allows(const PxScope *scope, PxExtra extra);
 extern bool px_is_replacement(const PxScope *scope);
 

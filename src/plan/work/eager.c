@@ -140,7 +140,25 @@ make_substitute(const RelOptInfo *table, Path *groups)
 	return rel;
 }
 
-/* Returns the cheapest join of all the level's tables, with "groups" for that one. */
+/* The plan of an empty join would list the labels, as if they were the table's columns.
+ */
+static bool
+has_empty_join(const PlannerInfo *root)
+{
+	ListCell *lc;
+
+	foreach(lc, root->join_rel_list)
+	{
+		if (IS_DUMMY_REL((RelOptInfo *) lfirst(lc)))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Returns the cheapest join of all the level's tables, with "groups" for that one, or
+ * NULL if there is none that can be used.
+ */
 Path *
 px_join_groups(PlannerInfo *root, const RelOptInfo *table, Path *groups)
 {
@@ -149,6 +167,7 @@ px_join_groups(PlannerInfo *root, const RelOptInfo *table, Path *groups)
 	struct HTAB *index_of_joins = root->join_rel_hash;
 	List *initial_rels = root->initial_rels;
 	RelOptInfo *join;
+	bool is_usable;
 	int relid = -1;
 
 	root->simple_rel_array[table->relid] = make_substitute(table, groups);
@@ -159,9 +178,10 @@ px_join_groups(PlannerInfo *root, const RelOptInfo *table, Path *groups)
 	join =
 		standard_join_search(root, list_length(root->initial_rels), root->initial_rels);
 
+	is_usable = !has_empty_join(root);
 	root->simple_rel_array[table->relid] = original;
 	root->join_rel_list = joins;
 	root->join_rel_hash = index_of_joins;
 	root->initial_rels = initial_rels;
-	return join->cheapest_total_path;
+	return is_usable ? join->cheapest_total_path : NULL;
 }

@@ -25,6 +25,7 @@
 #include "compat.h"
 #include "plan/analyze/expr.h"
 #include "plan/paths/cost.h"
+#include "plan/paths/premise.h"
 #include "plan/paths/pushdown.h"
 #include "plan/work/eager.h"
 #include "plan/work/final.h"
@@ -261,21 +262,37 @@ describe_partial(const Source *source, PxPartial *partial)
 	return has_same_groups || !split->has_distinct_part;
 }
 
+/* The executor checks the right to call the aggregates that it runs, and no others. */
+static bool
+can_stand_in(const Source *source, const PxPartial *partial)
+{
+	const PxGrouping *grouping = source->grouping;
+	const PxSplit *split = partial->split;
+	List *columns = list_concat_copy(partial->keys, split->labels);
+
+	if (is_beneath_joins(source))
+		columns = list_concat(columns, grouping->input->reltarget->exprs);
+	return !px_has_too_many_columns(columns) &&
+		   px_anyone_may_call(grouping->root,
+							  (Node *) list_make4(grouping->target->exprs,
+												  grouping->having, split->parts,
+												  split->combined));
+}
+
 static bool
 try_grouping(const Source *source)
 {
 	PlannerInfo *root = source->grouping->root;
 	PxPartial partial;
-	Path *parts = describe_partial(source, &partial)
+	Path *parts = describe_partial(source, &partial) && can_stand_in(source, &partial)
 					  ? px_make_partial_path(root, source->rel, source->members, &partial)
 					  : NULL;
 
-	if (parts == NULL)
-		return false;
-	px_add_final_paths(source->grouping, partial.split,
-					   is_beneath_joins(source) ? px_join_groups(root, source->rel, parts)
-												: parts);
-	return true;
+	if (parts != NULL && is_beneath_joins(source))
+		parts = px_join_groups(root, source->rel, parts);
+	if (parts != NULL)
+		px_add_final_paths(source->grouping, partial.split, parts);
+	return parts != NULL;
 }
 
 /* Returns false if no shard would group the relation's rows. */

@@ -17,6 +17,7 @@
 #include "utils/selfuncs.h"
 
 #include "plan/paths/cost.h"
+#include "plan/paths/premise.h"
 #include "plan/work/partial.h"
 #include "plan/work/work.h"
 

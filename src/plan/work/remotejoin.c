@@ -15,6 +15,7 @@
 #include "plan/analyze/expr.h"
 #include "plan/paths/cost.h"
 #include "plan/paths/premise.h"
+#include "plan/paths/pushdown.h"
 #include "plan/work/remotejoin.h"
 #include "plan/work/work.h"
 
@@ -88,7 +89,8 @@ px_make_remote_join(PlannerInfo *root, const PxJoin *join, RelOptInfo *outer,
 	Path *path;
 
 	if (outer->serverid != inner->serverid || outer->userid != inner->userid ||
-		has_whole_row_or_system_column(join->rel->reltarget->exprs))
+		has_whole_row_or_system_column(join->rel->reltarget->exprs) ||
+		px_has_too_many_columns(join->rel->reltarget->exprs))
 		return NULL;
 	rel = make_join_rel_of(root, join, outer, inner);
 	px = px_rel(rel);

@@ -12,18 +12,17 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/appendinfo.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/restrictinfo.h"
 #include "optimizer/tlist.h"
-#include "utils/fmgroids.h"
 
 #include "fdw/private.h"
 #include "plan/analyze/expr.h"
 #include "plan/paths/keys.h"
 #include "plan/paths/paths.h"
+#include "plan/paths/premise.h"
 #include "plan/paths/pushdown.h"
 #include "plan/rewrite/value.h"
 #include "plan/work/work.h"
@@ -55,28 +54,6 @@ px_can_take_work(const RelOptInfo *rel)
 		   px_allows(px_rel(rel)->scope, PX_PREMISES) &&
 		   (px_rel(rel)->discount == 0 || px_allows(px_rel(rel)->scope, PX_KEYED_WORK)) &&
 		   px_local_conditions(rel) == NIL;
-}
-
-static Node *
-in_terms_of_table(PlannerInfo *root, Node *expr, Index relid)
-{
-	AppendRelInfo *link = root->append_rel_array ? root->append_rel_array[relid] : NULL;
-
-	if (link == NULL)
-		return expr;
-	return adjust_appendrel_attrs(root, in_terms_of_table(root, expr, link->parent_relid),
-								  1, &link);
-}
-
-/* Translates an expression over the tables that the query names to their partitions. */
-Node *
-px_in_terms_of(PlannerInfo *root, Node *expr, const RelOptInfo *member)
-{
-	int relid = -1;
-
-	while ((relid = bms_next_member(member->relids, relid)) >= 0)
-		expr = in_terms_of_table(root, expr, (Index) relid);
-	return expr;
 }
 
 /* Makes a relation on the model's server, with its tables and these further premises. */
@@ -149,14 +126,6 @@ px_make_target(PlannerInfo *root, const List *keys, List *others)
 		add_column_to_pathtarget(target, lfirst(lc), foreach_current_index(lc) + 1);
 	add_new_columns_to_pathtarget(target, others);
 	return set_pathtarget_cost_width(root, target);
-}
-
-/* Makes a test of the value that needs the collation, as comparing it would. */
-Expr *
-px_as_compared(Expr *value, Oid collation)
-{
-	return (Expr *) makeFuncExpr(F_NUM_NULLS, INT4OID, list_make1(value), InvalidOid,
-								 collation, COERCE_EXPLICIT_CALL);
 }
 
 /* Could the member's shard compute the expression, with no other plan run first? */

@@ -12,14 +12,12 @@
 
 extern bool px_level_may_move_work(const PlannerInfo *root);
 extern bool px_can_take_work(const RelOptInfo *rel);
-extern Node *px_in_terms_of(PlannerInfo *root, Node *expr, const RelOptInfo *member);
 extern RelOptInfo *px_make_remote_rel(RelOptKind kind, const RelOptInfo *model,
 									  List *premises);
 extern Path *px_append_as(PlannerInfo *root, RelOptInfo *rel, List *paths,
 						  PathTarget *target);
 extern List *px_members_of(const PlannerInfo *root, RelOptInfo *rel);
 extern PathTarget *px_make_target(PlannerInfo *root, const List *keys, List *others);
-extern Expr *px_as_compared(Expr *value, Oid collation);
 extern bool px_can_send(PlannerInfo *root, const RelOptInfo *member, Expr *expr);
 
 #endif /* PX_WORK_H */

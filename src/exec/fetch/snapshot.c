@@ -1,0 +1,262 @@
+/*
+ * snapshot.c
+ *	  Keeps a running statement's scans from seeing the writes that come after its start.
+ *
+ * On one machine a statement reads every table as of one moment.  A remote query sees all
+ * that the transaction has written so far, and a statement sends queries for as long as
+ *it runs: for a later partition, or a later batch of keys.  Meanwhile it may write, and
+ *so may its functions, the loop that reads it, or the client between two FETCHes.
+ *
+ * So before anything is written to a server, each scan that has yet to read there
+ *declares a cursor.  That reads no row, and sees no later write.  A batched join declares
+ *one for its whole table, which it pulls if it ever needs a key that is not in its cache.
+ *
+ * A correlated subquery is run afresh for each row, and sees earlier writes as on stock.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "lib/ilist.h"
+#include "utils/memutils.h"
+
+#include "exclude.h"
+#include "exec/fetch/snapshot.h"
+#include "exec/support/activity.h"
+#include "remote/survey.h"
+
+struct PxSnapshot
+{
+	dlist_node link; /* in "running" */
+	bool is_running;
+	const EState *estate;
+	SubTransactionId subxact; /* in which its executor started */
+	List *plain_scans;		  /* those that are run only once */
+	List *leaves;
+	List *declared_on; /* the servers on which its scans have their cursors */
+	MemoryContextCallback on_delete;
+};
+
+static dlist_head running = DLIST_STATIC_INIT(running);
+
+/* To be called if the statement fails.  Its scans are not touched again. */
+void
+px_drop_snapshot(PxSnapshot *snapshot)
+{
+	if (snapshot->is_running)
+		dlist_delete(&snapshot->link);
+	snapshot->is_running = false;
+}
+
+static void
+on_delete(void *snapshot)
+{
+	px_drop_snapshot(snapshot);
+}
+
+/* Makes one that lasts as long as the executor, whose memory context must be current. */
+PxSnapshot *
+px_create_snapshot(EState *estate, List *plain_scans, List *leaves)
+{
+	PxSnapshot *snapshot = palloc(sizeof(PxSnapshot));
+
+	Assert(CurrentMemoryContext == estate->es_query_cxt);
+	*snapshot = (PxSnapshot){.estate = estate,
+							 .subxact = GetCurrentSubTransactionId(),
+							 .plain_scans = plain_scans,
+							 .leaves = leaves,
+							 .on_delete = {.func = on_delete, .arg = snapshot}};
+	MemoryContextRegisterResetCallback(estate->es_query_cxt, &snapshot->on_delete);
+	return snapshot;
+}
+
+/* To be called when the statement is first run, which for a cursor is at its first FETCH.
+ */
+void
+px_take_snapshot(PxSnapshot *snapshot)
+{
+	Assert(!snapshot->is_running);
+	dlist_push_tail(&running, &snapshot->link);
+	snapshot->is_running = true;
+}
+
+/* Adds the streams that need a cursor.  The planner keeps leaves from their own writes.
+ */
+static List *
+open_streams(PxSnapshot *snapshot, Oid serverid, const EState *writer, List *streams)
+{
+	ListCell *lc;
+
+	foreach(lc, snapshot->plain_scans)
+	{
+		PxPlainScan *plain = lfirst(lc);
+
+		if (plain->scan->serverid == serverid)
+			streams = lappend(streams, px_open_ahead_of_write(plain));
+	}
+	foreach(lc, snapshot->estate != writer ? snapshot->leaves : NIL)
+	{
+		PxLeaf *leaf = lfirst(lc);
+
+		if (leaf->scan->serverid == serverid && leaf->plan->visibility == PX_READ_ONCE)
+			streams = lappend(streams, px_open_table_ahead_of_write(leaf));
+	}
+	return streams;
+}
+
+/*
+ * To be called before anything is sent to the server that may write.  "writer" is the
+ * executor whose ModifyTable does so, or NULL.
+ */
+void
+px_before_write(Oid serverid, const EState *writer)
+{
+	List *streams = NIL;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &running)
+	{
+		PxSnapshot *snapshot = dlist_container(PxSnapshot, link, iter.cur);
+		MemoryContext caller;
+
+		if (list_member_oid(snapshot->declared_on, serverid))
+			continue;
+		caller = MemoryContextSwitchTo(snapshot->estate->es_query_cxt);
+		streams = open_streams(snapshot, serverid, writer, streams);
+		snapshot->declared_on = lappend_oid(snapshot->declared_on, serverid);
+		MemoryContextSwitchTo(caller);
+	}
+	px_declare_streams(streams);
+	list_free(streams);
+}
+
+/* Would it make any difference to the statement if the server were written to now? */
+static bool
+minds_writes(const PxSnapshot *snapshot, Oid serverid)
+{
+	bool has_cursors = list_member_oid(snapshot->declared_on, serverid);
+	ListCell *lc;
+
+	foreach(lc, snapshot->leaves)
+	{
+		const PxLeaf *leaf = lfirst(lc);
+
+		if (leaf->scan->serverid == serverid &&
+			!(has_cursors && leaf->plan->visibility == PX_READ_ONCE))
+			return true;
+	}
+	foreach(lc, has_cursors ? NIL : snapshot->plain_scans)
+	{
+		const PxPlainScan *plain = lfirst(lc);
+
+		if (plain->scan->serverid == serverid && plain->stream == NULL)
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_known_to_be_volatile(const PxFdwScan *scan)
+{
+	ListCell *lc;
+
+	foreach(lc, px_tables_of_scan(scan->node))
+	{
+		if (px_was_found_volatile(&(PxTableKey){lfirst_oid(lc), scan->userid}))
+			return true;
+	}
+	return false;
+}
+
+static bool
+proves_not_volatile(PxFdwScan *scan)
+{
+	List *surveys = NIL;
+	ListCell *lc;
+
+	foreach(lc, px_tables_of_scan(scan->node))
+	{
+		if (px_table_is_excluded(lfirst_oid(lc)) || px_connect(scan) == NULL)
+			return false;
+		surveys = lappend(surveys, px_make_survey(scan, lfirst_oid(lc), NULL, 0));
+	}
+	px_run_checked_surveys(surveys);
+	foreach(lc, surveys)
+	{
+		if (((PxSurvey *) lfirst(lc))->table.kind < PX_DERIVED_RELATION)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * To be called before a scan runs stock's query or fetches from it, since a remote view
+ * can write.  If that would matter to another statement, the shard is asked what the
+ * relation is.  The scan's own statement goes by what has been learned, so as not to ask
+ * about every table that drives a join.
+ */
+void
+px_before_read(PxFdwScan *scan)
+{
+	bool may_write = false;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &running)
+	{
+		const PxSnapshot *snapshot = dlist_container(PxSnapshot, link, iter.cur);
+
+		if (snapshot->estate == scan->node->ss.ps.state)
+			may_write |= snapshot->leaves != NIL && is_known_to_be_volatile(scan);
+		else if (minds_writes(snapshot, scan->serverid))
+			may_write |= !proves_not_volatile(scan);
+	}
+	if (!may_write)
+		return;
+	px_before_write(scan->serverid, NULL);
+	px_note_remote_write();
+}
+
+/*
+ * A cursor that was declared in the savepoint is gone, but so are the writes that it was
+ * declared for.  The executors that started in it may be freed only later.
+ */
+static void
+roll_back(SubTransactionId id)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify(iter, &running)
+	{
+		PxSnapshot *snapshot = dlist_container(PxSnapshot, link, iter.cur);
+
+		if (snapshot->subxact >= id)
+			px_drop_snapshot(snapshot);
+		else
+		{
+			list_free(snapshot->declared_on);
+			snapshot->declared_on = NIL;
+		}
+	}
+}
+
+static void
+on_subtransaction_event(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
+						void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		roll_back(id);
+}
+
+static void
+on_transaction_event(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_ABORT || event == XACT_EVENT_PARALLEL_ABORT)
+		roll_back(TopSubTransactionId);
+}
+
+/* To be called once, when the library is loaded. */
+void
+px_watch_snapshots(void)
+{
+	RegisterXactCallback(on_transaction_event, NULL);
+	RegisterSubXactCallback(on_subtransaction_event, NULL);
+}
