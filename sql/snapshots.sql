@@ -111,6 +111,11 @@ BEGIN;
 ROLLBACK;
 SELECT count(*) FROM twin.picks;
 
+-- Without pipelining it could not be kept from them, and so stays here.
+SET pxrescan.enable_pipelining = off;
+SELECT count(*) FROM nodes_of(explain_json(:'copy') -> 'Plan') WHERE node ->> 'Relations' ~ 'JOIN';
+RESET pxrescan.enable_pipelining;
+
 -- A remote view can write too.  A subquery sees that, and a join does not.
 CREATE FUNCTION remote.top_up(which int) RETURNS int LANGUAGE sql
 AS 'UPDATE remote.wallets SET balance = balance + 1 WHERE id = which RETURNING balance';

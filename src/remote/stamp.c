@@ -26,11 +26,11 @@
 /* The parser locks these tables.  As nothing refers to the CTE, it is never planned. */
 #define LOCK_TABLES "WITH held AS (SELECT FROM %s) "
 
-#define OF_TABLES "FROM pg_class c WHERE oid = ANY ($1::regclass[])"
+#define OF_TABLES "WHERE oid = ANY ($1::regclass[])"
 
 #define LABEL_ROWS \
-	"FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid JOIN pg_enum e " \
-	"ON enumtypid IN (t.oid, typbasetype) WHERE attrelid = c.oid"
+	"FROM pg_enum e WHERE enumtypid = " \
+	"ANY (ARRAY(SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid))"
 
 /*
  * What only a table with enums or children needs, and takes longest to plan.  It is null
@@ -52,10 +52,10 @@
 	age " <= age((txid_snapshot_xmin(txid_current_snapshot()) & 4294967295)::text::xid)"
 
 #define TAKE_STAMP_SQL \
-	LOCK_TABLES "SELECT " STAMP(", " EXTENSION) ", " EXTENSION " IS NOT NULL, " \
+	LOCK_TABLES "SELECT " STAMP(", x") ", x IS NOT NULL, " \
 	IS_RECENT("least(age(xmax), (SELECT min(age(e.xmax)) " LABEL_ROWS "), " \
 			  "(SELECT min(age(xmax)) FROM pg_attribute WHERE attrelid = c.oid))") \
-	" " OF_TABLES
+	" FROM pg_class c, LATERAL (SELECT " EXTENSION " OFFSET 0) e(x) " OF_TABLES
 
 /* The shard's log shows the statement that failed, and so this comment. */
 #define FAIL_UNLESS(condition) \
@@ -63,7 +63,8 @@
 
 #define CHECK_STAMPS_SQL(extension) \
 	LOCK_TABLES \
-	FAIL_UNLESS("ARRAY(SELECT " STAMP(extension) " " OF_TABLES ") @> $2::int8[]")
+	FAIL_UNLESS("ARRAY(SELECT " STAMP(extension) " FROM pg_class c " OF_TABLES \
+				") @> $2::int8[]")
 
 /*
  * Does reading the relations call a volatile function, through any depth of views,

@@ -179,8 +179,9 @@ compare_by_name(Form_pg_attribute local, Oid type, int32 typmod,
 				   ? PX_AGREE_IN_NAME
 				   : PX_AGREE_IN_NOTHING;
 
-	/* A domain over an enum has no operators, so a bare label cannot be sent for it. */
-	if (type_is_enum(local->atttypid) && strcmp(remote->type, remote->base_name) != 0)
+	/* A domain over an enum has no operators for a bare label, and no stamp covers its
+	 * labels. */
+	if (type_is_enum(type) && strcmp(remote->type, remote->base_name) != 0)
 		return PX_AGREE_IN_EQUALITY;
 	if (type_is_enum(type) && remote->labels[0] != '\0')
 		return compare_labels(labels_of(type), remote->labels);

@@ -23,8 +23,6 @@ class Table:
     latin1: bool = False
     # Whether its remote tables have partitions or children of their own.
     split_on_shards: bool = False
-    # Whether each of its parts has its columns in the same positions.
-    aligned: bool = False
     partitions: list[str] = field(default_factory=list)
     # The shard and the quoted remote name of each of its foreign tables.
     remote_parts: list[tuple[int, str]] = field(default_factory=list)
@@ -210,9 +208,9 @@ class Layout:
         self, kind: str, name: str, columns: list[str], clause: str
     ) -> list[str]:
         """Attribute numbers often differ between a parent and its children."""
-        if self.dice.chance(0.3) and not self.table.aligned:
+        if self.dice.chance(0.3):
             self.dice.shuffle(columns)
-        dropped = self.dice.chance(0.25) and not self.table.aligned
+        dropped = self.dice.chance(0.25)
         if dropped:
             columns.insert(self.dice.randrange(len(columns)), "gone int")
         create = f"CREATE {kind} {name} ({', '.join(columns)}) {clause}"

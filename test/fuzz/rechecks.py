@@ -42,9 +42,6 @@ def _rival(context: Context, statement: str) -> str:
 
 def recheck_case(context: Context) -> Case:
     """The rival commits, so the table is a copy."""
-    schema = context.schema
-    context.remote_tables = [schema.unsplit, *schema.aligned * 3]
-    context.schema = replace(schema, cards=schema.cards[:1])
     original = context.dice.choice(context.local_tables)
     context.local_tables = [replace(original, name=_TABLE)]
     sql, written = local_write(context)

@@ -32,8 +32,6 @@ class Schema:
     cards: list[Table] = field(default_factory=list)
     # Remote tables that have partitions or children on their shards.
     split_on_shards: list[Table] = field(default_factory=list)
-    # Sharded tables whose partitions have their parent's row type.
-    aligned: list[Table] = field(default_factory=list)
     # Like `mismatched`, but the shards hold the declared types until a migration.
     migrating: list[tuple[Table, Table]] = field(default_factory=list)
 
@@ -63,7 +61,6 @@ class _Builder:
         foreign_share: float,
         driving: bool,
         split_on_shards: bool = False,
-        aligned: bool = False,
     ) -> Table:
         dice = self.dice
         types = {
@@ -77,7 +74,7 @@ class _Builder:
         index_share = 0.3 if driving else 0.85
         indexed = [c for c in ("id", *data.KEYS) if dice.chance(index_share)]
         table = Table(name, types, indexed)
-        table.split_on_shards, table.aligned = split_on_shards, aligned
+        table.split_on_shards = split_on_shards
         lay_out(Layout(dice, self.definition, table, foreign_share))
         self._load(table, driving)
         return table
@@ -159,17 +156,12 @@ class _Builder:
 
 
 def _add_special_tables(builder: _Builder, schema: Schema, shard_count: int) -> None:
-    """Those for edits, rechecks and migrations."""
+    """Those for edits and migrations."""
     dice = builder.dice
     lay_out = dice.choice([Layout.plain, Layout.partitioned])
     schema.split_on_shards = [
         builder.table("n1", lay_out, 1, driving=False, split_on_shards=True)
     ]
-    aligned = builder.table("p1", Layout.partitioned, 0.85, driving=False, aligned=True)
-    schema.aligned = [aligned]
-    schema.definition.coordinator += functions.definitions(
-        dice, aligned, schema.unsplit
-    )
     for shard in range(shard_count):
         schema.definition.add_foreign(
             f"CREATE FOREIGN TABLE anything{shard} () SERVER shard{shard}"

@@ -595,7 +595,7 @@ void
 px_note_stale_pull(PxStrategy *strategy)
 {
 	px_renew_bet(&strategy->bet);
-	strategy->pull_is_cheaper = false;
+	strategy->pull_is_cheaper = strategy->is_overtaken = false;
 }
 
 /* The pull raised an error, or was too large. */

@@ -121,3 +121,12 @@ px_analyze_statement(PxScope *scope, PlannedStmt *statement, int cursor_options,
 		analysis->effects = PX_EFFECTS_NONE;
 	return analysis;
 }
+
+/* Is a remote write to be expected before the statement has read all that it reads? */
+bool
+px_may_be_overtaken(const PxAnalysis *analysis)
+{
+	return analysis->effects == PX_EFFECTS_WRITES ||
+		   (analysis->effects != PX_EFFECTS_NONE &&
+			px_may_pause(analysis->cursor_options));
+}

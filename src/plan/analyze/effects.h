@@ -9,5 +9,6 @@
 
 extern PxAnalysis *px_analyze_statement(PxScope *scope, PlannedStmt *statement,
 										int cursor_options, List *writes);
+extern bool px_may_be_overtaken(const PxAnalysis *analysis);
 
 #endif /* PX_EFFECTS_H */

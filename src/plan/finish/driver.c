@@ -6,6 +6,7 @@
  */
 #include "postgres.h"
 
+#include "plan/analyze/effects.h"
 #include "plan/analyze/tree.h"
 #include "plan/finish/driver.h"
 #include "plan/finish/splice.h"
@@ -159,17 +160,13 @@ keys_of_leaf(const PxLeafPlan *leaf)
 static const char *
 obstacle_to_rereading(const PxAnalysis *analysis, const PxScan *scan)
 {
-	bool may_pause = analysis->effects >= PX_EFFECTS_OF_CLIENT &&
-					 px_may_pause(analysis->cursor_options);
-
-	if (px_cannot_outlast_write(scan) &&
-		(may_pause || analysis->effects == PX_EFFECTS_WRITES))
+	if (px_cannot_outlast_write(scan) && px_may_be_overtaken(analysis))
 		return PX_MAY_BE_OVERTAKEN;
 	if (scan->rewrite == 0)
 		return NULL;
 	if (analysis->effects >= PX_EFFECTS_SETTINGS)
 		return PX_CHANGES_INPUT;
-	return may_pause ? PX_CURSOR : NULL;
+	return px_may_be_overtaken(analysis) ? PX_CURSOR : NULL;
 }
 
 /* A batch that locks has no savepoint, so its errors are final and its locks stay. */

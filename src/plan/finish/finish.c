@@ -222,6 +222,10 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 		walk->sorted_scans = lappend(walk->sorted_scans, unconstify(PxScan *, scan));
 	if (scan->access == NULL)
 	{
+		/* Only a scan that is pipelined can declare its cursor ahead of a write. */
+		if (scan->rel->is_moved && !px_enable_pipelining &&
+			px_may_be_overtaken(walk->analysis))
+			px_forgo(walk->analysis->scope, PX_PREMISES);
 		if (walk->position.may_waive && px_reason_is(scan->rel->obstacle, PX_MAY_STOP) &&
 			!px_errors_are_waived(scan))
 			px_waive_errors(scan);
