@@ -60,6 +60,17 @@ SELECT pg_temp.on_both(:'payments');
 SELECT pg_temp.on_both('SELECT giver, pg_temp.pay(taker, balance) FROM presents JOIN wallets ON id >= giver AND id < giver + 1');
 SELECT pg_temp.on_both($$ SELECT pg_temp.pay(taker, 1), giver = 0 OR EXISTS (SELECT FROM wallets WHERE id = giver AND balance = 100) FROM presents $$);
 
+-- Nor does a scan that is run again for each row.
+SET enable_material = off;
+SET enable_hashjoin = off;
+SET enable_mergejoin = off;
+\set again 'SELECT pg_temp.pay(giver + 1, balance) FROM presents LEFT JOIN wallets ON id < 200 AND coalesce(id) + 0 = giver + random() * 0 WHERE giver < 4'
+SELECT node -> 'Actual Loops' FROM nodes_of(explain_json(replace(:'again', 'pg_temp.pay', ''), 'ANALYZE') -> 'Plan') WHERE node ->> 'Relation Name' = 'wallets';
+SELECT pg_temp.on_both(:'again');
+RESET enable_material;
+RESET enable_hashjoin;
+RESET enable_mergejoin;
+
 -- If its keys have all been answered by then, nothing is pulled.
 RESET pxrescan.batch_size;
 SELECT pg_temp.on_both(:'payments');

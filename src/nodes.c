@@ -44,7 +44,7 @@
 #define PxScanPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, reason) NODE(T, unsent) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, demand) \
 	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition) VALUE(T, is_one_piece) \
-	VALUE(T, visibility)
+	VALUE(T, visibility) VALUE(T, expects_write)
 #define PxGangPlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
 #define PxPremisePlan_FIELDS(NODE, VALUE, T) \

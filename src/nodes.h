@@ -229,7 +229,8 @@ typedef struct PxScanPlan
 	bool is_paced;	 /* which is only possible if the client fetches in parts */
 	bool has_limit;	 /* its query ends in LIMIT or OFFSET */
 	bool is_partition;
-	bool is_one_piece; /* if all its rows are certain, they need no cursor */
+	bool expects_write; /* which a rescan is not to see either */
+	bool is_one_piece;	/* if all its rows are certain, they need no cursor */
 } PxScanPlan;
 
 /* An Append or MergeAppend whose plain scans may be asked side by side. */

@@ -180,7 +180,7 @@ begin_scan(ForeignScanState *node, int eflags)
 
 	taken = palloc0(sizeof(TakenScan));
 	taken->scan = px_scan_at(node);
-	taken->plain = px_create_plain_scan(taken->scan);
+	taken->plain = px_create_plain_scan(taken->scan, eflags);
 	node->fdw_state = taken;
 
 	/* Each node has its own copy of the routine. */

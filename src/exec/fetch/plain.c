@@ -17,13 +17,14 @@
 
 /* Makes one in the current memory context, for a scan that is deferred. */
 PxPlainScan *
-px_create_plain_scan(PxFdwScan *scan)
+px_create_plain_scan(PxFdwScan *scan, int eflags)
 {
 	PxPlainScan *plain = palloc(sizeof(PxPlainScan));
 	List *exprs = px_scan_plan(scan)->fdw_exprs;
 	List *positions = NIL;
 
-	*plain = (PxPlainScan){.scan = scan};
+	*plain =
+		(PxPlainScan){.scan = scan, .is_rescanned = (eflags & EXEC_FLAG_REWIND) != 0};
 	for (int i = 0; i < list_length(exprs); i++)
 		positions = lappend_int(positions, i);
 	px_init_params(&plain->params, exprs, positions);
@@ -93,6 +94,8 @@ open_stream(PxPlainScan *plain, const List *bound_states)
 		.bound = px_compute_limit(bound_states, econtext),
 		.has_limit = plain->plan != NULL && plain->plan->has_limit,
 		.is_one_piece = plain->plan != NULL && plain->plan->is_one_piece,
+		.scrolls =
+			plain->plan != NULL && plain->plan->expects_write && plain->is_rescanned,
 		.is_stocks = true,
 		.is_pull = plain->plan != NULL,
 	};

@@ -18,11 +18,12 @@ typedef struct PxPlainScan
 	List *bound_states;
 	PxStream *stream; /* NULL until the first row is wanted, and after a rescan */
 	int64 round_trips;
+	bool is_rescanned;	/* with the same parameters */
 	bool is_repeatable; /* its tables are known not to be volatile; set by
 						   px_vouch_for_scan() */
 } PxPlainScan;
 
-extern PxPlainScan *px_create_plain_scan(PxFdwScan *scan);
+extern PxPlainScan *px_create_plain_scan(PxFdwScan *scan, int eflags);
 extern void px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan);
 extern void px_vouch_for_scan(PxPlainScan *plain);
 extern bool px_plain_scan_is_dry(const PxPlainScan *plain);

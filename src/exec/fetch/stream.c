@@ -238,11 +238,11 @@ make_declare(PxStream *stream, uint32 cursor)
 	const PxStreamQuery *query = &stream->query;
 
 	return make_first_request(
-		stream,
-		psprintf("DECLARE " PX_CURSOR_NAME " CURSOR FOR\n%s%s", cursor, query->sql,
-				 query->bound > 0 && !query->has_limit
-					 ? psprintf(" LIMIT " INT64_FORMAT, query->bound)
-					 : ""));
+		stream, psprintf("DECLARE " PX_CURSOR_NAME "%s CURSOR FOR\n%s%s", cursor,
+						 query->scrolls ? " SCROLL" : "", query->sql,
+						 query->bound > 0 && !query->has_limit
+							 ? psprintf(" LIMIT " INT64_FORMAT, query->bound)
+							 : ""));
 }
 
 /* libpq is to hold all the rows only if they are few, narrow, and no more than stock's.
@@ -308,7 +308,7 @@ make_order(const PxRefill *refill)
 	Order order = {.stream = stream};
 
 	Assert(px_stream_has_room(stream));
-	if (needs_cursor(stream) && stream->query.is_one_piece &&
+	if (needs_cursor(stream) && stream->query.is_one_piece && !stream->query.scrolls &&
 		refill->row_demand == PX_CERTAIN && px_may_spill())
 	{
 		add_window(stream, room_for_window(refill));
@@ -492,12 +492,12 @@ px_next_stream_row(PxStream *stream)
 						 &size);
 }
 
-/* Before 15, a server can rewind any cursor, which then still sees no later write. */
+/* A cursor that is rewound still sees no later write.  Before 15, any can be. */
 static bool
 rewind_cursor(PxStream *stream)
 {
 	if (stream->error != NULL || !px_cursor_exists(stream->cursor) ||
-		px_known_connection(stream->scan)->major >= 15)
+		!(stream->query.scrolls || px_known_connection(stream->scan)->major < 15))
 		return false;
 	px_run_trip(
 		PX_TRIP_PLAIN,

@@ -18,6 +18,7 @@ typedef struct PxStreamQuery
 	int64 bound;	   /* no more rows than this will be asked for; -1 if unknown */
 	bool has_limit;	   /* the SQL ends in LIMIT or OFFSET */
 	bool is_one_piece; /* see PxScanPlan */
+	bool scrolls;	   /* a rescan is to rewind the cursor, and so see no later write */
 	bool is_stocks;	   /* it is the query of stock's own scan */
 	bool is_pull;	   /* and was planned as such, so the statistics count it */
 } PxStreamQuery;

@@ -222,10 +222,6 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 		walk->sorted_scans = lappend(walk->sorted_scans, unconstify(PxScan *, scan));
 	if (scan->access == NULL)
 	{
-		/* Only a scan that is pipelined can declare its cursor ahead of a write. */
-		if (scan->rel->is_moved && !px_enable_pipelining &&
-			px_may_be_overtaken(walk->analysis))
-			px_forgo(walk->analysis->scope, PX_PREMISES);
 		if (walk->position.may_waive && px_reason_is(scan->rel->obstacle, PX_MAY_STOP) &&
 			!px_errors_are_waived(scan))
 			px_waive_errors(scan);
@@ -358,6 +354,24 @@ vouch_for_orders(const Walk *walk)
 	}
 }
 
+/* Only a scan that is pipelined can declare its cursor ahead of a write. */
+static void
+guard_against_writes(const Walk *walk)
+{
+	ListCell *lc;
+
+	foreach(lc, px_may_be_overtaken(walk->analysis) ? walk->plain_scans : NIL)
+	{
+		PxScanPlan *scan = lfirst(lc);
+
+		if (scan->visibility != PX_READ_ONCE)
+			continue;
+		scan->expects_write = true;
+		if (walk->differs_from_stock && !px_enable_pipelining)
+			px_keep_stock_plan(walk->analysis->scope, PX_MAY_BE_OVERTAKEN);
+	}
+}
+
 static bool
 may_recheck(const PlannedStmt *statement)
 {
@@ -406,6 +420,7 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 	if (walk.remote_cost > 0)
 		reconsider_jit(statement, walk.remote_cost);
 	vouch_for_orders(&walk);
+	guard_against_writes(&walk);
 
 	notes = px_make_node(PxNotesPlan);
 	notes->scans = walk.plain_scans;

@@ -47,6 +47,7 @@ typedef struct Key
 typedef int Verdict;
 
 #define UNREAD (-1)
+#define TOO_NESTED (-2) /* and so is every function that calls it */
 
 typedef struct Entry
 {
@@ -139,12 +140,21 @@ runs_as_its_caller(Oid function)
 	return result && !FmgrHookIsNeeded(function);
 }
 
+static Verdict
+known_verdict(const FuncExpr *call)
+{
+	return call->funcid >= FirstNormalObjectId && runs_as_its_caller(call->funcid)
+			   ? *verdict_on(call->funcid)
+			   : 0;
+}
+
 /* Returns false for most calls that px_is_lookup() would, and never parses. */
 bool
 px_may_be_lookup(const FuncExpr *call)
 {
-	return call->funcid >= FirstNormalObjectId && runs_as_its_caller(call->funcid) &&
-		   *verdict_on(call->funcid) != 0;
+	Verdict verdict = known_verdict(call);
+
+	return verdict == UNREAD || verdict > 0;
 }
 
 static List *
@@ -264,7 +274,11 @@ count_tables(Node *node, void *arg)
 		return query_tree_walker((Query *) node, count_tables, arg,
 								 QTW_EXAMINE_RTES_BEFORE);
 	if (IsA(node, FuncExpr))
-		tally->nested += judge((FuncExpr *) node, tally->callers);
+	{
+		Verdict verdict = judge((FuncExpr *) node, tally->callers);
+
+		tally->nested += verdict == TOO_NESTED ? MOST_NESTED_TABLES + 1 : verdict;
+	}
 	return expression_tree_walker(node, count_tables, arg);
 }
 
@@ -272,18 +286,16 @@ static Verdict
 judge(const FuncExpr *call, List *callers)
 {
 	Tally tally = {0};
-	Verdict verdict;
+	Verdict verdict = list_member_oid(callers, call->funcid) ? 0 : known_verdict(call);
 
-	if (!px_may_be_lookup(call) || list_member_oid(callers, call->funcid))
-		return 0;
-	if (*verdict_on(call->funcid) != UNREAD)
-		return *verdict_on(call->funcid);
+	if (verdict != UNREAD)
+		return verdict;
 
 	/* This stands if the body cannot be parsed. */
 	*verdict_on(call->funcid) = 0;
 	tally.callers = lappend_oid(list_copy(callers), call->funcid);
 	count_tables((Node *) px_read_body(call), &tally);
-	verdict = tally.nested <= MOST_NESTED_TABLES ? tally.own + tally.nested : 0;
+	verdict = tally.nested <= MOST_NESTED_TABLES ? tally.own + tally.nested : TOO_NESTED;
 	*verdict_on(call->funcid) = verdict;
 	return verdict;
 }
