@@ -37,6 +37,21 @@ ALTER POLICY own ON wages USING (team + team + team + team + team + team < 1);
 SELECT pg_temp.pry();
 ALTER SERVER east OPTIONS (use_remote_estimate 'true');
 SELECT pg_temp.pry();
+
+-- The key of a rewritten IN is a condition like any other, and this one is not leakproof.
+CREATE TABLE remote.bonuses AS SELECT id, team, pay::numeric FROM remote.wages;
+CREATE INDEX ON remote.bonuses (pay);
+CREATE TABLE bonuses (LIKE remote.bonuses) PARTITION BY RANGE (id);
+CREATE FOREIGN TABLE all_bonuses PARTITION OF bonuses DEFAULT SERVER east OPTIONS (schema_name 'remote', table_name 'bonuses');
+CREATE TABLE claimed AS SELECT generate_series(1007, 1008)::numeric AS pay;
+ANALYZE remote.bonuses, bonuses, claimed;
+ALTER TABLE bonuses ENABLE ROW LEVEL SECURITY;
+CREATE POLICY own ON bonuses USING (team = 0);
+GRANT SELECT ON bonuses, claimed TO regress_px_clerk;
+SET ROLE regress_px_clerk;
+SELECT pay FROM claimed WHERE pay NOT IN (SELECT pay FROM bonuses WHERE pay IS NOT NULL);
+RESET ROLE;
+DROP TABLE bonuses, claimed, remote.bonuses;
 ALTER SERVER east OPTIONS (DROP use_remote_estimate);
 
 -- A condition that cannot fail is still sent.

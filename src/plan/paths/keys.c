@@ -135,6 +135,10 @@ px_is_shippable(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition)
 	const Var *column;
 	const Param *param;
 
+	/* It never goes back on a verdict, even one that was put to it in disguise. */
+	if (list_member_ptr(px_local_conditions(rel), condition))
+		return false;
+
 	/* The usual case, which is worth deciding quickly for a thousand partitions. */
 	if (px_is_bare_equality(condition->clause, rel, &column, &param) &&
 		param->paramtype < FirstGenbkiObjectId && column->vartype < FirstGenbkiObjectId &&
@@ -264,10 +268,7 @@ place_of(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition)
 		return PX_LOCAL;
 	if (px_is_remote_condition(rel, condition))
 		return PX_REMOTE;
-	return !list_member_ptr(px_local_conditions(rel), condition) &&
-				   px_is_shippable(root, rel, condition)
-			   ? PX_REMOTE
-			   : PX_LOCAL;
+	return px_is_shippable(root, rel, condition) ? PX_REMOTE : PX_LOCAL;
 }
 
 /* A condition for which stock calls a volatile function on each row, or NULL. */

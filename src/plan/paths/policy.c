@@ -5,7 +5,7 @@
  * Core tests a row against the policies before any condition that is not leakproof.
  * postgres_fdw sends whatever it can, and the shard tests that in the order of cost, or
  * before the policy has been applied here.  An error such as a division by zero then
- *gives away a value in a hidden row.  So such a condition is never sent.
+ * gives away a value in a hidden row.  So such a condition is never sent.
  *
  * One that cannot fail may go: postgres_fdw sends only immutable functions, which have no
  * other way to tell of a row.
