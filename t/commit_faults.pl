@@ -59,7 +59,8 @@ for my $victim (1, 2)
 	like(
 		$session->messages("UPDATE items SET price = -1 WHERE id IN ($ids[1], $ids[2])"),
 		qr/ERROR:  23514/,
-		"shard $victim raises a deferred violation");
+		"shard $victim raises a deferred violation"
+	);
 	is(changed_rows(), 0, 'and the other shard has committed nothing');
 	$nodes[$victim]->safe_psql("shard$victim", 'DROP FUNCTION object CASCADE');
 }
