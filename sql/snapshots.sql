@@ -127,6 +127,14 @@ SET pxrescan.enable_pipelining = off;
 SELECT count(*) FROM nodes_of(explain_json(:'copy') -> 'Plan') WHERE node ->> 'Relations' ~ 'JOIN';
 RESET pxrescan.enable_pipelining;
 
+-- An Append that would be asynchronous, for the sake of its LIMIT, starts after the writes.
+ALTER SERVER east OPTIONS (async_capable 'true');
+CREATE TEMP TABLE own_wallets AS SELECT 0 AS id, 0 AS balance;
+\set richest 'SELECT balance FROM (TABLE own_wallets UNION ALL TABLE wallets) w WHERE id < 4 LIMIT 9'
+SELECT count(*) FROM nodes_of(explain_json(:'richest') -> 'Plan') WHERE (node -> 'Async Capable')::boolean;
+SELECT pg_temp.on_both(format('SELECT pg_temp.pay(giver, 1) FROM presents WHERE giver < 4 UNION ALL (%s)', :'richest'));
+ALTER SERVER east OPTIONS (DROP async_capable);
+
 -- A remote view can write too.  A subquery sees that, and a join does not.
 CREATE FUNCTION remote.top_up(which int) RETURNS int LANGUAGE sql
 AS 'UPDATE remote.wallets SET balance = balance + 1 WHERE id = which RETURNING balance';

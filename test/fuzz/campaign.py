@@ -109,7 +109,7 @@ class Campaign:
 
         twin = side(-1, "twin", TWIN_SETTINGS)
         if not self.options.self_check:
-            shared = planner | extension_settings(dice)
+            shared = planner | extension_settings(dice, case)
             stock, candidate = (
                 side(0, f"pxrescan {state}", shared | {"pxrescan.enabled": state})
                 for state in ("off", "on")

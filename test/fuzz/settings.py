@@ -45,8 +45,8 @@ def planner_settings(dice: Dice, case: Case) -> Settings:
     }
 
 
-def extension_settings(dice: Dice) -> Settings:
-    return {
+def extension_settings(dice: Dice, case: Case) -> Settings:
+    settings = {
         "pxrescan.batch_size": dice.choice(["1", "2", "3", "5", "8", "1000", "1000"]),
         "pxrescan.broadcast_size": dice.choice(["1", "2", "4", "7", "100000"]),
         "pxrescan.enable_bc2host": _on(dice, 0.75),
@@ -55,6 +55,11 @@ def extension_settings(dice: Dice) -> Settings:
         "pxrescan.enable_function_lookups": _on(dice, 0.95),
         "pxrescan.enable_shard_work": _on(dice, 0.95),
     }
+    # Such scans are stock's, and which writes its asynchronous ones see is a race.
+    runs_as_stock = settings["pxrescan.enable_pipelining"] == "off"
+    if runs_as_stock and case.yardstick is Yardstick.EITHER:
+        settings["enable_async_append"] = "off"
+    return settings
 
 
 def output_settings(dice: Dice, case: Case) -> Settings:

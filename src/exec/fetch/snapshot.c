@@ -2,14 +2,16 @@
  * snapshot.c
  *	  Keeps a running statement's scans from seeing the writes that come after its start.
  *
- * On one machine a statement reads every table as of one moment.  A remote query sees all
- * that the transaction has written so far, and a statement sends queries for as long as
- *it runs: for a later partition, or a later batch of keys.  Meanwhile it may write, and
- *so may its functions, the loop that reads it, or the client between two FETCHes.
+ * On one machine a statement reads every table as of one moment.  A remote query sees
+ * all that the transaction has written so far, and a statement sends queries for as
+ * long as it runs: for a later partition, or a later batch of keys.  Meanwhile it may
+ * write, and so may its functions, the loop that reads it, or the client between two
+ * FETCHes.
  *
  * So before anything is written to a server, each scan that has yet to read there
- *declares a cursor.  That reads no row, and sees no later write.  A batched join declares
- *one for its whole table, which it pulls if it ever needs a key that is not in its cache.
+ * declares a cursor.  That reads no row, and sees no later write.  A batched join
+ * declares one for its whole table, which it pulls if it ever needs a key that is not
+ * in its cache.
  *
  * A correlated subquery is run afresh for each row, and sees earlier writes as on stock.
  */

@@ -213,9 +213,19 @@ differs_from_stock(const PxScan *scan)
 		   rel->prefers_remote_order || px_assumes_anything(rel->premises);
 }
 
+/* postgres_fdw would run an asynchronous scan, and let it see what is written first. */
+static bool
+must_be_synchronous(const PxAnalysis *analysis, const PxScan *scan)
+{
+	return px_enabled && px_enable_pipelining && !scan->rel->is_excluded &&
+		   (px_may_be_overtaken(analysis) || px_may_pause(analysis->cursor_options));
+}
+
 static void
 visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 {
+	if (must_be_synchronous(walk->analysis, scan))
+		scan->plan->scan.plan.async_capable = false;
 	px_add_premises(walk->proviso, scan, scan->rel->premises);
 	walk->differs_from_stock |= differs_from_stock(scan);
 	if (scan->order_premises != NIL || scan->order_may_differ)
