@@ -370,7 +370,9 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 #else
 #define px_set_processed_groups(root, clauses) ((root)->processed_groupClause = (clauses))
 
-/* From 16 on, core may sort the input for a DISTINCT aggregate as well as for the groups.
+/*
+ * From 16 on, core may sort the input for a DISTINCT aggregate as well as for the
+ * groups.
  */
 #define px_group_pathkeys(root)                                                          \
 	list_copy_head((root)->group_pathkeys, (root)->num_groupby_pathkeys)

@@ -2,11 +2,11 @@
  * recheck.c
  *	  Has EvalPlanQual read a foreign partition's row in that partition's layout.
  *
- * A recheck does not read a foreign table again, but uses a copy of the row that the plan
- *has carried along.  That of a partition has been converted to the row type of its
- *parent, and core takes it apart as the partition's.  If their columns are in another
- *order, or one has dropped some, the recheck loses the write or crashes.  So the copy is
- *converted back first.
+ * A recheck does not read a foreign table again, but uses a copy of the row that the
+ * plan has carried along.  That of a partition has been converted to the row type of
+ * its parent, and core takes it apart as the partition's.  If their columns are in
+ * another order, or one has dropped some, the recheck loses the write or crashes.  So
+ * the copy is converted back first.
  */
 #include "postgres.h"
 
@@ -49,7 +49,9 @@ convert_row(Datum row, TupleDesc to)
 	return HeapTupleGetDatum(heap_form_tuple(to, values, nulls));
 }
 
-/* The converted row lasts until the next is rechecked, as the scan's slot points into it.
+/*
+ * The converted row lasts until the next is rechecked, as the scan's slot points into
+ * it.
  */
 static TupleTableSlot *
 exec_recheck(PlanState *node)

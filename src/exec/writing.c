@@ -3,8 +3,8 @@
  *	  Stands in front of every way in which postgres_fdw writes.
  *
  * When a write begins, its server is noted for the commit, and write/ may take it over.
- *Before a row is sent, it is tested against its partition's bound, and the scans that are
- *running are kept from seeing it.
+ * Before a row is sent, it is tested against its partition's bound, and the scans that
+ * are running are kept from seeing it.
  */
 #include "postgres.h"
 

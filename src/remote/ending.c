@@ -7,9 +7,9 @@
  * itself is left to it, so those that were written to commit one after another, in
  * stock's order, and only after every reader has.
  *
- * If there are several of those, a failure would leave the earlier ones committed.  So in
- * the readers' trip each is first made to check its deferred constraints, which also
- *shows that it is alive.
+ * If there are several of those, a failure would leave the earlier ones committed.  So
+ * in the readers' trip each is first made to check its deferred constraints, which also
+ * shows that it is alive.
  */
 #include "postgres.h"
 
@@ -70,7 +70,9 @@ end_level(PxErrand errand)
 	list_free(readers);
 }
 
-/* Core keeps a subtransaction's memory until commit, if anything has ever been put in it.
+/*
+ * Core keeps a subtransaction's memory until commit, if anything has ever been put in
+ * it.
  */
 static void
 release_level(void)
@@ -92,7 +94,8 @@ commit_before_writers(void)
 	{
 		PxConnection *connection = lfirst(lc);
 
-		/* postgres_fdw would raise this too, but perhaps after another server's COMMIT.
+		/*
+		 * postgres_fdw would raise this too, but perhaps after another server's COMMIT.
 		 */
 		if (connection->entry != NULL && px_read_entry(connection->entry).is_changing)
 			ereport(ERROR, (errcode(ERRCODE_CONNECTION_EXCEPTION),

@@ -1,13 +1,12 @@
 /*
  * stamp.c
- *	  Checks that the facts about remote tables still hold, in the trip that relies on
- *them.
+ *	  Checks that a remote table's facts still hold, in the trip that relies on them.
  *
  * A table's "stamp" is a hash of the versions of its catalog rows.  The survey takes it
  * with the facts.  In a later transaction, the first trip that relies on those facts
- *opens with a query that locks the tables and fails unless their stamps are the same. The
- * shard then skips the rest of the pipeline, so no row is read, locked or written on the
- * strength of old facts.  If it passes, the locks keep the facts true.
+ * opens with a query that locks the tables and fails unless their stamps are the same.
+ * The shard then skips the rest of the pipeline, so no row is read, locked or written
+ * on the strength of old facts.  If it passes, the locks keep the facts true.
  *
  * A remote transaction reads the catalogs under its snapshot, and so sees the old rows
  * after a migration that has committed since.  But that has set their xmax, which is why
@@ -146,7 +145,9 @@ ask_about(PxRequest *request, const char *sql, const List *relids)
 	request->params[0] = name_array(relids);
 }
 
-/* Has the request lock the table and get its stamp.  It gets no row if the table is new.
+/*
+ * Has the request lock the table and get its stamp.  It gets no row if the table is
+ * new.
  */
 void
 px_ask_for_stamp(PxRequest *request, Oid relid)
@@ -156,7 +157,8 @@ px_ask_for_stamp(PxRequest *request, Oid relid)
 	ask_about(request, psprintf(TAKE_STAMP_SQL, from_list(relids)), relids);
 }
 
-/* Has the request get one boolean: may two reads of the table differ, or leave a trace?
+/*
+ * Has the request get one boolean: may two reads of the table differ, or leave a trace?
  */
 void
 px_ask_for_volatility(PxRequest *request, Oid relid)
@@ -349,7 +351,9 @@ px_conclude_checks(const List *requests)
 	return all_passed;
 }
 
-/* Makes the checks that are due in a trip of their own.  Returns false if any has failed.
+/*
+ * Makes the checks that are due in a trip of their own.  Returns false if any has
+ * failed.
  */
 bool
 px_run_checks(const List *checks)

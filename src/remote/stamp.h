@@ -1,7 +1,6 @@
 /*
  * stamp.h
- *	  Checks that the facts about remote tables still hold, in the trip that relies on
- *them.
+ *	  Checks that a remote table's facts still hold, in the trip that relies on them.
  */
 #ifndef PX_STAMP_H
 #define PX_STAMP_H

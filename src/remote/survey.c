@@ -5,10 +5,10 @@
  * The executor does this, just before it first sends keys to a table: a look-up
  * while planning could hang on a shard that the query would never contact.
  *
- * Size and indexes come from the shard's own EXPLAIN, which sees through views
- * and partitions and knows which index of any kind fits a condition.  A look-up
- * that fails leaves its facts unknown.  The table's stamp is taken first, since that
- *locks it, and nothing is learned of a table that has changed since the snapshot.
+ * Size and indexes come from the shard's own EXPLAIN, which sees through views and
+ * partitions and knows which index of any kind fits a condition.  A look-up that fails
+ * leaves its facts unknown.  The table's stamp is taken first, since that locks it, and
+ * nothing is learned of a table that has changed since the snapshot.
  */
 #include "postgres.h"
 
@@ -465,7 +465,8 @@ px_run_surveys(const List *surveys, bool refresh)
 	return round_trips;
 }
 
-/* The checks that must pass before anything relies on the surveys, which have been run.
+/*
+ * The checks that must pass before anything relies on the surveys, which have been run.
  */
 List *
 px_checks_of(const List *surveys)
@@ -482,7 +483,8 @@ px_checks_of(const List *surveys)
 	return checks;
 }
 
-/* Fills in the surveys with facts that hold in this transaction, in trips of their own.
+/*
+ * Fills in the surveys with facts that hold in this transaction, in trips of their own.
  */
 void
 px_run_checked_surveys(const List *surveys)

@@ -140,7 +140,9 @@ px_plan_refill(PxPlainScan *plain, PxDemand scan_demand, Size budget)
 	return (PxRefill){plain->stream, demand_for_rows(plain), scan_demand, budget};
 }
 
-/* Makes the refills in one trip.  The first is this scan's own.  See px_refill_streams().
+/*
+ * Makes the refills in one trip.  The first is this scan's own.  See
+ * px_refill_streams().
  */
 void
 px_refill_plain_scan(PxPlainScan *plain, const PxRefill *refills, int count,

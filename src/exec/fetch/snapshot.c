@@ -71,7 +71,9 @@ px_create_snapshot(EState *estate, List *plain_scans, List *leaves)
 	return snapshot;
 }
 
-/* To be called when the statement is first run, which for a cursor is at its first FETCH.
+/*
+ * To be called when the statement is first run, which for a cursor is at its first
+ * FETCH.
  */
 void
 px_take_snapshot(PxSnapshot *snapshot)
@@ -81,7 +83,8 @@ px_take_snapshot(PxSnapshot *snapshot)
 	snapshot->is_running = true;
 }
 
-/* Adds the streams that need a cursor.  The planner keeps leaves from their own writes.
+/*
+ * Adds the streams that need a cursor.  The planner keeps leaves from their own writes.
  */
 static List *
 open_streams(PxSnapshot *snapshot, Oid serverid, const EState *writer, List *streams)

@@ -394,7 +394,9 @@ px_note_surveys(PxStrategy *strategy, const List *surveys)
 		learn_table(strategy, linitial(surveys));
 }
 
-/* The PxChecks that must go ahead of any batch.  A pull comes only after a batch's trip.
+/*
+ * The PxChecks that must go ahead of any batch.  A pull comes only after a batch's
+ * trip.
  */
 List *
 px_checks_needed(const PxStrategy *strategy)

@@ -245,7 +245,8 @@ make_declare(PxStream *stream, uint32 cursor)
 							 : ""));
 }
 
-/* libpq is to hold all the rows only if they are few, narrow, and no more than stock's.
+/*
+ * libpq is to hold all the rows only if they are few, narrow, and no more than stock's.
  */
 static PxRequest *
 make_fetch(PxStream *stream, uint32 cursor, int64 nrows)

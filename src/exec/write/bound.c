@@ -4,8 +4,8 @@
  *
  * Core leaves a foreign table's constraints to its server, and a shard seldom knows the
  * bounds of its partition.  Yet pruning trusts them, so a row that is written outside
- *them is never found again by its key.  The CHECK constraints of an inheritance child are
- * trusted in the same way, and serve as its bound.
+ * them is never found again by its key.  The CHECK constraints of an inheritance child
+ * are trusted in the same way, and serve as its bound.
  *
  * An UPDATE that is sent as one statement is made to return the columns of the bound. The
  * error then rolls it back on the shard.
@@ -31,7 +31,9 @@
 #include "fdw/private.h"
 #include "remote/row.h"
 
-/* The conditions that the table's rows must not fail, with 1 for its varno; NIL if none.
+/*
+ * The conditions that the table's rows must not fail, with 1 for its varno; NIL if
+ * none.
  */
 static List *
 bound_of(Relation table)

@@ -94,7 +94,9 @@ px_visibility_within(const PxDriver *innermost)
 	return PX_READ_ONCE;
 }
 
-/* Is it a leaf that must see no later write, and yet has no whole table to fall back on?
+/*
+ * Is it a leaf that must see no later write, and yet has no whole table to fall back
+ * on?
  */
 bool
 px_cannot_outlast_write(const PxScan *scan)

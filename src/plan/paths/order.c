@@ -2,12 +2,13 @@
  * order.c
  *	  Finds what it takes for a shard to sort rows as we would.
  *
- * Stock sorts on the shard or here, as its costs fall.  The two can differ, by a column's
- *real type, a locale, or a cast that postgres_fdw does not print.  So in a plan that is
- *not stock's, every sort key that is sent has premises.
+ * Stock sorts on the shard or here, as its costs fall.  The two can differ, by a
+ * column's real type, a locale, or a cast that postgres_fdw does not print.  So in a
+ * plan that is not stock's, every sort key that is sent has premises.
  *
- * postgres_fdw takes a table that was never analyzed to have a few rows, and so sorts it
- *here, which fetches all of them whatever the LIMIT.  That is better done on the shard.
+ * postgres_fdw takes a table that was never analyzed to have a few rows, and so sorts
+ * it here, which fetches all of them whatever the LIMIT.  That is better done on the
+ * shard.
  */
 #include "postgres.h"
 

@@ -140,7 +140,8 @@ make_substitute(const RelOptInfo *table, Path *groups)
 	return rel;
 }
 
-/* The plan of an empty join would list the labels, as if they were the table's columns.
+/*
+ * The plan of an empty join would list the labels, as if they were the table's columns.
  */
 static bool
 has_empty_join(const PlannerInfo *root)
