@@ -21,6 +21,7 @@ class Table:
     # What INSERT, UPDATE and DELETE name to change this table's rows.
     write_targets: list[str] = field(default_factory=list)
     latin1: bool = False
+    is_union: bool = False
     # Whether its remote tables have partitions or children of their own.
     split_on_shards: bool = False
     partitions: list[str] = field(default_factory=list)
@@ -86,6 +87,7 @@ class Layout:
         self.table.write_targets.append(self.table.name)
 
     def union_view(self) -> None:
+        self.table.is_union = True
         columns = ", ".join(self.table.types)
         arms = [f"SELECT {columns} FROM {member}" for member in self._members()]
         self.sql.append(f"CREATE VIEW {self.table.name} AS {' UNION ALL '.join(arms)}")

@@ -44,6 +44,8 @@ def recheck_case(context: Context) -> Case:
     """The rival commits, so the table is a copy."""
     original = context.dice.choice(context.local_tables)
     context.local_tables = [replace(original, name=_TABLE)]
+    # Core rechecks with any row of a UNION ALL that matches, on one machine too.
+    context.remote_tables = [t for t in context.remote_tables if not t.is_union]
     sql, written = local_write(context)
     if written != _TABLE or context.dice.chance(0.3):
         sql = _locking_read(context)
