@@ -30,6 +30,18 @@ def _locking_read(context: Context) -> str:
     return select.sql(f"{dice.choice(['', order])}\nFOR {lock} OF {scan.alias}")
 
 
+def _statement(context: Context) -> str:
+    """Core rechecks with any row of a UNION ALL that matches, on one machine too."""
+    views = [table.name for table in context.schema.remote if table.is_union]
+    union = re.compile(rf"\b({'|'.join(['UNION', *views])})\b")
+    while True:
+        sql, written = local_write(context)
+        if written != _TABLE or context.dice.chance(0.3):
+            sql = _locking_read(context)
+        if not union.search(sql):
+            return sql
+
+
 def _rival(context: Context, statement: str) -> str:
     dice = context.dice
     update = f"UPDATE {_TABLE} SET"
@@ -44,11 +56,7 @@ def recheck_case(context: Context) -> Case:
     """The rival commits, so the table is a copy."""
     original = context.dice.choice(context.local_tables)
     context.local_tables = [replace(original, name=_TABLE)]
-    # Core rechecks with any row of a UNION ALL that matches, on one machine too.
-    context.remote_tables = [t for t in context.remote_tables if not t.is_union]
-    sql, written = local_write(context)
-    if written != _TABLE or context.dice.chance(0.3):
-        sql = _locking_read(context)
+    sql = _statement(context)
     rows = f"SELECT {', '.join(original.types)} FROM {original.name}"
     copy = do(f"CREATE TABLE {_TABLE} AS {rows}", f"ANALYZE {_TABLE}")
     drop = do(f"DROP TABLE {_TABLE}")

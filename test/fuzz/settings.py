@@ -9,7 +9,8 @@ from steps import Case, Yardstick
 Settings = dict[str, str]
 
 # On version 18, a recheck can prune by the parameters of another row.
-TWIN_SETTINGS = {"enable_partition_pruning": "off"}
+# For incremental sorts, see _VARYING_LIMIT.
+TWIN_SETTINGS = {"enable_partition_pruning": "off", "enable_incremental_sort": "off"}
 
 # Stock mishandles an asynchronous Append that is left with a request pending and
 # then rescanned: it can hang, fail an assertion in postgres_fdw, or raise "another
