@@ -104,7 +104,9 @@ class Layout:
         self.table.partition_keys += keys
         clause = f"PARTITION BY {strategy} ({', '.join(keys)})"
         self.sql += self._create("TABLE", name, self._columns(), clause)
-        nested = self.dice.randrange(len(bounds)) if levels > 1 else None
+        # Core prunes a default partition's own default wrongly if a list has NULL.
+        choices = len(bounds) - (strategy == "LIST" and bounds[-1] == "DEFAULT")
+        nested = self.dice.randrange(choices) if levels > 1 else None
         for i, bound in enumerate(bounds):
             child = f"{name}_{i}"
             if i == nested:

@@ -12,6 +12,8 @@ _START = [
     "BEGIN",
     # Rows would come in the order in which the shards answer.
     "SET LOCAL enable_async_append = off",
+    # Or in the order of whichever local scan is a little cheaper.
+    "SET LOCAL enable_indexscan = off",
     # A rescan that is skipped has no effects, and sees none.
     "SET LOCAL enable_memoize = off",
     "SELECT setval('ticks', 1), setval('added', 1)",
