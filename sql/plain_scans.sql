@@ -106,10 +106,13 @@ SELECT pg_temp.outcome(:'query', 'off') = pg_temp.outcome(:'query', 'on');
 RESET enable_hashagg;
 
 -- Stock runs a scan again, on a shard of 15 or later, if it took a second FETCH to find its end.
+-- An older shard rewinds it, and so shows no new rows.
 CREATE FUNCTION pg_temp.add_scrap() RETURNS int LANGUAGE sql AS 'INSERT INTO scraps VALUES (0) RETURNING id';
 BEGIN;
-SELECT (SELECT count(*) FILTER (WHERE id + c.id + random() > 0) FROM scraps WHERE id <= 100), pg_temp.add_scrap()
-FROM customers c WHERE id <= 3;
+SELECT array_agg(seen) = CASE WHEN current_setting('server_version_num')::int >= 150000
+                              THEN '{100, 101, 102}'::bigint[] ELSE '{100, 100, 100}' END
+FROM (SELECT (SELECT count(*) FILTER (WHERE id + c.id + random() > 0) FROM scraps WHERE id <= 100) AS seen, pg_temp.add_scrap()
+      FROM customers c WHERE id <= 3) s;
 ROLLBACK;
 
 -- It computes a parameter under the settings with which it prints it.
