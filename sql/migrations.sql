@@ -7,6 +7,8 @@ LOAD 'pxrescan';
 
 -- Discarding caches would also discard what is learned about remote tables.
 SET debug_discard_caches = 0;
+-- In parallel mode a check can take a trip of its own.
+SET max_parallel_workers_per_gather = 0;
 
 -- The round trips that a statement takes on the server east, in a transaction of its own.
 CREATE FUNCTION pg_temp.trips(query text) RETURNS bigint LANGUAGE plpgsql AS $$

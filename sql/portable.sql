@@ -6,6 +6,7 @@ LOAD 'pxrescan';
 \pset tuples_only on
 SET debug_discard_caches = 0;
 SET jit = off;
+SET max_parallel_workers_per_gather = 0;
 CREATE SCHEMA portable;
 SET search_path = portable, public;
 
@@ -162,6 +163,7 @@ SELECT coalesce(
 CREATE DATABASE regress_portable TEMPLATE template0 ENCODING 'UTF8' :locale;
 \c regress_portable
 SET debug_discard_caches = 0;
+SET max_parallel_workers_per_gather = 0;
 SET timezone = 'UTC';
 SET extra_float_digits = 3;
 CREATE TYPE portable_mood AS ENUM ('sad', 'glad');
@@ -172,6 +174,7 @@ SELECT i AS id, to_jsonb(ARRAY[(ARRAY['a', 'B', 'é', 'É'])[i % 4 + 1]]) AS doc
 \c :home
 LOAD 'pxrescan';
 SET debug_discard_caches = 0;
+SET max_parallel_workers_per_gather = 0;
 SET search_path = portable, public;
 SELECT bool_or('jsonb'::regtype = proargtypes[0]) IS TRUE OR :'locale' = '' AS noticed,
        array_agg(f) FILTER (WHERE 'jsonb'::regtype <> proargtypes[0]) AS others
