@@ -188,3 +188,16 @@ FROM nodes_of(explain_json('SELECT quantity, avg(id) FROM orders GROUP BY 1', 'V
 DROP VIEW by_quantity;
 DROP TABLE stock_levels, sales, rounded, remote.sales;
 DROP FUNCTION doubled;
+
+-- An aggregate's constants are printed so that a shard reads them back, for an estimate too.
+SET datestyle = 'German, DMY';
+\set early 'SELECT count(*) FILTER (WHERE make_date(2023, 1, 1) + id < make_date(2023, 2, %s)) FROM %s'
+SELECT format(:'early', 1, 'orders') AS sharded, format(:'early', 1, 'products') AS single,
+       format(:'early', 20, 'orders') AS no_such_month \gset
+SELECT count(*) FROM nodes_of(explain_json(:'sharded') -> 'Plan') WHERE node ->> 'Relations' ~ 'Aggregate';
+:sharded;
+:single;
+ALTER SERVER east OPTIONS (use_remote_estimate 'true');
+:no_such_month;
+ALTER SERVER east OPTIONS (DROP use_remote_estimate);
+RESET datestyle;

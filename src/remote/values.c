@@ -23,12 +23,9 @@ set_for_transmission(const char *name, const char *value)
 					  false);
 }
 
-/*
- * Makes output functions print what postgres_fdw's remote session reads back.  No
- * user's expression may be computed until the modes are reset to the returned level.
- */
+/* The transmission modes but for search_path, so that the planner can still estimate. */
 int
-px_set_transmission_modes(void)
+px_set_transmission_styles(void)
 {
 	int level = NewGUCNestLevel();
 
@@ -38,6 +35,18 @@ px_set_transmission_modes(void)
 		set_for_transmission("intervalstyle", "postgres");
 	if (extra_float_digits < 3)
 		set_for_transmission("extra_float_digits", "3");
+	return level;
+}
+
+/*
+ * Makes output functions print what postgres_fdw's remote session reads back.  No
+ * user's expression may be computed until the modes are reset to the returned level.
+ */
+int
+px_set_transmission_modes(void)
+{
+	int level = px_set_transmission_styles();
+
 	set_for_transmission("search_path", "pg_catalog");
 	return level;
 }

@@ -7,6 +7,7 @@
 
 #include "lib/stringinfo.h"
 
+extern int px_set_transmission_styles(void);
 extern int px_set_transmission_modes(void);
 extern void px_reset_transmission_modes(int level);
 extern Oid px_carrier_type(Oid key_type);

@@ -10,6 +10,7 @@
 #include "access/htup_details.h"
 #include "optimizer/clauses.h"
 #include "optimizer/restrictinfo.h"
+#include "utils/guc.h"
 
 #include "fdw/private.h"
 #include "plan/analyze/expr.h"
@@ -19,6 +20,7 @@
 #include "plan/paths/premise.h"
 #include "plan/paths/pushdown.h"
 #include "plan/scope/reasons.h"
+#include "remote/values.h"
 #include "settings.h"
 
 static PxRel *
@@ -178,6 +180,30 @@ would_skip_effects(const PlannerInfo *root)
 	return report.hazards != 0 || report.subplans != NIL;
 }
 
+/*
+ * postgres_fdw prints the constants of a select list in the user's styles, so that a
+ * shard can take 01.02.2023 for the second of January.  This is to be called before it
+ * may print the relation, and px_reset_transmission_modes() afterwards.
+ */
+int
+px_print_portably(const RelOptInfo *rel)
+{
+	return px_enabled && IS_UPPER_REL(rel) && !px_rel(rel)->is_excluded
+			   ? px_set_transmission_styles()
+			   : NewGUCNestLevel();
+}
+
+/* postgres_fdw's GetForeignUpperPaths, which prints a query for a remote estimate. */
+void
+px_add_stock_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+						 RelOptInfo *output, void *extra)
+{
+	int level = px_print_portably(output);
+
+	px_rel(output)->stock->GetForeignUpperPaths(root, stage, input, output, extra);
+	px_reset_transmission_modes(level);
+}
+
 /* GetForeignUpperPaths: postgres_fdw's, with any discount that their input has. */
 void
 px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
@@ -202,11 +228,11 @@ px_add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input
 		return;
 	if (px->discount == 0)
 	{
-		px->stock->GetForeignUpperPaths(root, stage, input, output, extra);
+		px_add_stock_upper_paths(root, stage, input, output, extra);
 		return;
 	}
 	local_paths = px_take_paths(output);
-	px->stock->GetForeignUpperPaths(root, stage, input, output, extra);
+	px_add_stock_upper_paths(root, stage, input, output, extra);
 	paths = px_take_paths(output);
 	output->pathlist = local_paths;
 	px_add_adjusted(output, paths, px->discount * PX_PUSHDOWN_BIAS, 0);

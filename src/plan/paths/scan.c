@@ -24,9 +24,11 @@
 #include "plan/analyze/tree.h"
 #include "plan/paths/cost.h"
 #include "plan/paths/place.h"
+#include "plan/paths/pushdown.h"
 #include "plan/paths/scan.h"
 #include "plan/paths/template.h"
 #include "plan/scope/reasons.h"
+#include "remote/values.h"
 
 /* The arguments of GetForeignPlan, and the keys found among its conditions. */
 typedef struct Order
@@ -334,8 +336,11 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	}
 	else
 	{
+		int level = px_print_portably(rel);
+
 		scan.plan = px->stock->GetForeignPlan(root, rel, table, path, tlist, conditions,
 											  outer_plan);
+		px_reset_transmission_modes(level);
 		if (px->obstacle == NULL)
 			scan.access = describe_access(&order, scan.plan, scan.plan);
 	}

@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "fdw/private.h"
 #include "plan/paths/premise.h"
+#include "plan/paths/pushdown.h"
 #include "plan/paths/scan.h"
 #include "plan/rewrite/label.h"
 #include "plan/rewrite/value.h"
@@ -114,8 +115,8 @@ px_make_part_path(PlannerInfo *root, const PxPart *part, double rows, Cost cost)
 	grouped->reltarget =
 		px_make_target(root, sent->keys, list_concat_copy(sent->calls, sent->top.exprs));
 	px_rel(grouped)->part = sent;
-	px_rel(grouped)->stock->GetForeignUpperPaths(
-		root_for_part(root, sent), UPPERREL_GROUP_AGG, member, grouped, &extra);
+	px_add_stock_upper_paths(root_for_part(root, sent), UPPERREL_GROUP_AGG, member,
+							 grouped, &extra);
 	if (grouped->pathlist == NIL)
 		return NULL;
 	path = linitial(grouped->pathlist);
