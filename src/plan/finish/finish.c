@@ -21,7 +21,6 @@
 #include "plan/finish/advice.h"
 #include "plan/finish/feed.h"
 #include "plan/finish/finish.h"
-#include "plan/finish/hoist.h"
 #include "plan/finish/owner.h"
 #include "plan/finish/pace.h"
 #include "plan/finish/splice.h"
@@ -298,8 +297,6 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 	ListCell *lc;
 
 	check_stack_depth();
-	if (IsA(plan, NestLoop))
-		px_hoist_subqueries(walk->analysis, (NestLoop *) plan);
 	subplans = px_lift_init_plans(walk->analysis, walk->lifted, plan);
 	walk->position.may_waive =
 		above.may_waive && !px_may_spare_errors(walk->analysis, plan, consumer);
