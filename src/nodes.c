@@ -23,7 +23,7 @@
 	NODE(T, tables) NODE(T, keyed) NODE(T, key_params) NODE(T, whole) \
 	NODE(T, conditions) VALUE(T, nsent) VALUE(T, shape) VALUE(T, any_column) \
 	VALUE(T, bound) VALUE(T, whole_fraction) VALUE(T, has_limit) VALUE(T, key_demand) \
-	VALUE(T, may_fail) VALUE(T, locking) VALUE(T, is_barred) VALUE(T, is_ordered) \
+	VALUE(T, may_fail) VALUE(T, locking) VALUE(T, is_ordered) \
 	VALUE(T, is_grouped)
 #define PxLeafPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, access) NODE(T, params) VALUE(T, scan_id) VALUE(T, visibility) \

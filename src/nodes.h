@@ -127,7 +127,6 @@ typedef struct PxAccessPlan
 	PxDemand key_demand; /* possible: the key may fail, where stock might not get to it */
 	bool may_fail;		 /* the keyed conditions, on a row that no key selects */
 	PxLocking locking;	 /* which the two queries here leave out */
-	bool is_barred;		 /* a stand-in: only stock's scan may be run */
 } PxAccessPlan;
 
 /* A foreign scan that is answered from the cache. */

@@ -278,7 +278,7 @@ px_open_table_ahead_of_write(PxLeaf *leaf)
 	const PxConnection *connection;
 
 	Assert(leaf->plan->visibility == PX_READ_ONCE);
-	if (has_copy_of_table(leaf) || leaf->table != NULL || access->is_barred ||
+	if (has_copy_of_table(leaf) || leaf->table != NULL ||
 		!px_params_are_ready(leaf->group->fixed.reads, leaf->scan->node->ss.ps.state))
 		return leaf->table;
 	connection = px_connect(leaf->scan);

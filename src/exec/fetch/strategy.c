@@ -109,7 +109,7 @@ px_create_strategy(const PxLeafPlan *plan, PxFdwScan *scan, const PxRescanPlan *
 		.scan = scan,
 		.nsharers = nsharers,
 		.is_hashable = is_hashable,
-		.keys_allowed = !access->is_barred,
+		.keys_allowed = true,
 		.pull_allowed = access->whole != NULL && (is_hashable || px_can_search(access)),
 		.form = access->any_column != InvalidAttrNumber &&
 						(plan->bound == 0 || plan->exists_only)
@@ -224,13 +224,13 @@ px_pull_is_stocks(const PxStrategy *strategy)
 		   strategy->plan->table_demand == PX_CERTAIN;
 }
 
-/* Must the table be read by the fallback: for its locks, its cursor or its exclusion? */
+/* Must the table be read by the fallback: for its locks or its cursor? */
 bool
 px_pulls_through_stock(const PxStrategy *strategy)
 {
 	const PxAccessPlan *access = strategy->plan->access;
 
-	return access->is_barred || strategy->is_overtaken || px_batch_locks(access) ||
+	return strategy->is_overtaken || px_batch_locks(access) ||
 		   (access->locking != PX_NO_LOCK && !strategy->keys_allowed);
 }
 

@@ -34,7 +34,6 @@
 #include "plan/paths/policy.h"
 #include "plan/paths/premise.h"
 #include "plan/paths/sibling.h"
-#include "plan/paths/standin.h"
 #include "plan/rewrite/sublink.h"
 #include "plan/scope/reasons.h"
 #include "remote/builtins.h"
@@ -305,37 +304,6 @@ add_batched_paths(PlannerInfo *root, RelOptInfo *rel)
 		add_path(rel, lfirst(lc));
 }
 
-/* Under use_remote_estimate, postgres_fdw has parameterized paths of its own. */
-static void
-add_stand_ins(PlannerInfo *root, RelOptInfo *rel)
-{
-	PxRel *px = px_rel(rel);
-	const Path *pull = NULL;
-	List *paths = NIL;
-	ListCell *lc;
-
-	foreach(lc, rel->pathlist)
-	{
-		if (((Path *) lfirst(lc))->param_info != NULL)
-			return;
-		pull = pull ? pull : lfirst(lc);
-	}
-	foreach(lc, px_parameterizations(root, rel))
-	{
-		ParamPathInfo *params = lfirst(lc);
-		Path *path =
-			px_make_stand_in(root, rel, pull, params, keys_for_join(root, rel, params),
-							 px_fewest_rows(root, params->ppi_req_outer, rel));
-
-		if (path == NULL)
-			continue;
-		paths = lappend(paths, path);
-		px->has_stand_ins = true;
-	}
-	foreach(lc, paths)
-		add_path(rel, lfirst(lc));
-}
-
 /* Gives a foreign table its PxRel, with these callbacks in place of postgres_fdw's. */
 void
 px_adopt_table(PlannerInfo *root, RelOptInfo *rel, Oid table, const FdwRoutine *routine,
@@ -558,10 +526,6 @@ px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 		px->obstacle =
 			obstacle_to_sending(rel, keys_for_costing(root, rel, rel->baserestrictinfo));
 	add_stock_paths(root, rel, table);
-	if (px->is_excluded &&
-		px_obstacle_to_use(px->scope, linitial_int(px->uses)) == NULL &&
-		obstacle_to_table(root, rel) == NULL && px_may_need_stand_ins(root, rel))
-		add_stand_ins(root, rel);
 	if (px->obstacle != NULL)
 		return;
 

@@ -17,7 +17,6 @@
 #include "fdw/locking.h"
 #include "plan/paths/locks.h"
 #include "plan/paths/order.h"
-#include "plan/paths/standin.h"
 
 #include "fdw/private.h"
 #include "plan/analyze/expr.h"
@@ -253,7 +252,6 @@ describe_access(const Order *order, ForeignScan *plan, const ForeignScan *keyed)
 	access->locking = locking_of(order);
 	access->keyed = describe_query(keyed, keyed->fdw_exprs, access->locking);
 	access->nsent = list_length(plan->fdw_recheck_quals);
-	access->is_barred = px_rel(order->rel)->obstacle != NULL;
 	access->shape = order->keys->shape;
 	access->key_demand = order->keys->key_demand;
 	access->has_limit = px_path_has_limit(order->path);
@@ -315,8 +313,6 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 
 	if (px->obstacle == NULL && !IS_SIMPLE_REL(rel))
 		order.keys = px_opaque_keys(root, rel);
-	else if (px_is_stand_in(rel, &path->path))
-		order.keys = px_find_keys(root, rel, conditions);
 	else if (px->obstacle == NULL)
 	{
 		if (px_scan_from_template(root, rel, path, tlist, conditions, &scan))

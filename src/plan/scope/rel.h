@@ -42,7 +42,6 @@ typedef struct PxRel
 	const char *obstacle;	   /* why it must not be batched, or NULL */
 	List *premises;			   /* of PxPremisePlan, without a scan_id */
 	List *unsent;			   /* see PxLeafPlan */
-	bool has_stand_ins;		   /* its parameterized paths do without keys */
 	bool prefers_remote_order; /* its unsorted paths have been made dearer */
 	const char *pull_reason;   /* why a plan might read it whole */
 	double discount;		   /* the factor on its costs if it is correlated, or 0 */

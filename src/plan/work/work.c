@@ -65,7 +65,6 @@ px_make_remote_rel(RelOptKind kind, const RelOptInfo *model, List *premises)
 
 	*px = *px_rel(model);
 	px->premises = list_concat_copy(px->premises, premises);
-	px->has_stand_ins = false;
 	px->surcharge = 0;
 	px->is_moved = true;
 
