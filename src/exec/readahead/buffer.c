@@ -9,7 +9,6 @@
 #include "utils/memutils.h"
 
 #include "exec/readahead/buffer.h"
-#include "exec/readahead/leash.h"
 #include "settings.h"
 
 #define FIRST_CAPACITY 16
@@ -26,7 +25,6 @@ px_create_buffer(const PxReadAheadPlan *plan, PlanState *child)
 	*buffer = (PxBuffer){
 		.plan = plan,
 		.child = child,
-		.leash = px_create_leash(child),
 		.memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan driving rows",
 										ALLOCSET_DEFAULT_SIZES),
 		.rows = palloc(FIRST_CAPACITY * sizeof(PxDrivingRow)),
@@ -96,29 +94,24 @@ add_row(PxBuffer *buffer, TupleTableSlot *slot)
 	return row->tuple->t_len * 3 / 2 + 32;
 }
 
-/* Replaces the rows with the child's next, of which the first becomes current. */
+/* Replaces the rows with at most so many of the child's next.  The first is current. */
 void
-px_refill_buffer(PxBuffer *buffer, PxStride stride)
+px_refill_buffer(PxBuffer *buffer, int64 most_rows)
 {
 	Size budget = Min(px_work_mem(), LARGEST_BUFFER);
 	Size bytes = 0;
 
-	Assert(stride.certain_rows > 0 && stride.most_rows > 0);
+	Assert(most_rows > 0);
 	px_empty_buffer(buffer);
 	buffer->is_past_last = false;
-	while (buffer->nrows < stride.most_rows && bytes < budget && !buffer->is_past_last)
+	while (buffer->nrows < most_rows && bytes < budget && !buffer->is_past_last)
 	{
-		TupleTableSlot *slot;
+		TupleTableSlot *slot = ExecProcNode(buffer->child);
 
-		if (buffer->nrows == stride.certain_rows)
-			px_put_leash_on(buffer->leash, stride.slack);
-		slot = ExecProcNode(buffer->child);
-		buffer->exhausted = TupIsNull(slot) && !px_leash_is_taut(buffer->leash);
-		buffer->is_past_last = buffer->exhausted || px_leash_is_taut(buffer->leash);
+		buffer->is_past_last = buffer->exhausted = TupIsNull(slot);
 		if (!buffer->is_past_last)
 			bytes += add_row(buffer, slot);
 	}
-	px_take_leash_off(buffer->leash);
 	buffer->rows_read += buffer->nrows;
 }
 
@@ -136,6 +129,6 @@ px_step_back(PxBuffer *buffer)
 	Assert(ScanDirectionIsBackward(buffer->child->state->es_direction));
 	while (ahead-- > 0)
 		ExecProcNode(buffer->child);
-	px_refill_buffer(buffer, (PxStride){1, 1});
+	px_refill_buffer(buffer, 1);
 	buffer->exhausted = false;
 }

@@ -15,20 +15,11 @@ typedef struct PxDrivingRow
 	ItemPointerData tid; /* if the node poses as a scan */
 } PxDrivingRow;
 
-/* How far one refill goes. */
-typedef struct PxStride
-{
-	int64 certain_rows; /* one at least; they are read whatever it takes */
-	int64 most_rows;
-	int64 slack; /* rows that a filter may reject in search of the others */
-} PxStride;
-
 /* Only buffer.c writes these. */
 typedef struct PxBuffer
 {
 	const PxReadAheadPlan *plan;
 	PlanState *child;
-	struct PxLeash *leash;
 	MemoryContext memory; /* reset at each refill */
 	uint64 refills;
 	PxDrivingRow *rows;
@@ -44,7 +35,7 @@ extern PxBuffer *px_create_buffer(const PxReadAheadPlan *plan, PlanState *child)
 extern void px_empty_buffer(PxBuffer *buffer);
 extern void px_rescan_buffer(PxBuffer *buffer);
 extern bool px_advance_in_buffer(PxBuffer *buffer);
-extern void px_refill_buffer(PxBuffer *buffer, PxStride stride);
+extern void px_refill_buffer(PxBuffer *buffer, int64 most_rows);
 extern void px_step_back(PxBuffer *buffer);
 
 #endif /* PX_BUFFER_H */

@@ -3,8 +3,7 @@
  *	  Decides how far to read ahead, within what the planner has allowed.
  *
  * Rows that are certain to be asked for can always be read.  Those that only may be
- * are read if that cannot be noticed, in strides that start small and grow.  Looking
- * for them may take about as long as the round trips that stock would have made so far.
+ * are read if that cannot be noticed, in strides that start small and grow.
  */
 #include "postgres.h"
 
@@ -19,9 +18,6 @@
 #define MIN_BUFFER_ROWS 4096
 #define FIRST_STRIDE 16
 #define STRIDE_GROWTH 4
-
-/* A filter rejects about so many rows in the time of a round trip. */
-#define ROWS_PER_TRIP 20000
 
 /* At most this many driving rows are expected for each that has been read. */
 #define MOST_GROWTH 8
@@ -93,7 +89,7 @@ certain_rows(const PxPacer *pacer, int64 wanted)
  * How far the next refill may read.  most_keys is the size of the
  * largest batch that they feed, or 0 if they feed none.
  */
-PxStride
+int64
 px_next_stride(PxPacer *pacer, int most_keys)
 {
 	PxLookahead lookahead = pacer->buffer->plan->lookahead;
@@ -101,8 +97,7 @@ px_next_stride(PxPacer *pacer, int most_keys)
 	int64 bound = px_compute_limit(pacer->most_rows, pacer->econtext);
 	int64 most =
 		most_keys > 0 ? Max((int64) most_keys * ROWS_PER_KEY, MIN_BUFFER_ROWS) : 1;
-	int64 certain = Max(certain_rows(pacer, wanted), 1);
-	int64 rows = certain;
+	int64 rows = Max(certain_rows(pacer, wanted), 1);
 
 	ResetExprContext(pacer->econtext);
 
@@ -119,8 +114,7 @@ px_next_stride(PxPacer *pacer, int most_keys)
 		rows = Min(Max(Max(rows, wanted), pacer->stride), most);
 		pacer->stride = rows * STRIDE_GROWTH;
 	}
-	return (PxStride){certain, Max(1, Min(rows, most)),
-					  ROWS_PER_TRIP * (pacer->buffer->rows_read + 1)};
+	return Max(1, Min(rows, most));
 }
 
 /* The consumer has been given a row, in that direction. */

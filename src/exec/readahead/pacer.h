@@ -14,6 +14,6 @@ extern void px_rescan_pacer(PxPacer *pacer);
 extern void px_note_returned_row(PxPacer *pacer, bool forward);
 extern void px_note_end_of_rows(PxPacer *pacer, bool forward);
 extern double px_rows_to_come(const PxBuffer *buffer, int next_row);
-extern PxStride px_next_stride(PxPacer *pacer, int most_keys);
+extern int64 px_next_stride(PxPacer *pacer, int most_keys);
 
 #endif /* PX_PACER_H */

@@ -13,6 +13,9 @@
 /* Allows for a LIMIT's need being underestimated, at the price of a few keys. */
 #define NEED_MARGIN 1.5
 
+/* A plan of this cost takes about as long as a few round trips. */
+#define CHEAP_PLAN_COST 2000
+
 static bool
 scans_a_table(const Plan *plan)
 {
@@ -101,10 +104,33 @@ obstacle_to_reading(const PxAnalysis *analysis, const Plan *read_ahead,
 	return NULL;
 }
 
-static PxLookahead
-lookahead_for(PxHazards hazards)
+static bool
+rejects_rows(Plan *plan)
 {
-	if (hazards & PX_HAZARD_FAILS)
+	ListCell *lc;
+
+	if (px_reads_all_input_first(plan))
+		return false;
+	foreach(lc, px_child_links(plan))
+	{
+		if (rejects_rows(*(Plan **) lfirst(lc)))
+			return true;
+	}
+	return plan->qual != NIL || px_is_join(plan);
+}
+
+/*
+ * The row that follows the last one needed may be nowhere in a large table.  So a dear
+ * plan that rejects rows is read no further than is certain, if that makes a batch.
+ */
+static PxLookahead
+lookahead_for(Plan *child, PxConsumer consumer, PxHazards hazards)
+{
+	bool has_certain_rows =
+		consumer.may_stop ? consumer.limit_is_certain : consumer.row_for_row;
+
+	if ((hazards & PX_HAZARD_FAILS) ||
+		(has_certain_rows && child->total_cost > CHEAP_PLAN_COST && rejects_rows(child)))
 		return PX_LOOK_AT_CERTAIN_ROWS;
 	return (hazards & PX_HAZARD_MUTABLE) ? PX_LOOK_UNLESS_PACED : PX_LOOK_FREELY;
 }
@@ -135,7 +161,7 @@ px_set_pace(const PxAnalysis *analysis, Plan *read_ahead, const PxDriver *driver
 		px_decline_driver(analysis, driver, obstacle);
 
 	/* With several drivers, the strictest decides. */
-	plan->lookahead = Max(plan->lookahead, lookahead_for(hazards));
+	plan->lookahead = Max(plan->lookahead, lookahead_for(child, consumer, hazards));
 	plan->demand = consumer.may_stop ? PX_POSSIBLE : PX_CERTAIN;
 	plan->pacing = pacing_of(consumer);
 	plan->least_rows = consumer.limit_is_certain ? consumer.limit : NIL;
