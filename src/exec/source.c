@@ -122,8 +122,7 @@ px_next_from_source(PxSource *source, ExprContext *econtext)
 	px_decode_row(
 		source->leaf->scan,
 		px_sandboxed_state(source->link->sandbox, &source->input, build_input, source),
-		&source->layouts[source->answer->form],
-		px_peek_at_row(source->leaf->group->cache, source->answer, row), source->slot);
+		&source->layouts[source->answer->form], row->packed, source->slot);
 	forboth(id, source->params, column, source->plan->columns)
 	{
 		ParamExecData *param = &econtext->ecxt_param_exec_vals[lfirst_int(id)];

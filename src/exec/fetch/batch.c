@@ -138,8 +138,7 @@ px_make_room(PxBatch *batch, PxGroup *group)
 	double bytes_per_key =
 		share->bytes_per_key + (double) (share->key_size + 4 * sizeof(PxEntry));
 
-	if (px_cache_has_overflowed(group->cache) ||
-		(room < budget / 2 && room < 2.0 * keys_per_trip(batch, share) * bytes_per_key))
+	if (room < budget / 2 && room < 2.0 * keys_per_trip(batch, share) * bytes_per_key)
 		px_flush_group(group);
 }
 

@@ -373,8 +373,7 @@ was_returned(PxLeaf *leaf, const char *packed)
 
 	foreach(lc, leaf->returned)
 	{
-		if (px_same_packed_rows(px_text_of_row(&leaf->reader, lfirst(lc)), packed,
-								ncolumns))
+		if (px_same_packed_rows(((PxRow *) lfirst(lc))->packed, packed, ncolumns))
 		{
 			leaf->returned = foreach_delete_current(leaf->returned, lc);
 			return true;
@@ -431,16 +430,14 @@ next_cached_row(PxLeaf *leaf, TupleTableSlot *slot)
 	if (row == NULL)
 		return leaf->reads_on && reader->answer != NULL ? read_on(leaf, slot)
 														: ExecClearTuple(slot);
-	tuple = px_kept_tuple(reader);
-	if (tuple != NULL)
-		return ExecStoreHeapTuple(tuple, slot, false);
+	if (row->tuple != NULL)
+		return ExecStoreHeapTuple(row->tuple, slot, false);
 
 	layout = &leaf->layouts[reader->answer->form];
 	if (!reader->keeps_tuples)
-		return px_return_row(leaf->scan, layout, px_text_of_row(reader, row), slot);
+		return px_return_row(leaf->scan, layout, row->packed, slot);
 
-	px_decode_row(leaf->scan, px_scan_input(leaf->scan), layout,
-				  px_text_of_row(reader, row), slot);
+	px_decode_row(leaf->scan, px_scan_input(leaf->scan), layout, row->packed, slot);
 	tuple = px_form_tuple(slot);
 	px_keep_tuple(leaf->group->cache, reader, tuple);
 	return ExecStoreHeapTuple(tuple, slot, false);

@@ -7,9 +7,6 @@
  *
  * What is stored between two flushes is a generation.  A flushed one is retired
  * until its last reader is closed, and meanwhile counts against the budget.
- *
- * When little room is left, a wide row's text or tuple goes to disk, and only its
- * position is kept.
  */
 #include "postgres.h"
 
@@ -17,7 +14,6 @@
 #include "utils/memutils.h"
 
 #include "exec/store/cache.h"
-#include "exec/store/overflow.h"
 #include "exec/store/spool.h"
 
 #define FIRST_BLOCK_SIZE 2048
@@ -25,11 +21,6 @@
 
 /* Converting a row again costs more than keeping it, from about so many uses on. */
 #define USES_BEFORE_KEEPING 4
-
-/* PxRow's flags */
-#define TEXT_ON_DISK 0x01 /* "packed" holds its position */
-#define TUPLE_IN_MEMORY 0x02
-#define TUPLE_ON_DISK 0x04
 
 typedef struct Image
 {
@@ -92,8 +83,6 @@ typedef struct PxGeneration
 	Size free_size;
 	Size block_size;
 
-	PxOverflow *texts; /* each is NULL until it is needed */
-	PxOverflow *tuples;
 } PxGeneration;
 
 struct PxCache
@@ -133,13 +122,6 @@ px_cache_used(const PxCache *cache)
 	return cache->current ? cache->current->used : 0;
 }
 
-/* Does it hold rows that did not fit in memory? */
-bool
-px_cache_has_overflowed(const PxCache *cache)
-{
-	return cache->current != NULL && cache->current->texts != NULL;
-}
-
 /* How often it has been flushed.  An entry is good for as long as this stays the same. */
 uint64
 px_cache_flushes(const PxCache *cache)
@@ -158,14 +140,6 @@ create_generation(MemoryContext owner)
 								 .table = px_keys_create(memory, 32, NULL),
 								 .block_size = FIRST_BLOCK_SIZE};
 	return generation;
-}
-
-static void
-delete_generation(PxGeneration *generation)
-{
-	px_free_overflow(generation->texts);
-	px_free_overflow(generation->tuples);
-	MemoryContextDelete(generation->memory);
 }
 
 static void *
@@ -283,8 +257,7 @@ add_answer(PxCache *cache, PxEntry *entry, int leaf, int form)
 bool
 px_is_too_heavy(const PxCache *cache, const PxAnswer *answer, Size size)
 {
-	return (answer ? answer->bytes : 0) + (px_may_overflow(size) ? sizeof(int64) : size) >
-		   px_cache_budget(cache) / 4;
+	return (answer ? answer->bytes : 0) + size > px_cache_budget(cache) / 4;
 }
 
 /* Returns room for a packed row of a key that is asked, or NULL if the cache is full. */
@@ -293,11 +266,7 @@ px_cache_add_row(PxCache *cache, PxEntry *entry, int leaf, int form, Size size)
 {
 	PxGeneration *generation = cache->current;
 	PxAnswer *answer = px_find_answer(entry, leaf);
-	bool is_wide = px_may_overflow(size);
-	bool on_disk = is_wide && generation->used + size > px_cache_budget(cache) / 16 * 15;
-	Size in_memory = offsetof(PxRow, packed) + (on_disk ? sizeof(int64) : size);
-	int64 position;
-	char *room;
+	Size in_memory = offsetof(PxRow, packed) + size;
 	PxRow *row;
 
 	Assert(px_key_state(entry, leaf) == PX_KEY_ASKED);
@@ -308,17 +277,12 @@ px_cache_add_row(PxCache *cache, PxEntry *entry, int leaf, int form, Size size)
 
 	row = allocate(generation, in_memory);
 	row->next = NULL;
-	row->flags = on_disk ? TEXT_ON_DISK : 0;
+	row->tuple = NULL;
 	*(answer->last ? &answer->last->next : &answer->first) = row;
 	answer->last = row;
-	answer->bytes += offsetof(PxRow, packed) + (is_wide ? sizeof(int64) : size);
+	answer->bytes += in_memory;
 	answer->nrows++;
-	if (!on_disk)
-		return row->packed;
-
-	room = px_overflow_add(&generation->texts, generation->memory, size, &position);
-	memcpy(row->packed, &position, sizeof(int64));
-	return room;
+	return row->packed;
 }
 
 /* Makes a key that is asked heavy, but keeps the rows that it has so far. */
@@ -370,7 +334,7 @@ px_cache_flush(PxCache *cache)
 	if (generation != NULL && generation->nreaders > 0)
 		cache->retired += generation->used;
 	else if (generation != NULL)
-		delete_generation(generation);
+		MemoryContextDelete(generation->memory);
 }
 
 /* Begins to read the rows that a key has here.  The reader must be closed. */
@@ -401,76 +365,21 @@ px_read_row(PxReader *reader)
 	return row;
 }
 
-static const char *
-text_of(const PxGeneration *generation, const PxAnswer *answer, const PxRow *row)
-{
-	int64 position;
-	uint32 size;
-
-	if (!(row->flags & TEXT_ON_DISK))
-		return row->packed;
-	memcpy(&position, row->packed, sizeof(int64));
-	return px_overflow_read(generation->texts, position, answer->nrows, &size);
-}
-
-/* The text of one of an open reader's rows, good until another is asked for. */
-const char *
-px_text_of_row(const PxReader *reader, const PxRow *row)
-{
-	return text_of(reader->generation, reader->answer, row);
-}
-
-/* The same for any row that has been stored since the last flush. */
-const char *
-px_peek_at_row(const PxCache *cache, const PxAnswer *answer, const PxRow *row)
-{
-	return text_of(cache->current, answer, row);
-}
-
 /* Keeps a copy with the row just read, unless the room is better kept for new keys. */
 void
 px_keep_tuple(PxCache *cache, PxReader *reader, HeapTuple tuple)
 {
 	PxGeneration *generation = reader->generation;
-	PxRow *row = reader->current;
+	HeapTuple copy;
 
-	if (generation != cache->current)
+	if (generation != cache->current ||
+		generation->used + tuple->t_len > px_cache_budget(cache) / 4 * 3)
 		return;
-	if (generation->used + tuple->t_len <= px_cache_budget(cache) / 4 * 3)
-	{
-		HeapTuple copy = allocate(generation, HEAPTUPLESIZE + tuple->t_len);
-
-		*copy = *tuple;
-		copy->t_data = (HeapTupleHeader) ((char *) copy + HEAPTUPLESIZE);
-		memcpy(copy->t_data, tuple->t_data, tuple->t_len);
-		row->tuple.copy = copy;
-		row->flags |= TUPLE_IN_MEMORY;
-	}
-	else if (px_may_overflow(tuple->t_len))
-	{
-		memcpy(px_overflow_add(&generation->tuples, generation->memory, tuple->t_len,
-							   &row->tuple.position),
-			   tuple->t_data, tuple->t_len);
-		row->flags |= TUPLE_ON_DISK;
-	}
-}
-
-/*
- * The tuple that was kept with the row just read, or NULL.  It may have been read into
- * the current memory context.
- */
-HeapTuple
-px_kept_tuple(const PxReader *reader)
-{
-	const PxRow *row = reader->current;
-	const char *data;
-	uint32 size;
-
-	if (!(row->flags & TUPLE_ON_DISK))
-		return (row->flags & TUPLE_IN_MEMORY) ? row->tuple.copy : NULL;
-	data = px_overflow_read(reader->generation->tuples, row->tuple.position,
-							reader->answer->nrows, &size);
-	return px_tuple_from_record(data, size);
+	copy = allocate(generation, HEAPTUPLESIZE + tuple->t_len);
+	*copy = *tuple;
+	copy->t_data = (HeapTupleHeader) ((char *) copy + HEAPTUPLESIZE);
+	memcpy(copy->t_data, tuple->t_data, tuple->t_len);
+	reader->current->tuple = copy;
 }
 
 /* Goes back to before the first row, or returns false if the reader is closed. */
@@ -496,7 +405,7 @@ px_close_reader(PxCache *cache, PxReader *reader)
 	{
 		Assert(cache->retired >= generation->used);
 		cache->retired -= generation->used;
-		delete_generation(generation);
+		MemoryContextDelete(generation->memory);
 	}
 }
 

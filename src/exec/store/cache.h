@@ -25,12 +25,7 @@ typedef enum PxKeyState
 typedef struct PxRow
 {
 	struct PxRow *next;
-	union
-	{
-		HeapTuple copy;
-		int64 position;
-	} tuple; /* kept if the row is to be read repeatedly */
-	bits8 flags;
+	HeapTuple tuple; /* kept if the row is to be read repeatedly; otherwise NULL */
 	char packed[FLEXIBLE_ARRAY_MEMBER];
 } PxRow;
 
@@ -43,7 +38,7 @@ typedef struct PxAnswer
 	struct PxAnswer *next;
 	PxRow *first;
 	PxRow *last;
-	uint32 bytes; /* of the rows that could not go to disk */
+	uint32 bytes;
 	int leaf;
 	int nrows;
 	int form; /* of the request, which decides the columns */
@@ -91,14 +86,9 @@ extern void px_keep_tuple(PxCache *cache, PxReader *reader, HeapTuple tuple);
 extern bool px_rewind_reader(PxReader *reader);
 extern void px_close_reader(PxCache *cache, PxReader *reader);
 extern void px_close_readers(PxCache *cache);
-extern bool px_cache_has_overflowed(const PxCache *cache);
 extern bool px_is_too_heavy(const PxCache *cache, const PxAnswer *answer, Size size);
 extern void px_cut_entry_short(PxEntry *entry, int leaf);
 extern void px_drop_first_rows(PxEntry *entry, int leaf);
-extern const char *px_text_of_row(const PxReader *reader, const PxRow *row);
-extern const char *px_peek_at_row(const PxCache *cache, const PxAnswer *answer,
-								  const PxRow *row);
-extern HeapTuple px_kept_tuple(const PxReader *reader);
 
 static inline PxAnswer *
 px_find_answer(const PxEntry *entry, int leaf)
