@@ -14,7 +14,6 @@
 #include "exec/fetch/fallback.h"
 #include "exec/fetch/leaf.h"
 #include "exec/fetch/pull.h"
-#include "exec/fetch/search.h"
 #include "exec/fetch/stream.h"
 #include "exec/store/spool.h"
 #include "exec/support/activity.h"
@@ -93,19 +92,10 @@ fallback_of(PxLeaf *leaf)
 static void
 drop_table(PxLeaf *leaf)
 {
-	if (px_search_has_begun(leaf->search))
-		px_restart_fallback(leaf->fallback);
 	if (leaf->table != NULL)
 		px_read_table_from(leaf->fallback, NULL, NIL);
 	leaf->table = NULL;
-	px_end_search(leaf->search);
 	px_unload_pull(leaf->pull);
-}
-
-static bool
-has_copy_of_table(const PxLeaf *leaf)
-{
-	return px_pull_is_loaded(leaf->pull) || px_search_has_begun(leaf->search);
 }
 
 /* Tells the strategy what has happened since the last key. */
@@ -122,18 +112,17 @@ catch_up(PxLeaf *leaf)
 	if (leaf->nstreamed > 0 && px_note_streamed_rows(leaf->strategy, leaf->nstreamed))
 		px_flush_group(leaf->group);
 	leaf->nstreamed = 0;
-	if (leaf->pull == NULL && leaf->search == NULL && leaf->table == NULL)
+	if (leaf->pull == NULL && leaf->table == NULL)
 		return;
 
 	px_check_fixed_params(leaf->group);
-	if ((has_copy_of_table(leaf) || leaf->table != NULL) &&
+	if ((px_pull_is_loaded(leaf->pull) || leaf->table != NULL) &&
 		leaf->fixed_version != leaf->group->fixed_version)
 	{
 		px_note_stale_pull(leaf->strategy);
 		drop_table(leaf);
 	}
-	if (leaf->table == NULL && px_method(leaf->strategy) != PX_BY_PULL &&
-		px_method(leaf->strategy) != PX_BY_SEARCH)
+	if (leaf->table == NULL && px_method(leaf->strategy) != PX_BY_PULL)
 		drop_table(leaf);
 }
 
@@ -278,7 +267,7 @@ px_open_table_ahead_of_write(PxLeaf *leaf)
 	const PxConnection *connection;
 
 	Assert(leaf->plan->visibility == PX_READ_ONCE);
-	if (has_copy_of_table(leaf) || leaf->table != NULL ||
+	if (px_pull_is_loaded(leaf->pull) || leaf->table != NULL ||
 		!px_params_are_ready(leaf->group->fixed.reads, leaf->scan->node->ss.ps.state))
 		return leaf->table;
 	connection = px_connect(leaf->scan);
@@ -300,26 +289,6 @@ open_cursor(PxLeaf *leaf)
 	Assert(leaf->cursor == NULL);
 	leaf->cursor = open_stream(leaf, leaf->plan->access->keyed,
 							   px_current_entry(leaf->group), PX_NO_LOCK);
-}
-
-static void
-start_search(PxLeaf *leaf)
-{
-	if (leaf->search == NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
-
-		leaf->search = px_create_search(leaf->plan, leaf->scan, fallback_of(leaf),
-										list_length(leaf->siblings));
-		MemoryContextSwitchTo(caller);
-	}
-	if (!px_search_has_begun(leaf->search))
-	{
-		px_check_fixed_params(leaf->group);
-		leaf->fixed_version = leaf->group->fixed_version;
-		leaf->counters.switched_pulls++;
-	}
-	px_start_search(leaf->search);
 }
 
 /* The second step, after any batch: opens whatever the key's rows are to come from. */
@@ -347,9 +316,6 @@ px_start_leaf(PxLeaf *leaf)
 			break;
 		case PX_BY_PULL:
 			px_seek_in_pull(leaf->pull);
-			break;
-		case PX_BY_SEARCH:
-			start_search(leaf);
 			break;
 		case PX_BY_CURSOR:
 			open_cursor(leaf);
@@ -443,17 +409,6 @@ next_cached_row(PxLeaf *leaf, TupleTableSlot *slot)
 	return ExecStoreHeapTuple(tuple, slot, false);
 }
 
-static TupleTableSlot *
-next_searched_row(PxLeaf *leaf)
-{
-	int64 nfetched = 0;
-	TupleTableSlot *slot = px_next_searched_row(leaf->search, &nfetched);
-
-	leaf->counters.rows_received += nfetched;
-	leaf->counters.rows_pulled += nfetched;
-	return slot;
-}
-
 /*
  * Returns the scan's slot, empty after the key's last row.  Call it in the scan's
  * per-tuple memory, which is what the row lives in.
@@ -469,8 +424,6 @@ px_next_leaf_row(PxLeaf *leaf)
 			return next_cached_row(leaf, slot);
 		case PX_BY_PULL:
 			return px_next_pulled_row(leaf->pull, slot);
-		case PX_BY_SEARCH:
-			return next_searched_row(leaf);
 		case PX_BY_CURSOR:
 			return next_cursor_row(leaf, slot);
 		case PX_BY_STOCK:
@@ -501,8 +454,7 @@ px_rescan_leaf(PxLeaf *leaf)
 {
 	const PxAnswer *answer = leaf->reader.answer;
 
-	if (!px_search_has_begun(leaf->search))
-		px_rescan_fallback(leaf->fallback);
+	px_rescan_fallback(leaf->fallback);
 	close_cursor(leaf);
 	return leaf->scan->node->ss.ps.chgParam == NULL && leaf->method == PX_BY_KEYS &&
 		   px_rewind_reader(&leaf->reader) &&
@@ -563,7 +515,6 @@ px_end_leaf(PxLeaf *leaf)
 	close_cursor(leaf);
 	if (leaf->table != NULL)
 		px_read_table_from(leaf->fallback, NULL, NIL);
-	px_end_search(leaf->search);
 	px_unload_pull(leaf->pull);
 	px_add_counters(px_counters_for(leaf->scan->serverid), &leaf->counters);
 }

@@ -32,8 +32,7 @@ typedef struct PxLeaf
 	bool reads_on;	/* the reader has only the key's first rows */
 	List *returned; /* those of them that the cursor has yet to repeat */
 	struct PxPull *pull;
-	struct PxSearch *search;
-	uint64 fixed_version; /* the group's, when either began to read the table */
+	uint64 fixed_version; /* the group's, when it began to read the table */
 	struct PxStream *cursor;
 	struct PxFallback *fallback;
 	struct PxStream *table; /* opened ahead of a write, for the fallback to read */

@@ -4,7 +4,8 @@
  *
  * The rows are indexed by the hash of their key columns, keeping the remote order
  * within a hash.  The keyed conditions are then applied here, to the rows that have a
- * key's hash.  A row is kept as text and converted at each use, or else as a tuple.
+ * key's hash, which is all of them if no condition can be hashed.
+ *  A row is kept as text and converted at each use, or else as a tuple.
  *
  * It all takes the place of the cache in work_mem: half for the sort and then for
  * the rows, and a quarter each for the directory and for the rows as they arrive.

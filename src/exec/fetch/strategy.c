@@ -23,7 +23,6 @@
 #include "utils/rel.h"
 
 #include "exec/fetch/pull.h"
-#include "exec/fetch/search.h"
 #include "exec/fetch/strategy.h"
 #include "exec/support/activity.h"
 #include "fdw/private.h"
@@ -62,7 +61,7 @@ struct PxStrategy
 	bool is_hashable;
 
 	bool keys_allowed;
-	bool pull_allowed; /* or a search, if it is not hashable */
+	bool pull_allowed;
 	bool pull_is_cheaper;
 	PxForm form;
 	int batch_keys; /* in the last batch */
@@ -94,6 +93,20 @@ px_key_limit(PxMode mode)
 	return mode == PX_MODE_BC2HOST ? px_broadcast_size : px_batch_size;
 }
 
+/* Does the scan's own query hold no key? */
+static bool
+reads_whole_table(const PxAccessPlan *access)
+{
+	ListCell *lc;
+
+	foreach(lc, access->conditions)
+	{
+		if (((PxConditionPlan *) lfirst(lc))->place != PX_LOCAL)
+			return false;
+	}
+	return true;
+}
+
 /* Starts out hopeful.  No key may be sent until any surveys needed have been noted. */
 PxStrategy *
 px_create_strategy(const PxLeafPlan *plan, PxFdwScan *scan, const PxRescanPlan *rescan,
@@ -110,7 +123,8 @@ px_create_strategy(const PxLeafPlan *plan, PxFdwScan *scan, const PxRescanPlan *
 		.nsharers = nsharers,
 		.is_hashable = is_hashable,
 		.keys_allowed = true,
-		.pull_allowed = access->whole != NULL && (is_hashable || px_can_search(access)),
+		.pull_allowed =
+			access->whole != NULL && (is_hashable || reads_whole_table(access)),
 		.form = access->any_column != InvalidAttrNumber &&
 						(plan->bound == 0 || plan->exists_only)
 					? PX_FORM_ANY
@@ -125,7 +139,7 @@ PxMethod
 px_method(const PxStrategy *strategy)
 {
 	if (strategy->pull_allowed && (strategy->pull_is_cheaper || !strategy->keys_allowed))
-		return strategy->is_hashable ? PX_BY_PULL : PX_BY_SEARCH;
+		return PX_BY_PULL;
 	return strategy->keys_allowed ? PX_BY_KEYS : PX_BY_STOCK;
 }
 
@@ -224,13 +238,16 @@ px_pull_is_stocks(const PxStrategy *strategy)
 		   strategy->plan->table_demand == PX_CERTAIN;
 }
 
-/* Must the table be read by the fallback: for its locks or its cursor? */
+/*
+ * Must the table be read by the fallback: for its locks or its cursor, or to convert once
+ * the rows that every key will look at?
+ */
 bool
 px_pulls_through_stock(const PxStrategy *strategy)
 {
 	const PxAccessPlan *access = strategy->plan->access;
 
-	return strategy->is_overtaken || px_batch_locks(access) ||
+	return strategy->is_overtaken || !strategy->is_hashable || px_batch_locks(access) ||
 		   (access->locking != PX_NO_LOCK && !strategy->keys_allowed);
 }
 
@@ -589,7 +606,6 @@ px_note_later_write(PxStrategy *strategy)
 {
 	strategy->is_overtaken = true;
 	strategy->pull_allowed = strategy->plan->access->whole != NULL;
-	strategy->is_hashable |= !px_can_search(strategy->plan->access);
 }
 
 /* The pulled rows were for other fixed parameters, so keys get a new chance. */

@@ -14,7 +14,6 @@ typedef enum PxMethod
 {
 	PX_BY_KEYS,	  /* from the cache, which batches fill */
 	PX_BY_PULL,	  /* from a copy of the whole table, indexed by hash */
-	PX_BY_SEARCH, /* from the rows of stock's scan, which are kept and all looked at */
 	PX_BY_CURSOR, /* the keyed query, for one key with too many rows to cache */
 	PX_BY_STOCK	  /* stock's own scan: the fallback */
 } PxMethod;
