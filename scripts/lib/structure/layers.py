@@ -12,13 +12,13 @@ TOP = ["src/pxrescan.c"]
 STACKS = [
     ["src/admin"],
     [
-        "src/plan",
-        "src/plan/finish",
-        "src/plan/work",
-        "src/plan/paths",
-        "src/plan/rewrite",
-        "src/plan/analyze",
-        "src/plan/scope",
+        "src/planner",
+        "src/planner/finish",
+        "src/planner/work",
+        "src/planner/paths",
+        "src/planner/rewrite",
+        "src/planner/analyze",
+        "src/planner/scope",
         "src/deparse",
     ],
     [

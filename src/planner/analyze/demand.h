@@ -1,0 +1,45 @@
+/*
+ * demand.h
+ *	  How much of a plan node's output the nodes above it will read, and how.
+ */
+#ifndef PX_DEMAND_H
+#define PX_DEMAND_H
+
+#include "planner/scope/scope.h"
+
+/* All that stands above a node, as that node sees it.  Passed by value. */
+typedef struct PxConsumer
+{
+	bool may_stop;	   /* a node above may not ask for every row */
+	bool client_paced; /* the client may not */
+	bool row_for_row;  /* each row is at most one row for whoever stops */
+	List *limit; /* its count and any offset, if a LIMIT stops and they never vary */
+	bool limit_is_certain; /* it will ask for that many of these rows */
+	bool limit_is_bound;   /* it will not ask for more */
+	double fraction;	   /* of the rows that a LIMIT is expected to take; 0 if none */
+
+	/*
+	 * Stock's plan stops here, though another of its plans would not.  That is no reason
+	 * to keep from batching, but it is one to fetch no more than stock would.
+	 */
+	bool join_may_stop; /* the other side of a join or an EXCEPT may run out */
+
+	/* within one rescan of an inner plan */
+	bool may_skip; /* it may not be run at all */
+	bool read_in_part;
+	bool first_row_only;
+	bool no_columns;
+
+	bool needs_mark;	 /* a merge join will mark and restore its position */
+	bool moves_backward; /* a cursor may fetch backward */
+	bool current_of;	 /* WHERE CURRENT OF may look here for a scan's current row */
+	double loops;
+} PxConsumer;
+
+extern PxConsumer px_client_of(const PlannedStmt *statement, int cursor_options);
+extern PxConsumer px_consumer_of_subplan(const SubPlan *subplan, double loops);
+extern PxConsumer px_consumer_of_cte(PxConsumer of_scan, PxConsumer of_others);
+extern PxConsumer px_consumer_of_child(const PxScope *scope, const Plan *plan,
+									   const Plan *child, PxConsumer consumer);
+
+#endif /* PX_DEMAND_H */

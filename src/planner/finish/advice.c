@@ -1,0 +1,96 @@
+/*
+ * advice.c
+ *	  Answers the question of demand for plain scans, and for the Appends above them.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "exprs.h"
+#include "planner/finish/advice.h"
+
+/* A member that is expected to have no more rows than this is soon read to its end. */
+#define FEW_ROWS 100
+
+#define MOST_ROWS_IN_ONE_PIECE 100000
+
+static PxDemand
+demand_of(PxConsumer consumer)
+{
+	return consumer.may_stop || consumer.join_may_stop ? PX_POSSIBLE : PX_CERTAIN;
+}
+
+static List *
+bound_of(const Plan *plan, PxConsumer consumer)
+{
+	if (plan->qual != NIL)
+		return NIL;
+	if (consumer.first_row_only)
+		return list_make1(px_make_bigint(1));
+	return consumer.limit_is_bound ? consumer.limit : NIL;
+}
+
+/* "reason" is why the scan is not batched, or NULL if EXPLAIN is not to say. */
+PxScanPlan *
+px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibility,
+				   const char *reason)
+{
+	const Plan *plan = &scan->plan->scan.plan;
+	PxScanPlan *advice = px_make_node(PxScanPlan);
+
+	advice->reason = reason ? (Node *) makeString(pstrdup(reason)) : NULL;
+
+	/* Such a relation would notice being asked for fewer rows than stock asks for. */
+	if (scan->rel->facts == NULL || scan->rel->facts->kind != PX_VOLATILE_RELATION)
+		advice->most_rows = bound_of(plan, consumer);
+	advice->unsent = scan->rel->unsent;
+	advice->scan_id = plan->plan_node_id;
+	advice->visibility = visibility;
+	advice->demand = demand_of(consumer);
+	advice->is_paced = consumer.client_paced;
+	advice->has_limit = scan->has_limit;
+	advice->is_partition = get_rel_relispartition(linitial_oid(scan->rel->tables));
+
+	/*
+	 * A shard plans a cursor to start fast, and without workers.  That is stock's way for
+	 * stock's queries, but work that we have moved there should finish fast.
+	 */
+	if (scan->rel->is_moved && !consumer.may_stop &&
+		plan->plan_rows <= MOST_ROWS_IN_ONE_PIECE)
+	{
+		advice->demand = PX_CERTAIN;
+		advice->is_one_piece = true;
+	}
+	return advice;
+}
+
+/*
+ * Returns NULL unless the node's members may be asked side by side.  One that is opened
+ * early would miss what the statement writes meanwhile.
+ */
+PxGangPlan *
+px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer consumer)
+{
+	const List *members;
+	const PxScan *first;
+	PxGangPlan *advice;
+
+	if (IsA(plan, Append))
+		members = ((const Append *) plan)->appendplans;
+	else if (IsA(plan, MergeAppend))
+		members = ((const MergeAppend *) plan)->mergeplans;
+	else
+		return NULL;
+	if (analysis->effects == PX_EFFECTS_WRITES || plan->parallel_aware || members == NIL)
+		return NULL;
+
+	advice = px_make_node(PxGangPlan);
+	advice->append_id = plan->plan_node_id;
+	advice->demand = demand_of(consumer);
+	advice->is_paced = consumer.client_paced;
+	advice->expects_all = ((Plan *) linitial(members))->plan_rows <=
+						  Max(FEW_ROWS, 2 * consumer.fraction * plan->plan_rows);
+	first = px_find_scan(analysis->scope, linitial(members));
+	advice->expects_all |= first != NULL && first->rel->is_moved && !consumer.may_stop;
+	return advice;
+}

@@ -1,0 +1,50 @@
+/*
+ * driver.h
+ *	  A nested loop or SubPlan that sets parameters, and the leaves that it drives.
+ */
+#ifndef PX_DRIVER_H
+#define PX_DRIVER_H
+
+#include "planner/analyze/demand.h"
+#include "planner/analyze/hazard.h"
+
+/* Only driver.c writes these. */
+typedef struct PxDriver
+{
+	struct PxDriver *outer;
+	Bitmapset *params;
+	Bitmapset *derived; /* results of InitPlans that depend on them */
+	List *scans;		/* of PxScan */
+	List *leaves;		/* the PxLeafPlan of each */
+	List *selectors;	/* see PxRescanPlan */
+	List *relays;	/* PxFeedPlans for drivers within it, which lack their own params */
+	int link_param; /* once it has scans */
+	bool is_exists;
+	bool may_fail;		/* computing its keys and selectors */
+	bool is_fed;		/* a read-ahead predicts its parameters */
+	bool feed_may_fail; /* in doing so */
+} PxDriver;
+
+extern PxDriver *px_create_driver(PxDriver *outer, const List *params, bool is_exists);
+extern void px_note_init_plan(PxDriver *innermost, const SubPlan *init,
+							  const Bitmapset *reads);
+extern void px_note_selector(const PxAnalysis *analysis, PxDriver *innermost,
+							 const Plan *plan);
+extern bool px_reads_derived(const PxDriver *innermost, const PxScan *scan);
+extern PxVisibility px_visibility_within(const PxDriver *innermost);
+extern bool px_cannot_outlast_write(const PxScan *scan);
+extern void px_claim_scan(const PxAnalysis *analysis, PxDriver *innermost,
+						  const PxScan *scan, PxConsumer consumer);
+extern void px_note_fed(PxDriver *driver, const PxFeedPlan *feed);
+extern void px_add_relay(PxDriver *driver, PxFeedPlan *relay);
+extern bool px_needs_feed(const PxDriver *driver);
+extern void px_decline_driver(const PxAnalysis *analysis, const PxDriver *driver,
+							  const char *reason);
+extern bool px_drives_join(const PxDriver *driver);
+extern bool px_may_fail_early(const PxDriver *driver);
+extern List *px_keys_of(const PxDriver *driver);
+extern List *px_keys_of_scan(const PxDriver *driver, const PxScan *scan);
+extern Plan *px_serve(const PxAnalysis *analysis, const PxDriver *driver, Plan *inner,
+					  bool is_semi_join);
+
+#endif /* PX_DRIVER_H */

@@ -1,0 +1,14 @@
+/*
+ * proviso.h
+ *	  What a finished plan takes on trust.
+ */
+#ifndef PX_PROVISO_H
+#define PX_PROVISO_H
+
+#include "planner/analyze/hazard.h"
+
+extern PxProvisoPlan *px_begin_proviso(const PxAnalysis *analysis);
+extern void px_add_premises(PxProvisoPlan *proviso, const PxScan *scan,
+							const List *premises);
+
+#endif /* PX_PROVISO_H */

@@ -1,0 +1,13 @@
+/*
+ * locks.h
+ *	  The row locks of a table's scan.
+ */
+#ifndef PX_LOCKS_H
+#define PX_LOCKS_H
+
+#include "planner/scope/scope.h"
+
+extern PxLocking px_locking_of(PlannerInfo *root, const RelOptInfo *rel);
+extern const char *px_obstacle_in_locks(PlannerInfo *root, const RelOptInfo *rel);
+
+#endif /* PX_LOCKS_H */

@@ -1,0 +1,22 @@
+/*
+ * function.h
+ *	  Turns a statement's calls of look-ups into correlated subqueries.
+ */
+#ifndef PX_FUNCTION_H
+#define PX_FUNCTION_H
+
+#include "nodes/params.h"
+#include "nodes/parsenodes.h"
+#include "planner/scope/scope.h"
+
+typedef struct PxFunctionRewrite PxFunctionRewrite;
+
+extern void px_watch_functions(void);
+extern bool px_may_rewrite_call(const FuncExpr *call);
+extern bool px_calls_lookups(Query *query);
+extern PxFunctionRewrite *px_create_function_rewrite(ParamListInfo params);
+extern bool px_rewrite_functions(PxFunctionRewrite *rewrite, Query *query);
+extern bool px_confirm_functions(PxFunctionRewrite *rewrite, const PxScope *scope,
+								 PlannedStmt *statement);
+
+#endif /* PX_FUNCTION_H */

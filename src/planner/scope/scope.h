@@ -1,0 +1,66 @@
+/*
+ * scope.h
+ *	  What pxrescan knows while one statement is being planned.
+ */
+#ifndef PX_SCOPE_H
+#define PX_SCOPE_H
+
+#include "nodes/pathnodes.h"
+#include "planner/scope/rel.h"
+
+/* What a statement can do without, and yet be batched. */
+typedef enum PxExtra
+{
+	PX_PREMISES = 0x01,	 /* sending work that stock does here */
+	PX_RELAYS = 0x02,	 /* predicting keys through a local plan */
+	PX_KEYED_WORK = 0x04 /* sending keys into a join or a grouping of our own making */
+} PxExtra;
+
+/* A ForeignScan that postgres_fdw has made.  It does not change once remembered. */
+typedef struct PxScan
+{
+	ForeignScan *plan; /* the hash key */
+	const PxRel *rel;
+	PxAccessPlan *access;  /* NULL if it cannot be batched */
+	List *order_premises;  /* of PxPremisePlan, for any sort keys that it sends */
+	bool order_may_differ; /* those are known not to hold */
+	bool is_partition;
+	bool has_limit;	  /* its query ends in LIMIT or OFFSET */
+	bool has_one_row; /* at most */
+	bool is_joined;	  /* every key comes from a join or a rewritten IN */
+	int rewrite;	  /* the IN that it stands for, counting from 1, or 0 */
+} PxScan;
+
+extern PxScope *px_create_scope(Query *query, int cursor_options);
+extern void px_begin_attempt(PxScope *scope, const char *obstacle);
+extern void px_lift_bars(PxScope *scope);
+extern int px_add_use(PxScope *scope, const PlannerInfo *root);
+extern const char *px_obstacle_to_use(const PxScope *scope, int use);
+extern const char *px_reason_for_any_bar(const PxScope *scope, Oid table);
+extern void px_note_correlated(PxScope *scope, Oid table);
+extern bool px_was_correlated(const PxScope *scope, Oid table);
+extern void px_note_hashed(PxScope *scope, Oid table);
+extern bool px_may_be_hashed(const PxScope *scope, Oid table);
+extern void px_note_functions(PxScope *scope);
+extern bool px_has_functions(const PxScope *scope);
+extern void px_remember_scan(PxScope *scope, const PxScan *scan);
+extern const PxScan *px_find_scan(const PxScope *scope, const Plan *plan);
+extern bool px_has_scans(const PxScope *scope);
+extern bool px_has_policies(const PxScope *scope);
+extern int px_next_plan_node_id(const PxScope *scope);
+extern void px_decline(const PxScan *scan, const char *reason);
+extern bool px_has_declined(const PxScope *scope);
+extern void px_waive_errors(const PxScan *scan);
+extern bool px_errors_are_waived(const PxScan *scan);
+extern bool px_has_bar(const PxScope *scope, const char *reason);
+extern Query *px_original_query(const PxScope *scope);
+extern int px_add_value(PxScope *scope, Node *expr);
+extern Node *px_value(const PxScope *scope, int number);
+extern List *px_all_scans(const PxScope *scope);
+extern void px_forgo(PxScope *scope, PxExtra extra);
+extern void px_keep_stock_plan(PxScope *scope, const char *reason);
+extern const char *px_reason_for_stock_plan(const PxScope *scope);
+extern bool px_allows(const PxScope *scope, PxExtra extra);
+extern bool px_is_replacement(const PxScope *scope);
+
+#endif /* PX_SCOPE_H */

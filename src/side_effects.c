@@ -1,0 +1,522 @@
+/*
+ * side_effects.c
+ *	  Finds what an expression may do besides giving its value.
+ *
+ * Whatever is not known to be safe is taken not to be.  That includes the code that
+ * an expression runs without naming it: a domain's constraints, and the functions of
+ * an aggregate.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/htup_details.h"
+#include "access/transam.h"
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/execnodes.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/regproc.h"
+#include "utils/timestamp.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "side_effects.h"
+
+/* A numeric overflows only beyond this many digits. */
+#define MAX_DIGITS 100000.0
+#define MAX_DECLARED_DIGITS 2000.0
+#define MAX_INTEGER_DIGITS 19.0
+
+typedef struct Search
+{
+	bool aggregates_are_done;
+	int conditionals; /* the CASEs, ORs and COALESCEs around the current node */
+	PxExprReport report;
+} Search;
+
+/* The btree operator family of date, timestamp and timestamptz. */
+Oid
+px_datetime_family(void)
+{
+	return lookup_type_cache(TIMESTAMPTZOID, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
+}
+
+/* Leakproof functions never raise an error about their arguments; nor do these. */
+static bool
+cannot_fail(Oid function)
+{
+	switch (function)
+	{
+		case F_INT8_INT4:
+		case F_INT8_INT2:
+		case F_INT4_INT2:
+		case F_NUMERIC_INT2:
+		case F_NUMERIC_INT4:
+		case F_NUMERIC_INT8:
+		case F_FLOAT8_INT4:
+		case F_FLOAT8_INT8:
+		case F_TEXT_BPCHAR:
+		case F_DATE_TIMESTAMP:
+		case F_NUMERIC_EQ:
+		case F_NUMERIC_NE:
+		case F_NUMERIC_LT:
+		case F_NUMERIC_LE:
+		case F_NUMERIC_GT:
+		case F_NUMERIC_GE:
+		case F_ENUM_EQ:
+		case F_ENUM_NE:
+		case F_ENUM_LT:
+		case F_ENUM_LE:
+		case F_ENUM_GT:
+		case F_ENUM_GE:
+		case F_LOWER_TEXT:
+		case F_UPPER_TEXT:
+		case F_LENGTH_TEXT:
+		case F_TEXTCAT:
+		case F_JSONB_OBJECT_FIELD:
+		case F_JSONB_OBJECT_FIELD_TEXT:
+		case F_JSONB_CONTAINS:
+		case F_JSONB_EXISTS:
+		case F_JSONB_EQ:
+			return true;
+		default:
+			return get_func_leakproof(function);
+	}
+}
+
+/* Some functions fail only on a bad second argument, which would show on any row. */
+static bool
+cannot_fail_with(Oid function, const List *args)
+{
+	const Const *second = list_length(args) == 2 ? lsecond(args) : NULL;
+
+	if (second == NULL || !IsA(second, Const) || second->constisnull)
+		return false;
+	switch (function)
+	{
+		case F_INT4MOD:
+		case F_INT4DIV:
+			return DatumGetInt32(second->constvalue) > 0;
+		case F_INT8MOD:
+			return DatumGetInt64(second->constvalue) > 0;
+		case F_TEXTLIKE:
+		case F_TEXTNLIKE:
+		case F_TEXTICLIKE:
+		case F_TEXTICNLIKE:
+			return strchr(TextDatumGetCString(second->constvalue), '\\') == NULL;
+		default:
+			return false;
+	}
+}
+
+/* Those of different types allow for a value that the other type cannot hold. */
+static bool
+compares_times(const Node *node)
+{
+	return IsA(node, OpExpr) &&
+		   op_in_opfamily(((const OpExpr *) node)->opno, px_datetime_family());
+}
+
+/* The most digits that numeric arithmetic can give; MAX_DIGITS if unknown. */
+static double
+most_digits(const Node *node)
+{
+	const OpExpr *op = (const OpExpr *) node;
+	const FuncExpr *cast = (const FuncExpr *) node;
+	const Const *constant = (const Const *) node;
+
+	if (IsA(node, Var) && exprTypmod(node) >= 0)
+		return MAX_DECLARED_DIGITS;
+	if (IsA(node, Const) && !constant->constisnull)
+		return (double) strlen(
+			DatumGetCString(DirectFunctionCall1(numeric_out, constant->constvalue)));
+	if (IsA(node, FuncExpr) &&
+		(cast->funcid == F_NUMERIC_INT2 || cast->funcid == F_NUMERIC_INT4 ||
+		 cast->funcid == F_NUMERIC_INT8) &&
+		IsA(linitial(cast->args), Var))
+		return MAX_INTEGER_DIGITS;
+	if (IsA(node, OpExpr) &&
+		(op->opfuncid == F_NUMERIC_ADD || op->opfuncid == F_NUMERIC_SUB ||
+		 op->opfuncid == F_NUMERIC_MUL))
+		return most_digits(linitial(op->args)) + most_digits(lsecond(op->args));
+	return MAX_DIGITS;
+}
+
+static bool
+may_fail(Oid function, void *node)
+{
+	return !cannot_fail(function) && !compares_times(node) &&
+		   most_digits(node) >= MAX_DIGITS &&
+		   !(IsA(node, OpExpr) && cannot_fail_with(function, ((OpExpr *) node)->args));
+}
+
+static bool
+compares_safely(Oid type)
+{
+	Oid compare = lookup_type_cache(type, TYPECACHE_CMP_PROC)->cmp_proc;
+
+	return type == NUMERICOID || (OidIsValid(compare) && get_func_leakproof(compare));
+}
+
+static bool
+node_may_fail(Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_List:
+		case T_TargetEntry:
+		case T_Var:
+		case T_Const:
+		case T_Param:
+		case T_PlaceHolderVar:
+		case T_BoolExpr:
+		case T_NullTest:
+		case T_BooleanTest:
+		case T_RelabelType:
+		case T_CaseExpr:
+		case T_CaseWhen:
+		case T_CaseTestExpr:
+		case T_CoalesceExpr:
+		case T_RowExpr:
+		case T_FieldSelect:
+		case T_ConvertRowtypeExpr:
+		case T_SQLValueFunction:
+		case T_GroupingFunc:
+			return false;
+		case T_MinMaxExpr:
+			return !compares_safely(((MinMaxExpr *) node)->minmaxtype);
+		case T_ArrayExpr:
+			return ((ArrayExpr *) node)->multidims;
+		case T_FuncExpr:
+		case T_OpExpr:
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+		case T_ScalarArrayOpExpr:
+		case T_RowCompareExpr:
+			return check_functions_in_node(node, may_fail, node);
+		case T_SubPlan:
+			return ((SubPlan *) node)->subLinkType != EXISTS_SUBLINK &&
+				   ((SubPlan *) node)->subLinkType != ANY_SUBLINK;
+		default:
+			return true;
+	}
+}
+
+/* Is it a constant interval that cannot take the present out of a timestamp's range? */
+static bool
+is_modest_interval(const Const *constant)
+{
+	const Interval *span;
+
+	if (!IsA(constant, Const) || constant->constisnull)
+		return IsA(constant, Const);
+	span = DatumGetIntervalP(constant->constvalue);
+	return fabs((double) span->month) * DAYS_PER_MONTH + fabs((double) span->day) +
+			   fabs((double) span->time) / USECS_PER_DAY <
+		   1000 * DAYS_PER_YEAR;
+}
+
+/* now() - interval '1 day' is the same sum for every row. */
+static bool
+is_offset_from_now(const Node *node)
+{
+	const OpExpr *op = (const OpExpr *) node;
+
+	return IsA(node, OpExpr) &&
+		   (op->opfuncid == F_TIMESTAMPTZ_MI_INTERVAL ||
+			op->opfuncid == F_TIMESTAMPTZ_PL_INTERVAL) &&
+		   is_modest_interval(lsecond(op->args)) &&
+		   (IsA(linitial(op->args), SQLValueFunction) ||
+			(IsA(linitial(op->args), FuncExpr) &&
+			 linitial_node(FuncExpr, op->args)->funcid == F_NOW));
+}
+
+/* Other built-in functions can run any SQL, as query_to_xml() does. */
+static bool
+cannot_change_input(Oid function)
+{
+	static const char *const names[] = {
+		"nextval",		 "currval",			"lastval",	"setval", "random",
+		"random_normal", "gen_random_uuid", "uuidv4",	"uuidv7", "clock_timestamp",
+		"timeofday",	 "pg_sleep",		"pg_notify"};
+	const char *name = function < FirstGenbkiObjectId ? get_func_name(function) : "";
+
+	for (Size i = 0; i < lengthof(names); i++)
+	{
+		if (strcmp(name, names[i]) == 0)
+			return true;
+	}
+	return strstr(name, "_advisory_") != NULL;
+}
+
+static bool
+note_function(Oid function, void *arg)
+{
+	PxHazards *hazards = arg;
+	char volatility =
+		OidIsValid(function) ? func_volatile(function) : PROVOLATILE_IMMUTABLE;
+
+	if (volatility == PROVOLATILE_STABLE && function != F_NOW)
+		*hazards |= PX_HAZARD_MUTABLE;
+	if (volatility != PROVOLATILE_VOLATILE)
+		return false;
+	*hazards |= PX_HAZARD_VOLATILE;
+	if (function == F_SET_CONFIG)
+		*hazards |= PX_HAZARD_SETS;
+	else if (!cannot_change_input(function))
+		*hazards |= PX_HAZARD_SETS | PX_HAZARD_WRITES;
+	return false;
+}
+
+/* An aggregate is marked immutable whatever its functions are. */
+static PxHazards
+aggregate_hazards(Oid function)
+{
+	HeapTuple tuple = function >= FirstGenbkiObjectId
+						  ? SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function))
+						  : NULL;
+	const FormData_pg_aggregate *aggregate;
+	PxHazards hazards = 0;
+
+	if (!HeapTupleIsValid(tuple))
+		return 0;
+	aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
+	note_function(aggregate->aggtransfn, &hazards);
+	note_function(aggregate->aggfinalfn, &hazards);
+	note_function(aggregate->aggcombinefn, &hazards);
+	note_function(aggregate->aggmtransfn, &hazards);
+	note_function(aggregate->aggminvtransfn, &hazards);
+	note_function(aggregate->aggmfinalfn, &hazards);
+	ReleaseSysCache(tuple);
+	return hazards;
+}
+
+static PxHazards
+constraint_hazards(Oid domain)
+{
+	DomainConstraintRef *reference = palloc(sizeof(DomainConstraintRef));
+	PxHazards hazards = 0;
+	ListCell *lc;
+
+	InitDomainConstraintRef(domain, reference, CurrentMemoryContext, false);
+	foreach(lc, reference->constraints)
+		hazards |= px_expression_hazards(
+			(Node *) lfirst_node(DomainConstraintState, lc)->check_expr);
+	return hazards;
+}
+
+/* The hazards of the domains that making a value of the type may check. */
+static PxHazards
+type_hazards(Oid type)
+{
+	PxHazards hazards = 0;
+	TupleDesc fields;
+
+	if (type < FirstGenbkiObjectId)
+		return 0;
+	check_stack_depth();
+	switch (get_typtype(type))
+	{
+		case TYPTYPE_DOMAIN:
+			return constraint_hazards(type) | type_hazards(getBaseType(type));
+		case TYPTYPE_RANGE:
+			return type_hazards(get_range_subtype(type));
+		case TYPTYPE_MULTIRANGE:
+			return type_hazards(get_multirange_range(type));
+		case TYPTYPE_COMPOSITE:
+			fields = lookup_rowtype_tupdesc_copy(type, -1);
+			for (int i = 0; i < fields->natts; i++)
+				hazards |= type_hazards(TupleDescAttr(fields, i)->atttypid);
+			return hazards;
+		default:
+			return type_hazards(get_element_type(type));
+	}
+}
+
+/* Those of the domains that computing the node may check, without its arguments. */
+PxHazards
+px_domain_hazards(const Node *node)
+{
+	const List *columns = NIL;
+	PxHazards hazards = 0;
+	const ListCell *lc;
+
+	if (IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO) || IsA(node, FuncExpr) ||
+		px_is_sql_json(node))
+		return type_hazards(exprType(node));
+	if (IsA(node, RangeTblFunction))
+		columns = ((const RangeTblFunction *) node)->funccoltypes;
+	else if (IsA(node, TableFunc))
+		columns = ((const TableFunc *) node)->coltypes;
+	foreach(lc, columns)
+		hazards |= type_hazards(lfirst_oid(lc));
+	return hazards;
+}
+
+static PxHazards
+node_hazards(Node *node)
+{
+	PxHazards hazards =
+		px_domain_hazards(node) | (node_may_fail(node) ? PX_HAZARD_FAILS : 0);
+
+	check_functions_in_node(node, note_function, &hazards);
+	if (IsA(node, Aggref))
+		return hazards | aggregate_hazards(((Aggref *) node)->aggfnoid);
+	if (IsA(node, WindowFunc))
+		return hazards | aggregate_hazards(((WindowFunc *) node)->winfnoid);
+	if (IsA(node, NextValueExpr))
+		return hazards | PX_HAZARD_VOLATILE;
+	if (IsA(node, SQLValueFunction) &&
+		((SQLValueFunction *) node)->op >= SVFOP_CURRENT_ROLE)
+		return hazards | PX_HAZARD_MUTABLE;
+	return hazards;
+}
+
+/* Is the node known to evaluate all that is beneath it, each time? */
+bool
+px_evaluates_all_arguments(const Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_List:
+		case T_TargetEntry:
+		case T_FuncExpr:
+		case T_OpExpr:
+		case T_ScalarArrayOpExpr:
+		case T_RelabelType:
+		case T_CoerceViaIO:
+		case T_NullTest:
+			return true;
+		default:
+			return is_notclause(node);
+	}
+}
+
+/* A user's final function runs as each group is returned, and may do anything. */
+static bool
+is_done(const Search *search, const Node *node)
+{
+	return search->aggregates_are_done && IsA(node, Aggref) &&
+		   ((const Aggref *) node)->aggfnoid < FirstGenbkiObjectId;
+}
+
+static bool
+examine(Node *node, void *arg)
+{
+	Search *search = arg;
+	PxExprReport *report = &search->report;
+	bool is_conditional;
+
+	if (node == NULL || is_offset_from_now(node) || is_done(search, node))
+		return false;
+	report->hazards |= node_hazards(node);
+	if (IsA(node, SubPlan))
+		report->subplans = lappend(report->subplans, node);
+	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC &&
+		((Param *) node)->paramid >= 0 && search->conditionals > 0)
+		report->conditional_params =
+			bms_add_member(report->conditional_params, ((Param *) node)->paramid);
+
+	is_conditional = !px_evaluates_all_arguments(node);
+	search->conditionals += is_conditional;
+	expression_tree_walker(node, examine, arg);
+	search->conditionals -= is_conditional;
+	return false;
+}
+
+/*
+ * Examines an expression, or a list of them, without looking into its subplans.  With
+ * aggregates_are_done, built-in aggregates and their arguments are left out.
+ */
+PxExprReport
+px_examine_expression(Node *expr, bool aggregates_are_done)
+{
+	Search search = {.aggregates_are_done = aggregates_are_done};
+
+	examine(expr, &search);
+	return search.report;
+}
+
+/* The expression's own hazards, without those of its subplans. */
+PxHazards
+px_expression_hazards(Node *expr)
+{
+	return px_examine_expression(expr, false).hazards;
+}
+
+/* Could it fail on a row or group whose aggregates have been computed? */
+bool
+px_may_fail_after_grouping(Node *expr)
+{
+	return (px_examine_expression(expr, true).hazards & PX_HAZARD_FAILS) != 0;
+}
+
+static const char *
+name_node(const Node *node)
+{
+	if (IsA(node, FuncExpr) &&
+		((const FuncExpr *) node)->funcformat == COERCE_EXPLICIT_CALL)
+		return psprintf("%s()", get_func_name(((const FuncExpr *) node)->funcid));
+	if (IsA(node, FuncExpr) || IsA(node, CoerceViaIO) || IsA(node, CoerceToDomain))
+		return psprintf("a conversion to %s", format_type_be(exprType(node)));
+	if (IsA(node, OpExpr))
+		return psprintf("operator %s", format_operator(((const OpExpr *) node)->opno));
+	if (IsA(node, Aggref))
+		return psprintf("%s()", get_func_name(((const Aggref *) node)->aggfnoid));
+	return IsA(node, SubPlan) ? "a subquery" : NULL;
+}
+
+static bool
+find_culprit(Node *node, void *arg)
+{
+	PxCulprit *culprit = arg;
+
+	if (node == NULL || is_offset_from_now(node))
+		return false;
+	if (node_hazards(node) & culprit->hazard)
+		culprit->name = name_node(node);
+	return culprit->name != NULL || expression_tree_walker(node, find_culprit, arg);
+}
+
+/* Names a part of the expression that has the hazard, unless one has been named. */
+void
+px_find_culprit(Node *expr, PxCulprit *culprit)
+{
+	if (culprit->name == NULL)
+		find_culprit(expr, culprit);
+}
+
+static bool
+note_conversions(Node *node, void *hazards)
+{
+	if (node != NULL && IsA(node, Var))
+		*(PxHazards *) hazards |= type_hazards(((Var *) node)->vartype);
+	return expression_tree_walker(node, note_conversions, hazards);
+}
+
+/* The side effects of converting the columns that it mentions from text. */
+PxHazards
+px_conversion_hazards(Node *expr)
+{
+	PxHazards hazards = 0;
+
+	note_conversions(expr, &hazards);
+	return hazards & ~PX_HAZARD_FAILS;
+}
+
+/*
+ * The one test for all that is computed ahead, or again: keys, guards, one-time
+ * filters and pruning.  If it passes, an error is the only trace that it could leave.
+ */
+bool
+px_can_compute_ahead(Node *expr)
+{
+	PxExprReport report = px_examine_expression(expr, false);
+
+	return report.subplans == NIL && !(report.hazards & PX_HAZARD_VOLATILE);
+}

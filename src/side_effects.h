@@ -1,0 +1,44 @@
+/*
+ * side_effects.h
+ *	  The ways in which computing an expression too early could be noticed.
+ */
+#ifndef PX_SIDE_EFFECTS_H
+#define PX_SIDE_EFFECTS_H
+
+#include "nodes/primnodes.h"
+
+#define PX_HAZARD_FAILS 0x01	/* it may raise an error, or never come */
+#define PX_HAZARD_MUTABLE 0x02	/* it depends on settings or on remote data */
+#define PX_HAZARD_VOLATILE 0x04 /* it has side effects, or may give another result */
+#define PX_HAZARD_SETS 0x08		/* one of them may be to change a setting */
+#define PX_HAZARD_WRITES 0x10	/* or to write to a foreign table */
+#define PX_EVERY_HAZARD 0x1f
+
+typedef bits8 PxHazards;
+
+/* What an expression does itself, and what it leaves to other plans. */
+typedef struct PxExprReport
+{
+	PxHazards hazards;
+	List *subplans;
+	Bitmapset *conditional_params; /* PARAM_EXEC ids that only some rows may read */
+} PxExprReport;
+
+/* The search for a hazard's cause, for EXPLAIN. */
+typedef struct PxCulprit
+{
+	PxHazards hazard;
+	const char *name; /* NULL until one is found */
+} PxCulprit;
+
+extern Oid px_datetime_family(void);
+extern PxExprReport px_examine_expression(Node *expr, bool aggregates_are_done);
+extern PxHazards px_expression_hazards(Node *expr);
+extern void px_find_culprit(Node *expr, PxCulprit *culprit);
+extern PxHazards px_conversion_hazards(Node *expr);
+extern PxHazards px_domain_hazards(const Node *node);
+extern bool px_evaluates_all_arguments(const Node *node);
+extern bool px_may_fail_after_grouping(Node *expr);
+extern bool px_can_compute_ahead(Node *expr);
+
+#endif /* PX_SIDE_EFFECTS_H */
