@@ -37,8 +37,8 @@ CALL mirror('hot');
 SELECT compare(:'query');
 SELECT (node -> 'Rows Received')::int < 3000 FROM nodes_of(explain_json(:'query', 'ANALYZE') -> 'Plan') WHERE node ? 'Rescan';
 
--- Reading ahead gives up on a row that is far off, and loses none by that.
-CREATE TEMP TABLE queue AS SELECT generate_series(1, 100000) AS id;
+-- A dear plan that rejects rows is read no further than a LIMIT is sure to take it.
+CREATE TEMP TABLE queue AS SELECT generate_series(1, 130000) AS id;
 ANALYZE queue;
 \set query 'SELECT q.id, p.name FROM queue q LEFT JOIN products p USING (id) WHERE q.id % 90000 = 1 LIMIT '
 SELECT compare(:'query' || 1), compare(:'query' || 2);
@@ -62,7 +62,7 @@ SET enable_hashjoin = off;
 SET enable_mergejoin = off;
 \set query 'SELECT id, (SELECT name FROM products WHERE id = q.id % 7) FROM queue q WHERE EXISTS (SELECT FROM marked m WHERE m.id = q.id) LIMIT '
 SELECT compare(:'query' || 1), compare(:'query' || 2), compare(:'query' || 3);
-SELECT (node ->> 'Actual Rows')::numeric < 10000 AS gave_up FROM nodes_of(explain_json(:'query' || 2 || ' - (SELECT 1)', 'ANALYZE') -> 'Plan')
+SELECT (node ->> 'Actual Rows')::numeric < 10000 AS gave_up FROM nodes_of(explain_json(:'query' || 1, 'ANALYZE') -> 'Plan')
 WHERE node ->> 'Relation Name' = 'queue';
 RESET enable_hashjoin;
 RESET enable_mergejoin;

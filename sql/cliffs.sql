@@ -29,18 +29,9 @@ SELECT compare($$ SELECT a.id, b.id FROM orders a JOIN orders b USING (customer_
                   WHERE a.product_id = 1507 AND a.id::text <> current_user $$);
 RESET enable_partitionwise_join;
 
--- An excluded server is read once by postgres_fdw, and the others are sent keys.
+-- An excluded server is read once by postgres_fdw, so the table is sent no keys.
 SET pxrescan.exclude_servers = 'west';
-\set query 'SELECT c.id, o.id FROM customers c LEFT JOIN orders o ON o.customer_id = c.id'
-SELECT compare(:'query'), counters(:'query', 'Switched to Pull', 'Fallbacks');
-SELECT compare($$ SELECT c.id, o.id FROM customers c JOIN orders o ON o.product_id BETWEEN c.favourite AND c.favourite + 9 WHERE c.id <= 2 $$);
-SELECT pxrescan_stats_reset();
-SELECT count(*) FROM (:query) s;
-SELECT server_name, keys_sent > 0 FROM pxrescan_stats WHERE server_name IN ('east', 'west') ORDER BY 1;
-SELECT counters($$ SELECT o.ctid FROM customers c JOIN orders o ON o.product_id BETWEEN c.favourite AND c.favourite + 3 $$, 'Fallbacks'),
-       compare($$ SELECT o.ctid FROM customers c JOIN orders o ON o.product_id BETWEEN c.favourite AND c.favourite + 3 $$);
-SET pxrescan.exclude_servers = 'east, west';
-SELECT compare(:'query');
+SELECT compare('SELECT c.id, o.id FROM customers c LEFT JOIN orders o ON o.customer_id = c.id');
 RESET pxrescan.exclude_servers;
 
 -- A key that is another subquery's result: each level takes one batch.

@@ -40,7 +40,7 @@ SELECT compare(:'query');
 SELECT (node -> 'Batches')::int > 5, (node -> 'Peak Memory')::int < 2 * 512
 FROM nodes_of(explain_json(:'query', 'ANALYZE') -> 'Plan') WHERE node ? 'Rescan';
 
--- Rows that do not fit wait on disk, and so do the tuples of keys that are repeated.
+-- A key whose rows do not fit is left to a cursor.
 CREATE TABLE remote.documents AS
 SELECT i AS id, i % 3 AS kind, jsonb_build_object('body', repeat(md5(i::text), 1000)) AS body FROM generate_series(1, 60) i;
 CALL mirror('documents');

@@ -21,11 +21,18 @@
 #include "settings.h"
 #include "subxact.h"
 
-/* After this many, nothing in the statement is batched. */
-#define MAX_HOPEFUL_ATTEMPTS 5
+/* After this many plans that cannot be run, nothing in the statement is batched. */
+#define MAX_HOPEFUL_PLANS 5
 
-/* After this many, all of its function calls stay calls. */
-#define MAX_FUNCTION_ROUNDS 3
+/* What became of a plan.  All but the first are reasons to plan again. */
+typedef enum Verdict
+{
+	PLAN_IS_FIT,
+	PLAN_HAS_UNBATCHED_SCAN,   /* which was costed as batched, and is now barred */
+	PLAN_HAS_UNBATCHED_IN,	   /* which is better left as it was written */
+	PLAN_HAS_UNBATCHED_CALL,   /* of a SQL function, which is now to stay a call */
+	PLAN_NEEDS_SUBTRANSACTIONS /* which parallel mode forbids */
+} Verdict;
 
 /* The planner's arguments. */
 typedef struct Request
@@ -47,8 +54,8 @@ typedef struct Findings
 typedef struct Trial
 {
 	Request request;
-	PlannedStmt *statement;
-	bool is_confirmed;
+	PlannedStmt *statement; /* NULL if none of them can be */
+	bool has_succeeded;
 } Trial;
 
 static planner_hook_type next_planner;
@@ -123,45 +130,71 @@ plan_as_usual(Request request)
 		request.params);
 }
 
-/* Leaves the query as it is.  The scope must be new. */
+/* "nrewrites" counts the INs that were rewritten.  "functions" may be NULL. */
+static Verdict
+judge_plan(PlannedStmt *statement, const PxScope *scope, PxFinishReport report,
+		   int nrewrites, PxFunctionRewrite *functions)
+{
+	if (nrewrites > 0 && (px_has_declined(scope) || report.batched_rewrites < nrewrites))
+		return PLAN_HAS_UNBATCHED_IN;
+	if (px_has_declined(scope))
+		return PLAN_HAS_UNBATCHED_SCAN;
+	if (statement->parallelModeNeeded && report.needs_subtransactions)
+		return PLAN_NEEDS_SUBTRANSACTIONS;
+	if (functions != NULL && !px_confirm_functions(functions, scope, statement))
+		return PLAN_HAS_UNBATCHED_CALL;
+	return PLAN_IS_FIT;
+}
+
+/*
+ * Plans copies of the query until one can be run.  Given "functions", calls are planned
+ * as subqueries, and the result is NULL unless some of them end up batched.
+ */
 static PlannedStmt *
-plan_with_batches(Request request, PxScope *scope, const char *obstacle)
+plan_until_fit(Request request, const char *obstacle, PxFunctionRewrite *functions)
 {
 	Query *query = request.query;
-	bool may_rewrite = true;
+	PxScope *scope = px_create_scope(query, request.options);
+	bool may_rewrite_in = true;
 
+	if (functions != NULL)
+		px_note_functions(scope);
 	for (int attempt = 1;; attempt++)
 	{
 		int nrewrites = 0;
 		PlannedStmt *statement;
 		PxFinishReport report;
-		bool is_usable;
 
-		if (attempt > MAX_HOPEFUL_ATTEMPTS)
+		if (attempt > MAX_HOPEFUL_PLANS)
 			obstacle = PX_GAVE_UP;
-		px_begin_attempt(scope, obstacle);
 		request.query = copyObject(query);
-		if (may_rewrite && obstacle == NULL)
+		if (functions != NULL &&
+			(obstacle != NULL || !px_rewrite_functions(functions, request.query)))
+			return NULL;
+		if (may_rewrite_in && obstacle == NULL)
 			nrewrites = px_rewrite_sublinks(request.query);
+		px_begin_attempt(scope, obstacle);
 		px_plan_relations_in(scope);
 		statement = plan_as_usual(request);
 		report = px_finish_plan(scope, statement, request.options);
-
-		is_usable = !px_has_declined(scope);
-		if (nrewrites > 0 && (!is_usable || report.batched_rewrites < nrewrites))
-		{
-			px_lift_bars(scope);
-			may_rewrite = is_usable = false;
-		}
-
-		/* Parallel mode forbids subtransactions. */
-		if (statement->parallelModeNeeded && report.needs_subtransactions)
-		{
+		if (report.needs_subtransactions)
 			request.options &= ~CURSOR_OPT_PARALLEL_OK;
-			is_usable = false;
+
+		switch (judge_plan(statement, scope, report, nrewrites, functions))
+		{
+			case PLAN_IS_FIT:
+				return statement;
+			case PLAN_HAS_UNBATCHED_IN:
+				may_rewrite_in = false;
+				px_lift_bars(scope);
+				break;
+			case PLAN_HAS_UNBATCHED_CALL:
+				px_lift_bars(scope);
+				break;
+			case PLAN_HAS_UNBATCHED_SCAN:
+			case PLAN_NEEDS_SUBTRANSACTIONS:
+				break;
 		}
-		if (is_usable)
-			return statement;
 	}
 }
 
@@ -169,23 +202,11 @@ static void
 try_lookups(void *arg)
 {
 	Trial *trial = arg;
-	const Request *original = &trial->request;
-	PxFunctionRewrite *rewrite = px_create_function_rewrite(original->params);
 
-	if (!px_calls_lookups(original->query))
-		return;
-	for (int round = 1; round <= MAX_FUNCTION_ROUNDS && !trial->is_confirmed; round++)
-	{
-		Request request = *original;
-		PxScope *scope = px_create_scope(original->query, request.options);
-
-		px_note_functions(scope);
-		request.query = copyObject(request.query);
-		if (!px_rewrite_functions(rewrite, request.query))
-			break;
-		trial->statement = plan_with_batches(request, scope, NULL);
-		trial->is_confirmed = px_confirm_functions(rewrite, scope, trial->statement);
-	}
+	if (px_calls_lookups(trial->request.query))
+		trial->statement = plan_until_fit(
+			trial->request, NULL, px_create_function_rewrite(trial->request.params));
+	trial->has_succeeded = trial->statement != NULL;
 }
 
 /*
@@ -196,11 +217,11 @@ static PlannedStmt *
 plan_with_lookups(Request request)
 {
 	Trial trial = {request};
-	ErrorData *error = px_catch_error(try_lookups, &trial, &trial.is_confirmed);
+	ErrorData *error = px_catch_error(try_lookups, &trial, &trial.has_succeeded);
 
 	if (error != NULL && error->sqlerrcode == ERRCODE_QUERY_CANCELED)
 		ReThrowError(error);
-	return trial.is_confirmed ? trial.statement : NULL;
+	return trial.statement;
 }
 
 static PlannedStmt *
@@ -221,10 +242,8 @@ plan_by_findings(Request request, Findings findings)
 			return statement;
 		px_suspend_relations();
 	}
-	return findings.may_read_remotely
-			   ? plan_with_batches(
-					 request, px_create_scope(request.query, request.options), obstacle)
-			   : plan_as_usual(request);
+	return findings.may_read_remotely ? plan_until_fit(request, obstacle, NULL)
+									  : plan_as_usual(request);
 }
 
 /* Planning can run functions that plan statements of their own. */
