@@ -121,7 +121,8 @@ class Campaign:
             twin = side(-1, "twin A", planner | TWIN_SETTINGS)
             candidate = side(-1, "twin B", planner_settings(dice, case) | TWIN_SETTINGS)
             stock = replace(twin)
-        sampled = case.is_script or case.is_report or number % _EXPLAIN_EVERY == 0
+        always = case.is_script or case.is_report or case.is_whole
+        sampled = always or number % _EXPLAIN_EVERY == 0
         explain = sampled and not self.options.self_check
         return run_trial(number, case, stock, twin, candidate, explain)
 

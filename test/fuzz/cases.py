@@ -5,6 +5,7 @@ from typing import Callable, Iterable
 
 import joins
 import reports
+import wholes
 import zones
 from changes import change_case
 from dice import Dice
@@ -143,6 +144,11 @@ KINDS: dict[str, tuple[Callable[[Context], Case], float]] = {
     "policy": (policy_case, 6),
     "zone": (_zoned, 4),
     "outer-joins": (_outer_joins, 8),
+    "one-server": (wholes.one_server_case, 10),
+    "one-tenant": (wholes.one_tenant_case, 16),
+    "all-shards": (wholes.all_shards_case, 20),
+    "keyed-part": (wholes.keyed_part_case, 12),
+    "whole-write": (wholes.whole_write_case, 12),
 }
 
 

@@ -42,7 +42,7 @@ def _verdict(campaign: Campaign) -> int:
     if tally.queries < options.queries:
         print("the run was not completed")
         return 2
-    if not options.self_check and tally.batched < options.min_batched * tally.queries:
+    if not options.self_check and tally.batched < options.min_batched * tally.batchable:
         print(f"less than {options.min_batched:.0%} of the queries were batched")
         return 1
     if tally.pipelined < options.min_batched * tally.scripts:

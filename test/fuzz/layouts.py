@@ -24,6 +24,8 @@ class Table:
     is_union: bool = False
     # Whether its remote tables have partitions or children of their own.
     split_on_shards: bool = False
+    # Whether its columns may have other names on the shards.
+    renamed: bool = True
     partitions: list[str] = field(default_factory=list)
     # The shard and the quoted remote name of each of its foreign tables.
     remote_parts: list[tuple[int, str]] = field(default_factory=list)
@@ -33,6 +35,17 @@ class Table:
     @property
     def stored_types(self) -> data.Types:
         return {column: type.stored or type for column, type in self.types.items()}
+
+
+@dataclass(frozen=True)
+class Sharding:
+    """A partitioning that several tables can share."""
+
+    strategy: str
+    key: str
+    bounds: list[str]
+    # The shard of each partition, or None for the coordinator.
+    homes: list[int | None]
 
 
 @dataclass
@@ -80,6 +93,22 @@ class Layout:
         self._partitioned(self.table.name, levels=self.dice.choice([1, 1, 1, 2]))
         self.table.write_targets = [self.table.name]
 
+    def on_shard(self, shard: int) -> None:
+        self._foreign(self.table.name, shard)
+        self.table.write_targets = [self.table.name]
+
+    def sharded(self, sharding: Sharding) -> None:
+        name = self.table.name
+        self._parent(name, sharding.strategy, [sharding.key])
+        for i, (bound, home) in enumerate(zip(sharding.bounds, sharding.homes)):
+            child = f"{name}_{i}"
+            if home is None:
+                self._local(child)
+            else:
+                self._foreign(child, home)
+            self._attach(name, child, bound)
+        self.table.write_targets = [name]
+
     def inherited(self) -> None:
         self._local(self.table.name)
         for child in self._members():
@@ -99,22 +128,34 @@ class Layout:
         self.table.write_targets += names
         return names
 
-    def _partitioned(self, name: str, levels: int) -> None:
-        strategy, keys, bounds = self._partitioning()
+    def _parent(self, name: str, strategy: str, keys: list[str]) -> None:
         self.table.partition_keys += keys
         clause = f"PARTITION BY {strategy} ({', '.join(keys)})"
         self.sql += self._create("TABLE", name, self._columns(), clause)
+
+    def _attach(self, parent: str, child: str, bound: str) -> None:
+        self.table.partitions.append(child)
+        self.sql.append(f"ALTER TABLE {parent} ATTACH PARTITION {child} {bound}")
+
+    def _partitioned(self, name: str, levels: int, listed: str | None = None) -> None:
+        """`listed` is the key of its parent, if that is partitioned by LIST."""
+        strategy, keys, bounds = self._partitioning()
+        # Core can lose the default partition of a list's partition on the same key.
+        while listed in keys and "DEFAULT" in bounds:
+            strategy, keys, bounds = self._partitioning()
+        self._parent(name, strategy, keys)
         # Core prunes a default partition's own default wrongly if a list has NULL.
         choices = len(bounds) - (strategy == "LIST" and bounds[-1] == "DEFAULT")
         nested = self.dice.randrange(choices) if levels > 1 else None
         for i, bound in enumerate(bounds):
             child = f"{name}_{i}"
             if i == nested:
-                self._partitioned(child, levels - 1)
+                self._partitioned(
+                    child, levels - 1, keys[0] if strategy == "LIST" else None
+                )
             else:
                 self._leaf(child)
-            self.table.partitions.append(child)
-            self.sql.append(f"ALTER TABLE {name} ATTACH PARTITION {child} {bound}")
+            self._attach(name, child, bound)
 
     def _partitioning(self) -> tuple[str, list[str], list[str]]:
         """Every partitioning has a place for every row, so no INSERT can fail."""
@@ -153,13 +194,15 @@ class Layout:
         self.sql += self._create("TABLE", name, self._columns(), KEPT)
         self.sql += [f"CREATE INDEX ON {name} ({c})" for c in self.table.indexed]
 
-    def _foreign(self, name: str) -> None:
+    def _foreign(self, name: str, shard: int | None = None) -> None:
         dice = self.dice
         count, stored = self.definition.utf8_shards, self.table.stored_types
-        shard = count if self.table.latin1 else dice.randrange(count)
+        if shard is None:
+            shard = count if self.table.latin1 else dice.randrange(count)
         remote_name = name + dice.choice(_NAME_SUFFIXES)
         self.table.remote_parts.append((shard, f'"{remote_name}"'))
-        remote = {c: c + dice.choice(_NAME_SUFFIXES) for c in self.table.types}
+        suffixes = _NAME_SUFFIXES if self.table.renamed else ("",)
+        remote = {c: c + dice.choice(suffixes) for c in self.table.types}
         quoted = {column: f'"{remote[column]}"' for column in remote}
         self.table.remote_columns[f'"{remote_name}"'] = quoted
         columns = ", ".join(f"{quoted[c]} {t.name}" for c, t in stored.items())
@@ -175,7 +218,9 @@ class Layout:
             [
                 f"{c} {t.name} OPTIONS (column_name {quote(remote[c])})"
                 for c, t in self.table.types.items()
-            ],
+            ]
+            if self.table.renamed
+            else self._columns(),
             f"SERVER shard{shard} OPTIONS (table_name {quote(remote_name)})",
         )
         local = f"CREATE TABLE {name} ({', '.join(self._columns())}) {KEPT}"

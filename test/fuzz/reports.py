@@ -16,7 +16,7 @@ def _remote_scan(context: Context) -> Scan:
     return Scan(context.dice.choices(tables, weights)[0], context.alias("t"))
 
 
-def _aggregate(context: Context, row: Source) -> str:
+def aggregate(context: Context, row: Source) -> str:
     """Sums floats only if they are whole, since rounding depends on the plan."""
     dice = context.dice
     column = dice.choice(row.sound_columns)
@@ -74,7 +74,7 @@ def grouped(context: Context, tables: str, rows: list[Source]) -> Report:
     count = dice.weighted({0: 3, 1: 6, 2: 1})
     keys = [_key(context, dice.choice(rows)) for _ in range(count)]
     outputs = keys + [
-        _aggregate(context, rows[0] if dice.chance(0.85) else dice.choice(rows))
+        aggregate(context, rows[0] if dice.chance(0.85) else dice.choice(rows))
         for _ in range(dice.randint(0 if keys else 1, 3))
     ]
     sql = f"SELECT {', '.join(outputs)} FROM {tables} WHERE {_where(context, rows[0])}"
@@ -106,7 +106,7 @@ def _distinct(context: Context) -> Report:
 def _for_each_key(context: Context) -> Report:
     outer, inner = context.local_scan(), _remote_scan(context)
     value = (
-        f"SELECT {_aggregate(context, inner.row)} FROM {inner.sql}"
+        f"SELECT {aggregate(context, inner.row)} FROM {inner.sql}"
         f" WHERE {inner.row['z']} = {outer.row['z']}"
     )
     return f"SELECT {outer.row['id']}, ({value}) FROM {outer.sql}", False

@@ -12,6 +12,7 @@ from dice import Dice
 from layouts import Definition, Layout, Table
 from ledgers import add_ledgers
 from mismatches import LATIN1_TEXT, MIGRATED, MISMATCHES, OUTSIDE_LATIN1, RELABELLED
+from tenancy import ROWS, Tenancy
 from views import add_views
 
 _MISMATCHED_ROWS = 200
@@ -34,6 +35,11 @@ class Schema:
     split_on_shards: list[Table] = field(default_factory=list)
     # Like `mismatched`, but the shards hold the declared types until a migration.
     migrating: list[tuple[Table, Table]] = field(default_factory=list)
+    tenancy: Tenancy = Tenancy(named=False)
+    # The tenants' tables: sharded alike, sharded nearly so, and all on one server.
+    matching: list[Table] = field(default_factory=list)
+    unmatched: list[Table] = field(default_factory=list)
+    neighbours: list[Table] = field(default_factory=list)
 
     @property
     def unsplit(self) -> Table:
@@ -85,6 +91,19 @@ class _Builder:
         table = Table(name, types, [c for c in types if c != "w"])
         lay_out(Layout(self.dice, self.definition, table, 1))
         self._load(table, driving=False, analyzed_share=0.4)
+        return table
+
+    def of_tenants(
+        self, name: str, types: data.Types, lay_out: Callable[[Layout], None]
+    ) -> Table:
+        dice, sql = self.dice, self.definition.coordinator
+        indexed = [c for c in ("id", "tenant", "k") if dice.chance(0.7)]
+        table = Table(name, types, indexed, renamed=dice.chance(0.3))
+        lay_out(Layout(dice, self.definition, table, 1))
+        rows = data.rows(dice, types, ROWS, driving=dice.chance(0.5))
+        sql.append(data.insert(name, types, rows))
+        if dice.chance(0.7):
+            sql.append(f"ANALYZE {name}")
         return table
 
     def card(self, local: Table, remote: Table) -> Table:
@@ -173,6 +192,20 @@ def _add_special_tables(builder: _Builder, schema: Schema, shard_count: int) -> 
     ]
 
 
+def _add_tenant_tables(builder: _Builder, schema: Schema, shard_count: int) -> None:
+    dice = builder.dice
+    schema.tenancy = keys = Tenancy(named=dice.chance(0.25))
+
+    def tables(names: list[str], lay_out: Callable[[Layout], None]) -> list[Table]:
+        return [builder.of_tenants(n, keys.columns(dice), lay_out) for n in names]
+
+    alike, home = keys.sharding(dice, shard_count), dice.randrange(shard_count)
+    unlike = keys.near_miss(dice, alike, shard_count)
+    schema.matching = tables(["s1", "s2"], lambda layout: layout.sharded(alike))
+    schema.unmatched = tables(["s3"], lambda layout: layout.sharded(unlike))
+    schema.neighbours = tables(["p1", "p2"], lambda layout: layout.on_shard(home))
+
+
 def generate_schema(dice: Dice, shard_count: int) -> Schema:
     builder = _Builder(dice, shard_count)
     second_local = dice.choice([Layout.plain, Layout.partitioned])
@@ -208,4 +241,5 @@ def generate_schema(dice: Dice, shard_count: int) -> Schema:
     # The benchmark goes on to use the stream, and its figures depend on it.
     builder.dice = Dice(str(dice.getstate()))
     _add_special_tables(builder, schema, shard_count)
+    _add_tenant_tables(builder, schema, shard_count)
     return schema

@@ -47,6 +47,10 @@ class Case:
     is_change: bool = False
     # Its grouping or its joins could be done on the shards.
     is_report: bool = False
+    # The shards could run it, or a large part of it, whole.
+    is_whole: bool = False
+    # What opens the transaction in which the subject can be explained, if it needs one.
+    subject_setup: list[str] = field(default_factory=list)
     # The name of its generator.
     kind: str = ""
 

@@ -24,6 +24,12 @@ class Tally:
     changes_batched: int = 0
     reports: int = 0
     pushed_down: int = 0
+    # The cases that are made to be sent whole, and their plans by kind.
+    wholes: int = 0
+    wholes_explained: Counter[str] = field(default_factory=Counter)
+    wholes_sent: Counter[str] = field(default_factory=Counter)
+    others_explained: int = 0
+    others_sent: int = 0
     errors: int = 0
     unanswered: int = 0
     plans: int = 0
@@ -35,9 +41,15 @@ class Tally:
     yardsticks: Counter[str] = field(default_factory=Counter)
     failures: Counter[str] = field(default_factory=Counter)
 
+    @property
+    def batchable(self) -> int:
+        """A statement that is sent whole has nothing to batch."""
+        return self.queries - self.wholes
+
     def add(self, trial: Trial) -> None:
         self.queries += 1
-        self.batched += trial.batched
+        self.wholes += trial.case.is_whole
+        self.batched += trial.batched and not trial.case.is_whole
         self.waited += trial.waited
         self.only_as_stock += trial.only_as_stock
         self.refused += trial.refused
@@ -57,9 +69,15 @@ class Tally:
         elif trial.pushed_down is not None:
             self.reports += 1
             self.pushed_down += trial.pushed_down
-        elif trial.modes is not None:
+        elif trial.modes is not None and not trial.case.is_whole:
             self.plans += 1
             self.modes.update(trial.modes)
+        if trial.sent_whole is not None and trial.case.is_whole:
+            self.wholes_explained[trial.case.kind] += 1
+            self.wholes_sent[trial.case.kind] += trial.sent_whole
+        elif trial.sent_whole is not None:
+            self.others_explained += 1
+            self.others_sent += trial.sent_whole
         if trial.failure:
             self.failures[trial.failure.kind] += 1
 
@@ -67,13 +85,24 @@ class Tally:
         shares = (f"{k} {_share(n, self.queries)}" for k, n in counts.most_common())
         return ", ".join(shares)
 
+    def _sent_whole(self) -> str:
+        explained, sent = self.wholes_explained, self.wholes_sent
+        kinds = (f"{k} {_share(sent[k], n)}" for k, n in sorted(explained.items()))
+        return (
+            f"{_share(sent.total(), explained.total())} of {explained.total()}"
+            f" statements made for it ({', '.join(kinds) or 'none'}),"
+            f" {_share(self.others_sent, self.others_explained)}"
+            f" of {self.others_explained} other plans"
+        )
+
     def summary(self, seconds: float) -> str:
         modes = ", ".join(f"{m} {_share(self.modes[m], self.plans)}" for m in _MODES)
         return (
             f"kinds: {self._shares(self.kinds)}\n"
             f"judged by: {self._shares(self.yardsticks)}\n"
+            f"a part sent whole: {self._sent_whole()}\n"
             f"{self.queries} queries in {seconds:.0f} s:"
-            f" {_share(self.batched, self.queries)} batched"
+            f" {_share(self.batched, self.batchable)} batched"
             f" ({modes} of {self.plans} plans),"
             f" {self.pinned} with hazards"
             f" ({_share(self.pinned_batched, self.pinned)} batched),"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from session import Answer, ConnectionLost, Session
 from settings import Settings, set_statements
 from sqlstates import MORE_THAN_ONE_ROW
-from steps import Case, Step, Yardstick
+from steps import Case, Step, Yardstick, do
 
 _COUNTER = "SELECT coalesce(sum({}), 0) FROM public.pxrescan_stats"
 _TIMED_OUT = "57014"
@@ -62,6 +62,8 @@ class Trial:
     modes: set[str] | None = None
     # For a report: do the shards join or group what stock does not have them?
     pushed_down: bool | None = None
+    # Has the plan a Foreign Scan of no one table? None unless it was sampled.
+    sent_whole: bool | None = None
 
     @property
     def reference(self) -> Side:
@@ -189,13 +191,17 @@ def _remote_work(plan: Answer) -> set[str]:
 def _sample_plan(trial: Trial, subject: str, is_report: bool) -> None:
     # With use_remote_estimate, a shard can reject a query while it is planned.
     errors = frozenset(error for step in trial.steps for error in step.errors)
-    step = Step([f"EXPLAIN {subject}"], errors=errors)
+    setup = trial.case.subject_setup
+    step = Step([*setup, f"EXPLAIN {subject}"], errors=errors)
     trial.steps.append(step)
     plan = trial.candidate.session.answer(step)
     trial.candidate.answers.append(plan)
     if plan.sqlstate not in (None, *errors):
         trial.failure = Failure("unexpected error", len(trial.steps) - 1)
     trial.modes = set(_MARKER.findall(str(plan.rows)))
+    trial.sent_whole = bool(_remote_work(plan))
+    if setup:
+        trial.candidate.session.answer(do("ROLLBACK", "DEALLOCATE ALL"))
     if is_report:
         _apply_settings(trial.stock)
         stock = trial.stock.session.answer(step)
