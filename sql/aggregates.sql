@@ -162,7 +162,6 @@ RESET enable_nestloop;
 \set query 'SELECT c.id FROM customers c, LATERAL (SELECT sum(a.id) FROM products a JOIN products b USING (id) WHERE a.category = c.id) p'
 SELECT count(*) FROM (:query) q;
 SELECT count(*) FROM (:query) q;
-SELECT bool_or(outline ~ 'Aggregate') FROM outline(:'query');
 
 -- These do not split, or would not shrink.
 SELECT sent(query)
@@ -194,7 +193,7 @@ SET datestyle = 'German, DMY';
 \set early 'SELECT count(*) FILTER (WHERE make_date(2023, 1, 1) + id < make_date(2023, 2, %s)) FROM %s'
 SELECT format(:'early', 1, 'orders') AS sharded, format(:'early', 1, 'products') AS single,
        format(:'early', 20, 'orders') AS no_such_month \gset
-SELECT count(*) FROM nodes_of(explain_json(:'sharded') -> 'Plan') WHERE node ->> 'Relations' ~ 'Aggregate';
+SELECT count(*) FROM nodes_of(explain_json(:'sharded', 'VERBOSE') -> 'Plan') WHERE node ->> 'Remote SQL' ~ 'count';
 :sharded;
 :single;
 ALTER SERVER east OPTIONS (use_remote_estimate 'true');

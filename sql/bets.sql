@@ -5,6 +5,9 @@ LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
 
+-- Some of these need a filter that stays here.
+SET pxrescan.enable_filters = off;
+
 -- Discarding caches would also discard what is learned about remote tables.
 SET debug_discard_caches = 0;
 

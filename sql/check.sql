@@ -89,7 +89,7 @@ SELECT topic FROM findings;
 RESET pxrescan.enabled;
 
 -- Their fixes end the warnings, and the INSERT is then pipelined.
-\set insert 'EXPLAIN (COSTS OFF) INSERT INTO items SELECT generate_series(1, 50)'
+\set insert 'EXPLAIN (COSTS OFF) INSERT INTO items VALUES (1), (2), (3)'
 :insert;
 SELECT fix FROM findings \gexec
 SELECT count(*) FROM findings;

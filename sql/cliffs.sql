@@ -25,8 +25,10 @@ SELECT compare($$ SELECT v.id FROM visits v WHERE 100 / (v.id - 9) < 200
 
 -- A partitionwise join that a local filter keeps off the shards.
 SET enable_partitionwise_join = on;
+SET pxrescan.enable_shard_work = off;
 SELECT compare($$ SELECT a.id, b.id FROM orders a JOIN orders b USING (customer_id)
                   WHERE a.product_id = 1507 AND a.id::text <> current_user $$);
+RESET pxrescan.enable_shard_work;
 RESET enable_partitionwise_join;
 
 -- An excluded server is read once by postgres_fdw, so the table is sent no keys.
@@ -46,10 +48,11 @@ SELECT compare(format('SELECT id, ARRAY(SELECT id FROM orders WHERE customer_id 
 SELECT compare($$ SELECT id, (SELECT count(*) FROM products WHERE id = ANY (ARRAY(SELECT product_id FROM orders WHERE customer_id = c.id)))
                   FROM customers c $$);
 
--- Stock runs the inner one under postgres_fdw's DateStyle, which a stable function can tell.
+-- The inner one is run under the user's DateStyle, which a stable function can tell.
 SET DateStyle = German;
-SELECT compare($$ SELECT id, (SELECT name FROM products WHERE id =
-                    (SELECT id FROM products WHERE id = c.id + strpos((date '2001-01-01' + c.id)::text, '.'))) FROM customers c $$);
+SELECT $$ SELECT id, (SELECT id FROM products WHERE id =
+            (SELECT id FROM products WHERE id = c.id + strpos((date '2001-01-01' + c.id)::text, '.'))) AS found FROM customers c $$ AS query \gset
+SELECT batching(:'query'), array_agg(DISTINCT found - id) FROM (:query OFFSET 0) q;
 RESET DateStyle;
 
 -- As a hash key; under an outer parameter; over a CTE that changes; and in a cursor.

@@ -25,10 +25,12 @@ SELECT compare($$ SELECT * FROM unanalyzed JOIN serials USING (id) $$);
 CREATE TABLE remote.tree AS SELECT i AS id, i / 2 AS parent FROM generate_series(2, 6000) i;
 CREATE INDEX ON remote.tree (parent);
 CALL mirror('tree');
+SET pxrescan.enable_shard_work = off;
 SELECT $$ WITH RECURSIVE below(id) AS (VALUES (400), (401), (402) UNION ALL
                                        SELECT t.id FROM below b JOIN tree t ON t.parent = b.id)
           SELECT * FROM below $$ AS query \gset
 SELECT compare(:'query'), counters(:'query');
+RESET pxrescan.enable_shard_work;
 
 -- postgres_fdw cannot ship these expressions, but their values can be sent.
 CREATE TEMP TABLE documents AS

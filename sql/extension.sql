@@ -73,7 +73,7 @@ CREATE VIEW mine AS SELECT * FROM pxrescan_stats WHERE server_name = 'shop';
 CREATE FOREIGN TABLE orders (id int, customer_id int) SERVER shop OPTIONS (schema_name 'remote');
 SELECT pxrescan_stats_reset();
 BEGIN;
-INSERT INTO orders SELECT id, id FROM generate_series(1, 3) id;
+INSERT INTO orders VALUES (1, 1), (2, 2), (3, 3);
 ROLLBACK;
 SELECT name FROM (VALUES (1), (2)) v(id) JOIN products USING (id);
 SELECT keys_sent FROM mine;

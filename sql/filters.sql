@@ -138,7 +138,7 @@ EXECUTE of_sad;
 ALTER TYPE humour RENAME VALUE 'blue' TO 'sad';
 DROP VIEW sad;
 
--- Where the labels differ, the first plan is replaced, and later ones compare text.
+-- Where the labels differ, the first plan is replaced, and later ones compare here.
 CREATE TYPE temper AS ENUM ('glad', 'sad', 'calm', 'wild');
 CREATE TYPE gloom AS ENUM ('sad', 'calm');
 CREATE FOREIGN TABLE tempers (id int, humour temper) SERVER east OPTIONS (schema_name 'remote', table_name 'humours');
@@ -205,7 +205,8 @@ RESET pxrescan.enable_batch_writes;
 
 -- What stays local, and why.
 SELECT sent(format('SELECT id FROM happenings WHERE %s', condition))
-FROM unnest(ARRAY['100 / id = org()', 'id::text = org()::text', 'org = org() + (SELECT 0)',
+FROM unnest(ARRAY['100 / id = org()', '100 / id = org() AND pg_size_pretty(id::bigint) > ''1''',
+                  $$ to_char(at, 'TMMonth') = 'May' AND id = 0 $$, 'id::text = org()::text', 'org = org() + (SELECT 0)',
                   'org = org() AND random() < 2', $$ org = org() AND set_config('app.x', '', true) = '' $$]) condition;
 SELECT sent($$ SELECT set_config('app.org', '7', true) FROM happenings WHERE org = org() $$);
 SELECT sent('SELECT id FROM happenings WHERE org = org() FOR UPDATE');
@@ -217,5 +218,5 @@ SELECT sent('SELECT id FROM happenings WHERE org = org()');
 RESET pxrescan.exclude_tables;
 SET pxrescan.explain_skipped = on;
 SELECT node -> 'Not Sent'
-FROM nodes_of(explain_json('SELECT * FROM customers c JOIN orders o ON o.customer_id = c.id WHERE o.id::text > current_user') -> 'Plan')
+FROM nodes_of(explain_json('SELECT * FROM customers c JOIN orders o ON o.customer_id = c.id WHERE pg_size_pretty(o.id::bigint) > ''1''') -> 'Plan')
 WHERE node ? 'Rescan';

@@ -5,6 +5,10 @@ LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
 
+-- The shard is to return the rows as they are.
+SET pxrescan.enable_filters = off;
+SET pxrescan.enable_shard_work = off;
+
 -- Key 3 has 2,000 rows of 200 bytes, and every other key has one.
 CREATE TABLE remote.skewed AS
 SELECT CASE WHEN i > 3000 THEN 3 ELSE i END AS key, i AS id, rpad(i::text, 200, '.') AS padding

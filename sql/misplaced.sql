@@ -17,7 +17,9 @@ CREATE VIEW pg_temp.summary AS SELECT count(*), sum(value) AS marked, sum(id * v
 
 -- Pipelined, and row by row.
 UPDATE samplings r SET value = 1 FROM customers c WHERE c.id = r.id;
+SET pxrescan.enable_shard_work = off;
 DELETE FROM samplings WHERE taken < now() AND id <= 3;
+RESET pxrescan.enable_shard_work;
 SET pxrescan.enable_batch_writes = off;
 UPDATE samplings r SET value = 1 FROM customers c WHERE c.id = r.id;
 RESET pxrescan.enable_batch_writes;

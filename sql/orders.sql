@@ -1,5 +1,5 @@
 --
--- A plan that is not stock's has a shard sort rows only if it would sort them as we do.
+-- A shard sorts rows only if it would sort them as we do.
 --
 LOAD 'pxrescan';
 \pset format unaligned
@@ -29,7 +29,10 @@ SELECT pg_temp.twice('SELECT urgency FROM requests WHERE team < pg_temp.my_team(
 SELECT pg_temp.twice('SELECT (SELECT urgency FROM requests WHERE team = c.id ORDER BY urgency LIMIT 1) FROM customers c');
 
 -- postgres_fdw would leave out the casts, and the shard would divide integers.
-SELECT pg_temp.twice('SELECT id FROM requests WHERE team < pg_temp.my_team() ORDER BY pg_temp.ratio(team, id + 70) DESC, id LIMIT 3');
+\set by_ratio 'requests WHERE team < pg_temp.my_team() ORDER BY pg_temp.ratio(team, id + 70) DESC, id LIMIT 3'
+SELECT ARRAY(SELECT id FROM remote.:by_ratio);
+SELECT id FROM :by_ratio;
+SELECT fetched('SELECT id FROM ' || :'by_ratio');
 
 -- Columns that are as declared are sorted there.
 SELECT sent('SELECT id FROM requests WHERE team < pg_temp.my_team() ORDER BY id DESC LIMIT 3', true);

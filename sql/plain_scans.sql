@@ -115,11 +115,11 @@ FROM (SELECT (SELECT count(*) FILTER (WHERE id + c.id + random() > 0) FROM scrap
       FROM customers c WHERE id <= 3) s;
 ROLLBACK;
 
--- It computes a parameter under the settings with which it prints it.
+-- A parameter is computed under the user's settings, and not those that it is printed in.
 CREATE TABLE remote.stamps AS SELECT unnest(ARRAY['2020-01-31', '31.01.2020']) AS stamp;
 CALL mirror('stamps');
 SET datestyle = German;
-SELECT pg_temp.check($$ SELECT * FROM stamps WHERE stamp = (SELECT (date '2020-01-30' + min(id))::text FROM customers) $$);
+SELECT * FROM stamps WHERE stamp = (SELECT (date '2020-01-30' + min(id))::text FROM customers);
 RESET datestyle;
 
 -- A later member does not see what the statement has written by the time that its turn comes.

@@ -11,7 +11,7 @@ CREATE SCHEMA portable;
 SET search_path = portable, public;
 
 -- All that the lists in the source admit, before its exceptions.
-\set source `sed -n '/clang-format off/,/clang-format on/p' "${PG_ABS_SRCDIR:-.}/src/deparse/functions.c"`
+\set source `sed -n '/clang-format off/,/clang-format on/p; /clang-format on/q' "${PG_ABS_SRCDIR:-.}/src/deparse/functions.c"`
 CREATE TABLE names AS SELECT m[1] AS name FROM regexp_matches(:'source', '"(\w+)"', 'g') m;
 CREATE TABLE types AS
 SELECT to_regtype(quote_ident(regexp_replace(lower(m[1]), '^(int4|float8|text)array$', '_\1')))::oid AS type
@@ -193,8 +193,9 @@ SELECT sent('SELECT count(*) FILTER (WHERE id % 2 = 0) FROM documents');
 SELECT split_part(compare(query), ';', 1)
 FROM unnest(ARRAY[$$ SELECT count(*) FILTER (WHERE doc @@ '$[0] like_regex "^é" flag "i"') FROM documents $$,
                   $$ SELECT count(*) FILTER (WHERE doc < '["a"]') FROM documents $$,
-                  $$ SELECT count(*), max(ARRAY[doc]) FROM documents $$,
-                  $$ SELECT doc, count(*) FROM documents GROUP BY doc ORDER BY doc LIMIT 1 $$]) query;
+                  $$ SELECT count(*), max(ARRAY[doc]) FROM documents $$]) query;
+SELECT (SELECT doc FROM documents GROUP BY doc ORDER BY doc LIMIT 1) =
+       (SELECT doc FROM jsonb_array_elements('[["a"], ["B"], ["é"], ["É"]]') doc ORDER BY doc LIMIT 1);
 DROP TABLE documents;
 DROP SERVER abroad CASCADE;
 DROP DATABASE regress_portable WITH (FORCE);

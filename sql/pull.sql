@@ -5,6 +5,9 @@ LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
 
+-- The shard is to return the rows as they are.
+SET pxrescan.enable_shard_work = off;
+
 SET pxrescan.enable_pull = on;
 
 -- Keys of two columns and no index: 2,000 keys would be 2,000 scans of the table.

@@ -54,8 +54,10 @@ SELECT compare($$ WITH lazy AS MATERIALIZED (SELECT (SELECT name FROM products W
                   SELECT * FROM lazy LIMIT 12 $$);
 
 -- The driving side has no end.
+SET pxrescan.enable_shard_work = off;
 SELECT compare($$ WITH RECURSIVE naturals(n) AS (VALUES (1) UNION ALL SELECT n + 1 FROM naturals)
                   SELECT (SELECT name FROM products WHERE id = n) FROM naturals LIMIT 5 $$);
+RESET pxrescan.enable_shard_work;
 
 -- A failed batch leaves the remote transaction, and its writes, intact.
 BEGIN;

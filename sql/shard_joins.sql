@@ -10,7 +10,7 @@ SET debug_discard_caches = 0;
 
 -- How many of a plan's foreign scans are joins.
 CREATE FUNCTION remote_joins(query text) RETURNS text LANGUAGE sql AS $$
-  SELECT count(*) FILTER (WHERE node ->> 'Remote SQL' ~ ' JOIN ') || ' remote joins'
+  SELECT count(*) FILTER (WHERE node ->> 'Relations' ~ ', | JOIN ') || ' remote joins'
   FROM nodes_of(explain_json(query, 'VERBOSE') -> 'Plan')
 $$;
 
@@ -71,7 +71,7 @@ ALTER SERVER west OPTIONS (DROP use_remote_estimate);
 
 -- Keys go into the join once a chain of batches has found the indexes.  Which table
 -- comes first goes by measured latencies, so both chains are run.
-\set keyed '''SELECT c.name, o.id, p.amount FROM customers c JOIN orders o ON o.customer_id = c.id JOIN payments p USING (customer_id)'''
+\set keyed '''SELECT c.name, o.id, p.amount FROM customers c JOIN orders o ON o.customer_id = c.id JOIN payments p ON p.customer_id = c.id AND p.order_id = o.id'''
 SET join_collapse_limit = 1;
 SELECT compare(:keyed);
 SELECT compare('SELECT c.name, o.id, p.amount FROM customers c JOIN payments p ON p.customer_id = c.id JOIN orders o USING (customer_id)');

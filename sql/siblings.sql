@@ -1,14 +1,18 @@
 --
--- Partitions that are alike share their planning; those that differ must not.
+-- Partitions that are alike share the printing of their SQL; those that differ must not.
 --
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
 
+-- Each partition is to have a scan of its own table.
+SET pxrescan.enable_filters = off;
+SET pxrescan.enable_shard_work = off;
+
 -- Versions differ in the order of an equality's operands, and in casting literals.
 CREATE FUNCTION pg_temp.scans(query text) RETURNS SETOF text LANGUAGE sql AS $$
   SELECT concat_ws(' | ', regexp_replace(replace(node ->> 'Remote SQL', '''::text', ''''),
-                                         '(\$1::integer) = ("?id"?)', '\2 = \1'),
+                                         '(\(\$1\)::integer) = ("?id"?)', '\2 = \1'),
                    node ->> 'Filter')
   FROM nodes_of(explain_json(query, 'VERBOSE, COSTS OFF') -> 'Plan')
   WHERE node ? 'Remote SQL'

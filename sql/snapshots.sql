@@ -115,7 +115,7 @@ SELECT pg_temp.on_both($$ SELECT * FROM pg_temp.rows_of('INSERT INTO picks SELEC
 
 -- Nor does a join that runs on the shards.
 \set copy 'INSERT INTO picks SELECT c.id + 1, (c.owner + 1) % 8 FROM carts c JOIN picks p USING (owner, id)'
-SELECT count(*) FROM nodes_of(explain_json(:'copy') -> 'Plan') WHERE node ->> 'Relations' ~ 'JOIN';
+SELECT count(*) FROM nodes_of(explain_json(:'copy') -> 'Plan') WHERE node ->> 'Relations' ~ ', ';
 BEGIN;
 :copy;
 \echo :ROW_COUNT
@@ -124,7 +124,7 @@ SELECT count(*) FROM twin.picks;
 
 -- Without pipelining it could not be kept from them, and so stays here.
 SET pxrescan.enable_pipelining = off;
-SELECT count(*) FROM nodes_of(explain_json(:'copy') -> 'Plan') WHERE node ->> 'Relations' ~ 'JOIN';
+SELECT count(*) FROM nodes_of(explain_json(:'copy') -> 'Plan') WHERE node ->> 'Relations' ~ ', ';
 RESET pxrescan.enable_pipelining;
 
 -- An Append that would be asynchronous, for the sake of its LIMIT, starts after the writes.
@@ -154,12 +154,12 @@ CREATE FUNCTION pg_temp.balance_of(which int) RETURNS int LANGUAGE plpgsql
 AS 'BEGIN RETURN (SELECT balance FROM wallets WHERE id = which); END';
 SELECT pg_temp.on_both('SELECT balance, pg_temp.balance_of(taker) FROM presents JOIN wallets ON id = giver');
 
--- Keys that go into a remote join have no table to fall back on, so they go only if no write can come between.
+-- Keys that go into a subtree fall back on all of its rows, if a write comes between.
 RESET pxrescan.batch_size;
 SET debug_discard_caches = 0;
 \set chain 'SELECT giver, balance FROM presents JOIN products p ON p.id = giver JOIN wallets w ON w.id = p.category'
 CREATE FUNCTION pg_temp.remote_joins(query text) RETURNS bigint LANGUAGE sql AS $$
-  SELECT count(*) FROM nodes_of(explain_json(query) -> 'Plan') WHERE node ->> 'Relations' ~ 'JOIN'
+  SELECT count(*) FROM nodes_of(explain_json(query) -> 'Plan') WHERE node ->> 'Relations' ~ ', '
 $$;
 SELECT compare(:'chain');
 SELECT pg_temp.remote_joins(:'chain'), pg_temp.remote_joins('DECLARE c CURSOR FOR ' || :'chain'),

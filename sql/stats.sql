@@ -39,13 +39,17 @@ SELECT server_name, pulls, switched_pulls, rows_pulled, rows_received, round_tri
 FROM pxrescan_stats WHERE server_name IN ('east', 'west') ORDER BY server_name;
 BEGIN;
 SELECT pxrescan_stats_reset();
+SET pxrescan.enable_shard_work = off;
 SELECT count(*) FROM (SELECT * FROM products OFFSET 0) p;
+RESET pxrescan.enable_shard_work;
 TABLE traffic;
 COMMIT;
 
 -- Each partition counts on its own server.  One trip asks them all, and one commits.
 SELECT pxrescan_stats_reset();
+SET pxrescan.enable_shard_work = off;
 SELECT count(*) FROM (SELECT * FROM orders WHERE customer_id < 25 OFFSET 0) o;
+RESET pxrescan.enable_shard_work;
 TABLE traffic;
 
 -- A table that was to be sent keys, and was read whole after all, is a pull too.

@@ -9,7 +9,7 @@ LOAD 'pxrescan';
 SET debug_discard_caches = 0;
 
 CREATE FUNCTION pg_temp.remote_groups(query text) RETURNS bigint LANGUAGE sql AS $$
-  SELECT count(*) FROM nodes_of(explain_json(query, 'VERBOSE') -> 'Plan') WHERE node ->> 'Relations' ~ '^Aggregate'
+  SELECT count(*) FROM nodes_of(explain_json(query, 'VERBOSE') -> 'Plan') WHERE node ->> 'Remote SQL' ~ '(count|sum)\('
 $$;
 
 -- Groups beneath an outer join, by a column of the table that is not grouped.

@@ -60,10 +60,12 @@ SELECT compare($$ SELECT printed, (SELECT id FROM specimens r WHERE r.id = s.id)
 RESET ALL;
 
 -- Keys that are equal but print differently do not share an answer.
+SET pxrescan.enable_shard_work = off;
 SELECT $$ SELECT n, (SELECT max(id + n) FROM specimens WHERE id = 1 AND number = n)
           FROM (VALUES (1.0), (1.000), (1)) v(n) $$ AS query \gset
 :query;
 SELECT counters(:'query', 'Keys Sent');
+RESET pxrescan.enable_shard_work;
 
 -- A key is not cut or rounded to fit the column.
 SELECT compare($$ SELECT r.id FROM (VALUES ('a     x'), ('a  ')) v(key),

@@ -5,6 +5,9 @@ LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
 
+-- These are about scans that are run again, which a statement sent whole has none of.
+SET pxrescan.enable_shard_work = off;
+
 CREATE TABLE remote.badges AS SELECT i AS id, 0 AS uses FROM generate_series(1, 3000) i;
 CREATE INDEX ON remote.badges (id);
 CALL mirror('badges');

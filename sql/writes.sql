@@ -5,6 +5,9 @@ LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
 
+-- These are the writes that are not sent as one statement.
+SET pxrescan.enable_shard_work = off;
+
 CREATE SCHEMA shard;
 CREATE SCHEMA writes;
 SET search_path = writes, public;

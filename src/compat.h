@@ -17,7 +17,9 @@
 #include "miscadmin.h"
 #include "nodes/pathnodes.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
 #include "parser/parsetree.h"
+#include "partitioning/partprune.h"
 #include "rewrite/rewriteManip.h"
 #include "storage/dsm.h"
 #include "storage/ipc.h"
@@ -170,6 +172,29 @@ px_prune_by_own_params(EState *recheck)
 #endif
 }
 
+/*
+ * Before 18.6, a ModifyTable whose partitions are pruned at executor start gives the rest
+ * one another's remote SQL.  So it is made to keep them all, as earlier versions do.
+ */
+static inline void
+px_keep_targets(PlannedStmt *statement, const ModifyTable *writer, int minor)
+{
+#if PG_VERSION_NUM >= 180000
+	ListCell *lc;
+
+	foreach(lc, minor < 6 ? writer->resultRelations : NIL)
+		statement->unprunableRelids =
+			bms_add_member(statement->unprunableRelids, lfirst_int(lc));
+#endif
+}
+
+/* Of the server that is running, which need not be the one that we were built for. */
+static inline int
+px_minor_version(void)
+{
+	return pg_strtoint32(GetConfigOption("server_version_num", false, false)) % 10000;
+}
+
 /* Before this minor version, EvalPlanQual crashes on a remote join or aggregate. */
 #define PX_OLDEST_SAFE_MINOR (((const int[]){20, 15, 11, 7, 1})[PG_MAJORVERSION_NUM - 14])
 
@@ -178,6 +203,20 @@ px_prune_by_own_params(EState *recheck)
 
 /* Does each statement parse afresh the SQL functions that it calls? */
 #define PX_REPARSES_FUNCTIONS (PG_VERSION_NUM < 180000)
+
+/* The btree strategy by which a path key is sorted. */
+#if PG_VERSION_NUM < 180000
+#define px_strategy_of(pathkey) ((pathkey)->pk_strategy)
+#else
+#define px_strategy_of(pathkey)                                                          \
+	((pathkey)->pk_cmptype == COMPARE_LT ? BTLessStrategyNumber : BTGreaterStrategyNumber)
+#endif
+
+/* Does postgres_fdw send a CASE? */
+#define PX_STOCK_SENDS_CASE (PG_VERSION_NUM >= 150000)
+
+/* Only some versions have a name for it. */
+#define PX_POSIX_COLLATION_OID 951
 
 /* Can postgres_fdw push a semi join down? */
 #define PX_REMOTE_SEMI_JOINS (PG_VERSION_NUM >= 170000)
@@ -361,29 +400,139 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 #endif
 }
 
+/* From 16 on, a Var says which outer joins may have made it null. */
 #if PG_VERSION_NUM < 160000
-#define px_set_processed_groups(root, clauses) ((void) 0)
-#define px_group_pathkeys(root) ((root)->group_pathkeys)
-#define px_expect_unsorted_input(call) ((void) 0)
-#define px_beneath_joins(expr, rel) (expr)
-#define px_above_joins(expr, rel) (expr)
+#define px_beneath_joins(expr, joins) (expr)
+#define px_nulling_joins(var) NULL
+#define px_set_nulling_joins(var, joins) ((void) (joins))
+#define px_flatten_join_aliases(query, expr) flatten_join_alias_vars(query, expr)
 #else
-#define px_set_processed_groups(root, clauses) ((root)->processed_groupClause = (clauses))
+#define px_beneath_joins(expr, joins) remove_nulling_relids(expr, joins, NULL)
+#define px_nulling_joins(var) ((var)->varnullingrels)
+#define px_set_nulling_joins(var, joins) ((var)->varnullingrels = (joins))
+#define px_flatten_join_aliases(query, expr) flatten_join_alias_vars(NULL, query, expr)
+#endif
+
+/* From 16 on, what an entry needs of privileges is kept beside the range table. */
+#if PG_VERSION_NUM < 160000
+#define px_privileges_of(query, rte) ((void) (query), (Node *) NULL)
+#define px_owner_of_entry(query, rte) ((rte)->checkAsUser)
+#define px_set_privileges(query, rte, privileges) ((void) 0)
+#else
+#define px_privileges_of(query, rte)                                                     \
+	((rte)->perminfoindex > 0                                                            \
+		 ? (Node *) getRTEPermissionInfo((query)->rteperminfos, rte)                     \
+		 : NULL)
+#define px_owner_of_entry(query, rte)                                                    \
+	((rte)->perminfoindex > 0                                                            \
+		 ? getRTEPermissionInfo((query)->rteperminfos, rte)->checkAsUser                 \
+		 : InvalidOid)
+#define px_set_privileges(query, rte, privileges)                                        \
+	((query)->rteperminfos = list_make1(privileges), (rte)->perminfoindex = 1)
+#endif
 
 /*
- * From 16 on, core may sort the input for a DISTINCT aggregate as well as for the
- * groups.
+ * Adds an entry to a finished plan, and returns its index.  "privileges" is what
+ * px_privileges_of() gave for it, or NULL.
  */
-#define px_group_pathkeys(root)                                                          \
-	list_copy_head((root)->group_pathkeys, (root)->num_groupby_pathkeys)
-#define px_expect_unsorted_input(call) ((call)->aggpresorted = false)
+static inline int
+px_add_to_range_table(PlannedStmt *statement, const RangeTblEntry *model,
+					  Node *privileges)
+{
+	RangeTblEntry *rte =
+		memcpy(palloc(sizeof(RangeTblEntry)), model, sizeof(RangeTblEntry));
 
-/* From 16 on, a Var says which outer joins may have made it null. */
-#define px_beneath_joins(expr, rel)                                                      \
-	remove_nulling_relids(expr, (rel)->nulling_relids,                                   \
-						  bms_difference(pull_varnos(NULL, expr), (rel)->relids))
-#define px_above_joins(expr, rel)                                                        \
-	add_nulling_relids(expr, (rel)->relids, (rel)->nulling_relids)
+	rte->subquery = NULL;
+	rte->securityQuals = NIL;
+	statement->rtable = lappend(statement->rtable, rte);
+	statement->relationOids = lappend_oid(statement->relationOids, rte->relid);
+#if PG_VERSION_NUM >= 160000
+	if (privileges != NULL)
+		statement->permInfos = lappend(statement->permInfos, copyObject(privileges));
+	rte->perminfoindex = privileges != NULL ? list_length(statement->permInfos) : 0;
+#endif
+#if PG_VERSION_NUM >= 180000
+	statement->unprunableRelids =
+		bms_add_member(statement->unprunableRelids, list_length(statement->rtable));
+#endif
+	return list_length(statement->rtable);
+}
+
+/* Says which range table entries a scan reads, though core does not know of them. */
+static inline void
+px_set_tables_of_scan(ForeignScan *scan, Bitmapset *relids)
+{
+	scan->fs_relids = relids;
+#if PG_VERSION_NUM >= 160000
+	scan->fs_base_relids = relids;
+#endif
+}
+
+/* Makes the least that core needs, to look at the query's expressions or tables. */
+static inline PlannerInfo *
+px_make_root(PlannerGlobal *glob, Query *query)
+{
+	PlannerInfo *root = makeNode(PlannerInfo);
+
+	root->parse = query;
+	root->glob = glob;
+	root->query_level = 1;
+	root->planner_cxt = CurrentMemoryContext;
+	root->wt_param_id = -1;
+#if PG_VERSION_NUM >= 160000
+	root->join_domains = list_make1(makeNode(JoinDomain));
+#endif
+	return root;
+}
+
+#if PG_VERSION_NUM < 170000
+#define px_plan_level(glob, query) subquery_planner(glob, query, NULL, false, 0)
+#else
+#define px_plan_level(glob, query) subquery_planner(glob, query, NULL, false, 0, NULL)
+#endif
+
+/* How an Append of these paths could prune at run time, or NULL. */
+static inline PartitionPruneInfo *
+px_make_prune_info(PlannerInfo *root, RelOptInfo *table, List *paths, List *clauses)
+{
+#if PG_VERSION_NUM < 180000
+	return make_partition_pruneinfo(root, table, paths, clauses);
+#else
+	int index = make_partition_pruneinfo(root, table, paths, clauses);
+
+	return index < 0 ? NULL : list_nth(root->partPruneInfos, index);
+#endif
+}
+
+/* Gives that to an Append or a MergeAppend of a finished plan. */
+#if PG_VERSION_NUM < 180000
+#define px_set_prune_info(statement, plan, info) ((plan)->part_prune_info = (info))
+#define px_keep_all_entries(table_info) ((void) 0)
+#else
+#define px_set_prune_info(statement, plan, info)                                         \
+	((info)->relids = (plan)->apprelids,                                                 \
+	 (plan)->part_prune_index = list_length((statement)->partPruneInfos),                \
+	 (statement)->partPruneInfos = lappend((statement)->partPruneInfos, info))
+#define px_keep_all_entries(table_info)                                                  \
+	memset((table_info)->leafpart_rti_map, 0, (table_info)->nparts * sizeof(int))
+#endif
+
+/* From 18 on, a select list refers to GROUP BY's expressions through an entry. */
+#if PG_VERSION_NUM < 180000
+#define px_is_group_entry(rte) false
+#define px_group_keys_of(rte) NIL
+#define px_flatten_groups(query, expr) (expr)
+#define px_forget_group_entry(query) ((void) 0)
+#define px_names_old_or_new(var) false
+#define px_forget_old_and_new(query) ((void) 0)
+#else
+#define px_is_group_entry(rte) ((rte)->rtekind == RTE_GROUP)
+#define px_group_keys_of(rte) ((rte)->groupexprs)
+#define px_flatten_groups(query, expr) flatten_group_exprs(NULL, query, expr)
+#define px_forget_group_entry(query) ((query)->hasGroupRTE = false)
+#define px_names_old_or_new(var) ((var)->varreturningtype != VAR_RETURNING_DEFAULT)
+#define px_forget_old_and_new(query)                                                     \
+	((query)->returningOldAlias = (query)->returningNewAlias = NULL)
 #endif
 
 #endif /* PX_COMPAT_H */

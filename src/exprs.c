@@ -1,12 +1,14 @@
 /*
  * exprs.c
- *	  What makefuncs.h and nodeFuncs.h lack for expression nodes.
+ *	  What makefuncs.h and nodeFuncs.h lack for expressions and queries.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_relation.h"
 #include "utils/lsyscache.h"
 
 #include "exprs.h"
@@ -99,4 +101,138 @@ px_without_relabel(Node *expr)
 	while (IsA(expr, RelabelType))
 		expr = (Node *) ((RelabelType *) expr)->arg;
 	return expr;
+}
+
+/* Converts the expression as an explicit cast would. */
+Expr *
+px_make_cast(Expr *expr, Oid type)
+{
+	return (Expr *) coerce_to_target_type(NULL, (Node *) expr, exprType((Node *) expr),
+										  type, -1, COERCION_EXPLICIT,
+										  COERCE_EXPLICIT_CAST, -1);
+}
+
+/* Makes a column of that range table entry that can stand for the model. */
+Var *
+px_make_var(int varno, int attno, const Node *model)
+{
+	return makeVar(varno, (AttrNumber) attno, exprType(model), exprTypmod(model),
+				   exprCollation(model), 0);
+}
+
+/* Makes a column of the table, which has that range table index. */
+Var *
+px_make_table_var(int varno, Oid table, int attno)
+{
+	Oid type;
+	int32 typmod;
+	Oid collation;
+
+	get_atttypetypmodcoll(table, (AttrNumber) attno, &type, &typmod, &collation);
+	return makeVar(varno, (AttrNumber) attno, type, typmod, collation, 0);
+}
+
+/* Are equal values of the expression the same in every way, as 1.0 and 1.00 are not? */
+bool
+px_equal_means_identical(const Node *expr)
+{
+	if (OidIsValid(exprCollation(expr)) &&
+		!get_collation_isdeterministic(exprCollation(expr)))
+		return false;
+	switch (exprType(expr))
+	{
+		case BOOLOID:
+		case BYTEAOID:
+		case DATEOID:
+		case INT2OID:
+		case INT4OID:
+		case INT8OID:
+		case TEXTOID:
+		case TIMEOID:
+		case TIMESTAMPOID:
+		case TIMESTAMPTZOID:
+		case UUIDOID:
+		case VARCHAROID:
+			return true;
+		case BPCHAROID:
+		case NUMERICOID:
+			return exprTypmod(expr) >= 0;
+		default:
+			return type_is_enum(exprType(expr));
+	}
+}
+
+/* Is it smallint, integer or bigint? */
+bool
+px_is_integer(Oid type)
+{
+	return type == INT2OID || type == INT4OID || type == INT8OID;
+}
+
+/* Makes a SELECT without columns or tables. */
+Query *
+px_make_select(void)
+{
+	Query *query = makeNode(Query);
+
+	query->commandType = CMD_SELECT;
+	query->jointree = makeFromExpr(NIL, NULL);
+	return query;
+}
+
+/* Makes the item of a FROM list that stands for that range table entry. */
+Node *
+px_make_from_item(int rtindex)
+{
+	RangeTblRef *item = makeNode(RangeTblRef);
+
+	item->rtindex = rtindex;
+	return (Node *) item;
+}
+
+/* Makes an entry that only keeps those after it in their places. */
+RangeTblEntry *
+px_make_unused_entry(void)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_RESULT;
+	rte->eref = makeAlias("*RESULT*", NIL);
+	return rte;
+}
+
+/* Makes the entry of a subquery in FROM, all of whose columns must have names. */
+RangeTblEntry *
+px_make_subquery_entry(Query *subquery, const char *name)
+{
+	return addRangeTableEntryForSubquery(make_parsestate(NULL), subquery,
+										 makeAlias(name, NIL), false, true)
+		->p_rte;
+}
+
+/*
+ * The range table indexes in a join tree or a part of one, those of its joins included.
+ */
+Relids
+px_entries_in(const Node *item)
+{
+	Relids entries = NULL;
+	ListCell *lc;
+
+	if (IsA(item, RangeTblRef))
+		return bms_make_singleton(((const RangeTblRef *) item)->rtindex);
+	if (IsA(item, JoinExpr))
+		return bms_add_member(bms_join(px_entries_in(((const JoinExpr *) item)->larg),
+									   px_entries_in(((const JoinExpr *) item)->rarg)),
+							  ((const JoinExpr *) item)->rtindex);
+	foreach(lc, castNode(FromExpr, unconstify(Node *, item))->fromlist)
+		entries = bms_join(entries, px_entries_in(lfirst(lc)));
+	return entries;
+}
+
+/* The AND of the conditions, or NULL if there are none. */
+Node *
+px_make_quals(List *conditions)
+{
+	return conditions != NIL ? (Node *) make_ands_explicit(conditions) : NULL;
 }

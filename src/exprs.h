@@ -1,11 +1,11 @@
 /*
  * exprs.h
- *	  What makefuncs.h and nodeFuncs.h lack for expression nodes.
+ *	  What makefuncs.h and nodeFuncs.h lack for expressions and queries.
  */
 #ifndef PX_EXPRS_H
 #define PX_EXPRS_H
 
-#include "nodes/primnodes.h"
+#include "nodes/pathnodes.h"
 
 extern Node *px_without_relabel(Node *expr);
 extern Expr *px_make_bigint(int64 value);
@@ -14,6 +14,17 @@ extern Expr *px_make_call(Oid function, List *args);
 extern Expr *px_make_test(Oid op, Expr *left, Expr *right, Oid collation);
 extern Expr *px_make_null_test(Expr *arg, NullTestType type);
 extern Expr *px_make_boolean_test(Expr *arg, BoolTestType type);
+extern Expr *px_make_cast(Expr *expr, Oid type);
+extern Var *px_make_var(int varno, int attno, const Node *model);
+extern Var *px_make_table_var(int varno, Oid table, int attno);
+extern bool px_equal_means_identical(const Node *expr);
+extern bool px_is_integer(Oid type);
+extern Query *px_make_select(void);
+extern Node *px_make_from_item(int rtindex);
+extern RangeTblEntry *px_make_unused_entry(void);
+extern RangeTblEntry *px_make_subquery_entry(Query *subquery, const char *name);
+extern Relids px_entries_in(const Node *item);
+extern Node *px_make_quals(List *conditions);
 extern Expr *px_make_if(Expr *condition, Expr *result, Expr *otherwise);
 
 #endif /* PX_EXPRS_H */

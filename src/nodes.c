@@ -16,7 +16,8 @@
 /* clang-format off */
 #define PxConditionPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, columns) NODE(T, functions) VALUE(T, place) VALUE(T, needs) \
-	VALUE(T, needs_encoding) VALUE(T, needs_locale) VALUE(T, position)
+	VALUE(T, needs_encoding) VALUE(T, needs_locale) VALUE(T, needs_version) \
+	VALUE(T, oldest_major) VALUE(T, position)
 #define PxQueryPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, sql) NODE(T, attrs) NODE(T, params)
 #define PxAccessPlan_FIELDS(NODE, VALUE, T) \
@@ -44,14 +45,15 @@
 #define PxScanPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, reason) NODE(T, unsent) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, demand) \
 	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition) VALUE(T, is_one_piece) \
-	VALUE(T, visibility) VALUE(T, expects_write)
+	VALUE(T, visibility) VALUE(T, expects_write) VALUE(T, starts_surely) VALUE(T, writes)
 #define PxGangPlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
 #define PxPremisePlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, conditions) VALUE(T, table) VALUE(T, scan_id)
+	NODE(T, conditions) NODE(T, zones) VALUE(T, uses_time_zone) \
+	VALUE(T, needs_pipeline) VALUE(T, table) VALUE(T, scan_id)
 
 #define PxProvisoPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, premises) NODE(T, values) NODE(T, params) NODE(T, query) \
+	NODE(T, premises) NODE(T, values) NODE(T, params) NODE(T, choices) NODE(T, query) \
 	VALUE(T, cursor_options) VALUE(T, may_fail) VALUE(T, must_not_pause) \
 	VALUE(T, has_functions) VALUE(T, row_security) VALUE(T, is_repeatable)
 

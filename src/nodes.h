@@ -75,11 +75,12 @@ typedef enum PxAgreement
 	PX_AGREE_IN_NAME,	  /* of the type, whose meaning may yet differ */
 	PX_AGREE_IN_EQUALITY, /* values are equal here if they are equal there */
 	PX_AGREE_IN_VALUES,	  /* the shard accepts every value that we may send */
-	PX_AGREE_IN_ALL,	  /* order, width and collation too */
-	PX_AGREE_NEVER		  /* no column does; only a condition may ask for this */
+	PX_AGREE_IN_TYPE,	  /* its width too, though it may sort in another order */
+	PX_AGREE_IN_ALL,
+	PX_AGREE_NEVER /* no column does; only a condition may ask for this */
 } PxAgreement;
 
-/* A condition that holds a key, and what it takes to evaluate it in the other place. */
+/* What must be true of a table, for an expression to give one result in either place. */
 typedef struct PxConditionPlan
 {
 	ExtensibleNode node;
@@ -89,10 +90,12 @@ typedef struct PxConditionPlan
 	PxAgreement needs;	 /* of each column */
 	bool needs_encoding; /* it sends text, so the databases must have the same */
 	bool needs_locale;	 /* the databases must have the same locale and encoding */
-	int position;		 /* in the scan's fdw_recheck_quals */
+	bool needs_version;	 /* the servers must have the same major version */
+	int oldest_major;	 /* that has its syntax */
+	int position;		 /* of one that holds a key, in the scan's fdw_recheck_quals */
 } PxConditionPlan;
 
-/* A query that postgres_fdw has deparsed. */
+/* A remote query. */
 typedef struct PxQueryPlan
 {
 	ExtensibleNode node;
@@ -230,6 +233,8 @@ typedef struct PxScanPlan
 	bool is_partition;
 	bool expects_write; /* which a rescan is not to see either */
 	bool is_one_piece;	/* if all its rows are certain, they need no cursor */
+	bool starts_surely; /* once, if the statement is run to its end */
+	bool writes;		/* its SQL is a statement that does */
 } PxScanPlan;
 
 /* An Append or MergeAppend whose plain scans may be asked side by side. */
@@ -246,7 +251,10 @@ typedef struct PxGangPlan
 typedef struct PxPremisePlan
 {
 	ExtensibleNode node;
-	List *conditions; /* of PxConditionPlan; if NIL, its facts are only to be learned */
+	List *conditions;	 /* of PxConditionPlan; if NIL, the table is not looked at */
+	List *zones;		 /* the names of time zones that its server must know */
+	bool uses_time_zone; /* the scan must be run in the user's */
+	bool needs_pipeline; /* postgres_fdw's own scan could not run it */
 	Oid table;
 	int scan_id;
 } PxPremisePlan;
@@ -261,6 +269,7 @@ typedef struct PxProvisoPlan
 	List *premises; /* of PxPremisePlan */
 	List *values;	/* stable expressions, which must raise no error */
 	List *params;	/* the PARAM_EXEC id that each is stored in */
+	List *choices;	/* ids of the Appends that pruning must leave with just one member */
 	Query *query;
 	int cursor_options;
 	bool may_fail;		 /* computing the values */

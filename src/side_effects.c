@@ -13,10 +13,12 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/pg_aggregate.h"
+#include "catalog/pg_collation.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/execnodes.h"
 #include "nodes/nodeFuncs.h"
+#include "regex/regex.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -39,13 +41,6 @@ typedef struct Search
 	PxExprReport report;
 } Search;
 
-/* The btree operator family of date, timestamp and timestamptz. */
-Oid
-px_datetime_family(void)
-{
-	return lookup_type_cache(TIMESTAMPTZOID, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
-}
-
 /* Leakproof functions never raise an error about their arguments; nor do these. */
 static bool
 cannot_fail(Oid function)
@@ -62,6 +57,7 @@ cannot_fail(Oid function)
 		case F_FLOAT8_INT8:
 		case F_TEXT_BPCHAR:
 		case F_DATE_TIMESTAMP:
+		case F_DATE_TIMESTAMPTZ:
 		case F_NUMERIC_EQ:
 		case F_NUMERIC_NE:
 		case F_NUMERIC_LT:
@@ -89,6 +85,23 @@ cannot_fail(Oid function)
 	}
 }
 
+/* Is it a regular expression that compiles, and whose matching needs no backtracking? */
+static bool
+is_plain_pattern(const char *pattern)
+{
+	int size = (int) strlen(pattern);
+	pg_wchar *wide = palloc((size + 1) * sizeof(pg_wchar));
+	int length = pg_mb2wchar_with_len(pattern, wide, size);
+	regex_t compiled;
+	bool is_plain;
+
+	if (pg_regcomp(&compiled, wide, length, REG_ADVANCED, C_COLLATION_OID) != REG_OKAY)
+		return false;
+	is_plain = !(compiled.re_info & REG_UBACKREF);
+	pg_regfree(&compiled);
+	return is_plain;
+}
+
 /* Some functions fail only on a bad second argument, which would show on any row. */
 static bool
 cannot_fail_with(Oid function, const List *args)
@@ -109,6 +122,11 @@ cannot_fail_with(Oid function, const List *args)
 		case F_TEXTICLIKE:
 		case F_TEXTICNLIKE:
 			return strchr(TextDatumGetCString(second->constvalue), '\\') == NULL;
+		case F_TEXTREGEXEQ:
+		case F_TEXTREGEXNE:
+		case F_TEXTICREGEXEQ:
+		case F_TEXTICREGEXNE:
+			return is_plain_pattern(TextDatumGetCString(second->constvalue));
 		default:
 			return false;
 	}
@@ -119,7 +137,9 @@ static bool
 compares_times(const Node *node)
 {
 	return IsA(node, OpExpr) &&
-		   op_in_opfamily(((const OpExpr *) node)->opno, px_datetime_family());
+		   op_in_opfamily(
+			   ((const OpExpr *) node)->opno,
+			   lookup_type_cache(TIMESTAMPTZOID, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
 }
 
 /* The most digits that numeric arithmetic can give; MAX_DIGITS if unknown. */
@@ -163,8 +183,9 @@ compares_safely(Oid type)
 	return type == NUMERICOID || (OidIsValid(compare) && get_func_leakproof(compare));
 }
 
-static bool
-node_may_fail(Node *node)
+/* Could computing the node, given its arguments, raise an error? */
+bool
+px_node_may_fail(Node *node)
 {
 	switch (nodeTag(node))
 	{
@@ -362,7 +383,7 @@ static PxHazards
 node_hazards(Node *node)
 {
 	PxHazards hazards =
-		px_domain_hazards(node) | (node_may_fail(node) ? PX_HAZARD_FAILS : 0);
+		px_domain_hazards(node) | (px_node_may_fail(node) ? PX_HAZARD_FAILS : 0);
 
 	check_functions_in_node(node, note_function, &hazards);
 	if (IsA(node, Aggref))
@@ -449,15 +470,9 @@ px_expression_hazards(Node *expr)
 	return px_examine_expression(expr, false).hazards;
 }
 
-/* Could it fail on a row or group whose aggregates have been computed? */
-bool
-px_may_fail_after_grouping(Node *expr)
-{
-	return (px_examine_expression(expr, true).hazards & PX_HAZARD_FAILS) != 0;
-}
-
-static const char *
-name_node(const Node *node)
+/* What the node calls, for a message; NULL if it calls nothing. */
+const char *
+px_name_node(const Node *node)
 {
 	if (IsA(node, FuncExpr) &&
 		((const FuncExpr *) node)->funcformat == COERCE_EXPLICIT_CALL)
@@ -468,7 +483,9 @@ name_node(const Node *node)
 		return psprintf("operator %s", format_operator(((const OpExpr *) node)->opno));
 	if (IsA(node, Aggref))
 		return psprintf("%s()", get_func_name(((const Aggref *) node)->aggfnoid));
-	return IsA(node, SubPlan) ? "a subquery" : NULL;
+	if (IsA(node, WindowFunc))
+		return psprintf("%s()", get_func_name(((const WindowFunc *) node)->winfnoid));
+	return IsA(node, SubPlan) || IsA(node, SubLink) ? "a subquery" : NULL;
 }
 
 static bool
@@ -479,7 +496,7 @@ find_culprit(Node *node, void *arg)
 	if (node == NULL || is_offset_from_now(node))
 		return false;
 	if (node_hazards(node) & culprit->hazard)
-		culprit->name = name_node(node);
+		culprit->name = px_name_node(node);
 	return culprit->name != NULL || expression_tree_walker(node, find_culprit, arg);
 }
 
@@ -519,4 +536,25 @@ px_can_compute_ahead(Node *expr)
 	PxExprReport report = px_examine_expression(expr, false);
 
 	return report.subplans == NIL && !(report.hazards & PX_HAZARD_VOLATILE);
+}
+
+static bool
+differs_between_rows(Node *node, void *arg)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind != PARAM_EXTERN;
+	return IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, Aggref) ||
+		   IsA(node, GroupingFunc) || IsA(node, WindowFunc) || IsA(node, SubLink) ||
+		   IsA(node, AlternativeSubPlan) || IsA(node, CurrentOfExpr) ||
+		   expression_tree_walker(node, differs_between_rows, arg);
+}
+
+/* Could the expression be computed once, before the statement is run? */
+bool
+px_is_value(Node *expr)
+{
+	return !differs_between_rows(expr, NULL) && !expression_returns_set(expr) &&
+		   px_can_compute_ahead(expr);
 }

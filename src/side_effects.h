@@ -31,14 +31,15 @@ typedef struct PxCulprit
 	const char *name; /* NULL until one is found */
 } PxCulprit;
 
-extern Oid px_datetime_family(void);
+extern bool px_node_may_fail(Node *node);
+extern const char *px_name_node(const Node *node);
 extern PxExprReport px_examine_expression(Node *expr, bool aggregates_are_done);
 extern PxHazards px_expression_hazards(Node *expr);
 extern void px_find_culprit(Node *expr, PxCulprit *culprit);
 extern PxHazards px_conversion_hazards(Node *expr);
 extern PxHazards px_domain_hazards(const Node *node);
 extern bool px_evaluates_all_arguments(const Node *node);
-extern bool px_may_fail_after_grouping(Node *expr);
+extern bool px_is_value(Node *expr);
 extern bool px_can_compute_ahead(Node *expr);
 
 #endif /* PX_SIDE_EFFECTS_H */

@@ -24,7 +24,7 @@ $node->safe_psql('postgres', 'CREATE EXTENSION pxrescan');
 my $SUBQUERY =
   'SELECT count(*), sum((SELECT price FROM items WHERE id = item)) FROM orders';
 
-my $SCAN  = qr/SELECT [\w, ]+ FROM public\.items(?: WHERE \(\([\w\$: =]+\)\))?/;
+my $SCAN  = qr/SELECT [\w, ]+ FROM public\.items(?: WHERE \([\w\$: =()]+\))?/;
 my $STOCK = qr/^(?:SET [\w =']+ | START\ TRANSACTION.* | COMMIT\ TRANSACTION | $SCAN
 	| DECLARE\ c\d+\ CURSOR\ FOR\s+$SCAN | FETCH\ \d+\ FROM\ c\d+ | CLOSE\ c\d+)$/x;
 
@@ -85,7 +85,7 @@ for my $case (
 	my @statements = statements_since($offset);
 	ok((grep { /FROM public\.items/ } @statements), "$name: statements are logged");
 	is_deeply([ grep { !/$STOCK/ } @statements ], [],
-		"$name: all are postgres_fdw's own");
+		"$name: all are such as postgres_fdw sends");
 
 	is(
 		$node->safe_psql(

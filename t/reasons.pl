@@ -9,7 +9,7 @@ use Test::More;
 
 my $root = "$FindBin::RealBin/..";
 my @given =
-  slurp_file("$root/src/planner/scope/reasons.h") =~ /^#define \w+[\s\\]+"(.*)"$/mg;
+  slurp_file("$root/src/reasons.h") =~ /^#define \w+[\s\\]+"(.*)"$/mg;
 my @explained =
   grep { !/^(?:Reason|-+)$/ } slurp_file("$root/docs/reasons.md") =~ /^\| (.*?) \|/mg;
 

@@ -17,7 +17,8 @@ my $frozen;
 
 END { kill 'CONT', $frozen if $frozen; }
 
-my $READ  = 'SELECT count(*) FROM (SELECT FROM items WHERE id % 5000 = 0 OFFSET 0) s';
+my $READ =
+  'SELECT count(*) FILTER (WHERE random() < 2) FROM items WHERE id % 5000 = 0';
 my $GATED = 'SELECT count(price) FROM gated_items';
 
 sub backend_of

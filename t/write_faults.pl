@@ -163,7 +163,8 @@ $session->run("CREATE FOREIGN TABLE $_ (count bigint) SERVER shard1")
 
 	$session->run(
 		q{SET work_mem = '64kB'; SELECT pxrescan_stats_reset();
-		  INSERT INTO notes SELECT 'many' FROM generate_series(1, 20000); RESET work_mem}
+		  INSERT INTO notes SELECT 'many' FROM generate_series(1, 20000) WHERE random() < 2;
+		  RESET work_mem}
 	);
 	is(
 		$session->run('SELECT sum(write_batches) > 64, (TABLE xids) FROM pxrescan_stats'),

@@ -16,8 +16,11 @@
  * - implement an operator, or have a name that is listed here; and
  * - not be among the exceptions.
  *
- * Read a function's source before adding it.  sql/portable.sql takes the lists from this
- * file, and runs all that they admit under other settings and another locale.
+ * A few families of stable functions are portable too, under conditions that each list
+ * below states.
+ *
+ * Read a function's source before adding it.  sql/portable.sql takes the first lists from
+ * this file, and runs all that they admit under other settings and another locale.
  */
 #include "postgres.h"
 
@@ -29,8 +32,13 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"
+#include "nodes/nodeFuncs.h"
 #include "nodes/primnodes.h"
+#include "nodes/value.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/formatting.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
 #include "deparse/functions.h"
@@ -113,34 +121,90 @@ static const char *const portable_names[] = {
 	"regr_avgy", "regr_count", "regr_intercept", "regr_r2", "regr_slope", "regr_sxx",
 	"regr_sxy", "regr_syy", "stddev", "stddev_pop", "stddev_samp", "string_agg", "sum",
 	"var_pop", "var_samp", "variance",
+	NULL
 };
 /* clang-format on */
 
+/* clang-format off */
+/* These count as listed too, and can be called only in a FROM list or over a window. */
+static const char *const names_of_set_functions[] = {
+	"generate_series", "generate_subscripts", "json_array_elements",
+	"json_array_elements_text", "json_each", "json_each_text", "jsonb_array_elements",
+	"jsonb_array_elements_text", "jsonb_each", "jsonb_each_text", "jsonb_object_keys",
+	"regexp_matches", "regexp_split_to_table", "string_to_table", "unnest",
+	"cume_dist", "dense_rank", "first_value", "lag", "last_value", "lead", "nth_value",
+	"ntile", "percent_rank", "rank", "row_number",
+	NULL
+};
+
+/* Where they take or give an instant, these read the time zone and no other setting. */
+static const char *const names_in_time_zone[] = {
+	"date", "date_part", "date_trunc", "extract", "generate_series", "in_range",
+	"overlaps", "time", "timestamp", "timestamptz",
+	NULL
+};
+
+/* These read settings only through the output functions of their arguments. */
+static const char *const names_that_print[] = {
+	"array_to_string", "concat", "concat_ws",
+	NULL
+};
+
+/* So do these, which print a date or a time in one style whatever the settings. */
+static const char *const names_that_print_json[] = {
+	"json_agg", "json_build_array", "json_build_object", "json_object_agg", "jsonb_agg",
+	"jsonb_build_array", "jsonb_build_object", "jsonb_object_agg", "to_json", "to_jsonb",
+	NULL
+};
+
+/* These are given a text search configuration, whose stemmers change between versions. */
+static const char *const names_of_text_search[] = {
+	"phraseto_tsquery", "plainto_tsquery", "to_tsquery", "to_tsvector",
+	"websearch_to_tsquery",
+	NULL
+};
+/* clang-format on */
+
+/* No setting changes their text. */
+static const Oid types_printed_alike[] = {
+	BOOLOID,   INT2OID, INT4OID, INT8OID, NUMERICOID, TEXTOID, VARCHAROID,
+	BPCHAROID, NAMEOID, UUIDOID, JSONOID, JSONBOID,	  INETOID, UNKNOWNOID,
+};
+
+/* No setting changes how text is read as one of these. */
+static const Oid types_read_alike[] = {
+	BOOLOID, INT2OID,	 INT4OID, INT8OID, NUMERICOID, FLOAT4OID, FLOAT8OID,
+	TEXTOID, VARCHAROID, UUIDOID, JSONOID, JSONBOID,   INETOID,
+};
+
+static const Oid types_of_time[] = {DATEOID, TIMESTAMPOID, TIMESTAMPTZOID, INTERVALOID};
+
 /* The lists above admit these, but they are not portable. */
 static const Oid exceptions[] = {
-	/* It counts on the calendar of the session's zone. */
-	F_AGE_TIMESTAMPTZ_TIMESTAMPTZ,
-
-	/*
-	 * A zone is first looked up in timezone_abbreviations, and from 18 on among the
-	 * abbreviations of the session's zone.  So 'IST' may be India's or Israel's.
-	 */
-	F_TIMEZONE_TEXT_TIMESTAMP,
-	F_TIMEZONE_TEXT_TIMESTAMPTZ,
-	F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT,
-
 	/* How many digits they keep differs between versions. */
 	F_NUMERIC_POWER,
 	F_POW_NUMERIC_NUMERIC,
 	F_POWER_NUMERIC_NUMERIC,
 };
 
+/* What a function's portability depends on, besides the shard. */
+typedef enum Family
+{
+	NOT_LOOKED_UP,
+	NEVER_PORTABLE,
+	PORTABLE,
+	PORTABLE_IN_LOCALE,
+	READS_TIME_ZONE,
+	PRINTS,
+	PRINTS_JSON,
+	SEARCHES_TEXT
+} Family;
+
 /* What is known of a built-in function.  It never goes out of date. */
 typedef struct Builtin
 {
 	bool implements_operator;
-	bool is_looked_up;
-	uint8 portability; /* a PxPortability, by the lists alone */
+	uint8 family;
 } Builtin;
 
 static Builtin builtins[FirstGenbkiObjectId];
@@ -173,14 +237,11 @@ implements_operator(Oid function)
 }
 
 static bool
-has_portable_name(Form_pg_proc proc)
+is_named(Form_pg_proc proc, const char *const *names)
 {
-	for (Size i = 0; i < lengthof(portable_names); i++)
-	{
-		if (strcmp(NameStr(proc->proname), portable_names[i]) == 0)
-			return true;
-	}
-	return false;
+	while (*names != NULL && strcmp(NameStr(proc->proname), *names) != 0)
+		names++;
+	return *names != NULL;
 }
 
 static bool
@@ -194,37 +255,85 @@ is_among(Oid oid, const Oid *oids, Size count)
 	return false;
 }
 
-static PxPortability
-portability_of_argument(Oid type)
-{
-	if (is_among(type, types_with_text, lengthof(types_with_text)))
-		return PX_PORTABLE_IN_LOCALE;
-	return is_among(type, portable_types, lengthof(portable_types)) ? PX_PORTABLE
-																	: PX_NOT_PORTABLE;
-}
+#define IS_AMONG(oid, oids) is_among(oid, oids, lengthof(oids))
 
-static PxPortability
-look_up(Oid function)
+static Family
+family_by_arguments(Form_pg_proc proc)
 {
-	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
-	PxPortability result = PX_PORTABLE;
-	Form_pg_proc proc;
+	Family family = PORTABLE;
 
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", function);
-	proc = (Form_pg_proc) GETSTRUCT(tuple);
-	if (proc->provolatile != PROVOLATILE_IMMUTABLE ||
-		is_among(function, exceptions, lengthof(exceptions)) ||
-		!(has_portable_name(proc) || implements_operator(function)))
-		result = PX_NOT_PORTABLE;
 	for (int i = 0; i < proc->pronargs; i++)
 	{
-		PxPortability of_argument = portability_of_argument(proc->proargtypes.values[i]);
-
-		result = Max(result, of_argument);
+		if (IS_AMONG(proc->proargtypes.values[i], types_with_text))
+			family = PORTABLE_IN_LOCALE;
+		else if (!IS_AMONG(proc->proargtypes.values[i], portable_types))
+			return NEVER_PORTABLE;
 	}
+	return family;
+}
+
+/* Text may come first, as a unit.  Anywhere else it names a zone. */
+static bool
+computes_with_instants(Form_pg_proc proc)
+{
+	bool has_instant = proc->prorettype == TIMESTAMPTZOID;
+
+	for (int i = 0; i < proc->pronargs; i++)
+	{
+		Oid type = proc->proargtypes.values[i];
+
+		if (!IS_AMONG(type, types_of_time) && type != BOOLOID &&
+			!(type == TEXTOID && i == 0 && proc->pronargs == 2))
+			return false;
+		has_instant |= type == TIMESTAMPTZOID;
+	}
+	return has_instant;
+}
+
+static Family
+family_of(Oid function, Form_pg_proc proc)
+{
+	if (IS_AMONG(function, exceptions) || proc->provolatile == PROVOLATILE_VOLATILE)
+		return NEVER_PORTABLE;
+	if (is_named(proc, names_that_print))
+		return PRINTS;
+	if (is_named(proc, names_that_print_json))
+		return PRINTS_JSON;
+	if (proc->provolatile == PROVOLATILE_STABLE)
+		return computes_with_instants(proc) && (is_named(proc, names_in_time_zone) ||
+												implements_operator(function))
+				   ? READS_TIME_ZONE
+				   : NEVER_PORTABLE;
+	if (is_named(proc, names_of_text_search))
+		return SEARCHES_TEXT;
+	return is_named(proc, portable_names) || is_named(proc, names_of_set_functions) ||
+				   implements_operator(function)
+			   ? family_by_arguments(proc)
+			   : NEVER_PORTABLE;
+}
+
+static Family
+look_up(Oid function)
+{
+	HeapTuple tuple;
+
+	if (builtins[function].family != NOT_LOOKED_UP)
+		return builtins[function].family;
+	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	builtins[function].family = family_of(function, (Form_pg_proc) GETSTRUCT(tuple));
 	ReleaseSysCache(tuple);
-	return result;
+	return builtins[function].family;
+}
+
+/* Returns NULL unless that argument is a constant with a value. */
+static const Const *
+constant_at(const List *args, int position)
+{
+	const Const *arg = position < list_length(args) ? list_nth(args, position) : NULL;
+
+	return arg != NULL && IsA(arg, Const) && !arg->constisnull ? arg : NULL;
 }
 
 /*
@@ -235,46 +344,142 @@ look_up(Oid function)
 static bool
 has_path_without_times(const List *args)
 {
-	const Const *path = list_length(args) >= 2 ? lsecond(args) : NULL;
+	const Const *path = constant_at(args, 1);
 	const char *printed;
 
-	if (path == NULL || !IsA(path, Const) || path->constisnull)
+	if (path == NULL)
 		return false;
 	printed = OidOutputFunctionCall(F_JSONPATH_OUT, path->constvalue);
 	return strstr(printed, ".date") == NULL && strstr(printed, ".time") == NULL;
 }
 
-/*
- * Says where a call of a built-in function gives the result that it gives here, provided
- * that the server has the function.  "args" are the call's argument expressions, or NIL
- * to ask about any call.
- */
-PxPortability
-px_function_portability(Oid function, const List *args)
+/* A template with TM reads lc_time, and one with TZ prints what the zone is called. */
+static bool
+has_plain_template(const List *args)
 {
-	Builtin *builtin;
+	const Const *template = constant_at(args, 1);
+	const char *format = template ? TextDatumGetCString(template->constvalue) : NULL;
 
-	Assert(function < FirstGenbkiObjectId);
-	builtin = &builtins[function];
-	if (!builtin->is_looked_up)
+	if (format != NULL)
+		format = asc_tolower(format, strlen(format));
+	return format != NULL && strstr(format, "tm") == NULL && strstr(format, "tz") == NULL;
+}
+
+/*
+ * A zone is first looked up among the abbreviations, which are a setting, so 'IST' may be
+ * India's or Israel's.  No abbreviation has a slash.
+ */
+static bool
+names_a_zone(const List *args, int position, PxPortability *portability)
+{
+	const Const *zone = constant_at(args, position);
+	char *name = zone ? TextDatumGetCString(zone->constvalue) : NULL;
+
+	if (name != NULL && strchr(name, '/') != NULL)
+		portability->zones = list_append_unique(portability->zones, makeString(name));
+	return name != NULL && (strchr(name, '/') != NULL || pg_strcasecmp(name, "UTC") == 0);
+}
+
+static bool
+is_printed_alike(Oid type)
+{
+	return IS_AMONG(type, types_printed_alike) || type_is_enum(type);
+}
+
+static bool
+prints_alike(const List *args, bool as_json, PxPortability *portability)
+{
+	const ListCell *lc;
+
+	foreach(lc, args)
 	{
-		builtin->portability = (uint8) look_up(function);
-		builtin->is_looked_up = true;
-	}
+		Oid type = exprType(lfirst(lc));
 
+		if (OidIsValid(get_element_type(type)))
+			type = get_element_type(type);
+		if (as_json && type == TIMESTAMPTZOID)
+			portability->needs_time_zone = true;
+		else if (!is_printed_alike(type) &&
+				 !(as_json && (type == DATEOID || type == TIMESTAMPOID)))
+			return false;
+	}
+	portability->needs_locale = true;
+	return true;
+}
+
+static bool
+family_is_portable(Family family, const List *args, PxPortability *portability)
+{
+	const Const *configuration = constant_at(args, 0);
+
+	switch (family)
+	{
+		case NOT_LOOKED_UP:
+		case NEVER_PORTABLE:
+			return false;
+		case PORTABLE:
+			break;
+		case PORTABLE_IN_LOCALE:
+			portability->needs_locale = true;
+			break;
+		case READS_TIME_ZONE:
+			portability->needs_time_zone = true;
+			break;
+		case PRINTS:
+		case PRINTS_JSON:
+			return prints_alike(args, family == PRINTS_JSON, portability);
+		case SEARCHES_TEXT:
+			portability->needs_locale = portability->needs_version = true;
+			return configuration != NULL &&
+				   DatumGetObjectId(configuration->constvalue) < FirstNormalObjectId;
+	}
+	return true;
+}
+
+/*
+ * Can a call of the built-in function, with these argument expressions, give on a server
+ * that has the function the result that it gives here?  Adds what that takes to
+ * *portability.
+ */
+bool
+px_call_is_portable(Oid function, const List *args, PxPortability *portability)
+{
+	Assert(function < FirstGenbkiObjectId);
 	switch (function)
 	{
 		case F_CHR:
 			/* It makes text from no text, so no collation stands for the encoding. */
-			return PX_PORTABLE_IN_LOCALE;
+			return family_is_portable(PORTABLE_IN_LOCALE, args, portability);
+		case F_AGE_TIMESTAMPTZ_TIMESTAMPTZ:
+			/* Though immutable, it counts on the calendar of the session's zone. */
+			return family_is_portable(READS_TIME_ZONE, args, portability);
+		case F_TIMEZONE_TEXT_TIMESTAMP:
+		case F_TIMEZONE_TEXT_TIMESTAMPTZ:
+			return names_a_zone(args, 0, portability);
+		case F_DATE_TRUNC_TEXT_TIMESTAMPTZ_TEXT:
+			return names_a_zone(args, 2, portability);
+		case F_TO_CHAR_TIMESTAMP_TEXT:
+			return has_plain_template(args);
+		case F_TO_CHAR_TIMESTAMPTZ_TEXT:
+			return has_plain_template(args) &&
+				   family_is_portable(READS_TIME_ZONE, args, portability);
 		case F_JSONB_PATH_EXISTS:
 		case F_JSONB_PATH_EXISTS_OPR:
 		case F_JSONB_PATH_MATCH:
 		case F_JSONB_PATH_MATCH_OPR:
 		case F_JSONB_PATH_QUERY_ARRAY:
 		case F_JSONB_PATH_QUERY_FIRST:
-			return has_path_without_times(args) ? PX_PORTABLE_IN_LOCALE : PX_NOT_PORTABLE;
+			return has_path_without_times(args) &&
+				   family_is_portable(PORTABLE_IN_LOCALE, args, portability);
 		default:
-			return (PxPortability) builtin->portability;
+			return family_is_portable(look_up(function), args, portability);
 	}
+}
+
+/* The same for a cast by way of text.  Later versions read more, such as 1_000. */
+bool
+px_conversion_is_portable(Oid from, Oid to, PxPortability *portability)
+{
+	portability->needs_version |= to != TEXTOID && to != VARCHAROID;
+	return is_printed_alike(from) && IS_AMONG(to, types_read_alike);
 }

@@ -7,14 +7,17 @@
 
 #include "nodes/pg_list.h"
 
-/* Each asks more than the one before, so an expression has the greatest of its parts'. */
-typedef enum PxPortability
+/* What must hold on the other server.  It starts as zeros, which ask for nothing. */
+typedef struct PxPortability
 {
-	PX_PORTABLE,
-	PX_PORTABLE_IN_LOCALE, /* if the databases have the same locale and encoding */
-	PX_NOT_PORTABLE
+	bool needs_locale;	  /* its database has our locale and encoding */
+	bool needs_version;	  /* it has our major version */
+	bool needs_time_zone; /* the query runs in the user's */
+	List *zones;		  /* it knows those of these names, which are Strings */
 } PxPortability;
 
-extern PxPortability px_function_portability(Oid function, const List *args);
+extern bool px_call_is_portable(Oid function, const List *args,
+								PxPortability *portability);
+extern bool px_conversion_is_portable(Oid from, Oid to, PxPortability *portability);
 
 #endif /* PX_FUNCTIONS_H */

@@ -5,6 +5,8 @@
  * If the Append is read to its end, they would all be asked anyway.  If it may not be,
  * asking them is a bet.  That is made only on partitions, which leave no trace, and only
  * once the first member has run out or is expected to.  Their errors are held.
+ *
+ * Scans that are sure to start ride along too, wherever they stand in the plan.
  */
 #include "postgres.h"
 
@@ -131,6 +133,22 @@ demand_for_members(const PxGang *gang)
 			   : gang->plan->demand;
 }
 
+static bool
+has_room_for_another(const List *riders)
+{
+	return list_length(riders) < work_mem / 2 / PX_SMALLEST_SHARE_KB;
+}
+
+static bool
+can_ride(PxPlainScan *plain)
+{
+	/* Stock might declare its cursor after this savepoint has been rolled back. */
+	if (plain->stream == NULL && px_is_in_later_savepoint(plain->scan))
+		return false;
+	return plain->scan->kind == PX_SCAN_DEFERRED && px_can_fetch_early(plain) &&
+		   px_connect(plain->scan) != NULL && plain->scan->kind == PX_SCAN_DEFERRED;
+}
+
 /* May the scan be asked now, though its turn has not come? */
 static bool
 may_ride(const PxGang *gang, PxPlainScan *plain, PxDemand demand)
@@ -139,12 +157,7 @@ may_ride(const PxGang *gang, PxPlainScan *plain, PxDemand demand)
 	if (demand == PX_POSSIBLE &&
 		(!plain->plan->is_partition || (plain->stream != NULL && !is_merge(gang))))
 		return false;
-
-	/* Stock might declare its cursor after this savepoint has been rolled back. */
-	if (plain->stream == NULL && px_is_in_later_savepoint(plain->scan))
-		return false;
-	return plain->scan->kind == PX_SCAN_DEFERRED && px_can_fetch_early(plain) &&
-		   px_connect(plain->scan) != NULL && plain->scan->kind == PX_SCAN_DEFERRED;
+	return can_ride(plain);
 }
 
 static List *
@@ -158,7 +171,7 @@ find_riders(const PxGang *gang, const PxPlainScan *dry, PxDemand demand, bool on
 	if (demand == PX_POSSIBLE && !is_later && !gang->plan->expects_all && member >= 0 &&
 		gang->scans[member] == dry)
 		return NIL;
-	for (; member >= 0 && list_length(riders) < work_mem / 2 / PX_SMALLEST_SHARE_KB;
+	for (; member >= 0 && has_room_for_another(riders);
 		 member = bms_next_member(valid, member))
 	{
 		PxPlainScan *plain = gang->scans[member];
@@ -174,27 +187,58 @@ find_riders(const PxGang *gang, const PxPlainScan *dry, PxDemand demand, bool on
 	return riders;
 }
 
+/* Adds those of the scans that have yet to start. */
+static List *
+add_company(List *riders, const PxPlainScan *dry, const List *company, bool on_trial)
+{
+	const ListCell *lc;
+
+	foreach(lc,
+			dry->stream == NULL && px_rows_still_wanted(dry->scan->node->ss.ps.state) < 0
+				? company
+				: NIL)
+	{
+		PxPlainScan *plain = lfirst(lc);
+
+		if (plain != dry && plain->stream == NULL && !list_member_ptr(riders, plain) &&
+			has_room_for_another(riders) && (!on_trial || plain->is_repeatable) &&
+			can_ride(plain))
+			riders = lappend(riders, plain);
+	}
+	return riders;
+}
+
 /*
- * Refills a dry member, and as many others as may be.  A merge divides work_mem equally.
- * In an Append the member that is being read has half of it.  If there are checks to go
- * ahead, the plan may yet be replaced, so only repeatable scans ride along.
+ * Refills a dry scan, and as many as may be of its gang, which may be NULL, and of its
+ * company.  A merge divides work_mem equally.  Otherwise the scan that is being read has
+ * half of it.  If there are checks to go ahead, the plan may yet be replaced, so only
+ * repeatable scans ride along.
  */
 void
-px_refill_with_gang(PxGang *gang, PxPlainScan *dry, const List *checks)
+px_refill_with_others(PxPlainScan *dry, PxGang *gang, const List *company,
+					  const List *checks)
 {
+	bool merges = gang != NULL && is_merge(gang);
+
 	/* A merge begins by taking a row from every member. */
-	PxDemand demand =
-		is_merge(gang) && dry->stream == NULL ? PX_CERTAIN : demand_for_members(gang);
-	List *riders = find_riders(gang, dry, demand, checks != NIL);
+	PxDemand demand = gang == NULL || (merges && dry->stream == NULL)
+						  ? PX_CERTAIN
+						  : demand_for_members(gang);
+	List *members = gang ? find_riders(gang, dry, demand, checks != NIL) : NIL;
+	List *riders = add_company(list_copy(members), dry, company, checks != NIL);
 	PxRefill *refills = palloc((list_length(riders) + 1) * sizeof(PxRefill));
-	Size memory = (Size) work_mem * 1024 / (is_merge(gang) ? 1 : 2);
-	Size share = Max(memory / Max(bms_num_members(valid_members(gang)), 1),
-					 PX_SMALLEST_SHARE_KB * 1024);
+	Size memory =
+		(Size) work_mem * 1024 / (merges || (gang == NULL && riders == NIL) ? 1 : 2);
+	int nsharers =
+		Max(gang ? bms_num_members(valid_members(gang)) : 1, list_length(riders));
+	Size share = Max(memory / Max(nsharers, 1), PX_SMALLEST_SHARE_KB * 1024);
 	ListCell *lc;
 
-	refills[0] = px_plan_refill(dry, PX_CERTAIN, is_merge(gang) ? share : memory);
+	refills[0] = px_plan_refill(dry, PX_CERTAIN, merges ? share : memory);
 	foreach(lc, riders)
-		refills[foreach_current_index(lc) + 1] =
-			px_plan_refill(lfirst(lc), demand, share);
+		refills[foreach_current_index(lc) + 1] = px_plan_refill(
+			lfirst(lc),
+			foreach_current_index(lc) < list_length(members) ? demand : PX_CERTAIN,
+			share);
 	px_refill_plain_scan(dry, refills, list_length(riders) + 1, checks);
 }

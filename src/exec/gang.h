@@ -13,6 +13,7 @@ extern PxGang *px_create_gang(PlanState *append, const PxGangPlan *plan);
 extern PlanState *px_gang_member_scan(const PxGang *gang, int member);
 extern int px_gang_size(const PxGang *gang);
 extern void px_enlist(PxGang *gang, int member, PxPlainScan *plain);
-extern void px_refill_with_gang(PxGang *gang, PxPlainScan *dry, const List *checks);
+extern void px_refill_with_others(PxPlainScan *dry, PxGang *gang, const List *company,
+								  const List *checks);
 
 #endif /* PX_GANG_H */

@@ -96,8 +96,10 @@ px_handle_miss(PxLink *link, PxLeaf *leaf)
 		px_make_room(link->batch, leaf->group);
 }
 
-/* Sends the keys of a read-ahead's first rows before any is missed, behind these
- * PxChecks. */
+/*
+ * Sends the keys of a read-ahead's first rows before any is missed, behind these
+ * PxChecks.
+ */
 void
 px_forestall_misses(const List *links, const List *checks)
 {

@@ -32,7 +32,8 @@ typedef struct Delivery
 	const PxNotesPlan *notes;
 	Bitmapset *seen_leaves;
 	List *leaves;
-	List *read_once;		  /* of PxPlainScan */
+	List *read_once; /* of PxPlainScan, as is the next */
+	List *company;
 	const PxScanPlan **scans; /* by plan_node_id */
 	const PxGangPlan **gangs;
 } Delivery;
@@ -93,6 +94,8 @@ deliver(PlanState *node, void *arg)
 	if (scan != NULL && scan->visibility == PX_READ_ONCE &&
 		px_plain_scan_at(node) != NULL)
 		delivery->read_once = lappend(delivery->read_once, px_plain_scan_at(node));
+	if (scan != NULL && scan->starts_surely && px_plain_scan_at(node) != NULL)
+		delivery->company = lappend(delivery->company, px_plain_scan_at(node));
 	if (scan != NULL && scan->reason != NULL)
 		attach_reason(castNode(ForeignScanState, node), scan);
 	if (delivery->gangs[id] != NULL)
@@ -123,6 +126,7 @@ deliver_notes(PlanState *top, const PxNotesPlan *notes)
 	foreach(lc, notes->gangs)
 		delivery.gangs[((PxGangPlan *) lfirst(lc))->append_id] = lfirst(lc);
 	deliver(top, &delivery);
+	px_form_company(delivery.company);
 	state->snapshot = px_create_snapshot(top->state, delivery.read_once, delivery.leaves);
 	if (notes->proviso != NULL && notes->proviso->has_functions)
 		state->caller = px_current_caller();

@@ -17,6 +17,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "remote/zone.h"
 #include "tcop/tcopprot.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
@@ -38,11 +39,11 @@ typedef struct Computation
 	EState *estate;
 } Computation;
 
-typedef struct ScanSearch
+typedef struct NodeSearch
 {
 	int nids;
-	ForeignScanState **scans; /* by plan_node_id */
-} ScanSearch;
+	PlanState **nodes; /* by plan_node_id */
+} NodeSearch;
 
 /* In the current memory context, so that after an error none of it is used again. */
 static void
@@ -82,21 +83,21 @@ try_values(const PxProvisoPlan *proviso, EState *estate)
 }
 
 static bool
-collect_scans(PlanState *node, void *arg)
+collect_nodes(PlanState *node, void *arg)
 {
-	const ScanSearch *search = arg;
+	const NodeSearch *search = arg;
 
-	if (IsA(node, ForeignScanState) && node->plan->plan_node_id < search->nids)
-		search->scans[node->plan->plan_node_id] = (ForeignScanState *) node;
-	return planstate_tree_walker(node, collect_scans, arg);
+	if (node->plan->plan_node_id < search->nids)
+		search->nodes[node->plan->plan_node_id] = node;
+	return planstate_tree_walker(node, collect_nodes, arg);
 }
 
 static bool
 is_borne_out(const PxPremisePlan *premise, const PxTableFacts *facts)
 {
-	return premise->conditions == NIL ||
-		   (facts->kind >= PX_DERIVED_RELATION &&
-			px_can_move(facts, premise->conditions, PX_LOCAL));
+	return facts->kind >=
+			   (premise->uses_time_zone ? PX_STORED_RELATION : PX_DERIVED_RELATION) &&
+		   px_can_move(facts, premise->conditions, PX_LOCAL);
 }
 
 /* Returns false if any of the surveys' facts prove to be out of date. */
@@ -148,32 +149,59 @@ all_are_borne_out(const List *premises, const List *sources, const List *surveys
 	return true;
 }
 
+static bool
+choices_are_made(const PxProvisoPlan *proviso, PlanState *const *nodes)
+{
+	ListCell *lc;
+
+	foreach(lc, proviso->choices)
+	{
+		const PlanState *node = nodes[lfirst_int(lc)];
+
+		if (node != NULL &&
+			(IsA(node, AppendState) ? ((const AppendState *) node)->as_nplans
+									: ((const MergeAppendState *) node)->ms_nplans) != 1)
+			return false;
+	}
+	return true;
+}
+
 /* A scan that start-up pruning has dropped needs none of its premises. */
 static bool
 premises_hold(const PxNotesPlan *notes, PlanState *top)
 {
-	ScanSearch search = {notes->nids, palloc0(notes->nids * sizeof(ForeignScanState *))};
+	NodeSearch search = {notes->nids, palloc0(notes->nids * sizeof(PlanState *))};
 	List *premises = NIL;
 	List *sources = NIL;
 	List *surveys = NIL;
+	List *zones = NIL;
 	ListCell *lc;
 
-	collect_scans(top, &search);
+	collect_nodes(top, &search);
+	if (!choices_are_made(notes->proviso, search.nodes))
+		return false;
 	foreach(lc, notes->proviso->premises)
 	{
 		PxPremisePlan *premise = lfirst(lc);
 		PxFdwScan *scan;
 
-		if (search.scans[premise->scan_id] == NULL)
+		if (search.nodes[premise->scan_id] == NULL)
 			continue;
-		scan = px_scan_of(search.scans[premise->scan_id]);
-		if (px_find_facts(premise->table, scan->userid) == NULL &&
+		scan = px_scan_of(castNode(ForeignScanState, search.nodes[premise->scan_id]));
+		if ((premise->needs_pipeline || premise->zones != NIL ||
+			 px_find_facts(premise->table, scan->userid) == NULL) &&
 			px_connect(scan) == NULL)
 			return false;
+		if (premise->needs_pipeline && scan->kind != PX_SCAN_DEFERRED)
+			return false;
+		scan->uses_time_zone |= premise->uses_time_zone;
+		zones = px_ask_for_zones(zones, scan, premise->zones);
+		if (premise->conditions == NIL)
+			continue;
 		premises = lappend(premises, premise);
 		sources = lappend(sources, survey_for(&surveys, premise, scan));
 	}
-	return all_are_borne_out(premises, sources, surveys) &&
+	return all_are_borne_out(premises, sources, surveys) && px_zones_are_known(zones) &&
 		   (check_stamps(notes->proviso, surveys, top) ||
 			all_are_borne_out(premises, sources, surveys));
 }

@@ -31,7 +31,8 @@ typedef struct TakenScan
 {
 	PxFdwScan *scan; /* first, for px_scan_at() */
 	PxPlainScan *plain;
-	PxGang *gang; /* NULL if it fetches alone */
+	PxGang *gang;  /* NULL if it is in no Append's */
+	List *company; /* the statement's PxPlainScans that are sure to start, if it is one */
 } TakenScan;
 
 /* Calls one of postgres_fdw's callbacks, for a scan that it has begun after all. */
@@ -45,17 +46,31 @@ typedef struct TakenScan
 		(node)->fdw_state = own;                                                         \
 	} while (0)
 
+/* The rows that a statement returns are not those that it writes. */
+static void
+run_write(const TakenScan *taken)
+{
+	PxFdwScan *scan = taken->scan;
+	EState *estate = scan->node->ss.ps.state;
+	PxRefill own = px_plan_refill(taken->plain, PX_CERTAIN, (Size) work_mem * 1024);
+
+	px_leave_to_stock(scan->serverid);
+	px_join_commit(linitial_oid(px_tables_of_scan(scan->node)), scan->userid, true);
+	px_before_write(scan->serverid, estate);
+	px_note_remote_write();
+	px_refill_plain_scan(taken->plain, &own, 1, NIL);
+	if (estate->es_plannedstmt->commandType != CMD_SELECT &&
+		estate->es_plannedstmt->canSetTag)
+		estate->es_processed += px_rows_written(taken->plain->stream);
+}
+
 static void
 refill(const TakenScan *taken, const List *checks)
 {
-	if (taken->gang != NULL)
-		px_refill_with_gang(taken->gang, taken->plain, checks);
+	if (px_plain_scan_writes(taken->plain))
+		run_write(taken);
 	else
-	{
-		PxRefill own = px_plan_refill(taken->plain, PX_CERTAIN, (Size) work_mem * 1024);
-
-		px_refill_plain_scan(taken->plain, &own, 1, checks);
-	}
+		px_refill_with_others(taken->plain, taken->gang, taken->company, checks);
 }
 
 static TupleTableSlot *
@@ -227,6 +242,18 @@ px_form_gang(PlanState *append, const PxGangPlan *plan)
 		taken->gang = gang;
 		px_enlist(gang, member, taken->plain);
 	}
+}
+
+/*
+ * Has the scans, which are all sure to start, be asked as soon as the first of them is.
+ */
+void
+px_form_company(List *plain_scans)
+{
+	ListCell *lc;
+
+	foreach(lc, plain_scans)
+		taken_at(&((PxPlainScan *) lfirst(lc))->scan->node->ss.ps)->company = plain_scans;
 }
 
 /* The node's plain scan, or NULL unless it is a scan that has been taken over. */

@@ -11,6 +11,7 @@ extern void px_hook_scans(void);
 extern void px_advise_scan(PlanState *node, const PxScanPlan *plan);
 extern PxPlainScan *px_plain_scan_at(const PlanState *node);
 extern void px_prime_scan(const PlanState *node, const List *checks);
+extern void px_form_company(List *plain_scans);
 extern void px_form_gang(PlanState *append, const PxGangPlan *plan);
 
 #endif /* PX_EXEC_SCAN_H */

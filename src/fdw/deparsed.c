@@ -1,10 +1,10 @@
 /*
  * deparsed.c
- *	  Finds the parameters and the table's name in postgres_fdw's SQL.
+ *	  Finds the parameters in a scan's SQL, whether ours or postgres_fdw's.
  *
  * Its text holds no comments and no dollar quotes.  It doubles any quote inside a
  * name or a literal, and in an E'' literal any backslash too, so that every quote
- * character opens or closes something.  It writes each parameter as $n::type.  No
+ * character opens or closes something.  Each parameter has a cast.  No
  * server encoding has ASCII bytes inside a character.
  */
 #include "postgres.h"
@@ -67,42 +67,6 @@ px_replace_first_param(const char *sql, const char *expr)
 	while ((number = copy_to_param(&out, &sql)) > 0)
 		appendStringInfoString(&out, number == 1 ? expr : psprintf("$%d", number));
 	return out.data;
-}
-
-/* Finds the gap for the name.  Returns false unless the query reads that table. */
-bool
-px_cut_table_name(const char *sql, const char *name, PxNamelessSql *rest)
-{
-	const char *from = psprintf(" FROM %s", name);
-	Size size = strlen(from);
-	bool quoted = false;
-
-	/* Only the names of columns come before it. */
-	for (const char *c = sql; *c != '\0'; c++)
-	{
-		quoted ^= *c == '"';
-		if (quoted || strncmp(c, " FROM ", strlen(" FROM ")) != 0)
-			continue;
-		if (strncmp(c, from, size) != 0 || (c[size] != ' ' && c[size] != '\0'))
-			return false;
-		*rest = (PxNamelessSql){sql, c - sql + strlen(" FROM "), c + size};
-		return true;
-	}
-	return false;
-}
-
-/* Returns the query for the table of that name, which must be quoted. */
-char *
-px_put_table_name(const PxNamelessSql *sql, const char *name)
-{
-	Size name_size = strlen(name);
-	Size after_size = strlen(sql->after);
-	char *result = palloc(sql->before_size + name_size + after_size + 1);
-
-	memcpy(result, sql->before, sql->before_size);
-	memcpy(result + sql->before_size, name, name_size + 1);
-	memcpy(result + sql->before_size + name_size, sql->after, after_size + 1);
-	return result;
 }
 
 /* Might the query lock rows?  A literal that reads the same is taken to as well. */

@@ -12,6 +12,7 @@
 
 #include "access/table.h"
 #include "commands/defrem.h"
+#include "commands/extension.h"
 #include "foreign/foreign.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -21,13 +22,11 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
+#include "utils/varlena.h"
 
 #include "fdw/options.h"
 
 #define DEFAULT_FETCH_SIZE 100
-
-/* Partitions are read one after another, so an older dialect is not looked for. */
-#define RECENT_DIALECTS 16
 
 typedef struct Entry
 {
@@ -39,8 +38,6 @@ static MemoryContext cache_memory;
 static HTAB *entries;
 static bool is_stale = true;
 static bool quotes_all; /* quote_all_identifiers, when the cache was begun */
-static List *dialects;	/* as text, the last being number ndialects */
-static uint64 ndialects;
 
 static void
 invalidate_table(Datum arg, Oid table)
@@ -73,7 +70,6 @@ begin_cache(void)
 	control.hcxt = cache_memory;
 	entries = hash_create("pxrescan declarations", 16, &control,
 						  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
-	dialects = NIL;
 	quotes_all = quote_all_identifiers;
 	is_stale = false;
 }
@@ -122,46 +118,36 @@ px_remote_column_name(Relation rel, AttrNumber attno)
 					 NameStr(TupleDescAttr(RelationGetDescr(rel), attno - 1)->attname));
 }
 
-static char *
-describe_dialect(Relation rel, const ForeignServer *server)
+static bool
+renames_columns(Relation rel)
 {
-	StringInfoData text;
-
-	initStringInfo(&text);
-	appendStringInfoString(
-		&text, quote_identifier(option_or(server->options, "extensions", "")));
 	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(RelationGetDescr(rel), i);
 
-		if (!column->attisdropped)
-			appendStringInfo(
-				&text, " %d %s %s", column->attnum,
-				quote_identifier(NameStr(column->attname)),
-				quote_identifier(px_remote_column_name(rel, column->attnum)));
+		if (!column->attisdropped &&
+			namestrcmp(&column->attname, px_remote_column_name(rel, column->attnum)) != 0)
+			return true;
 	}
-	return text.data;
+	return false;
 }
 
-/* A number is never given to two dialects, even after the cache has been emptied. */
-static uint64
-number_dialect(const char *text)
+/* Is the extension among those that the server is said to have too? */
+bool
+px_server_has_extension(Oid serverid, Oid extension)
 {
-	MemoryContext caller;
+	char *option =
+		pstrdup(option_or(GetForeignServer(serverid)->options, "extensions", ""));
+	List *names = NIL;
 	ListCell *lc;
 
-	foreach(lc, dialects)
+	SplitIdentifierString(option, ',', &names);
+	foreach(lc, names)
 	{
-		if (strcmp(lfirst(lc), text) == 0)
-			return ndialects - (list_length(dialects) - 1 - foreach_current_index(lc));
+		if (OidIsValid(extension) && get_extension_oid(lfirst(lc), true) == extension)
+			return true;
 	}
-	caller = MemoryContextSwitchTo(cache_memory);
-	dialects = lappend(dialects, pstrdup(text));
-	ndialects++;
-	if (list_length(dialects) > RECENT_DIALECTS)
-		dialects = list_delete_first(dialects);
-	MemoryContextSwitchTo(caller);
-	return ndialects;
+	return false;
 }
 
 static PxDeclaration
@@ -170,18 +156,20 @@ read_declaration(Oid table)
 	Relation rel = table_open(table, NoLock);
 	const ForeignTable *foreign = GetForeignTable(table);
 	const ForeignServer *server = GetForeignServer(foreign->serverid);
-	const char *fetch_size = option_or(foreign->options, "fetch_size",
-									   option_or(server->options, "fetch_size", NULL));
+	List *options = list_concat_copy(foreign->options, server->options);
+	const char *fetch_size = option_or(options, "fetch_size", NULL);
 	PxDeclaration declaration = {
 		.name = MemoryContextStrdup(cache_memory, px_remote_name(table)),
-		.fetch_size = DEFAULT_FETCH_SIZE};
+		.serverid = server->serverid,
+		.fetch_size = DEFAULT_FETCH_SIZE,
+		.renames_columns = renames_columns(rel)};
 
 	if (fetch_size != NULL)
 		parse_int(fetch_size, &declaration.fetch_size, 0, NULL);
-	parse_bool(option_or(foreign->options, "use_remote_estimate",
-						 option_or(server->options, "use_remote_estimate", "false")),
+	parse_bool(option_or(options, "use_remote_estimate", "false"),
 			   &declaration.asks_for_estimates);
-	declaration.dialect = number_dialect(describe_dialect(rel, server));
+	parse_bool(option_or(options, "async_capable", "false"),
+			   &declaration.is_async_capable);
 	table_close(rel, NoLock);
 	return declaration;
 }

@@ -12,18 +12,16 @@
 typedef struct PxDeclaration
 {
 	char *name; /* qualified and quoted, as in postgres_fdw's SQL */
+	Oid serverid;
 	int fetch_size;
 	bool asks_for_estimates; /* use_remote_estimate */
-
-	/*
-	 * Tables with the same dialect have the same columns, under the same numbers
-	 * and remote names, and their servers take the same operators and functions.
-	 */
-	uint64 dialect;
+	bool is_async_capable;
+	bool renames_columns; /* some column has another name there */
 } PxDeclaration;
 
 extern DefElem *px_find_option(const List *options, const char *name);
 extern PxDeclaration px_declaration_of(Oid table);
+extern bool px_server_has_extension(Oid serverid, Oid extension);
 extern char *px_remote_name(Oid table);
 extern const char *px_remote_column_name(Relation rel, AttrNumber attno);
 

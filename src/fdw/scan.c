@@ -153,7 +153,7 @@ px_scan_of_table(Relation table, Oid userid)
 	plan->scan.scanrelid = 1;
 	plan->fs_relids = bms_make_singleton(1);
 	plan->fs_server = GetForeignServerIdByRelId(rte->relid);
-	plan->fdw_private = px_empty_scan_private();
+	plan->fdw_private = px_make_scan_private("", NIL, 1);
 	node->ss.ps.plan = &plan->scan.plan;
 	node->ss.ps.state = estate;
 	node->ss.ss_currentRelation = table;

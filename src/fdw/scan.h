@@ -17,7 +17,7 @@ typedef enum PxScanKind
 	PX_SCAN_UNRECOGNISED /* only postgres_fdw may touch it */
 } PxScanKind;
 
-/* Only scan.c writes these. */
+/* Only scan.c writes these, but for the last. */
 typedef struct PxFdwScan
 {
 	ForeignScanState *node;
@@ -28,6 +28,7 @@ typedef struct PxFdwScan
 	SubTransactionId subxact; /* in which its executor started */
 	void *stock_state;		  /* postgres_fdw's fdw_state, if there is one */
 	AttInMetadata *input;	  /* NULL until it is needed */
+	bool uses_time_zone;	  /* its requests are run in the user's */
 } PxFdwScan;
 
 extern void px_mark_taken_scans(EndForeignScan_function end);

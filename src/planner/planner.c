@@ -10,13 +10,14 @@
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
 
+#include "fdw/scan.h"
 #include "planner/finish/finish.h"
 #include "planner/routine.h"
 #include "planner/planner.h"
 #include "planner/rewrite/function.h"
-#include "planner/rewrite/label.h"
 #include "planner/rewrite/sublink.h"
-#include "planner/scope/reasons.h"
+#include "pushdown/pushdown.h"
+#include "reasons.h"
 #include "foreign_tables.h"
 #include "settings.h"
 #include "subxact.h"
@@ -147,6 +148,39 @@ judge_plan(PlannedStmt *statement, const PxScope *scope, PxFinishReport report,
 }
 
 /*
+ * A write that is sent whole is planned as a SELECT, which must not be run in parallel.
+ */
+static PlannedStmt *
+plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport *report)
+{
+	const Query *original = request.query;
+	PxPushdown *pushdown = NULL;
+	PlannedStmt *statement;
+	bool is_whole_write;
+
+	px_plan_relations_in(NULL);
+	if (obstacle == NULL && px_enable_shard_work && px_allows(scope, PX_PREMISES) &&
+		px_fdw_is_recognised())
+		pushdown = px_push_down(&request.query, request.params);
+	is_whole_write = request.query->commandType != original->commandType ||
+					 request.query->hasModifyingCTE != original->hasModifyingCTE;
+	if (is_whole_write)
+		request.options &= ~CURSOR_OPT_PARALLEL_OK;
+	px_note_pushdown(scope, pushdown);
+	px_plan_relations_in(scope);
+	statement = plan_as_usual(request);
+	*report = px_finish_plan(scope, statement, request.options);
+	px_end_pushdown(pushdown);
+	if (is_whole_write)
+	{
+		statement->commandType = original->commandType;
+		statement->hasReturning = original->returningList != NIL;
+		statement->hasModifyingCTE = original->hasModifyingCTE;
+	}
+	return statement;
+}
+
+/*
  * Plans copies of the query until one can be run.  Given "functions", calls are planned
  * as subqueries, and the result is NULL unless some of them end up batched.
  */
@@ -174,9 +208,7 @@ plan_until_fit(Request request, const char *obstacle, PxFunctionRewrite *functio
 		if (may_rewrite_in && obstacle == NULL)
 			nrewrites = px_rewrite_sublinks(request.query);
 		px_begin_attempt(scope, obstacle);
-		px_plan_relations_in(scope);
-		statement = plan_as_usual(request);
-		report = px_finish_plan(scope, statement, request.options);
+		statement = plan_once(request, scope, obstacle, &report);
 		if (report.needs_subtransactions)
 			request.options &= ~CURSOR_OPT_PARALLEL_OK;
 
@@ -278,5 +310,4 @@ px_hook_planner(void)
 	px_hook_relations();
 	px_watch_tables();
 	px_watch_functions();
-	px_watch_labels();
 }

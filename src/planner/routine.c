@@ -1,9 +1,6 @@
 /*
  * routine.c
- *	  Gives each postgres_fdw table an FdwRoutine whose planner callbacks are ours.
- *
- * Joins and upper relations inherit the routine of their input.  The executor
- * looks the routine up afresh, so none of this outlives the planner.
+ *	  Hooks the planning of foreign tables and of subtrees.
  *
  * Core passes its hooks nothing of ours, so the scope is in a static variable.  From
  * here on it is reached through the relation.
@@ -15,26 +12,22 @@
 #include "optimizer/planner.h"
 
 #include "fdw/handler.h"
-#include "planner/paths/pushdown.h"
-#include "planner/work/grouping.h"
 #include "planner/paths/joins.h"
-#include "planner/work/keyedjoin.h"
+#include "planner/paths/members.h"
 #include "planner/paths/paths.h"
+#include "planner/paths/table.h"
 #include "planner/routine.h"
-#include "planner/paths/sibling.h"
-#include "planner/work/part.h"
 
 struct PxRelationSetting
 {
-	PxScope *scope;
+	PxScope *scope; /* NULL while rows are only estimated */
 	PxSharing sharing;
-	PxColocations *colocations;
 };
 
 static PxRelationSetting *current; /* NULL while relations are left alone */
 static get_relation_info_hook_type next_relation_info;
-static set_join_pathlist_hook_type next_join_paths;
-static create_upper_paths_hook_type next_upper_paths;
+static set_rel_pathlist_hook_type next_rel_paths;
+static get_relation_stats_hook_type next_relation_stats;
 
 static bool
 uses_postgres_fdw(const RelOptInfo *rel)
@@ -51,47 +44,30 @@ uses_postgres_fdw(const RelOptInfo *rel)
 static void
 wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 {
-	FdwRoutine routine;
-
 	if (next_relation_info != NULL)
 		next_relation_info(root, table, is_parent, rel);
-	if (current == NULL || rel->fdwroutine == NULL || !uses_postgres_fdw(rel))
-		return;
-
-	routine = *rel->fdwroutine;
-	routine.GetForeignRelSize = px_size_table;
-	routine.GetForeignPaths = px_add_table_paths;
-	routine.GetForeignJoinPaths = px_add_join_paths;
-	routine.GetForeignUpperPaths = px_add_upper_paths;
-	routine.IsForeignPathAsyncCapable = px_is_async_capable;
-	routine.GetForeignPlan = px_plan_scan;
-	px_adopt_table(root, rel, table, &routine, current->scope, &current->sharing);
+	if (current != NULL && rel->fdwroutine != NULL && uses_postgres_fdw(rel))
+		px_adopt_table(rel, current->scope, &current->sharing);
 }
 
+/* Ours come last, since no other path could run a subtree. */
 static void
-add_join_paths(PlannerInfo *root, RelOptInfo *join, RelOptInfo *outer, RelOptInfo *inner,
-			   JoinType type, JoinPathExtraData *extra)
+add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *rte)
 {
-	PxJoin way = {join, outer, inner, type, extra->sjinfo, extra->restrictlist};
-
-	if (next_join_paths != NULL)
-		next_join_paths(root, join, outer, inner, type, extra);
-	if (current == NULL)
-		return;
-	px_add_colocated_paths(root, current->colocations, &way);
-	px_add_keyed_join_paths(root, current->colocations, &way);
+	if (next_rel_paths != NULL)
+		next_rel_paths(root, rel, index, rte);
+	if (current != NULL && current->scope != NULL && px_subtree_at(rte) != NULL &&
+		!IS_DUMMY_REL(rel))
+		px_add_subtree_paths(root, rel, current->scope, &current->sharing);
 }
 
-static void
-add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
-				RelOptInfo *output, void *extra)
+static bool
+find_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attno,
+				VariableStatData *statistics)
 {
-	if (next_upper_paths != NULL)
-		next_upper_paths(root, stage, input, output, extra);
-	if (current != NULL && stage == UPPERREL_GROUP_AGG)
-		px_add_grouping_paths(root, current->colocations, input, output, extra);
-	else if (current != NULL && stage == UPPERREL_DISTINCT)
-		px_add_distinct_paths(root, current->colocations, input, output);
+	return (current != NULL && px_find_statistics(rte, attno, statistics)) ||
+		   (next_relation_stats != NULL &&
+			next_relation_stats(root, rte, attno, statistics));
 }
 
 /* To be called once, when the library is loaded. */
@@ -100,23 +76,21 @@ px_hook_relations(void)
 {
 	next_relation_info = get_relation_info_hook;
 	get_relation_info_hook = wrap_relation;
-	next_join_paths = set_join_pathlist_hook;
-	set_join_pathlist_hook = add_join_paths;
-	next_upper_paths = create_upper_paths_hook;
-	create_upper_paths_hook = add_upper_paths;
+	next_rel_paths = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = add_rel_paths;
+	next_relation_stats = get_relation_stats_hook;
+	get_relation_stats_hook = find_statistics;
 }
 
-/* The tables that core comes to from now on belong to a new attempt in the scope. */
+/*
+ * The tables that core comes to from now on belong to a new attempt in the scope.
+ * Without one, their rows are only estimated.
+ */
 void
 px_plan_relations_in(PxScope *scope)
 {
-	PxRelationSetting *setting = palloc(sizeof(PxRelationSetting));
-
-	*setting = (PxRelationSetting){scope,
-								   {px_create_family(), px_create_siblings(),
-									px_create_siblings(), px_create_siblings()},
-								   px_create_colocations()};
-	current = setting;
+	current = palloc(sizeof(PxRelationSetting));
+	*current = (PxRelationSetting){scope, {px_create_family()}};
 }
 
 /* Leaves tables alone from now on.  Returns what was in force, or NULL if nothing. */

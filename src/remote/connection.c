@@ -113,6 +113,7 @@ static void
 describe_session(PxConnection *connection, const PGconn *conn)
 {
 	const char *encoding = PQparameterStatus(conn, "server_encoding");
+	const char *zone = PQparameterStatus(conn, "TimeZone");
 
 	if (PQbackendPID(conn) == connection->backend_pid && connection->takes_batches)
 		return;
@@ -122,6 +123,9 @@ describe_session(PxConnection *connection, const PGconn *conn)
 	connection->has_our_encoding =
 		encoding != NULL && strcmp(encoding, GetDatabaseEncodingName()) == 0;
 	connection->timeout_ms = PX_TIMEOUT_UNKNOWN;
+	strlcpy(connection->zone, zone ? zone : "UTC", sizeof(connection->zone));
+	list_free_deep(connection->known_zones);
+	connection->known_zones = NIL;
 	namestrcpy(&connection->server_name,
 			   GetForeignServer(connection->serverid)->servername);
 }
@@ -229,6 +233,16 @@ px_note_timeout(PxConnection *connection, const char *setting)
 {
 	if (!parse_int(setting, &connection->timeout_ms, GUC_UNIT_MS, NULL))
 		connection->timeout_ms = PX_TIMEOUT_UNKNOWN;
+}
+
+/* Records that the remote session knows a time zone of that name. */
+void
+px_note_known_zone(PxConnection *connection, const char *zone)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	connection->known_zones = lappend(connection->known_zones, pstrdup(zone));
+	MemoryContextSwitchTo(caller);
 }
 
 /*

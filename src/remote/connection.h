@@ -5,6 +5,8 @@
 #ifndef PX_CONNECTION_H
 #define PX_CONNECTION_H
 
+#include "pgtime.h"
+
 #include "fdw/modify.h"
 #include "fdw/scan.h"
 
@@ -26,8 +28,10 @@ typedef struct PxConnection
 	int backend_pid;
 	bool takes_batches; /* it is a PostgreSQL that understands more than stock's SQL */
 	bool has_our_encoding;
-	int major;		/* its version */
-	int timeout_ms; /* its statement_timeout */
+	int major;					  /* its version */
+	int timeout_ms;				  /* its statement_timeout */
+	char zone[TZ_STRLEN_MAX + 1]; /* its time zone */
+	List *known_zones;			  /* the names of others that it has been found to know */
 
 	int excess_level; /* the depth that postgres_fdw gave it on reconnecting, or 0 */
 } PxConnection;
@@ -39,6 +43,7 @@ extern PxConnection *px_connect(PxFdwScan *scan);
 extern PxConnection *px_connection_of_write(const PxFdwModify *modify);
 extern PGconn *px_pgconn(const PxConnection *connection);
 extern void px_note_timeout(PxConnection *connection, const char *setting);
+extern void px_note_known_zone(PxConnection *connection, const char *zone);
 extern int px_take_excess_level(PxConnection *connection);
 extern void px_break_connection(const PxConnection *connection);
 

@@ -106,8 +106,9 @@ px_agreement_of(const PxTableFacts *facts, AttrNumber attno)
 			   : PX_AGREE_IN_NOTHING;
 }
 
-static bool
-means_the_same(const PxTableFacts *facts, const PxConditionPlan *condition)
+/* Would the condition give the same result in either place? */
+bool
+px_condition_holds(const PxTableFacts *facts, const PxConditionPlan *condition)
 {
 	ListCell *lc;
 
@@ -119,6 +120,8 @@ means_the_same(const PxTableFacts *facts, const PxConditionPlan *condition)
 	return condition->needs != PX_AGREE_NEVER &&
 		   (facts->same_encoding || !condition->needs_encoding) &&
 		   (facts->same_locale || !condition->needs_locale) &&
+		   (facts->major == PG_MAJORVERSION_NUM || !condition->needs_version) &&
+		   facts->major >= condition->oldest_major &&
 		   !OidIsValid(px_missing_builtin(facts->major, condition->functions));
 }
 
@@ -132,7 +135,7 @@ px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from)
 	{
 		const PxConditionPlan *condition = lfirst(lc);
 
-		if (condition->place == from && !means_the_same(facts, condition))
+		if (condition->place == from && !px_condition_holds(facts, condition))
 			return false;
 	}
 	return true;
@@ -146,6 +149,7 @@ px_copy_facts(const PxTableFacts *facts)
 
 	copy.agreement = list_copy(facts->agreement);
 	copy.misfits = list_copy(facts->misfits);
+	copy.indexed = list_copy(facts->indexed);
 	return copy;
 }
 
@@ -167,6 +171,7 @@ px_store_facts(const PxTableFacts *facts)
 	{
 		list_free(entry->facts.agreement);
 		list_free(entry->facts.misfits);
+		list_free(entry->facts.indexed);
 	}
 	*entry = (Entry){copy, true};
 }

@@ -62,8 +62,7 @@ typedef struct PxTableFacts
 	PxTableKey key;
 	TimestampTz learned_at;
 	PxStamp stamp;
-	bool is_provisional; /* it was being altered, so these last only for the stamp's epoch
-						  */
+	bool is_provisional; /* it was being altered, so these last one epoch */
 	bool too_old;		 /* the server takes no batches */
 	int major;			 /* its version, if it does */
 	PxRelationKind kind;
@@ -75,6 +74,7 @@ typedef struct PxTableFacts
 	double latency_us;
 	List *agreement; /* a PxAgreement for each attribute */
 	List *misfits;	 /* attributes whose remote values may not fit their declared type */
+	List *indexed;	 /* attributes with which some remote index begins */
 	int nshapes;	 /* ever learned; the oldest is overwritten */
 	PxShapeFacts shapes[PX_MAX_SHAPES];
 } PxTableFacts;
@@ -82,6 +82,8 @@ typedef struct PxTableFacts
 extern const PxTableFacts *px_find_facts(Oid relid, Oid userid);
 extern const PxShapeFacts *px_find_shape(const PxTableFacts *facts, uint32 shape);
 extern PxAgreement px_agreement_of(const PxTableFacts *facts, AttrNumber attno);
+extern bool px_condition_holds(const PxTableFacts *facts,
+							   const PxConditionPlan *condition);
 extern bool px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from);
 extern PxTableFacts px_copy_facts(const PxTableFacts *facts);
 extern void px_store_facts(const PxTableFacts *facts);

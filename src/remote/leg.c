@@ -28,6 +28,7 @@
 #include "remote/leg.h"
 #include "remote/pipeline.h"
 #include "remote/xact.h"
+#include "remote/zone.h"
 
 #define OUTER_SAVEPOINT "SAVEPOINT pxrescan"
 #define INNER_SAVEPOINT "SAVEPOINT pxrescan_next"
@@ -234,11 +235,11 @@ queue_in_savepoints(PxLeg *leg, const List *requests)
 		px_queue_flush(pipeline);
 	if (leg->kind >= PX_TRIP_SPECULATIVE)
 		queue_settings(leg);
-	px_queue_request(pipeline, linitial(requests));
+	px_queue_in_zone(pipeline, leg->connection, linitial(requests));
 	for_each_from(lc, requests, 1)
 	{
 		px_queue_command(pipeline, INNER_SAVEPOINT, note_savepoint);
-		px_queue_request(pipeline, lfirst(lc));
+		px_queue_in_zone(pipeline, leg->connection, lfirst(lc));
 		px_queue_command(pipeline, "RELEASE " INNER_SAVEPOINT, note_inner_release);
 	}
 	queue_release(leg);
@@ -263,7 +264,7 @@ px_start_leg(PxLeg *leg, PxTripKind kind)
 	if (kind != PX_TRIP_PLAIN && requests != NIL)
 		queue_in_savepoints(leg, requests);
 	foreach(lc, kind == PX_TRIP_PLAIN ? requests : NIL)
-		px_queue_request(leg->pipeline, lfirst(lc));
+		px_queue_in_zone(leg->pipeline, connection, lfirst(lc));
 	px_queue_sync(leg->pipeline);
 }
 

@@ -230,8 +230,7 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 	for (int row = 0; request->on_row != NULL && row < PQntuples(result); row++)
 		request->on_row(request->arg, result, row);
 	request->reply.nrows += PQntuples(result);
-	if (step->name != NULL)
-		request->reply.has_written = strtol(PQcmdTuples(pipeline->result), NULL, 10) > 0;
+	request->reply.ncounted = strtoll(PQcmdTuples(pipeline->result), NULL, 10);
 	if (is_last)
 		end_request(pipeline, request, PX_SUCCEEDED);
 }

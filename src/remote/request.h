@@ -48,7 +48,7 @@ typedef struct PxReply
 	PxOutcome outcome;
 	int sqlstate; /* if it failed */
 	int64 nrows;
-	bool has_written;	  /* it is a write, and its command tag counts a row */
+	int64 ncounted;		  /* by its command tag */
 	double latency_us;	  /* until the pipeline's first answer */
 	double elapsed_us;	  /* since the previous request on the connection ended */
 	PxRemoteError *error; /* in the query's memory, if it failed in an early trip */

@@ -1,6 +1,6 @@
 /*
  * sql.c
- *	  Wraps the query that postgres_fdw deparsed for one key, to run it for many.
+ *	  Wraps the query for one key, to run it for many.
  *
  * The columns of a single table are not qualified there.  The names added here hold
  * a space, so that they do not stand in for a missing remote column.  They are
@@ -129,4 +129,13 @@ px_sql_to_explain(const char *scan_sql)
 	appendStringInfoString(&out, "EXPLAIN ");
 	px_append_rebound(&out, scan_sql, NULL, NIL);
 	return out.data;
+}
+
+/* The clause that takes such locks, after a space; empty for none. */
+const char *
+px_locking_clause(PxLocking locking)
+{
+	if (locking == PX_NO_LOCK)
+		return "";
+	return locking == PX_LOCK_FOR_SHARE ? " FOR SHARE" : " FOR UPDATE";
 }

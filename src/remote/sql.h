@@ -7,6 +7,8 @@
 
 #include "nodes/pg_list.h"
 
+#include "nodes.h"
+
 /* What a batched query calls the rows of the scan. */
 #define PX_ROW_ALIAS "\"px row\""
 
@@ -27,6 +29,7 @@ extern char *px_sql_for_each_key(const char *scan_sql, List *key_params, List *k
 								 bool has_limit, int bound, PxSqlOptions options);
 extern char *px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column,
 								int key_param, Oid key_type, PxSqlOptions options);
+extern const char *px_locking_clause(PxLocking locking);
 extern char *px_sql_to_explain(const char *scan_sql);
 
 #endif /* PX_SQL_H */

@@ -166,8 +166,10 @@ px_ask_for_volatility(PxRequest *request, Oid relid)
 	ask_about(request, "SELECT " IS_VOLATILE, list_make1_oid(relid));
 }
 
-/* Adds a check of the facts to the list, unless they are such that nothing relies on
- * them. */
+/*
+ * Adds a check of the facts to the list, unless they are such that nothing relies on
+ * them.
+ */
 List *
 px_add_check(List *checks, PxFdwScan *scan, const PxTableFacts *facts)
 {

@@ -33,6 +33,7 @@
 	"(SELECT string_agg(length(enumlabel::text) || ':' || enumlabel, '' "                \
 	"ORDER BY enumsortorder) FROM pg_enum WHERE enumtypid = b.type), "                   \
 	"l.collname, coalesce(to_jsonb(l) ->> 'collisdeterministic', 'true'), "              \
+	"EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indkey[0] = a.attnum), "    \
 	"c.relkind, c.relrowsecurity, c.relhassubclass, "                                    \
 	"c.relkind IN ('r', 'p') AND NOT c.relrowsecurity "                                  \
 	"AND has_any_column_privilege(c.oid, 'UPDATE') AND NOT pg_is_in_recovery(), "        \
@@ -58,6 +59,7 @@ enum
 	COLUMN_LABELS,
 	COLUMN_COLLATION,
 	COLUMN_DETERMINISTIC,
+	COLUMN_LEADS_INDEX,
 	COLUMN_RELKIND,
 	COLUMN_HAS_POLICIES,
 	COLUMN_HAS_CHILDREN,
@@ -162,6 +164,7 @@ read_column(void *arg, const PGresult *result, int row)
 	column->labels = pstrdup(PQgetvalue(result, row, COLUMN_LABELS));
 	column->collation = pstrdup(PQgetvalue(result, row, COLUMN_COLLATION));
 	column->deterministic = is_true(result, row, COLUMN_DETERMINISTIC);
+	column->leads_index = is_true(result, row, COLUMN_LEADS_INDEX);
 	inquiry->survey->columns = lappend(inquiry->survey->columns, column);
 
 	relkind = PQgetvalue(result, row, COLUMN_RELKIND)[0];
@@ -340,6 +343,8 @@ compare_columns(const Inquiry *inquiry)
 						remote ? px_compare_column(local, remote, facts->same_encoding,
 												   facts->same_locale)
 							   : PX_AGREE_IN_NOTHING);
+		if (remote != NULL && remote->leads_index)
+			facts->indexed = lappend_int(facts->indexed, local->attnum);
 		if (remote != NULL && px_may_not_fit(local, remote))
 			facts->misfits = lappend_int(facts->misfits, local->attnum);
 	}

@@ -18,6 +18,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "exprs.h"
 #include "remote/types.h"
 
 /*
@@ -79,12 +80,6 @@ px_may_hold_text(Oid type)
 		default:
 			return type != UUIDOID && type != BYTEAOID;
 	}
-}
-
-static bool
-is_integer(Oid type)
-{
-	return type == INT2OID || type == INT4OID || type == INT8OID;
 }
 
 static bool
@@ -157,7 +152,7 @@ compare_labels(const char *local, const char *remote)
 {
 	if (strcmp(local, remote) == 0)
 		return PX_AGREE_IN_ALL;
-	return equal(sort_labels(local), sort_labels(remote)) ? PX_AGREE_IN_VALUES
+	return equal(sort_labels(local), sort_labels(remote)) ? PX_AGREE_IN_TYPE
 														  : PX_AGREE_IN_EQUALITY;
 }
 
@@ -196,7 +191,7 @@ compare_types(Form_pg_attribute local, const PxRemoteColumn *remote)
 
 	if (type >= FirstGenbkiObjectId)
 		return compare_by_name(local, type, typmod, remote);
-	if (is_integer(type) && is_integer(remote->base_type))
+	if (px_is_integer(type) && px_is_integer(remote->base_type))
 		return type == remote->base_type ? PX_AGREE_IN_ALL : PX_AGREE_IN_VALUES;
 
 	/* Reading a value as the declared type must not cut or round it. */
@@ -219,10 +214,10 @@ compare_collations(Oid collation, const PxRemoteColumn *remote, bool same_locale
 
 	/* The name of one that a user made says nothing of its order. */
 	if (collation >= FirstNormalObjectId ||
-		strcmp(remote->collation, get_collation_name(collation)) != 0 ||
-		(collation == DEFAULT_COLLATION_OID && !same_locale))
+		strcmp(remote->collation, get_collation_name(collation)) != 0)
 		return PX_AGREE_IN_VALUES;
-	return PX_AGREE_IN_ALL;
+	return collation == DEFAULT_COLLATION_OID && !same_locale ? PX_AGREE_IN_TYPE
+															  : PX_AGREE_IN_ALL;
 }
 
 /* The flags compare the two databases. */
@@ -245,7 +240,7 @@ px_may_not_fit(Form_pg_attribute local, const PxRemoteColumn *remote)
 {
 	if (get_typtype(local->atttypid) == TYPTYPE_DOMAIN)
 		return true;
-	if (is_integer(local->atttypid) && is_integer(remote->base_type))
+	if (px_is_integer(local->atttypid) && px_is_integer(remote->base_type))
 		return local->attlen < get_typlen(remote->base_type);
 	return compare_types(local, remote) != PX_AGREE_IN_ALL;
 }

@@ -19,6 +19,7 @@ typedef struct PxRemoteColumn
 	char *labels;	 /* of an enum, in order, each after its length */
 	char *collation; /* a name, or "default" */
 	bool deterministic;
+	bool leads_index;
 } PxRemoteColumn;
 
 extern bool px_is_portable_type(Oid type);

@@ -14,11 +14,11 @@ STACKS = [
     [
         "src/planner",
         "src/planner/finish",
-        "src/planner/work",
         "src/planner/paths",
         "src/planner/rewrite",
         "src/planner/analyze",
         "src/planner/scope",
+        "src/pushdown",
         "src/deparse",
     ],
     [
@@ -34,7 +34,6 @@ BOTTOM = ["src/remote", "src/fdw", "src"]
 
 # These know no shard, so they may not use even some of the layers below them.
 BARRED = {
-    "src/deparse": ["src/remote", "src/fdw"],
     "src/exec/readahead": ["src/exec/fetch", "src/remote", "src/fdw"],
     "src/exec/store": ["src/remote", "src/fdw"],
     "src/exec/support": ["src/remote", "src/fdw"],

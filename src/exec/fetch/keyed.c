@@ -13,7 +13,6 @@
 #include "utils/lsyscache.h"
 
 #include "exec/fetch/keyed.h"
-#include "fdw/locking.h"
 #include "remote/sql.h"
 
 #define MIN_ROW_CAP 10000

@@ -17,8 +17,8 @@
 #include "exec/fetch/stream.h"
 #include "exec/store/spool.h"
 #include "exec/support/activity.h"
-#include "fdw/locking.h"
 #include "fdw/private.h"
+#include "remote/sql.h"
 #include "remote/values.h"
 
 static PxLeaf *

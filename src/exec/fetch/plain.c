@@ -2,7 +2,8 @@
  * plain.c
  *	  Runs a ForeignScan's own query in postgres_fdw's place.
  *
- * The query, its parameters and its rows are stock's.  Only the fetching differs.
+ * It returns the same rows, in fewer round trips.  Only here can the query be a statement
+ * that writes, or be run in the user's time zone.
  */
 #include "postgres.h"
 
@@ -40,11 +41,18 @@ px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan)
 	plain->bound_states = ExecInitExprList(plan->most_rows, NULL);
 }
 
+/* Is its query a statement that writes? */
+bool
+px_plain_scan_writes(const PxPlainScan *plain)
+{
+	return plain->plan != NULL && plain->plan->writes;
+}
+
 /* Says that running the scan, and then dropping its rows, would leave no trace. */
 void
 px_vouch_for_scan(PxPlainScan *plain)
 {
-	plain->is_repeatable = true;
+	plain->is_repeatable = !px_plain_scan_writes(plain);
 }
 
 /* Must it be refilled before it can give its next row? */
@@ -63,7 +71,6 @@ px_can_fetch_early(const PxPlainScan *plain)
 	return px_params_are_ready(plain->params.reads, plain->scan->node->ss.ps.state);
 }
 
-/* As on stock, an InitPlan that has yet to run does so under the transmission modes. */
 static const char **
 print_params(const PxPlainScan *plain, ExprContext *econtext)
 {
@@ -74,8 +81,8 @@ print_params(const PxPlainScan *plain, ExprContext *econtext)
 	if (plain->params.count == 0)
 		return values;
 	initStringInfo(&image);
-	level = px_set_transmission_modes();
 	px_compute_image(&image, &plain->params, plain->param_states, econtext);
+	level = px_set_transmission_modes();
 	px_print_image(&plain->params, image.data, values);
 	px_reset_transmission_modes(level);
 	return values;
@@ -96,8 +103,9 @@ open_stream(PxPlainScan *plain, const List *bound_states)
 		.is_one_piece = plain->plan != NULL && plain->plan->is_one_piece,
 		.scrolls =
 			plain->plan != NULL && plain->plan->expects_write && plain->is_rescanned,
+		.writes = px_plain_scan_writes(plain),
 		.is_stocks = true,
-		.is_pull = plain->plan != NULL,
+		.is_pull = plain->plan != NULL && !plain->plan->writes,
 	};
 
 	plain->stream = px_open_stream(plain->scan, &query);
@@ -110,6 +118,8 @@ open_stream(PxPlainScan *plain, const List *bound_states)
 PxStream *
 px_open_ahead_of_write(PxPlainScan *plain)
 {
+	if (px_plain_scan_writes(plain))
+		return NULL;
 	if (plain->stream == NULL && px_can_fetch_early(plain) &&
 		px_connect(plain->scan) != NULL && plain->scan->kind == PX_SCAN_DEFERRED)
 		open_stream(plain, NIL);

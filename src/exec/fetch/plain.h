@@ -19,12 +19,12 @@ typedef struct PxPlainScan
 	PxStream *stream; /* NULL until the first row is wanted, and after a rescan */
 	int64 round_trips;
 	bool is_rescanned;	/* with the same parameters */
-	bool is_repeatable; /* its tables are known not to be volatile; set by
-						   px_vouch_for_scan() */
+	bool is_repeatable; /* see px_vouch_for_scan() */
 } PxPlainScan;
 
 extern PxPlainScan *px_create_plain_scan(PxFdwScan *scan, int eflags);
 extern void px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan);
+extern bool px_plain_scan_writes(const PxPlainScan *plain);
 extern void px_vouch_for_scan(PxPlainScan *plain);
 extern bool px_plain_scan_is_dry(const PxPlainScan *plain);
 extern bool px_can_fetch_early(const PxPlainScan *plain);

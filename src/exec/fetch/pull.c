@@ -155,6 +155,7 @@ px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
 	const PxAccessPlan *access = plan->access;
 	const ForeignScan *stock = px_scan_plan(scan);
 	PxPull *pull = palloc(sizeof(PxPull));
+	int varno = stock->scan.scanrelid > 0 ? (int) stock->scan.scanrelid : INDEX_VAR;
 	Bitmapset *hashed = NULL;
 	Bitmapset *filtered = NULL;
 	List *quals = NIL;
@@ -185,7 +186,7 @@ px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
 			lappend(pull->key->signature,
 					list_make2(equality.key, list_make2_oid(equality.key_function,
 															equality.collation)));
-		pull_varattnos(equality.row, stock->scan.scanrelid, &hashed);
+		pull_varattnos(equality.row, varno, &hashed);
 	}
 
 	if (sibling != NULL && equal(sibling->key->signature, pull->key->signature))
@@ -193,7 +194,7 @@ px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
 
 	/* What the shard would have applied, and then what the fallback does. */
 	quals = list_concat(quals, px_unsent_quals(access, stock));
-	pull_varattnos((Node *) quals, stock->scan.scanrelid, &filtered);
+	pull_varattnos((Node *) quals, varno, &filtered);
 	pull->quals = ExecInitQual(quals, NULL);
 	pull->to_hash = px_row_layout(pull->query->attrs, hashed);
 	pull->to_filter = px_row_layout(pull->query->attrs, filtered);
@@ -472,7 +473,7 @@ px_next_pulled_row(PxPull *pull, TupleTableSlot *slot)
 			ExecStoreHeapTuple(px_tuple_from_record(record, size), slot, false);
 		else
 			px_return_row(pull->scan, &pull->to_filter, record, slot);
-		slot->tts_tableOid = RelationGetRelid(table);
+		slot->tts_tableOid = table ? RelationGetRelid(table) : InvalidOid;
 		if (ExecQual(pull->quals, econtext))
 			return pull->holds_tuples
 					   ? slot

@@ -386,6 +386,18 @@ learn_table(PxStrategy *strategy, const PxSurvey *survey)
 			px_time_of_keys(timing, 1, 0, survey->key.rows, true);
 }
 
+/* What its keyed conditions need of the tables was a premise of the plan. */
+static void
+learn_subtree(PxStrategy *strategy, const PxSurvey *survey)
+{
+	const PxAccessPlan *access = strategy->plan->access;
+
+	strategy->pull_allowed &= strategy->plan->table_demand == PX_CERTAIN ||
+							  (strategy->is_stored && access->key_demand == PX_CERTAIN);
+	strategy->any_allowed = access->any_column != InvalidAttrNumber;
+	strategy->rows_per_key = survey->key.rows;
+}
+
 /* Takes in what px_surveys_needed() returned, once those have been run. */
 void
 px_note_surveys(PxStrategy *strategy, const List *surveys)
@@ -409,6 +421,8 @@ px_note_surveys(PxStrategy *strategy, const List *surveys)
 	place_bet(strategy, linitial(surveys));
 	if (px_scan_plan(strategy->scan)->scan.scanrelid > 0)
 		learn_table(strategy, linitial(surveys));
+	else
+		learn_subtree(strategy, linitial(surveys));
 }
 
 /*

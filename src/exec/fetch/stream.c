@@ -63,6 +63,7 @@ struct PxStream
 
 	int64 nfetched;
 	int64 nreturned;
+	int64 nwritten;
 	int64 last_window;	  /* rows asked for */
 	double bytes_per_row; /* in that window */
 	bool has_first_row;	  /* no window has been dropped */
@@ -309,10 +310,11 @@ make_order(const PxRefill *refill)
 	Order order = {.stream = stream};
 
 	Assert(px_stream_has_room(stream));
-	if (needs_cursor(stream) && stream->query.is_one_piece && !stream->query.scrolls &&
-		refill->row_demand == PX_CERTAIN && px_may_spill())
+	if (stream->query.writes ||
+		(needs_cursor(stream) && stream->query.is_one_piece && !stream->query.scrolls &&
+		 refill->row_demand == PX_CERTAIN && px_may_spill()))
 	{
-		add_window(stream, room_for_window(refill));
+		add_window(stream, px_may_spill() ? room_for_window(refill) : MaxAllocSize);
 		order.rows = order.per_fetch = PG_INT64_MAX;
 		order.fetches = list_make1(make_first_request(stream, stream->query.sql));
 		return order;
@@ -384,6 +386,7 @@ take_delivery(const Order *order)
 		if (reply->outcome != PX_SUCCEEDED)
 			break;
 		nrows += reply->nrows;
+		stream->nwritten = reply->ncounted;
 		stream->is_at_end |= reply->nrows < Min(left, order->per_fetch);
 		left -= order->per_fetch;
 	}
@@ -491,6 +494,14 @@ px_next_stream_row(PxStream *stream)
 	stream->nreturned++;
 	return px_spool_read(&window->rows, &window->position, window->rows.size, &tag,
 						 &size);
+}
+
+/* The count in the command tag of a statement that writes, once it has been run. */
+int64
+px_rows_written(const PxStream *stream)
+{
+	Assert(stream->query.writes && stream->is_at_end);
+	return stream->nwritten;
 }
 
 /* A cursor that is rewound still sees no later write.  Before 15, any can be. */

@@ -18,9 +18,10 @@ typedef struct PxStreamQuery
 	int64 bound;	   /* no more rows than this will be asked for; -1 if unknown */
 	bool has_limit;	   /* the SQL ends in LIMIT or OFFSET */
 	bool is_one_piece; /* see PxScanPlan */
-	bool scrolls;	   /* a rescan is to rewind the cursor, and so see no later write */
-	bool is_stocks;	   /* it is the query of stock's own scan */
-	bool is_pull;	   /* and was planned as such, so the statistics count it */
+	bool writes;	/* it is such a statement, and so is run in one piece in any case */
+	bool scrolls;	/* a rescan is to rewind the cursor, and so see no later write */
+	bool is_stocks; /* it is the query of stock's own scan */
+	bool is_pull;	/* and was planned as such, so the statistics count it */
 } PxStreamQuery;
 
 typedef struct PxStream PxStream;
@@ -40,6 +41,7 @@ extern bool px_stream_has_room(const PxStream *stream);
 extern int px_refill_streams(const PxRefill *refills, int count, const List *checks);
 extern void px_declare_streams(const List *streams);
 extern const char *px_next_stream_row(PxStream *stream);
+extern int64 px_rows_written(const PxStream *stream);
 extern bool px_rewind_stream(PxStream *stream);
 extern void px_close_stream(PxStream *stream);
 

@@ -208,7 +208,7 @@ settle_batch(const PxWriteQueue *queue, PxCounters *counters)
 		const Request *request = lfirst(lc);
 		const PxReply *reply = &request->request.reply;
 		bool is_written =
-			request->target->results ? reply->nrows > 0 : reply->has_written;
+			request->target->results ? reply->nrows > 0 : reply->ncounted > 0;
 
 		Assert(reply->outcome == PX_SUCCEEDED);
 		counters->rows_written += is_written;

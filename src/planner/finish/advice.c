@@ -12,8 +12,6 @@
 /* A member that is expected to have no more rows than this is soon read to its end. */
 #define FEW_ROWS 100
 
-#define MOST_ROWS_IN_ONE_PIECE 100000
-
 static PxDemand
 demand_of(PxConsumer consumer)
 {
@@ -30,6 +28,15 @@ bound_of(const Plan *plan, PxConsumer consumer)
 	return consumer.limit_is_bound ? consumer.limit : NIL;
 }
 
+static bool
+takes_some_rows(const List *bound)
+{
+	const Const *count = bound != NIL ? linitial(bound) : NULL;
+
+	return count != NULL && IsA(count, Const) && !count->constisnull &&
+		   DatumGetInt64(count->constvalue) > 0;
+}
+
 /* "reason" is why the scan is not batched, or NULL if EXPLAIN is not to say. */
 PxScanPlan *
 px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibility,
@@ -43,24 +50,27 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibil
 	/* Such a relation would notice being asked for fewer rows than stock asks for. */
 	if (scan->rel->facts == NULL || scan->rel->facts->kind != PX_VOLATILE_RELATION)
 		advice->most_rows = bound_of(plan, consumer);
-	advice->unsent = scan->rel->unsent;
+	advice->unsent = px_unsent_of(scan);
 	advice->scan_id = plan->plan_node_id;
 	advice->visibility = visibility;
 	advice->demand = demand_of(consumer);
-	advice->is_paced = consumer.client_paced;
+	advice->is_paced = consumer.client_paced && !scan->has_one_row;
 	advice->has_limit = scan->has_limit;
 	advice->is_partition = get_rel_relispartition(linitial_oid(scan->rel->tables));
 
+	advice->writes = scan->rel->subtree != NULL && scan->rel->subtree->writes;
+
 	/*
 	 * A shard plans a cursor to start fast, and without workers.  That is stock's way for
-	 * stock's queries, but work that we have moved there should finish fast.
+	 * stock's queries, but a subtree should finish fast.
 	 */
-	if (scan->rel->is_moved && !consumer.may_stop &&
-		plan->plan_rows <= MOST_ROWS_IN_ONE_PIECE)
+	if (scan->rel->subtree != NULL && !consumer.may_stop)
 	{
 		advice->demand = PX_CERTAIN;
 		advice->is_one_piece = true;
 	}
+	advice->starts_surely = !advice->writes && (advice->demand == PX_CERTAIN ||
+												takes_some_rows(advice->most_rows));
 	return advice;
 }
 
@@ -84,13 +94,17 @@ px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer co
 	if (analysis->effects == PX_EFFECTS_WRITES || plan->parallel_aware || members == NIL)
 		return NULL;
 
+	first = px_find_scan(analysis->scope, linitial(members));
+	if (first != NULL && first->rel->subtree != NULL && first->rel->subtree->writes)
+		return NULL;
+
 	advice = px_make_node(PxGangPlan);
 	advice->append_id = plan->plan_node_id;
 	advice->demand = demand_of(consumer);
 	advice->is_paced = consumer.client_paced;
 	advice->expects_all = ((Plan *) linitial(members))->plan_rows <=
 						  Max(FEW_ROWS, 2 * consumer.fraction * plan->plan_rows);
-	first = px_find_scan(analysis->scope, linitial(members));
-	advice->expects_all |= first != NULL && first->rel->is_moved && !consumer.may_stop;
+	advice->expects_all |=
+		first != NULL && first->rel->subtree != NULL && !consumer.may_stop;
 	return advice;
 }

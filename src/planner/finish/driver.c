@@ -10,7 +10,7 @@
 #include "planner/analyze/tree.h"
 #include "planner/finish/driver.h"
 #include "planner/finish/splice.h"
-#include "planner/scope/reasons.h"
+#include "reasons.h"
 #include "settings.h"
 
 /* "outer" is the driver around it, or NULL.  "params" are the ids that it sets. */
@@ -104,8 +104,10 @@ px_cannot_outlast_write(const PxScan *scan)
 	return scan->access != NULL && scan->is_joined && scan->access->whole == NULL;
 }
 
-/* Stock may hash the table of a join or an EXISTS, and one machine sees no write in
- * either. */
+/*
+ * Stock may hash the table of a join or an EXISTS, and one machine sees no write in
+ * either.
+ */
 static PxVisibility
 visibility_of_leaf(const PxDriver *driver, const PxScan *scan)
 {
@@ -124,7 +126,7 @@ make_leaf(const PxDriver *driver, const PxScan *scan, PxConsumer consumer)
 	int nstock = list_length(plan->fdw_exprs) - list_length(scan->access->keyed->params);
 
 	leaf->access = scan->access;
-	leaf->unsent = scan->rel->unsent;
+	leaf->unsent = px_unsent_of(scan);
 	leaf->scan_id = plan->scan.plan.plan_node_id;
 
 	/* The keyed query's parameters were there only for core to process. */

@@ -18,7 +18,7 @@
 #include "planner/finish/feed.h"
 #include "planner/finish/pace.h"
 #include "planner/finish/splice.h"
-#include "planner/scope/reasons.h"
+#include "reasons.h"
 
 /* Running a plan of this cost twice takes less than the round trip that it saves. */
 #define DEAREST_RELAY 300
@@ -112,7 +112,8 @@ key_as_column(const PxScope *scope, Plan *plan, Expr *expr, const PxDriver *oute
 	const PxScan *scan = px_find_scan(scope, plan);
 	AttrNumber column;
 
-	if (outer == NULL || !equal(px_keys_of_scan(outer, scan), list_make1(expr)))
+	if (outer == NULL || !equal(px_keys_of_scan(outer, scan), list_make1(expr)) ||
+		scan->rel->subtree != NULL)
 		return expr;
 	column = scan->access->any_column;
 	if (!list_member_int(scan->access->keyed->attrs, column) ||

@@ -24,9 +24,9 @@
 #include "planner/finish/owner.h"
 #include "planner/finish/pace.h"
 #include "planner/finish/splice.h"
+#include "planner/finish/subtrees.h"
 #include "planner/finish/write.h"
-#include "planner/paths/premise.h"
-#include "planner/scope/reasons.h"
+#include "reasons.h"
 #include "settings.h"
 
 /* What the nodes above say of the one that is being visited. */
@@ -34,6 +34,7 @@ typedef struct Position
 {
 	bool may_waive; /* none could spare the query an error by stopping */
 	bool may_repeat;
+	bool may_skip;	  /* it may not be run, though the statement is run to its end */
 	bool is_sealed;	  /* see write.c */
 	bool drives_loop; /* its rows, with no other join between, set a loop's parameters */
 } Position;
@@ -53,7 +54,6 @@ typedef struct Walk
 	Cost remote_cost;	   /* the part of the plan's cost that JIT could not lower */
 	List *plain_scans;	   /* advice on each */
 	List *gangs;
-	List *sorted_scans; /* of PxScan */
 	bool differs_from_stock;
 	PxProvisoPlan *proviso;
 } Walk;
@@ -193,23 +193,14 @@ reason_for_skipping(const Walk *walk, const PxScan *scan)
 		return scan->rel->obstacle;
 	if (px_reads_derived(walk->driver, scan))
 		return PX_KEY_FROM_SUBQUERY;
-	if (scan->plan->scan.scanrelid == 0)
+	if (scan->plan->scan.scanrelid == 0 &&
+		(scan->rel->is_leftover || px_reason_is(reason, PX_NO_KEYS)))
 		return PX_PUSHED_DOWN;
 	if (walk->position.drives_loop &&
 		(px_reason_is(reason, PX_PULL_IS_CHEAPER) || px_reason_is(reason, PX_NO_INDEX) ||
 		 px_reason_is(reason, PX_NO_KEYS)))
 		return PX_DRIVES_JOIN;
 	return reason;
-}
-
-/* Could stock have chosen another plan, for want of what we did to this scan? */
-static bool
-differs_from_stock(const PxScan *scan)
-{
-	const PxRel *rel = scan->rel;
-
-	return scan->access != NULL || rel->is_moved || rel->surcharge > 0 ||
-		   rel->prefers_remote_order || px_assumes_anything(rel->premises);
 }
 
 /* postgres_fdw would run an asynchronous scan, and let it see what is written first. */
@@ -225,20 +216,23 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 {
 	if (must_be_synchronous(walk->analysis, scan))
 		scan->plan->scan.plan.async_capable = false;
-	px_add_premises(walk->proviso, scan, scan->rel->premises);
-	walk->differs_from_stock |= differs_from_stock(scan);
-	if (scan->order_premises != NIL || scan->order_may_differ)
-		walk->sorted_scans = lappend(walk->sorted_scans, unconstify(PxScan *, scan));
+	px_add_premises(walk->proviso, scan);
+	walk->differs_from_stock |=
+		scan->access != NULL || scan->rel->subtree != NULL || scan->premises != NIL;
 	if (scan->access == NULL)
 	{
+		PxScanPlan *advice;
+
 		if (walk->position.may_waive && px_reason_is(scan->rel->obstacle, PX_MAY_STOP) &&
 			!px_errors_are_waived(scan))
 			px_waive_errors(scan);
-		walk->remote_cost += scan->rel->surcharge;
-		walk->plain_scans =
-			lappend(walk->plain_scans,
-					px_advice_for_scan(scan, consumer, px_visibility_within(walk->driver),
-									   reason_for_skipping(walk, scan)));
+		if (!scan->rel->is_leftover)
+			walk->remote_cost += scan->plan->scan.plan.total_cost;
+		advice = px_advice_for_scan(scan, consumer, px_visibility_within(walk->driver),
+									reason_for_skipping(walk, scan));
+		advice->starts_surely &= !walk->position.may_skip && !walk->position.may_repeat &&
+								 walk->analysis->effects < PX_EFFECTS_SETTINGS;
+		walk->plain_scans = lappend(walk->plain_scans, advice);
 		return;
 	}
 	if (!walk->position.is_sealed && px_is_written(walk->analysis, scan))
@@ -286,6 +280,22 @@ visit_children(Walk *walk, Plan *plan, PxConsumer consumer)
 	}
 }
 
+/*
+ * Is the node a select list without a FROM, which is sure to need the InitPlan's result?
+ */
+static bool
+is_read_at_once(const Plan *plan, const SubPlan *init)
+{
+	Node *exprs = (Node *) plan->targetlist;
+
+	return IsA(plan, Result) && plan->lefttree == NULL &&
+		   ((const Result *) plan)->resconstantqual == NULL &&
+		   bms_overlap_list(
+			   bms_difference(px_exec_params_of(exprs),
+							  px_examine_expression(exprs, false).conditional_params),
+			   init->setParam);
+}
+
 static void
 visit(Walk *walk, Plan **link, PxConsumer consumer)
 {
@@ -301,7 +311,13 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 	walk->position.may_waive =
 		above.may_waive && !px_may_spare_errors(walk->analysis, plan, consumer);
 	foreach(lc, init_plans)
+	{
+		walk->position.may_skip =
+			above.may_skip || consumer.may_skip || !is_read_at_once(plan, lfirst(lc));
 		visit_init_plan(walk, lfirst(lc), consumer.loops);
+	}
+	walk->position.may_skip = above.may_skip || consumer.may_skip ||
+							  px_selecting_expressions(walk->statement, plan) != NIL;
 
 	walk->position.is_sealed |= !above.may_repeat && px_seals(walk->analysis, plan);
 	walk->position.may_repeat |= IsA(plan, RecursiveUnion);
@@ -323,6 +339,7 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 	if (owns_batches)
 		*link = px_feed_subplans(walk->analysis, walk->subplan_drivers, plan, consumer);
 	walk->position.may_repeat = above.may_repeat;
+	walk->position.may_skip = true;
 	visit_ctes(walk, init_plans, consumer.loops);
 	walk->position = above;
 }
@@ -342,23 +359,6 @@ reconsider_jit(PlannedStmt *statement, Cost remote_cost)
 		statement->jitFlags &= ~PGJIT_OPT3;
 	if (local_cost <= jit_inline_above_cost)
 		statement->jitFlags &= ~PGJIT_INLINE;
-}
-
-/* A replacement is not checked, and so can have no premises. */
-static void
-vouch_for_orders(const Walk *walk)
-{
-	PxScope *scope = walk->analysis->scope;
-	ListCell *lc;
-
-	foreach(lc, walk->differs_from_stock ? walk->sorted_scans : NIL)
-	{
-		const PxScan *scan = lfirst(lc);
-
-		if (scan->order_may_differ || px_is_replacement(scope))
-			px_keep_stock_plan(scope, PX_ORDER_MAY_DIFFER);
-		px_add_premises(walk->proviso, scan, scan->order_premises);
-	}
 }
 
 /* Only a scan that is pipelined can declare its cursor ahead of a write. */
@@ -386,16 +386,23 @@ may_recheck(const PlannedStmt *statement)
 		   (statement->commandType != CMD_SELECT && statement->commandType != CMD_INSERT);
 }
 
+/* EvalPlanQual runs copies of the scans, which would not be told of it. */
 static bool
-is_old_minor_version(void)
+needs_time_zone(const PxProvisoPlan *proviso)
 {
-	const char *version = GetConfigOption("server_version_num", false, false);
+	ListCell *lc;
 
-	return pg_strtoint32(version) % 10000 < PX_OLDEST_SAFE_MINOR;
+	foreach(lc, proviso->premises)
+	{
+		if (((PxPremisePlan *) lfirst(lc))->uses_time_zone)
+			return true;
+	}
+	return false;
 }
 
 static PxFinishReport
-finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *writes)
+finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *writes,
+			 List *choices)
 {
 	int nsubplans = list_length(statement->subplans);
 	PxFinishReport report = {0};
@@ -405,6 +412,7 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 
 	walk.analysis = px_analyze_statement(scope, statement, cursor_options, writes);
 	walk.proviso = px_begin_proviso(walk.analysis);
+	walk.proviso->choices = choices;
 	walk.subplan_drivers = palloc0((nsubplans + 1) * sizeof(PxDriver *));
 	walk.lifted = palloc0((nsubplans + 1) * sizeof(List *));
 	walk.position.may_waive = px_has_bar(scope, PX_MAY_STOP);
@@ -412,6 +420,7 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 	visit(&walk, &statement->planTree, px_client_of(statement, cursor_options));
 
 	/* A subplan that was not met stands where nothing could feed it. */
+	walk.position.may_skip = true;
 	for (int id = nsubplans; id >= 1; id--)
 		visit_subplan(&walk, id, NIL, (PxConsumer){.may_stop = true, .loops = 1});
 	foreach(lc, walk.drivers)
@@ -426,16 +435,18 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 
 	if (walk.remote_cost > 0)
 		reconsider_jit(statement, walk.remote_cost);
-	vouch_for_orders(&walk);
 	guard_against_writes(&walk);
 
 	notes = px_make_node(PxNotesPlan);
 	notes->scans = walk.plain_scans;
 	notes->gangs = walk.gangs;
 	notes->may_recheck = px_enabled && may_recheck(statement);
-	if (notes->may_recheck && walk.differs_from_stock && is_old_minor_version())
+	if (notes->may_recheck && walk.differs_from_stock &&
+		px_minor_version() < PX_OLDEST_SAFE_MINOR)
 		px_keep_stock_plan(scope, PX_OLD_MINOR);
-	if (walk.proviso->premises != NIL || walk.proviso->values != NIL ||
+	if (notes->may_recheck && needs_time_zone(walk.proviso))
+		px_forgo(scope, PX_PREMISES);
+	if (walk.proviso->premises != NIL || choices != NIL || walk.proviso->values != NIL ||
 		walk.proviso->must_not_pause || walk.proviso->has_functions)
 		notes->proviso = walk.proviso;
 	if (walk.plain_scans != NIL || walk.differs_from_stock)
@@ -450,11 +461,12 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 PxFinishReport
 px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
 {
+	List *choices = px_finish_subtrees(scope, statement);
 	List *writes = px_examine_writes(statement, px_has_scans(scope));
 	PxFinishReport report = {0};
 
 	if (px_has_scans(scope))
-		report = finish_scans(scope, statement, cursor_options, writes);
+		report = finish_scans(scope, statement, cursor_options, writes, choices);
 	px_finish_writes(scope, statement, writes);
 	return report;
 }

@@ -8,7 +8,7 @@
 
 #include "planner/analyze/tree.h"
 #include "planner/finish/pace.h"
-#include "planner/scope/reasons.h"
+#include "reasons.h"
 
 /* Allows for a LIMIT's need being underestimated, at the price of a few keys. */
 #define NEED_MARGIN 1.5

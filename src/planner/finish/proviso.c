@@ -11,33 +11,21 @@
 #include "optimizer/planmain.h"
 #include "utils/rls.h"
 
+#include "exprs.h"
 #include "side_effects.h"
 #include "planner/finish/proviso.h"
-#include "planner/rewrite/label.h"
-#include "planner/rewrite/value.h"
-
-typedef struct Numbering
-{
-	const PxAnalysis *analysis;
-	PxProvisoPlan *proviso;
-	List *numbers; /* the scope's, for each of the proviso's values */
-} Numbering;
 
 static int
-slot_for(Numbering *numbering, int number)
+slot_for(PlannedStmt *statement, PxProvisoPlan *proviso, Node *value)
 {
-	PlannedStmt *statement = numbering->analysis->statement;
-	PxProvisoPlan *proviso = numbering->proviso;
-	Node *value = px_value(numbering->analysis->scope, number);
 	ListCell *known;
 	ListCell *slot;
 
-	forboth(known, numbering->numbers, slot, proviso->params)
+	forboth(known, proviso->values, slot, proviso->params)
 	{
-		if (lfirst_int(known) == number)
+		if (equal(lfirst(known), value))
 			return lfirst_int(slot);
 	}
-	numbering->numbers = lappend_int(numbering->numbers, number);
 	proviso->values = lappend(proviso->values, value);
 	proviso->params =
 		lappend_int(proviso->params, list_length(statement->paramExecTypes));
@@ -45,56 +33,20 @@ slot_for(Numbering *numbering, int number)
 	return llast_int(proviso->params);
 }
 
-static bool
-give_slots(Node *node, void *numbering)
-{
-	if (node == NULL)
-		return false;
-	if (px_value_number(node) >= 0)
-	{
-		((Param *) node)->paramid = slot_for(numbering, px_value_number(node));
-		((Param *) node)->paramkind = PARAM_EXEC;
-	}
-	return expression_tree_walker(node, give_slots, numbering);
-}
-
-/* For what is only printed. */
-static Node *
-put_values_back(Node *node, void *scope)
-{
-	if (node != NULL && px_value_number(node) >= 0)
-		return px_value(scope, px_value_number(node));
-	return expression_tree_mutator(node, put_values_back, scope);
-}
-
-/* A row that EvalPlanQual rechecks has passed any masked test, and is unchanged. */
+/* Those of a scan that postgres_fdw has planned are all plain. */
 static void
-finish_scan(Numbering *numbering, const PxScan *scan)
+give_slots(PlannedStmt *statement, PxProvisoPlan *proviso, ForeignScan *scan)
 {
-	ForeignScan *plan = scan->plan;
 	ListCell *lc;
 
-	foreach(lc, plan->fdw_recheck_quals)
+	foreach(lc, scan->fdw_exprs)
 	{
-		if (px_is_masked(lfirst(lc)))
-			lfirst(lc) = makeBoolConst(true, false);
+		Node *value = lfirst(lc);
+
+		if (!IsA(value, Param) && !IsA(value, Const) && px_is_value(value))
+			lfirst(lc) =
+				px_make_param(PARAM_EXEC, slot_for(statement, proviso, value), value);
 	}
-	plan->fdw_scan_tlist = (List *) put_values_back((Node *) plan->fdw_scan_tlist,
-													numbering->analysis->scope);
-	give_slots((Node *) list_make2(plan->fdw_exprs, plan->fdw_recheck_quals), numbering);
-}
-
-/* The plan must be made again if a function that a value calls is replaced. */
-static void
-add_dependencies(PlannedStmt *statement, List *values)
-{
-	PlannerInfo root = {.type = T_PlannerInfo, .glob = makeNode(PlannerGlobal)};
-
-	fix_opfuncids((Node *) values);
-	extract_query_dependencies_walker((Node *) values, &root);
-	statement->invalItems = list_concat(statement->invalItems, root.glob->invalItems);
-	statement->relationOids =
-		list_concat(statement->relationOids, root.glob->relationOids);
 }
 
 /*
@@ -104,20 +56,13 @@ add_dependencies(PlannedStmt *statement, List *values)
 PxProvisoPlan *
 px_begin_proviso(const PxAnalysis *analysis)
 {
-	Numbering numbering = {analysis, px_make_node(PxProvisoPlan)};
-	PxProvisoPlan *proviso = numbering.proviso;
+	PxProvisoPlan *proviso = px_make_node(PxProvisoPlan);
 	PxHazards hazards;
 	ListCell *lc;
 
-	foreach(lc, px_all_scans(analysis->scope))
-	{
-		const PxScan *scan = lfirst(lc);
-
-		if (scan->rel->premises != NIL || scan->rel->is_moved)
-			finish_scan(&numbering, scan);
-	}
-	add_dependencies(analysis->statement, proviso->values);
-
+	foreach(lc,
+			px_allows(analysis->scope, PX_PREMISES) ? px_all_scans(analysis->scope) : NIL)
+		give_slots(analysis->statement, proviso, ((PxScan *) lfirst(lc))->plan);
 	hazards = px_expression_hazards((Node *) proviso->values);
 	if ((hazards & PX_HAZARD_MUTABLE) && analysis->effects >= PX_EFFECTS_SETTINGS)
 		px_forgo(analysis->scope, PX_PREMISES);
@@ -132,13 +77,13 @@ px_begin_proviso(const PxAnalysis *analysis)
 	return proviso;
 }
 
-/* Adds premises of a scan that is in the finished plan. */
+/* Adds the premises of a scan that is in the finished plan. */
 void
-px_add_premises(PxProvisoPlan *proviso, const PxScan *scan, const List *premises)
+px_add_premises(PxProvisoPlan *proviso, const PxScan *scan)
 {
 	const ListCell *lc;
 
-	foreach(lc, premises)
+	foreach(lc, scan->premises)
 	{
 		PxPremisePlan *premise = copyObject((PxPremisePlan *) lfirst(lc));
 

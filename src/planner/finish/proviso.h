@@ -8,7 +8,6 @@
 #include "planner/analyze/hazard.h"
 
 extern PxProvisoPlan *px_begin_proviso(const PxAnalysis *analysis);
-extern void px_add_premises(PxProvisoPlan *proviso, const PxScan *scan,
-							const List *premises);
+extern void px_add_premises(PxProvisoPlan *proviso, const PxScan *scan);
 
 #endif /* PX_PROVISO_H */

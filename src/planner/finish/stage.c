@@ -50,25 +50,6 @@ needs_as_key(const PxAnalysis *analysis, Plan *plan, int param)
 	return needs_as_key(analysis, *(Plan **) linitial(links), param);
 }
 
-/* postgres_fdw computes a key under its own DateStyle, which a function could notice. */
-static bool
-may_read_settings(const PlannedStmt *statement, Plan *plan)
-{
-	Node *expressions = (Node *) px_node_expressions(plan);
-	List *links = px_child_links(plan);
-	ListCell *lc;
-
-	foreach(lc, list_concat(px_subplans_in(expressions), plan->initPlan))
-		links =
-			lappend(links, px_subplan_link(statement, lfirst_node(SubPlan, lc)->plan_id));
-	foreach(lc, links)
-	{
-		if (may_read_settings(statement, *(Plan **) lfirst(lc)))
-			return true;
-	}
-	return contain_mutable_functions(expressions);
-}
-
 static bool
 can_lift(const PxAnalysis *analysis, Plan *top, const SubPlan *init)
 {
@@ -87,8 +68,7 @@ can_lift(const PxAnalysis *analysis, Plan *top, const SubPlan *init)
 			return false;
 	}
 	return !bms_is_empty(reads) &&
-		   needs_as_key(analysis, top, linitial_int(init->setParam)) &&
-		   !may_read_settings(analysis->statement, plan);
+		   needs_as_key(analysis, top, linitial_int(init->setParam));
 }
 
 /* Takes them out of the SubPlan's plan, whose top node is then told when they change. */

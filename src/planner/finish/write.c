@@ -11,10 +11,12 @@
 
 #include "miscadmin.h"
 
+#include "compat.h"
 #include "planner/analyze/tree.h"
 #include "planner/analyze/writes.h"
 #include "planner/finish/splice.h"
 #include "planner/finish/write.h"
+#include "settings.h"
 
 static int
 last_id_within(Plan *plan)
@@ -66,6 +68,8 @@ px_finish_writes(const PxScope *scope, PlannedStmt *statement, const List *write
 
 		/* A trigger that is added to a partition, or dropped, must discard the plan. */
 		statement->relationOids = list_concat(statement->relationOids, report->tables);
+		if (report->servers != NIL && px_enabled)
+			px_keep_targets(statement, report->writer, px_minor_version());
 		if (report->is_deferred)
 			writer->lefttree =
 				px_put_write_above(writer->lefttree, next_node_id(scope, statement),

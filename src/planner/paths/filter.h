@@ -1,24 +1,17 @@
 /*
  * filter.h
- *	  Sends the filters that postgres_fdw keeps local.
+ *	  Decides which of a relation's own conditions are sent.
  */
-#ifndef PX_FILTER_H
-#define PX_FILTER_H
+#ifndef PX_PATHS_FILTER_H
+#define PX_PATHS_FILTER_H
 
-#include "planner/scope/scope.h"
-
-/* A table's conditions, with those that can be sent in the place of others. */
-typedef struct PxFilters
-{
-	List *conditions; /* its new baserestrictinfo */
-	List *premises;	  /* of PxConditionPlan; NIL if nothing has changed */
-	bool needs_facts; /* for this plan or a later one */
-	List *unsent;	  /* see PxLeafPlan */
-} PxFilters;
+#include "planner/scope/rel.h"
 
 extern const char *px_obstacle_in_domains(Node *exprs);
+extern Node *px_volatile_filter(const RelOptInfo *rel);
 extern const char *px_obstacle_to_premises(const RelOptInfo *rel);
 extern void px_guess_selectivities(RelOptInfo *rel);
-extern PxFilters px_derive_filters(PlannerInfo *root, RelOptInfo *rel);
+extern bool px_is_sent_as_stock(const RelOptInfo *rel, RestrictInfo *condition);
+extern const PxFilters *px_filters_of(const RelOptInfo *rel);
 
-#endif /* PX_FILTER_H */
+#endif /* PX_PATHS_FILTER_H */

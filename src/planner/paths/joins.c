@@ -18,8 +18,8 @@
 #include "compat.h"
 #include "planner/paths/cost.h"
 #include "planner/paths/joins.h"
-#include "planner/paths/sibling.h"
 #include "planner/scope/rel.h"
+#include "pushdown/partitions.h"
 
 #define MAX_PARAMETERIZATIONS 16
 
@@ -49,6 +49,18 @@ PxFamily *
 px_create_family(void)
 {
 	return palloc0(sizeof(PxFamily));
+}
+
+/* Returns NULL unless the relation is a partition of a table that the query names. */
+RelOptInfo *
+px_partitioned_top(const PlannerInfo *root, const RelOptInfo *rel)
+{
+	RelOptInfo *top;
+
+	if (rel->reloptkind != RELOPT_OTHER_MEMBER_REL)
+		return NULL;
+	top = root->simple_rel_array[bms_singleton_member(rel->top_parent_relids)];
+	return top->part_scheme != NULL ? top : NULL;
 }
 
 /* Matches one expression of the relation that has not been matched before. */
@@ -240,37 +252,11 @@ may_supply_child_placeholder(const PlannerInfo *root, Relids outer)
 	return false;
 }
 
-/*
- * Core adds a partition's own constraint to what prunes its members.  If that holds a
- * nested IS NOT NULL, a key beyond the last range misses the default member, and loses
- * its rows.
- */
-static bool
-may_be_pruned_wrongly(const RelOptInfo *rel)
-{
-	ListCell *lc;
-
-	if (rel == NULL || rel->boundinfo == NULL)
-		return false;
-	foreach(lc, rel->partition_qual)
-	{
-		if (IsA(lfirst(lc), BoolExpr) &&
-			rel->part_scheme->strategy == PARTITION_STRATEGY_RANGE &&
-			partition_bound_has_default(rel->boundinfo))
-			return true;
-	}
-	for (int i = 0; rel->part_rels != NULL && i < rel->nparts; i++)
-	{
-		if (may_be_pruned_wrongly(rel->part_rels[i]))
-			return true;
-	}
-	return false;
-}
-
 static List *
 derive_for_partitions(PlannerInfo *root, RelOptInfo *top)
 {
-	List *result = may_be_pruned_wrongly(top) ? NIL : derive_parameterizations(root, top);
+	List *result =
+		px_may_be_pruned_wrongly(top) ? NIL : derive_parameterizations(root, top);
 	ListCell *lc;
 
 	foreach(lc, top->consider_partitionwise_join ? result : NIL)
@@ -287,13 +273,14 @@ List *
 px_parameterizations(PlannerInfo *root, RelOptInfo *rel)
 {
 	RelOptInfo *top = px_partitioned_top(root, rel);
-	PxFamily *family = px_rel(rel)->sharing->family;
+	PxFamily *family;
 	RelOptInfo *sibling;
 	List *result = NIL;
 	ListCell *lc;
 
 	if (top == NULL)
 		return derive_parameterizations(root, rel);
+	family = px_rel(rel)->sharing->family;
 	if (family->top != top)
 		*family = (PxFamily){.top = top, .params = derive_for_partitions(root, top)};
 	sibling = sibling_to_estimate_by(family, rel);

@@ -2,9 +2,9 @@
  * keys.c
  *	  Sorts a scan's conditions into those that hold a key and those that do not.
  *
- * postgres_fdw cannot send "id = (settings ->> 'id')::uuid", but it can send
- * "id = $1".  So an operand that mentions no column of the table is "lifted":
- * postgres_fdw sees a placeholder Param, and the operand is computed locally.
+ * "id = (settings ->> 'id')::uuid" is best sent as "id = $1".  So an operand that
+ * mentions no column of the relation is "lifted": it is computed here, and its value is
+ * the key.
  *
  * Stock would have applied such a condition, or any join condition, itself.  So each
  * keyed condition records its place, and place.c says what it takes to move it.
@@ -22,6 +22,9 @@
 
 #include "exprs.h"
 #include "fdw/private.h"
+#include "planner/paths/filter.h"
+#include "pushdown/equalities.h"
+#include "pushdown/origin.h"
 #include "side_effects.h"
 #include "planner/paths/keys.h"
 #include "planner/paths/place.h"
@@ -123,60 +126,6 @@ px_varies(PlannerInfo *root, const RelOptInfo *rel, Node *expr)
 	return varies(expr, &context);
 }
 
-/*
- * Would postgres_fdw send the condition?  It does not export its test, but shows
- * its verdict in a plan.
- */
-bool
-px_is_shippable(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition)
-{
-	const PxRel *px = px_rel(rel);
-	ForeignPath path = {.path = {.type = T_ForeignPath, .parent = rel}};
-	const Var *column;
-	const Param *param;
-
-	/* It never goes back on a verdict, even one that was put to it in disguise. */
-	if (list_member_ptr(px_local_conditions(rel), condition))
-		return false;
-
-	/* The usual case, which is worth deciding quickly for a thousand partitions. */
-	if (px_is_bare_equality(condition->clause, rel, &column, &param) &&
-		param->paramtype < FirstGenbkiObjectId && column->vartype < FirstGenbkiObjectId &&
-		(!OidIsValid(param->paramcollid) ||
-		 param->paramcollid == DEFAULT_COLLATION_OID) &&
-		!contain_mutable_functions((Node *) condition->clause))
-		return true;
-
-	return px->stock
-			   ->GetForeignPlan(root, rel, linitial_oid(px->tables), &path, NIL,
-								list_make1(condition), NULL)
-			   ->scan.plan.qual == NIL;
-}
-
-/* Placeholders have negative ids, which no real parameter has. */
-static Node *
-make_placeholder(List **lifted, Node *operand)
-{
-	int position = 0;
-
-	while (position < list_length(*lifted) &&
-		   !equal(list_nth(*lifted, position), operand))
-		position++;
-	if (position == list_length(*lifted))
-		*lifted = lappend(*lifted, operand);
-	return (Node *) px_make_param(PARAM_EXEC, -1 - position, operand);
-}
-
-/* What a parameter of the remote query really is. */
-Node *
-px_unlift(const PxKeys *keys, Node *param)
-{
-	if (IsA(param, Param) && ((Param *) param)->paramkind == PARAM_EXEC &&
-		((Param *) param)->paramid < 0)
-		return copyObject(list_nth(keys->lifted, -1 - ((Param *) param)->paramid));
-	return param;
-}
-
 static bool
 can_lift(PlannerInfo *root, const RelOptInfo *rel, Node *operand)
 {
@@ -186,33 +135,19 @@ can_lift(PlannerInfo *root, const RelOptInfo *rel, Node *operand)
 		   px_can_compute_ahead(operand);
 }
 
-/*
- * Returns a copy of the condition with a placeholder in it, and the operand that it
- * stands for.  Returns NULL if there is no operand to lift.
- */
-static RestrictInfo *
-lift(PlannerInfo *root, const RelOptInfo *rel, const RestrictInfo *condition,
-	 List **lifted, Node **operand)
+/* Returns the operand that could be lifted, or NULL. */
+static Node *
+find_operand(PlannerInfo *root, const RelOptInfo *rel, const Expr *clause)
 {
-	RestrictInfo *copy;
-	List *operands;
+	List *operands = IsA(clause, OpExpr) || IsA(clause, ScalarArrayOpExpr)
+						 ? px_operands_of(clause)
+						 : NIL;
 
-	if (!IsA(condition->clause, OpExpr) && !IsA(condition->clause, ScalarArrayOpExpr))
-		return NULL;
-	copy = makeNode(RestrictInfo);
-	*copy = *condition;
-	copy->clause = copyObject(condition->clause);
-	operands = IsA(copy->clause, OpExpr) ? ((OpExpr *) copy->clause)->args
-										 : ((ScalarArrayOpExpr *) copy->clause)->args;
 	for (int side = 0; side < 2 && list_length(operands) == 2; side++)
 	{
-		*operand = list_nth(operands, side);
-		if (can_lift(root, rel, *operand) &&
+		if (can_lift(root, rel, list_nth(operands, side)) &&
 			bms_overlap(pull_varnos(root, list_nth(operands, 1 - side)), rel->relids))
-		{
-			lfirst(list_nth_cell(operands, side)) = make_placeholder(lifted, *operand);
-			return copy;
-		}
+			return list_nth(operands, side);
 	}
 	return NULL;
 }
@@ -260,66 +195,45 @@ identifies_key(Oid column_type, Oid key_type)
 	}
 }
 
-static PxPlace
-place_of(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition)
+static AttrNumber
+column_for_any(const Node *closed)
 {
-	if (!list_member_ptr(rel->baserestrictinfo, condition) ||
-		px_rewrite_number(condition->clause) > 0)
-		return PX_LOCAL;
-	if (px_is_remote_condition(rel, condition))
-		return PX_REMOTE;
-	return px_is_shippable(root, rel, condition) ? PX_REMOTE : PX_LOCAL;
+	const Var *column;
+	const Param *param;
+
+	return px_is_bare_equality(closed, &column, &param) &&
+				   identifies_key(getBaseType(column->vartype), param->paramtype)
+			   ? column->varattno
+			   : InvalidAttrNumber;
 }
 
-/* A condition for which stock calls a volatile function on each row, or NULL. */
-Node *
-px_volatile_filter(const RelOptInfo *rel)
+static bool
+is_same_on_any_server(const RelOptInfo *rel, Node *operand)
 {
-	ListCell *lc;
+	PxNeeds needs = px_examine_closed(rel, operand, NIL, NULL).needs;
 
-	foreach(lc, px_local_conditions(rel))
-	{
-		const RestrictInfo *condition = lfirst(lc);
-
-		if (px_expression_hazards((Node *) condition->clause) & PX_HAZARD_VOLATILE)
-			return (Node *) condition->clause;
-	}
-	return NULL;
+	return needs.culprit == NULL && needs.extensions == NIL && !needs.uses_order &&
+		   !needs.portability.needs_locale && !needs.portability.needs_version &&
+		   needs.portability.zones == NIL;
 }
 
 /* "is_alone" says that no other condition of the scan depends on the driving row. */
 static bool
-is_worth_lifting(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition,
-				 PxPlace place, Node *operand, bool is_alone)
+is_worth_lifting(PlannerInfo *root, RelOptInfo *rel, const PxKeyed *keyed, Node *operand,
+				 bool is_alone)
 {
 	/* What stock sends gains only from ANY.  The shard would have computed it. */
-	if (place == PX_REMOTE)
-		return is_alone && px_is_same_on_any_server(operand);
+	if (keyed->place == PX_REMOTE)
+		return is_alone && is_same_on_any_server(rel, operand);
 
 	/* An InitPlan cannot be run on trial. */
 	if (px_reads_init_plan(root, operand))
 		return false;
 
 	/* Another condition may be there to keep it from failing, unless it is hashed. */
-	return restriction_is_securely_promotable(condition, rel) &&
-		   (is_alone || OidIsValid(condition->hashjoinoperator) ||
+	return restriction_is_securely_promotable(keyed->original, rel) &&
+		   (is_alone || OidIsValid(keyed->original->hashjoinoperator) ||
 			!(px_expression_hazards(operand) & PX_HAZARD_FAILS));
-}
-
-static void
-add_keyed(PxKeys *keys, RelOptInfo *rel, PxKeyed keyed, PxConditionPlan *described)
-{
-	bool is_join = !list_member_ptr(rel->baserestrictinfo, keyed.original);
-	int rewrite = px_rewrite_number(keyed.original->clause);
-
-	keys->keyed = lappend(keys->keyed, palloc(sizeof(PxKeyed)));
-	*(PxKeyed *) llast(keys->keyed) = keyed;
-	keys->described = lappend(keys->described, described);
-	keys->columns = list_concat_unique_int(keys->columns, described->columns);
-	keys->rewrite = Max(keys->rewrite, rewrite);
-	keys->njoined += is_join || rewrite > 0;
-	keys->is_insecure |=
-		is_join && !restriction_is_securely_promotable(keyed.original, rel);
 }
 
 /*
@@ -327,65 +241,128 @@ add_keyed(PxKeys *keys, RelOptInfo *rel, PxKeyed keyed, PxConditionPlan *describ
  * before any local condition, and no fallback applies one that cannot be computed twice.
  */
 static bool
-may_lose_its_guard(const RelOptInfo *rel, const PxKeyed *keyed)
+may_lose_its_guard(RelOptInfo *rel, const PxKeyed *keyed)
 {
-	List *guards = extract_actual_clauses(px_local_conditions(rel), false);
+	List *guards = extract_actual_clauses(px_filters_of(rel)->local, false);
 	bool is_join = !list_member_ptr(rel->baserestrictinfo, keyed->original);
 
+	if (!keyed->may_fail)
+		return false;
 	guards = list_delete_ptr(guards, keyed->original->clause);
-	return guards != NIL && (is_join || !px_can_compute_ahead((Node *) guards)) &&
-		   (px_expression_hazards((Node *) keyed->sent->clause) & PX_HAZARD_FAILS);
+	return px_rel(rel)->subtree != NULL ||
+		   !restriction_is_securely_promotable(keyed->original, rel) ||
+		   (guards != NIL && (is_join || !px_can_compute_ahead((Node *) guards)));
+}
+
+/* Otherwise the shard would run all of the subtree for each batch. */
+static bool
+reach_tables(const PxSubtree *subtree, const List *outputs)
+{
+	const ListCell *lc;
+
+	foreach(lc, outputs)
+	{
+		const PxOrigin *origin = list_nth(subtree->origins, lfirst_int(lc) - 1);
+
+		if (origin->table == NULL || !origin->takes_conditions)
+			return false;
+	}
+	return outputs != NIL;
+}
+
+/* Only a plan that has premises can try a value before it is run. */
+static bool
+can_compute_args(const RelOptInfo *rel, const PxClosed *closed)
+{
+	ListCell *lc;
+
+	foreach(lc, px_obstacle_to_premises(rel) != NULL ? closed->args : NIL)
+	{
+		if (!IsA(lfirst(lc), Param) && px_is_value(lfirst(lc)))
+			return false;
+	}
+	return true;
+}
+
+/* For one that stock applies here.  A table's is checked when its keys are first sent. */
+static bool
+can_send(RelOptInfo *rel, const PxKeyed *keyed, const PxClosed *closed, List **premises)
+{
+	const PxSubtree *subtree = px_rel(rel)->subtree;
+
+	return keyed->described->needs != PX_AGREE_NEVER && px_volatile_filter(rel) == NULL &&
+		   !may_lose_its_guard(rel, keyed) && can_compute_args(rel, closed) &&
+		   (subtree == NULL || (reach_tables(subtree, closed->columns) &&
+								px_assume(rel, closed, premises) == NULL));
 }
 
 /* Returns a condition that depends on the driving row, as the keyed query has it. */
-static RestrictInfo *
+static Node *
 classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, bool is_alone,
 		 PxKeys *keys)
 {
-	PxKeyed keyed = {condition, condition, place_of(root, rel, condition)};
-	List *lifted = list_copy(keys->lifted);
-	Node *operand = NULL;
-	RestrictInfo *copy = lift(root, rel, condition, &lifted, &operand);
-	PxConditionPlan *described;
+	bool is_join = !list_member_ptr(rel->baserestrictinfo, condition);
+	int rewrite = px_rewrite_number(condition->clause);
+	PxKeyed keyed = {condition, list_member_ptr(px_filters_of(rel)->as_stock, condition)
+									? PX_REMOTE
+									: PX_LOCAL};
+	Node *operand = find_operand(root, rel, condition->clause);
+	PxClosed closed;
 
-	if (copy != NULL &&
-		is_worth_lifting(root, rel, condition, keyed.place, operand, is_alone) &&
-		px_is_shippable(root, rel, copy))
-		keyed.sent = copy;
-	else if (keyed.place == PX_LOCAL && !px_is_shippable(root, rel, condition))
-		return condition;
+	if (operand != NULL && is_worth_lifting(root, rel, &keyed, operand, is_alone))
+		keyed.operands = list_make1(operand);
+	closed = px_examine_closed(rel, (Node *) condition->clause, keyed.operands, NULL);
+	keyed.described = px_describe_condition(rel, &closed, keyed.place);
+	keyed.may_fail = px_closed_may_fail(&closed);
+	if (keyed.place == PX_LOCAL && !can_send(rel, &keyed, &closed, &keys->premises))
+		return (Node *) condition->clause;
 
-	described = px_describe_condition(rel, keyed.sent->clause, keyed.place);
-	if (keyed.place == PX_LOCAL &&
-		(described->needs == PX_AGREE_NEVER || px_volatile_filter(rel) != NULL ||
-		 may_lose_its_guard(rel, &keyed)))
-	{
-		keys->kept_local = lappend(keys->kept_local, condition);
-		return condition;
-	}
-
-	add_keyed(keys, rel, keyed, described);
-	if (keyed.sent != copy)
-		return condition;
-	keys->lifted = lifted;
+	keys->keyed =
+		lappend(keys->keyed, memcpy(palloc(sizeof(PxKeyed)), &keyed, sizeof(PxKeyed)));
+	keys->columns = list_concat_unique_int(keys->columns, closed.columns);
+	keys->rewrite = Max(keys->rewrite, rewrite);
+	keys->njoined += is_join || rewrite > 0;
+	keys->is_insecure |= is_join && !restriction_is_securely_promotable(condition, rel);
+	keys->any_column =
+		list_length(keys->keyed) == 1 ? column_for_any(closed.expr) : InvalidAttrNumber;
 
 	/* Stock computes it only once a remote row has come that far. */
-	if (keyed.place == PX_LOCAL && (px_expression_hazards(operand) & PX_HAZARD_FAILS))
+	if (keyed.place == PX_LOCAL &&
+		(px_expression_hazards((Node *) keyed.operands) & PX_HAZARD_FAILS))
 		keys->key_demand = PX_POSSIBLE;
-	return copy;
+	return closed.expr;
 }
 
-/* Sorts the conditions, all RestrictInfos, that a scan of the table is to apply. */
+static uint32
+shape_of_query(Query *query, const List *tables)
+{
+	uint32 shape = 0;
+	const ListCell *lc;
+
+	hash_shape((Node *) list_make2(query->jointree, query->targetList), &shape);
+	foreach(lc, tables)
+		shape = hash_combine(shape, lfirst_oid(lc));
+	return shape;
+}
+
+/*
+ * Sorts the conditions, all RestrictInfos, that a scan of the relation is to apply.  What
+ * postgres_fdw has planned has no keyed conditions, though its parameters may be keys.
+ */
 PxKeys *
 px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 {
+	const PxRel *px = px_rel(rel);
 	PxKeys *keys = palloc(sizeof(PxKeys));
 	List *varying = NIL;
-	const Var *column;
-	const Param *param;
 	ListCell *lc;
 
 	*keys = (PxKeys){.key_demand = PX_CERTAIN};
+	if (px->is_leftover || px->subtree != NULL)
+		keys->shape = shape_of_query(px->is_leftover ? root->parse : px->subtree->query,
+									 px->tables);
+	if (px->is_leftover || px->obstacle != NULL)
+		return keys;
 	foreach(lc, conditions)
 	{
 		RestrictInfo *condition = lfirst(lc);
@@ -396,35 +373,17 @@ px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 	}
 	foreach(lc, conditions)
 	{
-		RestrictInfo *sent = lfirst(lc);
+		RestrictInfo *condition = lfirst(lc);
 		uint32 hash = 0;
 
-		if (list_member_ptr(varying, sent))
-			sent = classify(root, rel, sent, list_length(varying) == 1, keys);
+		hash_shape(list_member_ptr(varying, condition)
+					   ? classify(root, rel, condition, list_length(varying) == 1, keys)
+					   : (Node *) condition->clause,
+				   &hash);
 
 		/* Summed, as paths and plans have the conditions in different orders. */
-		hash_shape((Node *) sent->clause, &hash);
-		keys->shape += sent->pseudoconstant ? 0 : hash;
+		keys->shape += condition->pseudoconstant ? 0 : hash;
 	}
-
-	if (list_length(keys->keyed) == 1 &&
-		px_is_bare_equality(((PxKeyed *) linitial(keys->keyed))->sent->clause, rel,
-							&column, &param) &&
-		identifies_key(getBaseType(column->vartype), param->paramtype))
-		keys->any_column = column->varattno;
-	return keys;
-}
-
-/* The keys of a pushed-down join or aggregate, of which only the shape is known. */
-PxKeys *
-px_opaque_keys(const PlannerInfo *root, const RelOptInfo *rel)
-{
-	PxKeys *keys = palloc0(sizeof(PxKeys));
-	ListCell *lc;
-
-	hash_shape((Node *) list_make2(root->parse->jointree, root->parse->targetList),
-			   &keys->shape);
-	foreach(lc, px_rel(rel)->tables)
-		keys->shape = hash_combine(keys->shape, lfirst_oid(lc));
+	keys->is_batched = keys->keyed != NIL || px_varies(root, rel, (Node *) px->args);
 	return keys;
 }

@@ -16,7 +16,7 @@
 
 #include "planner/paths/keys.h"
 #include "planner/paths/locks.h"
-#include "planner/scope/reasons.h"
+#include "reasons.h"
 #include "settings.h"
 
 /* Of a table's scan. */

@@ -1,133 +1,83 @@
 /*
  * order.c
- *	  Finds what it takes for a shard to sort rows as we would.
+ *	  Finds how a shard can sort a relation's rows as we would.
  *
- * Stock sorts on the shard or here, as its costs fall.  The two can differ, by a
- * column's real type, a locale, or a cast that postgres_fdw does not print.  So in a
- * plan that is not stock's, every sort key that is sent has premises.
- *
- * postgres_fdw takes a table that was never analyzed to have a few rows, and so sorts
- * it here, which fetches all of them whatever the LIMIT.  That is better done on the
- * shard.
+ * The two orders can differ by a column's real type or by a locale, so every sort key
+ * that is sent has premises.
  */
 #include "postgres.h"
 
-#include "catalog/pg_collation.h"
-#include "optimizer/appendinfo.h"
-#include "optimizer/pathnode.h"
+#include "access/stratnum.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
+#include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "side_effects.h"
 #include "planner/paths/filter.h"
+#include "planner/paths/keys.h"
 #include "planner/paths/order.h"
 #include "planner/paths/place.h"
-#include "planner/paths/premise.h"
 
+static SortGroupClause *
+make_clause(const PathKey *key, Oid type)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	clause->sortop =
+		get_opfamily_member(key->pk_opfamily, type, type, (int16) px_strategy_of(key));
+	clause->eqop =
+		get_opfamily_member(key->pk_opfamily, type, type, BTEqualStrategyNumber);
+	clause->nulls_first = key->pk_nulls_first;
+	return clause;
+}
+
+/*
+ * Otherwise a key that could fail is not meant for every row that the shard would sort.
+ */
 static bool
-takes_first_rows(const PlannerInfo *root)
-{
-	const Query *query = root->parse;
-
-	return query->limitCount != NULL && root->sort_pathkeys != NIL &&
-		   query->rowMarks == NIL && !query->hasAggs && !query->hasWindowFuncs &&
-		   query->groupClause == NIL && query->distinctClause == NIL &&
-		   bms_membership(root->all_baserels) == BMS_SINGLETON;
-}
-
-static bool
-has_sorted_path(const PlannerInfo *root, const RelOptInfo *rel)
-{
-	return get_cheapest_path_for_pathkeys(rel->pathlist, root->sort_pathkeys,
-										  rel->lateral_relids, TOTAL_COST, false) != NULL;
-}
-
-/* postgres_fdw may send any member of a key's class that the relation can compute. */
-static List *
-keys_of(PlannerInfo *root, const RelOptInfo *rel, const List *pathkeys)
-{
-	Relids named = rel->top_parent_relids ? rel->top_parent_relids : rel->relids;
-	List *keys = NIL;
-	const ListCell *outer;
-
-	foreach(outer, pathkeys)
-	{
-		const EquivalenceClass *class = lfirst_node(PathKey, outer)->pk_eclass;
-		ListCell *lc;
-
-		foreach(lc, class->ec_members)
-		{
-			const EquivalenceMember *member = lfirst(lc);
-
-			if (!member->em_is_child &&
-				(named == NULL || bms_is_subset(member->em_relids, named)))
-				keys =
-					lappend(keys, px_as_compared(member->em_expr, class->ec_collation));
-		}
-	}
-	return (List *) px_in_terms_of(root, (Node *) keys, rel);
-}
-
-/* Adds what must be true of each table to the list.  Returns false if it is known not to
- * be. */
-static bool
-find_premises(PlannerInfo *root, const RelOptInfo *rel, List *keys, List **premises)
-{
-	Relids relids = rel->relids ? rel->relids : root->all_baserels;
-	int relid = -1;
-
-	while ((relid = bms_next_member(relids, relid)) >= 0)
-	{
-		const RelOptInfo *table = root->simple_rel_array[relid];
-		PxConditionPlan *condition;
-
-		if (table == NULL)
-			continue;
-		condition = px_describe_condition(table, (Expr *) keys, PX_LOCAL);
-		if (px_rel(table)->is_excluded || !px_may_hold(table, condition))
-			return false;
-		*premises = lappend(*premises, px_make_premise(table, list_make1(condition)));
-	}
-	return true;
-}
-
-/* Fills in what the scan says of its order, for a path with these keys. */
-void
-px_describe_order(PlannerInfo *root, const RelOptInfo *rel, const List *pathkeys,
-				  PxScan *scan)
-{
-	scan->order_premises = NIL;
-	scan->order_may_differ =
-		pathkeys != NIL &&
-		!find_premises(root, rel, keys_of(root, rel, pathkeys), &scan->order_premises);
-}
-
-static bool
-any_may_fail(const List *keys)
-{
-	const ListCell *lc;
-
-	foreach(lc, keys)
-	{
-		if (px_expression_hazards((Node *) lfirst_node(FuncExpr, lc)->args) &
-			PX_HAZARD_FAILS)
-			return true;
-	}
-	return false;
-}
-
-/* Was the table never analyzed, and may its shard sort it for a LIMIT? */
-bool
-px_should_sort_remotely(PlannerInfo *root, RelOptInfo *rel)
+has_only_final_rows(const RelOptInfo *rel)
 {
 	const PxRel *px = px_rel(rel);
-	List *premises = NIL;
-	List *keys;
 
-	if (px->analyzed_rows >= 0 || px->declared.asks_for_estimates ||
-		!takes_first_rows(root) || !has_sorted_path(root, rel) ||
-		px_obstacle_to_premises(rel) != NULL)
+	return px->subtree == NULL && px_filters_of(rel)->local == NIL &&
+		   px->root->qual_security_level == 0 &&
+		   bms_membership(px->root->all_baserels) == BMS_SINGLETON;
+}
+
+static bool
+add_key(const RelOptInfo *rel, const PathKey *key, PxOrder *order)
+{
+	PlannerInfo *root = px_rel(rel)->root;
+	const EquivalenceMember *member = find_computable_ec_member(
+		root, key->pk_eclass, rel->reltarget->exprs, rel->relids, false);
+	Node *expr = member ? (Node *) member->em_expr : NULL;
+	SortGroupClause *clause;
+	PxClosed closed;
+
+	if (member == NULL || key->pk_eclass->ec_has_volatile ||
+		!bms_equal(pull_varnos(root, expr), rel->relids) ||
+		!bms_is_empty(px_exec_params_of(expr)))
 		return false;
-	keys = keys_of(root, rel, root->sort_pathkeys);
-	return !any_may_fail(keys) && find_premises(root, rel, keys, &premises);
+	clause = make_clause(key, member->em_datatype);
+	closed = px_examine_closed(rel, expr, NIL, clause);
+	order->keys = lappend(order->keys, expr);
+	order->clauses = lappend(order->clauses, clause);
+	return OidIsValid(clause->sortop) && !closed.needs.portability.needs_time_zone &&
+		   (!px_closed_may_fail(&closed) || has_only_final_rows(rel)) &&
+		   px_assume(rel, &closed, &order->premises) == NULL;
+}
+
+/* The result has all of the keys, or none. */
+PxOrder
+px_find_order(const RelOptInfo *rel, const List *pathkeys)
+{
+	PxOrder order = {0};
+	const ListCell *lc;
+
+	foreach(lc, px_obstacle_to_premises(rel) == NULL ? pathkeys : NIL)
+	{
+		if (!add_key(rel, lfirst(lc), &order))
+			return (PxOrder){0};
+	}
+	return order;
 }

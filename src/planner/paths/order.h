@@ -1,14 +1,19 @@
 /*
  * order.h
- *	  ORDER BY with LIMIT, on a table that was never analyzed.
+ *	  Finds how a shard can sort a relation's rows as we would.
  */
-#ifndef PX_ORDER_H
-#define PX_ORDER_H
+#ifndef PX_PATHS_ORDER_H
+#define PX_PATHS_ORDER_H
 
-#include "planner/scope/scope.h"
+#include "nodes/pathnodes.h"
 
-extern void px_describe_order(PlannerInfo *root, const RelOptInfo *rel,
-							  const List *pathkeys, PxScan *scan);
-extern bool px_should_sort_remotely(PlannerInfo *root, RelOptInfo *rel);
+typedef struct PxOrder
+{
+	List *keys;		/* expressions of the relation; NIL if it cannot */
+	List *clauses;	/* a SortGroupClause for each, which refers to nothing yet */
+	List *premises; /* of PxPremisePlan */
+} PxOrder;
 
-#endif /* PX_ORDER_H */
+extern PxOrder px_find_order(const RelOptInfo *rel, const List *pathkeys);
+
+#endif /* PX_PATHS_ORDER_H */

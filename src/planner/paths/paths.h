@@ -1,17 +1,17 @@
 /*
  * paths.h
- *	  Stand-ins for postgres_fdw's callbacks that add paths.
+ *	  Makes the paths of foreign tables and of the members of subtrees.
  */
-#ifndef PX_PATHS_H
-#define PX_PATHS_H
+#ifndef PX_PATHS_PATHS_H
+#define PX_PATHS_PATHS_H
 
-#include "planner/scope/scope.h"
+#include "nodes/pathnodes.h"
 
-extern void px_adopt_table(PlannerInfo *root, RelOptInfo *rel, Oid table,
-						   const FdwRoutine *routine, PxScope *scope,
-						   const PxSharing *sharing);
-extern bool px_is_async_capable(ForeignPath *path);
-extern void px_size_table(PlannerInfo *root, RelOptInfo *rel, Oid table);
-extern void px_add_table_paths(PlannerInfo *root, RelOptInfo *rel, Oid table);
+extern Path *px_make_bare_path(RelOptInfo *rel, ParamPathInfo *params);
+extern const char *px_obstacle_to_own_keys(PlannerInfo *root, RelOptInfo *rel);
+extern Path *px_make_path(PlannerInfo *root, RelOptInfo *rel, ParamPathInfo *params,
+						  List *pathkeys);
+extern Path *px_make_joined_path(PlannerInfo *root, RelOptInfo *rel,
+								 ParamPathInfo *params);
 
-#endif /* PX_PATHS_H */
+#endif /* PX_PATHS_PATHS_H */

@@ -1,45 +1,68 @@
 /*
  * scan.c
- *	  Has postgres_fdw make a ForeignScan, and describes it for batching.
+ *	  Makes a ForeignScan, and describes it for batching.
  *
- * All remote SQL starts as postgres_fdw's own.  It deparses up to three queries:
- * stock's, which the ForeignScan keeps as the fallback; the one that sends every keyed
- * condition; and the one that sends none.
+ * A batched scan has up to three queries: its own, which sends the keys that stock would
+ * and is the fallback; the one that sends every keyed condition; and the one that sends
+ * none.
  *
  * Only core can turn an outer column into a parameter, and it does so only in a
- * ForeignScan's own fields.  So the keyed query's parameters ride at the end of
- * fdw_exprs until the plan is finished.
+ * ForeignScan's own fields.  So the keyed query's parameters, and then the values that
+ * prune a subtree's members, ride at the end of fdw_exprs until the plan is finished.
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
-#include "fdw/locking.h"
-#include "planner/paths/locks.h"
-#include "planner/paths/order.h"
+#include "optimizer/planmain.h"
+#include "optimizer/restrictinfo.h"
+#include "parser/parsetree.h"
 
+#include "exprs.h"
+#include "fdw/deparsed.h"
 #include "fdw/private.h"
-#include "side_effects.h"
 #include "planner/analyze/tree.h"
 #include "planner/paths/cost.h"
+#include "planner/paths/filter.h"
+#include "planner/paths/keys.h"
+#include "planner/paths/locks.h"
+#include "planner/paths/order.h"
 #include "planner/paths/place.h"
-#include "planner/paths/pushdown.h"
 #include "planner/paths/scan.h"
-#include "planner/paths/template.h"
-#include "planner/scope/reasons.h"
-#include "remote/values.h"
+#include "planner/scope/scope.h"
+#include "pushdown/equalities.h"
+#include "pushdown/origin.h"
+#include "reasons.h"
+#include "remote/sql.h"
+#include "side_effects.h"
 
-/* The arguments of GetForeignPlan, and the keys found among its conditions. */
+/* The arguments of GetForeignPlan, and what has been found of them. */
 typedef struct Order
 {
 	PlannerInfo *root;
 	RelOptInfo *rel;
-	Oid table;
-	ForeignPath *path;
-	List *tlist;
-	List *conditions;
+	List *conditions; /* but for the pseudoconstant ones */
 	const PxKeys *keys;
+	PxOrder sort;
 } Order;
+
+typedef enum Sending
+{
+	SEND_AS_STOCK,
+	SEND_ALL_KEYS,
+	SEND_NO_KEYS
+} Sending;
+
+typedef struct Printed
+{
+	char *sql;
+	List *attrs;
+	List *args;
+	bool has_limit;
+} Printed;
 
 static int
 position_in(const List *list, const void *node)
@@ -51,7 +74,7 @@ position_in(const List *list, const void *node)
 		if (equal(lfirst(lc), node))
 			return foreach_current_index(lc);
 	}
-	elog(ERROR, "postgres_fdw did not send a condition that it can send");
+	elog(ERROR, "a remote query lacks a condition or a parameter");
 }
 
 static const PxKeyed *
@@ -67,40 +90,136 @@ find_keyed(const PxKeys *keys, const RestrictInfo *condition)
 	return NULL;
 }
 
-typedef enum Sending
+static bool
+is_sent(const Order *order, const RestrictInfo *condition, Sending sending)
 {
-	SEND_AS_STOCK,
-	SEND_ALL_KEYS,
-	SEND_NO_KEYS
-} Sending;
+	if (sending != SEND_AS_STOCK && find_keyed(order->keys, condition) != NULL)
+		return sending == SEND_ALL_KEYS;
+	return list_member_ptr(px_filters_of(order->rel)->sent, condition);
+}
 
-/* The result fetches the columns of the keyed conditions that it leaves out. */
-static ForeignScan *
-deparse(const Order *order, Sending sending)
+static Var *
+make_column(const PxRel *px, int varno, int attno)
 {
-	Bitmapset **fetched = px_fetched_columns(order->rel);
-	Bitmapset *usual = *fetched;
-	List *conditions = NIL;
-	ForeignScan *plan;
+	return px->subtree != NULL
+			   ? px_make_var(varno, attno,
+							 (Node *) get_tle_by_resno(px_outputs_of(px->subtree->query),
+													   (AttrNumber) attno)
+								 ->expr)
+			   : px_make_table_var(varno, linitial_oid(px->tables), attno);
+}
+
+/*
+ * Of the system columns, only ctid comes from the shard.  A dropped column has no name.
+ */
+static List *
+attrs_read_by(const PxRel *px, List *exprs)
+{
+	Bitmapset *read = NULL;
+	List *attrs = NIL;
 	ListCell *lc;
 
-	*fetched = bms_copy(usual);
-	foreach(lc, list_difference_ptr(order->conditions, order->keys->kept_local))
+	pull_varattnos((Node *) exprs, px->varno, &read);
+	foreach(lc, linitial_node(RangeTblEntry, px->level->rtable)->eref->colnames)
 	{
-		const PxKeyed *keyed = find_keyed(order->keys, lfirst(lc));
+		int attno = foreach_current_index(lc) + 1;
 
-		if (keyed == NULL || (sending == SEND_AS_STOCK && keyed->place == PX_REMOTE))
-			conditions = lappend(conditions, lfirst(lc));
-		else if (sending == SEND_ALL_KEYS)
-			conditions = lappend(conditions, keyed->sent);
-		else
-			pull_varattnos((Node *) keyed->original->clause, order->rel->relid, fetched);
+		if (bms_is_member(attno - FirstLowInvalidHeapAttributeNumber, read) ||
+			(bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber,
+						   read) &&
+			 strVal(lfirst(lc))[0] != '\0'))
+			attrs = lappend_int(attrs, attno);
 	}
-	plan = px_rel(order->rel)
-			   ->stock->GetForeignPlan(order->root, order->rel, order->table, order->path,
-									   order->tlist, conditions, NULL);
-	*fetched = usual;
-	return plan;
+	if (bms_is_member(SelfItemPointerAttributeNumber - FirstLowInvalidHeapAttributeNumber,
+					  read))
+		attrs = lappend_int(attrs, SelfItemPointerAttributeNumber);
+	return attrs;
+}
+
+static TargetEntry *
+add_entry(Query *query, void *expr, bool is_junk)
+{
+	query->targetList =
+		lappend(query->targetList,
+				makeTargetEntry(expr, (AttrNumber) (list_length(query->targetList) + 1),
+								NULL, is_junk));
+	return llast(query->targetList);
+}
+
+static void
+add_clauses(const Order *order, Query *query, const List *attrs, PxParameters *parameters)
+{
+	const ListCell *key;
+	const ListCell *lc;
+
+	foreach(lc, attrs)
+		add_entry(query, make_column(px_rel(order->rel), 1, lfirst_int(lc)), false);
+	if (attrs == NIL)
+		add_entry(query, makeNullConst(BOOLOID, -1, InvalidOid), false);
+	forboth(key, order->sort.keys, lc, order->sort.clauses)
+	{
+		TargetEntry *entry =
+			add_entry(query, px_close(order->rel, lfirst(key), false, parameters), true);
+		SortGroupClause *clause = copyObject(lfirst_node(SortGroupClause, lc));
+
+		clause->tleSortGroupRef = entry->ressortgroupref = entry->resno;
+		query->sortClause = lappend(query->sortClause, clause);
+	}
+}
+
+/* The result fetches the columns of the conditions that it leaves out. */
+static Printed
+print_query(const Order *order, Sending sending)
+{
+	const PxRel *px = px_rel(order->rel);
+	PxParameters parameters = {.args = list_copy(px->args)};
+	List *read = list_copy(order->rel->reltarget->exprs);
+	List *sent = NIL;
+	Query query = *px->level;
+	const char *source = px->declared.name;
+	Printed printed;
+	ListCell *lc;
+
+	foreach(lc, order->conditions)
+	{
+		RestrictInfo *condition = lfirst(lc);
+		const PxKeyed *keyed =
+			sending == SEND_ALL_KEYS ? find_keyed(order->keys, condition) : NULL;
+
+		parameters.operands = keyed ? keyed->operands : NIL;
+		if (is_sent(order, condition, sending))
+			sent =
+				lappend(sent, px_close(order->rel, (Node *) condition->clause,
+									   list_member_ptr(px->filters.as_stock, condition),
+									   &parameters));
+		else
+			read = lappend(read, condition->clause);
+	}
+	parameters.operands = NIL;
+	printed = (Printed){.attrs = attrs_read_by(px, read), .args = px->args};
+	if (px->subtree != NULL)
+	{
+		const Query *inner = px->subtree->query;
+
+		printed.sql = px_sql_of_member(px->subtree, px->member);
+		if (px->subtree->writes)
+			printed.attrs =
+				attrs_read_by(px, list_make1(makeVar(px->varno, InvalidAttrNumber,
+													 RECORDOID, -1, InvalidOid, 0)));
+		if (sent == NIL && order->sort.keys == NIL &&
+			list_length(printed.attrs) == list_length(px->subtree->origins))
+		{
+			printed.has_limit = inner->limitCount != NULL || inner->limitOffset != NULL;
+			return printed;
+		}
+		source = psprintf("(%s)", printed.sql);
+	}
+	query.jointree = makeFromExpr(query.jointree->fromlist, px_make_quals(sent));
+	add_clauses(order, &query, printed.attrs, &parameters);
+	printed.sql =
+		px_print_scan(&px->sharing->printer, &query, parameters.as_stock, source);
+	printed.args = parameters.args;
+	return printed;
 }
 
 /* Stock applies a table's own conditions before those of a join, whatever they cost. */
@@ -113,7 +232,7 @@ in_stock_order(const Order *order)
 }
 
 /*
- * Completes stock's scan with the conditions that were withheld from postgres_fdw.
+ * Gives the scan the conditions that its own query does not send.
  *
  * Those that the keyed query sends are applied only by the fallback.  Whether they
  * get to raise an error depends on what stock applies before them, so the fallback
@@ -122,7 +241,6 @@ in_stock_order(const Order *order)
 static void
 add_local_conditions(const Order *order, ForeignScan *plan)
 {
-	List *local = NIL;
 	List *rechecked = NIL;
 	bool has_moved = false;
 	bool lacks_guard = false;
@@ -131,143 +249,99 @@ add_local_conditions(const Order *order, ForeignScan *plan)
 	foreach(lc, in_stock_order(order))
 	{
 		RestrictInfo *condition = lfirst(lc);
-		const PxKeyed *keyed = find_keyed(order->keys, condition);
 		Node *clause = (Node *) condition->clause;
 
-		if (list_member_ptr(plan->scan.plan.qual, clause) ||
-			list_member_ptr(order->keys->kept_local, condition))
-		{
-			local = lappend(local, clause);
-			if (!px_can_compute_ahead(clause))
-				lacks_guard = true;
-			else if (!lacks_guard || !(px_expression_hazards(clause) & PX_HAZARD_FAILS))
-				rechecked = lappend(rechecked, clause);
-		}
-		else if (keyed != NULL && keyed->place == PX_LOCAL)
+		if (is_sent(order, condition, SEND_AS_STOCK))
+			continue;
+		if (find_keyed(order->keys, condition) != NULL)
 		{
 			has_moved = true;
 			rechecked = lappend(rechecked, clause);
+			continue;
 		}
+		plan->scan.plan.qual = lappend(plan->scan.plan.qual, clause);
+		if (!px_can_compute_ahead(clause))
+			lacks_guard = true;
+		else if (!lacks_guard || !(px_expression_hazards(clause) & PX_HAZARD_FAILS))
+			rechecked = lappend(rechecked, clause);
 	}
-	plan->scan.plan.qual = local;
 	if (has_moved)
 		plan->fdw_recheck_quals = list_concat(plan->fdw_recheck_quals, rechecked);
 }
 
+/*
+ * A subtree's arguments keep their numbers, though core may have made two of them equal.
+ */
 static PxQueryPlan *
-describe_query(const ForeignScan *query, const List *all_params, PxLocking locking)
+describe_query(const Printed *query, const List *all_args)
 {
-	char *sql = px_cut_locking_clause(px_scan_sql(query), locking);
 	PxQueryPlan *described = px_make_node(PxQueryPlan);
 	ListCell *lc;
 
-	if (sql == NULL)
-		elog(ERROR, "postgres_fdw did not lock rows that it must");
-	described->sql = (Node *) makeString(sql);
-	described->attrs = px_scan_attrs(query);
-	foreach(lc, query->fdw_exprs)
+	described->sql = (Node *) makeString(query->sql);
+	described->attrs = query->attrs;
+	foreach(lc, query->args)
 		described->params =
-			lappend_int(described->params, position_in(all_params, lfirst(lc)));
+			lappend_int(described->params, query->args == all_args
+											   ? foreach_current_index(lc)
+											   : position_in(all_args, lfirst(lc)));
 	return described;
-}
-
-static void
-describe_conditions(const Order *order, const ForeignScan *plan, PxAccessPlan *access)
-{
-	List *originals = NIL;
-	ListCell *lc;
-
-	foreach(lc, order->keys->keyed)
-	{
-		const PxKeyed *keyed = lfirst(lc);
-		PxConditionPlan *condition =
-			px_describe_condition(order->rel, keyed->sent->clause, keyed->place);
-
-		condition->position =
-			position_in(plan->fdw_recheck_quals, keyed->original->clause);
-		access->conditions = lappend(access->conditions, condition);
-		access->may_fail |=
-			(px_expression_hazards((Node *) keyed->sent->clause) & PX_HAZARD_FAILS) != 0;
-		originals = lappend(originals, keyed->original);
-	}
-	access->whole_fraction = px_pull_fraction(order->root, order->rel, originals);
-}
-
-static bool
-all_are_at(const PxKeys *keys, PxPlace place)
-{
-	ListCell *lc;
-
-	foreach(lc, keys->keyed)
-	{
-		if (((PxKeyed *) lfirst(lc))->place != place)
-			return false;
-	}
-	return true;
-}
-
-/* Leaves "whole" NULL if the keyed conditions cannot be applied afterwards. */
-static void
-describe_whole_table(const Order *order, const ForeignScan *stock,
-					 const ForeignScan *keyed, PxAccessPlan *access)
-{
-	const ForeignScan *whole;
-
-	if (order->keys->keyed == NIL || access->has_limit)
-		return;
-	whole = all_are_at(order->keys, PX_LOCAL) ? stock : deparse(order, SEND_NO_KEYS);
-	if (px_varies(order->root, order->rel, (Node *) whole->fdw_exprs))
-		return;
-	access->whole = describe_query(whole, keyed->fdw_exprs, access->locking);
-	access->any_column = order->keys->any_column;
-}
-
-/* A join that locks rows has an obstacle, and an aggregate cannot. */
-static PxLocking
-locking_of(const Order *order)
-{
-	return IS_SIMPLE_REL(order->rel) ? px_locking_of(order->root, order->rel)
-									 : PX_NO_LOCK;
 }
 
 /* Returns NULL if nothing that the keyed query is sent changes with a driving row. */
 static PxAccessPlan *
-describe_access(const Order *order, ForeignScan *plan, const ForeignScan *keyed)
+describe_access(const Order *order, ForeignScan *plan, const Printed *keyed)
 {
 	PxAccessPlan *access = px_make_node(PxAccessPlan);
-	List *params = NIL;
 	ListCell *lc;
 
-	foreach(lc, keyed->fdw_exprs)
+	foreach(lc, keyed->args)
 	{
-		params = lappend(params, px_unlift(order->keys, lfirst(lc)));
 		if (px_varies(order->root, order->rel, lfirst(lc)))
 			access->key_params =
 				lappend_int(access->key_params, foreach_current_index(lc));
 	}
 	if (access->key_params == NIL)
 		return NULL;
-
 	access->tables = px_rel(order->rel)->tables;
-	access->locking = locking_of(order);
-	access->keyed = describe_query(keyed, keyed->fdw_exprs, access->locking);
-	access->nsent = list_length(plan->fdw_recheck_quals);
+	access->keyed = describe_query(keyed, keyed->args);
 	access->shape = order->keys->shape;
 	access->key_demand = order->keys->key_demand;
-	access->has_limit = px_path_has_limit(order->path);
-	access->is_grouped = IS_UPPER_REL(order->rel);
-	access->is_ordered = order->path->path.pathkeys != NIL;
-	if (order->keys->keyed != NIL)
-	{
-		describe_whole_table(order, plan, keyed, access);
-		add_local_conditions(order, plan);
-		describe_conditions(order, plan, access);
-	}
-	if (plan->scan.plan.qual == NIL && !access->has_limit)
-		access->bound = px_row_bound(order->root, order->rel, &order->path->path);
-	plan->fdw_exprs = list_concat_copy(plan->fdw_exprs, params);
+	access->has_limit = keyed->has_limit;
+	plan->fdw_exprs = list_concat_copy(plan->fdw_exprs, copyObject(keyed->args));
 	return access;
 }
+
+/* Leaves "whole" NULL if the keyed conditions cannot be applied afterwards. */
+static void
+describe_keys(const Order *order, const ForeignScan *plan, const Printed *keyed,
+			  PxAccessPlan *access)
+{
+	Printed whole = print_query(order, SEND_NO_KEYS);
+	ListCell *lc;
+
+	foreach(lc, order->keys->keyed)
+	{
+		const PxKeyed *condition = lfirst(lc);
+
+		condition->described->position =
+			position_in(plan->fdw_recheck_quals, condition->original->clause);
+		access->conditions = lappend(access->conditions, condition->described);
+		access->may_fail |= condition->may_fail;
+	}
+	access->whole_fraction = px_pull_fraction(order->root, order->rel, order->keys);
+	if (px_varies(order->root, order->rel, (Node *) whole.args))
+		return;
+	access->whole = describe_query(&whole, keyed->args);
+	access->any_column = order->keys->any_column;
+}
+
+typedef struct AggregateSearch
+{
+	const Order *order;
+	const List *args; /* what each $n stands for in a subtree */
+	bool is_within;
+} AggregateSearch;
 
 /*
  * In a batch a key is a column of an outer query.  An aggregate that reads nothing
@@ -276,29 +350,87 @@ describe_access(const Order *order, ForeignScan *plan, const ForeignScan *keyed)
 static bool
 aggregates_only_keys(Node *node, void *arg)
 {
-	const Order *order = arg;
+	const AggregateSearch *search = arg;
 
 	if (node == NULL)
 		return false;
-	if (IsA(node, Aggref))
-	{
-		Node *inputs =
-			(Node *) list_make2(((Aggref *) node)->args, ((Aggref *) node)->aggfilter);
-
-		return !contain_var_clause(inputs) && px_varies(order->root, order->rel, inputs);
-	}
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, aggregates_only_keys, arg, 0);
+	if (IsA(node, Param) && search->is_within)
+		return px_varies(search->order->root, search->order->rel,
+						 search->args != NIL &&
+								 ((Param *) node)->paramkind == PARAM_EXTERN
+							 ? list_nth(search->args, ((Param *) node)->paramid - 1)
+							 : node);
+	if (IsA(node, Aggref) && !contain_var_clause(node))
+		return expression_tree_walker(
+			node, aggregates_only_keys,
+			(&(AggregateSearch){search->order, search->args, true}));
 	return expression_tree_walker(node, aggregates_only_keys, arg);
 }
 
 static bool
-has_one_row(const Order *order)
+has_one_row(const Query *query)
 {
-	const Query *query = order->root->parse;
+	return (query->hasAggs && query->groupClause == NIL && query->groupingSets == NIL &&
+			!query->hasTargetSRFs) ||
+		   px_limits_to_one_row(query->limitCount, query->limitOption);
+}
 
-	return (IS_UPPER_REL(order->rel) && query->groupClause == NIL &&
-			query->groupingSets == NIL) ||
-		   (px_path_has_limit(order->path) &&
-			px_limits_to_one_row(query->limitCount, query->limitOption));
+/* The tests, on the anchor's columns, by which an Append of the members can be pruned. */
+static List *
+find_key_tests(const Order *order)
+{
+	const PxRel *px = px_rel(order->rel);
+	const PxPlacement *placement = &px->subtree->placement;
+	List *tests = list_copy(px->key_tests);
+	ListCell *lc;
+
+	if (placement->anchor == NULL || list_length(placement->members) == 1)
+		return NIL;
+	foreach(lc, order->conditions)
+	{
+		Expr *test =
+			px_as_key_test(lfirst_node(RestrictInfo, lc)->clause, order->rel->relids);
+		int attno =
+			test
+				? list_nth_int(px->subtree->key_columns,
+							   px_as_column(linitial(px_operands_of(test)))->varattno - 1)
+				: 0;
+
+		if (attno > 0 && !contain_subplans((Node *) test) &&
+			(test = px_restate_test(
+				 test, px_make_table_var(1, placement->anchor->relid, attno))) != NULL)
+			tests = lappend(tests, test);
+	}
+	return tests;
+}
+
+static void
+describe_member(const Order *order, PxScan *scan)
+{
+	const PxRel *px = scan->rel;
+	Query *query = px->subtree->query;
+	ListCell *lc;
+
+	for (int attno = 1; attno <= list_length(px->subtree->origins); attno++)
+		scan->plan->fdw_scan_tlist =
+			lappend(scan->plan->fdw_scan_tlist,
+					makeTargetEntry((Expr *) make_column(px, px->varno, attno),
+									(AttrNumber) attno, NULL, false));
+	scan->premises = list_concat_copy(px->member->premises, scan->premises);
+	scan->is_partition = px->member->partition != NULL;
+	scan->has_one_row = has_one_row(query);
+	scan->key_tests = find_key_tests(order);
+	foreach(lc, scan->key_tests)
+		scan->plan->fdw_exprs = lappend(scan->plan->fdw_exprs,
+										copyObject(lsecond(px_operands_of(lfirst(lc)))));
+	if (scan->access == NULL)
+		return;
+	scan->access->is_grouped = true;
+	scan->access->is_ordered |= query->sortClause != NIL;
+	if (aggregates_only_keys((Node *) query, &(AggregateSearch){order, px->args}))
+		px_decline(scan, PX_AGGREGATE_OF_KEY);
 }
 
 /* GetForeignPlan.  Every scan that it returns can be found in the scope. */
@@ -307,53 +439,85 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 					 List *tlist, List *conditions, Plan *outer_plan)
 {
 	const PxRel *px = px_rel(rel);
-	PxKeys no_keys = {0};
-	Order order = {root, rel, table, path, tlist, conditions, &no_keys};
-	PxScan scan = {.rel = px, .is_partition = IS_OTHER_REL(rel)};
+	PxLocking locking = px_locking_of(root, rel);
+	Order order = {root, rel, NIL, px_find_keys(root, rel, conditions),
+				   px_find_order(rel, path->path.pathkeys)};
+	PxScan scan = {
+		.rel = px, .is_partition = IS_OTHER_REL(rel), .rewrite = order.keys->rewrite};
+	List *sent = NIL;
+	Printed own;
+	ListCell *lc;
 
-	if (px->obstacle == NULL && !IS_SIMPLE_REL(rel))
-		order.keys = px_opaque_keys(root, rel);
-	else if (px->obstacle == NULL)
+	if (list_length(order.sort.keys) != list_length(path->path.pathkeys))
+		elog(ERROR, "a remote scan can no longer be sorted");
+	foreach(lc, conditions)
 	{
-		if (px_scan_from_template(root, rel, path, tlist, conditions, &scan))
-		{
-			px_describe_order(root, rel, path->path.pathkeys, &scan);
-			px_remember_scan(px->scope, &scan);
-			return scan.plan;
-		}
-		order.keys = px_find_keys(root, rel, conditions);
+		if (!lfirst_node(RestrictInfo, lc)->pseudoconstant)
+			order.conditions = lappend(order.conditions, lfirst(lc));
+		if (is_sent(&order, lfirst(lc), SEND_AS_STOCK))
+			sent = lappend(sent, lfirst_node(RestrictInfo, lc)->clause);
 	}
+	own = print_query(&order, SEND_AS_STOCK);
+	scan.plan = make_foreignscan(
+		tlist, NIL, rel->relid, copyObject(own.args),
+		px_make_scan_private(psprintf("%s%s", own.sql, px_locking_clause(locking)),
+							 own.attrs, px->declared.fetch_size),
+		NIL, list_copy(sent), NULL);
+	add_local_conditions(&order, scan.plan);
+	if (order.keys->is_batched)
+	{
+		Printed keyed =
+			order.keys->keyed != NIL ? print_query(&order, SEND_ALL_KEYS) : own;
 
-	if (order.keys->keyed != NIL)
-	{
-		scan.plan = deparse(&order, SEND_AS_STOCK);
-		scan.access = describe_access(&order, scan.plan, deparse(&order, SEND_ALL_KEYS));
-		Assert(scan.access != NULL);
+		scan.access = describe_access(&order, scan.plan, &keyed);
+		scan.access->locking = locking;
+		scan.access->nsent = list_length(sent);
+		scan.access->is_ordered = order.sort.keys != NIL;
+		if (order.keys->keyed != NIL)
+			describe_keys(&order, scan.plan, &keyed, scan.access);
+		if (scan.plan->scan.plan.qual == NIL && !keyed.has_limit)
+			scan.access->bound = px_row_bound(root, path->path.pathkeys);
 	}
-	else
-	{
-		int level = px_print_portably(rel);
-
-		scan.plan = px->stock->GetForeignPlan(root, rel, table, path, tlist, conditions,
-											  outer_plan);
-		px_reset_transmission_modes(level);
-		if (px->obstacle == NULL)
-			scan.access = describe_access(&order, scan.plan, scan.plan);
-	}
-	scan.has_limit = px_path_has_limit(path);
-	scan.has_one_row = has_one_row(&order);
-	scan.is_joined = order.keys->keyed != NIL
-						 ? order.keys->njoined == list_length(order.keys->keyed)
-						 : px->is_moved && path->path.param_info != NULL;
-	scan.rewrite = order.keys->rewrite;
-	px_describe_order(root, rel, path->path.pathkeys, &scan);
+	scan.premises =
+		list_concat(list_concat_copy(px_filters_of(rel)->premises, order.sort.premises),
+					order.keys->premises);
+	scan.has_limit = own.has_limit;
+	scan.is_joined = order.keys->keyed != NIL &&
+					 order.keys->njoined == list_length(order.keys->keyed) &&
+					 !px_varies(root, rel, (Node *) px->args);
+	if (px->subtree != NULL)
+		describe_member(&order, &scan);
 	px_remember_scan(px->scope, &scan);
-
-	if (scan.access != NULL && IS_UPPER_REL(rel) &&
-		aggregates_only_keys(
-			(Node *) list_make2(root->processed_tlist, root->parse->havingQual), &order))
-		px_decline(&scan, PX_AGGREGATE_OF_KEY);
-	if (scan.access != NULL && px->obstacle == NULL)
-		px_keep_template(root, rel, path, conditions, &scan);
 	return scan.plan;
+}
+
+/* Does the same for a scan that postgres_fdw has made, whose parameters may be keys. */
+void
+px_describe_leftover_scan(PlannerInfo *root, const ForeignPath *path, ForeignScan *plan)
+{
+	RelOptInfo *rel = path->path.parent;
+	Order order = {root, rel, NIL, px_find_keys(root, rel, NIL)};
+	Printed own = {px_scan_sql(plan), px_scan_attrs(plan), plan->fdw_exprs,
+				   px_path_has_limit(path)};
+	PxScan scan = {.plan = plan,
+				   .rel = px_rel(rel),
+				   .is_partition = IS_OTHER_REL(rel),
+				   .has_limit = own.has_limit};
+
+	scan.has_one_row = (IS_UPPER_REL(rel) || own.has_limit) && has_one_row(root->parse);
+	if (scan.rel->obstacle == NULL && !px_may_lock_rows(own.sql))
+		scan.access = describe_access(&order, plan, &own);
+	px_remember_scan(scan.rel->scope, &scan);
+	if (scan.access == NULL)
+		return;
+	scan.access->nsent = list_length(plan->fdw_recheck_quals);
+	scan.access->is_grouped = IS_UPPER_REL(rel);
+	scan.access->is_ordered = path->path.pathkeys != NIL;
+	if (IS_SIMPLE_REL(rel) && plan->scan.plan.qual == NIL && !own.has_limit)
+		scan.access->bound = px_row_bound(root, path->path.pathkeys);
+	if (IS_UPPER_REL(rel) &&
+		aggregates_only_keys(
+			(Node *) list_make2(root->processed_tlist, root->parse->havingQual),
+			&(AggregateSearch){&order}))
+		px_decline(&scan, PX_AGGREGATE_OF_KEY);
 }

@@ -143,14 +143,6 @@ name_columns(const Query *body)
 }
 
 static RangeTblEntry *
-make_body_entry(Query *body, Alias *alias)
-{
-	name_columns(body);
-	return addRangeTableEntryForSubquery(make_parsestate(NULL), body, alias, false, true)
-		->p_rte;
-}
-
-static RangeTblEntry *
 make_call_entry(const FuncExpr *call)
 {
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
@@ -164,23 +156,13 @@ make_call_entry(const FuncExpr *call)
 	return rte;
 }
 
-static Query *
-make_select(void)
-{
-	Query *query = makeNode(Query);
-
-	query->commandType = CMD_SELECT;
-	query->jointree = makeFromExpr(NIL, NULL);
-	return query;
-}
-
 static CommonTableExpr *
 make_empty_cte(void)
 {
 	CommonTableExpr *cte = makeNode(CommonTableExpr);
 
 	cte->ctename = pstrdup("binding");
-	cte->ctequery = (Node *) make_select();
+	cte->ctequery = (Node *) px_make_select();
 	cte->ctematerialized = CTEMaterializeAlways;
 	cte->cterefcount = 1;
 	cte->location = -1;
@@ -190,21 +172,20 @@ make_empty_cte(void)
 static Query *
 select_from(Query *body, Expr *result, const FuncExpr *call, int number)
 {
-	Query *query = make_select();
-	RangeTblRef *from = makeNode(RangeTblRef);
-	Alias *alias = makeAlias(get_func_name(call->funcid), NIL);
-	TargetEntry *column = makeTargetEntry(result, 1, alias->aliasname, false);
+	Query *query = px_make_select();
+	char *name = get_func_name(call->funcid);
+	TargetEntry *column = makeTargetEntry(result, 1, name, false);
 
+	name_columns(body);
 	query->cteList = list_make1(make_empty_cte());
-	query->rtable = list_make2(make_body_entry(body, alias), make_call_entry(call));
-	from->rtindex = BODY;
-	query->jointree->fromlist = list_make1(from);
+	query->rtable = list_make2(px_make_subquery_entry(body, name), make_call_entry(call));
+	query->jointree->fromlist = list_make1(px_make_from_item(BODY));
 	if (func_strict(call->funcid))
 		query->jointree->quals = make_strictness_test(call, number);
 	column->resorigcol = (AttrNumber) number;
 	query->targetList = list_make1(column);
 
-	/* postgres_fdw can send a LIMIT only from the level that has the table. */
+	/* A LIMIT is sent only from the level that has the table. */
 	keep_first_row(body->limitCount == NULL ? body : query);
 	return query;
 }

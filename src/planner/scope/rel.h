@@ -1,14 +1,17 @@
 /*
  * rel.h
- *	  What pxrescan adds to the RelOptInfo of a postgres_fdw relation.
+ *	  What pxrescan adds to the RelOptInfo of a remote relation.
  */
-#ifndef PX_REL_H
-#define PX_REL_H
+#ifndef PX_SCOPE_REL_H
+#define PX_SCOPE_REL_H
 
 #include "foreign/fdwapi.h"
+#include "miscadmin.h"
+#include "nodes/pathnodes.h"
 
+#include "deparse/print.h"
 #include "fdw/options.h"
-#include "nodes.h"
+#include "pushdown/subtree.h"
 #include "remote/facts.h"
 
 typedef struct PxScope PxScope;
@@ -17,42 +20,51 @@ typedef struct PxScope PxScope;
 typedef struct PxSharing
 {
 	struct PxFamily *family;
-	struct PxSiblings *keys;
-	struct PxSiblings *templates;
-	struct PxSiblings *filters;
+	PxPrinter printer;
 } PxSharing;
 
+/* Where a relation's own conditions are applied, unless they are sent with keys. */
+typedef struct PxFilters
+{
+	const List *of; /* the baserestrictinfo that the rest is for */
+	List *as_stock; /* of RestrictInfo, like the next two */
+	List *sent;		/* those, and the ones that have premises */
+	List *local;
+	List *premises; /* of PxPremisePlan, without a scan_id */
+	List *unsent;	/* see PxLeafPlan */
+} PxFilters;
+
 /*
- * A table, or a join or aggregate that postgres_fdw pushes down.  Only paths/ and work/
- * write these.
+ * A foreign table, a member of a subtree, or a join or aggregate that postgres_fdw pushes
+ * down.  Only paths/ writes these.
  */
 typedef struct PxRel
 {
 	FdwRoutine routine; /* first, so that the RelOptInfo's fdwroutine leads here */
 	const FdwRoutine *stock;
-	const PlannerInfo *root;
 	PxScope *scope;
-	const PxSharing *sharing;
+	PxSharing *sharing;
+	PlannerInfo *root;
 	List *tables;			   /* OIDs */
-	List *uses;				   /* the scope's number for each */
-	PxDeclaration declared;	   /* of the first, as are the next two */
+	List *uses;				   /* the scope's numbers for them */
+	PxDeclaration declared;	   /* of the first, as is the next */
 	const PxTableFacts *facts; /* NULL if nothing is known */
-	double analyzed_rows;	   /* negative if the table was never analyzed */
+	double analyzed_rows;	   /* negative if a table was never analyzed */
 	bool is_excluded;		   /* by a setting */
+	bool is_leftover;		   /* postgres_fdw plans it */
 	const char *obstacle;	   /* why it must not be batched, or NULL */
-	List *premises;			   /* of PxPremisePlan, without a scan_id */
-	List *unsent;			   /* see PxLeafPlan */
-	bool prefers_remote_order; /* its unsorted paths have been made dearer */
 	const char *pull_reason;   /* why a plan might read it whole */
-	double discount;		   /* the factor on its costs if it is correlated, or 0 */
-	Cost pull_cost;	 /* of reading it without the key, if it is in a rewritten IN */
-	Cost surcharge;	 /* added to the cost of a pull */
-	List *joined_on; /* the conditions of a join that core has offered postgres_fdw */
+	Cost pull_cost; /* of reading it without the key, if it is in a rewritten IN */
 
-	/* A relation that work/ has made, and core does not know of. */
-	bool is_moved;
-	Cost remote_cost;		   /* of a join, before any row is sent; otherwise 0 */
-	const struct PxPart *part; /* of a grouping; otherwise NULL */
+	int varno;	  /* of its columns */
+	Query *level; /* has it as entry 1, and no clauses */
+	PxFilters filters;
+
+	/* of a member; otherwise NULL */
+	const PxSubtree *subtree;
+	const PxMember *member;
+	List *args;		 /* for the subtree's parameters */
+	List *key_tests; /* the placement's, with their values as core has them */
 } PxRel;
 
 static inline PxRel *
@@ -61,4 +73,11 @@ px_rel(const RelOptInfo *rel)
 	return (PxRel *) rel->fdwroutine;
 }
 
-#endif /* PX_REL_H */
+/* The user whose mapping the relation is read through. */
+static inline Oid
+px_user_of_rel(const RelOptInfo *rel)
+{
+	return OidIsValid(rel->userid) ? rel->userid : GetUserId();
+}
+
+#endif /* PX_SCOPE_REL_H */

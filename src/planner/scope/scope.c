@@ -14,7 +14,7 @@
 
 #include "utils/hsearch.h"
 
-#include "planner/scope/reasons.h"
+#include "reasons.h"
 #include "planner/scope/scope.h"
 
 struct PxScope
@@ -37,7 +37,7 @@ struct PxScope
 		HTAB *scans;
 		List *correlated_tables;
 		List *hashed_tables;
-		List *values;
+		const PxPushdown *pushdown;
 		bool has_policies;
 		bool has_declined;
 	} attempt;
@@ -80,6 +80,20 @@ void
 px_begin_attempt(PxScope *scope, const char *obstacle)
 {
 	scope->attempt = (struct Attempt){.obstacle = obstacle ? obstacle : scope->obstacle};
+}
+
+/* Notes what became of the search for subtrees in this attempt.  It may be NULL. */
+void
+px_note_pushdown(PxScope *scope, const PxPushdown *pushdown)
+{
+	scope->attempt.pushdown = pushdown;
+}
+
+/* What px_note_pushdown() was given. */
+const PxPushdown *
+px_pushdown_of(const PxScope *scope)
+{
+	return scope->attempt.pushdown;
 }
 
 /* To be called when the query changes, and so numbers its uses differently. */
@@ -172,25 +186,6 @@ px_has_functions(const PxScope *scope)
 	return scope->has_functions;
 }
 
-/* Numbers, from 0, an expression that is computed once for the statement. */
-int
-px_add_value(PxScope *scope, Node *expr)
-{
-	int number = 0;
-
-	scope->attempt.values = list_append_unique(scope->attempt.values, expr);
-	while (!equal(list_nth(scope->attempt.values, number), expr))
-		number++;
-	return number;
-}
-
-/* The expression that px_add_value() gave that number. */
-Node *
-px_value(const PxScope *scope, int number)
-{
-	return list_nth(scope->attempt.values, number);
-}
-
 /* Keeps a copy.  Core changes a plan node in place, so its address identifies it. */
 void
 px_remember_scan(PxScope *scope, const PxScan *scan)
@@ -253,8 +248,7 @@ px_next_plan_node_id(const PxScope *scope)
 }
 
 /*
- * Bars the scan's uses from later attempts, unless its tables may yet take keys one by
- * one.  This attempt's plan must not be run.
+ * Bars the scan's uses from later attempts.  This attempt's plan must not be run.
  */
 void
 px_decline(const PxScan *scan, const char *reason)
@@ -262,11 +256,6 @@ px_decline(const PxScan *scan, const char *reason)
 	PxScope *scope = scan->rel->scope;
 	ListCell *lc;
 
-	if (scan->rel->is_moved)
-	{
-		px_forgo(scope, PX_KEYED_WORK);
-		return;
-	}
 	foreach(lc, scan->rel->uses)
 	{
 		scope->barred_uses = lappend_int(scope->barred_uses, lfirst_int(lc));
@@ -337,10 +326,15 @@ px_has_bar(const PxScope *scope, const char *reason)
 	return false;
 }
 
-/* Has later attempts do without the extra.  This attempt's plan must not be run. */
+/*
+ * Has later attempts do without the extra.  This attempt's plan must not be run.  Without
+ * premises there are no subtrees, and so the uses are others.
+ */
 void
 px_forgo(PxScope *scope, PxExtra extra)
 {
+	if (extra == PX_PREMISES && px_allows(scope, extra))
+		px_lift_bars(scope);
 	scope->forgone |= extra;
 	scope->attempt.has_declined = true;
 }
@@ -372,4 +366,27 @@ bool
 px_has_declined(const PxScope *scope)
 {
 	return scope->attempt.has_declined;
+}
+
+/* For EXPLAIN: the scan's local conditions, and work on its table that stays here. */
+List *
+px_unsent_of(const PxScan *scan)
+{
+	const PxRel *px = scan->rel;
+	const PxPushdown *pushdown = px->scope->attempt.pushdown;
+	Relids top;
+	ListCell *table;
+	ListCell *note;
+
+	if (pushdown == NULL || px->subtree != NULL)
+		return px->filters.unsent;
+	top = px->root->simple_rel_array[px->varno]->top_parent_relids;
+	forboth(table, pushdown->unsent_tables, note, pushdown->unsent)
+	{
+		if (lfirst_oid(table) ==
+			px->root->simple_rte_array[top ? bms_singleton_member(top) : px->varno]
+				->relid)
+			return lappend(list_copy(px->filters.unsent), lfirst(note));
+	}
+	return px->filters.unsent;
 }

@@ -11,19 +11,18 @@
 /* What a statement can do without, and yet be batched. */
 typedef enum PxExtra
 {
-	PX_PREMISES = 0x01,	 /* sending work that stock does here */
-	PX_RELAYS = 0x02,	 /* predicting keys through a local plan */
-	PX_KEYED_WORK = 0x04 /* sending keys into a join or a grouping of our own making */
+	PX_PREMISES = 0x01, /* sending work that stock does here */
+	PX_RELAYS = 0x02	/* predicting keys through a local plan */
 } PxExtra;
 
-/* A ForeignScan that postgres_fdw has made.  It does not change once remembered. */
+/* A ForeignScan of a postgres_fdw server.  It does not change once remembered. */
 typedef struct PxScan
 {
 	ForeignScan *plan; /* the hash key */
 	const PxRel *rel;
-	PxAccessPlan *access;  /* NULL if it cannot be batched */
-	List *order_premises;  /* of PxPremisePlan, for any sort keys that it sends */
-	bool order_may_differ; /* those are known not to hold */
+	PxAccessPlan *access; /* NULL if it cannot be batched */
+	List *premises;		  /* of PxPremisePlan */
+	List *key_tests;	  /* that may prune its member; their values end its fdw_exprs */
 	bool is_partition;
 	bool has_limit;	  /* its query ends in LIMIT or OFFSET */
 	bool has_one_row; /* at most */
@@ -45,6 +44,7 @@ extern void px_note_functions(PxScope *scope);
 extern bool px_has_functions(const PxScope *scope);
 extern void px_remember_scan(PxScope *scope, const PxScan *scan);
 extern const PxScan *px_find_scan(const PxScope *scope, const Plan *plan);
+extern List *px_unsent_of(const PxScan *scan);
 extern bool px_has_scans(const PxScope *scope);
 extern bool px_has_policies(const PxScope *scope);
 extern int px_next_plan_node_id(const PxScope *scope);
@@ -54,8 +54,8 @@ extern void px_waive_errors(const PxScan *scan);
 extern bool px_errors_are_waived(const PxScan *scan);
 extern bool px_has_bar(const PxScope *scope, const char *reason);
 extern Query *px_original_query(const PxScope *scope);
-extern int px_add_value(PxScope *scope, Node *expr);
-extern Node *px_value(const PxScope *scope, int number);
+extern void px_note_pushdown(PxScope *scope, const PxPushdown *pushdown);
+extern const PxPushdown *px_pushdown_of(const PxScope *scope);
 extern List *px_all_scans(const PxScope *scope);
 extern void px_forgo(PxScope *scope, PxExtra extra);
 extern void px_keep_stock_plan(PxScope *scope, const char *reason);

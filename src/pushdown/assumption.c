@@ -1,0 +1,152 @@
+/*
+ * assumption.c
+ *	  What a plan takes to be true of a remote table.
+ *
+ * A shard gives our answer only if its columns are as declared, and it has the functions.
+ * The planner contacts no server: it goes by what earlier queries have learned, and in
+ * hope where they have not.  The executor checks each assumption before the plan is run.
+ */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "commands/extension.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/syscache.h"
+
+#include "fdw/options.h"
+#include "pushdown/assumption.h"
+#include "reasons.h"
+#include "remote/builtins.h"
+#include "settings.h"
+
+/* What the needs ask of a table, of which these attributes are computed with. */
+PxConditionPlan *
+px_make_condition(const PxNeeds *needs, List *columns)
+{
+	PxConditionPlan *condition = px_make_node(PxConditionPlan);
+	ListCell *lc;
+
+	condition->columns = columns;
+	foreach(lc, needs->functions)
+	{
+		if (lfirst_oid(lc) < FirstGenbkiObjectId)
+			condition->functions = lappend_oid(condition->functions, lfirst_oid(lc));
+	}
+	condition->place = PX_LOCAL;
+	condition->needs = needs->uses_order ? PX_AGREE_IN_ALL : PX_AGREE_IN_TYPE;
+	condition->needs_encoding = needs->sends_text;
+	condition->needs_locale = needs->portability.needs_locale;
+	condition->needs_version = needs->portability.needs_version;
+	condition->oldest_major = needs->oldest_major;
+	condition->position = -1;
+	return condition;
+}
+
+/* The same as a premise, which has no conditions if there is nothing to check. */
+PxPremisePlan *
+px_make_premise(Oid table, const PxNeeds *needs, List *columns)
+{
+	PxPremisePlan *premise = px_make_node(PxPremisePlan);
+
+	premise->table = table;
+	premise->zones = needs->portability.zones;
+	premise->uses_time_zone = premise->needs_pipeline =
+		needs->portability.needs_time_zone;
+	if (columns != NIL || needs->functions != NIL || needs->oldest_major > 0 ||
+		needs->sends_text)
+		premise->conditions = list_make1(px_make_condition(needs, columns));
+	return premise;
+}
+
+/*
+ * Why something with those needs cannot be sent to the server, whatever its tables; or
+ * NULL.
+ */
+const char *
+px_obstacle_in_needs(const PxNeeds *needs, Oid serverid)
+{
+	ListCell *lc;
+
+	if (needs->culprit != NULL)
+		return px_because(PX_NOT_PORTABLE, needs->culprit);
+	foreach(lc, needs->extensions)
+	{
+		if (!px_server_has_extension(serverid, lfirst_oid(lc)))
+			return px_because(PX_EXTENSION_NOT_LISTED,
+							  get_extension_name(lfirst_oid(lc)));
+	}
+	return needs->portability.needs_time_zone && !px_enable_pipelining ? PX_NO_TIME_ZONE
+																	   : NULL;
+}
+
+/* Why the condition is known not to hold, or NULL.  The facts may be NULL. */
+const char *
+px_obstacle_in_facts(const PxTableFacts *facts, const PxConditionPlan *condition)
+{
+	Oid missing;
+	ListCell *lc;
+
+	if (facts == NULL || px_condition_holds(facts, condition))
+		return NULL;
+	foreach(lc, condition->columns)
+	{
+		AttrNumber attno = (AttrNumber) lfirst_int(lc);
+
+		if (px_agreement_of(facts, attno) < Min(condition->needs, PX_AGREE_IN_TYPE) ||
+			(px_agreement_of(facts, attno) < condition->needs && facts->same_locale))
+			return px_because(PX_COLUMN_DIFFERS, quote_identifier(get_attname(
+													 facts->key.relid, attno, false)));
+	}
+	missing = px_missing_builtin(facts->major, condition->functions);
+	if (OidIsValid(missing))
+		return px_because(PX_NEWER_FUNCTION, get_func_name(missing));
+	return PX_SERVER_DIFFERS;
+}
+
+/* The same for a premise, by what has been learned under that user's mapping. */
+const char *
+px_obstacle_to_premise(const PxPremisePlan *premise, Oid userid)
+{
+	const PxTableFacts *facts = px_find_facts(premise->table, userid);
+
+	if (facts == NULL || (premise->conditions == NIL && !facts->too_old))
+		return NULL;
+	if (facts->too_old)
+		return premise->conditions != NIL || premise->needs_pipeline
+				   ? px_because(PX_OLD_SHARD, px_remote_name(premise->table))
+				   : NULL;
+	if (facts->kind < PX_DERIVED_RELATION)
+		return px_because(facts->kind == PX_UNVERIFIED ? PX_NOT_DESCRIBED
+													   : PX_VOLATILE_VIEW,
+						  px_remote_name(premise->table));
+	if (premise->uses_time_zone && facts->kind != PX_STORED_RELATION)
+		return PX_NO_TIME_ZONE;
+	return px_obstacle_in_facts(facts, linitial(premise->conditions));
+}
+
+/*
+ * A plan is made again if EXECUTE is granted or revoked on a function that it sends, or
+ * does without.  Core sees none of them, and would pass over the built-in ones.
+ */
+void
+px_depend_on_functions(PlannerGlobal *glob, const List *functions)
+{
+	const ListCell *outer;
+
+	foreach(outer, functions)
+	{
+		PlanInvalItem *item = makeNode(PlanInvalItem);
+		bool is_known = false;
+		ListCell *lc;
+
+		item->cacheId = PROCOID;
+		item->hashValue =
+			GetSysCacheHashValue1(PROCOID, ObjectIdGetDatum(lfirst_oid(outer)));
+		foreach(lc, glob->invalItems)
+			is_known |= lfirst_node(PlanInvalItem, lc)->cacheId == PROCOID &&
+						lfirst_node(PlanInvalItem, lc)->hashValue == item->hashValue;
+		if (!is_known)
+			glob->invalItems = lappend(glob->invalItems, item);
+	}
+}

@@ -1,0 +1,36 @@
+/*
+ * placement.h
+ *	  Finds the shards that can run a query, and the partitions that each reads.
+ */
+#ifndef PX_PLACEMENT_H
+#define PX_PLACEMENT_H
+
+#include "pushdown/partitions.h"
+
+/* What the caller makes of the rows. */
+#define PX_REGROUPS 0x01	 /* it does the top level's grouping or DISTINCT again */
+#define PX_KEEPS_ORDER 0x02	 /* it relies on the top level's ORDER BY */
+#define PX_READS_OTHERS 0x04 /* it reads by itself the partitions that take no work */
+
+/* One run of the query, on one server. */
+typedef struct PxMember
+{
+	Oid serverid;
+	List *leaves;		   /* for each of the query's tables, a list of PxLeafTable */
+	RelOptInfo *partition; /* the anchor's that it reads, or NULL */
+	List *premises;		   /* of PxPremisePlan; left to the caller */
+} PxMember;
+
+typedef struct PxPlacement
+{
+	List *members;		  /* the query's rows are those of them all */
+	PxPartitions *anchor; /* by which they can be pruned at run time, or NULL */
+	List *key_tests;	  /* on that, with values that are known only then */
+	bool needs_choice;	  /* pruning must leave just one of them, at executor start */
+} PxPlacement;
+
+extern bool px_only_appends(const Node *node);
+extern bool px_place_query(Query *query, List *tables, PxEqualities *equalities,
+						   int flags, PxPlacement *placement);
+
+#endif /* PX_PLACEMENT_H */

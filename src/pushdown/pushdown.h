@@ -1,0 +1,13 @@
+/*
+ * pushdown.h
+ *	  Replaces the parts of a statement that shards can run.
+ */
+#ifndef PX_PUSHDOWN_H
+#define PX_PUSHDOWN_H
+
+#include "pushdown/subtree.h"
+
+extern PxPushdown *px_push_down(Query **statement, ParamListInfo params);
+extern void px_end_pushdown(PxPushdown *pushdown);
+
+#endif /* PX_PUSHDOWN_H */

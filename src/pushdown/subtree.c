@@ -1,0 +1,526 @@
+/*
+ * subtree.c
+ *	  A part of a statement that shards run.
+ *
+ * In its place core is given a function in FROM, which is the kind of entry that has both
+ * columns of its own and arguments:
+ *
+ *	  ROWS FROM (NULL AS (the columns), generate_series(1, the rows), the subtree, $1,
+ *...)
+ *
+ * So core sizes it, and does for its arguments all that it does for a function's: it
+ * turns outer columns into parameters, plans subqueries, and orders lateral joins.  The
+ * planner gives it foreign scans for paths, and the entry is never run.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "optimizer/planner.h"
+#include "optimizer/tlist.h"
+#include "partitioning/partdesc.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "deparse/parameters.h"
+#include "exprs.h"
+#include "foreign_tables.h"
+#include "pushdown/assumption.h"
+#include "pushdown/subtree.h"
+#include "reasons.h"
+#include "settings.h"
+#include "side_effects.h"
+
+/* Positions among the entry's functions. */
+enum
+{
+	ENTRY_COLUMNS,
+	ENTRY_ROWS,
+	ENTRY_SUBTREE,
+	ENTRY_FIRST_ARG
+};
+
+static PxPartitions *
+partitions_of(PxPushdown *pushdown, const PxTableUse *use)
+{
+	ListCell *lc;
+
+	foreach(lc, pushdown->partitions)
+	{
+		if (((PxPartitions *) lfirst(lc))->entry == use->rte->eref)
+			return lfirst(lc);
+	}
+	pushdown->partitions =
+		lappend(pushdown->partitions,
+				px_find_partitions(use, pushdown->equalities, pushdown->glob));
+	return llast(pushdown->partitions);
+}
+
+static Oid
+user_for(Oid owner)
+{
+	return OidIsValid(owner) ? owner : GetUserId();
+}
+
+/* Returns false unless they may all be foreign, and are read as one user. */
+static bool
+find_tables(PxPushdown *pushdown, PxSubtree *subtree)
+{
+	ListCell *lc;
+
+	foreach(lc, subtree->needs.tables)
+	{
+		const PxTableUse *use = lfirst(lc);
+
+		if (use->rte->rtekind != RTE_RELATION)
+			subtree->needs.tables = foreach_delete_current(subtree->needs.tables, lc);
+		else if (!px_reaches_foreign_table(use->rte))
+			return false;
+	}
+	foreach(lc, subtree->needs.tables)
+	{
+		const PxTableUse *use = lfirst(lc);
+
+		if (subtree->tables == NIL)
+			subtree->owner = use->owner;
+		pushdown->glob->dependsOnRole |= use->owner != subtree->owner;
+		if (user_for(use->owner) != user_for(subtree->owner))
+			return false;
+		subtree->tables = lappend(subtree->tables, partitions_of(pushdown, use));
+		subtree->writes |= use->command != CMD_SELECT;
+	}
+	return subtree->tables != NIL;
+}
+
+/* A domain's constraints are checked as its values arrive, and not on the shard. */
+static const char *
+obstacle_in_outputs(const PxSubtree *subtree)
+{
+	ListCell *lc;
+
+	foreach(lc, px_outputs_of(subtree->query))
+	{
+		const TargetEntry *output = lfirst(lc);
+		Oid type = exprType((Node *) output->expr);
+
+		if (output->resjunk)
+			continue;
+		if (get_typtype(type) == TYPTYPE_PSEUDO ||
+			(getBaseType(type) != type && subtree->needs.makes_nulls) ||
+			px_conversion_hazards((Node *) px_make_var(1, 1, (Node *) output->expr)) != 0)
+			return px_because(PX_NOT_PORTABLE, psprintf("type %s", format_type_be(type)));
+	}
+	if (count_nonjunk_tlist_entries(px_outputs_of(subtree->query)) >
+			MaxHeapAttributeNumber ||
+		list_length(px_outputs_of(subtree->query)) > MaxTupleAttributeNumber)
+		return px_because(PX_NOT_PORTABLE, "so many columns");
+	return NULL;
+}
+
+static const char *
+obstacle_in_query(const PxSubtree *subtree, const PxParameters *parameters)
+{
+	const PxNeeds *needs = &subtree->needs;
+
+	if (needs->culprit != NULL)
+		return px_because(PX_NOT_PORTABLE, needs->culprit);
+	if (needs->reads_domain)
+		return px_because(PX_NOT_PORTABLE, "a column of a domain");
+	if (needs->hides_rows && needs->may_fail)
+		return PX_MAY_LEAK;
+	if (parameters->has_own_filters && !px_enable_filters)
+		return PX_FILTERS_DISABLED;
+	return obstacle_in_outputs(subtree);
+}
+
+static List *
+in_terms_of_leaf(const List *attnos, Oid table, Oid leaf)
+{
+	List *own = NIL;
+	const ListCell *lc;
+
+	foreach(lc, attnos)
+		own = list_append_unique_int(
+			own, table == leaf
+					 ? lfirst_int(lc)
+					 : get_attnum(
+						   leaf, get_attname(table, (AttrNumber) lfirst_int(lc), false)));
+	return own;
+}
+
+/* The table's attributes that must be as declared, if these outputs are computed with. */
+static List *
+columns_to_check(const PxSubtree *subtree, const PxTableUse *use, const List *outputs)
+{
+	List *columns = list_copy(use->computed);
+	const ListCell *lc;
+
+	foreach(lc, outputs)
+	{
+		const PxOrigin *origin = list_nth(subtree->origins, lfirst_int(lc) - 1);
+
+		if (origin->table != NULL && origin->table->eref == use->rte->eref)
+			columns = lappend_int(columns, ((Var *) origin->expr)->varattno);
+	}
+	return columns;
+}
+
+/*
+ * Adds to *premises what the needs ask of the member's tables.  They are the subtree's
+ * own, or those of something that computes with these of its outputs.  Returns why they
+ * are known not to be met, or NULL.
+ */
+const char *
+px_find_premises(const PxSubtree *subtree, const PxMember *member, const PxNeeds *needs,
+				 const List *outputs, List **premises)
+{
+	const char *obstacle = px_obstacle_in_needs(needs, member->serverid);
+	ListCell *table;
+	ListCell *leaves;
+
+	forboth(table, subtree->needs.tables, leaves, member->leaves)
+	{
+		const PxTableUse *use = lfirst(table);
+		List *columns = columns_to_check(subtree, use, outputs);
+		ListCell *lc;
+
+		/* The time zone bears on how they are printed, and a UNION ALL on their types. */
+		if (needs->portability.needs_time_zone || list_length(lfirst(leaves)) > 1)
+			columns = list_concat(columns, use->returned);
+		foreach(lc, obstacle == NULL ? lfirst(leaves) : NIL)
+		{
+			Oid leaf = ((PxLeafTable *) lfirst(lc))->rte->relid;
+			PxPremisePlan *premise = px_make_premise(
+				leaf, needs, in_terms_of_leaf(columns, use->rte->relid, leaf));
+
+			premise->needs_pipeline |= subtree->writes;
+			obstacle = obstacle
+						   ? obstacle
+						   : px_obstacle_to_premise(premise, user_for(subtree->owner));
+			if (premise->conditions != NIL || premise->needs_pipeline)
+				*premises = lappend(*premises, premise);
+		}
+	}
+	return obstacle;
+}
+
+static void
+note_unsent(PxPushdown *pushdown, const PxSubtree *subtree, const char *obstacle)
+{
+	ListCell *lc;
+
+	foreach(lc, px_explain_skipped ? subtree->needs.tables : NIL)
+	{
+		Oid table = ((PxTableUse *) lfirst(lc))->rte->relid;
+
+		if (!OidIsValid(table) || list_member_oid(pushdown->unsent_tables, table))
+			continue;
+		pushdown->unsent_tables = lappend_oid(pushdown->unsent_tables, table);
+		pushdown->unsent =
+			lappend(pushdown->unsent,
+					makeString(psprintf("the rest of the query: %s", obstacle)));
+	}
+}
+
+static PxSubtree *
+try_subtree(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
+{
+	PxParameters parameters = {.takes_sublinks = takes_sublinks};
+	PxSubtree *subtree = palloc0(sizeof(PxSubtree));
+	const char *obstacle;
+	ListCell *lc;
+
+	subtree->query = (Query *) px_parameterize((Node *) query, &parameters);
+	subtree->args = parameters.args;
+	subtree->as_stock = parameters.as_stock;
+	subtree->needs = px_examine_query(subtree->query, subtree->as_stock);
+	obstacle = obstacle_in_query(subtree, &parameters);
+	if (obstacle == NULL && !(find_tables(pushdown, subtree) &&
+							  px_place_query(query, subtree->tables, pushdown->equalities,
+											 flags, &subtree->placement)))
+		return NULL;
+	foreach(lc, subtree->placement.members)
+	{
+		PxMember *member = lfirst(lc);
+
+		if (obstacle == NULL)
+			obstacle = px_find_premises(subtree, member, &subtree->needs, NIL,
+										&member->premises);
+	}
+	if (obstacle == NULL)
+		return subtree;
+	note_unsent(pushdown, subtree, obstacle);
+	return NULL;
+}
+
+/*
+ * Returns NULL unless shards can run the query, which is left as it is.  It is to stand
+ * at the level of the entry that replaces it.  The flags are those of placement.h.
+ *
+ * A subquery that cannot go along, and that reads none of its columns, becomes an
+ * argument.
+ */
+PxSubtree *
+px_try_subtree(PxPushdown *pushdown, Query *query, int flags)
+{
+	PxSubtree *subtree = try_subtree(pushdown, query, flags, false);
+
+	return subtree == NULL && query->hasSubLinks
+			   ? try_subtree(pushdown, query, flags, true)
+			   : subtree;
+}
+
+/* Could an expression of the level be part of a subtree?  It must have no subquery. */
+bool
+px_can_send_expression(Node *expr, Query *level)
+{
+	PxNeeds needs =
+		px_examine_for_level(px_parameterize(expr, &(PxParameters){0}), level);
+
+	return needs.culprit == NULL && !needs.reads_domain &&
+		   (px_enable_pipelining || !needs.portability.needs_time_zone);
+}
+
+/* Could the part of the expression that a shard would compute raise an error? */
+bool
+px_may_fail_remotely(Node *expr)
+{
+	return px_expression_hazards(px_parameterize(expr, &(PxParameters){0})) &
+		   PX_HAZARD_FAILS;
+}
+
+static bool
+reads_outer_row(Node *node, void *depth)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return (int) ((Var *) node)->varlevelsup > *(int *) depth;
+	if (IsA(node, Param))
+		return ((Param *) node)->paramkind == PARAM_EXEC;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, reads_outer_row,
+								 &(int){*(int *) depth + 1}, QTW_IGNORE_JOINALIASES);
+	return expression_tree_walker(node, reads_outer_row, depth);
+}
+
+/*
+ * Does a query, or an expression of one, read an outer row or a SQL function's argument?
+ */
+bool
+px_is_correlated(Node *tree)
+{
+	return reads_outer_row(tree, &(int){tree != NULL && IsA(tree, Query) ? -1 : 0});
+}
+
+/* Does an estimate of its rows rest on anything? */
+bool
+px_was_analyzed(const PxSubtree *subtree)
+{
+	ListCell *lc;
+
+	foreach(lc, subtree->tables)
+	{
+		const PxPartitions *table = lfirst(lc);
+
+		if (table->remote != NIL &&
+			((PxLeafTable *) linitial(table->remote))->rel->tuples < 0)
+			return false;
+	}
+	return true;
+}
+
+/* Has core estimate a closed SELECT, as if it were run here. */
+PxEstimate
+px_estimate_query(const PxPushdown *pushdown, Query *closed)
+{
+	PlannerGlobal *glob = makeNode(PlannerGlobal);
+	PlannerInfo *root;
+	PxEstimate estimate = {0};
+
+	glob->partition_directory = pushdown->glob->partition_directory;
+	root = px_plan_level(glob, copyObject(closed));
+	pushdown->glob->partition_directory = glob->partition_directory;
+	estimate.rows =
+		fetch_upper_rel(root, UPPERREL_FINAL, NULL)->cheapest_total_path->rows;
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+	{
+		const RelOptInfo *rel = root->simple_rel_array[i];
+
+		if (rel == NULL || rel->reloptkind != RELOPT_BASEREL)
+			continue;
+		estimate.input_rows += rel->rows;
+		estimate.largest_rows = Max(estimate.largest_rows, rel->rows);
+	}
+	return estimate;
+}
+
+static int
+key_column_for(const PxPushdown *pushdown, const PxSubtree *subtree,
+			   const PxOrigin *origin, const TargetEntry *output)
+{
+	const PxPartitions *anchor = subtree->placement.anchor;
+	ListCell *lc;
+
+	if (anchor == NULL || subtree->placement.needs_choice || origin->table == NULL)
+		return 0;
+	if (origin->table->eref == anchor->entry && origin->is_exact)
+		return ((Var *) origin->expr)->varattno;
+	foreach(lc, anchor->key)
+	{
+		if (px_implies_equality(pushdown->equalities,
+								px_column_of(subtree->query, (Var *) output->expr),
+								(PxColumn){anchor->entry, (AttrNumber) lfirst_int(lc)}))
+			return lfirst_int(lc);
+	}
+	return 0;
+}
+
+static RangeTblFunction *
+make_function(void *expr)
+{
+	RangeTblFunction *function = makeNode(RangeTblFunction);
+
+	function->funcexpr = expr;
+	return function;
+}
+
+/* EXPLAIN shows an output under the name of its origin. */
+static RangeTblFunction *
+describe_outputs(const PxPushdown *pushdown, PxSubtree *subtree)
+{
+	RangeTblFunction *columns = make_function(makeNullConst(RECORDOID, -1, InvalidOid));
+	ListCell *lc;
+
+	foreach(lc, px_outputs_of(subtree->query))
+	{
+		const TargetEntry *output = lfirst(lc);
+		const Node *expr = (Node *) output->expr;
+		PxOrigin *origin;
+
+		if (output->resjunk)
+			continue;
+		origin = palloc(sizeof(PxOrigin));
+		*origin = px_origin_of(subtree->query, output, NIL);
+		subtree->origins = lappend(subtree->origins, origin);
+		subtree->key_columns = lappend_int(
+			subtree->key_columns, key_column_for(pushdown, subtree, origin, output));
+		columns->funccolnames =
+			lappend(columns->funccolnames,
+					makeString(origin->table != NULL
+								   ? get_attname(origin->table->relid,
+												 ((Var *) origin->expr)->varattno, false)
+								   : psprintf("c%d", output->resno)));
+		columns->funccoltypes = lappend_oid(columns->funccoltypes, exprType(expr));
+		columns->funccoltypmods = lappend_int(columns->funccoltypmods, exprTypmod(expr));
+		columns->funccolcollations =
+			lappend_oid(columns->funccolcollations, exprCollation(expr));
+		columns->funccolcount++;
+	}
+	return columns;
+}
+
+/*
+ * Prints the subtree, and returns the entry that stands for it, which is expected to have
+ * so many rows.  Its arguments are the subtree's, and then the values of its key tests.
+ */
+RangeTblEntry *
+px_make_subtree_entry(PxPushdown *pushdown, PxSubtree *subtree, double rows)
+{
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+	RangeTblFunction *columns = describe_outputs(pushdown, subtree);
+	FuncExpr *series = (FuncExpr *) px_make_call(
+		F_GENERATE_SERIES_INT8_INT8,
+		list_make2(px_make_bigint(1), px_make_bigint((int64) Min(rows, 1e15))));
+	ListCell *lc;
+
+	subtree->template = px_print_query(subtree->query, subtree->as_stock);
+	subtree->rows = rows;
+	pushdown->subtrees = lappend(pushdown->subtrees, subtree);
+	px_depend_on_functions(pushdown->glob,
+						   lappend_oid(list_copy(subtree->needs.functions), F_COUNT_));
+	px_read_conditions(pushdown->equalities, (Node *) subtree->args);
+
+	series->funcretset = true;
+	rte->rtekind = RTE_FUNCTION;
+	rte->eref =
+		makeAlias(list_length(subtree->tables) == 1
+					  ? ((PxPartitions *) linitial(subtree->tables))->entry->aliasname
+					  : "remote",
+				  copyObject(columns->funccolnames));
+	rte->inFromCl = true;
+	rte->functions =
+		list_make3(columns, make_function(series),
+				   make_function(makeConst(INTERNALOID, -1, InvalidOid, sizeof(void *),
+										   PointerGetDatum(subtree), false, true)));
+	foreach(lc, subtree->args)
+		rte->functions = lappend(rte->functions, make_function(lfirst(lc)));
+	foreach(lc, subtree->placement.key_tests)
+		rte->functions =
+			lappend(rte->functions,
+					make_function(copyObject(lsecond(px_operands_of(lfirst(lc))))));
+	return rte;
+}
+
+/*
+ * The subtree that the entry stands for, or NULL.  SQL has no constant of type internal.
+ */
+const PxSubtree *
+px_subtree_at(const RangeTblEntry *rte)
+{
+	const Const *pointer = NULL;
+
+	if (rte->rtekind == RTE_FUNCTION && list_length(rte->functions) >= ENTRY_FIRST_ARG)
+		pointer = (Const *) list_nth_node(RangeTblFunction, rte->functions, ENTRY_SUBTREE)
+					  ->funcexpr;
+	return pointer != NULL && IsA(pointer, Const) && pointer->consttype == INTERNALOID &&
+				   !pointer->constisnull
+			   ? (const PxSubtree *) DatumGetPointer(pointer->constvalue)
+			   : NULL;
+}
+
+/* The arguments of such an entry, as core has them now. */
+List *
+px_args_of_entry(const RangeTblEntry *rte)
+{
+	List *args = NIL;
+	ListCell *lc;
+
+	for_each_from(lc, rte->functions, ENTRY_FIRST_ARG)
+		args = lappend(args, lfirst_node(RangeTblFunction, lc)->funcexpr);
+	return args;
+}
+
+/* The statement for one member of a subtree that is in a query. */
+char *
+px_sql_of_member(const PxSubtree *subtree, const PxMember *member)
+{
+	List *sources = NIL;
+	ListCell *outer;
+
+	foreach(outer, subtree->template->gaps)
+	{
+		const PxGap *gap = lfirst(outer);
+		int position = 0;
+		List *leaves = NIL;
+		ListCell *lc;
+
+		while (((PxPartitions *) list_nth(subtree->tables, position))->entry !=
+			   gap->entry)
+			position++;
+		foreach(lc, (List *) list_nth(member->leaves, position))
+			leaves = lappend_oid(leaves, ((PxLeafTable *) lfirst(lc))->rte->relid);
+		sources = lappend(
+			sources,
+			px_print_partitions(
+				gap, ((PxPartitions *) list_nth(subtree->tables, position))->relid,
+				leaves));
+	}
+	return px_fill_template(subtree->template, sources);
+}

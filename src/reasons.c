@@ -1,0 +1,75 @@
+/*
+ * reasons.c
+ *	  Adds to a reason the object or the expression that is its cause.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/ruleutils.h"
+
+#include "exprs.h"
+#include "reasons.h"
+#include "settings.h"
+
+/* The cause may be NULL. */
+const char *
+px_because(const char *reason, const char *cause)
+{
+	return px_explain_skipped && cause != NULL ? psprintf("%s: %s", reason, cause)
+											   : reason;
+}
+
+/* Is it that reason, whatever its cause?  It may be NULL. */
+bool
+px_reason_is(const char *reason, const char *expected)
+{
+	return reason != NULL && strncmp(reason, expected, strlen(expected)) == 0;
+}
+
+/* Only a finished plan can print some nodes, so they are shown as $0. */
+static Node *
+make_printable(Node *node, void *arg)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Var))
+		return (Node *) makeVar((int) ((Var *) node)->varno, ((Var *) node)->varattno,
+								((Var *) node)->vartype, ((Var *) node)->vartypmod,
+								((Var *) node)->varcollid, 0);
+	if (!IsA(node, SubPlan) && !IsA(node, AlternativeSubPlan) &&
+		!IsA(node, PlaceHolderVar) &&
+		!(IsA(node, Param) && ((Param *) node)->paramkind != PARAM_EXTERN))
+		return expression_tree_mutator(node, make_printable, arg);
+	return (Node *) px_make_param(PARAM_EXTERN, 0, node);
+}
+
+/* Returns a condition of the query level as SQL, or NULL if EXPLAIN is not to say. */
+const char *
+px_print_condition(const PlannerInfo *root, Node *condition)
+{
+	PlannedStmt statement = {.type = T_PlannedStmt};
+	List *names = NIL;
+	ListCell *lc;
+
+	if (!px_explain_skipped)
+		return NULL;
+	foreach(lc, root->parse->rtable)
+	{
+		RangeTblEntry *rte =
+			memcpy(palloc(sizeof(RangeTblEntry)), lfirst(lc), sizeof(RangeTblEntry));
+
+		/*
+		 * As in a finished plan, a function's columns are then just those of the entry.
+		 */
+		rte->functions = NIL;
+		statement.rtable = lappend(statement.rtable, rte);
+		names = lappend(names, rte->eref->aliasname);
+	}
+	return deparse_expression(make_printable(condition, NULL),
+							  deparse_context_for_plan_tree(&statement, names),
+							  bms_membership(pull_varnos(unconstify(PlannerInfo *, root),
+														 condition)) == BMS_MULTIPLE,
+							  false);
+}
