@@ -163,7 +163,7 @@ RESET enable_nestloop;
 SELECT count(*) FROM (:query) q;
 SELECT count(*) FROM (:query) q;
 
--- These do not split, or would not shrink.
+-- But for the ROLLUP, these do not split, or would not shrink.
 SELECT sent(query)
 FROM unnest(ARRAY['SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY id) FROM orders',
                   $$ SELECT md5(string_agg(id::text, ',' ORDER BY id)) FROM orders $$,

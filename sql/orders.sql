@@ -37,3 +37,7 @@ SELECT fetched('SELECT id FROM ' || :'by_ratio');
 -- Columns that are as declared are sorted there.
 SELECT sent('SELECT id FROM requests WHERE team < pg_temp.my_team() ORDER BY id DESC LIMIT 3', true);
 SELECT compare('SELECT (SELECT id FROM requests WHERE team = c.id ORDER BY id DESC LIMIT 1) FROM customers c');
+
+-- A function that returns a set is no sort key for a shard, which would repeat the rows.
+SELECT id, generate_series(1, team) FROM requests WHERE id < 4 ORDER BY 1, 2 LIMIT 9;
+SELECT id, generate_series(1, quantity) FROM orders ORDER BY 1, 2 LIMIT 4;

@@ -74,13 +74,41 @@ SELECT pg_temp.whole(query) FROM unnest(ARRAY[
   $$ SELECT count(*), count(amount) FROM orders o FULL JOIN refunds r ON r.customer_id = o.customer_id AND r.order_id = o.id $$,
   $$ SELECT DISTINCT ON (customer_id) id FROM orders WHERE customer_id < 20 ORDER BY customer_id, placed DESC $$,
   $$ SELECT * FROM (SELECT id, row_number() OVER (PARTITION BY customer_id ORDER BY id) n FROM orders) o WHERE n = 4 AND id < 500 $$,
-  $$ SELECT customer_id FROM orders WHERE quantity = 4 AND id < 300 EXCEPT SELECT customer_id FROM orders WHERE product_id < 1100 $$]) query;
+  $$ SELECT customer_id FROM orders WHERE quantity = 4 AND id < 300 EXCEPT SELECT customer_id FROM orders WHERE id < 100 $$]) query;
+
+-- A LIMIT, or a count for an outer row, must see all the shards' rows or none.
+SELECT split_part(pg_temp.whole(query), ';', 1) FROM unnest(ARRAY[
+  $$ SELECT count(*) FROM orders JOIN (SELECT customer_id FROM refunds ORDER BY order_id LIMIT 3) r USING (customer_id) $$,
+  $$ SELECT (SELECT count(*) FROM orders WHERE customer_id = current_setting('app.customer')::int AND customer_id = c.id) FROM customers c $$]) query;
+
+-- An outer query's aggregate stays its own, and a key that no row needs raises no error.
+SELECT split_part(pg_temp.whole(query), ';', 1) FROM unnest(ARRAY[
+  $$ SELECT (SELECT count(*) FROM products WHERE id = c.region OR id = max(c.id)) FROM customers c GROUP BY region $$,
+  $$ SELECT (SELECT sum(CASE WHEN id < 0 THEN 1 / (c.id - 1) END) FROM orders WHERE customer_id < 900) FROM customers c $$]) query;
 
 -- What is split.
 SELECT pg_temp.whole(query) FROM unnest(ARRAY[
   $$ SELECT stddev(quantity), variance(id), var_pop(product_id::numeric) FROM orders $$,
   $$ SELECT quantity, customer_id % 2, count(*) FROM orders GROUP BY CUBE (1, 2) $$,
   $$ SELECT id FROM orders ORDER BY placed DESC, id LIMIT 3 $$]) query;
+
+-- Distinct keys add up only if each is counted once, though it is in several partitions.
+CREATE TABLE nested (LIKE orders) PARTITION BY LIST (quantity);
+CREATE TABLE nested_1 PARTITION OF nested FOR VALUES IN (1) PARTITION BY RANGE (id);
+CREATE VIEW remote.nested AS SELECT * FROM remote.orders WHERE quantity <= 2;
+CREATE VIEW remote.nested_1a AS SELECT * FROM remote.nested WHERE quantity = 1 AND id < 900;
+CREATE VIEW remote.nested_1b AS SELECT * FROM remote.nested WHERE quantity = 1 AND id >= 900;
+CREATE VIEW remote.nested_2 AS SELECT * FROM remote.nested WHERE quantity = 2;
+CREATE FOREIGN TABLE nested_1a PARTITION OF nested_1 FOR VALUES FROM (0) TO (900) SERVER east OPTIONS (schema_name 'remote');
+CREATE FOREIGN TABLE nested_1b PARTITION OF nested_1 FOR VALUES FROM (900) TO (MAXVALUE) SERVER east OPTIONS (schema_name 'remote');
+CREATE FOREIGN TABLE nested_2 PARTITION OF nested FOR VALUES IN (2) SERVER west OPTIONS (schema_name 'remote');
+SELECT pg_temp.whole('SELECT count(DISTINCT quantity) FROM nested');
+DROP TABLE nested;
+DROP VIEW remote.nested_1a, remote.nested_1b, remote.nested_2, remote.nested;
+
+-- The body of a function may be a RETURN.
+CREATE FUNCTION pg_temp.dearest() RETURNS numeric RETURN (SELECT max(price) FROM products);
+SELECT pg_temp.dearest() = (SELECT max(price) FROM remote.products);
 
 -- A window without the key is not, and EXPLAIN names what keeps other work here.
 SELECT pg_temp.whole(query) FROM unnest(ARRAY[

@@ -160,10 +160,10 @@ px_define_settings(void)
 				  "Enables batching of writes to foreign tables.",
 				  &px_enable_batch_writes, assign_px_enable_batch_writes);
 	define_switch("pxrescan.enable_shard_work",
-				  "Enables running aggregates and joins on each shard.",
+				  "Enables running statements, or parts of them, on the shards.",
 				  &px_enable_shard_work, assign_px_enable_shard_work);
 	define_switch("pxrescan.explain_skipped",
-				  "Makes EXPLAIN say why a foreign scan is not batched.",
+				  "Makes EXPLAIN say what is not batched or sent, and why.",
 				  &px_explain_skipped, assign_px_explain_skipped);
 
 	DefineCustomIntVariable("pxrescan.batch_size",

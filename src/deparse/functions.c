@@ -304,6 +304,10 @@ family_of(Oid function, Form_pg_proc proc)
 												implements_operator(function))
 				   ? READS_TIME_ZONE
 				   : NEVER_PORTABLE;
+
+	/* An immutable series of instants is given the name of a zone. */
+	if (proc->proretset && proc->prorettype == TIMESTAMPTZOID)
+		return NEVER_PORTABLE;
 	if (is_named(proc, names_of_text_search))
 		return SEARCHES_TEXT;
 	return is_named(proc, portable_names) || is_named(proc, names_of_set_functions) ||

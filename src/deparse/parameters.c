@@ -154,6 +154,18 @@ is_parameter(Node *node, const Position *position)
 		   !(px_expression_hazards(node) & (PX_HAZARD_FAILS | PX_HAZARD_VOLATILE));
 }
 
+/*
+ * To a shard an outer row's column is a constant.  What reads only those it computes
+ * while planning, though no row may come to it.
+ */
+static bool
+is_fallible_key(Node *node, const Position *position)
+{
+	return is_expression(node) && !IsA(node, SubLink) && px_node_may_fail(node) &&
+		   !is_tied(node, &(Search){position}) && !px_is_value(node) &&
+		   !expression_returns_set(node);
+}
+
 /* A domain's value goes as one of its base type, which the shard need not check. */
 static Node *
 make_parameter(Node *expr, const Position *position)
@@ -228,6 +240,7 @@ parameterize_where(Node *quals, const Position *position)
 	foreach(lc, make_ands_implicit((Expr *) quals))
 	{
 		int table = sole_table_of(lfirst(lc), position);
+		bool had_fallible_key = parameters->has_fallible_key;
 		Position within = *position;
 
 		within.sublinks = parameters->takes_sublinks && position->depth == 0
@@ -236,7 +249,10 @@ parameterize_where(Node *quals, const Position *position)
 		conditions = lappend(conditions, parameterize(lfirst(lc), &within));
 		if (table > 0 &&
 			px_stock_would_send(lfirst(lc), bms_make_singleton(table), InvalidOid))
+		{
 			parameters->as_stock = lappend(parameters->as_stock, llast(conditions));
+			parameters->has_fallible_key = had_fallible_key;
+		}
 		else if (table > 0)
 			parameters->has_own_filters = true;
 	}
@@ -275,6 +291,7 @@ parameterize(Node *node, void *arg)
 		return parameterize_function((RangeTblFunction *) node, position);
 	if (is_parameter(node, position))
 		return make_parameter(node, position);
+	position->parameters->has_fallible_key |= is_fallible_key(node, position);
 	return expression_tree_mutator(node, parameterize, position);
 }
 

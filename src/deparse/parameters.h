@@ -14,9 +14,10 @@ typedef struct PxParameters
 	List *operands;		 /* expressions that are to be parameters in any case */
 	bool takes_sublinks; /* so is an uncorrelated subquery that WHERE compares with */
 
-	List *args;			  /* the expression for each $n, as seen from the top level */
-	List *as_stock;		  /* the resulting conditions that postgres_fdw sends too */
-	bool has_own_filters; /* some condition on one table is not among those */
+	List *args;			   /* the expression for each $n, as seen from the top level */
+	List *as_stock;		   /* the resulting conditions that postgres_fdw sends too */
+	bool has_own_filters;  /* some condition on one table is not among those */
+	bool has_fallible_key; /* elsewhere, something of outer columns alone could fail */
 } PxParameters;
 
 extern Node *px_parameterize(Node *tree, PxParameters *parameters);

@@ -369,6 +369,7 @@ copy_query(Copy *copy, Query *original)
 		query->havingQual = makeBoolConst(true, false);
 	px_forget_old_and_new(query);
 	query->override = OVERRIDING_NOT_SET;
+	query->isReturn = false;
 	if (query->commandType != CMD_SELECT)
 		copy_assignments(original, query);
 	if (query->commandType == CMD_INSERT && query->jointree->fromlist != NIL)

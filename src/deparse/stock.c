@@ -98,7 +98,8 @@ is_known_node(const Search *search, const Node *node)
 			return is_shared(search, ProcedureRelationId,
 							 ((const FuncExpr *) node)->funcid);
 		case T_Aggref:
-			return is_shared(search, ProcedureRelationId,
+			return ((const Aggref *) node)->agglevelsup == 0 &&
+				   is_shared(search, ProcedureRelationId,
 							 ((const Aggref *) node)->aggfnoid);
 		case T_OpExpr:
 		case T_DistinctExpr:

@@ -647,18 +647,15 @@ values_of(Vertex *vertex)
 }
 
 /*
- * Do a row that has the one column and a row that has the other meet only if they agree?
+ * Does a row that has the first column matter to one that has the second only if they
+ * agree?  That both lead to a third is not enough: it may be one that a LIMIT has chosen.
  */
 bool
-px_are_equated(PxEqualities *equalities, PxColumn a, PxColumn b)
+px_follows(PxEqualities *equalities, PxColumn follower, PxColumn leader)
 {
-	Vertex *left = vertex_of(equalities, a);
-	Vertex *right = vertex_of(equalities, b);
-	List *from_left = reach(left, false);
-
-	return list_length(list_difference_ptr(from_left, reach(right, false))) <
-			   list_length(from_left) ||
-		   list_intersection(values_of(left), values_of(right)) != NIL;
+	return px_implies_equality(equalities, follower, leader) ||
+		   list_intersection(values_of(vertex_of(equalities, follower)),
+							 values_of(vertex_of(equalities, leader))) != NIL;
 }
 
 static Expr *

@@ -20,7 +20,7 @@ extern PxColumn px_column_of(const Query *level, const Var *var);
 extern Var *px_as_column(Node *expr);
 extern bool px_equates_columns(Node *condition, Node **left, Node **right);
 extern bool px_implies_equality(PxEqualities *equalities, PxColumn from, PxColumn to);
-extern bool px_are_equated(PxEqualities *equalities, PxColumn a, PxColumn b);
+extern bool px_follows(PxEqualities *equalities, PxColumn follower, PxColumn leader);
 extern List *px_restrictions_on(PxEqualities *equalities, const RangeTblEntry *table);
 
 extern Expr *px_as_key_test(Expr *condition, Relids own);

@@ -141,13 +141,16 @@ is_distinct_by_shard(const Grouping *grouping, const Aggref *call)
 {
 	Grouping trial = {grouping->pushdown, grouping->level,
 					  .cut = px_begin_cut(grouping->level, NULL)};
+	const PxSubtree *subtree;
 	ListCell *lc;
 
 	px_keep_grouping_in(&trial.cut, trial.cut.outer);
 	px_keep_the_rest_outside(&trial.cut);
 	foreach(lc, list_concat_copy(grouping->given, get_tlist_exprs(call->args, true)))
 		fetch_key(&trial, lfirst(lc));
-	return px_try_cut(grouping->pushdown, &trial.cut, 0) != NULL;
+	subtree = px_try_cut(grouping->pushdown, &trial.cut, 0);
+	return subtree != NULL && list_length(subtree->placement.members) > 1 &&
+		   !subtree->placement.needs_choice;
 }
 
 static Node *
@@ -247,7 +250,9 @@ try_grouping(Grouping *grouping, int flags)
 		return NULL;
 	if (grouping->has_distinct_partial && grouping->has_finer_groups)
 		return NULL;
-	return px_try_cut(grouping->pushdown, cut, flags | PX_REGROUPS);
+	return px_try_cut(grouping->pushdown, cut,
+					  flags | PX_REGROUPS |
+						  (grouping->has_distinct_partial ? PX_KEEPS_SLOTS : 0));
 }
 
 /* Is it known that the table has no index for a condition that reads an outer row? */

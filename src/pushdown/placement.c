@@ -191,15 +191,15 @@ clauses_decide_slot(Search *search, Query *level, List *clauses, const Spread *s
 }
 
 static bool
-keys_are_equated(const Search *search, const List *a, const List *b)
+key_follows(const Search *search, const List *a, const List *b)
 {
 	const ListCell *left;
 	const ListCell *right;
 
 	forboth(left, a, right, b)
 	{
-		if (!px_are_equated(search->equalities, *(PxColumn *) lfirst(left),
-							*(PxColumn *) lfirst(right)))
+		if (!px_follows(search->equalities, *(PxColumn *) lfirst(left),
+						*(PxColumn *) lfirst(right)))
 			return false;
 	}
 	return true;
@@ -334,7 +334,7 @@ others_follow(Search *search, Query *level, const Spread *spread, List *subqueri
 		foreach(lc, px_have_same_bounds(table, linitial(spread->anchors)) ? spread->keys
 																		  : NIL)
 			follows |=
-				keys_are_equated(search, make_key(table->entry, table->key), lfirst(lc));
+				key_follows(search, make_key(table->entry, table->key), lfirst(lc));
 		if (!follows)
 			return false;
 	}
@@ -586,7 +586,10 @@ prune_by(const Search *search, PxPartitions *anchor, PxPlacement *placement)
 	placement->anchor = anchor;
 	foreach(lc, key_tests_on(search, anchor))
 	{
-		if (!is_constant_test(lfirst(lc)))
+		/* The member that is chosen must run, even if an outer row rules its rows out. */
+		if (!is_constant_test(lfirst(lc)) &&
+			(!placement->needs_choice ||
+			 px_is_value(lsecond(px_operands_of(lfirst(lc))))))
 			placement->key_tests = lappend(placement->key_tests, lfirst(lc));
 	}
 }
@@ -658,7 +661,7 @@ bool
 px_place_query(Query *query, List *tables, PxEqualities *equalities, int flags,
 			   PxPlacement *placement)
 {
-	Search search = {query, tables, equalities, flags};
+	Search search = {query, tables, equalities, flags, (flags & PX_KEEPS_SLOTS) != 0};
 
 	return place_on_one_server(&search, 1, placement) ||
 		   place_by_spreading(&search, placement) ||

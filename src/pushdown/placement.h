@@ -11,6 +11,7 @@
 #define PX_REGROUPS 0x01	 /* it does the top level's grouping or DISTINCT again */
 #define PX_KEEPS_ORDER 0x02	 /* it relies on the top level's ORDER BY */
 #define PX_READS_OTHERS 0x04 /* it reads by itself the partitions that take no work */
+#define PX_KEEPS_SLOTS 0x08	 /* it relies on rows with equal keys being in one member */
 
 /* One run of the query, on one server. */
 typedef struct PxMember

@@ -318,18 +318,21 @@ leave_write_inside(PxCut *cut, const Query *write)
 }
 
 /*
- * A subquery that stayed here would see the writes.  A select list is also computed for
- * the rows that an OFFSET skips.
+ * A subquery or function that stayed here would see the writes.  A select list is also
+ * computed for the rows that an OFFSET skips.
  */
 static bool
 is_sound(const PxCut *cut, const Offer *offer, const PxSubtree *subtree)
 {
 	Node *left_here = (Node *) cut->outer->targetList;
+	PxHazards hazards = px_expression_hazards(left_here);
 
 	if (subtree->writes)
-		return !contain_subplans(left_here) && px_writes_fit(subtree);
+		return !contain_subplans(left_here) &&
+			   !(hazards & (PX_HAZARD_MUTABLE | PX_HAZARD_VOLATILE)) &&
+			   px_writes_fit(subtree);
 	return cut->inner->limitOffset == NULL ||
-		   !(px_expression_hazards(left_here) & (PX_HAZARD_FAILS | PX_HAZARD_VOLATILE));
+		   !(hazards & (PX_HAZARD_FAILS | PX_HAZARD_VOLATILE));
 }
 
 static bool

@@ -5,8 +5,7 @@
  * In its place core is given a function in FROM, which is the kind of entry that has both
  * columns of its own and arguments:
  *
- *	  ROWS FROM (NULL AS (the columns), generate_series(1, the rows), the subtree, $1,
- *...)
+ *	  ROWS FROM (NULL AS (columns), generate_series(1, rows), subtree, $1, ...)
  *
  * So core sizes it, and does for its arguments all that it does for a function's: it
  * turns outer columns into parameters, plans subqueries, and orders lateral joins.  The
@@ -134,6 +133,8 @@ obstacle_in_query(const PxSubtree *subtree, const PxParameters *parameters)
 		return px_because(PX_NOT_PORTABLE, "a column of a domain");
 	if (needs->hides_rows && needs->may_fail)
 		return PX_MAY_LEAK;
+	if (parameters->has_fallible_key)
+		return PX_FILTER_MAY_FAIL;
 	if (parameters->has_own_filters && !px_enable_filters)
 		return PX_FILTERS_DISABLED;
 	return obstacle_in_outputs(subtree);

@@ -147,6 +147,9 @@ def change_case(context: Context) -> Case:
     dice = context.dice
     writer = _Writer(dice)
     steps = [do("BEGIN", "SET LOCAL enable_async_append = off")]
+    if not writer.blind:
+        # These see their own writes as on stock. Sent whole, they rightly see none.
+        steps.append(do("SET LOCAL pxrescan.enable_shard_work = off"))
     if dice.chance(0.9):
         options = "OPTIONS (SET batch_size '1')"
         steps.append(do(*(f"ALTER SERVER {SERVER}{i} {options}" for i in SHARDS)))

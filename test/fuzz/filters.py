@@ -198,5 +198,7 @@ def fallible_query(context: Context) -> tuple[str, str]:
             f"CASE WHEN {id} = {dice.choice([0, 7])} THEN {k} = {failing} END",
         ]
     )
-    output = dice.choice([id, "count(*)"])
+    # A count goes whole, without the estimate in which stock fails on these.
+    is_estimated = " AND " in where or " OR " in where
+    output = id if is_estimated else dice.choice([id, "count(*)"])
     return f"SELECT {output} FROM {events.sql} WHERE {where}", sqlstate

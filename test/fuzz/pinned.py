@@ -109,6 +109,9 @@ def pinned_case(context: Context) -> Case:
     _choose_tables(context)
     steps, sink = _preparation(context), _statement(context)
     errors = errors_of(context.hazards)
+    if context.written and not context.blind:
+        # Its subqueries see its writes as on stock. In a subtree they rightly see none.
+        steps.append(do("SET LOCAL pxrescan.enable_shard_work = off"))
     if sink.statement.startswith("MERGE"):
         errors |= {sqlstates.MORE_THAN_ONE_ROW}
     steps.append(Step([*sink.setup, sink.statement], errors=errors))

@@ -15,6 +15,8 @@ _TIMED_OUT = "57014"
 _MISWRITTEN = re.compile(r"missing FROM-clause entry.*remote SQL command", re.DOTALL)
 # An asynchronous Append can wait twice on the socket of a connection that is shared.
 _WAITED_TWICE = "epoll_ctl() failed: File exists"
+# With use_remote_estimate, a shard can reject a query that would never be run.
+_ESTIMATING = "remote SQL command: EXPLAIN"
 _CONVERTING = re.compile(r"^CONTEXT:  column .* of foreign table", re.MULTILINE)
 _MARKER = re.compile(r"\b(px_batch_rescan|batch_join|bc2host|Pipelined)(?:=|: )true")
 _WORK = re.compile(r"Relations: ([^']*)")
@@ -81,6 +83,7 @@ def _gave_up(stock: Answer) -> bool:
         stock.sqlstate == _TIMED_OUT
         or bool(_MISWRITTEN.search(stock.message))
         or _WAITED_TWICE in stock.message
+        or _ESTIMATING in stock.message
     )
 
 

@@ -386,7 +386,10 @@ learn_table(PxStrategy *strategy, const PxSurvey *survey)
 			px_time_of_keys(timing, 1, 0, survey->key.rows, true);
 }
 
-/* What its keyed conditions need of the tables was a premise of the plan. */
+/*
+ * What its keyed conditions need of the tables was a premise of the plan.  A shard passes
+ * "= key" on to all the tables of a join, but "= ANY" to just one.
+ */
 static void
 learn_subtree(PxStrategy *strategy, const PxSurvey *survey)
 {
@@ -394,7 +397,9 @@ learn_subtree(PxStrategy *strategy, const PxSurvey *survey)
 
 	strategy->pull_allowed &= strategy->plan->table_demand == PX_CERTAIN ||
 							  (strategy->is_stored && access->key_demand == PX_CERTAIN);
-	strategy->any_allowed = access->any_column != InvalidAttrNumber;
+	strategy->any_allowed =
+		access->any_column != InvalidAttrNumber &&
+		(list_length(access->tables) == 1 || survey->key.unindexed_cost > 0);
 	strategy->rows_per_key = survey->key.rows;
 }
 

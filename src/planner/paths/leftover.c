@@ -112,8 +112,9 @@ stock_sends_more(PlannerInfo *root, RelOptInfo *rel)
 }
 
 /*
- * postgres_fdw knows of no policy.  Under use_remote_estimate it can look rows up one by
- * one, in a table that may not be sent batches.
+ * postgres_fdw knows of no policy, and repeats rows by sorting on a set.  Under
+ * use_remote_estimate it can look rows up one by one, in a table that may not be sent
+ * batches.
  */
 bool
 px_should_leave_over(PlannerInfo *root, RelOptInfo *rel)
@@ -123,6 +124,7 @@ px_should_leave_over(PlannerInfo *root, RelOptInfo *rel)
 	if (!px_enabled || px->is_excluded || !px_fdw_is_recognised())
 		return true;
 	return root->qual_security_level == 0 &&
+		   !(root->parse->hasTargetSRFs && root->query_pathkeys != NIL) &&
 		   stock_sends_all(rel->baserestrictinfo, rel) &&
 		   (px_reason_for_stock_plan(px->scope) != NULL ||
 			(px->obstacle != NULL && px->declared.asks_for_estimates) ||

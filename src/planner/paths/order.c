@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/stratnum.h"
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/paths.h"
 #include "utils/lsyscache.h"
@@ -55,6 +56,7 @@ add_key(const RelOptInfo *rel, const PathKey *key, PxOrder *order)
 	PxClosed closed;
 
 	if (member == NULL || key->pk_eclass->ec_has_volatile ||
+		expression_returns_set(expr) ||
 		!bms_equal(pull_varnos(root, expr), rel->relids) ||
 		!bms_is_empty(px_exec_params_of(expr)))
 		return false;
