@@ -84,8 +84,8 @@ for my $case (
 
 	my @statements = statements_since($offset);
 	ok((grep { /FROM public\.items/ } @statements), "$name: statements are logged");
-	is_deeply([ grep { !/$STOCK/ } @statements ], [],
-		"$name: all are such as postgres_fdw sends");
+	is_deeply([ grep { !/$STOCK/ } @statements ],
+		[], "$name: all are such as postgres_fdw sends");
 
 	is(
 		$node->safe_psql(

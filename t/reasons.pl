@@ -7,9 +7,8 @@ use FindBin;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-my $root = "$FindBin::RealBin/..";
-my @given =
-  slurp_file("$root/src/reasons.h") =~ /^#define \w+[\s\\]+"(.*)"$/mg;
+my $root  = "$FindBin::RealBin/..";
+my @given = slurp_file("$root/src/reasons.h") =~ /^#define \w+[\s\\]+"(.*)"$/mg;
 my @explained =
   grep { !/^(?:Reason|-+)$/ } slurp_file("$root/docs/reasons.md") =~ /^\| (.*?) \|/mg;
 

@@ -17,8 +17,7 @@ my $frozen;
 
 END { kill 'CONT', $frozen if $frozen; }
 
-my $READ =
-  'SELECT count(*) FILTER (WHERE random() < 2) FROM items WHERE id % 5000 = 0';
+my $READ  = 'SELECT count(*) FILTER (WHERE random() < 2) FROM items WHERE id % 5000 = 0';
 my $GATED = 'SELECT count(price) FROM gated_items';
 
 sub backend_of

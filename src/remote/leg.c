@@ -23,12 +23,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "utils/builtins.h"
 
 #include "remote/error.h"
 #include "remote/leg.h"
 #include "remote/pipeline.h"
 #include "remote/xact.h"
-#include "remote/zone.h"
 
 #define OUTER_SAVEPOINT "SAVEPOINT pxrescan"
 #define INNER_SAVEPOINT "SAVEPOINT pxrescan_next"
@@ -199,6 +199,29 @@ queue_release(PxLeg *leg)
 	px_queue_command(leg->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
 }
 
+static void
+queue_zone(PxPipeline *pipeline, const char *zone)
+{
+	px_queue_command(pipeline,
+					 psprintf("SET LOCAL timezone = %s", quote_literal_cstr(zone)), NULL);
+}
+
+/*
+ * postgres_fdw keeps its sessions in UTC, and other queries rely on that.  So the user's
+ * zone is set just for a request that needs it.  A rollback sets it back too.
+ */
+static void
+queue_in_zone(PxPipeline *pipeline, const PxConnection *connection, PxRequest *request)
+{
+	const char *zone = px_zone_for(request->scan, connection);
+
+	if (zone != NULL)
+		queue_zone(pipeline, zone);
+	px_queue_request(pipeline, request);
+	if (zone != NULL)
+		queue_zone(pipeline, connection->zone);
+}
+
 /* Returns the leg's other requests. */
 static List *
 queue_checks(PxLeg *leg)
@@ -235,11 +258,11 @@ queue_in_savepoints(PxLeg *leg, const List *requests)
 		px_queue_flush(pipeline);
 	if (leg->kind >= PX_TRIP_SPECULATIVE)
 		queue_settings(leg);
-	px_queue_in_zone(pipeline, leg->connection, linitial(requests));
+	queue_in_zone(pipeline, leg->connection, linitial(requests));
 	for_each_from(lc, requests, 1)
 	{
 		px_queue_command(pipeline, INNER_SAVEPOINT, note_savepoint);
-		px_queue_in_zone(pipeline, leg->connection, lfirst(lc));
+		queue_in_zone(pipeline, leg->connection, lfirst(lc));
 		px_queue_command(pipeline, "RELEASE " INNER_SAVEPOINT, note_inner_release);
 	}
 	queue_release(leg);
@@ -264,7 +287,7 @@ px_start_leg(PxLeg *leg, PxTripKind kind)
 	if (kind != PX_TRIP_PLAIN && requests != NIL)
 		queue_in_savepoints(leg, requests);
 	foreach(lc, kind == PX_TRIP_PLAIN ? requests : NIL)
-		px_queue_in_zone(leg->pipeline, connection, lfirst(lc));
+		queue_in_zone(leg->pipeline, connection, lfirst(lc));
 	px_queue_sync(leg->pipeline);
 }
 

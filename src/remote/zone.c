@@ -1,31 +1,19 @@
 /*
  * zone.c
- *	  Runs a request in the user's time zone.
+ *	  Finds out whether a shard knows a time zone.
  *
- * postgres_fdw keeps its sessions in UTC, and other queries rely on that.  So the zone is
- * set just before such a request and set back just after it, and a rollback does the
- * same.  A shard's zone database may lack a name, so each is tried once in a remote
- * session.
+ * Its zone database may lack a name that ours has, so each is tried once in a remote
+ * session, before a plan relies on it.
  */
 #include "postgres.h"
 
 #include "pgtime.h"
-#include "utils/builtins.h"
 
 #include "remote/trip.h"
 #include "remote/zone.h"
 
 /* It is whatever each machine's own is. */
 #define MACHINE_ZONE "localtime"
-
-/* Returns the user's zone if the scan needs it and the session has another; else NULL. */
-static const char *
-zone_for(const PxFdwScan *scan, const PxConnection *connection)
-{
-	const char *zone = pg_get_timezone_name(session_timezone);
-
-	return scan->uses_time_zone && strcmp(zone, connection->zone) != 0 ? zone : NULL;
-}
 
 static List *
 ask_for_zone(List *requests, PxFdwScan *scan, const char *zone)
@@ -62,7 +50,7 @@ px_ask_for_zones(List *requests, PxFdwScan *scan, const List *zones)
 
 	foreach(lc, zones)
 		requests = ask_for_zone(requests, scan, strVal(lfirst(lc)));
-	if (scan->uses_time_zone && zone_for(scan, px_known_connection(scan)) != NULL)
+	if (scan->uses_time_zone && px_zone_for(scan, px_known_connection(scan)) != NULL)
 		requests = ask_for_zone(requests, scan, pg_get_timezone_name(session_timezone));
 	return requests;
 }
@@ -84,24 +72,4 @@ px_zones_are_known(const List *requests)
 		px_note_known_zone(px_connect(request->scan), request->params[0]);
 	}
 	return true;
-}
-
-static void
-queue_zone(PxPipeline *pipeline, const char *zone)
-{
-	px_queue_command(pipeline,
-					 psprintf("SET LOCAL timezone = %s", quote_literal_cstr(zone)), NULL);
-}
-
-/* Queues a scan's request, in the zone that the scan needs. */
-void
-px_queue_in_zone(PxPipeline *pipeline, const PxConnection *connection, PxRequest *request)
-{
-	const char *zone = zone_for(request->scan, connection);
-
-	if (zone != NULL)
-		queue_zone(pipeline, zone);
-	px_queue_request(pipeline, request);
-	if (zone != NULL)
-		queue_zone(pipeline, connection->zone);
 }

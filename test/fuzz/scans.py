@@ -82,7 +82,9 @@ def _one_table(dice: Dice, a: Ledger, b: Ledger) -> Read:
         f"SELECT EXISTS (SELECT FROM {rows})",
         f"SELECT k FROM {rows} ORDER BY k FETCH FIRST {count} ROWS WITH TIES",
         f"SELECT id, count(*) OVER () FROM {rows} ORDER BY id {_limit(dice)}",
-        f"SELECT id, generate_series(1, unshippable(z)) n FROM {rows} ORDER BY 1, 2 {_limit(dice)}",
+        # Stock would have the shard sort by a set that it can send, and repeat rows.
+        f"SELECT id, generate_series(1, unshippable(z)) n FROM {rows}"
+        f" ORDER BY 1, 2 {_limit(dice)}",
         f"SELECT id FROM (SELECT * FROM {rows} ORDER BY id {_limit(dice)}) page"
         f" WHERE z <> 1 ORDER BY id {_limit(dice)}",
     ]

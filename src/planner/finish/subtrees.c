@@ -21,29 +21,32 @@ typedef struct Completion
 {
 	const PxScope *scope;
 	PlannedStmt *statement;
-	const Query *level; /* whose entries are being added */
 	List *choices;
 } Completion;
 
-static bool
-add_entries(Node *node, void *arg)
-{
-	const Completion *completion = arg;
-	RangeTblEntry *rte = (RangeTblEntry *) node;
+static bool add_entries(Node *node, void *statement);
 
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker(
-			(Query *) node, add_entries,
-			(&(Completion){completion->scope, completion->statement, (Query *) node}),
-			QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
-	if (!IsA(node, RangeTblEntry))
-		return expression_tree_walker(node, add_entries, arg);
-	if (OidIsValid(rte->relid))
-		px_add_to_range_table(completion->statement, rte,
-							  px_privileges_of(completion->level, rte));
-	return false;
+static bool
+add_entries_of(Query *query, PlannedStmt *statement)
+{
+	ListCell *lc;
+
+	foreach(lc, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(lc);
+
+		if (OidIsValid(rte->relid))
+			px_add_to_range_table(statement, rte, px_privileges_of(query, rte));
+	}
+	return query_tree_walker(query, add_entries, statement, QTW_IGNORE_JOINALIASES);
+}
+
+static bool
+add_entries(Node *node, void *statement)
+{
+	return node != NULL && IsA(node, Query)
+			   ? add_entries_of((Query *) node, statement)
+			   : expression_tree_walker(node, add_entries, statement);
 }
 
 /* A partition that was left out counts too, as does one that has partitions. */
@@ -188,7 +191,7 @@ px_finish_subtrees(PxScope *scope, PlannedStmt *statement)
 	if (pushdown == NULL || pushdown->subtrees == NIL)
 		return NIL;
 	foreach(lc, pushdown->subtrees)
-		add_entries((Node *) ((PxSubtree *) lfirst(lc))->query, &completion);
+		add_entries_of(((PxSubtree *) lfirst(lc))->query, statement);
 	add_dependencies(statement, pushdown);
 	foreach(lc, lcons(statement->planTree, list_copy(statement->subplans)))
 		complete(&completion, lfirst(lc));

@@ -20,9 +20,9 @@
 
 #include "deparse/stock.h"
 #include "planner/paths/filter.h"
-#include "planner/paths/keys.h"
 #include "planner/paths/locks.h"
 #include "planner/paths/place.h"
+#include "planner/paths/varying.h"
 #include "planner/rewrite/sublink.h"
 #include "planner/scope/scope.h"
 #include "reasons.h"

@@ -34,8 +34,6 @@ typedef struct PxKeys
 	int rewrite;
 } PxKeys;
 
-extern bool px_reads_init_plan(PlannerInfo *root, Node *expr);
-extern bool px_varies(PlannerInfo *root, const RelOptInfo *rel, Node *expr);
 extern PxKeys *px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions);
 
 #endif /* PX_PATHS_KEYS_H */

@@ -14,8 +14,8 @@
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 
-#include "planner/paths/keys.h"
 #include "planner/paths/locks.h"
+#include "planner/paths/varying.h"
 #include "reasons.h"
 #include "settings.h"
 

@@ -15,7 +15,6 @@
 
 #include "compat.h"
 #include "planner/paths/filter.h"
-#include "planner/paths/keys.h"
 #include "planner/paths/order.h"
 #include "planner/paths/place.h"
 

@@ -32,6 +32,7 @@
 #include "planner/paths/order.h"
 #include "planner/paths/place.h"
 #include "planner/paths/scan.h"
+#include "planner/paths/varying.h"
 #include "planner/scope/scope.h"
 #include "pushdown/equalities.h"
 #include "pushdown/origin.h"
