@@ -64,7 +64,11 @@ SELECT CASE WHEN current_setting('server_version_num')::int >= 150000
        THEN $$ MERGE INTO plain p USING source s ON p.id = s.id
                WHEN NOT MATCHED AND pg_temp.mark(s.id) THEN INSERT VALUES (s.id, s.mark, s.name) $$
        ELSE $$ INSERT INTO plain SELECT * FROM source WHERE pg_temp.mark(id) $$ END AS merge \gset
+SET enable_hashjoin = off;
+SET enable_mergejoin = off;
 :merge;
+RESET enable_hashjoin;
+RESET enable_mergejoin;
 SELECT string_agg(mark, ' ' ORDER BY id) FROM plain;
 
 -- Ordinary statements stay batched: with sequences, random values, constraints,

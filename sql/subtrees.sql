@@ -132,7 +132,7 @@ RESET TimeZone;
 \set keyed :keyed 'ON (r.customer_id, r.order_id) = (o.customer_id, o.id) GROUP BY 1) s ON s.customer_id = c.id'
 SELECT pxrescan_forget();
 SELECT counters(:'keyed');
-SELECT pg_temp.whole(:'keyed');
+SELECT split_part(pg_temp.whole(:'keyed'), '; fetched', 1);
 
 -- Parts that do not depend on one another share a trip.
 SELECT pg_temp.trips(query) FROM unnest(ARRAY[

@@ -54,7 +54,8 @@ typedef struct Walk
 	Cost remote_cost;	   /* the part of the plan's cost that JIT could not lower */
 	List *plain_scans;	   /* advice on each */
 	List *gangs;
-	bool differs_from_stock;
+	bool differs_from_stock; /* in more than its costs */
+	bool has_own_scan;		 /* which postgres_fdw has not planned */
 	PxProvisoPlan *proviso;
 } Walk;
 
@@ -217,6 +218,7 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 	if (must_be_synchronous(walk->analysis, scan))
 		scan->plan->scan.plan.async_capable = false;
 	px_add_premises(walk->proviso, scan);
+	walk->has_own_scan |= scan->access != NULL || !scan->rel->is_leftover;
 	walk->differs_from_stock |=
 		scan->access != NULL || scan->rel->subtree != NULL || scan->premises != NIL;
 	if (scan->access == NULL)
@@ -374,7 +376,8 @@ guard_against_writes(const Walk *walk)
 		if (scan->visibility != PX_READ_ONCE)
 			continue;
 		scan->expects_write = true;
-		if (walk->differs_from_stock && !px_enable_pipelining)
+		if (walk->has_own_scan && !px_enable_pipelining &&
+			px_reason_for_stock_plan(walk->analysis->scope) == NULL)
 			px_keep_stock_plan(walk->analysis->scope, PX_MAY_BE_OVERTAKEN);
 	}
 }

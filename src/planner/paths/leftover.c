@@ -123,12 +123,13 @@ px_should_leave_over(PlannerInfo *root, RelOptInfo *rel)
 
 	if (!px_enabled || px->is_excluded || !px_fdw_is_recognised())
 		return true;
-	return root->qual_security_level == 0 &&
-		   !(root->parse->hasTargetSRFs && root->query_pathkeys != NIL) &&
-		   stock_sends_all(rel->baserestrictinfo, rel) &&
-		   (px_reason_for_stock_plan(px->scope) != NULL ||
-			(px->obstacle != NULL && px->declared.asks_for_estimates) ||
-			stock_sends_more(root, rel));
+	if (root->qual_security_level > 0 ||
+		(root->parse->hasTargetSRFs && root->query_pathkeys != NIL))
+		return false;
+	return px_reason_for_stock_plan(px->scope) != NULL ||
+		   (stock_sends_all(rel->baserestrictinfo, rel) &&
+			((px->obstacle != NULL && px->declared.asks_for_estimates) ||
+			 stock_sends_more(root, rel)));
 }
 
 static bool

@@ -25,8 +25,8 @@
 #include "remote/builtins.h"
 #include "settings.h"
 
-/* What a shard's sort adds to a scan's cost. */
-#define SORT_FACTOR 1.1
+/* What it costs to check that a shard sorts as we do. */
+#define COST_OF_CHECK 30
 
 /*
  * An estimate of few rows is no reason to fetch them all, and sort them here for a LIMIT.
@@ -183,6 +183,22 @@ cost_as_pull(PlannerInfo *root, Path *path)
 		px->pull_reason = px_reason_for_any_bar(px->scope, table);
 }
 
+/* A batch's table is checked in any case. */
+static void
+add_cost_of_sort(const PlannerInfo *root, Path *path, const PxKeys *keys)
+{
+	Cost check = keys->is_batched ? 0 : COST_OF_CHECK;
+
+	if (root->limit_tuples > 0 && bms_membership(root->all_baserels) == BMS_SINGLETON)
+	{
+		path->startup_cost *= LIMIT_FACTOR;
+		path->total_cost *= LIMIT_FACTOR;
+		return;
+	}
+	path->startup_cost += check;
+	path->total_cost += check + path->rows * cpu_tuple_cost;
+}
+
 /*
  * The path that no join drives, where "params" are for the relation's lateral references.
  * Returns NULL if the shard cannot give that order.
@@ -192,10 +208,6 @@ px_make_path(PlannerInfo *root, RelOptInfo *rel, ParamPathInfo *params, List *pa
 {
 	const PxKeys *keys;
 	Path *path;
-	double factor =
-		root->limit_tuples > 0 && bms_membership(root->all_baserels) == BMS_SINGLETON
-			? LIMIT_FACTOR
-			: SORT_FACTOR;
 
 	if (pathkeys != NIL && px_find_order(rel, pathkeys).keys == NIL)
 		return NULL;
@@ -207,10 +219,7 @@ px_make_path(PlannerInfo *root, RelOptInfo *rel, ParamPathInfo *params, List *pa
 	else
 		cost_as_pull(root, path);
 	if (pathkeys != NIL)
-	{
-		path->startup_cost *= factor;
-		path->total_cost *= factor;
-	}
+		add_cost_of_sort(root, path, keys);
 	return path;
 }
 
