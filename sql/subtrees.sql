@@ -92,6 +92,9 @@ SELECT pg_temp.whole(query) FROM unnest(ARRAY[
   $$ SELECT quantity, customer_id % 2, count(*) FROM orders GROUP BY CUBE (1, 2) $$,
   $$ SELECT id FROM orders ORDER BY placed DESC, id LIMIT 3 $$]) query;
 
+-- Groups are made beneath an IN of a local table too.
+SELECT pg_temp.whole('SELECT sum(id) FROM orders WHERE quantity IN (SELECT region FROM customers)');
+
 -- Distinct keys add up only if each is counted once, though it is in several partitions.
 CREATE TABLE nested (LIKE orders) PARTITION BY LIST (quantity);
 CREATE TABLE nested_1 PARTITION OF nested FOR VALUES IN (1) PARTITION BY RANGE (id);

@@ -27,6 +27,7 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "nodes.h"
 #include "side_effects.h"
 
 /* A numeric overflows only beyond this many digits. */
@@ -557,4 +558,20 @@ px_is_value(Node *expr)
 {
 	return !differs_between_rows(expr, NULL) && !expression_returns_set(expr) &&
 		   px_can_compute_ahead(expr);
+}
+
+/*
+ * Is the node a select list without a FROM, which is sure to need the InitPlan's result?
+ */
+bool
+px_needs_at_once(const Plan *plan, const SubPlan *init)
+{
+	Node *exprs = (Node *) plan->targetlist;
+
+	return IsA(plan, Result) && plan->lefttree == NULL &&
+		   ((const Result *) plan)->resconstantqual == NULL &&
+		   bms_overlap_list(
+			   bms_difference(px_exec_params_of(exprs),
+							  px_examine_expression(exprs, false).conditional_params),
+			   init->setParam);
 }

@@ -5,6 +5,7 @@
 #ifndef PX_SIDE_EFFECTS_H
 #define PX_SIDE_EFFECTS_H
 
+#include "nodes/plannodes.h"
 #include "nodes/primnodes.h"
 
 #define PX_HAZARD_FAILS 0x01	/* it may raise an error, or never come */
@@ -39,6 +40,7 @@ extern void px_find_culprit(Node *expr, PxCulprit *culprit);
 extern PxHazards px_conversion_hazards(Node *expr);
 extern PxHazards px_domain_hazards(const Node *node);
 extern bool px_evaluates_all_arguments(const Node *node);
+extern bool px_needs_at_once(const Plan *plan, const SubPlan *init);
 extern bool px_is_value(Node *expr);
 extern bool px_can_compute_ahead(Node *expr);
 

@@ -19,6 +19,7 @@
 #include "exec/scan.h"
 #include "exec/support/activity.h"
 #include "remote/survey.h"
+#include "side_effects.h"
 
 static bool
 is_repeatable_scan(const PlanState *node)
@@ -60,6 +61,19 @@ is_local_read_ahead(PlanState *node)
 		   !has_foreign_scan(outerPlanState(node), NULL);
 }
 
+static PlanState *
+needed_init_plan(const PlanState *node)
+{
+	ListCell *lc;
+
+	foreach(lc, node->initPlan)
+	{
+		if (px_needs_at_once(node->plan, lfirst_node(SubPlanState, lc)->subplan))
+			return lfirst_node(SubPlanState, lc)->planstate;
+	}
+	return NULL;
+}
+
 /* Returns such a scan or read-ahead that running the node will soon come to, or NULL. */
 static PlanState *
 first_to_ask(PlanState *node)
@@ -91,6 +105,8 @@ first_to_ask(PlanState *node)
 					   ? first_to_ask(outerPlanState(node))
 					   : NULL;
 		case T_ResultState:
+			if (needed_init_plan(node) != NULL)
+				return first_to_ask(needed_init_plan(node));
 			return ((ResultState *) node)->resconstantqual == NULL
 					   ? first_to_ask(outerPlanState(node))
 					   : NULL;

@@ -458,7 +458,7 @@ rows_of_tables(const PxPushdown *pushdown, const Query *level, const PxFromGroup
 	return rows;
 }
 
-/* Only the largest group is worth grouping beneath the joins. */
+/* Only the largest group is worth grouping beneath the joins, which an IN may become. */
 static void
 offer_groups(PxPushdown *pushdown, Query *level)
 {
@@ -474,7 +474,8 @@ offer_groups(PxPushdown *pushdown, Query *level)
 			largest = lfirst(lc);
 	}
 	if (largest != NULL &&
-		bms_membership(px_entries_in((Node *) level->jointree)) == BMS_MULTIPLE &&
+		(bms_membership(px_entries_in((Node *) level->jointree)) == BMS_MULTIPLE ||
+		 contain_subplans(level->jointree->quals)) &&
 		px_send_partial_groups(pushdown, level, largest))
 		groups = px_find_groups(pushdown, level);
 	while (position < list_length(groups))

@@ -282,22 +282,6 @@ visit_children(Walk *walk, Plan *plan, PxConsumer consumer)
 	}
 }
 
-/*
- * Is the node a select list without a FROM, which is sure to need the InitPlan's result?
- */
-static bool
-is_read_at_once(const Plan *plan, const SubPlan *init)
-{
-	Node *exprs = (Node *) plan->targetlist;
-
-	return IsA(plan, Result) && plan->lefttree == NULL &&
-		   ((const Result *) plan)->resconstantqual == NULL &&
-		   bms_overlap_list(
-			   bms_difference(px_exec_params_of(exprs),
-							  px_examine_expression(exprs, false).conditional_params),
-			   init->setParam);
-}
-
 static void
 visit(Walk *walk, Plan **link, PxConsumer consumer)
 {
@@ -315,7 +299,7 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 	foreach(lc, init_plans)
 	{
 		walk->position.may_skip =
-			above.may_skip || consumer.may_skip || !is_read_at_once(plan, lfirst(lc));
+			above.may_skip || consumer.may_skip || !px_needs_at_once(plan, lfirst(lc));
 		visit_init_plan(walk, lfirst(lc), consumer.loops);
 	}
 	walk->position.may_skip = above.may_skip || consumer.may_skip ||
