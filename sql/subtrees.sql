@@ -159,12 +159,21 @@ SAVEPOINT before;
 \set write 'INSERT INTO refunds SELECT -order_id, customer_id, 0 FROM refunds WHERE customer_id = 7 RETURNING *'
 SELECT outline(:'write');
 :write;
+\echo :ROW_COUNT
 INSERT INTO refunds VALUES (0, 7) RETURNING 'no column';
 WITH gone AS (DELETE FROM refunds WHERE customer_id = 7 RETURNING 1) SELECT count(*) FROM gone;
 ROLLBACK TO before;
 SELECT count(*) FROM refunds WHERE customer_id = 7;
 COMMIT;
 SELECT count(*) FROM remote.refunds WHERE at > '2025-01-01';
+DO $$
+DECLARE
+  id int;
+BEGIN
+  UPDATE refunds SET at = now() WHERE customer_id = 4 RETURNING order_id INTO id;
+EXCEPTION WHEN too_many_rows THEN
+  RAISE WARNING 'more than one row';
+END $$;
 BEGIN READ ONLY;
 UPDATE refunds SET at = now() WHERE customer_id = 3;
 ROLLBACK;

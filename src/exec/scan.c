@@ -46,7 +46,17 @@ typedef struct TakenScan
 		(node)->fdw_state = own;                                                         \
 	} while (0)
 
-/* The rows that a statement returns are not those that it writes. */
+/* A caller that stops after some rows of RETURNING expects to be told of just those. */
+static void
+count_written(EState *estate, bool were_returned, int64 nrows)
+{
+	const PlannedStmt *statement = estate->es_plannedstmt;
+
+	if (statement->commandType != CMD_SELECT && statement->canSetTag &&
+		statement->hasReturning == were_returned)
+		estate->es_processed += nrows;
+}
+
 static void
 run_write(const TakenScan *taken)
 {
@@ -59,9 +69,7 @@ run_write(const TakenScan *taken)
 	px_before_write(scan->serverid, estate);
 	px_note_remote_write();
 	px_refill_plain_scan(taken->plain, &own, 1, NIL);
-	if (estate->es_plannedstmt->commandType != CMD_SELECT &&
-		estate->es_plannedstmt->canSetTag)
-		estate->es_processed += px_rows_written(taken->plain->stream);
+	count_written(estate, false, px_rows_written(taken->plain->stream));
 }
 
 static void
@@ -91,7 +99,10 @@ iterate_scan(ForeignScanState *node)
 		px_before_read(taken->scan);
 		refill(taken, NIL);
 	}
-	return px_next_plain_row(taken->plain);
+	slot = px_next_plain_row(taken->plain);
+	if (px_plain_scan_writes(taken->plain) && !TupIsNull(slot))
+		count_written(node->ss.ps.state, true, 1);
+	return slot;
 }
 
 static void
