@@ -75,7 +75,7 @@ for my $options ('', q{ALTER SERVER shard1 OPTIONS (use_remote_estimate 'true')}
 like(
 	$session->run(
 		'SELECT sum(price) FROM items; EXPLAIN VERBOSE SELECT sum(price) FROM items'),
-	qr/Remote SQL: SELECT sum\(price\)/,
+	qr/Remote SQL: SELECT sum\(r1\.price\)/,
 	'a function that it has is still sent'
 );
 

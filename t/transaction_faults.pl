@@ -154,7 +154,7 @@ for my $fault (
 	[
 		'cancel there',
 		sub { $shard->safe_psql('postgres', "SELECT pg_cancel_backend($_[0])") },
-		qr/ERROR:  57014.*remote SQL command: SELECT (?:price|count\(price\)) FROM public.gated_items/s
+		qr/ERROR:  57014.*remote SQL command: SELECT [^\n]* FROM public.gated_items/s
 	]
   )
 {

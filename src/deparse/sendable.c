@@ -104,7 +104,7 @@ examine_var(Search *search, const Var *var, bool is_only_returned)
 	RangeTblEntry *rte;
 	PxTableUse *use;
 
-	if (var->varlevelsup >= (Index) list_length(search->levels))
+	if (search->levels == NIL || (int) var->varlevelsup >= list_length(search->levels))
 		return refuse(search, "a whole row of an outer query");
 	level = list_nth(search->levels, (int) var->varlevelsup);
 	rte = rt_fetch(var->varno, level->rtable);
