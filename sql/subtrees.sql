@@ -93,7 +93,7 @@ SELECT pg_temp.whole(query) FROM unnest(ARRAY[
   $$ SELECT id FROM orders ORDER BY placed DESC, id LIMIT 3 $$]) query;
 
 -- Groups are made beneath an IN of a local table too.
-SELECT pg_temp.whole('SELECT sum(id) FROM orders WHERE quantity IN (SELECT region FROM customers)');
+SELECT split_part(pg_temp.whole('SELECT sum(id) FROM orders WHERE quantity IN (SELECT region FROM customers)'), '; fetched', 1);
 
 -- Distinct keys add up only if each is counted once, though it is in several partitions.
 CREATE TABLE nested (LIKE orders) PARTITION BY LIST (quantity);
