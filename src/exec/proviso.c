@@ -175,6 +175,7 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 	List *sources = NIL;
 	List *surveys = NIL;
 	List *zones = NIL;
+	List *zoned = NIL; /* the scans that are to be run in the user's */
 	ListCell *lc;
 
 	collect_nodes(top, &search);
@@ -194,16 +195,20 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 			return false;
 		if (premise->needs_pipeline && scan->kind != PX_SCAN_DEFERRED)
 			return false;
-		scan->uses_time_zone |= premise->uses_time_zone;
-		zones = px_ask_for_zones(zones, scan, premise->zones);
+		if (premise->uses_time_zone)
+			zoned = lappend(zoned, scan);
+		zones = px_ask_for_zones(zones, scan, premise);
 		if (premise->conditions == NIL)
 			continue;
 		premises = lappend(premises, premise);
 		sources = lappend(sources, survey_for(&surveys, premise, scan));
 	}
-	return all_are_borne_out(premises, sources, surveys) && px_zones_are_known(zones) &&
-		   (check_stamps(notes->proviso, surveys, top) ||
-			all_are_borne_out(premises, sources, surveys));
+	if (!all_are_borne_out(premises, sources, surveys) || !px_zones_are_known(zones))
+		return false;
+	foreach(lc, zoned)
+		((PxFdwScan *) lfirst(lc))->uses_time_zone = true;
+	return check_stamps(notes->proviso, surveys, top) ||
+		   all_are_borne_out(premises, sources, surveys);
 }
 
 /*

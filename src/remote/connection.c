@@ -235,15 +235,6 @@ px_note_timeout(PxConnection *connection, const char *setting)
 		connection->timeout_ms = PX_TIMEOUT_UNKNOWN;
 }
 
-/* Returns the user's zone if the scan needs it and the session has another; else NULL. */
-const char *
-px_zone_for(const PxFdwScan *scan, const PxConnection *connection)
-{
-	const char *zone = pg_get_timezone_name(session_timezone);
-
-	return scan->uses_time_zone && strcmp(zone, connection->zone) != 0 ? zone : NULL;
-}
-
 /* Records that the remote session knows a time zone of that name. */
 void
 px_note_known_zone(PxConnection *connection, const char *zone)

@@ -43,7 +43,6 @@ extern PxConnection *px_connect(PxFdwScan *scan);
 extern PxConnection *px_connection_of_write(const PxFdwModify *modify);
 extern PGconn *px_pgconn(const PxConnection *connection);
 extern void px_note_timeout(PxConnection *connection, const char *setting);
-extern const char *px_zone_for(const PxFdwScan *scan, const PxConnection *connection);
 extern void px_note_known_zone(PxConnection *connection, const char *zone);
 extern int px_take_excess_level(PxConnection *connection);
 extern void px_break_connection(const PxConnection *connection);

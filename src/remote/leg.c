@@ -199,6 +199,15 @@ queue_release(PxLeg *leg)
 	px_queue_command(leg->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
 }
 
+/* Returns the user's zone if the scan needs it and the session has another; else NULL. */
+static const char *
+zone_for(const PxFdwScan *scan, const PxConnection *connection)
+{
+	const char *zone = pg_get_timezone_name(session_timezone);
+
+	return scan->uses_time_zone && strcmp(zone, connection->zone) != 0 ? zone : NULL;
+}
+
 static void
 queue_zone(PxPipeline *pipeline, const char *zone)
 {
@@ -213,7 +222,7 @@ queue_zone(PxPipeline *pipeline, const char *zone)
 static void
 queue_in_zone(PxPipeline *pipeline, const PxConnection *connection, PxRequest *request)
 {
-	const char *zone = px_zone_for(request->scan, connection);
+	const char *zone = zone_for(request->scan, connection);
 
 	if (zone != NULL)
 		queue_zone(pipeline, zone);

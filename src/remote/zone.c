@@ -40,18 +40,20 @@ ask_for_zone(List *requests, PxFdwScan *scan, const char *zone)
 }
 
 /*
- * Adds requests for those of the zones, which are Strings, that the scan's server has yet
- * to show that it knows; and for the user's, if the scan is to be run in that.
+ * Adds requests for the zones of a premise that the scan's server has yet to show it
+ * knows.
  */
 List *
-px_ask_for_zones(List *requests, PxFdwScan *scan, const List *zones)
+px_ask_for_zones(List *requests, PxFdwScan *scan, const PxPremisePlan *premise)
 {
+	const char *users = pg_get_timezone_name(session_timezone);
 	const ListCell *lc;
 
-	foreach(lc, zones)
+	Assert(!scan->uses_time_zone);
+	foreach(lc, premise->zones)
 		requests = ask_for_zone(requests, scan, strVal(lfirst(lc)));
-	if (scan->uses_time_zone && px_zone_for(scan, px_known_connection(scan)) != NULL)
-		requests = ask_for_zone(requests, scan, pg_get_timezone_name(session_timezone));
+	if (premise->uses_time_zone && strcmp(users, px_known_connection(scan)->zone) != 0)
+		requests = ask_for_zone(requests, scan, users);
 	return requests;
 }
 

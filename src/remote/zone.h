@@ -6,8 +6,10 @@
 #define PX_REMOTE_ZONE_H
 
 #include "fdw/scan.h"
+#include "nodes.h"
 
-extern List *px_ask_for_zones(List *requests, PxFdwScan *scan, const List *zones);
+extern List *px_ask_for_zones(List *requests, PxFdwScan *scan,
+							  const PxPremisePlan *premise);
 extern bool px_zones_are_known(const List *requests);
 
 #endif /* PX_REMOTE_ZONE_H */
