@@ -14,6 +14,7 @@
 #include "executor/executor.h"
 #include "executor/functions.h"
 #include "libpq-fe.h"
+#include "libpq/libpq-be.h"
 #include "miscadmin.h"
 #include "nodes/pathnodes.h"
 #include "optimizer/optimizer.h"
@@ -46,6 +47,7 @@
 #if PG_VERSION_NUM >= 180000
 #include "commands/explain_format.h"
 #include "commands/explain_state.h"
+#include "common/base64.h"
 #endif
 
 #if PG_VERSION_NUM < 150000
@@ -198,8 +200,45 @@ px_minor_version(void)
 /* Before this minor version, EvalPlanQual crashes on a remote join or aggregate. */
 #define PX_OLDEST_SAFE_MINOR (((const int[]){20, 15, 11, 7, 1})[PG_MAJORVERSION_NUM - 14])
 
-/* How many of parallel_commit and parallel_abort postgres_fdw has. */
-#define PX_PARALLEL_OPTIONS ((PG_VERSION_NUM >= 150000) + (PG_VERSION_NUM >= 160000))
+/* Has postgres_fdw a setting for application_name, and escapes in it? */
+#define PX_EXPANDS_APPLICATION_NAME (PG_VERSION_NUM >= 150000)
+
+/* Worded as postgres_fdw words it, for those who match on the message. */
+#if PG_VERSION_NUM < 160000
+#define PX_PASSWORD_IS_REQUIRED "password is required"
+#else
+#define PX_PASSWORD_IS_REQUIRED "password or GSSAPI delegated credentials required"
+#endif
+
+/* The GSSAPI credentials that our own client may have delegated. */
+#if PG_VERSION_NUM >= 160000 && defined(ENABLE_GSS)
+#define px_has_delegated_credentials() be_gssapi_get_delegation(MyProcPort)
+#define px_used_delegated_credentials(conn)                                              \
+	(PQconnectionUsedGSSAPI(conn) && px_has_delegated_credentials())
+#else
+#define px_has_delegated_credentials() false
+#define px_used_delegated_credentials(conn) false
+#endif
+
+/* Gets the keys with which our own client logged in, in base64, if it used SCRAM. */
+static inline bool
+px_get_scram_keys(char **client_key, char **server_key)
+{
+#if PG_VERSION_NUM < 180000
+	*client_key = *server_key = NULL;
+	return false;
+#else
+	int room = pg_b64_enc_len(SCRAM_MAX_KEY_LEN);
+
+	*client_key = palloc0(room + 1);
+	*server_key = palloc0(room + 1);
+	return MyProcPort != NULL && MyProcPort->has_scram_keys &&
+		   pg_b64_encode(MyProcPort->scram_ClientKey, SCRAM_MAX_KEY_LEN, *client_key,
+						 room) > 0 &&
+		   pg_b64_encode(MyProcPort->scram_ServerKey, SCRAM_MAX_KEY_LEN, *server_key,
+						 room) > 0;
+#endif
+}
 
 /* Does each statement parse afresh the SQL functions that it calls? */
 #define PX_REPARSES_FUNCTIONS (PG_VERSION_NUM < 180000)
@@ -240,14 +279,20 @@ px_matching_subplans(PartitionPruneState *prune)
 #define px_translate_to_child adjust_appendrel_attrs_multilevel
 #endif
 
+/* A set that has our latch and the postmaster in it, and room for the sockets. */
 static inline WaitEventSet *
-px_create_wait_set(int nevents)
+px_create_wait_set(int nsockets)
 {
 #if PG_VERSION_NUM < 170000
-	return CreateWaitEventSet(TopMemoryContext, nevents);
+	WaitEventSet *set = CreateWaitEventSet(TopMemoryContext, nsockets + 2);
 #else
-	return CreateWaitEventSet(NULL, nevents);
+	WaitEventSet *set = CreateWaitEventSet(NULL, nsockets + 2);
 #endif
+
+	AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+	if (IsUnderPostmaster)
+		AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+	return set;
 }
 
 /* Allocates shared memory on first use, so it must not be first called in abort. */

@@ -7,6 +7,7 @@
 #include "fmgr.h"
 #include "utils/plancache.h"
 
+#include "admin/connections.h"
 #include "admin/preload.h"
 #include "exec/fetch/snapshot.h"
 #include "exec/notes.h"
@@ -19,7 +20,8 @@
 #include "nodes.h"
 #include "planner/analyze/writes.h"
 #include "planner/planner.h"
-#include "remote/ending.h"
+#include "remote/owner.h"
+#include "remote/transaction.h"
 #include "remote/xact.h"
 #include "settings.h"
 #include "stats.h"
@@ -42,9 +44,11 @@ _PG_init(void)
 	px_register_notes();
 	px_register_write();
 	px_hook_scans();
+	px_wrap_connection_functions();
 	px_hook_copy(px_can_defer_copy);
 	px_watch_activity();
 	px_watch_snapshots();
+	px_watch_owners();
 	px_watch_transactions();
 	px_watch_endings();
 

@@ -31,7 +31,6 @@ bool px_enable_pipelining = true;
 bool px_enable_batch_writes = true;
 bool px_enable_filters = true;
 bool px_enable_function_lookups = true;
-bool px_debug_misread_entry = false;
 bool px_explain_skipped = false;
 int px_batch_size = PX_DEFAULT_BATCH_SIZE;
 int px_broadcast_size = 100000;
@@ -187,13 +186,6 @@ px_define_settings(void)
 							   "Lists tables that are never batched.", NULL,
 							   &px_exclude_tables, "", PGC_SUSET, GUC_LIST_INPUT,
 							   check_tables, assign_exclusions, NULL);
-
-	DefineCustomBoolVariable(
-		"pxrescan.debug_misread_entry",
-		"Looks for postgres_fdw's connection entry in the wrong place.",
-		"For testing what happens if that is not laid out as expected.",
-		&px_debug_misread_entry, false, PGC_SUSET, GUC_NOT_IN_SAMPLE | GUC_NO_SHOW_ALL,
-		NULL, NULL, NULL);
 
 	MarkGUCPrefixReserved("pxrescan");
 }

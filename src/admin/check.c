@@ -9,13 +9,12 @@
 
 #include "access/genam.h"
 #include "access/table.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_type.h"
 #include "foreign/foreign.h"
 #include "nodes/makefuncs.h"
-#include "nodes/nodeFuncs.h"
-#include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
 #include "utils/array.h"
@@ -31,6 +30,7 @@
 #include "fdw/handler.h"
 #include "fdw/options.h"
 #include "remote/connection.h"
+#include "remote/owner.h"
 #include "remote/survey.h"
 #include "remote/trip.h"
 #include "settings.h"
@@ -173,48 +173,28 @@ pxrescan_ping(PG_FUNCTION_ARGS)
 	PG_RETURN_FLOAT8((double) (GetCurrentTimestamp() - began) / 2000);
 }
 
-static bool
-find_foreign_scan(PlanState *node, void *found)
+/* Opens the table with the privileges that a SELECT of it would need. */
+static Relation
+open_for_reading(Oid relid)
 {
-	if (!IsA(node, ForeignScanState))
-		return planstate_tree_walker(node, find_foreign_scan, found);
-	*(ForeignScanState **) found = (ForeignScanState *) node;
-	return true;
+	Relation table = table_open(relid, AccessShareLock);
+
+	LookupExplicitNamespace(get_namespace_name(RelationGetNamespace(table)), false);
+	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
+		pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, ACLMASK_ANY) != ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FOREIGN_TABLE, RelationGetRelationName(table));
+	return table;
 }
 
-/* The table is not locked yet. */
-static char *
-qualified_name(Oid table)
-{
-	char *schema = get_namespace_name(get_rel_namespace(table));
-	char *name = get_rel_name(table);
-
-	if (schema == NULL || name == NULL)
-		ereport(ERROR, (errcode(ERRCODE_UNDEFINED_TABLE),
-						errmsg("relation with OID %u does not exist", table)));
-	return quote_qualified_identifier(schema, name);
-}
-
-/* Starts a query that is never run, which checks privileges and connects. */
-static QueryDesc *
-start_scan(Oid table)
-{
-	char *sql = psprintf("SELECT FROM ONLY %s", qualified_name(table));
-	List *queries = px_analyze(linitial(pg_parse_query(sql)), sql);
-	QueryDesc *query = CreateQueryDesc(pg_plan_query(linitial(queries), sql, 0, NULL),
-									   sql, GetActiveSnapshot(), InvalidSnapshot,
-									   None_Receiver, NULL, NULL, 0);
-
-	ExecutorStart(query, EXEC_FLAG_SKIP_TRIGGERS);
-	return query;
-}
-
+/* If the server is postgres_fdw's, that must not come to wait for our locks there. */
 static void
-end_scan(QueryDesc *query)
+end_reading(Relation table, const PxFdwScan *scan)
 {
-	ExecutorFinish(query);
-	ExecutorEnd(query);
-	FreeQueryDesc(query);
+	if (px_handles_server(scan->serverid))
+		px_claim_server(scan->serverid);
+	else
+		px_close_connection(scan->connection);
+	table_close(table, NoLock);
 }
 
 static void
@@ -252,13 +232,13 @@ require_remote_table(PxFdwScan *scan, Oid table)
 }
 
 static void
-describe_table(PxFdwScan *scan, Datum *values)
+describe_table(PxFdwScan *scan, Relation table, Datum *values)
 {
-	TupleDesc tupdesc = RelationGetDescr(scan->node->ss.ss_currentRelation);
+	TupleDesc tupdesc = RelationGetDescr(table);
 	ArrayBuildState *columns = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	ArrayBuildState *types = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	PxSurvey *survey = px_make_survey(
-		scan, RelationGetRelid(scan->node->ss.ss_currentRelation), NULL, 0);
+		scan, RelationGetRelid(table), NULL, 0);
 
 	px_run_surveys(list_make1(survey), true);
 	if (survey->columns == NIL)
@@ -289,10 +269,8 @@ pxrescan_probe(PG_FUNCTION_ARGS)
 	Oid table = PG_GETARG_OID(0);
 	Datum values[PROBE_FIELDS] = {0};
 	bool nulls[PROBE_FIELDS] = {false};
-	ForeignScanState *node = NULL;
-	PxFdwScan *scan = NULL;
-	const PxConnection *connection = NULL;
-	QueryDesc *query;
+	Relation rel;
+	PxFdwScan *scan;
 	TupleDesc tupdesc;
 	bool recognised;
 	bool takes_batches;
@@ -302,22 +280,14 @@ pxrescan_probe(PG_FUNCTION_ARGS)
 		tupdesc->natts != PROBE_FIELDS)
 		elog(ERROR, "pxrescan_probe() is declared with the wrong columns");
 
-	query = start_scan(table);
-	find_foreign_scan(query->planstate, &node);
-	if (node != NULL)
-	{
-		scan = px_scan_at(node);
-		connection = px_connect(scan);
-	}
-	recognised = connection != NULL && px_fdw_is_recognised();
-	takes_batches = recognised && connection->takes_batches;
+	rel = open_for_reading(table);
+	scan = px_scan_of_table(rel, GetUserId());
+	recognised = px_knows_options_of(scan->serverid);
+	takes_batches = recognised && px_connect(scan)->takes_batches;
 	if (takes_batches)
-		describe_table(scan, values);
-	end_scan(query);
+		describe_table(scan, rel, values);
+	end_reading(rel, scan);
 
-	/* Another extension may have replaced the scan. */
-	if (node == NULL)
-		PG_RETURN_NULL();
 	values[PROBE_RECOGNISED] = BoolGetDatum(recognised);
 	values[PROBE_TAKES_BATCHES] = BoolGetDatum(takes_batches);
 	nulls[PROBE_LATENCY] = nulls[PROBE_COLUMNS] = nulls[PROBE_TYPES] = !takes_batches;
@@ -335,7 +305,6 @@ note_answer(void *answer, const PGresult *result, int row)
 static bool
 has_remote_children(PxFdwScan *scan, Oid table)
 {
-	const PxConnection *connection = px_connect(scan);
 	const char *name = px_declaration_of(table).name;
 	bool answer = false;
 	PxRequest request = {.scan = scan,
@@ -346,7 +315,7 @@ has_remote_children(PxFdwScan *scan, Oid table)
 						 .on_row = note_answer,
 						 .arg = &answer};
 
-	if (connection != NULL && connection->takes_batches && px_fdw_is_recognised())
+	if (px_knows_options_of(scan->serverid) && px_connect(scan)->takes_batches)
 		px_run_trip(PX_TRIP_SPECULATIVE, list_make1(&request));
 	return answer;
 }
@@ -356,15 +325,15 @@ Datum
 pxrescan_has_remote_children(PG_FUNCTION_ARGS)
 {
 	Oid table = PG_GETARG_OID(0);
-	ForeignScanState *node = NULL;
-	QueryDesc *query;
+	Relation rel;
+	PxFdwScan *scan;
 	bool answer;
 
 	require_postgres_fdw(table);
-	query = start_scan(table);
-	find_foreign_scan(query->planstate, &node);
-	answer = node != NULL && has_remote_children(px_scan_at(node), table);
-	end_scan(query);
+	rel = open_for_reading(table);
+	scan = px_scan_of_table(rel, GetUserId());
+	answer = has_remote_children(scan, table);
+	end_reading(rel, scan);
 	PG_RETURN_BOOL(answer);
 }
 

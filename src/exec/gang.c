@@ -6,6 +6,9 @@
  * asking them is a bet.  That is made only on partitions, which leave no trace, and only
  * once the first member has run out or is expected to.  Their errors are held.
  *
+ * Members that write or lock are asked together only if all can be, each in one request.  If
+ * that trip has to be undone, they go in turn from then on.
+ *
  * Scans that are sure to start ride along too, wherever they stand in the plan.
  */
 #include "postgres.h"
@@ -13,6 +16,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 
+#include "exec/fetch/snapshot.h"
 #include "exec/gang.h"
 #include "exec/store/spool.h"
 #include "exec/support/activity.h"
@@ -23,6 +27,7 @@ struct PxGang
 	const PxGangPlan *plan;
 	PlanState *node;
 	int size;
+	bool goes_in_turn;
 	PlanState **members;
 	PxPlainScan **scans; /* NULL where a member has none that can ride along */
 };
@@ -145,8 +150,7 @@ can_ride(PxPlainScan *plain)
 	/* Stock might declare its cursor after this savepoint has been rolled back. */
 	if (plain->stream == NULL && px_is_in_later_savepoint(plain->scan))
 		return false;
-	return plain->scan->kind == PX_SCAN_DEFERRED && px_can_fetch_early(plain) &&
-		   px_connect(plain->scan) != NULL && plain->scan->kind == PX_SCAN_DEFERRED;
+	return px_can_fetch_early(plain);
 }
 
 /* May the scan be asked now, though its turn has not come? */
@@ -158,6 +162,12 @@ may_ride(const PxGang *gang, PxPlainScan *plain, PxDemand demand)
 		(!plain->plan->is_partition || (plain->stream != NULL && !is_merge(gang))))
 		return false;
 	return can_ride(plain);
+}
+
+static bool
+is_alike(const PxPlainScan *a, const PxPlainScan *b)
+{
+	return a->locks == b->locks && px_plain_scan_writes(a) == px_plain_scan_writes(b);
 }
 
 static List *
@@ -177,12 +187,20 @@ find_riders(const PxGang *gang, const PxPlainScan *dry, PxDemand demand, bool on
 		PxPlainScan *plain = gang->scans[member];
 
 		is_later |= plain == dry;
-		if (plain == dry || plain == NULL || !is_later ||
-			(on_trial && !plain->is_repeatable))
+		if (plain == dry || !is_later)
 			continue;
-		catch_up_on_rescans(gang->members[member]);
-		if (may_ride(gang, plain, demand))
-			riders = lappend(riders, plain);
+		if (plain != NULL && (!on_trial || plain->is_repeatable) && is_alike(plain, dry))
+		{
+			catch_up_on_rescans(gang->members[member]);
+			if (may_ride(gang, plain, demand))
+			{
+				riders = lappend(riders, plain);
+				continue;
+			}
+		}
+		/* No lock is to be held on a later member while this one is waited for. */
+		if (px_plain_scan_contends(dry))
+			break;
 	}
 	return riders;
 }
@@ -200,12 +218,35 @@ add_company(List *riders, const PxPlainScan *dry, const List *company, bool on_t
 	{
 		PxPlainScan *plain = lfirst(lc);
 
-		if (plain != dry && plain->stream == NULL && !list_member_ptr(riders, plain) &&
+		if (plain != dry && plain->stream == NULL && !px_plain_scan_contends(plain) && !list_member_ptr(riders, plain) &&
 			has_room_for_another(riders) && (!on_trial || plain->is_repeatable) &&
 			can_ride(plain))
 			riders = lappend(riders, plain);
 	}
 	return riders;
+}
+
+/* How many of the refills may go together, if they write or lock. */
+static int
+count_contenders(const PxRefill *refills, int count)
+{
+	int nwhole = 0;
+
+	while (nwhole < count && px_is_taken_whole(&refills[nwhole]))
+		nwhole++;
+	return Max(nwhole, 1);
+}
+
+static void
+note_writes(const PxPlainScan *dry, const List *riders)
+{
+	const EState *estate = dry->scan->node->ss.ps.state;
+	const ListCell *lc;
+
+	px_before_write(dry->scan->serverid, estate);
+	foreach(lc, riders)
+		px_before_write(((PxPlainScan *) lfirst(lc))->scan->serverid, estate);
+	px_note_remote_write();
 }
 
 /*
@@ -224,9 +265,12 @@ px_refill_with_others(PxPlainScan *dry, PxGang *gang, const List *company,
 	PxDemand demand = gang == NULL || (merges && dry->stream == NULL)
 						  ? PX_CERTAIN
 						  : demand_for_members(gang);
-	List *members = gang ? find_riders(gang, dry, demand, checks != NIL) : NIL;
-	List *riders = add_company(list_copy(members), dry, company, checks != NIL);
-	PxRefill *refills = palloc((list_length(riders) + 1) * sizeof(PxRefill));
+	bool contends = px_plain_scan_contends(dry);
+	List *members =
+		gang && !gang->goes_in_turn ? find_riders(gang, dry, demand, checks != NIL) : NIL;
+	List *riders = add_company(list_copy(members), dry, contends ? NIL : company, checks != NIL);
+	int count = list_length(riders) + 1;
+	PxRefill *refills = palloc(count * sizeof(PxRefill));
 	Size memory =
 		(Size) work_mem * 1024 / (merges || (gang == NULL && riders == NIL) ? 1 : 2);
 	int nsharers =
@@ -240,5 +284,14 @@ px_refill_with_others(PxPlainScan *dry, PxGang *gang, const List *company,
 			lfirst(lc),
 			foreach_current_index(lc) < list_length(members) ? demand : PX_CERTAIN,
 			share);
-	px_refill_plain_scan(dry, refills, list_length(riders) + 1, checks);
+	refills[0].shares_bound = !merges && demand == PX_POSSIBLE;
+	if (px_plain_scan_writes(dry))
+		note_writes(dry, riders);
+	px_refill_plain_scan(dry, refills, contends ? count_contenders(refills, count) : count,
+						 checks);
+	if (checks != NIL || !px_plain_scan_is_dry(dry))
+		return;
+	Assert(gang != NULL && !gang->goes_in_turn);
+	gang->goes_in_turn = true;
+	px_refill_with_others(dry, gang, NIL, NIL);
 }

@@ -87,10 +87,7 @@ send_until_settled(PxLink *link, PxLeaf *leaf)
 void
 px_handle_miss(PxLink *link, PxLeaf *leaf)
 {
-	/* If one scan is recognised, all are. */
-	if (px_connect(leaf->scan) == NULL)
-		px_note_unrecognised(leaf->strategy);
-	else if (px_decide_on_miss(leaf->strategy))
+	if (px_decide_on_miss(leaf->strategy))
 		send_until_settled(link, leaf);
 	else
 		px_make_room(link->batch, leaf->group);

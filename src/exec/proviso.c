@@ -175,6 +175,7 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 	List *sources = NIL;
 	List *surveys = NIL;
 	List *zones = NIL;
+	List *with_zones = NIL; /* the scans that depend on any */
 	List *zoned = NIL; /* the scans that are to be run in the user's */
 	ListCell *lc;
 
@@ -189,12 +190,8 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 		if (search.nodes[premise->scan_id] == NULL)
 			continue;
 		scan = px_scan_of(castNode(ForeignScanState, search.nodes[premise->scan_id]));
-		if ((premise->needs_pipeline || premise->zones != NIL ||
-			 px_find_facts(premise->table, scan->userid) == NULL) &&
-			px_connect(scan) == NULL)
-			return false;
-		if (premise->needs_pipeline && scan->kind != PX_SCAN_DEFERRED)
-			return false;
+		if (premise->uses_time_zone || premise->zones != NIL)
+			with_zones = lappend(with_zones, scan);
 		if (premise->uses_time_zone)
 			zoned = lappend(zoned, scan);
 		zones = px_ask_for_zones(zones, scan, premise);
@@ -202,6 +199,12 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 			continue;
 		premises = lappend(premises, premise);
 		sources = lappend(sources, survey_for(&surveys, premise, scan));
+	}
+	px_connect_all(with_zones);
+	foreach(lc, with_zones)
+	{
+		if (!px_connect(lfirst(lc))->takes_batches)
+			return false;
 	}
 	if (!all_are_borne_out(premises, sources, surveys) || !px_zones_are_known(zones))
 		return false;

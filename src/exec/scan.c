@@ -1,11 +1,10 @@
 /*
  * scan.c
- *	  Takes over postgres_fdw's scans.
+ *	  Runs the foreign scans of the servers that pxrescan handles.
  *
- * postgres_fdw starts a remote transaction when it begins a scan.  So a scan that is
- * taken over is "deferred": nothing is sent until it needs a row, and a server that no
- * scan needs is not contacted.  If the connection then proves unfit, postgres_fdw begins
- * the scan after all, and the callbacks here only pass it on.
+ * Nothing is sent until a scan needs a row, so a server that no scan needs is not
+ * contacted.  A scan may be a write: an UPDATE or DELETE of one table beneath a
+ * ModifyTable, which is "direct", or a whole statement that has no ModifyTable.
  */
 #include "postgres.h"
 
@@ -13,16 +12,15 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "exclude.h"
 #include "exec/fetch/snapshot.h"
 #include "exec/recheck.h"
 #include "exec/scan.h"
 #include "exec/support/activity.h"
+#include "exec/write/bound.h"
 #include "exec/writing.h"
-#include "fdw/deparsed.h"
 #include "fdw/handler.h"
 #include "fdw/private.h"
-#include "remote/ending.h"
+#include "remote/owner.h"
 #include "remote/stamp.h"
 #include "settings.h"
 
@@ -31,77 +29,109 @@ typedef struct TakenScan
 {
 	PxFdwScan *scan; /* first, for px_scan_at() */
 	PxPlainScan *plain;
+	int64 ncounted; /* of the rows that it has written */
 	PxGang *gang;  /* NULL if it is in no Append's */
 	List *company; /* the statement's PxPlainScans that are sure to start, if it is one */
 } TakenScan;
 
-/* Calls one of postgres_fdw's callbacks, for a scan that it has begun after all. */
-#define WITH_STOCK_STATE(node, call)                                                     \
-	do                                                                                   \
-	{                                                                                    \
-		TakenScan *own = (node)->fdw_state;                                              \
-                                                                                         \
-		(node)->fdw_state = own->scan->stock_state;                                      \
-		(call);                                                                          \
-		(node)->fdw_state = own;                                                         \
-	} while (0)
+static bool
+is_direct_write(const ForeignScanState *node)
+{
+	return ((ForeignScan *) node->ss.ps.plan)->operation != CMD_SELECT;
+}
 
 /* A caller that stops after some rows of RETURNING expects to be told of just those. */
 static void
-count_written(EState *estate, bool were_returned, int64 nrows)
+count_written(const ForeignScanState *node, bool were_returned, int64 nrows)
 {
+	EState *estate = node->ss.ps.state;
 	const PlannedStmt *statement = estate->es_plannedstmt;
 
-	if (statement->commandType != CMD_SELECT && statement->canSetTag &&
-		statement->hasReturning == were_returned)
+	if (is_direct_write(node)
+			? px_direct_write_sets_count((ForeignScan *) node->ss.ps.plan)
+			: statement->commandType != CMD_SELECT && statement->canSetTag &&
+				  statement->hasReturning == were_returned)
 		estate->es_processed += nrows;
 }
 
-static void
-run_write(const TakenScan *taken)
+static TupleTableSlot *
+next_row(const TakenScan *taken)
 {
-	PxFdwScan *scan = taken->scan;
-	EState *estate = scan->node->ss.ps.state;
-	PxRefill own = px_plan_refill(taken->plain, PX_CERTAIN, (Size) work_mem * 1024);
-
-	px_leave_to_stock(scan->serverid);
-	px_join_commit(linitial_oid(px_tables_of_scan(scan->node)), scan->userid, true);
-	px_before_write(scan->serverid, estate);
-	px_note_remote_write();
-	px_refill_plain_scan(taken->plain, &own, 1, NIL);
-	count_written(estate, false, px_rows_written(taken->plain->stream));
+	if (px_plain_scan_is_dry(taken->plain))
+	{
+		if (!px_plain_scan_writes(taken->plain))
+			px_before_read(taken->scan);
+		px_refill_with_others(taken->plain, taken->gang, taken->company, NIL);
+	}
+	return px_next_plain_row(taken->plain);
 }
 
-static void
-refill(const TakenScan *taken, const List *checks)
+/* Returns how many of the rows that a write has written have yet to be counted. */
+static int64
+take_uncounted(TakenScan *taken)
 {
-	if (px_plain_scan_writes(taken->plain))
-		run_write(taken);
-	else
-		px_refill_with_others(taken->plain, taken->gang, taken->company, checks);
+	int64 nrows = px_rows_written(taken->plain->stream) - taken->ncounted;
+
+	taken->ncounted += nrows;
+	return nrows;
 }
 
 static TupleTableSlot *
 iterate_scan(ForeignScanState *node)
 {
-	const TakenScan *taken = node->fdw_state;
+	TakenScan *taken = node->fdw_state;
+	TupleTableSlot *slot = next_row(taken);
+
+	if (!px_plain_scan_writes(taken->plain))
+		return slot;
+	count_written(node, false, take_uncounted(taken));
+	count_written(node, true, !TupIsNull(slot));
+	return slot;
+}
+
+/* Core expects no rows, but those that have come back are still tested against the bound. */
+static TupleTableSlot *
+run_direct_write(ForeignScanState *node)
+{
+	TakenScan *taken = node->fdw_state;
+	TupleTableSlot *slot;
+	int64 nrows;
+
+	while (slot = next_row(taken), !TupIsNull(slot))
+	{
+		px_check_bound(node->resultRelInfo, slot, node->ss.ps.state);
+		ExecClearTuple(slot);
+		ResetExprContext(node->ss.ps.ps_ExprContext);
+		CHECK_FOR_INTERRUPTS();
+	}
+	nrows = take_uncounted(taken);
+	count_written(node, false, nrows);
+	if (node->ss.ps.instrument != NULL)
+		InstrUpdateTupleCount(node->ss.ps.instrument, (double) nrows);
+	return slot;
+}
+
+/* If RETURNING reads no column, the server only counts the rows. */
+static TupleTableSlot *
+iterate_direct_write(ForeignScanState *node)
+{
+	TakenScan *taken = node->fdw_state;
+	ResultRelInfo *table = node->resultRelInfo;
 	TupleTableSlot *slot;
 
-	if (taken->scan->kind == PX_SCAN_DEFERRED && taken->plain->stream == NULL)
-		px_connect(taken->scan);
-	if (taken->scan->kind != PX_SCAN_DEFERRED && taken->plain->stream == NULL)
-	{
-		WITH_STOCK_STATE(node, slot = px_stock_routine()->IterateForeignScan(node));
+	if (table->ri_projectReturning == NULL)
+		return run_direct_write(node);
+	slot = next_row(taken);
+	if (!TupIsNull(slot))
+		px_check_bound(table, slot, node->ss.ps.state);
+	else if (!px_direct_write_returns_rows(px_scan_plan(taken->scan)) &&
+			 taken->ncounted < px_rows_written(taken->plain->stream))
+		ExecStoreAllNullTuple(slot);
+	else
 		return slot;
-	}
-	if (px_plain_scan_is_dry(taken->plain))
-	{
-		px_before_read(taken->scan);
-		refill(taken, NIL);
-	}
-	slot = px_next_plain_row(taken->plain);
-	if (px_plain_scan_writes(taken->plain) && !TupIsNull(slot))
-		count_written(node->ss.ps.state, true, 1);
+	taken->ncounted++;
+	count_written(node, true, 1);
+	table->ri_projectReturning->pi_exprContext->ecxt_scantuple = slot;
 	return slot;
 }
 
@@ -111,8 +141,6 @@ rescan_scan(ForeignScanState *node)
 	const TakenScan *taken = node->fdw_state;
 
 	px_rescan_plain_scan(taken->plain);
-	if (taken->scan->kind != PX_SCAN_DEFERRED)
-		WITH_STOCK_STATE(node, px_stock_routine()->ReScanForeignScan(node));
 }
 
 static void
@@ -121,8 +149,6 @@ end_scan(ForeignScanState *node)
 	const TakenScan *taken = node->fdw_state;
 
 	px_close_plain_scan(taken->plain);
-	if (taken->scan->kind != PX_SCAN_DEFERRED)
-		WITH_STOCK_STATE(node, px_stock_routine()->EndForeignScan(node));
 }
 
 static void
@@ -130,92 +156,57 @@ explain_scan(ForeignScanState *node, ExplainState *es)
 {
 	const TakenScan *taken = node->fdw_state;
 
-	WITH_STOCK_STATE(node, px_stock_routine()->ExplainForeignScan(node, es));
-	if (taken->scan->kind != PX_SCAN_DEFERRED || taken->plain->plan == NULL)
+	px_stock_routine()->ExplainForeignScan(node, es);
+	if (taken->plain->plan == NULL)
 		return;
 	ExplainPropertyBool("Pipelined", true, es);
 	if (es->analyze)
 		ExplainPropertyInteger("Fetch Trips", NULL, taken->plain->round_trips, es);
 }
 
+/* Returns false, having done nothing, if the node's server is postgres_fdw's. */
 static bool
-reads_excluded_table(const ForeignScanState *node)
+take_over(ForeignScanState *node, int eflags)
 {
-	ListCell *lc;
+	Oid serverid = ((ForeignScan *) node->ss.ps.plan)->fs_server;
+	FdwRoutine *routine = node->fdwroutine; /* each node has its own copy */
+	TakenScan *taken;
 
-	foreach(lc, px_tables_of_scan(node))
-	{
-		if (px_table_is_excluded(lfirst_oid(lc)))
-			return true;
-	}
-	return false;
-}
-
-/* Fetching further ahead would lock more rows.  An Append drives asynchronous scans. */
-static bool
-can_take_over(const ForeignScanState *node)
-{
-	const ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
-
-	return px_enabled && px_enable_pipelining && px_fdw_is_recognised() &&
-		   !node->ss.ps.async_capable && !px_may_lock_rows(px_scan_sql(plan)) &&
-		   !px_server_is_excluded(plan->fs_server) && !reads_excluded_table(node);
-}
-
-/*
- * A cursor may first be fetched from in a later savepoint.  To join the remote
- * transaction at the right level then, we must know postgres_fdw's entry beforehand.
- */
-static bool
-must_connect_now(PxFdwScan *scan)
-{
-	const PxConnection *connection = px_known_connection(scan);
-
-	if (connection != NULL && connection->entry != NULL)
-		return !connection->takes_batches;
-	return px_starting_portal() == PX_CURSOR_PORTAL;
-}
-
-static void
-begin_as_stock(ForeignScanState *node, int eflags)
-{
-	bool is_run = !(eflags & EXEC_FLAG_EXPLAIN_ONLY);
-
-	if (is_run)
-		px_leave_to_stock(((ForeignScan *) node->ss.ps.plan)->fs_server);
-	px_stock_routine()->BeginForeignScan(node, eflags);
-	if (!is_run || !px_enabled)
-		return;
-	px_join_commit(linitial_oid(px_tables_of_scan(node)), px_user_of_scan(node), false);
-	px_before_read(px_scan_at(node));
+	if (!((eflags & EXEC_FLAG_EXPLAIN_ONLY) ? px_handles_server(serverid)
+											: px_claim_server(serverid)))
+		return false;
+	taken = palloc0(sizeof(TakenScan));
+	taken->scan = px_create_scan(node);
+	taken->plain = px_create_plain_scan(taken->scan, eflags);
+	node->fdw_state = taken;
+	routine->IterateForeignScan = iterate_scan;
+	routine->IterateDirectModify = iterate_direct_write;
+	routine->ReScanForeignScan = rescan_scan;
+	routine->EndForeignScan = routine->EndDirectModify = end_scan;
+	routine->ExplainForeignScan = explain_scan;
+	return true;
 }
 
 static void
 begin_scan(ForeignScanState *node, int eflags)
 {
-	bool is_run = !(eflags & EXEC_FLAG_EXPLAIN_ONLY);
-	TakenScan *taken;
-
 	if (px_enabled)
 		px_begin_recheck(node);
-	if (!can_take_over(node))
-	{
-		begin_as_stock(node, eflags);
-		return;
-	}
+	if (!take_over(node, eflags))
+		px_stock_routine()->BeginForeignScan(node, eflags);
+}
 
-	taken = palloc0(sizeof(TakenScan));
-	taken->scan = px_scan_at(node);
-	taken->plain = px_create_plain_scan(taken->scan, eflags);
-	node->fdw_state = taken;
+static void
+begin_direct_write(ForeignScanState *node, int eflags)
+{
+	const ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
 
-	/* Each node has its own copy of the routine. */
-	node->fdwroutine->IterateForeignScan = iterate_scan;
-	node->fdwroutine->ReScanForeignScan = rescan_scan;
-	node->fdwroutine->EndForeignScan = end_scan;
-	node->fdwroutine->ExplainForeignScan = explain_scan;
-	if (is_run && must_connect_now(taken->scan))
-		px_connect(taken->scan);
+	if (!take_over(node, eflags))
+		px_stock_routine()->BeginDirectModify(node, eflags);
+	else if (plan->scan.scanrelid == 0)
+		px_refuse_outdated_plan(plan->fs_server);
+	else if (!(eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		px_prepare_bound(node->resultRelInfo, plan->operation, node->ss.ps.state);
 }
 
 static TakenScan *
@@ -288,11 +279,10 @@ px_prime_scan(const PlanState *node, const List *checks)
 	List *requests;
 
 	Assert(taken->plain->is_repeatable);
-	if (!px_can_fetch_early(taken->plain) || px_connect(taken->scan) == NULL ||
-		taken->scan->kind != PX_SCAN_DEFERRED)
+	if (!px_can_fetch_early(taken->plain))
 		return;
 	requests = px_request_checks(checks);
-	refill(taken, requests);
+	px_refill_with_others(taken->plain, taken->gang, taken->company, requests);
 	px_conclude_checks(requests);
 }
 
@@ -300,6 +290,7 @@ static void
 edit_routine(FdwRoutine *routine)
 {
 	routine->BeginForeignScan = begin_scan;
+	routine->BeginDirectModify = begin_direct_write;
 	px_wrap_writes(routine);
 }
 
@@ -307,6 +298,6 @@ edit_routine(FdwRoutine *routine)
 void
 px_hook_scans(void)
 {
-	px_mark_taken_scans(end_scan);
+	px_mark_own_scans(end_scan);
 	px_wrap_handler(edit_routine);
 }

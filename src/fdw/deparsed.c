@@ -56,19 +56,6 @@ px_append_rebound(StringInfo out, const char *sql, const char *alias,
 	}
 }
 
-/* Returns the statement with the expression in place of $1. */
-char *
-px_replace_first_param(const char *sql, const char *expr)
-{
-	StringInfoData out;
-	int number;
-
-	initStringInfo(&out);
-	while ((number = copy_to_param(&out, &sql)) > 0)
-		appendStringInfoString(&out, number == 1 ? expr : psprintf("$%d", number));
-	return out.data;
-}
-
 /* Might the query lock rows?  A literal that reads the same is taken to as well. */
 bool
 px_may_lock_rows(const char *sql)

@@ -10,7 +10,6 @@
 
 extern void px_append_rebound(StringInfo out, const char *sql, const char *alias,
 							  const List *positions);
-extern char *px_replace_first_param(const char *sql, const char *expr);
 extern bool px_may_lock_rows(const char *sql);
 
 #endif /* PX_DEPARSED_H */

@@ -1,6 +1,6 @@
 /*
  * handler.c
- *	  Tells postgres_fdw from other foreign-data wrappers, and wraps its handler.
+ *	  Tells postgres_fdw from other foreign-data wrappers, and wraps its functions.
  *
  * The executor asks the handler for its callbacks afresh, and has no hook between that
  * and BeginForeignScan.  So the call to the handler itself is hooked.
@@ -9,16 +9,28 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
+#include "catalog/pg_language.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/inval.h"
+#include "utils/memutils.h"
 #include "utils/syscache.h"
 
 #include "fdw/handler.h"
 
+#define HANDLER_SYMBOL "postgres_fdw_handler"
+
+typedef struct Wrapping
+{
+	const char *symbol;
+	PGFunction wrapper;
+	PGFunction *stock;
+} Wrapping;
+
+static List *wrappings; /* in TopMemoryContext */
 static PGFunction stock_handler;
 static FdwRoutine stock_routine;
 static void (*edit_routine)(FdwRoutine *routine);
@@ -35,33 +47,40 @@ function_text(HeapTuple function, AttrNumber column)
 	return isnull ? "" : TextDatumGetCString(value);
 }
 
-static bool
-is_stock_handler(Oid handler)
+/* Returns NULL unless the function is one of postgres_fdw's, and is wrapped. */
+static const Wrapping *
+find_wrapping(Oid oid)
 {
-	HeapTuple function = SearchSysCache1(PROCOID, ObjectIdGetDatum(handler));
-	bool result = HeapTupleIsValid(function) &&
-				  ((Form_pg_proc) GETSTRUCT(function))->prorettype == FDW_HANDLEROID;
+	HeapTuple function = SearchSysCache1(PROCOID, ObjectIdGetDatum(oid));
+	const Wrapping *found = NULL;
 
-	if (result)
+	if (!HeapTupleIsValid(function))
+		return NULL;
+	if (((Form_pg_proc) GETSTRUCT(function))->prolang == ClanguageId)
 	{
 		const char *library = function_text(function, Anum_pg_proc_probin);
 		const char *slash = last_dir_separator(library);
+		ListCell *lc;
 
-		result = strcmp(slash ? slash + 1 : library, "postgres_fdw") == 0 &&
-				 strcmp(function_text(function, Anum_pg_proc_prosrc),
-						"postgres_fdw_handler") == 0;
+		foreach(lc, strcmp(slash ? slash + 1 : library, "postgres_fdw") == 0 ? wrappings : NIL)
+		{
+			if (strcmp(function_text(function, Anum_pg_proc_prosrc),
+					   ((Wrapping *) lfirst(lc))->symbol) == 0)
+				found = lfirst(lc);
+		}
 	}
-	if (HeapTupleIsValid(function))
-		ReleaseSysCache(function);
-	return result;
+	ReleaseSysCache(function);
+	return found;
 }
 
 /* Is the server's handler postgres_fdw's?  The wrapper may have any name. */
 bool
 px_is_postgres_fdw(Oid serverid)
 {
-	return is_stock_handler(
+	const Wrapping *handler = find_wrapping(
 		GetForeignDataWrapper(GetForeignServer(serverid)->fdwid)->fdwhandler);
+
+	return handler != NULL && handler->stock == &stock_handler;
 }
 
 static Datum
@@ -77,7 +96,7 @@ call_handler(PG_FUNCTION_ARGS)
 static bool
 needs_hook(Oid function)
 {
-	return is_stock_handler(function) ||
+	return find_wrapping(function) != NULL ||
 		   (next_needs_hook != NULL && next_needs_hook(function));
 }
 
@@ -85,14 +104,29 @@ needs_hook(Oid function)
 static void
 on_function_event(FmgrHookEventType event, FmgrInfo *function, Datum *arg)
 {
+	const Wrapping *wrapping = event == FHET_START ? find_wrapping(function->fn_oid) : NULL;
+
 	if (next_fmgr_hook != NULL)
 		next_fmgr_hook(event, function, arg);
-	if (event == FHET_START && function->fn_addr != call_handler &&
-		is_stock_handler(function->fn_oid))
+	if (wrapping != NULL && function->fn_addr != wrapping->wrapper)
 	{
-		stock_handler = function->fn_addr;
-		function->fn_addr = call_handler;
+		*wrapping->stock = function->fn_addr;
+		function->fn_addr = wrapping->wrapper;
 	}
+}
+
+/*
+ * From now on, the wrapper is called in place of the C function that has that name in
+ * postgres_fdw's library.  It finds that one in *stock.
+ */
+void
+px_wrap_fdw_function(const char *symbol, PGFunction wrapper, PGFunction *stock)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	wrappings = lappend(wrappings, palloc(sizeof(Wrapping)));
+	*(Wrapping *) llast(wrappings) = (Wrapping){symbol, wrapper, stock};
+	MemoryContextSwitchTo(caller);
 }
 
 /* From now on, every FdwRoutine that postgres_fdw's handler returns is edited first. */
@@ -100,6 +134,7 @@ void
 px_wrap_handler(void (*edit)(FdwRoutine *routine))
 {
 	edit_routine = edit;
+	px_wrap_fdw_function(HANDLER_SYMBOL, call_handler, &stock_handler);
 	next_needs_hook = needs_fmgr_hook;
 	needs_fmgr_hook = needs_hook;
 	next_fmgr_hook = fmgr_hook;

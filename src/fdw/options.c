@@ -10,6 +10,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
@@ -88,6 +89,36 @@ px_find_option(const List *options, const char *name)
 	return NULL;
 }
 
+/* The value of the first such option. */
+bool
+px_boolean_option(const List *options, const char *name, bool otherwise)
+{
+	DefElem *option = px_find_option(options, name);
+
+	return option != NULL ? defGetBoolean(option) : otherwise;
+}
+
+/* The table's options and then its server's, which they override. */
+List *
+px_options_of_table(Oid table)
+{
+	const ForeignTable *foreign = GetForeignTable(table);
+
+	return list_concat(foreign->options, GetForeignServer(foreign->serverid)->options);
+}
+
+/* How many rows the user wants to have inserted into the table by one statement. */
+int
+px_batch_size_of(Oid table)
+{
+	DefElem *option = px_find_option(px_options_of_table(table), "batch_size");
+	int size = 1;
+
+	if (option != NULL)
+		parse_int(defGetString(option), &size, 0, NULL);
+	return size;
+}
+
 static const char *
 option_or(const List *options, const char *name, const char *otherwise)
 {
@@ -116,6 +147,36 @@ px_remote_column_name(Relation rel, AttrNumber attno)
 {
 	return option_or(GetForeignColumnOptions(RelationGetRelid(rel), attno), "column_name",
 					 NameStr(TupleDescAttr(RelationGetDescr(rel), attno - 1)->attname));
+}
+
+/* The attribute numbers of the columns that have not been dropped. */
+List *
+px_columns_of(Relation rel)
+{
+	List *attrs = NIL;
+
+	for (int i = 0; i < RelationGetNumberOfAttributes(rel); i++)
+	{
+		if (!TupleDescAttr(RelationGetDescr(rel), i)->attisdropped)
+			attrs = lappend_int(attrs, i + 1);
+	}
+	return attrs;
+}
+
+/* These columns' names on the shard, quoted and with commas between.  One may be ctid. */
+char *
+px_remote_column_list(Relation rel, const List *attrs)
+{
+	StringInfoData list;
+	const ListCell *lc;
+
+	initStringInfo(&list);
+	foreach(lc, attrs)
+		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "",
+						 lfirst_int(lc) == SelfItemPointerAttributeNumber
+							 ? "ctid"
+							 : quote_identifier(px_remote_column_name(rel, (AttrNumber) lfirst_int(lc))));
+	return list.data;
 }
 
 static bool

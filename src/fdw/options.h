@@ -20,9 +20,14 @@ typedef struct PxDeclaration
 } PxDeclaration;
 
 extern DefElem *px_find_option(const List *options, const char *name);
+extern bool px_boolean_option(const List *options, const char *name, bool otherwise);
+extern List *px_options_of_table(Oid table);
+extern int px_batch_size_of(Oid table);
 extern PxDeclaration px_declaration_of(Oid table);
 extern bool px_server_has_extension(Oid serverid, Oid extension);
 extern char *px_remote_name(Oid table);
 extern const char *px_remote_column_name(Relation rel, AttrNumber attno);
+extern List *px_columns_of(Relation rel);
+extern char *px_remote_column_list(Relation rel, const List *attrs);
 
 #endif /* PX_OPTIONS_H */

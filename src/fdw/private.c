@@ -19,7 +19,9 @@ enum
 enum
 {
 	DIRECT_SQL,
-	DIRECT_HAS_RETURNING
+	DIRECT_HAS_RETURNING,
+	DIRECT_ATTRS,
+	DIRECT_SETS_COUNT
 };
 enum
 {
@@ -38,14 +40,14 @@ px_scan_sql(const ForeignScan *scan)
 List *
 px_scan_attrs(const ForeignScan *scan)
 {
-	return list_nth(scan->fdw_private, SCAN_ATTRS);
+	return list_nth(scan->fdw_private, scan->operation == CMD_SELECT ? SCAN_ATTRS : DIRECT_ATTRS);
 }
 
 /* The rows that postgres_fdw would fetch at a time. */
 int
 px_scan_fetch_size(const ForeignScan *scan)
 {
-	return intVal(list_nth(scan->fdw_private, SCAN_FETCH_SIZE));
+	return scan->operation == CMD_SELECT ? intVal(list_nth(scan->fdw_private, SCAN_FETCH_SIZE)) : INT_MAX;
 }
 
 /* Makes the fdw_private of a scan that postgres_fdw can run. */
@@ -72,6 +74,13 @@ bool
 px_direct_write_returns_rows(const ForeignScan *scan)
 {
 	return boolVal(list_nth(scan->fdw_private, DIRECT_HAS_RETURNING));
+}
+
+/* Does a direct UPDATE or DELETE give the statement its count of rows? */
+bool
+px_direct_write_sets_count(const ForeignScan *scan)
+{
+	return boolVal(list_nth(scan->fdw_private, DIRECT_SETS_COUNT));
 }
 
 /* Will the path's remote query end in LIMIT or OFFSET? */

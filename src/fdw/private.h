@@ -14,6 +14,7 @@ extern int px_scan_fetch_size(const ForeignScan *scan);
 extern List *px_make_scan_private(char *sql, List *attrs, int fetch_size);
 extern void px_name_relations(ForeignScan *scan, const Bitmapset *relids);
 extern bool px_direct_write_returns_rows(const ForeignScan *scan);
+extern bool px_direct_write_sets_count(const ForeignScan *scan);
 extern bool px_path_has_limit(const ForeignPath *path);
 
 #endif /* PX_PRIVATE_H */

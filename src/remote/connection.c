@@ -1,87 +1,229 @@
 /*
  * connection.c
- *	  Keeps an object for each of postgres_fdw's connections, and gets one for a scan.
+ *	  Opens, keeps and closes connections.
  *
- * There is one for each user mapping, and it lasts as long as the backend, so it
- * can be used during abort.  postgres_fdw opens and closes the libpq connection, with
- * all its own checks.
+ * There is one for each user mapping, as in postgres_fdw.  All that a round trip needs are
+ * opened side by side, and the wait can be cancelled.  Nothing is sent here: a session's
+ * settings go ahead of its first request.
  *
- * A deferred scan stays so only if the connection's entry has been verified and the
- * server takes pipelines.  Otherwise postgres_fdw begins it after all.
+ * A connection whose server or user mapping changes is closed at once, unless the
+ * transaction has used it.  It then serves until that ends.
  */
 #include "postgres.h"
 
 #include <sys/socket.h>
 
-#include "access/xact.h"
-#include "foreign/foreign.h"
+#include "commands/defrem.h"
 #include "mb/pg_wchar.h"
-#include "utils/builtins.h"
-#include "utils/guc.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
 #include "utils/hsearch.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "compat.h"
+#include "fdw/options.h"
+#include "remote/auth.h"
 #include "remote/connection.h"
+#include "remote/owner.h"
 
-/* For libpq to read what is left in a socket that has been shut down. */
-#define LAST_READ_MS 1000
+/* How long a connection that is being closed is given to deliver its last reply. */
+#define LAST_REPLY_MS 500
+
+/* A connection that is being opened. */
+typedef struct Attempt
+{
+	PxConnection *connection;
+	PxLogin *login;
+	PGconn *conn; /* NULL before it starts, and once the connection has it */
+	PostgresPollingStatusType status;
+	int timeout_ms; /* for each address; 0 if there is none */
+	TimestampTz deadline;
+	const char *address; /* that the deadline is for */
+	bool has_timed_out;
+	bool is_kept;
+} Attempt;
 
 static HTAB *by_mapping;
-static List *connections;
-static void (*first_connection_callback)(void);
+static List *connections; /* in TopMemoryContext, as is the next */
+static List *in_use;
 
-/*
- * The callback is called once, when postgres_fdw has registered its transaction
- * callbacks.  Any that are registered from then on run before those.
- */
-void
-px_on_first_connection(void (*callback)(void))
+/* What pg_stat_activity shows while a server is waited for. */
+uint32
+px_wait_event(void)
 {
-	first_connection_callback = callback;
+	static uint32 event;
+
+	if (event == 0)
+		event = px_named_wait_event("PxRescanBatch");
+	return event;
 }
 
-/* Every connection that has been used, open or not.  The list must not be changed. */
+/*
+ * Discards what has arrived of the reply that was not waited for, and returns true if
+ * none of it is left.  The caller is to have libpq read the socket first.
+ */
+bool
+px_skip_unread_reply(PxConnection *connection)
+{
+	PGconn *conn = connection->conn;
+	int nends = 0; /* libpq marks the end of a command's results once, and no more */
+
+	while (connection->session.has_unread_reply && PQstatus(conn) == CONNECTION_OK &&
+		   !PQisBusy(conn) && nends < 2)
+	{
+		PGresult *result = PQgetResult(conn);
+
+		nends = result == NULL ? nends + 1 : 0;
+		if (PQresultStatus(result) == PGRES_PIPELINE_SYNC)
+			connection->session.has_unread_reply = false;
+		PQclear(result);
+	}
+	return !connection->session.has_unread_reply;
+}
+
+static bool
+awaits_reply(PxConnection *connection)
+{
+	return connection->session.has_unread_reply && PQconsumeInput(connection->conn) &&
+		   !px_skip_unread_reply(connection);
+}
+
+/*
+ * Closes it if it is open, and raises no error.  A reply that was left in the socket would
+ * make the server log that its client had gone wrong.
+ */
+void
+px_close_connection(PxConnection *connection)
+{
+	if (connection->conn == NULL)
+		return;
+	if (awaits_reply(connection))
+	{
+		WaitLatchOrSocket(NULL, WL_SOCKET_READABLE | WL_TIMEOUT | WL_POSTMASTER_DEATH,
+						  PQsocket(connection->conn), LAST_REPLY_MS, px_wait_event());
+		awaits_reply(connection);
+	}
+	PQfinish(connection->conn);
+	ReleaseExternalFD();
+	connection->conn = NULL;
+	list_free_deep(connection->session.known_zones);
+	list_free_deep(connection->session.statements);
+	connection->session = (PxSession){.timeout_ms = PX_TIMEOUT_UNKNOWN};
+	connection->xact = (PxRemoteXact){.is_in_use = connection->xact.is_in_use};
+}
+
+/* The same for one whose state is in doubt.  Any remote transaction is lost with it. */
+void
+px_lose_connection(PxConnection *connection)
+{
+	bool is_lost = connection->xact.is_lost || connection->xact.depth > 0;
+
+	px_close_connection(connection);
+	connection->xact.is_lost = is_lost;
+}
+
+/* Has the other end closed an open connection?  Its last words, if any, are read first. */
+bool
+px_peer_has_closed(const PxConnection *connection)
+{
+	PQconsumeInput(connection->conn);
+	return !PQconsumeInput(connection->conn);
+}
+
+static void
+on_catalog_change(Datum arg, int cache, uint32 hash)
+{
+	ListCell *lc;
+
+	foreach(lc, connections)
+	{
+		PxConnection *connection = lfirst(lc);
+		Oid object = cache == USERMAPPINGOID ? connection->umid : connection->serverid;
+
+		if (hash != 0 && hash != GetSysCacheHashValue1(cache, ObjectIdGetDatum(object)))
+			continue;
+		if (connection->xact.is_in_use)
+			connection->session.is_outdated = true;
+		else
+			px_close_connection(connection);
+	}
+}
+
+static void
+close_all(int code, Datum arg)
+{
+	ListCell *lc;
+
+	foreach(lc, connections)
+		px_close_connection(lfirst(lc));
+}
+
+static void
+create_table(void)
+{
+	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(PxConnection)};
+
+	/* Registering the event could fail, so it is not left to abort. */
+	px_wait_event();
+	by_mapping = hash_create("pxrescan connections", 8, &control, HASH_ELEM | HASH_BLOBS);
+	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_catalog_change, (Datum) 0);
+	CacheRegisterSyscacheCallback(USERMAPPINGOID, on_catalog_change, (Datum) 0);
+	on_shmem_exit(close_all, (Datum) 0);
+}
+
+/* The user's connection, which need not be open.  It is an error to have no mapping. */
+PxConnection *
+px_connection_for(Oid userid, Oid serverid)
+{
+	Oid umid = GetUserMapping(userid, serverid)->umid;
+	PxConnection *connection;
+	MemoryContext caller;
+	bool found;
+
+	if (by_mapping == NULL)
+		create_table();
+	connection = hash_search(by_mapping, &umid, HASH_ENTER, &found);
+	if (found)
+		return connection;
+	*connection = (PxConnection){.umid = umid, .serverid = serverid, .session.timeout_ms = PX_TIMEOUT_UNKNOWN};
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	connections = lappend(connections, connection);
+	MemoryContextSwitchTo(caller);
+	return connection;
+}
+
+/* Every connection that has been asked for, open or not.  The list must not be changed. */
 List *
 px_all_connections(void)
 {
 	return connections;
 }
 
-static PxConnection *
-find_connection(Oid umid)
+/* The same for those that this transaction has opened, or found open. */
+List *
+px_connections_in_use(void)
 {
-	return by_mapping ? hash_search(by_mapping, &umid, HASH_FIND, NULL) : NULL;
+	return in_use;
 }
 
-/* Returns NULL if the scan's connection has never been used.  It contacts no server. */
-const PxConnection *
-px_known_connection(const PxFdwScan *scan)
+/* To be called when the local transaction has ended, and so have the remote ones. */
+void
+px_release_connections(void)
 {
-	return find_connection(scan->umid);
-}
+	ListCell *lc;
 
-/* To be called only when postgres_fdw has handed the connection out. */
-static PxConnection *
-create_connection(Oid umid, Oid serverid, PxFdwEntry *entry)
-{
-	PxConnection *connection;
-	MemoryContext caller;
-
-	if (by_mapping == NULL)
+	foreach(lc, in_use)
 	{
-		HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(PxConnection)};
+		PxConnection *connection = lfirst(lc);
 
-		by_mapping =
-			hash_create("pxrescan connections", 8, &control, HASH_ELEM | HASH_BLOBS);
-		first_connection_callback();
+		if (connection->session.is_outdated || !connection->session.is_kept || connection->xact.depth > 0)
+			px_close_connection(connection);
+		connection->xact = (PxRemoteXact){0};
 	}
-	connection = hash_search(by_mapping, &umid, HASH_ENTER, NULL);
-	*connection = (PxConnection){.umid = umid, .serverid = serverid, .entry = entry};
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	connections = lappend(connections, connection);
-	MemoryContextSwitchTo(caller);
-	return connection;
+	list_free(in_use);
+	in_use = NIL;
 }
 
 /*
@@ -108,167 +250,272 @@ takes_batches(const PGconn *conn)
 	return PQserverVersion(conn) >= PX_OLDEST_SHARD;
 }
 
-/* postgres_fdw may have reconnected since last time.  Renaming a server makes it. */
 static void
-describe_session(PxConnection *connection, const PGconn *conn)
+fail_attempt(const Attempt *attempt, const char *detail)
 {
+	ereport(ERROR, (errcode(ERRCODE_SQLCLIENT_UNABLE_TO_ESTABLISH_SQLCONNECTION),
+					errmsg("could not connect to server \"%s\"",
+						   NameStr(attempt->connection->server_name)),
+					errdetail_internal("%s", pchomp(detail))));
+}
+
+static void
+finish_attempt(Attempt *attempt)
+{
+	PxConnection *connection = attempt->connection;
+	PGconn *conn = attempt->conn;
 	const char *encoding = PQparameterStatus(conn, "server_encoding");
-	const char *zone = PQparameterStatus(conn, "TimeZone");
 
-	if (PQbackendPID(conn) == connection->backend_pid && connection->takes_batches)
-		return;
-	connection->backend_pid = PQbackendPID(conn);
-	connection->takes_batches = takes_batches(conn);
-	connection->major = PQserverVersion(conn) / 10000;
-	connection->has_our_encoding =
-		encoding != NULL && strcmp(encoding, GetDatabaseEncodingName()) == 0;
-	connection->timeout_ms = PX_TIMEOUT_UNKNOWN;
-	strlcpy(connection->zone, zone ? zone : "UTC", sizeof(connection->zone));
-	list_free_deep(connection->known_zones);
-	connection->known_zones = NIL;
-	namestrcpy(&connection->server_name,
-			   GetForeignServer(connection->serverid)->servername);
+	px_check_login(attempt->login, conn);
+	if (!PQenterPipelineMode(conn) || PQsetnonblocking(conn, 1) != 0)
+		fail_attempt(attempt, PQerrorMessage(conn));
+	connection->conn = conn;
+	attempt->conn = NULL;
+	connection->session = (PxSession){
+		.takes_batches = takes_batches(conn),
+		.has_our_encoding =
+			encoding != NULL && strcmp(encoding, GetDatabaseEncodingName()) == 0,
+		.major = PQserverVersion(conn) / 10000,
+		.is_outdated = connection->session.is_outdated,
+		.is_kept = attempt->is_kept,
+		.timeout_ms = PX_TIMEOUT_UNKNOWN,
+	};
+	if (!connection->session.takes_batches)
+		px_note_unsupported_server(connection->serverid);
 }
 
-static PxConnection *
-borrow(Oid umid, Oid serverid, PGconn *conn)
+/* libpq keeps to connect_timeout only when it blocks. */
+static int
+connect_timeout_ms(PGconn *conn)
 {
-	PxConnection *connection = find_connection(umid);
+	PQconninfoOption *options = PQconninfo(conn);
+	long seconds = 0;
 
-	if (connection == NULL)
-		connection = create_connection(umid, serverid, NULL);
-	connection->borrowed = conn;
-	describe_session(connection, conn);
-	return connection;
+	for (PQconninfoOption *option = options; option && option->keyword; option++)
+	{
+		if (strcmp(option->keyword, "connect_timeout") == 0 && option->val != NULL)
+			seconds = strtol(option->val, NULL, 10);
+	}
+	PQconninfoFree(options);
+	return (int) Min(Max(seconds, 0), INT_MAX / 1000) * 1000;
 }
 
-static PxConnection *
-borrow_from_scan(const PxFdwScan *scan)
-{
-	if (px_stock_is_fetching(scan))
-		px_get_connection(scan, NULL);
-	return borrow(scan->umid, scan->serverid, px_stock_pgconn(scan));
-}
-
-/* The connection on which postgres_fdw has begun the write, and its transaction. */
-PxConnection *
-px_connection_of_write(const PxFdwModify *modify)
-{
-	return borrow(modify->umid, modify->serverid, modify->conn);
-}
-
-/* Leaves the entry with a connection, and postgres_fdw ready to end its transaction. */
+/* Acts on the attempt's status.  Each address that libpq tries has its own deadline. */
 static void
-prepare_entry(const PxFdwScan *scan, PxConnection *connection)
+review_attempt(Attempt *attempt)
 {
-	PxEntryState state = px_read_entry(connection->entry);
+	PGconn *conn = attempt->conn;
+	const char *address;
 
-	/* Only postgres_fdw can connect, and it raises the error for one left changing. */
-	if (state.conn == NULL || state.is_changing ||
-		(state.depth == 0 && state.is_outdated))
+	if (attempt->status == PGRES_POLLING_OK)
 	{
-		px_get_connection(scan, NULL);
-		connection->excess_level = GetCurrentTransactionNestLevel();
-	}
-	else if (state.is_fetching)
-		px_get_connection(scan, NULL);
-	else if (state.depth == 0)
-		px_get_connection_quietly(scan, connection->entry);
-}
-
-/* Returns NULL if the scan cannot stay deferred. */
-static PxConnection *
-connect_deferred(const PxFdwScan *scan, PxConnection *connection)
-{
-	PxFdwEntry *entry = NULL;
-
-	if (connection != NULL && connection->entry != NULL)
-		prepare_entry(scan, connection);
-	else if (px_fdw_is_recognised())
-		px_get_connection(scan, &entry);
-
-	if (entry != NULL && connection == NULL)
-		connection = create_connection(scan->umid, scan->serverid, entry);
-	else if (entry != NULL)
-		connection->entry = entry;
-	if (connection == NULL || connection->entry == NULL || px_pgconn(connection) == NULL)
-		return NULL;
-	describe_session(connection, px_pgconn(connection));
-	return connection->takes_batches ? connection : NULL;
-}
-
-/*
- * Returns the scan's connection, with nothing in flight on it.  If the scan is still
- * deferred afterwards, the remote transaction may have yet to begin.  Returns NULL if
- * postgres_fdw is not recognised.
- */
-PxConnection *
-px_connect(PxFdwScan *scan)
-{
-	if (scan->kind == PX_SCAN_DEFERRED)
-	{
-		PxConnection *connection = connect_deferred(scan, find_connection(scan->umid));
-
-		if (connection != NULL)
-			return connection;
-		px_begin_stock_scan(scan);
-	}
-	return scan->kind == PX_SCAN_STOCK ? borrow_from_scan(scan) : NULL;
-}
-
-/*
- * The libpq connection.  Keep no copy: until a remote transaction has begun, any catalog
- * access may close it, and this is then NULL.
- */
-PGconn *
-px_pgconn(const PxConnection *connection)
-{
-	return connection->entry ? px_read_entry(connection->entry).conn
-							 : connection->borrowed;
-}
-
-/* Records the remote session's statement_timeout, as SHOW prints it. */
-void
-px_note_timeout(PxConnection *connection, const char *setting)
-{
-	if (!parse_int(setting, &connection->timeout_ms, GUC_UNIT_MS, NULL))
-		connection->timeout_ms = PX_TIMEOUT_UNKNOWN;
-}
-
-/* Records that the remote session knows a time zone of that name. */
-void
-px_note_known_zone(PxConnection *connection, const char *zone)
-{
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-
-	connection->known_zones = lappend(connection->known_zones, pstrdup(zone));
-	MemoryContextSwitchTo(caller);
-}
-
-/*
- * If postgres_fdw has just reconnected for us, returns the nesting level that it took
- * the remote transaction to; otherwise 0.  Nothing has been done in its savepoints.
- */
-int
-px_take_excess_level(PxConnection *connection)
-{
-	int level = connection->excess_level;
-
-	connection->excess_level = 0;
-	return level;
-}
-
-/* Makes the connection fail, so that postgres_fdw will notice and discard it. */
-void
-px_break_connection(const PxConnection *connection)
-{
-	PGconn *conn = px_pgconn(connection);
-	TimestampTz began = GetCurrentTimestamp();
-
-	if (PQsocket(conn) < 0)
+		finish_attempt(attempt);
 		return;
-	shutdown(PQsocket(conn), SHUT_RDWR);
-	while (PQconsumeInput(conn) &&
-		   !TimestampDifferenceExceeds(began, GetCurrentTimestamp(), LAST_READ_MS))
-		;
+	}
+	if (attempt->status == PGRES_POLLING_FAILED)
+		fail_attempt(attempt,
+					 attempt->has_timed_out ? "timeout expired" : PQerrorMessage(conn));
+	address = psprintf("%s %s %s", PQhost(conn), PQhostaddr(conn), PQport(conn));
+	if (attempt->address != NULL && strcmp(address, attempt->address) == 0 &&
+		!attempt->has_timed_out)
+		return;
+	attempt->address = address;
+	attempt->has_timed_out = false;
+	attempt->deadline =
+		attempt->timeout_ms > 0
+			? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), attempt->timeout_ms)
+			: DT_NOEND;
+}
+
+static void
+start_attempt(Attempt *attempt)
+{
+	if (!AcquireExternalFD())
+		fail_attempt(attempt, "There are too many open files on the local server.");
+	attempt->conn =
+		PQconnectStartParams(attempt->login->keywords, attempt->login->values, false);
+	if (attempt->conn == NULL)
+	{
+		ReleaseExternalFD();
+		fail_attempt(attempt, "Out of memory.");
+	}
+	attempt->timeout_ms = connect_timeout_ms(attempt->conn);
+	attempt->status = PQstatus(attempt->conn) == CONNECTION_BAD ? PGRES_POLLING_FAILED
+																: PGRES_POLLING_WRITING;
+	review_attempt(attempt);
+}
+
+static void
+poll_attempt(Attempt *attempt)
+{
+	attempt->status = PQconnectPoll(attempt->conn);
+	review_attempt(attempt);
+}
+
+/* libpq may change its socket at any step, so the set is good for one wait. */
+static int
+wait_for_attempts(const List *attempts, WaitEvent *events)
+{
+	int room = list_length(attempts) + 2;
+	WaitEventSet *set = px_create_wait_set(list_length(attempts));
+	int nevents;
+
+	PG_TRY();
+	{
+		TimestampTz deadline = DT_NOEND;
+		const ListCell *lc;
+
+		foreach(lc, attempts)
+		{
+			Attempt *attempt = lfirst(lc);
+
+			deadline = Min(deadline, attempt->deadline);
+			AddWaitEventToSet(set,
+							  attempt->status == PGRES_POLLING_READING
+								  ? WL_SOCKET_READABLE
+								  : WL_SOCKET_WRITEABLE,
+							  PQsocket(attempt->conn), NULL, attempt);
+		}
+		nevents = WaitEventSetWait(
+			set,
+			deadline == DT_NOEND
+				? -1
+				: TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline),
+			events, room, px_wait_event());
+	}
+	PG_FINALLY();
+	{
+		FreeWaitEventSet(set);
+	}
+	PG_END_TRY();
+	return nevents;
+}
+
+static void
+run_attempts(const List *attempts)
+{
+	WaitEvent *events = palloc((list_length(attempts) + 2) * sizeof(WaitEvent));
+	List *waiting = list_copy(attempts);
+	ListCell *lc;
+
+	foreach(lc, waiting)
+		start_attempt(lfirst(lc));
+	while (waiting != NIL)
+	{
+		int nevents = wait_for_attempts(waiting, events);
+
+		for (int i = 0; i < nevents; i++)
+		{
+			if (events[i].user_data != NULL)
+				poll_attempt(events[i].user_data);
+			else
+				ResetLatch(MyLatch);
+		}
+		CHECK_FOR_INTERRUPTS();
+		foreach(lc, waiting)
+		{
+			Attempt *attempt = lfirst(lc);
+
+			/* When its socket fails, libpq goes on to any other address. */
+			if (attempt->conn != NULL && GetCurrentTimestamp() >= attempt->deadline)
+			{
+				attempt->has_timed_out = true;
+				shutdown(PQsocket(attempt->conn), SHUT_RDWR);
+				poll_attempt(attempt);
+			}
+			if (attempt->conn == NULL)
+				waiting = foreach_delete_current(waiting, lc);
+		}
+	}
+}
+
+/* The user's mapping may have been replaced since the statement began. */
+static Attempt *
+prepare_attempt(PxConnection *connection, Oid userid)
+{
+	const ForeignServer *server = GetForeignServer(connection->serverid);
+	const UserMapping *mapping = GetUserMapping(userid, connection->serverid);
+	Attempt *attempt = palloc(sizeof(Attempt));
+
+	namestrcpy(&connection->server_name, server->servername);
+	*attempt = (Attempt){
+		.connection = connection,
+		.login = px_make_login(server, mapping),
+		.is_kept = mapping->umid == connection->umid &&
+				   px_boolean_option(server->options, "keep_connections", true),
+	};
+	return attempt;
+}
+
+/* A pooler gives its server away at the end of a transaction, whatever has been sent since. */
+static void
+read_last_reply(PxConnection *connection)
+{
+	while (awaits_reply(connection))
+	{
+		WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_EXIT_ON_PM_DEATH,
+						  PQsocket(connection->conn), -1, px_wait_event());
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+	}
+	if (PQstatus(connection->conn) != CONNECTION_OK)
+		px_close_connection(connection);
+}
+
+static void
+begin_use(PxConnection *connection)
+{
+	if (connection->xact.is_lost)
+		ereport(ERROR, (errcode(ERRCODE_CONNECTION_EXCEPTION),
+						errmsg("connection to server \"%s\" was lost",
+							   NameStr(connection->server_name))));
+	if (!connection->xact.is_in_use)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+		in_use = lappend(in_use, connection);
+		connection->xact.is_in_use = true;
+		MemoryContextSwitchTo(caller);
+	}
+	if (connection->session.has_unread_reply && !connection->session.is_direct)
+		read_last_reply(connection);
+}
+
+/*
+ * Readies the connections for this transaction, each of which is listed once.  Any that is
+ * closed is opened for the user at the same place in "users".
+ */
+void
+px_open_connections(const List *wanted, const List *users)
+{
+	List *attempts = NIL;
+	const ListCell *lc;
+	const ListCell *user;
+
+	forboth(lc, wanted, user, users)
+	{
+		PxConnection *connection = lfirst(lc);
+
+		begin_use(connection);
+		if (connection->conn == NULL)
+			attempts = lappend(attempts, prepare_attempt(connection, lfirst_oid(user)));
+	}
+	if (attempts == NIL)
+		return;
+	PG_TRY();
+	{
+		run_attempts(attempts);
+	}
+	PG_CATCH();
+	{
+		foreach(lc, attempts)
+		{
+			if (((Attempt *) lfirst(lc))->conn == NULL)
+				continue;
+			PQfinish(((Attempt *) lfirst(lc))->conn);
+			ReleaseExternalFD();
+		}
+		PG_RE_THROW();
+	}
+	PG_END_TRY();
 }

@@ -1,50 +1,74 @@
 /*
  * connection.h
- *	  One of postgres_fdw's connections.
+ *	  A connection to a server, for one user mapping.
  */
-#ifndef PX_CONNECTION_H
-#define PX_CONNECTION_H
+#ifndef PX_REMOTE_CONNECTION_H
+#define PX_REMOTE_CONNECTION_H
 
-#include "pgtime.h"
+#include "datatype/timestamp.h"
+#include "libpq-fe.h"
+#include "nodes/pg_list.h"
 
-#include "fdw/modify.h"
-#include "fdw/scan.h"
-
-/* The oldest remote server that is sent pipelines. */
+/* The oldest remote server that is sent more than postgres_fdw would send. */
 #define PX_OLDEST_SHARD 110000
+
+/* A remote session's time zone, which is the one that postgres_fdw gives its own. */
+#define PX_SESSION_ZONE "GMT"
 
 #define PX_TIMEOUT_UNKNOWN (-1)
 
-/* Only connection.c writes these. */
+/* What lasts as long as the remote backend. */
+typedef struct PxSession
+{
+	bool takes_batches; /* it is a PostgreSQL that understands more than stock's SQL */
+	bool has_our_encoding;
+	int major;
+	bool is_outdated;	   /* it is to be closed when the transaction ends */
+	bool is_kept;		   /* otherwise it is closed then in any case */
+	bool is_configured;	   /* it has acknowledged its settings */
+	bool is_direct;		   /* it has shown that no pooler stands between */
+	bool has_unread_reply; /* to the COMMIT or ROLLBACK of the last transaction */
+	int timeout_ms;		   /* its statement_timeout */
+	List *known_zones;	   /* the names of time zones that it has been found to know */
+	List *statements;	   /* that pipeline.c has prepared */
+	uint64 unnamed;		   /* the PxRequest.statement that was parsed last, or 0 */
+} PxSession;
+
+/*
+ * The remote transaction.  Its savepoint "sN" stands for local nesting level N.  One whose
+ * level has ended is released only by the next round trip, so depth >= live_depth.
+ */
+typedef struct PxRemoteXact
+{
+	bool is_in_use; /* by the local transaction, though nothing may have been sent yet */
+	bool is_lost;	/* with its connection, so the local one cannot commit */
+	bool may_have_written; /* or locked rows */
+	int depth;			   /* 0 until it has begun, and one more for each savepoint */
+	int live_depth;
+	int lock_timeout_ms;   /* as it was last set; 0 for the server's own */
+	bool has_set_lock_timeout;
+} PxRemoteXact;
+
+/* Only the files of remote/ write these.  It lasts as long as the backend. */
 typedef struct PxConnection
 {
 	Oid umid; /* the hash key */
 	Oid serverid;
 	NameData server_name;
-	PxFdwEntry *entry; /* NULL until it has been verified */
-	PGconn *borrowed;  /* from the last stock scan or write that led here */
-
-	/* of the remote session */
-	int backend_pid;
-	bool takes_batches; /* it is a PostgreSQL that understands more than stock's SQL */
-	bool has_our_encoding;
-	int major;					  /* its version */
-	int timeout_ms;				  /* its statement_timeout */
-	char zone[TZ_STRLEN_MAX + 1]; /* its time zone */
-	List *known_zones;			  /* the names of others that it has been found to know */
-
-	int excess_level; /* the depth that postgres_fdw gave it on reconnecting, or 0 */
+	PGconn *conn; /* NULL unless it is open, in pipeline mode and not blocking */
+	PxSession session;
+	PxRemoteXact xact;
 } PxConnection;
 
-extern void px_on_first_connection(void (*callback)(void));
+extern PxConnection *px_connection_for(Oid userid, Oid serverid);
 extern List *px_all_connections(void);
-extern const PxConnection *px_known_connection(const PxFdwScan *scan);
-extern PxConnection *px_connect(PxFdwScan *scan);
-extern PxConnection *px_connection_of_write(const PxFdwModify *modify);
-extern PGconn *px_pgconn(const PxConnection *connection);
-extern void px_note_timeout(PxConnection *connection, const char *setting);
-extern void px_note_known_zone(PxConnection *connection, const char *zone);
-extern int px_take_excess_level(PxConnection *connection);
-extern void px_break_connection(const PxConnection *connection);
+extern List *px_connections_in_use(void);
+extern void px_open_connections(const List *wanted, const List *users);
+extern bool px_skip_unread_reply(PxConnection *connection);
+extern bool px_peer_has_closed(const PxConnection *connection);
+extern void px_close_connection(PxConnection *connection);
+extern void px_lose_connection(PxConnection *connection);
+extern void px_release_connections(void);
+extern uint32 px_wait_event(void);
 
-#endif /* PX_CONNECTION_H */
+#endif /* PX_REMOTE_CONNECTION_H */

@@ -72,10 +72,24 @@ px_make_error(const PGresult *result, const PxConnection *connection,
 			.sql = error->sql,
 			.server_name = error->server_name};
 	if (error->message == NULL)
-		error->message = pchomp(PQerrorMessage(px_pgconn(connection)));
+		error->message = pchomp(PQerrorMessage(connection->conn));
 	if (error->message[0] == '\0')
 		error->message = "lost the connection to the remote server";
 	return error;
+}
+
+/* Did the connection fail, so that there is no telling what the server did? */
+bool
+px_is_connection_failure(const PxRemoteError *error)
+{
+	return error->sqlstate == ERRCODE_CONNECTION_FAILURE;
+}
+
+/* The error's primary message. */
+const char *
+px_error_message(const PxRemoteError *error)
+{
+	return error->message;
 }
 
 /* An error context callback, given a foreign server's name. */

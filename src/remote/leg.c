@@ -2,9 +2,10 @@
  * leg.c
  *	  Decides what goes into one connection's pipeline, and what a failure there means.
  *
- * It opens with whatever is owed: START TRANSACTION, postgres_fdw's savepoints, and
- * overdue CLOSEs.  Then come any checks, in a savepoint of their own.  A plain trip then
- * sends its requests bare.  The others send
+ * It opens with whatever is owed: a new session's settings, START TRANSACTION, the
+ * savepoints of the local nesting levels, lock_timeout and overdue CLOSEs.  Then come any
+ * checks, in a savepoint of their own.  A plain trip then sends its requests bare, and a
+ * tentative one in a savepoint that it leaves in force.  The others send
  *
  *	  SAVEPOINT, [settings], first request,
  *		  { SAVEPOINT, next request, RELEASE }...
@@ -15,41 +16,38 @@
  * undoes that request alone: an answer whose locks had been given up could not be
  * kept, since a TRUNCATE could then commit, whatever our snapshot.
  *
- * Writes go bare too, since a savepoint would cost the shard a subtransaction id.
- *
- * postgres_fdw's entry is marked as changing from when a command that alters the depth
- * is queued until it is acknowledged, just as postgres_fdw marks it.
+ * Even a read can write, through a view.  So a leg that is not read-only ends by asking
+ * whether the remote transaction has an id, until it is known to have one.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "storage/proc.h"
 #include "utils/builtins.h"
 
 #include "remote/error.h"
 #include "remote/leg.h"
 #include "remote/pipeline.h"
+#include "remote/values.h"
 #include "remote/xact.h"
 
 #define OUTER_SAVEPOINT "SAVEPOINT pxrescan"
 #define INNER_SAVEPOINT "SAVEPOINT pxrescan_next"
 
-typedef struct Statement
-{
-	const char *sql;
-	const char *name;
-} Statement;
+/* The savepoint that stands for a local nesting level. */
+#define LEVEL_SAVEPOINT "SAVEPOINT s%d"
 
 struct PxLeg
 {
 	PxConnection *connection;
 	PxPipeline *pipeline;
 	List *requests;
-	List *statements; /* that it has prepared */
+	PxCommand *command; /* in their place */
 	PxTripKind kind;
 	int depth;		  /* that the queued commands lead to */
 	bool is_changing; /* and they have not been acknowledged */
-	bool is_first;	  /* one of them starts the transaction */
-	bool is_stale;	  /* the connection had died while it was idle */
+	bool may_resend;  /* they are the first since the connection lay idle */
+	bool is_stale;	  /* and it had died meanwhile */
 	int savepoints;	  /* of ours that the server holds, 0 to 2 */
 };
 
@@ -82,9 +80,16 @@ static void
 note_depth(void *arg, const PGresult *result)
 {
 	PxLeg *leg = arg;
+	PxRemoteXact *xact = &leg->connection->xact;
 
 	leg->is_changing = false;
-	px_set_entry_depth(leg->connection->entry, leg->depth, false);
+	xact->depth = xact->live_depth = leg->depth;
+}
+
+static void
+note_tentative_savepoint(void *leg, const PGresult *result)
+{
+	((PxLeg *) leg)->connection->xact.depth++;
 }
 
 static void
@@ -106,26 +111,31 @@ note_outer_release(void *leg, const PGresult *result)
 }
 
 static void
-note_timeout(void *leg, const PGresult *result)
+note_configuration(void *leg, const PGresult *result)
 {
-	if (PQntuples(result) > 0)
-		px_note_timeout(((PxLeg *) leg)->connection, PQgetvalue(result, 0, 0));
+	((PxLeg *) leg)->connection->session.is_configured = true;
 }
 
-/* Queues commands that take the remote transaction to that depth. */
+/* A pooler makes up the process id that it gives at start-up. */
 static void
-change_depth(PxLeg *leg, const List *commands, int depth)
+note_session(void *leg, const PGresult *result)
 {
-	PxFdwEntry *entry = leg->connection->entry;
-	const ListCell *lc;
+	PxConnection *connection = ((PxLeg *) leg)->connection;
+	PxSession *session = &connection->session;
 
-	/* At depth 0, postgres_fdw would close the connection at any invalidation. */
-	px_set_entry_depth(entry, Max(px_read_entry(entry).depth, 1), true);
-	leg->depth = depth;
-	leg->is_changing = true;
-	foreach(lc, commands)
-		px_queue_command(leg->pipeline, lfirst(lc),
-						 lnext(commands, lc) ? NULL : note_depth);
+	if (PQntuples(result) != 1 || PQnfields(result) != 2)
+		return;
+	session->is_direct =
+		strtol(PQgetvalue(result, 0, 0), NULL, 10) == PQbackendPID(connection->conn);
+	if (!parse_int(PQgetvalue(result, 0, 1), &session->timeout_ms, GUC_UNIT_MS, NULL))
+		session->timeout_ms = PX_TIMEOUT_UNKNOWN;
+}
+
+static void
+note_transaction_id(void *leg, const PGresult *result)
+{
+	if (PQntuples(result) != 1 || !PQgetisnull(result, 0, 0))
+		((PxLeg *) leg)->connection->xact.may_have_written = true;
 }
 
 static int
@@ -139,31 +149,72 @@ level_of_requests(const PxLeg *leg)
 	return level;
 }
 
-/* Brings the remote transaction to where stock's scans would have it by now. */
+/* They have a transaction of their own, or a rollback would undo them. */
+static void
+queue_session_settings(PxLeg *leg)
+{
+	static const char *const settings[] = {
+		"SET search_path = pg_catalog", "SET timezone = '" PX_SESSION_ZONE "'",
+		"SET datestyle = ISO", "SET intervalstyle = postgres", "SET extra_float_digits = 3",
+	};
+
+	px_queue_command(leg->pipeline, "BEGIN", NULL);
+	for (Size i = 0; i < lengthof(settings); i++)
+		px_queue_command(leg->pipeline, settings[i], NULL);
+	px_queue_command(leg->pipeline, "COMMIT", note_configuration);
+}
+
+/* Brings the remote transaction to the nesting level of the requests. */
 static void
 queue_beginning(PxLeg *leg)
 {
-	int excess = px_take_excess_level(leg->connection);
-	int depth = px_read_entry(leg->connection->entry).depth;
-	int level = level_of_requests(leg);
+	const PxConnection *connection = leg->connection;
+	const PxRemoteXact *xact = &connection->xact;
 	List *commands = NIL;
+	ListCell *lc;
 
-	leg->is_first = depth == 0;
-	if (depth == 0)
+	leg->depth = Max(xact->live_depth, level_of_requests(leg));
+	leg->may_resend = xact->depth == 0 && connection->session.is_configured;
+	if (xact->depth == 0)
 		commands = list_make1(IsolationIsSerializable()
 								  ? "START TRANSACTION ISOLATION LEVEL SERIALIZABLE"
 								  : "START TRANSACTION ISOLATION LEVEL REPEATABLE READ");
-	for (int next = Max(depth, 1) + 1; next <= level; next++)
-		commands = lappend(commands, psprintf("SAVEPOINT s%d", next));
-	if (excess == depth && depth > level &&
-		!px_was_used_by_stock(leg->connection->serverid))
-		commands = list_make1(psprintf("RELEASE SAVEPOINT s%d", level + 1));
+	else if (xact->depth > xact->live_depth)
+		commands = list_make1(psprintf("RELEASE " LEVEL_SAVEPOINT, xact->live_depth + 1));
+	for (int level = Max(xact->live_depth, 1) + 1; level <= leg->depth; level++)
+		commands = lappend(commands, psprintf(LEVEL_SAVEPOINT, level));
 	if (commands == NIL)
 		return;
-	change_depth(leg, commands, level);
+
+	leg->is_changing = true;
+	if (!connection->session.is_configured)
+		queue_session_settings(leg);
+	foreach(lc, commands)
+		px_queue_command(leg->pipeline, lfirst(lc), lnext(commands, lc) ? NULL : note_depth);
 
 	/* Otherwise abort could not tell a server that is busy from one that is gone. */
 	px_queue_flush(leg->pipeline);
+}
+
+static void
+queue_lock_timeout(PxLeg *leg, int timeout_ms)
+{
+	px_queue_command(leg->pipeline,
+					 timeout_ms > 0 ? psprintf("SET LOCAL lock_timeout = %d", timeout_ms)
+									: "SET LOCAL lock_timeout TO DEFAULT",
+					 NULL);
+}
+
+static void
+pass_on_lock_timeout(PxLeg *leg)
+{
+	PxRemoteXact *xact = &leg->connection->xact;
+
+	if (xact->lock_timeout_ms == LockTimeout || !leg->connection->session.takes_batches)
+		return;
+	queue_lock_timeout(leg, LockTimeout);
+	xact->lock_timeout_ms = LockTimeout;
+	xact->has_set_lock_timeout = true;
 }
 
 static void
@@ -199,14 +250,7 @@ queue_release(PxLeg *leg)
 	px_queue_command(leg->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
 }
 
-/* Returns the user's zone if the scan needs it and the session has another; else NULL. */
-static const char *
-zone_for(const PxFdwScan *scan, const PxConnection *connection)
-{
-	const char *zone = pg_get_timezone_name(session_timezone);
 
-	return scan->uses_time_zone && strcmp(zone, connection->zone) != 0 ? zone : NULL;
-}
 
 static void
 queue_zone(PxPipeline *pipeline, const char *zone)
@@ -216,19 +260,19 @@ queue_zone(PxPipeline *pipeline, const char *zone)
 }
 
 /*
- * postgres_fdw keeps its sessions in UTC, and other queries rely on that.  So the user's
- * zone is set just for a request that needs it.  A rollback sets it back too.
+ * Other queries rely on the session's time zone, so the user's is set just for a request
+ * that needs it.  A rollback sets it back too.
  */
 static void
-queue_in_zone(PxPipeline *pipeline, const PxConnection *connection, PxRequest *request)
+queue_in_zone(PxPipeline *pipeline, PxRequest *request)
 {
-	const char *zone = zone_for(request->scan, connection);
+	const char *zone = request->scan->uses_time_zone ? px_zone_to_set() : NULL;
 
 	if (zone != NULL)
 		queue_zone(pipeline, zone);
 	px_queue_request(pipeline, request);
 	if (zone != NULL)
-		queue_zone(pipeline, connection->zone);
+		queue_zone(pipeline, PX_SESSION_ZONE);
 }
 
 /* Returns the leg's other requests. */
@@ -261,124 +305,122 @@ queue_in_savepoints(PxLeg *leg, const List *requests)
 	PxPipeline *pipeline = leg->pipeline;
 	ListCell *lc;
 
-	Assert(leg->connection->takes_batches);
 	px_queue_command(pipeline, OUTER_SAVEPOINT, note_savepoint);
 	if (leg->kind == PX_TRIP_SURVEY)
 		px_queue_flush(pipeline);
 	if (leg->kind >= PX_TRIP_SPECULATIVE)
 		queue_settings(leg);
-	queue_in_zone(pipeline, leg->connection, linitial(requests));
+	queue_in_zone(pipeline, linitial(requests));
 	for_each_from(lc, requests, 1)
 	{
 		px_queue_command(pipeline, INNER_SAVEPOINT, note_savepoint);
-		queue_in_zone(pipeline, leg->connection, lfirst(lc));
+		queue_in_zone(pipeline, lfirst(lc));
 		px_queue_command(pipeline, "RELEASE " INNER_SAVEPOINT, note_inner_release);
 	}
 	queue_release(leg);
 }
 
-/* Sends the requests, after whatever the connection is owed.  It reads no catalog. */
-void
-px_start_leg(PxLeg *leg, PxTripKind kind)
-{
-	const PxConnection *connection = leg->connection;
-	List *requests;
-	ListCell *lc;
-
-	leg->kind = kind;
-	if (connection->entry != NULL)
-		queue_beginning(leg);
-	queue_closes(leg);
-	if (connection->takes_batches &&
-		(connection->timeout_ms == PX_TIMEOUT_UNKNOWN || kind == PX_TRIP_SURVEY))
-		px_queue_command(leg->pipeline, "SHOW statement_timeout", note_timeout);
-	requests = queue_checks(leg);
-	if (kind != PX_TRIP_PLAIN && requests != NIL)
-		queue_in_savepoints(leg, requests);
-	foreach(lc, kind == PX_TRIP_PLAIN ? requests : NIL)
-		queue_in_zone(leg->pipeline, connection, lfirst(lc));
-	px_queue_sync(leg->pipeline);
-}
-
-/* Returns the name under which the leg has prepared the SQL, doing so if it has not. */
-static const char *
-prepare_once(PxLeg *leg, const char *sql)
-{
-	static uint64 last_number;
-	Statement *statement;
-	ListCell *lc;
-
-	foreach(lc, leg->statements)
-	{
-		if (((Statement *) lfirst(lc))->sql == sql)
-			return ((Statement *) lfirst(lc))->name;
-	}
-	statement = palloc(sizeof(Statement));
-	*statement =
-		(Statement){sql, psprintf("pxrescan_write_" UINT64_FORMAT, ++last_number)};
-	leg->statements = lappend(leg->statements, statement);
-	px_queue_prepare(leg->pipeline, statement->name, sql);
-	return statement->name;
-}
-
-/*
- * Sends writes that postgres_fdw has begun, so the remote transaction is as deep as it
- * should be.  A failure leaves their statements prepared, and postgres_fdw drops them
- * with its own when the transaction ends.
- */
-void
-px_start_writes(PxLeg *leg, const List *requests)
+/* The savepoint is one deeper than any that is live, so the next trip releases it. */
+static void
+queue_tentatively(PxLeg *leg, const List *requests)
 {
 	const ListCell *lc;
 
-	Assert(leg->requests == NIL && leg->connection->takes_batches);
-	leg->kind = PX_TRIP_PLAIN;
-	queue_closes(leg);
+	px_queue_command(leg->pipeline, psprintf(LEVEL_SAVEPOINT, leg->depth + 1),
+					 note_tentative_savepoint);
+	queue_lock_timeout(leg, 1);
 	foreach(lc, requests)
-	{
-		PxRequest *request = lfirst(lc);
-
-		px_queue_prepared(leg->pipeline, prepare_once(leg, request->sql), request);
-	}
-	foreach(lc, leg->statements)
-		px_queue_command(leg->pipeline,
-						 psprintf("DEALLOCATE %s", ((Statement *) lfirst(lc))->name),
-						 NULL);
-	px_queue_sync(leg->pipeline);
+		queue_in_zone(leg->pipeline, lfirst(lc));
+	queue_lock_timeout(leg, LockTimeout);
 }
 
 static void
-queue_ending(PxLeg *leg, bool commit)
+queue_plainly(PxLeg *leg, const List *requests)
 {
-	int depth = px_read_entry(leg->connection->entry).depth;
-	List *commands = NIL;
+	const ListCell *lc;
 
-	Assert(depth == GetCurrentTransactionNestLevel());
-	if (depth == 1)
-		commands = list_make1(commit ? "COMMIT TRANSACTION" : "ABORT TRANSACTION");
-	if (depth > 1 && !commit)
+	foreach(lc, requests)
 	{
-		px_note_rollback(leg->connection->entry);
-		commands = list_make1(psprintf("ROLLBACK TO SAVEPOINT s%d", depth));
+		leg->connection->xact.may_have_written |= ((PxRequest *) lfirst(lc))->writes;
+		queue_in_zone(leg->pipeline, lfirst(lc));
 	}
-	if (depth > 1)
-		commands = lappend(commands, psprintf("RELEASE SAVEPOINT s%d", depth));
-	change_depth(leg, commands, depth - 1);
 }
 
-/* Sends the errand's commands.  To end a level, the entry must have been verified. */
-void
-px_start_errand(PxLeg *leg, PxErrand errand)
+static void
+end_pipeline(PxLeg *leg)
 {
-	Assert(leg->requests == NIL);
-	leg->kind = PX_TRIP_PLAIN;
-	if (errand == PX_CLOSE_CURSORS)
-		queue_closes(leg);
-	else if (errand == PX_VERIFY_COMMIT)
-		px_queue_command(leg->pipeline, "SET CONSTRAINTS ALL IMMEDIATE", NULL);
-	else
-		queue_ending(leg, errand == PX_COMMIT_LEVEL);
+	if (leg->kind < PX_TRIP_SPECULATIVE && !leg->connection->xact.may_have_written)
+		px_queue_recurring_command(leg->pipeline, "SELECT txid_current_if_assigned()",
+								   note_transaction_id);
 	px_queue_sync(leg->pipeline);
+}
+
+/*
+ * Sends the requests, after whatever the connection is owed.  It reads no catalog.  A server
+ * that takes no batches gets nothing that postgres_fdw would not send.
+ */
+void
+px_start_leg(PxLeg *leg, PxTripKind kind)
+{
+	PxConnection *connection = leg->connection;
+	const PxSession *session = &connection->session;
+	List *requests;
+
+	Assert(session->takes_batches || kind == PX_TRIP_PLAIN || kind == PX_TRIP_EARLY);
+	leg->kind = session->takes_batches ? kind : PX_TRIP_PLAIN;
+	connection->xact.may_have_written |= !session->takes_batches;
+	queue_beginning(leg);
+	pass_on_lock_timeout(leg);
+	queue_closes(leg);
+	if (session->takes_batches &&
+		(session->timeout_ms == PX_TIMEOUT_UNKNOWN || kind == PX_TRIP_SURVEY))
+		px_queue_command(leg->pipeline,
+						 "SELECT pg_backend_pid(), current_setting('statement_timeout')",
+						 note_session);
+	requests = queue_checks(leg);
+	if (leg->kind == PX_TRIP_PLAIN || requests == NIL)
+		queue_plainly(leg, requests);
+	else if (leg->kind == PX_TRIP_TENTATIVE)
+		queue_tentatively(leg, requests);
+	else
+		queue_in_savepoints(leg, requests);
+	end_pipeline(leg);
+}
+
+static void
+note_command(void *arg, const PGresult *result)
+{
+	PxLeg *leg = arg;
+	PxRemoteXact *xact = &leg->connection->xact;
+
+	leg->is_changing = false;
+	xact->depth = leg->depth;
+	xact->live_depth = Min(xact->live_depth, xact->depth);
+	if (leg->command != NULL)
+		leg->command->has_succeeded = true;
+}
+
+/* Sends a command, in a leg that has no requests. */
+void
+px_start_command(PxLeg *leg, PxCommand *command)
+{
+	Assert(leg->requests == NIL && leg->connection->xact.depth > 0);
+	leg->command = command;
+	leg->depth = command->depth;
+	leg->is_changing = command->depth != leg->connection->xact.depth;
+	px_queue_command(leg->pipeline, command->sql, note_command);
+	px_queue_sync(leg->pipeline);
+}
+
+/* Once the leg is done: puts any failure in its command, in the current memory context. */
+void
+px_conclude_command(PxLeg *leg)
+{
+	if (leg->command->has_succeeded)
+		return;
+	leg->command->error = px_describe_failure(leg->pipeline);
+	if (px_advance_pipeline(leg->pipeline) == PX_PIPELINE_LOST)
+		px_lose_connection(leg->connection);
 }
 
 /* The socket events to wait for before advancing again; 0 once it is done. */
@@ -393,7 +435,7 @@ static bool
 is_timeout(const PxLeg *leg, const PxFailure *failure)
 {
 	const char *message = PQresultErrorField(failure->error, PG_DIAG_MESSAGE_PRIMARY);
-	int timeout_ms = leg->connection->timeout_ms;
+	int timeout_ms = leg->connection->session.timeout_ms;
 
 	if (message != NULL && strstr(message, "user request") != NULL)
 		return false;
@@ -408,9 +450,10 @@ is_tolerable(const PxLeg *leg, const PxFailure *failure)
 {
 	int code = px_sqlstate_of(failure->error);
 
-	if (failure->request == NULL ||
-		(leg->kind == PX_TRIP_PLAIN && !failure->request->is_check))
+	if (failure->request == NULL)
 		return false;
+	if (leg->kind <= PX_TRIP_TENTATIVE && !failure->request->is_check)
+		return leg->kind == PX_TRIP_TENTATIVE && code == ERRCODE_LOCK_NOT_AVAILABLE;
 	if (code == ERRCODE_QUERY_CANCELED)
 		return is_timeout(leg, failure);
 	switch (ERRCODE_TO_CATEGORY(code))
@@ -436,17 +479,19 @@ px_advance_leg(PxLeg *leg)
 	PxPipelineStatus status = px_advance_pipeline(leg->pipeline);
 	const PxFailure *failure = px_pipeline_failure(leg->pipeline);
 
-	if (leg->is_first && leg->is_changing && status != PX_PIPELINE_IDLE)
+	if (leg->command != NULL)
+		return;
+	if (leg->may_resend && leg->is_changing && status != PX_PIPELINE_IDLE)
 	{
 		leg->is_stale = status == PX_PIPELINE_LOST;
 		return;
 	}
 	if (failure != NULL && !is_tolerable(leg, failure))
-		px_raise_failure(leg->pipeline);
+		px_raise_error(px_describe_failure(leg->pipeline));
 	if (status == PX_PIPELINE_LOST)
 	{
 		px_clear_failure(leg->pipeline);
-		px_raise_failure(leg->pipeline);
+		px_raise_error(px_describe_failure(leg->pipeline));
 	}
 }
 
@@ -465,7 +510,7 @@ px_start_rollback(PxLeg *leg)
 										  : "ROLLBACK TO " INNER_SAVEPOINT,
 					 NULL);
 	queue_release(leg);
-	px_queue_sync(leg->pipeline);
+	end_pipeline(leg);
 	return true;
 }
 
@@ -475,7 +520,7 @@ px_requests_to_resend(const PxLeg *leg)
 {
 	if (!leg->is_stale)
 		return NIL;
-	px_outdate_entry(leg->connection->entry);
+	px_close_connection(leg->connection);
 	return leg->requests;
 }
 
@@ -487,34 +532,32 @@ void
 px_interrupt_leg(PxLeg *leg, TimestampTz grace, TimestampTz deadline)
 {
 	px_detach_requests(leg->pipeline);
+	leg->command = NULL;
+	if (leg->connection->conn == NULL)
+		return;
 	if (leg->is_changing)
 		px_drain_pipeline(leg->pipeline, grace, &leg->is_changing);
-	if (!leg->is_changing)
-	{
+	if (leg->is_changing)
+		px_lose_connection(leg->connection);
+	else
 		px_cancel_pipeline(leg->pipeline, deadline);
-		return;
-	}
-	px_break_connection(leg->connection);
-
-	/* Nothing is lost with a transaction that never started, so ours may yet commit. */
-	if (leg->is_first)
-		px_outdate_entry(leg->connection->entry);
 }
 
 /*
- * For abort: leaves the connection free of our pipeline and savepoints, or else broken.
+ * For abort: leaves the connection free of our pipeline and savepoints, or else lost.
  * It raises no error.
  */
 void
 px_wind_up_leg(PxLeg *leg, TimestampTz deadline)
 {
-	bool is_idle = px_drain_pipeline(leg->pipeline, deadline, NULL);
+	bool is_idle =
+		leg->connection->conn != NULL && px_drain_pipeline(leg->pipeline, deadline, NULL);
 
 	/* A cancel that was slow to arrive can hit the rollback. */
 	for (int attempt = 0; attempt < 3 && is_idle && px_start_rollback(leg); attempt++)
 		is_idle = px_drain_pipeline(leg->pipeline, deadline, NULL);
-	if (!is_idle || leg->savepoints > 0)
-		px_break_connection(leg->connection);
+	if (!is_idle || leg->savepoints > 0 || leg->is_changing)
+		px_lose_connection(leg->connection);
 }
 
 /* Frees what is not in its memory context. */
@@ -522,4 +565,11 @@ void
 px_end_leg(PxLeg *leg)
 {
 	px_clear_failure(leg->pipeline);
+}
+
+/* The command that undoes all that was done at a nesting level, and leaves its savepoint. */
+const char *
+px_rollback_to(int level)
+{
+	return psprintf("ROLLBACK TO " LEVEL_SAVEPOINT, level);
 }

@@ -9,6 +9,10 @@
  *
  * A send never blocks, since that could not be cancelled.  One that fails marks
  * the pipeline as lost, which the next attempt to advance it reports.
+ *
+ * A recurring request is prepared for the life of the session, unless a pooler may stand
+ * between.  That is for pxrescan's own queries alone: a user's would fail once a migration
+ * had changed the type of a result, and keep the old types of its parameters.
  */
 #include "postgres.h"
 
@@ -23,11 +27,28 @@
 #define ROWS_AT_A_TIME 16
 #define FIRST_RECANCEL_MS 100
 #define LONGEST_RECANCEL_MS 400
+#define MOST_STATEMENTS 200
+
+/* A member of PxSession.statements. */
+typedef struct Statement
+{
+	char name[NAMEDATALEN];
+	bool is_prepared;
+	char sql[FLEXIBLE_ARRAY_MEMBER];
+} Statement;
+
+typedef enum StepKind
+{
+	STEP_QUERY,	  /* parses the SQL and runs it */
+	STEP_PREPARE, /* only parses it */
+	STEP_EXECUTE  /* runs what has been parsed */
+} StepKind;
 
 typedef struct Step
 {
+	StepKind kind;
 	const char *sql;
-	const char *name; /* of the statement that it prepares, or that its request runs */
+	Statement *statement; /* NULL for the unnamed one */
 	PxRequest *request;
 	PxCommandCallback on_success;
 } Step;
@@ -65,17 +86,6 @@ now_us(void)
 	return INSTR_TIME_GET_DOUBLE(now) * 1e6;
 }
 
-/* What pg_stat_activity shows while a pipeline is waited for. */
-uint32
-px_wait_event(void)
-{
-	static uint32 event;
-
-	if (event == 0)
-		event = px_named_wait_event("PxRescanBatch");
-	return event;
-}
-
 /*
  * Makes an idle pipeline in the current memory context, which must outlast an
  * abort.  Command callbacks are passed "owner".
@@ -85,8 +95,6 @@ px_create_pipeline(PxConnection *connection, void *owner)
 {
 	PxPipeline *pipeline = palloc(sizeof(PxPipeline));
 
-	/* Registering the event could fail, so it is not left to abort. */
-	px_wait_event();
 	*pipeline = (PxPipeline){.connection = connection,
 							 .owner = owner,
 							 .memory = CurrentMemoryContext,
@@ -100,18 +108,19 @@ send_step(PGconn *conn, const Step *step)
 {
 	int nparams = step->request ? step->request->nparams : 0;
 	const char **params = step->request ? step->request->params : NULL;
+	const char *name = step->statement ? step->statement->name : "";
 
-	if (step->name == NULL)
+	if (step->kind == STEP_QUERY)
 		return PQsendQueryParams(conn, step->sql, nparams, NULL, params, NULL, NULL, 0);
-	if (step->request == NULL)
-		return PQsendPrepare(conn, step->name, step->sql, 0, NULL);
-	return PQsendQueryPrepared(conn, step->name, nparams, params, NULL, NULL, 0);
+	if (step->kind == STEP_PREPARE)
+		return PQsendPrepare(conn, name, step->sql, 0, NULL);
+	return PQsendQueryPrepared(conn, name, nparams, params, NULL, NULL, 0);
 }
 
 static void
 queue_step(PxPipeline *pipeline, Step step)
 {
-	PGconn *conn = px_pgconn(pipeline->connection);
+	PGconn *conn = pipeline->connection->conn;
 	MemoryContext caller = MemoryContextSwitchTo(pipeline->memory);
 
 	Assert(pipeline->state != RUNNING);
@@ -121,9 +130,10 @@ queue_step(PxPipeline *pipeline, Step step)
 		pipeline->current = 0;
 		pipeline->is_cancelled = false;
 		pipeline->step_began = now_us();
-		pipeline->state =
-			PQenterPipelineMode(conn) && PQsetnonblocking(conn, 1) == 0 ? FILLING : LOST;
+		pipeline->state = FILLING;
 	}
+	if (step.kind == STEP_QUERY)
+		pipeline->connection->session.unnamed = 0;
 	pipeline->steps = lappend(pipeline->steps, palloc(sizeof(Step)));
 	*(Step *) llast(pipeline->steps) = step;
 	MemoryContextSwitchTo(caller);
@@ -139,27 +149,81 @@ px_queue_command(PxPipeline *pipeline, const char *sql, PxCommandCallback on_suc
 	queue_step(pipeline, (Step){.sql = sql, .on_success = on_success});
 }
 
+/* Returns NULL if the SQL is not to be prepared. */
+static Statement *
+statement_for(PxSession *session, const char *sql)
+{
+	Statement *statement;
+	MemoryContext caller;
+	ListCell *lc;
+
+	foreach(lc, session->statements)
+	{
+		if (strcmp(((Statement *) lfirst(lc))->sql, sql) == 0)
+			return lfirst(lc);
+	}
+	if (!session->is_direct || list_length(session->statements) >= MOST_STATEMENTS)
+		return NULL;
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	statement = palloc0(offsetof(Statement, sql) + strlen(sql) + 1);
+	snprintf(statement->name, sizeof(statement->name), "pxrescan_%d",
+			 list_length(session->statements));
+	memcpy(statement->sql, sql, strlen(sql));
+	session->statements = lappend(session->statements, statement);
+	MemoryContextSwitchTo(caller);
+	return statement;
+}
+
+static bool
+is_being_prepared(const PxPipeline *pipeline, const Statement *statement)
+{
+	ListCell *lc;
+
+	foreach(lc, pipeline->state == FILLING ? pipeline->steps : NIL)
+	{
+		if (((Step *) lfirst(lc))->statement == statement)
+			return true;
+	}
+	return false;
+}
+
+static void
+queue_recurring(PxPipeline *pipeline, Step step)
+{
+	step.statement = statement_for(&pipeline->connection->session, step.sql);
+	step.kind = step.statement != NULL ? STEP_EXECUTE : STEP_QUERY;
+	if (step.statement != NULL && !step.statement->is_prepared &&
+		!is_being_prepared(pipeline, step.statement))
+		queue_step(pipeline, (Step){STEP_PREPARE, step.sql, step.statement, step.request});
+	queue_step(pipeline, step);
+}
+
+/* Adds a command that is sent in most transactions, and takes time to plan. */
+void
+px_queue_recurring_command(PxPipeline *pipeline, const char *sql,
+						   PxCommandCallback on_success)
+{
+	queue_recurring(pipeline, (Step){.sql = sql, .on_success = on_success});
+}
+
 /* Adds a request, whose reply is filled in as the pipeline advances. */
 void
 px_queue_request(PxPipeline *pipeline, PxRequest *request)
 {
-	request->reply = (PxReply){.outcome = PX_NOT_RUN};
-	queue_step(pipeline, (Step){.sql = request->sql, .request = request});
-}
+	PxSession *session = &pipeline->connection->session;
+	Step step = {request->statement != 0 ? STEP_EXECUTE : STEP_QUERY, request->sql,
+				 .request = request};
 
-/* Adds a command that prepares a statement. */
-void
-px_queue_prepare(PxPipeline *pipeline, const char *name, const char *sql)
-{
-	queue_step(pipeline, (Step){.sql = sql, .name = name});
-}
-
-/* Adds a write whose statement has been prepared.  Its rows arrive all at once. */
-void
-px_queue_prepared(PxPipeline *pipeline, const char *name, PxRequest *request)
-{
 	request->reply = (PxReply){.outcome = PX_NOT_RUN};
-	queue_step(pipeline, (Step){.sql = request->sql, .name = name, .request = request});
+	if (request->statement != 0 && request->statement != session->unnamed)
+	{
+		queue_step(pipeline, (Step){STEP_PREPARE, request->sql, .request = request});
+		session->unnamed = request->statement;
+	}
+	if (request->is_recurring)
+		queue_recurring(pipeline, step);
+	else
+		queue_step(pipeline, step);
 }
 
 /* Has the server answer the steps so far at once, so that they time the link alone. */
@@ -167,7 +231,7 @@ void
 px_queue_flush(PxPipeline *pipeline)
 {
 	if (pipeline->state == FILLING &&
-		!PQsendFlushRequest(px_pgconn(pipeline->connection)))
+		!PQsendFlushRequest(pipeline->connection->conn))
 		pipeline->state = LOST;
 }
 
@@ -186,8 +250,8 @@ stream_current_step(const PxPipeline *pipeline)
 	PxDelivery delivery = step->request ? step->request->delivery : PX_IN_CHUNKS;
 
 	if (pipeline->current < list_length(pipeline->steps) && step->on_success == NULL &&
-		step->name == NULL && delivery != PX_ALL_AT_ONCE)
-		px_stream_rows(px_pgconn(pipeline->connection),
+		step->kind == STEP_QUERY && delivery != PX_ALL_AT_ONCE)
+		px_stream_rows(pipeline->connection->conn,
 					   delivery == PX_ROW_BY_ROW ? 1 : ROWS_AT_A_TIME);
 }
 
@@ -201,7 +265,7 @@ px_queue_sync(PxPipeline *pipeline)
 	stream_current_step(pipeline);
 	pipeline->counters->round_trips++;
 	pipeline->sent_at = now_us();
-	pipeline->state = PQpipelineSync(px_pgconn(pipeline->connection)) ? RUNNING : LOST;
+	pipeline->state = PQpipelineSync(pipeline->connection->conn) ? RUNNING : LOST;
 }
 
 static void
@@ -223,9 +287,11 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 
 	if (pipeline->latency_us == 0)
 		pipeline->latency_us = now_us() - pipeline->step_began;
+	if (step->kind == STEP_PREPARE && step->statement != NULL)
+		step->statement->is_prepared = true;
 	if (step->on_success != NULL)
 		step->on_success(pipeline->owner, result);
-	if (request == NULL)
+	if (request == NULL || step->kind == STEP_PREPARE)
 		return;
 	for (int row = 0; request->on_row != NULL && row < PQntuples(result); row++)
 		request->on_row(request->arg, result, row);
@@ -243,6 +309,9 @@ handle_failure(PxPipeline *pipeline, const Step *step)
 	pipeline->failure = (PxFailure){pipeline->result, step->sql, step->request,
 									now_us() - pipeline->step_began};
 	pipeline->result = NULL;
+	pipeline->connection->session.unnamed = 0;
+	if (px_sqlstate_of(pipeline->failure.error) == ERRCODE_UNDEFINED_PSTATEMENT)
+		pipeline->connection->session.is_outdated = true;
 	if (step->request == NULL)
 		return;
 	step->request->reply.sqlstate = px_sqlstate_of(pipeline->failure.error);
@@ -250,7 +319,7 @@ handle_failure(PxPipeline *pipeline, const Step *step)
 }
 
 static void
-handle_result(PxPipeline *pipeline, PGconn *conn)
+handle_result(PxPipeline *pipeline)
 {
 	ExecStatusType status = PQresultStatus(pipeline->result);
 
@@ -262,8 +331,6 @@ handle_result(PxPipeline *pipeline, PGconn *conn)
 		handle_failure(pipeline, current_step(pipeline));
 	else if (status == PGRES_PIPELINE_SYNC)
 	{
-		PQexitPipelineMode(conn);
-		PQsetnonblocking(conn, 0);
 		pipeline->state = IDLE;
 		pipeline->counters->wait_us += (int64) (now_us() - pipeline->sent_at);
 	}
@@ -278,7 +345,7 @@ handle_result(PxPipeline *pipeline, PGconn *conn)
 PxPipelineStatus
 px_advance_pipeline(PxPipeline *pipeline)
 {
-	PGconn *conn = px_pgconn(pipeline->connection);
+	PGconn *conn = pipeline->connection->conn;
 	int flushed;
 	bool is_alive;
 
@@ -288,12 +355,12 @@ px_advance_pipeline(PxPipeline *pipeline)
 	is_alive = flushed >= 0 && PQconsumeInput(conn);
 	pipeline->unsent = flushed > 0;
 
-	while (pipeline->state == RUNNING && PQstatus(conn) == CONNECTION_OK &&
-		   !PQisBusy(conn))
+	while (pipeline->state == RUNNING && px_skip_unread_reply(pipeline->connection) &&
+		   PQstatus(conn) == CONNECTION_OK && !PQisBusy(conn))
 	{
 		pipeline->result = PQgetResult(conn);
 		if (pipeline->result != NULL)
-			handle_result(pipeline, conn);
+			handle_result(pipeline);
 		else if (++pipeline->current > list_length(pipeline->steps))
 			pipeline->state = LOST;
 		else
@@ -330,9 +397,12 @@ px_clear_failure(PxPipeline *pipeline)
 	pipeline->failure = (PxFailure){0};
 }
 
-/* The commands around a request mean nothing to a user, so the request is named. */
-static PxRemoteError *
-describe_failure(const PxPipeline *pipeline)
+/*
+ * Describes the failure, or else the loss of the connection.  The commands around a request
+ * mean nothing to a user, so the request is named.
+ */
+PxRemoteError *
+px_describe_failure(const PxPipeline *pipeline)
 {
 	const PxRequest *request = NULL;
 	ListCell *lc;
@@ -349,13 +419,6 @@ describe_failure(const PxPipeline *pipeline)
 											   : current_step(pipeline)->sql);
 }
 
-/* Raises the failure, or else the loss of the connection. */
-void
-px_raise_failure(const PxPipeline *pipeline)
-{
-	px_raise_error(describe_failure(pipeline));
-}
-
 /* If a request has failed, puts the error in its reply. */
 void
 px_keep_failure(PxPipeline *pipeline)
@@ -366,7 +429,7 @@ px_keep_failure(PxPipeline *pipeline)
 	if (request == NULL)
 		return;
 	caller = MemoryContextSwitchTo(request->scan->node->ss.ps.state->es_query_cxt);
-	request->reply.error = describe_failure(pipeline);
+	request->reply.error = px_describe_failure(pipeline);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -390,7 +453,7 @@ px_cancel_pipeline(PxPipeline *pipeline, TimestampTz deadline)
 	pipeline->is_cancelled = true;
 	if (px_advance_pipeline(pipeline) == PX_PIPELINE_BUSY &&
 		pipeline->failure.error == NULL)
-		px_cancel_query(px_pgconn(pipeline->connection), deadline);
+		px_cancel_query(pipeline->connection->conn, deadline);
 }
 
 /*
@@ -402,7 +465,7 @@ px_cancel_pipeline(PxPipeline *pipeline, TimestampTz deadline)
 bool
 px_drain_pipeline(PxPipeline *pipeline, TimestampTz deadline, const bool *only_while)
 {
-	PGconn *conn = px_pgconn(pipeline->connection);
+	PGconn *conn = pipeline->connection->conn;
 	int pause_ms = FIRST_RECANCEL_MS;
 	TimestampTz wake = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), pause_ms);
 

@@ -33,20 +33,18 @@ extern PxPipeline *px_create_pipeline(PxConnection *connection, void *owner);
 extern void px_queue_command(PxPipeline *pipeline, const char *sql,
 							 PxCommandCallback on_success);
 extern void px_queue_request(PxPipeline *pipeline, PxRequest *request);
-extern void px_queue_prepare(PxPipeline *pipeline, const char *name, const char *sql);
-extern void px_queue_prepared(PxPipeline *pipeline, const char *name, PxRequest *request);
+extern void px_queue_recurring_command(PxPipeline *pipeline, const char *sql, PxCommandCallback on_success);
 extern void px_queue_flush(PxPipeline *pipeline);
 extern void px_queue_sync(PxPipeline *pipeline);
 extern PxPipelineStatus px_advance_pipeline(PxPipeline *pipeline);
 extern uint32 px_pipeline_events(const PxPipeline *pipeline);
 extern const PxFailure *px_pipeline_failure(const PxPipeline *pipeline);
 extern void px_clear_failure(PxPipeline *pipeline);
-extern void px_raise_failure(const PxPipeline *pipeline);
+extern PxRemoteError *px_describe_failure(const PxPipeline *pipeline);
 extern void px_keep_failure(PxPipeline *pipeline);
 extern void px_detach_requests(PxPipeline *pipeline);
 extern void px_cancel_pipeline(PxPipeline *pipeline, TimestampTz deadline);
 extern bool px_drain_pipeline(PxPipeline *pipeline, TimestampTz deadline,
 							  const bool *only_while);
-extern uint32 px_wait_event(void);
 
 #endif /* PX_PIPELINE_H */

@@ -6,11 +6,18 @@
 #define PX_REQUEST_H
 
 #include "remote/connection.h"
+#include "remote/remote_scan.h"
 
 typedef enum PxTripKind
 {
 	/* What stock would send.  A failure is raised. */
 	PX_TRIP_PLAIN,
+
+	/*
+	 * Writes or locks for several servers.  A request fails rather than wait for a lock,
+	 * and px_undo_trip() can then take back all the others.  Any other failure is raised.
+	 */
+	PX_TRIP_TENTATIVE,
 
 	/* What stock might send later.  A failure is kept in the reply, to be raised then. */
 	PX_TRIP_EARLY,
@@ -59,11 +66,14 @@ typedef void (*PxRowCallback)(void *arg, const PGresult *result, int row);
 
 typedef struct PxRequest
 {
-	PxFdwScan *scan; /* on whose connection it runs; NULL for a write */
+	PxFdwScan *scan; /* on whose connection it runs */
 	const char *sql;
 	const char *shown_sql; /* in an error, if not the same */
 	bool is_stocks;		   /* it is part of a scan that stock runs too */
 	bool is_check;		   /* it goes first, and may fail in a trip of any kind */
+	bool writes;		   /* it is a statement that does */
+	bool is_recurring;	   /* it is worth preparing: see pipeline.c */
+	uint64 statement;	   /* if not 0, requests that have the same number have the same SQL */
 	PxDelivery delivery;
 	int nparams;
 	const char **params;
@@ -71,5 +81,17 @@ typedef struct PxRequest
 	void *arg;
 	PxReply reply;
 } PxRequest;
+
+/* A command that ends a remote transaction or savepoint, or leads up to that. */
+typedef struct PxCommand
+{
+	PxConnection *connection;
+	const char *sql;
+	int depth; /* that the remote transaction has once it has succeeded */
+
+	/* Filled in when it is run. */
+	bool has_succeeded;
+	PxRemoteError *error; /* if it has not, and that was not during abort */
+} PxCommand;
 
 #endif /* PX_REQUEST_H */

@@ -12,6 +12,7 @@
 #include "access/sysattr.h"
 #include "executor/executor.h"
 #include "utils/fmgrprotos.h"
+#include "utils/rel.h"
 
 #include "remote/row.h"
 
@@ -24,6 +25,7 @@ enum
 typedef struct Position
 {
 	PxFdwScan *scan;
+	Relation table; /* if there is no scan */
 	AttrNumber attno;
 } Position;
 
@@ -188,11 +190,37 @@ void
 px_decode_row(PxFdwScan *scan, AttInMetadata *input, const PxRowLayout *layout,
 			  const char *packed, TupleTableSlot *slot)
 {
-	Position position = {scan, InvalidAttrNumber};
+	Position position = {.scan = scan};
 	ErrorContextCallback context = {error_context_stack, describe_position, &position};
 
 	error_context_stack = &context;
 	px_convert_row(input, layout, packed, slot, &position.attno);
+	error_context_stack = context.previous;
+}
+
+static void
+describe_table_position(void *arg)
+{
+	const Position *position = arg;
+	TupleDesc tupdesc = RelationGetDescr(position->table);
+
+	errcontext("column \"%s\" of foreign table \"%s\"",
+			   position->attno > 0
+				   ? NameStr(TupleDescAttr(tupdesc, position->attno - 1)->attname)
+				   : "ctid",
+			   RelationGetRelationName(position->table));
+}
+
+/* The same for a row that has these columns of a table, and that no scan has fetched. */
+void
+px_decode_table_row(Relation table, AttInMetadata *input, List *attrs, const char *packed,
+					TupleTableSlot *slot)
+{
+	Position position = {.table = table};
+	ErrorContextCallback context = {error_context_stack, describe_table_position, &position};
+
+	error_context_stack = &context;
+	px_convert_row(input, &(PxRowLayout){attrs}, packed, slot, &position.attno);
 	error_context_stack = context.previous;
 }
 
@@ -218,7 +246,7 @@ px_return_row(PxFdwScan *scan, const PxRowLayout *layout, const char *packed,
 			  TupleTableSlot *slot)
 {
 	px_decode_row(scan, px_scan_input(scan), layout, packed, slot);
-	return px_scan_plan(scan)->fsSystemCol
+	return px_scan_plan(scan)->fsSystemCol || px_scan_plan(scan)->operation != CMD_SELECT
 			   ? ExecStoreHeapTuple(px_form_tuple(slot), slot, false)
 			   : slot;
 }

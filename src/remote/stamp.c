@@ -230,7 +230,7 @@ add_request(List **requests, PxFdwScan *scan, const char *sql)
 {
 	CheckRequest *request = palloc(sizeof(CheckRequest));
 
-	*request = (CheckRequest){{.scan = scan, .sql = sql, .is_check = true}};
+	*request = (CheckRequest){{.scan = scan, .sql = sql, .is_check = true, .is_recurring = true}};
 	*requests = lappend(*requests, request);
 	return &request->request;
 }
@@ -310,7 +310,7 @@ px_request_checks(const List *checks)
 		foreach(lc, due)
 		{
 			List **list =
-				((PxCheck *) lfirst(lc))->scan->umid == scan->umid ? &own : &others;
+				((PxCheck *) lfirst(lc))->scan->connection == scan->connection ? &own : &others;
 
 			*list = lappend(*list, lfirst(lc));
 		}

@@ -86,6 +86,7 @@ typedef struct Inquiry
 	const char *name;		  /* the remote table's, as a parameter */
 	List *requests;			  /* all of its own */
 	PxRequest *stamp_request; /* NULL if only the shape is new */
+	bool is_table_known;
 	bool is_stamped;
 	PxRequest *builtins_request; /* NULL unless this one asks for them */
 	PxRelationKind kind;		 /* unless it proves volatile */
@@ -254,7 +255,7 @@ ask_about_table(Inquiry *inquiry)
 	PxSurvey *survey = inquiry->survey;
 	PxRequest *columns;
 
-	survey->table.major = px_known_connection(survey->scan)->major;
+	survey->table.major = survey->scan->connection->session.major;
 	inquiry->name = px_declaration_of(survey->relid).name;
 	inquiry->stamp_request = ask(inquiry, NULL, read_stamp, inquiry);
 	px_ask_for_stamp(inquiry->stamp_request, survey->relid);
@@ -265,11 +266,11 @@ ask_about_table(Inquiry *inquiry)
 		&inquiry->whole_table);
 }
 
-/* Returns NULL if there is nothing to ask. */
+/* Returns NULL if the cache has all that is wanted. */
 static Inquiry *
-begin_inquiry(PxSurvey *survey, bool refresh)
+consult_cache(PxSurvey *survey, bool refresh)
 {
-	PxFdwScan *scan = survey->scan;
+	const PxFdwScan *scan = survey->scan;
 	const PxTableFacts *known =
 		refresh ? NULL : px_find_facts(survey->relid, scan->userid);
 	const PxShapeFacts *shape = px_find_shape(known, survey->key.shape);
@@ -285,22 +286,25 @@ begin_inquiry(PxSurvey *survey, bool refresh)
 		survey->key = *shape;
 	if (is_known && (shape != NULL || survey->keyed_sql == NULL))
 		return NULL;
-	if (!px_connect(scan)->takes_batches)
-	{
-		/* This tells later plans not to count on batches. */
-		survey->table.too_old = true;
-		px_store_facts(&survey->table);
-		return NULL;
-	}
+	inquiry = palloc(sizeof(Inquiry));
+	*inquiry = (Inquiry){.survey = survey, .is_table_known = is_known};
+	return inquiry;
+}
 
-	inquiry = palloc0(sizeof(Inquiry));
-	inquiry->survey = survey;
-	if (!is_known)
+/* Returns false if the server cannot be asked. */
+static bool
+begin_inquiry(Inquiry *inquiry)
+{
+	PxSurvey *survey = inquiry->survey;
+
+	if (!survey->scan->connection->session.takes_batches)
+		return false;
+	if (!inquiry->is_table_known)
 		ask_about_table(inquiry);
 	if (survey->keyed_sql != NULL)
 		ask(inquiry, px_sql_to_explain(survey->keyed_sql), read_plan_line,
 			&inquiry->one_key);
-	return inquiry;
+	return true;
 }
 
 /* One shard answers for all those of its version. */
@@ -329,7 +333,7 @@ compare_columns(const Inquiry *inquiry)
 	PxTableFacts *facts = &survey->table;
 	Relation table = table_open(survey->relid, NoLock);
 
-	facts->same_encoding = px_known_connection(survey->scan)->has_our_encoding;
+	facts->same_encoding = survey->scan->connection->session.has_our_encoding;
 	facts->same_locale = facts->same_encoding && inquiry->locale != NULL &&
 						 strcmp(inquiry->locale, px_database_locale()) == 0;
 	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
@@ -442,15 +446,24 @@ int
 px_run_surveys(const List *surveys, bool refresh)
 {
 	List *inquiries = NIL;
+	List *scans = NIL;
 	const ListCell *lc;
 	int round_trips;
 
 	foreach(lc, surveys)
 	{
-		Inquiry *inquiry = begin_inquiry(lfirst(lc), refresh);
+		Inquiry *inquiry = consult_cache(lfirst(lc), refresh);
 
-		if (inquiry != NULL)
-			inquiries = lappend(inquiries, inquiry);
+		if (inquiry == NULL)
+			continue;
+		inquiries = lappend(inquiries, inquiry);
+		scans = lappend(scans, inquiry->survey->scan);
+	}
+	px_connect_all(scans);
+	foreach(lc, inquiries)
+	{
+		if (!begin_inquiry(lfirst(lc)))
+			inquiries = foreach_delete_current(inquiries, lc);
 	}
 	ask_for_builtins(inquiries);
 	round_trips = run_all(inquiries);

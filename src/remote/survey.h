@@ -5,7 +5,7 @@
 #ifndef PX_SURVEY_H
 #define PX_SURVEY_H
 
-#include "fdw/scan.h"
+#include "remote/remote_scan.h"
 #include "remote/facts.h"
 #include "remote/types.h"
 

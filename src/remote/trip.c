@@ -3,9 +3,8 @@
  *	  Starts a leg on each connection that has requests, and waits for them all.
  *
  * Nothing is in flight when a function here returns.  If one is left by an error,
- * px_abandon_trip() winds the legs up during abort.  postgres_fdw cannot do so, and
- * would lose the remote transaction.  The executor's memory may be gone by then, hence
- * trip_memory.
+ * px_abandon_trip() winds the legs up during abort.  The executor's memory may be gone by
+ * then, hence trip_memory.
  */
 #include "postgres.h"
 
@@ -14,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "remote/error.h"
 #include "remote/pipeline.h"
 #include "remote/trip.h"
 
@@ -45,15 +45,9 @@ build_wait_set(void)
 		if (px_leg_events(leg) == 0)
 			continue;
 		if (wait_set == NULL)
-		{
-			wait_set = px_create_wait_set(list_length(legs) + 2);
-			AddWaitEventToSet(wait_set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-			if (IsUnderPostmaster)
-				AddWaitEventToSet(wait_set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL,
-								  NULL);
-		}
+			wait_set = px_create_wait_set(list_length(legs));
 		AddWaitEventToSet(wait_set, px_leg_events(leg),
-						  PQsocket(px_pgconn(px_leg_connection(leg))), NULL, leg);
+						  PQsocket(px_leg_connection(leg)->conn), NULL, leg);
 	}
 	return wait_set != NULL;
 }
@@ -126,46 +120,48 @@ leg_for(PxConnection *connection)
 	return llast(legs);
 }
 
-/* Connecting can run user-defined code, so it is all done before any leg is made. */
-static List *
-connections_of(const List *requests)
+/* Connecting reads the catalogs, so it is all done before any leg is made. */
+static void
+start_legs(PxTripKind kind, const List *requests)
 {
-	List *connections = NIL;
-	const PxFdwScan *last = NULL;
-	PxConnection *connection = NULL;
+	List *scans = NIL;
+	MemoryContext caller;
 	const ListCell *lc;
 
 	foreach(lc, requests)
 	{
-		PxFdwScan *scan = ((PxRequest *) lfirst(lc))->scan;
-
-		if (scan != last)
-			connection = px_connect(scan);
-		Assert(connection != NULL);
-		connections = lappend(connections, connection);
-		last = scan;
+		if (scans == NIL || llast(scans) != ((PxRequest *) lfirst(lc))->scan)
+			scans = lappend(scans, ((PxRequest *) lfirst(lc))->scan);
 	}
-	return connections;
-}
+	px_connect_all(scans);
+	list_free(scans);
 
-static void
-start_legs(PxTripKind kind, const List *requests)
-{
-	List *connections = connections_of(requests);
-	MemoryContext caller = begin_trip();
-	const ListCell *request;
-	ListCell *lc;
-
-	forboth(request, requests, lc, connections)
-		px_add_to_leg(leg_for(lfirst(lc)), lfirst(request));
+	caller = begin_trip();
+	foreach(lc, requests)
+		px_add_to_leg(leg_for(((PxRequest *) lfirst(lc))->scan->connection), lfirst(lc));
 	foreach(lc, legs)
 		px_start_leg(lfirst(lc), kind);
 	MemoryContextSwitchTo(caller);
 }
 
+/* A write to a shard's own foreign table gives its transaction no id. */
+static void
+note_counted_writes(const List *requests)
+{
+	const ListCell *lc;
+
+	foreach(lc, requests)
+	{
+		const PxRequest *request = lfirst(lc);
+
+		if (request->writes && request->reply.ncounted > 0)
+			request->scan->connection->xact.may_have_written = true;
+	}
+}
+
 /*
  * Runs the requests, those on one connection in list order, and fills in their replies.
- * postgres_fdw must have been recognised.  Returns the number of round trips on the
+ * Returns the number of round trips on the
  * busiest connection.
  */
 int
@@ -186,23 +182,10 @@ px_run_trip(PxTripKind kind, const List *requests)
 		to_resend = list_concat(to_resend, px_requests_to_resend(lfirst(lc)));
 	end_trip();
 
-	/* postgres_fdw starts the transaction on a new connection, so none is stale twice. */
+	note_counted_writes(requests);
+
+	/* A connection that has just been opened is never taken to be stale. */
 	return 1 + must_roll_back + px_run_trip(kind, to_resend);
-}
-
-/*
- * Runs the writes in list order, in one round trip, and raises the first failure. Nothing
- * may be in flight on the connection.
- */
-void
-px_run_writes(PxConnection *connection, const List *requests)
-{
-	MemoryContext caller = begin_trip();
-
-	px_start_writes(leg_for(connection), requests);
-	MemoryContextSwitchTo(caller);
-	finish_legs();
-	end_trip();
 }
 
 static void
@@ -221,32 +204,110 @@ cleanup_deadline(void)
 	return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CLEANUP_LIMIT_MS);
 }
 
-/*
- * Runs the errand on all the connections at once, and PX_VERIFY_COMMIT on those
- * "to_verify". A failure is raised, except in aborting: that leaves the connection for
- * postgres_fdw to discard.
- */
-void
-px_run_errands(PxErrand errand, const List *connections, const List *to_verify)
+static void
+start_commands(const List *commands)
 {
 	MemoryContext caller = begin_trip();
 	const ListCell *lc;
 
-	foreach(lc, connections)
-		px_start_errand(leg_for(lfirst(lc)), errand);
-	foreach(lc, to_verify)
-		px_start_errand(leg_for(lfirst(lc)), PX_VERIFY_COMMIT);
-	MemoryContextSwitchTo(caller);
-	if (errand == PX_ABORT_LEVEL)
-		wind_up_legs(cleanup_deadline());
-	else
+	foreach(lc, commands)
 	{
-		finish_legs();
-		end_trip();
+		PxCommand *command = lfirst(lc);
+
+		legs = lappend(legs, px_create_leg(command->connection));
+		px_start_command(llast(legs), command);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* Describes a command, in the current memory context. */
+PxCommand *
+px_make_command(PxConnection *connection, const char *sql, int depth)
+{
+	PxCommand *command = palloc(sizeof(PxCommand));
+
+	*command = (PxCommand){connection, sql, depth};
+	return command;
+}
+
+/*
+ * Runs commands on different connections at once, and waits for them all.  Returns the first
+ * that has failed, or NULL.
+ */
+const PxCommand *
+px_try_commands(const List *commands)
+{
+	const ListCell *lc;
+
+	if (commands == NIL)
+		return NULL;
+	start_commands(commands);
+	finish_legs();
+	foreach(lc, legs)
+		px_conclude_command(lfirst(lc));
+	end_trip();
+	foreach(lc, commands)
+	{
+		if (!((PxCommand *) lfirst(lc))->has_succeeded)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+/* The same, but a failure is raised. */
+void
+px_run_commands(const List *commands)
+{
+	const PxCommand *failed = px_try_commands(commands);
+
+	if (failed != NULL)
+		px_raise_error(failed->error);
+}
+
+/*
+ * The same for a transaction that is past failing.  The wait has a limit and cannot be
+ * cancelled, and the connection of a command that fails is lost.
+ */
+void
+px_run_cleanup(const List *commands)
+{
+	const ListCell *lc;
+
+	if (commands == NIL)
+		return;
+	start_commands(commands);
+	wind_up_legs(cleanup_deadline());
+	foreach(lc, commands)
+	{
+		if (!((PxCommand *) lfirst(lc))->has_succeeded)
+			px_lose_connection(((PxCommand *) lfirst(lc))->connection);
 	}
 }
 
-/* To be called during abort, before postgres_fdw's own callback. */
+/* Takes back all that the requests did in the last trip, which was tentative. */
+void
+px_undo_trip(const List *requests)
+{
+	List *connections = NIL;
+	List *commands = NIL;
+	const ListCell *lc;
+
+	foreach(lc, requests)
+		connections = list_append_unique_ptr(connections,
+											 ((PxRequest *) lfirst(lc))->scan->connection);
+	foreach(lc, connections)
+	{
+		PxConnection *connection = lfirst(lc);
+		int depth = connection->xact.depth;
+
+		if (depth > connection->xact.live_depth)
+			commands = lappend(commands,
+							   px_make_command(connection, px_rollback_to(depth), depth));
+	}
+	px_run_commands(commands);
+}
+
+/* To be called first of all during abort. */
 void
 px_abandon_trip(void)
 {

@@ -8,9 +8,11 @@
 #include "remote/leg.h"
 
 extern int px_run_trip(PxTripKind kind, const List *requests);
-extern void px_run_writes(PxConnection *connection, const List *requests);
-extern void px_run_errands(PxErrand errand, const List *connections,
-						   const List *to_verify);
+extern void px_undo_trip(const List *requests);
+extern PxCommand *px_make_command(PxConnection *connection, const char *sql, int depth);
+extern const PxCommand *px_try_commands(const List *commands);
+extern void px_run_commands(const List *commands);
+extern void px_run_cleanup(const List *commands);
 extern void px_abandon_trip(void);
 
 #endif /* PX_TRIP_H */

@@ -10,10 +10,12 @@
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "pgtime.h"
 #include "utils/float.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 
+#include "remote/connection.h"
 #include "remote/values.h"
 
 static void
@@ -94,4 +96,13 @@ px_append_array_element(StringInfo array, const char *value)
 		appendStringInfoCharMacro(array, *c);
 	}
 	appendStringInfoCharMacro(array, '"');
+}
+
+/* The user's time zone, or NULL if it is the one that remote sessions have anyway. */
+const char *
+px_zone_to_set(void)
+{
+	const char *zone = pg_get_timezone_name(session_timezone);
+
+	return strcmp(zone, PX_SESSION_ZONE) != 0 ? zone : NULL;
 }

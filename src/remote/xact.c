@@ -1,7 +1,6 @@
 /*
  * xact.c
- *	  Follows the local transaction: its nesting, the servers that postgres_fdw has used
- *	  by itself, and the remote cursors of pxrescan's own.
+ *	  Follows the local transaction's nesting, and the remote cursors.
  *
  * Closing a cursor is put off, to save its wait.  It is then "overdue", and goes with the
  * connection's next trip or with the end of the transaction.  A cursor belongs to the
@@ -17,7 +16,6 @@
 typedef struct Cursor
 {
 	const PxConnection *connection;
-	int backend_pid; /* in case the connection is lost, and replaced */
 	uint32 number;
 	int level;
 	bool is_overdue;
@@ -25,13 +23,8 @@ typedef struct Cursor
 
 /* The lists are in TopTransactionContext. */
 static List *cursors;
-static List *stock_servers;
 static List *subxacts; /* the ids of those that are open, outermost first */
 
-/* What this transaction did before the library was loaded is not known. */
-static bool missed_start;
-
-static bool has_writer;
 static uint64 lock_epoch = 1;
 
 /*
@@ -65,37 +58,6 @@ px_lock_epoch(void)
 	return lock_epoch;
 }
 
-/* Records that postgres_fdw is about to write, lock or scan on the server by itself. */
-void
-px_note_stock_use(Oid serverid)
-{
-	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
-
-	stock_servers = list_append_unique_oid(stock_servers, serverid);
-	MemoryContextSwitchTo(caller);
-}
-
-/* Might it have, in this transaction? */
-bool
-px_was_used_by_stock(Oid serverid)
-{
-	return missed_start || list_member_oid(stock_servers, serverid);
-}
-
-/* Records that a write to some server has begun. */
-void
-px_note_remote_writer(void)
-{
-	has_writer = true;
-}
-
-/* Has one, in this transaction? */
-bool
-px_has_written_remotely(void)
-{
-	return has_writer;
-}
-
 /* A number for PX_CURSOR_NAME, which is never zero. */
 uint32
 px_new_cursor_number(void)
@@ -113,9 +75,7 @@ px_note_open_cursor(const PxConnection *connection, uint32 number)
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	Cursor *cursor = palloc(sizeof(Cursor));
 
-	*cursor = (Cursor){connection, PQbackendPID(px_pgconn(connection)), number,
-					   connection->entry ? px_read_entry(connection->entry).depth
-										 : GetCurrentTransactionNestLevel()};
+	*cursor = (Cursor){connection, number, connection->xact.live_depth};
 	cursors = lappend(cursors, cursor);
 	MemoryContextSwitchTo(caller);
 }
@@ -144,28 +104,7 @@ px_note_overdue_cursor(uint32 number)
 		((Cursor *) lfirst(lc))->is_overdue |= ((Cursor *) lfirst(lc))->number == number;
 }
 
-static bool
-is_overdue_on(const Cursor *cursor, const PxConnection *connection)
-{
-	return cursor->is_overdue && cursor->connection == connection &&
-		   cursor->backend_pid == PQbackendPID(px_pgconn(connection));
-}
-
-/* Is there any cursor to close on the connection? */
-bool
-px_has_overdue_cursors(const PxConnection *connection)
-{
-	ListCell *lc;
-
-	foreach(lc, cursors)
-	{
-		if (is_overdue_on(lfirst(lc), connection))
-			return true;
-	}
-	return false;
-}
-
-/* Forgets those cursors, and returns the command that closes each. */
+/* Forgets the connection's overdue cursors, and returns the command that closes each. */
 List *
 px_take_overdue_cursors(const PxConnection *connection)
 {
@@ -176,7 +115,7 @@ px_take_overdue_cursors(const PxConnection *connection)
 	{
 		Cursor *cursor = lfirst(lc);
 
-		if (!is_overdue_on(cursor, connection))
+		if (!cursor->is_overdue || cursor->connection != connection)
 			continue;
 		commands = lappend(commands, psprintf("CLOSE " PX_CURSOR_NAME, cursor->number));
 		cursors = foreach_delete_current(cursors, lc);
@@ -230,8 +169,7 @@ on_transaction_event(XactEvent event, void *arg)
 	if (event == XACT_EVENT_PRE_COMMIT || event == XACT_EVENT_PARALLEL_PRE_COMMIT ||
 		event == XACT_EVENT_PRE_PREPARE)
 		return;
-	cursors = stock_servers = subxacts = NIL;
-	missed_start = has_writer = false;
+	cursors = subxacts = NIL;
 	lock_epoch++;
 }
 
@@ -239,7 +177,6 @@ on_transaction_event(XactEvent event, void *arg)
 void
 px_watch_transactions(void)
 {
-	missed_start = IsTransactionState();
 	RegisterXactCallback(on_transaction_event, NULL);
 	RegisterSubXactCallback(on_subtransaction_event, NULL);
 }

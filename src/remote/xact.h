@@ -6,20 +6,16 @@
 #define PX_XACT_H
 
 #include "remote/connection.h"
+#include "remote/remote_scan.h"
 
 extern void px_watch_transactions(void);
 extern int px_level_of_scan(const PxFdwScan *scan);
 extern bool px_is_in_later_savepoint(const PxFdwScan *scan);
 extern uint64 px_lock_epoch(void);
-extern void px_note_stock_use(Oid serverid);
-extern bool px_was_used_by_stock(Oid serverid);
-extern void px_note_remote_writer(void);
-extern bool px_has_written_remotely(void);
 extern uint32 px_new_cursor_number(void);
 extern void px_note_open_cursor(const PxConnection *connection, uint32 number);
 extern bool px_cursor_exists(uint32 number);
 extern void px_note_overdue_cursor(uint32 number);
-extern bool px_has_overdue_cursors(const PxConnection *connection);
 extern List *px_take_overdue_cursors(const PxConnection *connection);
 
 #define PX_CURSOR_NAME "pxrescan_%u"

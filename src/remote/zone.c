@@ -8,8 +8,10 @@
 #include "postgres.h"
 
 #include "pgtime.h"
+#include "utils/memutils.h"
 
 #include "remote/trip.h"
+#include "remote/values.h"
 #include "remote/zone.h"
 
 /* It is whatever each machine's own is. */
@@ -21,7 +23,7 @@ ask_for_zone(List *requests, PxFdwScan *scan, const char *zone)
 	PxRequest *request;
 	ListCell *lc;
 
-	foreach(lc, px_known_connection(scan)->known_zones)
+	foreach(lc, scan->connection->session.known_zones)
 	{
 		if (strcmp(lfirst(lc), zone) == 0)
 			return requests;
@@ -29,7 +31,7 @@ ask_for_zone(List *requests, PxFdwScan *scan, const char *zone)
 	foreach(lc, requests)
 	{
 		request = lfirst(lc);
-		if (request->scan->umid == scan->umid && strcmp(request->params[0], zone) == 0)
+		if (request->scan->connection == scan->connection && strcmp(request->params[0], zone) == 0)
 			return requests;
 	}
 	request = palloc(sizeof(PxRequest));
@@ -46,15 +48,23 @@ ask_for_zone(List *requests, PxFdwScan *scan, const char *zone)
 List *
 px_ask_for_zones(List *requests, PxFdwScan *scan, const PxPremisePlan *premise)
 {
-	const char *users = pg_get_timezone_name(session_timezone);
 	const ListCell *lc;
 
 	Assert(!scan->uses_time_zone);
 	foreach(lc, premise->zones)
 		requests = ask_for_zone(requests, scan, strVal(lfirst(lc)));
-	if (premise->uses_time_zone && strcmp(users, px_known_connection(scan)->zone) != 0)
-		requests = ask_for_zone(requests, scan, users);
+	if (premise->uses_time_zone && px_zone_to_set() != NULL)
+		requests = ask_for_zone(requests, scan, px_zone_to_set());
 	return requests;
+}
+
+static void
+note_known_zone(PxSession *session, const char *zone)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+
+	session->known_zones = lappend(session->known_zones, pstrdup(zone));
+	MemoryContextSwitchTo(caller);
 }
 
 /* Runs those requests, and returns false if any fails. */
@@ -71,7 +81,7 @@ px_zones_are_known(const List *requests)
 		if (request->reply.outcome != PX_SUCCEEDED ||
 			pg_strcasecmp(request->params[0], MACHINE_ZONE) == 0)
 			return false;
-		px_note_known_zone(px_connect(request->scan), request->params[0]);
+		note_known_zone(&request->scan->connection->session, request->params[0]);
 	}
 	return true;
 }

@@ -5,7 +5,7 @@
 #ifndef PX_REMOTE_ZONE_H
 #define PX_REMOTE_ZONE_H
 
-#include "fdw/scan.h"
+#include "remote/remote_scan.h"
 #include "nodes.h"
 
 extern List *px_ask_for_zones(List *requests, PxFdwScan *scan,

@@ -6,7 +6,7 @@
 #define PX_FALLBACK_H
 
 #include "exec/fetch/stream.h"
-#include "fdw/scan.h"
+#include "remote/remote_scan.h"
 #include "nodes.h"
 
 typedef struct PxFallback PxFallback;

@@ -247,6 +247,7 @@ open_stream(const PxLeaf *leaf, const PxQueryPlan *plan, const PxEntry *key,
 		.params = px_params_for(plan, px_print_params(leaf->group, key), 0),
 		.ncolumns = list_length(plan->attrs),
 		.bound = -1,
+		.locks = locking != PX_NO_LOCK,
 	};
 
 	px_reset_transmission_modes(level);
@@ -264,14 +265,12 @@ PxStream *
 px_open_table_ahead_of_write(PxLeaf *leaf)
 {
 	const PxAccessPlan *access = leaf->plan->access;
-	const PxConnection *connection;
 
 	Assert(leaf->plan->visibility == PX_READ_ONCE);
 	if (px_pull_is_loaded(leaf->pull) || leaf->table != NULL ||
 		!px_params_are_ready(leaf->group->fixed.reads, leaf->scan->node->ss.ps.state))
 		return leaf->table;
-	connection = px_connect(leaf->scan);
-	if (connection == NULL || !connection->takes_batches)
+	if (!px_connect(leaf->scan)->takes_batches)
 		return NULL;
 	px_note_later_write(leaf->strategy);
 	if (access->whole == NULL)

@@ -119,11 +119,11 @@ px_address_parcel(List **parcels, const PxParamSet *key, List *entries,
 {
 	PxParcel *parcel = find_or_add(parcels, key, entries);
 
-	if (parcel->size >= SMALLEST_STASH && list_member_oid(parcel->bound_for, scan->umid))
-		parcel->shared_by = list_append_unique_oid(parcel->shared_by, scan->umid);
+	if (parcel->size >= SMALLEST_STASH && list_member_oid(parcel->bound_for, scan->connection->umid))
+		parcel->shared_by = list_append_unique_oid(parcel->shared_by, scan->connection->umid);
 	else
 	{
-		parcel->bound_for = list_append_unique_oid(parcel->bound_for, scan->umid);
+		parcel->bound_for = list_append_unique_oid(parcel->bound_for, scan->connection->umid);
 		*bytes += parcel->size;
 	}
 	return parcel;
@@ -133,7 +133,7 @@ px_address_parcel(List **parcels, const PxParamSet *key, List *entries,
 bool
 px_is_stashed(const PxParcel *parcel, const PxFdwScan *scan)
 {
-	return list_member_oid(parcel->shared_by, scan->umid);
+	return list_member_oid(parcel->shared_by, scan->connection->umid);
 }
 
 /* The parameter by which the scan's request gets a column of the keys. */
@@ -148,10 +148,10 @@ px_parcel_param(const PxParcel *parcel, const PxFdwScan *scan, int column)
 List *
 px_append_stashing(List *requests, PxParcel *parcel, PxFdwScan *scan)
 {
-	if (!px_is_stashed(parcel, scan) || list_member_oid(parcel->stashed_on, scan->umid))
+	if (!px_is_stashed(parcel, scan) || list_member_oid(parcel->stashed_on, scan->connection->umid))
 		return requests;
 
-	parcel->stashed_on = lappend_oid(parcel->stashed_on, scan->umid);
+	parcel->stashed_on = lappend_oid(parcel->stashed_on, scan->connection->umid);
 	for (int i = 0; i < parcel->ncolumns; i++)
 	{
 		PxRequest *request = palloc(sizeof(PxRequest));

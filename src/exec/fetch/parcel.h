@@ -6,7 +6,7 @@
 #define PX_PARCEL_H
 
 #include "exec/store/key.h"
-#include "fdw/scan.h"
+#include "remote/remote_scan.h"
 
 /* Only parcel.c writes these. */
 typedef struct PxParcel

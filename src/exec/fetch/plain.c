@@ -1,9 +1,8 @@
 /*
  * plain.c
- *	  Runs a ForeignScan's own query in postgres_fdw's place.
+ *	  Runs a ForeignScan's own query.
  *
- * It returns the same rows, in fewer round trips.  Only here can the query be a statement
- * that writes, or be run in the user's time zone.
+ * Only here can the query be a statement that writes.
  */
 #include "postgres.h"
 
@@ -12,11 +11,12 @@
 #include "exec/fetch/plain.h"
 #include "exec/support/activity.h"
 #include "exec/support/limit.h"
+#include "fdw/deparsed.h"
 #include "fdw/private.h"
 #include "remote/row.h"
 #include "remote/values.h"
 
-/* Makes one in the current memory context, for a scan that is deferred. */
+/* Makes one in the current memory context. */
 PxPlainScan *
 px_create_plain_scan(PxFdwScan *scan, int eflags)
 {
@@ -25,7 +25,7 @@ px_create_plain_scan(PxFdwScan *scan, int eflags)
 	List *positions = NIL;
 
 	*plain =
-		(PxPlainScan){.scan = scan, .is_rescanned = (eflags & EXEC_FLAG_REWIND) != 0};
+		(PxPlainScan){.scan = scan, .locks = px_may_lock_rows(px_scan_sql(px_scan_plan(scan))), .is_rescanned = (eflags & EXEC_FLAG_REWIND) != 0};
 	for (int i = 0; i < list_length(exprs); i++)
 		positions = lappend_int(positions, i);
 	px_init_params(&plain->params, exprs, positions);
@@ -45,14 +45,25 @@ px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan)
 bool
 px_plain_scan_writes(const PxPlainScan *plain)
 {
-	return plain->plan != NULL && plain->plan->writes;
+	return px_scan_plan(plain->scan)->operation != CMD_SELECT ||
+		   (plain->plan != NULL && plain->plan->writes);
 }
 
-/* Says that running the scan, and then dropping its rows, would leave no trace. */
+/* May its query have to wait for rows that others have locked? */
+bool
+px_plain_scan_contends(const PxPlainScan *plain)
+{
+	return plain->locks || px_plain_scan_writes(plain);
+}
+
+/*
+ * Says that all of the scan's tables are about to be checked.  It may then go behind the
+ * checks: a read leaves no trace, and a write or a lock is undone unless they all pass.
+ */
 void
 px_vouch_for_scan(PxPlainScan *plain)
 {
-	plain->is_repeatable = !px_plain_scan_writes(plain);
+	plain->is_repeatable = px_scan_plan(plain->scan)->operation == CMD_SELECT;
 }
 
 /* Must it be refilled before it can give its next row? */
@@ -102,10 +113,11 @@ open_stream(PxPlainScan *plain, const List *bound_states)
 		.has_limit = plain->plan != NULL && plain->plan->has_limit,
 		.is_one_piece = plain->plan != NULL && plain->plan->is_one_piece,
 		.scrolls =
-			plain->plan != NULL && plain->plan->expects_write && plain->is_rescanned,
+			plain->plan != NULL && plain->plan->expects_write && plain->is_rescanned && !plain->locks,
 		.writes = px_plain_scan_writes(plain),
+		.locks = plain->locks,
 		.is_stocks = true,
-		.is_pull = plain->plan != NULL && !plain->plan->writes,
+		.is_pull = plain->plan != NULL && !px_plain_scan_contends(plain),
 	};
 
 	plain->stream = px_open_stream(plain->scan, &query);
@@ -120,8 +132,7 @@ px_open_ahead_of_write(PxPlainScan *plain)
 {
 	if (px_plain_scan_writes(plain))
 		return NULL;
-	if (plain->stream == NULL && px_can_fetch_early(plain) &&
-		px_connect(plain->scan) != NULL && plain->scan->kind == PX_SCAN_DEFERRED)
+	if (plain->stream == NULL && px_can_fetch_early(plain))
 		open_stream(plain, NIL);
 	return plain->stream;
 }
@@ -139,12 +150,11 @@ demand_for_rows(const PxPlainScan *plain)
 
 /*
  * Prepares the scan for a refill, which px_refill_plain_scan() is to make.  It must be
- * dry, or able to be fetched from early; and connected, and still deferred.
+ * dry, or able to be fetched from early.
  */
 PxRefill
 px_plan_refill(PxPlainScan *plain, PxDemand scan_demand, Size budget)
 {
-	Assert(plain->scan->kind == PX_SCAN_DEFERRED);
 	if (plain->stream == NULL)
 		open_stream(plain, plain->bound_states);
 	return (PxRefill){plain->stream, demand_for_rows(plain), scan_demand, budget};

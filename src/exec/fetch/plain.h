@@ -1,6 +1,6 @@
 /*
  * plain.h
- *	  A scan that runs stock's query, through a stream.
+ *	  A scan that runs its own query, through a stream.
  */
 #ifndef PX_PLAIN_H
 #define PX_PLAIN_H
@@ -18,6 +18,7 @@ typedef struct PxPlainScan
 	List *bound_states;
 	PxStream *stream; /* NULL until the first row is wanted, and after a rescan */
 	int64 round_trips;
+	bool locks;			/* its query may lock rows */
 	bool is_rescanned;	/* with the same parameters */
 	bool is_repeatable; /* see px_vouch_for_scan() */
 } PxPlainScan;
@@ -25,6 +26,7 @@ typedef struct PxPlainScan
 extern PxPlainScan *px_create_plain_scan(PxFdwScan *scan, int eflags);
 extern void px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan);
 extern bool px_plain_scan_writes(const PxPlainScan *plain);
+extern bool px_plain_scan_contends(const PxPlainScan *plain);
 extern void px_vouch_for_scan(PxPlainScan *plain);
 extern bool px_plain_scan_is_dry(const PxPlainScan *plain);
 extern bool px_can_fetch_early(const PxPlainScan *plain);

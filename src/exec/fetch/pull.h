@@ -7,7 +7,7 @@
 
 #include "exec/fetch/fallback.h"
 #include "exec/fetch/group.h"
-#include "fdw/scan.h"
+#include "remote/remote_scan.h"
 
 typedef struct PxPull PxPull;
 

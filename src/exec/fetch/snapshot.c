@@ -180,7 +180,7 @@ proves_not_volatile(PxFdwScan *scan)
 
 	foreach(lc, px_tables_of_scan(scan->node))
 	{
-		if (px_table_is_excluded(lfirst_oid(lc)) || px_connect(scan) == NULL)
+		if (px_table_is_excluded(lfirst_oid(lc)))
 			return false;
 		surveys = lappend(surveys, px_make_survey(scan, lfirst_oid(lc), NULL, 0));
 	}

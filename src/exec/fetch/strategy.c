@@ -642,10 +642,3 @@ px_note_failed_pull(PxStrategy *strategy)
 	Assert(!px_pull_is_stocks(strategy));
 	strategy->pull_allowed = false;
 }
-
-/* postgres_fdw is not recognised, so only its own scan can be run. */
-void
-px_note_unrecognised(PxStrategy *strategy)
-{
-	strategy->keys_allowed = strategy->pull_allowed = false;
-}

@@ -7,7 +7,7 @@
 
 #include "exec/fetch/bet.h"
 #include "exec/store/cache.h"
-#include "fdw/scan.h"
+#include "remote/remote_scan.h"
 #include "nodes.h"
 
 typedef enum PxMethod
@@ -61,6 +61,5 @@ extern void px_note_write(PxStrategy *strategy);
 extern void px_note_later_write(PxStrategy *strategy);
 extern void px_note_stale_pull(PxStrategy *strategy);
 extern void px_note_failed_pull(PxStrategy *strategy);
-extern void px_note_unrecognised(PxStrategy *strategy);
 
 #endif /* PX_STRATEGY_H */

@@ -10,7 +10,12 @@
  * - If not, it is a FETCH for each block, in a savepoint.  An error is held until its
  *	 block is reached.  The first window is one block, and each is twice the last.
  *
- * A query that is marked is_one_piece, and whose rows are certain, needs no cursor.
+ * A query needs no cursor if its rows are certain, and it is marked is_one_piece or is
+ * expected to have few.
+ *
+ * Statements that wrote or locked on several servers side by side could deadlock with one
+ * another where no server could see it.  So such a trip is tentative: if any request would
+ * have to wait, all are undone, and the caller is to send them in order.
  *
  * A window's rows are meant to fit in half of the budget, since a stream holds two at
  * most.  If they prove wider than those before, they go to a temporary file.  Under a low
@@ -24,7 +29,6 @@
 #include "exec/fetch/stream.h"
 #include "exec/store/spool.h"
 #include "fdw/private.h"
-#include "remote/ending.h"
 #include "remote/error.h"
 #include "remote/row.h"
 #include "remote/trip.h"
@@ -146,7 +150,9 @@ rows_for_window(const PxRefill *refill)
 	int64 fitting = (int64) (bytes / stream->bytes_per_row);
 	int64 rows;
 
-	if (stream->last_window > 0)
+	if (stream->query.locks && demand == PX_POSSIBLE)
+		rows = stream->block;
+	else if (stream->last_window > 0)
 		rows = stream->last_window * (demand == PX_CERTAIN ? CERTAIN_GROWTH : 2);
 	else if (demand == PX_CERTAIN || bound > 0)
 		rows = Max(FIRST_WINDOW_ROWS, stream->block);
@@ -216,6 +222,7 @@ make_request(PxStream *stream, const char *sql, PxDelivery delivery)
 						   .sql = sql,
 						   .shown_sql = stream->query.sql,
 						   .is_stocks = stream->query.is_stocks,
+						   .writes = stream->query.writes,
 						   .delivery = delivery,
 						   .on_row = receive_row,
 						   .arg = stream};
@@ -233,17 +240,20 @@ make_first_request(PxStream *stream, const char *sql)
 }
 
 /* With the bound, the shard can sort fewer rows, or choose a plan that starts fast. */
+static const char *
+bounded_sql(const PxStreamQuery *query)
+{
+	return query->bound > 0 && !query->has_limit
+			   ? psprintf("%s LIMIT " INT64_FORMAT, query->sql, query->bound)
+			   : query->sql;
+}
+
 static PxRequest *
 make_declare(PxStream *stream, uint32 cursor)
 {
-	const PxStreamQuery *query = &stream->query;
-
 	return make_first_request(
-		stream, psprintf("DECLARE " PX_CURSOR_NAME "%s CURSOR FOR\n%s%s", cursor,
-						 query->scrolls ? " SCROLL" : "", query->sql,
-						 query->bound > 0 && !query->has_limit
-							 ? psprintf(" LIMIT " INT64_FORMAT, query->bound)
-							 : ""));
+		stream, psprintf("DECLARE " PX_CURSOR_NAME "%s CURSOR FOR\n%s", cursor,
+						 stream->query.scrolls ? " SCROLL" : "", bounded_sql(&stream->query)));
 }
 
 /*
@@ -276,7 +286,7 @@ rows_per_fetch(const PxRefill *refill, int64 window_rows)
 	const PxStream *stream = refill->stream;
 
 	if (refill->row_demand == PX_POSSIBLE ||
-		px_known_connection(stream->scan)->timeout_ms != 0)
+		stream->scan->connection->session.timeout_ms != 0)
 		return stream->block;
 	return stream->nfetched >= window_rows ? SMALL_FETCH : window_rows;
 }
@@ -303,6 +313,25 @@ begin_order(PxStream *stream)
 	return order;
 }
 
+/* Will the refill run the stream's query to its end, in one request? */
+bool
+px_is_taken_whole(const PxRefill *refill)
+{
+	const PxStream *stream = refill->stream;
+	const PxStreamQuery *query = &stream->query;
+	bool is_small = query->bound > 0 && query->bound <= stream->block;
+
+	if (query->writes)
+		return true;
+	if (!needs_cursor(stream) || query->scrolls || !px_may_spill())
+		return false;
+	if (refill->row_demand == PX_POSSIBLE)
+		return query->locks && is_small;
+	return query->locks || query->is_one_piece ||
+		   (stream->scan->node->ss.ps.plan->plan_rows <= stream->block &&
+			stream->scan->connection->session.timeout_ms == 0);
+}
+
 static Order
 make_order(const PxRefill *refill)
 {
@@ -310,13 +339,11 @@ make_order(const PxRefill *refill)
 	Order order = {.stream = stream};
 
 	Assert(px_stream_has_room(stream));
-	if (stream->query.writes ||
-		(needs_cursor(stream) && stream->query.is_one_piece && !stream->query.scrolls &&
-		 refill->row_demand == PX_CERTAIN && px_may_spill()))
+	if (px_is_taken_whole(refill))
 	{
 		add_window(stream, px_may_spill() ? room_for_window(refill) : MaxAllocSize);
 		order.rows = order.per_fetch = PG_INT64_MAX;
-		order.fetches = list_make1(make_first_request(stream, stream->query.sql));
+		order.fetches = list_make1(make_first_request(stream, bounded_sql(&stream->query)));
 		return order;
 	}
 	order = begin_order(stream);
@@ -360,7 +387,7 @@ note_declaration(const Order *order)
 	if (order->declare != NULL && order->declare->reply.outcome == PX_SUCCEEDED)
 	{
 		stream->cursor = order->cursor;
-		px_note_open_cursor(px_known_connection(stream->scan), stream->cursor);
+		px_note_open_cursor(stream->scan->connection, stream->cursor);
 	}
 	else if (order->declare != NULL)
 		stream->error = order->declare->reply.error;
@@ -402,11 +429,67 @@ take_delivery(const Order *order)
 		(double) ((Window *) llast(stream->windows))->rows.size / (double) nrows;
 }
 
+static bool
+contends(const PxStream *stream)
+{
+	return stream->query.writes || stream->query.locks;
+}
+
+/* Must it be possible to undo the requests? */
+static bool
+must_be_tentative(const PxRefill *refills, int count, const List *requests)
+{
+	const ListCell *lc;
+
+	if (!contends(refills[0].stream))
+		return false;
+	foreach(lc, requests)
+	{
+		if (((PxRequest *) lfirst(lc))->scan->connection != refills[0].stream->scan->connection)
+			return true;
+	}
+	return count > 1 && refills[0].shares_bound;
+}
+
+/* Has a tentative trip done just what its requests would have done one after another? */
+static bool
+may_stand(const PxRefill *first, const List *requests)
+{
+	int64 nrows = 0;
+	const ListCell *lc;
+
+	foreach(lc, requests)
+	{
+		const PxRequest *request = lfirst(lc);
+
+		if (request->reply.outcome != PX_SUCCEEDED)
+			return false;
+		nrows += request->is_check ? 0 : request->reply.nrows;
+	}
+	return !first->shares_bound || first->stream->query.bound <= 0 ||
+		   nrows <= first->stream->query.bound;
+}
+
+static void
+drop_all_windows(PxStream *stream)
+{
+	while (stream->windows != NIL)
+		drop_first_window(stream);
+}
+
+static void
+forget_order(const Order *order)
+{
+	Assert(order->stream->nfetched == 0);
+	drop_all_windows(order->stream);
+	order->stream->has_first_row = true;
+}
+
 /*
- * Fetches a window for each of the streams, in one trip.  Each must have room, and its
- * scan must have been connected.  If the first is dry, it is no longer afterwards, unless
- * one of the "checks" fails: those are requests that go ahead.  Returns the round trips
- * taken.
+ * Fetches a window for each of the streams, in one trip.  Each must have room.  If the first
+ * is dry, it is no longer afterwards, unless the trip was undone or one of the "checks" fails:
+ * those are requests that go ahead.  If any of the streams writes or locks, so must all, and
+ * several must all be taken whole.  Returns the round trips taken.
  */
 int
 px_refill_streams(const PxRefill *refills, int count, const List *checks)
@@ -417,10 +500,12 @@ px_refill_streams(const PxRefill *refills, int count, const List *checks)
 	Order *orders = palloc(count * sizeof(Order));
 	PxTripKind kind = PX_TRIP_PLAIN;
 	List *requests = list_copy(checks);
+	bool is_undone;
 	int round_trips;
 
 	for (int i = 0; i < count; i++)
 	{
+		Assert(contends(refills[i].stream) == contends(refills[0].stream));
 		orders[i] = make_order(&refills[i]);
 		if (orders[i].declare != NULL)
 			requests = lappend(requests, orders[i].declare);
@@ -428,13 +513,18 @@ px_refill_streams(const PxRefill *refills, int count, const List *checks)
 		if (must_hold_error(&refills[i], &orders[i]))
 			kind = PX_TRIP_EARLY;
 	}
+	if (must_be_tentative(refills, count, requests))
+		kind = PX_TRIP_TENTATIVE;
 	round_trips = px_run_trip(kind, requests);
+	is_undone = kind == PX_TRIP_TENTATIVE && !may_stand(&refills[0], requests);
+	if (is_undone)
+		px_undo_trip(requests);
 	for (int i = 0; i < count; i++)
-		take_delivery(&orders[i]);
-	Assert(checks != NIL || !px_stream_is_dry(refills[0].stream));
+		(is_undone ? forget_order : take_delivery)(&orders[i]);
+	Assert(checks != NIL || is_undone || !px_stream_is_dry(refills[0].stream));
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
-	return round_trips;
+	return round_trips + is_undone;
 }
 
 /*
@@ -509,15 +599,14 @@ static bool
 rewind_cursor(PxStream *stream)
 {
 	if (stream->error != NULL || !px_cursor_exists(stream->cursor) ||
-		!(stream->query.scrolls || px_known_connection(stream->scan)->major < 15))
+		!(stream->query.scrolls || stream->scan->connection->session.major < 15))
 		return false;
 	px_run_trip(
 		PX_TRIP_PLAIN,
 		list_make1(make_request(
 			stream, psprintf("MOVE BACKWARD ALL IN " PX_CURSOR_NAME, stream->cursor),
 			PX_ALL_AT_ONCE)));
-	while (stream->windows != NIL)
-		drop_first_window(stream);
+	drop_all_windows(stream);
 	stream->nfetched = stream->nreturned = 0;
 	stream->is_at_end = false;
 	stream->has_first_row = true;
@@ -542,19 +631,10 @@ px_rewind_stream(PxStream *stream)
 	return true;
 }
 
-/*
- * Frees the stream.  Its cursor is closed with the connection's next trip, or at once if
- * postgres_fdw has begun the scan, and may use the connection without telling us.
- */
+/* Frees the stream.  Its cursor is closed with the connection's next trip. */
 void
 px_close_stream(PxStream *stream)
 {
-	PxFdwScan *scan = stream->scan;
-	bool must_close_now = stream->cursor != 0 && scan->kind != PX_SCAN_DEFERRED;
-
-	while (stream->windows != NIL)
-		drop_first_window(stream);
+	drop_all_windows(stream);
 	MemoryContextDelete(stream->memory);
-	if (must_close_now)
-		px_close_overdue_cursors(list_make1(px_connect(scan)));
 }

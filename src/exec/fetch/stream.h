@@ -19,6 +19,7 @@ typedef struct PxStreamQuery
 	bool has_limit;	   /* the SQL ends in LIMIT or OFFSET */
 	bool is_one_piece; /* see PxScanPlan */
 	bool writes;	/* it is such a statement, and so is run in one piece in any case */
+	bool locks;		/* it may lock rows, so none is fetched before stock would */
 	bool scrolls;	/* a rescan is to rewind the cursor, and so see no later write */
 	bool is_stocks; /* it is the query of stock's own scan */
 	bool is_pull;	/* and was planned as such, so the statistics count it */
@@ -33,11 +34,13 @@ typedef struct PxRefill
 	PxDemand row_demand;  /* for the rows beyond those that stock would fetch next */
 	PxDemand scan_demand; /* for even those */
 	Size budget;		  /* of memory, for all that the stream holds */
+	bool shares_bound;	  /* the streams of the trip fill one LIMIT, one after another */
 } PxRefill;
 
 extern PxStream *px_open_stream(PxFdwScan *scan, const PxStreamQuery *query);
 extern bool px_stream_is_dry(const PxStream *stream);
 extern bool px_stream_has_room(const PxStream *stream);
+extern bool px_is_taken_whole(const PxRefill *refill);
 extern int px_refill_streams(const PxRefill *refills, int count, const List *checks);
 extern void px_declare_streams(const List *streams);
 extern const char *px_next_stream_row(PxStream *stream);

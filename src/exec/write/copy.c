@@ -127,8 +127,8 @@ write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
 
 	if (!copy->is_judged && is_worth_judging(copy))
 		judge_copy(copy);
-	if (copy->queue == NULL || target->connection == NULL || target->needs_results)
-		return target->write_as_stock(estate, table, row, plan_row);
+	if (copy->queue == NULL || target->modify == NULL || target->needs_results)
+		return target->write_at_once(estate, table, row, plan_row);
 	px_queue_write(copy->queue,
 				   (PxWrite){target, (int64) copy->source->cur_lineno, row, NULL});
 	copy->nunwritten++;
@@ -137,7 +137,7 @@ write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
 	return row;
 }
 
-/* Takes over an insertion that postgres_fdw has just begun, if it is a COPY command's. */
+/* Takes over an insertion that has just begun, if it is a COPY command's. */
 void
 px_offer_to_copy(ModifyTableState *state, ResultRelInfo *table)
 {

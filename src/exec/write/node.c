@@ -8,8 +8,8 @@
  *
  * If all that remains to do for a row is to count it, that is done here.  Otherwise the
  * row is "replayed": it goes through ModifyTable again, and this time gets its result,
- * for RETURNING, check options and AFTER triggers.  A table that proves unfit for
- * pipelines has its rows replayed too, and postgres_fdw writes them then.
+ * for RETURNING, check options and AFTER triggers.  A table on a server of
+ * postgres_fdw's has its rows replayed too, and that writes them then.
  *
  * The planner has made sure that nothing can tell that the writes were put off, and that
  * nothing which comes before a write minds being done twice.
@@ -72,12 +72,12 @@ write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
 	PxTarget *target = px_target_at(table);
 	WriteState *state = target->owner;
 	bool may_stop = may_stop_early(state->parent);
-	bool is_pipelined = target->connection != NULL && !may_stop;
+	bool is_pipelined = target->modify != NULL && !may_stop;
 
 	if (state->is_replaying && is_pipelined)
 		return px_next_write_result(state->queue, target, row);
 	if (state->is_replaying || (may_stop && !state->plan->reads_all_first))
-		return target->write_as_stock(estate, table, row, plan_row);
+		return target->write_at_once(estate, table, row, plan_row);
 	if (is_pipelined)
 		px_queue_write(state->queue, (PxWrite){target, ++state->nqueued, row, plan_row});
 	if (!is_pipelined || target->needs_results)
@@ -242,7 +242,7 @@ has_gained_trigger(const ModifyTableState *parent, const ResultRelInfo *table)
 		   table->ri_TrigDesc->trig_insert_before_row;
 }
 
-/* Takes over a write that postgres_fdw has just begun, if a PxWrite feeds it. */
+/* Takes over a write that has just begun, if a PxWrite feeds it. */
 void
 px_offer_to_write_node(ModifyTableState *parent, ResultRelInfo *table)
 {

@@ -2,7 +2,7 @@
  * queue.c
  *	  Collects a statement's writes, and sends them in pipelines.
  *
- * Each row is postgres_fdw's own statement, so a shard fires its triggers and checks its
+ * Each row is a statement, so a shard fires its triggers and checks its
  * constraints between rows just as on stock.  A server gets its rows in their order.
  *
  * Servers are written to one after another, by OID.  Two statements that wrote side by
@@ -17,8 +17,6 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "exec/fetch/snapshot.h"
-#include "exec/write/bound.h"
 #include "exec/write/queue.h"
 #include "exec/write/sorter.h"
 #include "remote/trip.h"
@@ -103,19 +101,18 @@ begin_row(const PxWriteQueue *queue)
 	return MemoryContextSwitchTo(queue->row_memory);
 }
 
-/* Copies what the write is to send.  Its target must have a connection. */
+/* Copies what the write is to send.  Its target must be ours. */
 void
 px_queue_write(PxWriteQueue *queue, PxWrite write)
 {
-	const PxFdwModify *modify = write.target->modify;
+	const PxModify *modify = write.target->modify;
 	MemoryContext caller;
 	HeapTuple params;
 
-	px_check_bound(modify->table, write.row, modify->estate);
 	caller = begin_row(queue);
-	params = px_pack_write_params(write.target, write.row, write.plan_row);
+	params = px_pack_write_params(modify, write.row, write.plan_row);
 	px_add_to_sorter(queue->writes,
-					 (PxSortedRow){modify->serverid, write.number, write.target, params});
+					 (PxSortedRow){modify->scan->serverid, write.number, write.target, params});
 	queue->size += params->t_len + ROW_OVERHEAD;
 	MemoryContextSwitchTo(caller);
 }
@@ -144,8 +141,8 @@ receive_row(void *arg, const PGresult *result, int row)
 	const Request *request = arg;
 	MemoryContext caller = begin_row(request->queue);
 
-	if (row == 0 && request->target->needs_results)
-		keep_result(request, true, px_pack_result(request->target, result, row));
+	if (row == 0 && request->request.reply.nrows == 0 && request->target->needs_results)
+		keep_result(request, true, px_pack_result(request->target->modify, result, row));
 	MemoryContextSwitchTo(caller);
 }
 
@@ -156,16 +153,13 @@ add_to_batch(PxWriteQueue *queue, const PxSortedRow *row)
 	PxTarget *target = row->tag;
 
 	*request = (Request){
-		.request = {.sql = target->modify->sql,
-					.is_stocks = true,
-					.nparams = target->modify->nparams,
-					.params = px_print_write_params(target, row->tuple),
-					.on_row = receive_row,
-					.arg = request},
+		.request = px_make_write_request(target->modify, row->tuple),
 		.queue = queue,
 		.target = target,
 		.number = row->number,
 	};
+	request->request.on_row = receive_row;
+	request->request.arg = request;
 	queue->batch = lappend(queue->batch, request);
 }
 
@@ -181,7 +175,7 @@ fill_batch(PxWriteQueue *queue)
 
 	if (row == NULL)
 		return false;
-	connection = ((PxTarget *) row->tag)->connection;
+	connection = ((PxTarget *) row->tag)->modify->scan->connection;
 	modes = px_set_transmission_modes();
 	caller = MemoryContextSwitchTo(queue->batch_memory);
 	do
@@ -189,7 +183,7 @@ fill_batch(PxWriteQueue *queue)
 		add_to_batch(queue, row);
 		px_advance_in_sorter(queue->writes);
 		row = px_peek_in_sorter(queue->writes);
-	} while (row != NULL && ((PxTarget *) row->tag)->connection == connection &&
+	} while (row != NULL && ((PxTarget *) row->tag)->modify->scan->connection == connection &&
 			 MemoryContextMemAllocated(queue->batch_memory, false) < limit);
 	MemoryContextSwitchTo(caller);
 	px_reset_transmission_modes(modes);
@@ -207,10 +201,8 @@ settle_batch(const PxWriteQueue *queue, PxCounters *counters)
 	{
 		const Request *request = lfirst(lc);
 		const PxReply *reply = &request->request.reply;
-		bool is_written =
-			request->target->results ? reply->nrows > 0 : reply->ncounted > 0;
+		bool is_written = px_was_written(request->target->modify, reply);
 
-		Assert(reply->outcome == PX_SUCCEEDED);
 		counters->rows_written += is_written;
 		if (!request->target->needs_results)
 			unreported += is_written;
@@ -224,16 +216,10 @@ static int64
 send_batch(PxWriteQueue *queue)
 {
 	const PxTarget *first = ((Request *) linitial(queue->batch))->target;
-	PxCounters *counters = px_counters_for(first->modify->serverid);
-	ErrorContextCallback context = {error_context_stack, px_explain_shared_ctid};
+	PxCounters *counters = px_counters_for(first->modify->scan->serverid);
 	int64 unreported;
 
-	px_before_write(first->modify->serverid, first->modify->estate);
-	px_finish_pending_fetch(first->modify);
-	if (first->modify->ctid_position > 0)
-		error_context_stack = &context;
-	px_run_writes(first->connection, queue->batch);
-	error_context_stack = context.previous;
+	px_run_writes(first->modify, queue->batch);
 	unreported = settle_batch(queue, counters);
 	counters->write_batches++;
 	queue->totals.rows_sent += list_length(queue->batch);
@@ -294,7 +280,7 @@ px_next_write_result(PxWriteQueue *queue, const PxTarget *target, TupleTableSlot
 	if (result->tag == NULL)
 		slot = NULL;
 	else if (result->tuple != NULL)
-		px_store_result(target, result->tuple, slot);
+		px_store_result(target->modify, result->tuple, slot);
 	px_advance_in_sorter(queue->results);
 	return slot;
 }

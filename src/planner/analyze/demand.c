@@ -185,6 +185,20 @@ may_stop_after_first_row(const Join *join)
 		   join->plan.lefttree->startup_cost < join->plan.righttree->total_cost;
 }
 
+/* If not, it returns every row of its input. */
+static bool
+locks_local_rows(const LockRows *node)
+{
+	ListCell *lc;
+
+	foreach(lc, node->rowMarks)
+	{
+		if (RowMarkRequiresRowShareLock(lfirst_node(PlanRowMark, lc)->markType))
+			return true;
+	}
+	return false;
+}
+
 static PxConsumer
 consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
 				 PxConsumer consumer)
@@ -227,6 +241,11 @@ consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
 			return result;
 		case T_LockRows:
 			result.moves_backward = consumer.moves_backward;
+			if (!locks_local_rows((const LockRows *) plan))
+			{
+				result.limit = consumer.limit;
+				result.limit_is_bound = consumer.limit_is_bound;
+			}
 			return result;
 		case T_Memoize:
 			return consumer;

@@ -20,7 +20,6 @@
 #include "compat.h"
 #include "exclude.h"
 #include "fdw/handler.h"
-#include "fdw/modify.h"
 #include "fdw/options.h"
 #include "planner/analyze/targets.h"
 
@@ -107,7 +106,7 @@ add_foreign_table(PxTargets *targets, Oid table, bits8 triggers)
 	targets->remote_names =
 		lappend(targets->remote_names, makeString(px_remote_name(table)));
 	targets->foreign_triggers |= triggers;
-	targets->has_batch_size |= !(triggers & PX_AFTER_ROW) && px_has_batch_size(table);
+	targets->has_batch_size |= !(triggers & PX_AFTER_ROW) && px_batch_size_of(table) > 1;
 	targets->has_excluded |= px_table_is_excluded(table);
 }
 

@@ -37,6 +37,13 @@ takes_some_rows(const List *bound)
 		   DatumGetInt64(count->constvalue) > 0;
 }
 
+static bool
+is_write(const PxScan *scan)
+{
+	return scan->plan->operation != CMD_SELECT ||
+		   (scan->rel->subtree != NULL && scan->rel->subtree->writes);
+}
+
 /* "reason" is why the scan is not batched, or NULL if EXPLAIN is not to say. */
 PxScanPlan *
 px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibility,
@@ -58,7 +65,7 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibil
 	advice->has_limit = scan->has_limit;
 	advice->is_partition = get_rel_relispartition(linitial_oid(scan->rel->tables));
 
-	advice->writes = scan->rel->subtree != NULL && scan->rel->subtree->writes;
+	advice->writes = is_write(scan);
 
 	/*
 	 * A shard plans a cursor to start fast, and without workers.  That is stock's way for
@@ -75,8 +82,8 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibil
 }
 
 /*
- * Returns NULL unless the node's members may be asked side by side.  One that is opened
- * early would miss what the statement writes meanwhile.
+ * Returns NULL unless the node's members may be asked side by side.  A read that is
+ * opened early would miss what the statement writes meanwhile.  Writes are all run.
  */
 PxGangPlan *
 px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer consumer)
@@ -91,11 +98,12 @@ px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer co
 		members = ((const MergeAppend *) plan)->mergeplans;
 	else
 		return NULL;
-	if (analysis->effects == PX_EFFECTS_WRITES || plan->parallel_aware || members == NIL)
+	if (plan->parallel_aware || members == NIL)
 		return NULL;
-
 	first = px_find_scan(analysis->scope, linitial(members));
-	if (first != NULL && first->rel->subtree != NULL && first->rel->subtree->writes)
+	if (first != NULL && is_write(first))
+		consumer = (PxConsumer){0};
+	else if (analysis->effects == PX_EFFECTS_WRITES)
 		return NULL;
 
 	advice = px_make_node(PxGangPlan);

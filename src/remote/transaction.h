@@ -1,0 +1,11 @@
+/*
+ * transaction.h
+ *	  Ends the remote transactions with the local one.
+ */
+#ifndef PX_REMOTE_TRANSACTION_H
+#define PX_REMOTE_TRANSACTION_H
+
+
+extern void px_watch_endings(void);
+
+#endif /* PX_REMOTE_TRANSACTION_H */
