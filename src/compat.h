@@ -50,6 +50,7 @@
 
 #if PG_VERSION_NUM < 150000
 #define MarkGUCPrefixReserved(prefix) EmitWarningsOnPlaceholders(prefix)
+#define makeBoolean(value) makeInteger(value)
 #define boolVal(node) (intVal(node) != 0)
 #define px_window_run_condition(plan) NIL
 #define px_analyze(raw, sql) pg_analyze_and_rewrite(raw, sql, NULL, 0, NULL)
@@ -217,9 +218,6 @@ px_minor_version(void)
 
 /* Only some versions have a name for it. */
 #define PX_POSIX_COLLATION_OID 951
-
-/* Can postgres_fdw push a semi join down? */
-#define PX_REMOTE_SEMI_JOINS (PG_VERSION_NUM >= 170000)
 
 static inline Bitmapset *
 px_matching_subplans(PartitionPruneState *prune)

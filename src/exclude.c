@@ -50,6 +50,23 @@ px_server_is_excluded(Oid serverid)
 	return false;
 }
 
+/*
+ * Is a postgres_fdw server ours to plan for and to run?  If not, it is wholly
+ * postgres_fdw's.  One that is ours may still be switched off, or have excluded tables.
+ */
+bool
+px_handles_server(Oid serverid)
+{
+	return px_enabled && !px_server_is_excluded(serverid);
+}
+
+/* Could px_handles_server() be true of any server?  If not, the planner can stand aside. */
+bool
+px_may_handle_servers(void)
+{
+	return px_enabled;
+}
+
 static List *
 append_parents(List *relids, Oid child)
 {

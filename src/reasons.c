@@ -4,11 +4,14 @@
  */
 #include "postgres.h"
 
+#include "foreign/foreign.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
+#include "exclude.h"
 #include "exprs.h"
 #include "reasons.h"
 #include "settings.h"
@@ -26,6 +29,28 @@ bool
 px_reason_is(const char *reason, const char *expected)
 {
 	return reason != NULL && strncmp(reason, expected, strlen(expected)) == 0;
+}
+
+/* Why a server is postgres_fdw's, given that px_handles_server() says so. */
+const char *
+px_reason_for_stock_server(Oid serverid)
+{
+	const char *name = GetForeignServer(serverid)->servername;
+
+	if (px_server_is_excluded(serverid))
+		return px_because(PX_SERVER_EXCLUDED, name);
+	return px_enabled ? px_because(PX_SERVER_NOT_HANDLED, name) : PX_DISABLED;
+}
+
+/* The setting by which a table is sent only what postgres_fdw would send, or NULL. */
+const char *
+px_exclusion_of(Oid table, Oid serverid)
+{
+	if (px_server_is_excluded(serverid))
+		return px_because(PX_SERVER_EXCLUDED, GetForeignServer(serverid)->servername);
+	if (px_table_is_excluded(table))
+		return px_because(PX_TABLE_EXCLUDED, get_rel_name(table));
+	return px_enabled ? NULL : PX_DISABLED;
 }
 
 /* Only a finished plan can print some nodes, so they are shown as $0. */

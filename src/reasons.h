@@ -17,6 +17,7 @@
 
 /* the table */
 #define PX_SERVER_EXCLUDED "the server is in pxrescan.exclude_servers"
+#define PX_SERVER_NOT_HANDLED "postgres_fdw has the server for this transaction"
 #define PX_TABLE_EXCLUDED "the table is in pxrescan.exclude_tables"
 #define PX_LOCKED "a batch could lock rows that stock does not"
 #define PX_NOT_LOCKABLE                                                                  \
@@ -24,7 +25,6 @@
 #define PX_OLD_SHARD "the remote server is not PostgreSQL 11 or later"
 #define PX_NEWER_FUNCTION "the remote server is too old for a function"
 #define PX_NOT_DESCRIBED "the remote server would not describe the table"
-#define PX_UNRECOGNISED "this build of postgres_fdw is not recognised"
 #define PX_VOLATILE_VIEW "the remote relation calls a volatile function"
 #define PX_VOLATILE_FILTER "a filter calls a volatile function"
 #define PX_VOLATILE_DOMAIN "a column's domain calls a volatile function"
@@ -51,8 +51,6 @@
 #define PX_MISDECLARED "a key column is declared differently from the remote one"
 #define PX_NO_INDEX "there is no remote index on the key, so a pull is cheaper"
 #define PX_PULL_IS_CHEAPER "a pull is cheaper"
-#define PX_JOINED_HERE                                                                   \
-	"its tables share a server, so no keys are sent, and joining here is cheaper"
 #define PX_DRIVES_JOIN "its own rows are the keys of a join"
 #define PX_PUSHED_DOWN "the remote server runs the join or the aggregate itself"
 
@@ -72,6 +70,8 @@
 
 extern const char *px_because(const char *reason, const char *cause);
 extern bool px_reason_is(const char *reason, const char *expected);
+extern const char *px_reason_for_stock_server(Oid serverid);
+extern const char *px_exclusion_of(Oid table, Oid serverid);
 extern const char *px_print_condition(const PlannerInfo *root, Node *condition);
 
 #endif /* PX_REASONS_H */

@@ -307,7 +307,7 @@ px_parameterize(Node *tree, PxParameters *parameters)
 		tree, &(Position){parameters, .depth = tree && IsA(tree, Query) ? -1 : 0});
 }
 
-/* The same for a condition that postgres_fdw would send. */
+/* The same for an expression that postgres_fdw would send. */
 Node *
 px_parameterize_as_stock(Node *condition, PxParameters *parameters)
 {

@@ -24,6 +24,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "parser/parser.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
@@ -291,7 +292,7 @@ finish_joins(Query *query, Node *item)
  * and cut a long string short.
  */
 static void
-copy_assignments(const Query *original, Query *query)
+copy_assignments(const Copy *copy, const Query *original, Query *query)
 {
 	ListCell *from;
 	ListCell *to;
@@ -301,6 +302,8 @@ copy_assignments(const Query *original, Query *query)
 		Node *value = (Node *) lfirst_node(TargetEntry, from)->expr;
 		Expr **printed = &lfirst_node(TargetEntry, to)->expr;
 
+		if (list_member_ptr(copy->as_stock, value))
+			continue;
 		if (!px_is_assigned_untyped(original, value))
 			*printed = (Expr *) strip_implicit_coercions((Node *) *printed);
 		else
@@ -336,6 +339,27 @@ select_inserted_values(Copy *copy, Query *query)
 	query->jointree = makeFromExpr(NIL, NULL);
 }
 
+/*
+ * The locks are postgres_fdw's: it knows two strengths, and always waits.  That on a
+ * subquery covers its tables, so only those of the top level are printed.
+ */
+static void
+copy_row_marks(Query *query)
+{
+	ListCell *lc;
+
+	query->rowMarks = copyObject(query->rowMarks);
+	query->hasForUpdate = query->rowMarks != NIL;
+	foreach(lc, query->rowMarks)
+	{
+		RowMarkClause *mark = lfirst(lc);
+
+		mark->strength = mark->strength <= LCS_FORSHARE ? LCS_FORSHARE : LCS_FORUPDATE;
+		mark->waitPolicy = LockWaitBlock;
+		mark->pushedDown = false;
+	}
+}
+
 static bool
 has_own_aggregate(const Query *query)
 {
@@ -367,11 +391,13 @@ copy_query(Copy *copy, Query *original)
 	if (query->hasAggs && query->groupClause == NIL && query->havingQual == NULL &&
 		!has_own_aggregate(query))
 		query->havingQual = makeBoolConst(true, false);
+	if (copy->levels == NIL)
+		copy_row_marks(query);
 	px_forget_old_and_new(query);
 	query->override = OVERRIDING_NOT_SET;
 	query->isReturn = false;
 	if (query->commandType != CMD_SELECT)
-		copy_assignments(original, query);
+		copy_assignments(copy, original, query);
 	if (query->commandType == CMD_INSERT && query->jointree->fromlist != NIL)
 		select_inserted_values(copy, query);
 	return (Node *) query;
@@ -395,35 +421,18 @@ watch_labels(void)
 }
 
 static Node *
-copy_where(Copy *copy, Node *quals)
-{
-	List *conditions = NIL;
-	ListCell *lc;
-
-	foreach(lc, make_ands_implicit((Expr *) quals))
-		conditions = lappend(conditions,
-							 copy_for_printing(list_member_ptr(copy->as_stock, lfirst(lc))
-												   ? px_in_stock_form(lfirst(lc))
-												   : lfirst(lc),
-											   copy));
-	return px_make_quals(conditions);
-}
-
-static Node *
 copy_for_printing(Node *node, void *arg)
 {
 	Copy *copy = arg;
 
 	if (node == NULL)
 		return NULL;
+	if (list_member_ptr(copy->as_stock, node))
+		node = px_in_stock_form(node);
 	switch (nodeTag(node))
 	{
 		case T_Query:
 			return copy_query(copy, (Query *) node);
-		case T_FromExpr:
-			return (Node *) makeFromExpr(
-				(List *) copy_for_printing((Node *) ((FromExpr *) node)->fromlist, copy),
-				copy_where(copy, ((FromExpr *) node)->quals));
 		case T_Var:
 			return copy_var(copy, (Var *) node);
 		case T_Const:
@@ -582,7 +591,7 @@ print_copy(const Copy *copy, Query *query)
 }
 
 /*
- * Prints a query that sendable.c has passed, with the conditions among "as_stock" in
+ * Prints a query that sendable.c has passed, with the expressions among "as_stock" in
  * stock's form.  A table has a gap wherever it is printed, which in a key of GROUP BY
  * is twice.
  */
@@ -623,9 +632,12 @@ signature_of_scan(const Query *query, const List *as_stock)
 	List *forms = NIL;
 	ListCell *lc;
 
-	foreach(lc, make_ands_implicit((Expr *) query->jointree->quals))
+	foreach(lc, list_concat_copy(make_ands_implicit((Expr *) query->jointree->quals),
+								 get_tlist_exprs(query->targetList, true)))
 		forms = lappend_int(forms, list_member_ptr(as_stock, lfirst(lc)));
-	return lappend(list_make5(query->targetList, query->jointree, query->sortClause,
+	forms = lappend_int(forms, query->commandType);
+	return lappend(list_make5(query->targetList, query->jointree,
+							  list_make2(query->sortClause, query->returningList),
 							  forms, rte->eref->colnames),
 				   list_make1_oid(rte->rtekind == RTE_RELATION &&
 										  px_declaration_of(rte->relid).renames_columns
@@ -655,9 +667,72 @@ print_scan(Query *query, const List *as_stock)
 	return template;
 }
 
+/* Each element of the result is a column and its new value. */
+static List *
+copy_set_list(Copy *copy, const Query *write)
+{
+	const RangeTblEntry *rte = linitial(write->rtable);
+	List *assignments = NIL;
+	ListCell *lc;
+
+	foreach(lc, write->targetList)
+	{
+		const TargetEntry *assignment = lfirst(lc);
+		Node *value = (Node *) assignment->expr;
+
+		/* Any other value is a parameter, which goes untyped as that of one row does. */
+		if (list_member_ptr(copy->as_stock, value))
+			value = copy_for_printing(value, copy);
+		assignments = lappend(
+			assignments,
+			list_make2(copy_var(copy, px_make_table_var(1, rte->relid, assignment->resno)),
+					   value));
+	}
+	return assignments;
+}
+
+/*
+ * ruleutils would call a target's columns by their local names.  So only the expressions
+ * are left to it.
+ */
+static PxTemplate *
+print_write(Query *write, const List *as_stock)
+{
+	const RangeTblEntry *rte = linitial(write->rtable);
+	int level = set_printing_modes();
+	Copy copy = {as_stock, .is_scan = true, .levels = list_make1(write)};
+	List *assignments = copy_set_list(&copy, write);
+	Node *quals = copy_for_printing(write->jointree->quals, &copy);
+	Node *returned = copy_for_printing((Node *) write->returningList, &copy);
+	RangeTblEntry *marker = make_marker(&copy, rte, table_of(&copy, rte)->gap.columns);
+	PlannedStmt statement = {.type = T_PlannedStmt, .rtable = list_make1(marker)};
+	List *context = deparse_context_for_plan_tree(&statement, list_make1(NULL));
+	StringInfoData sql;
+	ListCell *lc;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "%s %s",
+					 write->commandType == CMD_UPDATE ? "UPDATE" : "DELETE FROM",
+					 marker->ctename);
+	foreach(lc, assignments)
+		appendStringInfo(&sql, "%s %s = %s", foreach_current_index(lc) == 0 ? " SET" : ",",
+						 deparse_expression(linitial(lfirst(lc)), context, false, false),
+						 deparse_expression(lsecond(lfirst(lc)), context, false, false));
+	if (quals != NULL)
+		appendStringInfo(&sql, " WHERE %s", deparse_expression(quals, context, false, false));
+	if (returned != NULL)
+		appendStringInfo(&sql, " RETURNING %s",
+						 deparse_expression(returned, context, false, false));
+	px_reset_transmission_modes(level);
+	return cut_at_tables(&copy, sql.data);
+}
+
 /*
  * Prints a closed query whose only entry is a foreign table, or stands for a subquery.
  * "source" is that table's remote name, or the subquery in parentheses.
+ *
+ * An UPDATE or DELETE of the table has no resultRelation, and bare columns for its
+ * returningList.
  */
 char *
 px_print_scan(PxPrinter *printer, Query *query, const List *as_stock, const char *source)
@@ -675,7 +750,7 @@ px_print_scan(PxPrinter *printer, Query *query, const List *as_stock, const char
 	printer->queries =
 		list_truncate(lcons(signature, printer->queries), REMEMBERED_SCANS);
 	printer->templates = list_truncate(
-		lcons(print_scan(query, as_stock), printer->templates), REMEMBERED_SCANS);
+		lcons(query->commandType == CMD_SELECT ? print_scan(query, as_stock) : print_write(query, as_stock), printer->templates), REMEMBERED_SCANS);
 	return px_fill_template(linitial(printer->templates),
 							list_make1(unconstify(char *, source)));
 }

@@ -792,6 +792,62 @@ px_examine_query(Query *query, const List *as_stock)
 	return conclude(&search);
 }
 
+/* Looks only at the tables and the columns. */
+static bool
+examine_columns(Node *node, void *arg)
+{
+	Search *search = arg;
+	Query *query = (Query *) node;
+	Relids entries;
+	int index = -1;
+	ListCell *lc;
+
+	if (node != NULL && IsA(node, Var))
+		return examine_var(search, (Var *) node, false);
+	if (node == NULL || !IsA(node, Query))
+		return expression_tree_walker(node, examine_columns, arg);
+	if (query->withCheckOptions != NIL ||
+		(query->commandType != CMD_SELECT && unsendable_clause(query) != NULL))
+		return refuse(search, unsendable_clause(query));
+
+	search->levels = lcons(query, search->levels);
+	entries = px_entries_in((Node *) query->jointree);
+	while ((index = bms_next_member(entries, index)) >= 0)
+	{
+		RangeTblEntry *rte = rt_fetch(index, query->rtable);
+
+		if (rte->rtekind == RTE_SUBQUERY ? examine_columns((Node *) rte->subquery, search)
+										 : examine_entry(search, query, index, entries))
+			return true;
+	}
+	foreach(lc, list_concat_copy(query->targetList, query->returningList))
+	{
+		const TargetEntry *output = lfirst(lc);
+
+		if (IsA(output->expr, Var) && list_length(search->levels) == 1
+				? examine_var(search, (Var *) output->expr, output->ressortgroupref == 0)
+				: examine_columns((Node *) output->expr, search))
+			return true;
+	}
+	if (examine_columns((Node *) list_make2(query->jointree, query->havingQual), search))
+		return true;
+	search->levels = list_delete_first(search->levels);
+	return false;
+}
+
+/*
+ * The same for one that is sent as postgres_fdw would send it.  That needs nothing of a
+ * shard, but whatever is then computed with its outputs depends on its columns.
+ */
+PxNeeds
+px_examine_stock_query(Query *query)
+{
+	Search search = {0};
+
+	examine_columns((Node *) query, &search);
+	return search.needs;
+}
+
 /* The same for a closed expression whose columns are those of the query level. */
 PxNeeds
 px_examine_for_level(Node *expr, Query *level)

@@ -1,11 +1,14 @@
 /*
  * stock.c
- *	  The conditions that postgres_fdw sends, and the form in which it does.
+ *	  What postgres_fdw sends, and the form in which it does.
  *
  * Such a condition is always sent, and in that form.  It then gives stock's answer
  * whatever the remote columns really are, so nothing need be known of them.  An ordinary
  * look-up thus costs no check of its table.  A column that is an enum there, and text
  * here, can be compared with a literal.
+ *
+ * The same goes for a whole query level that is made of such expressions, and only joins,
+ * groups, locks, sorts for a LIMIT, updates or deletes.
  */
 #include "postgres.h"
 
@@ -21,10 +24,13 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
+#include "parser/parsetree.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "deparse/stock.h"
+#include "exprs.h"
 #include "fdw/options.h"
 #include "remote/types.h"
 
@@ -138,8 +144,10 @@ stays_local(Node *node, void *arg)
 	Search below = {search->own, search->serverid};
 	Oid collation;
 
-	if (node == NULL || IsA(node, SortGroupClause))
+	if (node == NULL)
 		return false;
+	if (IsA(node, SortGroupClause))
+		return !is_shared(search, OperatorRelationId, ((SortGroupClause *) node)->sortop);
 	if (IsA(node, List) || IsA(node, CaseWhen) || IsA(node, TargetEntry))
 		return expression_tree_walker(node, stays_local, search);
 	if (!is_known_node(search, node) ||
@@ -169,6 +177,151 @@ px_stock_would_send(Node *expr, Relids own, Oid serverid)
 {
 	return !stays_local(expr, &(Search){own, serverid}) &&
 		   !contain_mutable_functions(expr);
+}
+
+/*
+ * Is it the time of the transaction or the statement, perhaps as another kind of date or
+ * time?  That cannot fail, and does not depend on the styles in which values are sent.
+ */
+bool
+px_reads_clock(const Node *expr)
+{
+	const FuncExpr *call = (const FuncExpr *) expr;
+
+	if (IsA(expr, SQLValueFunction))
+		return exprType(expr) != NAMEOID;
+	if (!IsA(expr, FuncExpr) || call->funcid >= FirstGenbkiObjectId)
+		return false;
+	if (call->funcformat == COERCE_IMPLICIT_CAST || call->funcformat == COERCE_EXPLICIT_CAST)
+		return TypeCategory(exprType(expr)) == TYPCATEGORY_DATETIME &&
+			   px_reads_clock(linitial(call->args));
+	switch (call->funcid)
+	{
+		case F_NOW:
+		case F_STATEMENT_TIMESTAMP:
+		case F_TRANSACTION_TIMESTAMP:
+			return true;
+		default:
+			return false;
+	}
+}
+
+static bool
+is_grouped(const Query *query)
+{
+	return query->hasAggs || query->groupClause != NIL || query->havingQual != NULL;
+}
+
+/* Core would merge such a subquery into the level above, as it does a simple view. */
+static bool
+only_joins(const Query *query)
+{
+	return !is_grouped(query) && query->sortClause == NIL && query->limitCount == NULL &&
+		   query->limitOffset == NULL && !query->hasForUpdate && !query->hasTargetSRFs;
+}
+
+/*
+ * Does the query have only the kinds of clause and of entry that postgres_fdw sends?
+ * Without a LIMIT, it may well leave a sort to be done here.
+ */
+bool
+px_has_stock_clauses(const Query *query)
+{
+	Relids entries;
+	int index = -1;
+
+	check_stack_depth();
+	if (query->commandType == CMD_INSERT || query->cteList != NIL ||
+		query->setOperations != NULL || query->windowClause != NIL ||
+		query->distinctClause != NIL || query->groupingSets != NIL ||
+		query->groupDistinct || query->limitOption == LIMIT_OPTION_WITH_TIES ||
+		(query->sortClause != NIL && query->limitCount == NULL))
+		return false;
+	entries = px_entries_in((Node *) query->jointree);
+	while ((index = bms_next_member(entries, index)) >= 0)
+	{
+		const RangeTblEntry *rte = rt_fetch(index, query->rtable);
+
+		if (rte->securityQuals != NIL)
+			return false;
+		if (rte->rtekind == RTE_SUBQUERY
+				? rte->lateral || rte->security_barrier || !only_joins(rte->subquery) ||
+					  !px_has_stock_clauses(rte->subquery)
+				: rte->rtekind != RTE_RELATION && rte->rtekind != RTE_JOIN)
+			return false;
+	}
+	return entries != NULL;
+}
+
+/* Adds the conditions of a FROM list, and of the joins in it. */
+static List *
+add_conditions(List *conditions, Node *item)
+{
+	const JoinExpr *join = (JoinExpr *) item;
+	ListCell *lc;
+
+	if (IsA(item, RangeTblRef))
+		return conditions;
+	if (IsA(item, JoinExpr))
+		return list_concat(
+			add_conditions(add_conditions(conditions, join->larg), join->rarg),
+			make_ands_implicit((Expr *) join->quals));
+	foreach(lc, castNode(FromExpr, item)->fromlist)
+		conditions = add_conditions(conditions, lfirst(lc));
+	return list_concat(conditions,
+					   make_ands_implicit((Expr *) ((FromExpr *) item)->quals));
+}
+
+/*
+ * postgres_fdw fetches a column of any type.  It computes an output only for a grouping
+ * or a sort, and otherwise fetches the columns of that.
+ */
+static bool
+add_output(List **computed, const Query *query, const TargetEntry *output)
+{
+	if (IsA(output->expr, Var) && output->ressortgroupref == 0)
+		return true;
+	*computed = lappend(*computed, output->expr);
+	return IsA(output->expr, Const) || output->ressortgroupref != 0 || is_grouped(query);
+}
+
+/*
+ * Would postgres_fdw send all of a closed query to the server?  It must have passed
+ * px_has_stock_clauses().  Adds to *computed all that is to be printed in stock's form.
+ */
+bool
+px_stock_would_run(Query *query, Oid serverid, List **computed)
+{
+	Relids entries = px_entries_in((Node *) query->jointree);
+	List *exprs = add_conditions(NIL, (Node *) query->jointree);
+	bool is_select = query->commandType == CMD_SELECT;
+	ListCell *lc;
+
+	foreach(lc, is_select ? query->targetList : query->returningList)
+	{
+		if (!add_output(&exprs, query, lfirst(lc)))
+			return false;
+	}
+	foreach(lc, is_select ? NIL : query->targetList)
+		exprs = lappend(exprs, lfirst_node(TargetEntry, lc)->expr);
+	exprs = list_concat(exprs, make_ands_implicit((Expr *) query->havingQual));
+	foreach(lc, list_concat_copy(exprs, list_make4(query->groupClause, query->sortClause,
+												   query->limitCount, query->limitOffset)))
+	{
+		if (!px_stock_would_send(lfirst(lc), entries, serverid))
+			return false;
+	}
+	*computed = list_concat(*computed, exprs);
+	foreach(lc, query->rtable)
+	{
+		RangeTblEntry *rte = lfirst(lc);
+
+		if (rte->rtekind == RTE_SUBQUERY &&
+			bms_is_member(foreach_current_index(lc) + 1, entries) &&
+			!px_stock_would_run(rte->subquery, serverid, computed))
+			return false;
+	}
+	return true;
 }
 
 static bool
@@ -232,12 +385,12 @@ to_stock_form(Node *node, void *arg)
 }
 
 /*
- * Returns the condition without its implicit casts, and without the type of a literal
+ * Returns the expression without its implicit casts, and without the type of a literal
  * that is compared with a column.  The result is only for printing.  Needs the
  * transmission modes.
  */
 Node *
-px_in_stock_form(Node *condition)
+px_in_stock_form(Node *expr)
 {
-	return to_stock_form(condition, NULL);
+	return to_stock_form(expr, NULL);
 }

@@ -157,6 +157,10 @@ can_take_over(const ForeignScanState *node)
 {
 	const ForeignScan *plan = (ForeignScan *) node->ss.ps.plan;
 
+	/* postgres_fdw's scan could not run a subtree that writes. */
+	if (strncmp(px_scan_sql(plan), "UPDATE ", 7) == 0 ||
+		strncmp(px_scan_sql(plan), "DELETE ", 7) == 0)
+		return true;
 	return px_enabled && px_enable_pipelining && px_fdw_is_recognised() &&
 		   !node->ss.ps.async_capable && !px_may_lock_rows(px_scan_sql(plan)) &&
 		   !px_server_is_excluded(plan->fs_server) && !reads_excluded_table(node);

@@ -167,7 +167,6 @@ px_wrap_writes(FdwRoutine *routine)
 	routine->ExecForeignBatchInsert = insert_rows;
 	routine->ExecForeignUpdate = update_row;
 	routine->ExecForeignDelete = delete_row;
-	routine->PlanDirectModify = px_plan_direct_write;
 	routine->BeginDirectModify = begin_direct_write;
 	routine->IterateDirectModify = run_direct_write;
 	routine->ExecForeignTruncate = truncate_tables;

@@ -9,7 +9,7 @@
 #include "compat.h"
 #include "fdw/private.h"
 
-/* Positions in ForeignScan.fdw_private, and in ForeignPath.fdw_private. */
+/* Positions in ForeignScan.fdw_private. */
 enum
 {
 	SCAN_SQL,
@@ -20,11 +20,6 @@ enum
 {
 	DIRECT_SQL,
 	DIRECT_HAS_RETURNING
-};
-enum
-{
-	PATH_HAS_FINAL_SORT,
-	PATH_HAS_LIMIT
 };
 
 /* The scan's remote query, whose $n is the nth of its fdw_exprs. */
@@ -55,6 +50,14 @@ px_make_scan_private(char *sql, List *attrs, int fetch_size)
 	return list_make3(makeString(sql), attrs, makeInteger(fetch_size));
 }
 
+/* The same for a direct UPDATE or DELETE, which returns these attributes, or none. */
+List *
+px_make_direct_private(char *sql, List *attrs, bool counts_rows)
+{
+	return list_make4(makeString(sql), makeBoolean(attrs != NIL), attrs,
+					  makeBoolean(counts_rows));
+}
+
 /* Has EXPLAIN name these range table entries, for a scan that is of no one table. */
 void
 px_name_relations(ForeignScan *scan, const Bitmapset *relids)
@@ -72,12 +75,4 @@ bool
 px_direct_write_returns_rows(const ForeignScan *scan)
 {
 	return boolVal(list_nth(scan->fdw_private, DIRECT_HAS_RETURNING));
-}
-
-/* Will the path's remote query end in LIMIT or OFFSET? */
-bool
-px_path_has_limit(const ForeignPath *path)
-{
-	return path->fdw_private != NIL &&
-		   boolVal(list_nth(path->fdw_private, PATH_HAS_LIMIT));
 }

@@ -12,8 +12,8 @@ extern char *px_scan_sql(const ForeignScan *scan);
 extern List *px_scan_attrs(const ForeignScan *scan);
 extern int px_scan_fetch_size(const ForeignScan *scan);
 extern List *px_make_scan_private(char *sql, List *attrs, int fetch_size);
+extern List *px_make_direct_private(char *sql, List *attrs, bool counts_rows);
 extern void px_name_relations(ForeignScan *scan, const Bitmapset *relids);
 extern bool px_direct_write_returns_rows(const ForeignScan *scan);
-extern bool px_path_has_limit(const ForeignPath *path);
 
 #endif /* PX_PRIVATE_H */

@@ -10,7 +10,7 @@
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
 
-#include "fdw/scan.h"
+#include "exclude.h"
 #include "planner/finish/finish.h"
 #include "planner/routine.h"
 #include "planner/planner.h"
@@ -102,12 +102,20 @@ inspect(Node *node, void *arg)
 	return expression_tree_walker(node, inspect, arg);
 }
 
+/* There is nothing to batch or to send whole in one row of VALUES. */
+static bool
+inserts_one_row(const Query *query)
+{
+	return query->commandType == CMD_INSERT && query->jointree->fromlist == NIL &&
+		   query->cteList == NIL && !query->hasSubLinks && !query->hasTargetSRFs;
+}
+
 static Findings
 findings_in(Query *query)
 {
 	Findings findings = {0};
 
-	if ((px_enabled || px_explain_skipped) && px_database_has_foreign_tables())
+	if ((px_may_handle_servers() || px_explain_skipped) && !inserts_one_row(query) && px_database_has_foreign_tables())
 		inspect((Node *) query, &findings);
 	return findings;
 }
@@ -159,9 +167,11 @@ plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport 
 	bool is_whole_write;
 
 	px_plan_relations_in(NULL);
-	if (obstacle == NULL && px_enable_shard_work && px_allows(scope, PX_PREMISES) &&
-		px_fdw_is_recognised())
-		pushdown = px_push_down(&request.query, request.params);
+	if (px_may_handle_servers() &&
+		!px_reason_is(px_reason_for_stock_plan(scope), PX_OLD_MINOR))
+		pushdown = px_push_down(&request.query, request.params,
+								obstacle != NULL || !px_enable_shard_work ||
+									!px_allows(scope, PX_PREMISES));
 	is_whole_write = request.query->commandType != original->commandType ||
 					 request.query->hasModifyingCTE != original->hasModifyingCTE;
 	if (is_whole_write)

@@ -11,7 +11,9 @@
 #include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 
+#include "exclude.h"
 #include "fdw/handler.h"
+#include "planner/paths/append.h"
 #include "planner/paths/joins.h"
 #include "planner/paths/members.h"
 #include "planner/paths/paths.h"
@@ -27,6 +29,7 @@ struct PxRelationSetting
 static PxRelationSetting *current; /* NULL while relations are left alone */
 static get_relation_info_hook_type next_relation_info;
 static set_rel_pathlist_hook_type next_rel_paths;
+static create_upper_paths_hook_type next_upper_paths;
 static get_relation_stats_hook_type next_relation_stats;
 
 static bool
@@ -46,8 +49,12 @@ wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 {
 	if (next_relation_info != NULL)
 		next_relation_info(root, table, is_parent, rel);
-	if (current != NULL && rel->fdwroutine != NULL && uses_postgres_fdw(rel))
+	if (current == NULL || rel->fdwroutine == NULL || !uses_postgres_fdw(rel))
+		return;
+	if (current->scope == NULL || px_handles_server(rel->serverid))
 		px_adopt_table(rel, current->scope, &current->sharing);
+	else
+		px_note_stock_server(current->scope, root, rel->serverid);
 }
 
 /* Ours come last, since no other path could run a subtree. */
@@ -59,6 +66,18 @@ add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *rt
 	if (current != NULL && current->scope != NULL && px_subtree_at(rte) != NULL &&
 		!IS_DUMMY_REL(rel))
 		px_add_subtree_paths(root, rel, current->scope, &current->sharing);
+}
+
+static void
+add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+				RelOptInfo *output, void *extra)
+{
+	ListCell *lc;
+
+	if (next_upper_paths != NULL)
+		next_upper_paths(root, stage, input, output, extra);
+	foreach(lc, current != NULL && stage == UPPERREL_FINAL ? output->pathlist : NIL)
+		px_read_local_members_first(lfirst(lc));
 }
 
 static bool
@@ -78,6 +97,8 @@ px_hook_relations(void)
 	get_relation_info_hook = wrap_relation;
 	next_rel_paths = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = add_rel_paths;
+	next_upper_paths = create_upper_paths_hook;
+	create_upper_paths_hook = add_upper_paths;
 	next_relation_stats = get_relation_stats_hook;
 	get_relation_stats_hook = find_statistics;
 }

@@ -25,6 +25,7 @@
 #include "exprs.h"
 #include "fdw/handler.h"
 #include "pushdown/partitions.h"
+#include "settings.h"
 
 static PlannerInfo *
 make_root(const PxTableUse *use, PlannerGlobal *glob)
@@ -57,7 +58,8 @@ add_leaf(PxPartitions *partitions, RelOptInfo *rel, int slot)
 		 relation_excluded_by_constraints(partitions->root, rel, rte)))
 		return;
 	if (rte->relkind != RELKIND_FOREIGN_TABLE || !px_is_postgres_fdw(rel->serverid) ||
-		px_is_left_to_stock(rte->relid))
+		!px_handles_server(rel->serverid) ||
+		(!partitions->is_excluded && px_is_left_to_stock(rte->relid)))
 	{
 		partitions->others = lappend_oid(partitions->others, rte->relid);
 		return;
@@ -114,6 +116,7 @@ px_find_partitions(const PxTableUse *use, PxEqualities *equalities, PlannerGloba
 	ListCell *lc;
 
 	*partitions = (PxPartitions){use->rte->eref, rte->relid, root, rel};
+	partitions->is_excluded = rte->relkind == RELKIND_FOREIGN_TABLE && !rte->inh ? px_is_left_to_stock(rte->relid) : !px_enabled || px_table_is_excluded(rte->relid);
 	if (!rte->inh)
 	{
 		add_leaf(partitions, rel, 0);

@@ -28,6 +28,7 @@ typedef struct PxPartitions
 	List *restrictions;
 	List *remote; /* of PxLeafTable: those that work can be sent to */
 	List *others; /* the OIDs of the rest */
+	bool is_excluded; /* as a whole, so it takes only work that postgres_fdw would send */
 	List *key; /* the attributes that decide a row's slot; NIL if they are not columns */
 } PxPartitions;
 

@@ -9,6 +9,9 @@
  * 2. where its grouping cannot go whole, as partial groups;
  * 3. in groups of the items of its FROM list, perhaps grouped beneath their joins.
  *
+ * What postgres_fdw would send of a level goes as stock (see subtree.c).  Nothing else is
+ * sent of one that locks rows, or in a plan that may have no premises.
+ *
  * The levels within what is left come next.  A level that only reads, filters and sorts
  * one table is left alone: the planner gives that table's scans the same, and can join
  * them in more ways.
@@ -50,12 +53,22 @@ typedef enum Stage
 	STAGE_LIMIT /* and ORDER BY */
 } Stage;
 
+/* How a level stands to the one above it. */
+typedef enum Nesting
+{
+	IS_STATEMENT,
+	STANDS_ALONE, /* core plans it by itself, as it does a scalar subquery */
+	MAY_BE_MERGED
+} Nesting;
+
 /* One way to cut a level after a stage. */
 typedef struct Offer
 {
 	Query *level;
 	bool is_statement;
 	Stage stage;
+	int as_stock;		   /* PX_MAY_GO_AS_STOCK, PX_MUST_GO_AS_STOCK, or 0 */
+	bool keeps_having;	   /* it is applied here, to the shards' groups */
 	bool computes_outputs; /* the shards compute what they can of the select list */
 	bool repeats_distinct; /* DISTINCT ON is done there, and again here */
 	List *keys; /* the level's target entries that the inner clauses refer to */
@@ -185,6 +198,11 @@ divide_clauses(PxCut *cut, const Offer *offer)
 	Query *without_limit = offer->stage >= STAGE_LIMIT ? cut->outer : cut->inner;
 
 	px_keep_grouping_in(cut, offer->stage >= STAGE_GROUP ? cut->inner : cut->outer);
+	if (offer->keeps_having)
+	{
+		cut->outer->jointree->quals = cut->inner->havingQual;
+		cut->inner->havingQual = NULL;
+	}
 	drop_window(offer->stage >= STAGE_WINDOW ? cut->outer : cut->inner);
 	if (!offer->repeats_distinct)
 		drop_distinct(offer->stage >= STAGE_DISTINCT ? cut->outer : cut->inner);
@@ -340,7 +358,7 @@ make_offer(PxPushdown *pushdown, Offer offer)
 {
 	PxCut cut = px_begin_cut(offer.level, NULL);
 	int flags = (offer.stage == STAGE_LIMIT ? PX_KEEPS_ORDER : 0) |
-				(offer.repeats_distinct ? PX_REGROUPS : 0);
+				(offer.repeats_distinct ? PX_REGROUPS : 0) | offer.as_stock;
 	PxSubtree *subtree;
 	double rows = ROWS_OF_STATEMENT;
 
@@ -402,16 +420,32 @@ last_stage_of(const Query *level)
 }
 
 /*
+ * A FROM list that core would merge into the level above is of use only if it can be sent
+ * that level's conditions and keys, which takes premises.
+ */
+static Offer
+begin_offer(Query *level, Nesting nesting, Stage stage)
+{
+	Offer offer = {level, nesting == IS_STATEMENT, stage};
+
+	if (level->rowMarks != NIL)
+		offer.as_stock = PX_MUST_GO_AS_STOCK;
+	else if (stage > STAGE_FROM || nesting != MAY_BE_MERGED)
+		offer.as_stock = PX_MAY_GO_AS_STOCK;
+	return offer;
+}
+
+/*
  * A set-returning function in the select list comes between the windows and DISTINCT.  A
- * FROM list alone is sent only where core could not have joined it any better: with an
- * outer row's columns for keys, or beside rows that may be rechecked.
+ * FROM list alone is not offered where core could join it better: with an outer row's
+ * columns for keys, or beside rows that may be rechecked.
  */
 static bool
-offer_stages(PxPushdown *pushdown, Query *level, bool is_statement)
+offer_stages(PxPushdown *pushdown, Query *level, Nesting nesting)
 {
 	for (int stage = last_stage_of(level); stage >= STAGE_FROM; stage--)
 	{
-		Offer offer = {level, is_statement, stage};
+		Offer offer = begin_offer(level, nesting, stage);
 
 		if (!has_stage(level, stage) || (stage > STAGE_WINDOW && level->hasTargetSRFs) ||
 			(stage == STAGE_FROM &&
@@ -427,7 +461,12 @@ offer_stages(PxPushdown *pushdown, Query *level, bool is_statement)
 			offer_stage(pushdown, offer))
 			return true;
 		if (stage == (is_grouped(level) ? STAGE_GROUP : STAGE_DISTINCT) &&
-			px_send_partial_groups(pushdown, level, NULL))
+			!pushdown->only_as_stock && px_send_partial_groups(pushdown, level, NULL))
+			return true;
+		if (stage == STAGE_GROUP && level->havingQual != NULL &&
+			(level->hasAggs || level->groupClause != NIL) &&
+			make_offer(pushdown, (Offer){level, offer.is_statement, stage,
+										 PX_MUST_GO_AS_STOCK, .keeps_having = true}))
 			return true;
 	}
 	return false;
@@ -487,27 +526,60 @@ offer_groups(PxPushdown *pushdown, Query *level)
 	}
 }
 
+/*
+ * If nothing else has been made of a FROM list, it still goes where postgres_fdw would
+ * join it.
+ */
 static void
-offer_level(PxPushdown *pushdown, Query *level, bool is_statement)
+offer_level(PxPushdown *pushdown, Query *level, Nesting nesting)
 {
-	if (level->commandType != CMD_SELECT || level->rowMarks != NIL ||
-		level->hasModifyingCTE || !has_work(level))
+	int nsubtrees = list_length(pushdown->subtrees);
+	bool is_remote;
+
+	if (level->commandType != CMD_SELECT || level->hasModifyingCTE || !has_work(level))
 		return;
-	if (!px_reads_local_table(level, (Node *) level->jointree) &&
-		offer_stages(pushdown, level, is_statement))
+	is_remote = !px_reads_local_table(level, (Node *) level->jointree);
+	if (is_remote && offer_stages(pushdown, level, nesting))
 		return;
-	if (!pushdown->may_recheck && level->setOperations == NULL)
+	if (!pushdown->may_recheck && !pushdown->only_as_stock && level->setOperations == NULL)
 		offer_groups(pushdown, level);
+	if (is_remote && list_length(pushdown->subtrees) == nsubtrees &&
+		nesting != MAY_BE_MERGED &&
+		(pushdown->may_recheck || px_is_correlated((Node *) level)))
+		make_offer(pushdown, (Offer){level, nesting == IS_STATEMENT, STAGE_FROM,
+									 PX_MUST_GO_AS_STOCK});
 }
 
+static bool offer_levels(Node *node, void *pushdown);
+
+static bool
+offer_with_inner_levels(PxPushdown *pushdown, Node *level, Nesting nesting)
+{
+	offer_level(pushdown, castNode(Query, level), nesting);
+	return query_tree_walker((Query *) level, offer_levels, pushdown,
+							 QTW_IGNORE_JOINALIASES);
+}
+
+/* Of the subqueries in expressions, core can make a join of IN and EXISTS. */
 static bool
 offer_levels(Node *node, void *pushdown)
 {
-	if (node == NULL || !IsA(node, Query))
-		return expression_tree_walker(node, offer_levels, pushdown);
-	offer_level(pushdown, (Query *) node, false);
-	return query_tree_walker((Query *) node, offer_levels, pushdown,
-							 QTW_IGNORE_JOINALIASES);
+	const SubLink *link = (SubLink *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return offer_with_inner_levels(
+			pushdown, node,
+			last_stage_of((Query *) node) > STAGE_FROM || ((Query *) node)->hasForUpdate ? STANDS_ALONE : MAY_BE_MERGED);
+	if (IsA(node, CommonTableExpr))
+		return offer_with_inner_levels(pushdown, ((CommonTableExpr *) node)->ctequery,
+									   STANDS_ALONE);
+	if (IsA(node, SubLink) && link->subLinkType != ANY_SUBLINK &&
+		link->subLinkType != EXISTS_SUBLINK)
+		return offer_levels(link->testexpr, pushdown) ||
+			   offer_with_inner_levels(pushdown, link->subselect, STANDS_ALONE);
+	return expression_tree_walker(node, offer_levels, pushdown);
 }
 
 static bool
@@ -526,28 +598,31 @@ may_recheck(Node *node, void *arg)
 static void
 offer_write(PxPushdown *pushdown, Query *statement)
 {
-	if (px_enable_batch_writes && px_enable_pipelining && !statement->hasTargetSRFs &&
-		px_prepare_writes(pushdown, statement))
-		offer_stage(pushdown, (Offer){statement, true, last_stage_of(statement)});
+	Offer offer = {statement, true, last_stage_of(statement),
+				   px_enable_batch_writes && px_enable_pipelining ? PX_MAY_GO_AS_STOCK
+																  : PX_MUST_GO_AS_STOCK};
+
+	if (!statement->hasTargetSRFs && px_prepare_writes(pushdown, statement))
+		offer_stage(pushdown, offer);
 }
 
 /*
  * Points *statement to a copy that has subtrees in it, unless nothing is sent.  One that
  * writes may become a SELECT of a subtree that does.  Returns NULL if there was nothing
- * to look for.
+ * to look for.  With "only_as_stock", no subtree has premises.
  */
 PxPushdown *
-px_push_down(Query **statement, ParamListInfo params)
+px_push_down(Query **statement, ParamListInfo params, bool only_as_stock)
 {
 	PxPushdown *pushdown;
 	Query *query;
 
-	if (!has_work(*statement))
+	if (!has_work(*statement) || (!(*statement)->hasSubLinks && px_is_direct_write(*statement)))
 		return NULL;
 	query = copyObject(*statement);
 	pushdown = palloc(sizeof(PxPushdown));
 	*pushdown = (PxPushdown){makeNode(PlannerGlobal), px_create_equalities(),
-							 .may_recheck = may_recheck((Node *) query, NULL)};
+							 .only_as_stock = only_as_stock, .may_recheck = may_recheck((Node *) query, NULL)};
 	pushdown->glob->boundParams = params;
 	if (!px_normalize(query, pushdown->glob))
 		return NULL;
@@ -555,7 +630,7 @@ px_push_down(Query **statement, ParamListInfo params)
 	if (query->commandType != CMD_SELECT || query->hasModifyingCTE)
 		offer_write(pushdown, query);
 	else
-		offer_level(pushdown, query, true);
+		offer_level(pushdown, query, IS_STATEMENT);
 	query_tree_walker(query, offer_levels, pushdown, QTW_IGNORE_JOINALIASES);
 	if (pushdown->subtrees != NIL)
 		*statement = query;

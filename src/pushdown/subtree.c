@@ -10,24 +10,32 @@
  * So core sizes it, and does for its arguments all that it does for a function's: it
  * turns outer columns into parameters, plans subqueries, and orders lateral joins.  The
  * planner gives it foreign scans for paths, and the entry is never run.
+ *
+ * A subtree that postgres_fdw would send too goes "as stock": in its form, and without
+ * premises.  It gives stock's answer whatever the remote columns are, so it costs no check,
+ * and serves where nothing else may be sent.
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/planner.h"
 #include "optimizer/tlist.h"
 #include "partitioning/partdesc.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "deparse/parameters.h"
+#include "deparse/stock.h"
 #include "exprs.h"
 #include "foreign_tables.h"
 #include "pushdown/assumption.h"
@@ -112,7 +120,7 @@ obstacle_in_outputs(const PxSubtree *subtree)
 			continue;
 		if (get_typtype(type) == TYPTYPE_PSEUDO ||
 			(getBaseType(type) != type && subtree->needs.makes_nulls) ||
-			px_conversion_hazards((Node *) px_make_var(1, 1, (Node *) output->expr)) != 0)
+			(!subtree->is_as_stock && px_conversion_hazards((Node *) px_make_var(1, 1, (Node *) output->expr)) != 0))
 			return px_because(PX_NOT_PORTABLE, psprintf("type %s", format_type_be(type)));
 	}
 	if (count_nonjunk_tlist_entries(px_outputs_of(subtree->query)) >
@@ -229,8 +237,125 @@ note_unsent(PxPushdown *pushdown, const PxSubtree *subtree, const char *obstacle
 	}
 }
 
+/* Is the level grouped by all the columns of its only table's partition key? */
+static bool
+groups_by_key(const Query *query, const PxPartitions *table)
+{
+	List *missing = list_copy(table->key);
+	ListCell *lc;
+
+	foreach(lc, get_sortgrouplist_exprs(query->groupClause, query->targetList))
+	{
+		const Var *column = px_as_column(lfirst(lc));
+
+		if (column != NULL && px_column_of(query, column).entry == table->entry)
+			missing = list_delete_int(missing, column->varattno);
+	}
+	return table->key != NIL && missing == NIL;
+}
+
+/*
+ * postgres_fdw is offered the work of foreign tables that have no children, and the groups
+ * of each partition if core makes those one by one.  This much can be told without opening
+ * the partitions.
+ */
+static bool
+may_be_offered_to_stock(const Query *query, const List *uses)
+{
+	const ListCell *lc;
+
+	foreach(lc, uses)
+	{
+		const RangeTblEntry *rte = ((PxTableUse *) lfirst(lc))->rte;
+
+		if (rte->rtekind == RTE_RELATION && rte->relkind != RELKIND_FOREIGN_TABLE)
+			return enable_partitionwise_aggregate && query->groupClause != NIL &&
+				   !px_has_limit(query);
+	}
+	return true;
+}
+
+static bool
+is_placed_as_stock(const PxSubtree *subtree)
+{
+	ListCell *lc;
+
+	foreach(lc, subtree->tables)
+	{
+		const PxPartitions *table = lfirst(lc);
+
+		if (table->root->simple_rte_array[1]->inh)
+			return list_length(subtree->tables) == 1 && !subtree->placement.needs_choice &&
+				   list_length(subtree->placement.members) == list_length(table->remote) &&
+				   groups_by_key(subtree->query, table);
+	}
+	return true;
+}
+
+/* postgres_fdw's parameters are just the statement's, outer columns and subqueries. */
+static bool
+are_stock_parameters(const List *args)
+{
+	const ListCell *lc;
+
+	foreach(lc, args)
+	{
+		const Node *arg = px_without_relabel(lfirst(lc));
+
+		if (!IsA(arg, Param) && !IsA(arg, Var) && !IsA(arg, SubLink))
+			return false;
+	}
+	return true;
+}
+
 static PxSubtree *
-try_subtree(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
+try_as_stock(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
+{
+	PxParameters parameters = {.takes_sublinks = takes_sublinks};
+	PxSubtree *subtree;
+	ListCell *lc;
+
+	if (!px_has_stock_clauses(query))
+		return NULL;
+	subtree = palloc0(sizeof(PxSubtree));
+	subtree->is_as_stock = true;
+	subtree->query = (Query *) px_parameterize((Node *) query, &parameters);
+	subtree->args = parameters.args;
+	if (!are_stock_parameters(subtree->args) || checkExprHasSubLink((Node *) subtree->query))
+		return NULL;
+	subtree->needs = px_examine_stock_query(subtree->query);
+	if (subtree->needs.culprit != NULL ||
+		!may_be_offered_to_stock(query, subtree->needs.tables) ||
+		obstacle_in_outputs(subtree) != NULL || !find_tables(pushdown, subtree) ||
+		!px_place_query(query, subtree->tables, pushdown->equalities, flags,
+						&subtree->placement) ||
+		!is_placed_as_stock(subtree))
+		return NULL;
+	foreach(lc, subtree->placement.members)
+	{
+		subtree->as_stock = NIL;
+		if (!px_stock_would_run(subtree->query, ((PxMember *) lfirst(lc))->serverid,
+								&subtree->as_stock))
+			return NULL;
+	}
+	return subtree;
+}
+
+static bool
+has_excluded_table(const PxSubtree *subtree)
+{
+	ListCell *lc;
+
+	foreach(lc, subtree->tables)
+	{
+		if (((PxPartitions *) lfirst(lc))->is_excluded)
+			return true;
+	}
+	return false;
+}
+
+static PxSubtree *
+try_with_premises(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 {
 	PxParameters parameters = {.takes_sublinks = takes_sublinks};
 	PxSubtree *subtree = palloc0(sizeof(PxSubtree));
@@ -242,7 +367,7 @@ try_subtree(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 	subtree->as_stock = parameters.as_stock;
 	subtree->needs = px_examine_query(subtree->query, subtree->as_stock);
 	obstacle = obstacle_in_query(subtree, &parameters);
-	if (obstacle == NULL && !(find_tables(pushdown, subtree) &&
+	if (obstacle == NULL && !(find_tables(pushdown, subtree) && !has_excluded_table(subtree) &&
 							  px_place_query(query, subtree->tables, pushdown->equalities,
 											 flags, &subtree->placement)))
 		return NULL;
@@ -258,6 +383,18 @@ try_subtree(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 		return subtree;
 	note_unsent(pushdown, subtree, obstacle);
 	return NULL;
+}
+
+static PxSubtree *
+try_subtree(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
+{
+	PxSubtree *subtree = NULL;
+
+	if (flags & (PX_MAY_GO_AS_STOCK | PX_MUST_GO_AS_STOCK))
+		subtree = try_as_stock(pushdown, query, flags, takes_sublinks);
+	if (subtree != NULL || pushdown->only_as_stock || (flags & PX_MUST_GO_AS_STOCK))
+		return subtree;
+	return try_with_premises(pushdown, query, flags, takes_sublinks);
 }
 
 /*
@@ -484,6 +621,25 @@ px_subtree_at(const RangeTblEntry *rte)
 				   !pointer->constisnull
 			   ? (const PxSubtree *) DatumGetPointer(pointer->constvalue)
 			   : NULL;
+}
+
+/*
+ * Can a shard apply a condition on these outputs to their tables?  Otherwise it would run
+ * all of the subtree first.
+ */
+bool
+px_outputs_reach_tables(const PxSubtree *subtree, const List *outputs)
+{
+	const ListCell *lc;
+
+	foreach(lc, outputs)
+	{
+		const PxOrigin *origin = list_nth(subtree->origins, lfirst_int(lc) - 1);
+
+		if (origin->table == NULL || !origin->takes_conditions)
+			return false;
+	}
+	return outputs != NIL;
 }
 
 /* The arguments of such an entry, as core has them now. */

@@ -21,6 +21,7 @@ typedef struct PxPushdown
 	List *subtrees; /* those that have been put into it */
 	List *unsent_tables; /* for EXPLAIN: OIDs of tables whose work stays here */
 	List *unsent;		 /* and for each a String that says why */
+	bool only_as_stock; /* no subtree may have premises */
 	bool may_recheck;	 /* EvalPlanQual may run some of its plan */
 } PxPushdown;
 
@@ -42,6 +43,7 @@ typedef struct PxSubtree
 	PxPlacement placement;
 	Oid owner; /* of the view whose user mappings it goes by, if any */
 	bool writes;
+	bool is_as_stock; /* postgres_fdw would send it, so it has no premises */
 
 	/* once it is in the statement */
 	PxTemplate *template;
@@ -62,6 +64,7 @@ extern const char *px_find_premises(const PxSubtree *subtree, const PxMember *me
 extern RangeTblEntry *px_make_subtree_entry(PxPushdown *pushdown, PxSubtree *subtree,
 											double rows);
 extern const PxSubtree *px_subtree_at(const RangeTblEntry *rte);
+extern bool px_outputs_reach_tables(const PxSubtree *subtree, const List *outputs);
 extern List *px_args_of_entry(const RangeTblEntry *rte);
 extern char *px_sql_of_member(const PxSubtree *subtree, const PxMember *member);
 

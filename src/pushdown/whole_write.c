@@ -159,17 +159,29 @@ prepare_write(PxPushdown *pushdown, Query *statement, Query *write)
 	return can_send;
 }
 
-/* postgres_fdw sends such a statement by itself, and needs nothing to be checked. */
-static bool
-is_direct_write(const Query *statement)
+/*
+ * Is it an UPDATE or DELETE that planner/paths/direct.c can send to each partition, with
+ * nothing to be checked?  If so, it has no subtrees.
+ */
+bool
+px_is_direct_write(const Query *statement)
 {
-	return (statement->commandType == CMD_UPDATE ||
-			statement->commandType == CMD_DELETE) &&
-		   statement->cteList == NIL && target_of(statement)->securityQuals == NIL &&
-		   bms_membership(px_entries_in((Node *) statement->jointree)) == BMS_SINGLETON &&
-		   px_stock_would_send(
-			   (Node *) list_make2(statement->jointree->quals, statement->targetList),
-			   bms_make_singleton(statement->resultRelation), InvalidOid);
+	Relids target;
+	ListCell *lc;
+
+	if ((statement->commandType != CMD_UPDATE && statement->commandType != CMD_DELETE) ||
+		statement->cteList != NIL || target_of(statement)->securityQuals != NIL ||
+		bms_membership(px_entries_in((Node *) statement->jointree)) != BMS_SINGLETON)
+		return false;
+	target = bms_make_singleton(statement->resultRelation);
+	foreach(lc, statement->targetList)
+	{
+		Node *value = (Node *) lfirst_node(TargetEntry, lc)->expr;
+
+		if (!px_reads_clock(value) && !px_stock_would_send(value, target, InvalidOid))
+			return false;
+	}
+	return px_stock_would_send(statement->jointree->quals, target, InvalidOid);
 }
 
 /* Rows that come from here are pipelined, and not printed. */
@@ -192,7 +204,7 @@ px_prepare_writes(PxPushdown *pushdown, Query *statement)
 {
 	ListCell *lc;
 
-	if (is_direct_write(statement) || inserts_local_rows(statement))
+	if (px_is_direct_write(statement) || inserts_local_rows(statement))
 		return false;
 	foreach(lc, writes_in(statement))
 	{

@@ -7,6 +7,7 @@
 
 #include "pushdown/cut.h"
 
+extern bool px_is_direct_write(const Query *statement);
 extern bool px_prepare_writes(PxPushdown *pushdown, Query *statement);
 extern bool px_writes_fit(const PxSubtree *subtree);
 

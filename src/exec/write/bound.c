@@ -29,45 +29,7 @@
 #include "exec/write/bound.h"
 #include "fdw/handler.h"
 #include "fdw/private.h"
-#include "remote/row.h"
-
-/*
- * The conditions that the table's rows must not fail, with 1 for its varno; NIL if
- * none.
- */
-static List *
-bound_of(Relation table)
-{
-	const TupleConstr *constraints = RelationGetDescr(table)->constr;
-	List *bound = NIL;
-
-	if (px_is_left_to_stock(RelationGetRelid(table)))
-		return NIL;
-	if (table->rd_rel->relispartition)
-		return RelationGetPartitionQual(table);
-	if (constraints == NULL || constraints->num_check == 0 ||
-		!has_superclass(RelationGetRelid(table)))
-		return NIL;
-	for (int i = 0; i < constraints->num_check; i++)
-	{
-		Node *check = stringToNode(constraints->check[i].ccbin);
-
-		if (constraints->check[i].ccvalid && !contain_mutable_functions(check))
-			bound = lappend(bound, check);
-	}
-	return bound;
-}
-
-/* The columns are in the form that pull_varattnos() gives. */
-static bool
-reads_any(const List *bound, const Bitmapset *columns)
-{
-	Bitmapset *read = NULL;
-
-	pull_varattnos((Node *) bound, 1, &read);
-	return bms_overlap(read, columns) ||
-		   bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, read);
-}
+#include "partition_bound.h"
 
 /*
  * To be called when a write to a foreign table begins.  A row that core has routed there
@@ -83,10 +45,10 @@ px_prepare_bound(ResultRelInfo *table, CmdType operation, EState *estate)
 		(operation == CMD_INSERT && table->ri_RootResultRelInfo != NULL &&
 		 !(triggers != NULL && triggers->trig_insert_before_row)))
 		return;
-	bound = bound_of(table->ri_RelationDesc);
+	bound = px_bound_of(table->ri_RelationDesc);
 	if (bound != NIL && (operation == CMD_INSERT ||
 						 (triggers != NULL && triggers->trig_update_before_row) ||
-						 reads_any(bound, ExecGetUpdatedCols(table, estate))))
+						 px_bound_reads_any(bound, ExecGetUpdatedCols(table, estate))))
 		table->ri_PartitionCheckExpr = ExecPrepareCheck(bound, estate);
 }
 
@@ -104,41 +66,6 @@ px_check_bound(ResultRelInfo *table, TupleTableSlot *row, EState *estate)
 			 errhint(
 				 "Insert rows through the parent table. To move a row to another partition, delete it and insert it again."),
 			 errtable(table->ri_RelationDesc)));
-}
-
-/* The bound's columns as a RETURNING list, if the UPDATE sets any of them. */
-static List *
-columns_to_return(PlannerInfo *root, Index relid)
-{
-	Relation table = table_open(planner_rt_fetch(relid, root)->relid, NoLock);
-	List *bound = bound_of(table);
-	List *values;
-	List *attrs;
-
-	table_close(table, NoLock);
-	get_translated_update_targetlist(root, relid, &values, &attrs);
-	if (!reads_any(bound, px_column_set(attrs)))
-		return NIL;
-	ChangeVarNodes((Node *) bound, 1, (int) relid, 0);
-	return add_to_flat_tlist(NIL, pull_var_clause((Node *) bound, 0));
-}
-
-/* PlanDirectModify. */
-bool
-px_plan_direct_write(PlannerInfo *root, ModifyTable *plan, Index relid, int index)
-{
-	List *columns = plan->operation == CMD_UPDATE ? columns_to_return(root, relid) : NIL;
-	ModifyTable shown = *plan;
-
-	if (columns != NIL)
-	{
-		if (plan->returningLists != NIL)
-			columns = list_concat_copy(list_nth(plan->returningLists, index), columns);
-		shown.returningLists = NIL;
-		while (list_length(shown.returningLists) <= index)
-			shown.returningLists = lappend(shown.returningLists, columns);
-	}
-	return px_stock_routine()->PlanDirectModify(root, &shown, relid, index);
 }
 
 /* postgres_fdw leaves the table's new row where RETURNING is to find it. */

@@ -10,8 +10,6 @@
 
 extern void px_prepare_bound(ResultRelInfo *table, CmdType operation, EState *estate);
 extern void px_check_bound(ResultRelInfo *table, TupleTableSlot *row, EState *estate);
-extern bool px_plan_direct_write(PlannerInfo *root, ModifyTable *plan, Index relid,
-								 int index);
 extern TupleTableSlot *px_run_direct_write(ForeignScanState *node);
 
 #endif /* PX_BOUND_H */

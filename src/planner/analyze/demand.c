@@ -104,6 +104,22 @@ consumer_of_limit(const Limit *limit, PxConsumer consumer)
 	return consumer;
 }
 
+/* Only a local row can prove to be gone, or to be locked by another. */
+static bool
+skips_no_rows(const LockRows *plan)
+{
+	ListCell *lc;
+
+	foreach(lc, plan->rowMarks)
+	{
+		const PlanRowMark *mark = lfirst(lc);
+
+		if (!mark->isParent && RowMarkRequiresRowShareLock(mark->markType))
+			return false;
+	}
+	return true;
+}
+
 static bool
 returns_one_row_at_most(const PxScope *scope, const Plan *plan)
 {
@@ -227,6 +243,11 @@ consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
 			return result;
 		case T_LockRows:
 			result.moves_backward = consumer.moves_backward;
+			if (skips_no_rows((const LockRows *) plan))
+			{
+				result.limit = consumer.limit;
+				result.limit_is_bound = consumer.limit_is_bound;
+			}
 			return result;
 		case T_Memoize:
 			return consumer;

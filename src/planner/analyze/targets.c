@@ -192,7 +192,7 @@ px_takes_pipelines(const PxTargets *targets)
 	{
 		if (!px_is_postgres_fdw(lfirst_oid(lc)))
 			return false;
-		has_server |= !px_server_is_excluded(lfirst_oid(lc));
+		has_server |= px_handles_server(lfirst_oid(lc));
 	}
 	return has_server && !targets->has_excluded;
 }

@@ -10,7 +10,6 @@
 #include "partitioning/partdesc.h"
 #include "utils/rel.h"
 
-#include "fdw/scan.h"
 #include "planner/analyze/between.h"
 #include "planner/analyze/writes.h"
 #include "foreign_tables.h"
@@ -23,7 +22,7 @@
 static bool
 is_switched_on(void)
 {
-	return px_enabled && px_enable_batch_writes && px_fdw_is_recognised();
+	return px_enabled && px_enable_batch_writes;
 }
 
 /* Not counting those beneath them.  The table must be locked. */

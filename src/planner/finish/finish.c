@@ -55,7 +55,6 @@ typedef struct Walk
 	List *plain_scans;	   /* advice on each */
 	List *gangs;
 	bool differs_from_stock; /* in more than its costs */
-	bool has_own_scan;		 /* which postgres_fdw has not planned */
 	PxProvisoPlan *proviso;
 } Walk;
 
@@ -194,8 +193,7 @@ reason_for_skipping(const Walk *walk, const PxScan *scan)
 		return scan->rel->obstacle;
 	if (px_reads_derived(walk->driver, scan))
 		return PX_KEY_FROM_SUBQUERY;
-	if (scan->plan->scan.scanrelid == 0 &&
-		(scan->rel->is_leftover || px_reason_is(reason, PX_NO_KEYS)))
+	if (scan->plan->scan.scanrelid == 0 && px_reason_is(reason, PX_NO_KEYS))
 		return PX_PUSHED_DOWN;
 	if (walk->position.drives_loop &&
 		(px_reason_is(reason, PX_PULL_IS_CHEAPER) || px_reason_is(reason, PX_NO_INDEX) ||
@@ -204,21 +202,10 @@ reason_for_skipping(const Walk *walk, const PxScan *scan)
 	return reason;
 }
 
-/* postgres_fdw would run an asynchronous scan, and let it see what is written first. */
-static bool
-must_be_synchronous(const PxAnalysis *analysis, const PxScan *scan)
-{
-	return px_enabled && px_enable_pipelining && !scan->rel->is_excluded &&
-		   (px_may_be_overtaken(analysis) || px_may_pause(analysis->cursor_options));
-}
-
 static void
 visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 {
-	if (must_be_synchronous(walk->analysis, scan))
-		scan->plan->scan.plan.async_capable = false;
 	px_add_premises(walk->proviso, scan);
-	walk->has_own_scan |= scan->access != NULL || !scan->rel->is_leftover;
 	walk->differs_from_stock |=
 		scan->access != NULL || scan->rel->subtree != NULL || scan->premises != NIL;
 	if (scan->access == NULL)
@@ -228,8 +215,7 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 		if (walk->position.may_waive && px_reason_is(scan->rel->obstacle, PX_MAY_STOP) &&
 			!px_errors_are_waived(scan))
 			px_waive_errors(scan);
-		if (!scan->rel->is_leftover)
-			walk->remote_cost += scan->plan->scan.plan.total_cost;
+		walk->remote_cost += scan->plan->scan.plan.total_cost;
 		advice = px_advice_for_scan(scan, consumer, px_visibility_within(walk->driver),
 									reason_for_skipping(walk, scan));
 		advice->starts_surely &= !walk->position.may_skip && !walk->position.may_repeat &&
@@ -360,7 +346,7 @@ guard_against_writes(const Walk *walk)
 		if (scan->visibility != PX_READ_ONCE)
 			continue;
 		scan->expects_write = true;
-		if (walk->has_own_scan && !px_enable_pipelining &&
+		if (!px_enable_pipelining &&
 			px_reason_for_stock_plan(walk->analysis->scope) == NULL)
 			px_keep_stock_plan(walk->analysis->scope, PX_MAY_BE_OVERTAKEN);
 	}
@@ -387,14 +373,51 @@ needs_time_zone(const PxProvisoPlan *proviso)
 	return false;
 }
 
+/* Adds to the list a note for each scan that postgres_fdw has planned, to say why. */
+static List *
+explain_stock_scans(List *notes, const PxScope *scope, Plan *plan)
+{
+	ListCell *lc;
+
+	if (plan == NULL)
+		return notes;
+	check_stack_depth();
+	if (IsA(plan, ForeignScan) &&
+		list_member_oid(px_stock_servers(scope), ((ForeignScan *) plan)->fs_server))
+	{
+		PxScanPlan *note = px_make_node(PxScanPlan);
+
+		note->scan_id = plan->plan_node_id;
+		note->reason = (Node *) makeString(
+			pstrdup(px_reason_for_stock_server(((ForeignScan *) plan)->fs_server)));
+		notes = lappend(notes, note);
+	}
+	foreach(lc, px_child_links(plan))
+		notes = explain_stock_scans(notes, scope, *(Plan **) lfirst(lc));
+	return notes;
+}
+
+/* Returns notes that have nothing yet but what EXPLAIN is to say of postgres_fdw's scans. */
+static PxNotesPlan *
+begin_notes(const PxScope *scope, const PlannedStmt *statement)
+{
+	PxNotesPlan *notes = px_make_node(PxNotesPlan);
+	ListCell *lc;
+
+	if (!px_explain_skipped || px_stock_servers(scope) == NIL)
+		return notes;
+	foreach(lc, lcons(statement->planTree, list_copy(statement->subplans)))
+		notes->scans = explain_stock_scans(notes->scans, scope, lfirst(lc));
+	return notes;
+}
+
 static PxFinishReport
 finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *writes,
-			 List *choices)
+			 List *choices, PxNotesPlan *notes)
 {
 	int nsubplans = list_length(statement->subplans);
 	PxFinishReport report = {0};
 	Walk walk = {.statement = statement};
-	PxNotesPlan *notes;
 	ListCell *lc;
 
 	walk.analysis = px_analyze_statement(scope, statement, cursor_options, writes);
@@ -424,10 +447,9 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 		reconsider_jit(statement, walk.remote_cost);
 	guard_against_writes(&walk);
 
-	notes = px_make_node(PxNotesPlan);
-	notes->scans = walk.plain_scans;
+	notes->scans = list_concat(notes->scans, walk.plain_scans);
 	notes->gangs = walk.gangs;
-	notes->may_recheck = px_enabled && may_recheck(statement);
+	notes->may_recheck = may_recheck(statement);
 	if (notes->may_recheck && walk.differs_from_stock &&
 		px_minor_version() < PX_OLDEST_SAFE_MINOR)
 		px_keep_stock_plan(scope, PX_OLD_MINOR);
@@ -436,7 +458,7 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 	if (walk.proviso->premises != NIL || choices != NIL || walk.proviso->values != NIL ||
 		walk.proviso->must_not_pause || walk.proviso->has_functions)
 		notes->proviso = walk.proviso;
-	if (walk.plain_scans != NIL || walk.differs_from_stock)
+	if (notes->scans != NIL || walk.differs_from_stock)
 		statement->subplans = lappend(statement->subplans, px_make_notes(scope, notes));
 	return report;
 }
@@ -450,10 +472,13 @@ px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
 {
 	List *choices = px_finish_subtrees(scope, statement);
 	List *writes = px_examine_writes(statement, px_has_scans(scope));
+	PxNotesPlan *notes = begin_notes(scope, statement);
 	PxFinishReport report = {0};
 
 	if (px_has_scans(scope))
-		report = finish_scans(scope, statement, cursor_options, writes, choices);
+		report = finish_scans(scope, statement, cursor_options, writes, choices, notes);
+	else if (notes->scans != NIL)
+		statement->subplans = lappend(statement->subplans, px_make_notes(scope, notes));
 	px_finish_writes(scope, statement, writes);
 	return report;
 }

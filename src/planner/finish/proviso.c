@@ -33,13 +33,13 @@ slot_for(PlannedStmt *statement, PxProvisoPlan *proviso, Node *value)
 	return llast_int(proviso->params);
 }
 
-/* Those of a scan that postgres_fdw has planned are all plain. */
+/* Those of a direct write cannot fail, and are computed when it is sent. */
 static void
 give_slots(PlannedStmt *statement, PxProvisoPlan *proviso, ForeignScan *scan)
 {
 	ListCell *lc;
 
-	foreach(lc, scan->fdw_exprs)
+	foreach(lc, scan->operation == CMD_SELECT ? scan->fdw_exprs : NIL)
 	{
 		Node *value = lfirst(lc);
 

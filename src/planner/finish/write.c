@@ -12,11 +12,11 @@
 #include "miscadmin.h"
 
 #include "compat.h"
+#include "exclude.h"
 #include "planner/analyze/tree.h"
 #include "planner/analyze/writes.h"
 #include "planner/finish/splice.h"
 #include "planner/finish/write.h"
-#include "settings.h"
 
 static int
 last_id_within(Plan *plan)
@@ -44,7 +44,7 @@ next_node_id(const PxScope *scope, const PlannedStmt *statement)
 	int last = 0;
 	ListCell *lc;
 
-	if (px_has_scans(scope))
+	if (px_has_scans(scope) || px_stock_servers(scope) != NIL)
 		return px_next_plan_node_id(scope);
 	foreach(lc, lappend(list_copy(statement->subplans), statement->planTree))
 	{
@@ -68,7 +68,7 @@ px_finish_writes(const PxScope *scope, PlannedStmt *statement, const List *write
 
 		/* A trigger that is added to a partition, or dropped, must discard the plan. */
 		statement->relationOids = list_concat(statement->relationOids, report->tables);
-		if (report->servers != NIL && px_enabled)
+		if (report->servers != NIL && px_may_handle_servers())
 			px_keep_targets(statement, report->writer, px_minor_version());
 		if (report->is_deferred)
 			writer->lefttree =

@@ -165,9 +165,6 @@ px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
 	PxTiming timing = timing_of(rel, NULL);
 	double rows = Max(timing.table_rows * px_pull_fraction(root, rel, keys), 1);
 
-	/* With use_remote_estimate the relation's rows come from the shard. */
-	if (px->analyzed_rows < 0 && px->subtree == NULL && rel->pages == 0 && keys == NULL)
-		rows = rel->rows;
 	return px_time_of_stock_pull(&timing, rows, px->declared.fetch_size) / US_PER_COST;
 }
 

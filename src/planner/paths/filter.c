@@ -65,6 +65,8 @@ px_obstacle_to_premises(const RelOptInfo *rel)
 {
 	const PxRel *px = px_rel(rel);
 
+	if (px->exclusion != NULL)
+		return px->exclusion;
 	if (px_reason_for_stock_plan(px->scope) != NULL)
 		return px_reason_for_stock_plan(px->scope);
 	if (!px_allows(px->scope, PX_PREMISES))
@@ -98,15 +100,30 @@ may_leak(const RelOptInfo *rel, RestrictInfo *condition, Node *sent)
 		   (px_expression_hazards(sent) & PX_HAZARD_FAILS);
 }
 
-/* Is it one of a table's own conditions that needs no premise? */
+/*
+ * Core moves a condition on a subquery's group keys into it, where postgres_fdw finds it.
+ * One that holds a key is better left to keys.c, if that may use premises.
+ */
+static bool
+stock_would_move_in(const RelOptInfo *rel, Node *clause)
+{
+	const PxRel *px = px_rel(rel);
+
+	return px->subtree->is_as_stock && !px->subtree->writes &&
+		   px_outputs_reach_tables(px->subtree, px_columns_in(clause, px->varno)) &&
+		   (px_obstacle_to_premises(rel) != NULL || !px_varies(px->root, rel, clause));
+}
+
+/* Is it a condition of the relation that needs no premise? */
 bool
 px_is_sent_as_stock(const RelOptInfo *rel, RestrictInfo *condition)
 {
 	Node *clause = (Node *) condition->clause;
 
-	return rel->rtekind == RTE_RELATION && px_rewrite_number(condition->clause) == 0 &&
+	return px_rewrite_number(condition->clause) == 0 &&
 		   px_stock_would_send(clause, rel->relids, rel->serverid) &&
-		   !may_leak(rel, condition, clause);
+		   !may_leak(rel, condition, clause) &&
+		   (px_rel(rel)->subtree == NULL || stock_would_move_in(rel, clause));
 }
 
 /* Why the relation's rows must all be fetched as stock fetches them, or NULL. */
@@ -207,4 +224,14 @@ px_filters_of(const RelOptInfo *rel)
 			*filters = sort_conditions(rel, true);
 	}
 	return filters;
+}
+
+/* Does the relation have only conditions that postgres_fdw would send? */
+bool
+px_sends_all_as_stock(const RelOptInfo *rel)
+{
+	const PxFilters *filters = px_filters_of(rel);
+
+	return filters->local == NIL &&
+		   list_length(filters->sent) == list_length(filters->as_stock);
 }

@@ -76,8 +76,8 @@ match_next_member(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
 }
 
 /* The relation's join conditions, with those that equivalence classes imply. */
-List *
-px_join_conditions(PlannerInfo *root, RelOptInfo *rel)
+static List *
+join_conditions(PlannerInfo *root, RelOptInfo *rel)
 {
 	List *conditions = list_copy(rel->joininfo);
 	MemberSearch search = {NIL, NULL};
@@ -121,7 +121,7 @@ find_supplies(PlannerInfo *root, RelOptInfo *rel)
 	List *supplies = NIL;
 	ListCell *lc;
 
-	foreach(lc, px_join_conditions(root, rel))
+	foreach(lc, join_conditions(root, rel))
 	{
 		RestrictInfo *condition = lfirst(lc);
 		Relids set = bms_difference(condition->clause_relids, rel->relids);

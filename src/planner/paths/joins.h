@@ -11,7 +11,6 @@ typedef struct PxFamily PxFamily;
 
 extern PxFamily *px_create_family(void);
 extern RelOptInfo *px_partitioned_top(const PlannerInfo *root, const RelOptInfo *rel);
-extern List *px_join_conditions(PlannerInfo *root, RelOptInfo *rel);
 extern List *px_parameterizations(PlannerInfo *root, RelOptInfo *rel);
 
 #endif /* PX_JOINS_H */

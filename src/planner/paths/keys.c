@@ -159,22 +159,6 @@ may_lose_its_guard(RelOptInfo *rel, const PxKeyed *keyed)
 		   (guards != NIL && (is_join || !px_can_compute_ahead((Node *) guards)));
 }
 
-/* Otherwise the shard would run all of the subtree for each batch. */
-static bool
-reach_tables(const PxSubtree *subtree, const List *outputs)
-{
-	const ListCell *lc;
-
-	foreach(lc, outputs)
-	{
-		const PxOrigin *origin = list_nth(subtree->origins, lfirst_int(lc) - 1);
-
-		if (origin->table == NULL || !origin->takes_conditions)
-			return false;
-	}
-	return outputs != NIL;
-}
-
 /* Only a plan that has premises can try a value before it is run. */
 static bool
 can_compute_args(const RelOptInfo *rel, const PxClosed *closed)
@@ -197,7 +181,7 @@ can_send(RelOptInfo *rel, const PxKeyed *keyed, const PxClosed *closed, List **p
 
 	return keyed->described->needs != PX_AGREE_NEVER && px_volatile_filter(rel) == NULL &&
 		   !may_lose_its_guard(rel, keyed) && can_compute_args(rel, closed) &&
-		   (subtree == NULL || (reach_tables(subtree, closed->columns) &&
+		   (subtree == NULL || (px_obstacle_to_premises(rel) == NULL && px_outputs_reach_tables(subtree, closed->columns) &&
 								px_assume(rel, closed, premises) == NULL));
 }
 
@@ -214,6 +198,12 @@ classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, bool is_al
 	Node *operand = find_operand(root, rel, condition->clause);
 	PxClosed closed;
 
+	/* A member's own query has such a condition, and no other could do without it. */
+	if (px_rel(rel)->subtree != NULL && keyed.place == PX_REMOTE)
+	{
+		keys->is_batched = true;
+		return (Node *) condition->clause;
+	}
 	if (operand != NULL && is_worth_lifting(root, rel, &keyed, operand, is_alone))
 		keyed.operands = list_make1(operand);
 	closed = px_examine_closed(rel, (Node *) condition->clause, keyed.operands, NULL);
@@ -250,10 +240,7 @@ shape_of_query(Query *query, const List *tables)
 	return shape;
 }
 
-/*
- * Sorts the conditions, all RestrictInfos, that a scan of the relation is to apply.  What
- * postgres_fdw has planned has no keyed conditions, though its parameters may be keys.
- */
+/* Sorts the conditions, all RestrictInfos, that a scan of the relation is to apply. */
 PxKeys *
 px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 {
@@ -263,10 +250,7 @@ px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 	ListCell *lc;
 
 	*keys = (PxKeys){.key_demand = PX_CERTAIN};
-	if (px->is_leftover || px->subtree != NULL)
-		keys->shape = shape_of_query(px->is_leftover ? root->parse : px->subtree->query,
-									 px->tables);
-	if (px->is_leftover || px->obstacle != NULL)
+	if (px->obstacle != NULL)
 		return keys;
 	foreach(lc, conditions)
 	{
@@ -276,6 +260,11 @@ px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 			px_varies(root, rel, (Node *) condition->clause))
 			varying = lappend(varying, condition);
 	}
+	keys->is_batched = px_varies(root, rel, (Node *) px->args);
+	if (varying == NIL && !keys->is_batched)
+		return keys;
+	if (px->subtree != NULL)
+		keys->shape = shape_of_query(px->subtree->query, px->tables);
 	foreach(lc, conditions)
 	{
 		RestrictInfo *condition = lfirst(lc);
@@ -289,6 +278,6 @@ px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 		/* Summed, as paths and plans have the conditions in different orders. */
 		keys->shape += condition->pseudoconstant ? 0 : hash;
 	}
-	keys->is_batched = keys->keyed != NIL || px_varies(root, rel, (Node *) px->args);
+	keys->is_batched |= keys->keyed != NIL;
 	return keys;
 }

@@ -35,7 +35,7 @@ px_locking_of(PlannerInfo *root, const RelOptInfo *rel)
 	return mark->strength <= LCS_FORSHARE ? PX_LOCK_FOR_SHARE : PX_LOCK_FOR_UPDATE;
 }
 
-/* If so, postgres_fdw may join the two there, and lock only the rows that match. */
+/* If so, stock may join the two there, and lock only the rows that match. */
 static bool
 shares_its_server(const PlannerInfo *root, const RelOptInfo *rel)
 {

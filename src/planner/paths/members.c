@@ -57,6 +57,25 @@ add_tables(PxRel *px)
 	}
 }
 
+/* A subtree that has premises was not made if it had any of these. */
+static void
+find_obstacle(const RelOptInfo *rel)
+{
+	PxRel *px = px_rel(rel);
+	ListCell *lc;
+
+	foreach(lc, px->tables)
+	{
+		if (px->exclusion == NULL)
+			px->exclusion = px_exclusion_of(lfirst_oid(lc), rel->serverid);
+	}
+	if (px->exclusion != NULL)
+		px->obstacle = px->exclusion;
+	if (px->obstacle == NULL)
+		px->obstacle = px->subtree->query->rowMarks != NIL ? PX_LOCKED
+														   : px_obstacle_to_batches(rel);
+}
+
 static RelOptInfo *
 make_member(const RelOptInfo *whole, const PxRel *model, const PxMember *member)
 {
@@ -77,6 +96,8 @@ make_member(const RelOptInfo *whole, const PxRel *model, const PxMember *member)
 	add_tables(px);
 	px->declared = px_declaration_of(linitial_oid(px->tables));
 	px->facts = px_find_facts(linitial_oid(px->tables), px_user_of_rel(rel));
+	if (px->subtree->is_as_stock)
+		find_obstacle(rel);
 	return rel;
 }
 
@@ -151,16 +172,20 @@ px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel, PxScope *scope,
 		.key_tests = key_tests_with(subtree, list_copy_tail(args, nargs)),
 	};
 	List *members = NIL;
+	bool takes_keys = true;
 	ListCell *lc;
 
 	rel->pathlist = rel->partial_pathlist = NIL;
 	rel->consider_parallel = false;
 	foreach(lc, subtree->placement.members)
+	{
 		members = lappend(members, make_member(rel, &model, lfirst(lc)));
+		takes_keys &= px_rel(llast(members))->obstacle == NULL;
+	}
 	add_combined(root, rel, members, lateral, NIL, false);
 	if (root->query_pathkeys != NIL && lateral == NULL)
 		add_combined(root, rel, members, NULL, root->query_pathkeys, false);
-	foreach(lc, model.obstacle == NULL ? px_parameterizations(root, rel) : NIL)
+	foreach(lc, takes_keys ? px_parameterizations(root, rel) : NIL)
 		add_combined(root, rel, members, lfirst(lc), NIL, true);
 }
 

@@ -2,8 +2,8 @@
  * order.c
  *	  Finds how a shard can sort a relation's rows as we would.
  *
- * The two orders can differ by a column's real type or by a locale, so every sort key
- * that is sent has premises.
+ * The two orders can differ by a column's real type or by a locale, so a sort key that is
+ * sent has premises.  The exception is a sort that postgres_fdw would be sure to send.
  */
 #include "postgres.h"
 
@@ -14,9 +14,11 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "deparse/stock.h"
 #include "planner/paths/filter.h"
 #include "planner/paths/order.h"
 #include "planner/paths/place.h"
+#include "side_effects.h"
 
 static SortGroupClause *
 make_clause(const PathKey *key, Oid type)
@@ -60,25 +62,66 @@ add_key(const RelOptInfo *rel, const PathKey *key, PxOrder *order)
 		!bms_is_empty(px_exec_params_of(expr)))
 		return false;
 	clause = make_clause(key, member->em_datatype);
-	closed = px_examine_closed(rel, expr, NIL, clause);
 	order->keys = lappend(order->keys, expr);
 	order->clauses = lappend(order->clauses, clause);
-	return OidIsValid(clause->sortop) && !closed.needs.portability.needs_time_zone &&
+	if (!OidIsValid(clause->sortop))
+		return false;
+	if (order->is_as_stock)
+		return px_stock_would_send((Node *) list_make2(expr, clause), rel->relids,
+								   rel->serverid) &&
+			   (!(px_expression_hazards(expr) & PX_HAZARD_FAILS) ||
+				has_only_final_rows(rel));
+	closed = px_examine_closed(rel, expr, NIL, clause);
+	return !closed.needs.portability.needs_time_zone &&
 		   (!px_closed_may_fail(&closed) || has_only_final_rows(rel)) &&
 		   px_assume(rel, &closed, &order->premises) == NULL;
 }
 
-/* The result has all of the keys, or none. */
+static PxOrder
+try_order(const RelOptInfo *rel, const List *pathkeys, bool as_stock)
+{
+	PxOrder order = {pathkeys, .is_as_stock = as_stock};
+	const ListCell *lc;
+
+	foreach(lc, pathkeys)
+	{
+		if (!add_key(rel, lfirst(lc), &order))
+			return (PxOrder){pathkeys};
+	}
+	return order;
+}
+
+/*
+ * Beneath a LIMIT, sorting here would mean fetching every row, and locking it if the scan
+ * locks.  An excluded table has no other way to be sorted remotely.
+ */
+static bool
+sorts_as_stock(const RelOptInfo *rel)
+{
+	const PxRel *px = px_rel(rel);
+	const Query *query = px->root->parse;
+
+	if (px->subtree != NULL)
+		return false;
+	return px->exclusion != NULL ||
+		   (query->limitCount != NULL && px->root->sort_pathkeys != NIL &&
+			px->root->qual_security_level == 0 &&
+			bms_membership(px->root->all_baserels) == BMS_SINGLETON &&
+			(query->rowMarks != NIL || px_sends_all_as_stock(rel)));
+}
+
+/* The result has all of the keys, or none.  It is remembered for the relation's plan. */
 PxOrder
 px_find_order(const RelOptInfo *rel, const List *pathkeys)
 {
-	PxOrder order = {0};
-	const ListCell *lc;
+	PxOrder *order = &px_rel(rel)->order;
 
-	foreach(lc, px_obstacle_to_premises(rel) == NULL ? pathkeys : NIL)
-	{
-		if (!add_key(rel, lfirst(lc), &order))
-			return (PxOrder){0};
-	}
-	return order;
+	if (pathkeys == NIL)
+		return (PxOrder){0};
+	if (order->of == pathkeys)
+		return *order;
+	*order = sorts_as_stock(rel) ? try_order(rel, pathkeys, true) : (PxOrder){pathkeys};
+	if (order->keys == NIL && px_obstacle_to_premises(rel) == NULL)
+		*order = try_order(rel, pathkeys, false);
+	return *order;
 }

@@ -5,14 +5,7 @@
 #ifndef PX_PATHS_ORDER_H
 #define PX_PATHS_ORDER_H
 
-#include "nodes/pathnodes.h"
-
-typedef struct PxOrder
-{
-	List *keys;		/* expressions of the relation; NIL if it cannot */
-	List *clauses;	/* a SortGroupClause for each, which refers to nothing yet */
-	List *premises; /* of PxPremisePlan */
-} PxOrder;
+#include "planner/scope/rel.h"
 
 extern PxOrder px_find_order(const RelOptInfo *rel, const List *pathkeys);
 

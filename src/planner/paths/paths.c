@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "foreign/foreign.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/restrictinfo.h"
@@ -119,6 +120,19 @@ px_obstacle_to_own_keys(PlannerInfo *root, RelOptInfo *rel)
 			   : NULL;
 }
 
+/* Why the relation can be sent no batch, whatever its keys; or NULL. */
+const char *
+px_obstacle_to_batches(const RelOptInfo *rel)
+{
+	const PxRel *px = px_rel(rel);
+
+	if (px->facts != NULL && px->facts->too_old)
+		return px_because(PX_OLD_SHARD, GetForeignServer(rel->serverid)->servername);
+	if (px->facts != NULL && px->facts->kind == PX_VOLATILE_RELATION)
+		return px_because(PX_VOLATILE_VIEW, px->declared.name);
+	return px_obstacle_in_domains((Node *) rel->reltarget->exprs);
+}
+
 /* A path that costs nothing as yet.  A member has its share of the subtree's rows. */
 Path *
 px_make_bare_path(RelOptInfo *rel, ParamPathInfo *params)
@@ -187,7 +201,7 @@ cost_as_pull(PlannerInfo *root, Path *path)
 static void
 add_cost_of_sort(const PlannerInfo *root, Path *path, const PxKeys *keys)
 {
-	Cost check = keys->is_batched ? 0 : COST_OF_CHECK;
+	Cost check = keys->is_batched || px_find_order(path->parent, path->pathkeys).is_as_stock ? 0 : COST_OF_CHECK;
 
 	if (root->limit_tuples > 0 && bms_membership(root->all_baserels) == BMS_SINGLETON)
 	{

@@ -9,6 +9,7 @@
 
 extern Path *px_make_bare_path(RelOptInfo *rel, ParamPathInfo *params);
 extern const char *px_obstacle_to_own_keys(PlannerInfo *root, RelOptInfo *rel);
+extern const char *px_obstacle_to_batches(const RelOptInfo *rel);
 extern Path *px_make_path(PlannerInfo *root, RelOptInfo *rel, ParamPathInfo *params,
 						  List *pathkeys);
 extern Path *px_make_joined_path(PlannerInfo *root, RelOptInfo *rel,

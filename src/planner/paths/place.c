@@ -65,6 +65,13 @@ add_columns(List *columns, Node *expr, int varno)
 	return columns;
 }
 
+/* The numbers of the relation's user columns that the expression reads. */
+List *
+px_columns_in(Node *expr, int varno)
+{
+	return add_columns(NIL, expr, varno);
+}
+
 /*
  * The operands become parameters.  "order" is NULL unless rows are sorted by the value.
  */

@@ -23,6 +23,7 @@ typedef struct PxClosed
 extern Query *px_make_level(const RangeTblEntry *model);
 extern Node *px_close(const RelOptInfo *rel, Node *expr, bool as_stock,
 					  PxParameters *parameters);
+extern List *px_columns_in(Node *expr, int varno);
 extern PxClosed px_examine_closed(const RelOptInfo *rel, Node *expr, List *operands,
 								  const SortGroupClause *order);
 extern bool px_closed_may_fail(const PxClosed *closed);

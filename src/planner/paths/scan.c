@@ -22,7 +22,6 @@
 #include "parser/parsetree.h"
 
 #include "exprs.h"
-#include "fdw/deparsed.h"
 #include "fdw/private.h"
 #include "planner/analyze/tree.h"
 #include "planner/paths/cost.h"
@@ -111,10 +110,11 @@ make_column(const PxRel *px, int varno, int attno)
 }
 
 /*
- * Of the system columns, only ctid comes from the shard.  A dropped column has no name.
+ * The attributes to fetch for the expressions.  Of the system columns, only ctid comes
+ * from the shard.  A dropped column has no name.
  */
-static List *
-attrs_read_by(const PxRel *px, List *exprs)
+List *
+px_attrs_read_by(const PxRel *px, List *exprs)
 {
 	Bitmapset *read = NULL;
 	List *attrs = NIL;
@@ -160,7 +160,7 @@ add_clauses(const Order *order, Query *query, const List *attrs, PxParameters *p
 	forboth(key, order->sort.keys, lc, order->sort.clauses)
 	{
 		TargetEntry *entry =
-			add_entry(query, px_close(order->rel, lfirst(key), false, parameters), true);
+			add_entry(query, px_close(order->rel, lfirst(key), order->sort.is_as_stock, parameters), true);
 		SortGroupClause *clause = copyObject(lfirst_node(SortGroupClause, lc));
 
 		clause->tleSortGroupRef = entry->ressortgroupref = entry->resno;
@@ -172,7 +172,7 @@ add_clauses(const Order *order, Query *query, const List *attrs, PxParameters *p
 static Printed
 print_query(const Order *order, Sending sending)
 {
-	const PxRel *px = px_rel(order->rel);
+	PxRel *px = px_rel(order->rel);
 	PxParameters parameters = {.args = list_copy(px->args)};
 	List *read = list_copy(order->rel->reltarget->exprs);
 	List *sent = NIL;
@@ -197,15 +197,17 @@ print_query(const Order *order, Sending sending)
 			read = lappend(read, condition->clause);
 	}
 	parameters.operands = NIL;
-	printed = (Printed){.attrs = attrs_read_by(px, read), .args = px->args};
+	printed = (Printed){.attrs = px_attrs_read_by(px, read), .args = px->args};
 	if (px->subtree != NULL)
 	{
 		const Query *inner = px->subtree->query;
 
-		printed.sql = px_sql_of_member(px->subtree, px->member);
+		if (px->member_sql == NULL)
+			px->member_sql = px_sql_of_member(px->subtree, px->member);
+		printed.sql = px->member_sql;
 		if (px->subtree->writes)
 			printed.attrs =
-				attrs_read_by(px, list_make1(makeVar(px->varno, InvalidAttrNumber,
+				px_attrs_read_by(px, list_make1(makeVar(px->varno, InvalidAttrNumber,
 													 RECORDOID, -1, InvalidOid, 0)));
 		if (sent == NIL && order->sort.keys == NIL &&
 			list_length(printed.attrs) == list_length(px->subtree->origins))
@@ -490,35 +492,4 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 		describe_member(&order, &scan);
 	px_remember_scan(px->scope, &scan);
 	return scan.plan;
-}
-
-/* Does the same for a scan that postgres_fdw has made, whose parameters may be keys. */
-void
-px_describe_leftover_scan(PlannerInfo *root, const ForeignPath *path, ForeignScan *plan)
-{
-	RelOptInfo *rel = path->path.parent;
-	Order order = {root, rel, NIL, px_find_keys(root, rel, NIL)};
-	Printed own = {px_scan_sql(plan), px_scan_attrs(plan), plan->fdw_exprs,
-				   px_path_has_limit(path)};
-	PxScan scan = {.plan = plan,
-				   .rel = px_rel(rel),
-				   .is_partition = IS_OTHER_REL(rel),
-				   .has_limit = own.has_limit};
-
-	scan.has_one_row = (IS_UPPER_REL(rel) || own.has_limit) && has_one_row(root->parse);
-	if (scan.rel->obstacle == NULL && !px_may_lock_rows(own.sql))
-		scan.access = describe_access(&order, plan, &own);
-	px_remember_scan(scan.rel->scope, &scan);
-	if (scan.access == NULL)
-		return;
-	scan.access->nsent = list_length(plan->fdw_recheck_quals);
-	scan.access->is_grouped = IS_UPPER_REL(rel);
-	scan.access->is_ordered = path->path.pathkeys != NIL;
-	if (IS_SIMPLE_REL(rel) && plan->scan.plan.qual == NIL && !own.has_limit)
-		scan.access->bound = px_row_bound(root, path->path.pathkeys);
-	if (IS_UPPER_REL(rel) &&
-		aggregates_only_keys(
-			(Node *) list_make2(root->processed_tlist, root->parse->havingQual),
-			&(AggregateSearch){&order}))
-		px_decline(&scan, PX_AGGREGATE_OF_KEY);
 }

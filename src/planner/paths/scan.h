@@ -5,13 +5,13 @@
 #ifndef PX_PATHS_SCAN_H
 #define PX_PATHS_SCAN_H
 
-#include "nodes/pathnodes.h"
 #include "nodes/plannodes.h"
+
+#include "planner/scope/rel.h"
 
 extern ForeignScan *px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table,
 										 ForeignPath *path, List *tlist, List *conditions,
 										 Plan *outer_plan);
-extern void px_describe_leftover_scan(PlannerInfo *root, const ForeignPath *path,
-									  ForeignScan *plan);
+extern List *px_attrs_read_by(const PxRel *px, List *exprs);
 
 #endif /* PX_PATHS_SCAN_H */

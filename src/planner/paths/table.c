@@ -11,8 +11,6 @@
 
 #include "access/htup_details.h"
 #include "access/sysattr.h"
-#include "catalog/pg_class.h"
-#include "foreign/foreign.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
 #include "optimizer/paths.h"
@@ -23,11 +21,9 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
-#include "exclude.h"
-#include "fdw/scan.h"
+#include "planner/paths/direct.h"
 #include "planner/paths/filter.h"
 #include "planner/paths/joins.h"
-#include "planner/paths/leftover.h"
 #include "planner/paths/locks.h"
 #include "planner/paths/paths.h"
 #include "planner/paths/place.h"
@@ -41,9 +37,14 @@
 /* The size that core gives a local table which was never vacuumed. */
 #define UNANALYZED_PAGES 10
 
+/* No server is asked, whatever use_remote_estimate says. */
 static void
 estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
+	const PxTableFacts *facts = px_rel(rel)->facts;
+
+	if (rel->tuples < 0 && facts != NULL)
+		rel->tuples = facts->rows;
 	if (rel->tuples < 0)
 	{
 		rel->pages = UNANALYZED_PAGES;
@@ -107,15 +108,8 @@ obstacle_to_table(PlannerInfo *root, RelOptInfo *rel)
 	const PxRel *px = px_rel(rel);
 	const char *obstacle = px_obstacle_to_use(px->scope, linitial_int(px->uses));
 
-	if (obstacle != NULL)
-		return obstacle;
-	if (!px_fdw_is_recognised())
-		return PX_UNRECOGNISED;
-	if (px->facts != NULL && px->facts->too_old)
-		return px_because(PX_OLD_SHARD, GetForeignServer(rel->serverid)->servername);
-	if (px->facts != NULL && px->facts->kind == PX_VOLATILE_RELATION)
-		return px_because(PX_VOLATILE_VIEW, px->declared.name);
-	obstacle = px_obstacle_in_domains((Node *) rel->reltarget->exprs);
+	if (obstacle == NULL)
+		obstacle = px_obstacle_to_batches(rel);
 	if (obstacle == NULL)
 		obstacle = px_obstacle_in_locks(root, rel);
 	return obstacle != NULL ? obstacle : px_obstacle_to_own_keys(root, rel);
@@ -135,24 +129,8 @@ describe_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	px->pull_reason = PX_NO_KEYS;
 	px->varno = (int) rel->relid;
 	px->level = px_make_level(root->simple_rte_array[rel->relid]);
-	if (px_server_is_excluded(rel->serverid))
-		px->obstacle =
-			px_because(PX_SERVER_EXCLUDED, GetForeignServer(rel->serverid)->servername);
-	else if (px_table_is_excluded(table))
-		px->obstacle = px_because(PX_TABLE_EXCLUDED, get_rel_name(table));
-	px->is_excluded = px->obstacle != NULL;
-	if (!px->is_excluded)
-		px->obstacle = px_enabled ? obstacle_to_table(root, rel) : PX_DISABLED;
-}
-
-/* Nothing else says how large such a table is.  postgres_fdw knows of no policy. */
-static bool
-needs_remote_estimate(PlannerInfo *root, const RelOptInfo *rel)
-{
-	return px_rel(rel)->declared.asks_for_estimates && rel->tuples < 0 &&
-		   root->qual_security_level == 0 &&
-		   !px_varies(root, rel,
-					  (Node *) extract_actual_clauses(rel->baserestrictinfo, false));
+	px->exclusion = px_exclusion_of(table, rel->serverid);
+	px->obstacle = px->exclusion ? px->exclusion : obstacle_to_table(root, rel);
 }
 
 static void
@@ -168,15 +146,7 @@ size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	}
 	if (px_is_replacement(px->scope))
 		px_guess_selectivities(rel);
-	if (px_should_leave_over(root, rel))
-	{
-		px_leave_over(root, rel, table);
-		return;
-	}
-	if (needs_remote_estimate(root, rel))
-		px->stock->GetForeignRelSize(root, rel, table);
-	else
-		estimate_size(root, rel, table);
+	estimate_size(root, rel, table);
 }
 
 /*
@@ -201,15 +171,6 @@ may_lose_default(PlannerInfo *root, const RelOptInfo *rel)
 					 (Node *) extract_actual_clauses(top->baserestrictinfo, false));
 }
 
-/* In making paths, postgres_fdw asks the shard how many rows each join's key has. */
-static void
-finish_remote_estimates(PlannerInfo *root, RelOptInfo *rel, Oid table)
-{
-	px_rel(rel)->stock->GetForeignPaths(root, rel, table);
-	rel->pathlist = NIL;
-	rel->fdw_private = NULL;
-}
-
 static void
 add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
@@ -217,8 +178,6 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	List *paths;
 	ListCell *lc;
 
-	if (rel->fdw_private != NULL)
-		finish_remote_estimates(root, rel, table);
 	paths = list_make1(px_make_path(root, rel, lateral, NIL));
 	if (root->query_pathkeys != NIL && !may_lose_default(root, rel))
 		paths = lappend(paths, px_make_path(root, rel, lateral, root->query_pathkeys));
@@ -231,60 +190,27 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	}
 }
 
-/* Is the relation a member of an Append that also reads a local table? */
-static bool
-has_local_sibling(const PlannerInfo *root, const RelOptInfo *rel)
-{
-	for (int i = 1; rel->top_parent_relids != NULL && i < root->simple_rel_array_size;
-		 i++)
-	{
-		const RelOptInfo *other = root->simple_rel_array[i];
-
-		if (other != NULL && root->simple_rte_array[i]->relkind == RELKIND_RELATION &&
-			bms_overlap(other->top_parent_relids, rel->top_parent_relids))
-			return true;
-	}
-	return false;
-}
-
-/*
- * A scan that is pipelined is asked side by side with the others anyway.  But only an
- * asynchronous Append can fill a LIMIT from its local members without waiting for any
- * server.  postgres_fdw would not set the time zone for such a scan.
- */
-static bool
-is_async_capable(ForeignPath *path)
-{
-	const RelOptInfo *rel = path->path.parent;
-	const PxRel *px = px_rel(rel);
-	bool is_pipelined =
-		px_enabled && px_enable_pipelining && px_fdw_is_recognised() && !px->is_excluded;
-	ListCell *lc;
-
-	foreach(lc, px->filters.premises)
-	{
-		if (((PxPremisePlan *) lfirst(lc))->needs_pipeline)
-			return false;
-	}
-	return (px->is_leftover ? px->stock->IsForeignPathAsyncCapable(path)
-							: px->declared.is_async_capable) &&
-		   (!is_pipelined ||
-			(px->root->parse->limitCount != NULL && has_local_sibling(px->root, rel)));
-}
-
 /* Gives a postgres_fdw table its PxRel.  Without a scope, its rows are only estimated. */
 void
 px_adopt_table(RelOptInfo *rel, PxScope *scope, PxSharing *sharing)
 {
 	PxRel *px = palloc(sizeof(PxRel));
 
-	*px = (PxRel){*rel->fdwroutine, rel->fdwroutine, scope, sharing};
+	*px = (PxRel){*rel->fdwroutine, scope, sharing};
 	px->routine.GetForeignRelSize = scope ? size_table : estimate_size;
 	px->routine.GetForeignPaths = scope ? add_paths : add_path_for_estimate;
 	px->routine.GetForeignPlan = scope ? px_make_foreign_scan : plan_for_estimate;
-	px->routine.IsForeignPathAsyncCapable = scope ? is_async_capable : NULL;
+	px->routine.IsForeignPathAsyncCapable = NULL;
 	px->routine.GetForeignJoinPaths = NULL;
 	px->routine.GetForeignUpperPaths = NULL;
-	px->routine.PlanDirectModify = NULL;
+	px->routine.PlanDirectModify = scope ? px_plan_direct_write : NULL;
 	rel->fdwroutine = &px->routine;
+}
+
+/* Is it a table that px_adopt_table() has given a scope, and so has a px_rel()? */
+bool
+px_is_adopted(const RelOptInfo *rel)
+{
+	return IS_SIMPLE_REL(rel) && rel->fdwroutine != NULL &&
+		   rel->fdwroutine->GetForeignRelSize == size_table;
 }

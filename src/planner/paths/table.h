@@ -8,5 +8,6 @@
 #include "planner/scope/rel.h"
 
 extern void px_adopt_table(RelOptInfo *rel, PxScope *scope, PxSharing *sharing);
+extern bool px_is_adopted(const RelOptInfo *rel);
 
 #endif /* PX_PATHS_TABLE_H */

@@ -34,14 +34,20 @@ typedef struct PxFilters
 	List *unsent;	/* see PxLeafPlan */
 } PxFilters;
 
-/*
- * A foreign table, a member of a subtree, or a join or aggregate that postgres_fdw pushes
- * down.  Only paths/ writes these.
- */
+/* How a shard can sort a relation's rows. */
+typedef struct PxOrder
+{
+	const List *of;	/* the path keys that the rest is for */
+	List *keys;		/* expressions of the relation; NIL if it cannot */
+	List *clauses;	/* a SortGroupClause for each, which refers to nothing yet */
+	List *premises; /* of PxPremisePlan */
+	bool is_as_stock; /* it goes as postgres_fdw sends it, and so has none */
+} PxOrder;
+
+/* A foreign table, or a member of a subtree.  Only paths/ writes these. */
 typedef struct PxRel
 {
 	FdwRoutine routine; /* first, so that the RelOptInfo's fdwroutine leads here */
-	const FdwRoutine *stock;
 	PxScope *scope;
 	PxSharing *sharing;
 	PlannerInfo *root;
@@ -50,8 +56,7 @@ typedef struct PxRel
 	PxDeclaration declared;	   /* of the first, as is the next */
 	const PxTableFacts *facts; /* NULL if nothing is known */
 	double analyzed_rows;	   /* negative if a table was never analyzed */
-	bool is_excluded;		   /* by a setting */
-	bool is_leftover;		   /* postgres_fdw plans it */
+	const char *exclusion; /* the setting by which it is sent only what stock sends, or NULL */
 	const char *obstacle;	   /* why it must not be batched, or NULL */
 	const char *pull_reason;   /* why a plan might read it whole */
 	Cost pull_cost; /* of reading it without the key, if it is in a rewritten IN */
@@ -59,10 +64,12 @@ typedef struct PxRel
 	int varno;	  /* of its columns */
 	Query *level; /* has it as entry 1, and no clauses */
 	PxFilters filters;
+	PxOrder order;
 
 	/* of a member; otherwise NULL */
 	const PxSubtree *subtree;
 	const PxMember *member;
+	char *member_sql; /* NULL until it is printed */
 	List *args;		 /* for the subtree's parameters */
 	List *key_tests; /* the placement's, with their values as core has them */
 } PxRel;

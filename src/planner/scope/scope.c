@@ -37,6 +37,7 @@ struct PxScope
 		HTAB *scans;
 		List *correlated_tables;
 		List *hashed_tables;
+		List *stock_servers;
 		const PxPushdown *pushdown;
 		bool has_policies;
 		bool has_declined;
@@ -111,6 +112,22 @@ px_add_use(PxScope *scope, const PlannerInfo *root)
 	scope->attempt.glob = root->glob;
 	scope->attempt.has_policies |= root->qual_security_level > 0;
 	return scope->attempt.nuses++;
+}
+
+/* Notes that postgres_fdw is planning a table of that server. */
+void
+px_note_stock_server(PxScope *scope, const PlannerInfo *root, Oid serverid)
+{
+	scope->attempt.glob = root->glob;
+	scope->attempt.stock_servers =
+		list_append_unique_oid(scope->attempt.stock_servers, serverid);
+}
+
+/* The servers that px_note_stock_server() has been given in this attempt. */
+List *
+px_stock_servers(const PxScope *scope)
+{
+	return scope->attempt.stock_servers;
 }
 
 /* Why the use is not to be batched in this attempt, or NULL. */
@@ -202,7 +219,7 @@ px_remember_scan(PxScope *scope, const PxScan *scan)
 	*(PxScan *) hash_search(scope->attempt.scans, &scan->plan, HASH_ENTER, NULL) = *scan;
 }
 
-/* Returns NULL unless the node is one of postgres_fdw's scans. */
+/* Returns NULL unless the node is a scan that we have planned. */
 const PxScan *
 px_find_scan(const PxScope *scope, const Plan *plan)
 {
@@ -225,7 +242,7 @@ px_all_scans(const PxScope *scope)
 	return scans;
 }
 
-/* Has postgres_fdw made any scan in this attempt? */
+/* Have we made any scan in this attempt? */
 bool
 px_has_scans(const PxScope *scope)
 {
@@ -243,7 +260,7 @@ px_has_policies(const PxScope *scope)
 int
 px_next_plan_node_id(const PxScope *scope)
 {
-	Assert(px_has_scans(scope));
+	Assert(scope->attempt.glob != NULL);
 	return scope->attempt.glob->lastPlanNodeId++;
 }
 
@@ -328,7 +345,7 @@ px_has_bar(const PxScope *scope, const char *reason)
 
 /*
  * Has later attempts do without the extra.  This attempt's plan must not be run.  Without
- * premises there are no subtrees, and so the uses are others.
+ * premises there are fewer subtrees, and so the uses are others.
  */
 void
 px_forgo(PxScope *scope, PxExtra extra)
@@ -339,7 +356,7 @@ px_forgo(PxScope *scope, PxExtra extra)
 	scope->attempt.has_declined = true;
 }
 
-/* Has later attempts make stock's plan.  This attempt's plan must not be run. */
+/* Has later attempts send only what stock would.  This attempt's plan must not be run. */
 void
 px_keep_stock_plan(PxScope *scope, const char *reason)
 {

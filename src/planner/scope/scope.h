@@ -15,7 +15,7 @@ typedef enum PxExtra
 	PX_RELAYS = 0x02	/* predicting keys through a local plan */
 } PxExtra;
 
-/* A ForeignScan of a postgres_fdw server.  It does not change once remembered. */
+/* A ForeignScan that we have planned.  It does not change once remembered. */
 typedef struct PxScan
 {
 	ForeignScan *plan; /* the hash key */
@@ -34,6 +34,8 @@ extern PxScope *px_create_scope(Query *query, int cursor_options);
 extern void px_begin_attempt(PxScope *scope, const char *obstacle);
 extern void px_lift_bars(PxScope *scope);
 extern int px_add_use(PxScope *scope, const PlannerInfo *root);
+extern void px_note_stock_server(PxScope *scope, const PlannerInfo *root, Oid serverid);
+extern List *px_stock_servers(const PxScope *scope);
 extern const char *px_obstacle_to_use(const PxScope *scope, int use);
 extern const char *px_reason_for_any_bar(const PxScope *scope, Oid table);
 extern void px_note_correlated(PxScope *scope, Oid table);
