@@ -11,7 +11,6 @@
 #include "parser/parsetree.h"
 #include "utils/rel.h"
 
-#include "exec/write/bound.h"
 #include "exec/write/copy.h"
 #include "exec/write/modify.h"
 #include "exec/write/node.h"
@@ -97,7 +96,6 @@ void
 px_wrap_writes(FdwRoutine *routine)
 {
 	routine->PlanForeignModify = plan_modify;
-	routine->PlanDirectModify = px_plan_direct_write;
 	routine->BeginForeignModify = begin_modify;
 	routine->BeginForeignInsert = begin_insert;
 	routine->EndForeignInsert = end_insert;

@@ -24,6 +24,7 @@
 #include "access/xact.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 
 #include "remote/error.h"
 #include "remote/leg.h"

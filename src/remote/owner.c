@@ -155,11 +155,12 @@ px_claim_server(Oid serverid)
 	return is_ours;
 }
 
-/* Is any server pxrescan's until this transaction ends, whatever the settings say? */
+/* Could px_handles_server() be true of any server?  If not, the planner can stand aside. */
 bool
-px_has_claimed_servers(void)
+px_may_handle_servers(void)
 {
-	return own_servers != NIL;
+	must_discard_plans |= !px_enabled && own_servers != NIL;
+	return px_enabled || own_servers != NIL;
 }
 
 /* Leaves the server to postgres_fdw from the next transaction on. */

@@ -9,7 +9,7 @@
 extern void px_watch_owners(void);
 extern bool px_handles_server(Oid serverid);
 extern bool px_claim_server(Oid serverid);
-extern bool px_has_claimed_servers(void);
+extern bool px_may_handle_servers(void);
 extern bool px_knows_options_of(Oid serverid);
 extern void px_note_unsupported_server(Oid serverid);
 extern void px_refuse_outdated_plan(Oid serverid);

@@ -10,7 +10,5 @@
 
 extern void px_prepare_bound(ResultRelInfo *table, CmdType operation, EState *estate);
 extern void px_check_bound(ResultRelInfo *table, TupleTableSlot *row, EState *estate);
-extern bool px_plan_direct_write(PlannerInfo *root, ModifyTable *plan, Index relid,
-								 int index);
 
 #endif /* PX_BOUND_H */

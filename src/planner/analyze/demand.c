@@ -104,6 +104,22 @@ consumer_of_limit(const Limit *limit, PxConsumer consumer)
 	return consumer;
 }
 
+/* Only a local row can prove to be gone, or to be locked by another. */
+static bool
+skips_no_rows(const LockRows *plan)
+{
+	ListCell *lc;
+
+	foreach(lc, plan->rowMarks)
+	{
+		const PlanRowMark *mark = lfirst(lc);
+
+		if (!mark->isParent && RowMarkRequiresRowShareLock(mark->markType))
+			return false;
+	}
+	return true;
+}
+
 static bool
 returns_one_row_at_most(const PxScope *scope, const Plan *plan)
 {
@@ -185,20 +201,6 @@ may_stop_after_first_row(const Join *join)
 		   join->plan.lefttree->startup_cost < join->plan.righttree->total_cost;
 }
 
-/* If not, it returns every row of its input. */
-static bool
-locks_local_rows(const LockRows *node)
-{
-	ListCell *lc;
-
-	foreach(lc, node->rowMarks)
-	{
-		if (RowMarkRequiresRowShareLock(lfirst_node(PlanRowMark, lc)->markType))
-			return true;
-	}
-	return false;
-}
-
 static PxConsumer
 consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
 				 PxConsumer consumer)
@@ -241,7 +243,7 @@ consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
 			return result;
 		case T_LockRows:
 			result.moves_backward = consumer.moves_backward;
-			if (!locks_local_rows((const LockRows *) plan))
+			if (skips_no_rows((const LockRows *) plan))
 			{
 				result.limit = consumer.limit;
 				result.limit_is_bound = consumer.limit_is_bound;

@@ -22,6 +22,7 @@
 #include "fdw/handler.h"
 #include "fdw/options.h"
 #include "planner/analyze/targets.h"
+#include "remote/owner.h"
 
 static List *
 catalog_rows(Relation catalog, Oid index, AttrNumber column, Oid table)
@@ -191,7 +192,7 @@ px_takes_pipelines(const PxTargets *targets)
 	{
 		if (!px_is_postgres_fdw(lfirst_oid(lc)))
 			return false;
-		has_server |= !px_server_is_excluded(lfirst_oid(lc));
+		has_server |= px_handles_server(lfirst_oid(lc));
 	}
 	return has_server && !targets->has_excluded;
 }
