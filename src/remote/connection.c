@@ -140,9 +140,8 @@ on_catalog_change(Datum arg, int cache, uint32 hash)
 	foreach(lc, connections)
 	{
 		PxConnection *connection = lfirst(lc);
-		Oid object = cache == USERMAPPINGOID ? connection->umid : connection->serverid;
 
-		if (hash != 0 && hash != GetSysCacheHashValue1(cache, ObjectIdGetDatum(object)))
+		if (hash != 0 && hash != (cache == USERMAPPINGOID ? connection->mapping_hash : connection->server_hash))
 			continue;
 		if (connection->xact.is_in_use)
 			connection->session.is_outdated = true;
@@ -178,6 +177,8 @@ PxConnection *
 px_connection_for(Oid userid, Oid serverid)
 {
 	Oid umid = GetUserMapping(userid, serverid)->umid;
+	uint32 mapping_hash = GetSysCacheHashValue1(USERMAPPINGOID, ObjectIdGetDatum(umid));
+	uint32 server_hash = GetSysCacheHashValue1(FOREIGNSERVEROID, ObjectIdGetDatum(serverid));
 	PxConnection *connection;
 	MemoryContext caller;
 	bool found;
@@ -187,7 +188,7 @@ px_connection_for(Oid userid, Oid serverid)
 	connection = hash_search(by_mapping, &umid, HASH_ENTER, &found);
 	if (found)
 		return connection;
-	*connection = (PxConnection){.umid = umid, .serverid = serverid, .session.timeout_ms = PX_TIMEOUT_UNKNOWN};
+	*connection = (PxConnection){.umid = umid, .serverid = serverid, .mapping_hash = mapping_hash, .server_hash = server_hash, .session.timeout_ms = PX_TIMEOUT_UNKNOWN};
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	connections = lappend(connections, connection);
 	MemoryContextSwitchTo(caller);

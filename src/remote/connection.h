@@ -54,6 +54,8 @@ typedef struct PxConnection
 {
 	Oid umid; /* the hash key */
 	Oid serverid;
+	uint32 mapping_hash; /* by which invalidations name the two */
+	uint32 server_hash;
 	NameData server_name;
 	PGconn *conn; /* NULL unless it is open, in pipeline mode and not blocking */
 	PxSession session;
