@@ -11,6 +11,7 @@
  */
 #include "postgres.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 
 #include "commands/defrem.h"
@@ -101,8 +102,8 @@ px_close_connection(PxConnection *connection)
 		return;
 	if (awaits_reply(connection))
 	{
-		WaitLatchOrSocket(NULL, WL_SOCKET_READABLE | WL_TIMEOUT | WL_POSTMASTER_DEATH,
-						  PQsocket(connection->conn), LAST_REPLY_MS, px_wait_event());
+		/* Core's waits need a resource owner, which may have been released by now. */
+		poll(&(struct pollfd){PQsocket(connection->conn), POLLIN}, 1, LAST_REPLY_MS);
 		awaits_reply(connection);
 	}
 	PQfinish(connection->conn);
