@@ -446,6 +446,7 @@ int
 px_run_surveys(const List *surveys, bool refresh)
 {
 	List *inquiries = NIL;
+	List *wanted = NIL;
 	List *scans = NIL;
 	const ListCell *lc;
 	int round_trips;
@@ -456,14 +457,14 @@ px_run_surveys(const List *surveys, bool refresh)
 
 		if (inquiry == NULL)
 			continue;
-		inquiries = lappend(inquiries, inquiry);
+		wanted = lappend(wanted, inquiry);
 		scans = lappend(scans, inquiry->survey->scan);
 	}
 	px_connect_all(scans);
-	foreach(lc, inquiries)
+	foreach(lc, wanted)
 	{
-		if (!begin_inquiry(lfirst(lc)))
-			inquiries = foreach_delete_current(inquiries, lc);
+		if (begin_inquiry(lfirst(lc)))
+			inquiries = lappend(inquiries, lfirst(lc));
 	}
 	ask_for_builtins(inquiries);
 	round_trips = run_all(inquiries);
