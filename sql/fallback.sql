@@ -37,10 +37,9 @@ COMMIT;
 SELECT compare($$ SELECT (SELECT name FROM products WHERE id < 9 AND concat(name) = 'product 1' AND 6 / (id - 2) = -length(concat(f.entry)) * 6) FROM forms f $$);
 
 -- An aggregate of nothing but the key would belong to the batch's outer query.
-SET pxrescan.enable_shard_work = off;
+SELECT compare($$ SELECT (SELECT avg(CASE WHEN false THEN id ELSE c.region END) FROM products WHERE category = c.id) FROM customers c $$);
+SELECT compare($$ SELECT (SELECT count(*) FILTER (WHERE c.region > 0 OR (false AND id > 0)) FROM products WHERE category = c.id) FROM customers c $$);
 SELECT compare($$ SELECT (SELECT avg(n) FROM (SELECT c.region AS n FROM products WHERE category = c.id) p) FROM customers c $$);
-SELECT compare($$ SELECT (SELECT count(*) FILTER (WHERE n > 0) FROM (SELECT c.region AS n FROM products WHERE category = c.id) p) FROM customers c $$);
-RESET pxrescan.enable_shard_work;
 SELECT compare($$ SELECT (SELECT max(id + c.region) FROM products WHERE category = c.id) FROM customers c $$);
 
 -- An error names the server and the SQL.  A batch's leaves out the shard's own

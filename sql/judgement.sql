@@ -14,7 +14,7 @@ CREATE FOREIGN TABLE unmeasured (id int, name text) SERVER east OPTIONS (schema_
 SELECT compare(:'query');
 SELECT compare(:'query');
 
--- Under use_remote_estimate, the shard says how many of its rows a key has.
+-- It is still sent keys once its size is known, and use_remote_estimate changes nothing.
 CREATE TABLE remote.plenty AS SELECT generate_series(1, 100000) AS id;
 CREATE INDEX ON remote.plenty (id);
 ANALYZE remote.plenty;

@@ -64,7 +64,7 @@ SELECT compare(:'lock');
 CALL pg_temp.retype('uuid');
 SELECT compare(:'lock');
 
--- With remote estimates the filter is sent while planning, so the check comes before that.
+-- The option use_remote_estimate makes no difference.
 CALL pg_temp.retype('text');
 ALTER FOREIGN TABLE tokens OPTIONS (use_remote_estimate 'true');
 :filter;

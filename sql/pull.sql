@@ -59,7 +59,7 @@ SELECT count(*), max(length(p)), bool_and(p IN (SELECT padding FROM remote.poste
 FROM (:posters OFFSET 0) q, unnest(found) p WHERE p IS NOT NULL;
 
 -- A pull that would crowd temp_file_limit is dropped, and keys are sent after all.
-\set few 'SELECT count((SELECT max(padding) FROM grid g WHERE g.x = c.x AND g.y = c.y)) FROM cells c WHERE x <= 300'
+\set few 'SELECT count((SELECT max(coalesce(padding, '''')) FROM grid g WHERE g.x = c.x AND g.y = c.y)) FROM cells c WHERE x <= 300'
 SET temp_file_limit = '100kB';
 :few;
 SELECT counters(:'few', 'Switched to Pull', 'Keys Sent');

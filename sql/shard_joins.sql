@@ -56,8 +56,7 @@ SELECT split_part(compare('SELECT count(*) FROM orders o JOIN payments p ON p.cu
 ALTER TABLE payments ALTER amount TYPE numeric(8, 2);
 ANALYZE payments;
 
--- Remote estimates would send a join before its tables are known, so one run learns of them all.
--- Meanwhile postgres_fdw's own joins stay.
+-- Neither use_remote_estimate nor a partitionwise join makes a difference.
 ALTER SERVER east OPTIONS (ADD use_remote_estimate 'true');
 ALTER SERVER west OPTIONS (ADD use_remote_estimate 'true');
 \set query '''SELECT o.quantity, sum(p.amount) FROM orders o JOIN payments p ON p.customer_id = o.customer_id AND p.order_id = o.id GROUP BY 1'''

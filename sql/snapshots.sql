@@ -127,7 +127,7 @@ SET pxrescan.enable_pipelining = off;
 SELECT count(*) FROM nodes_of(explain_json(:'copy') -> 'Plan') WHERE node ->> 'Relations' ~ ', ';
 RESET pxrescan.enable_pipelining;
 
--- An Append that would be asynchronous, for the sake of its LIMIT, starts after the writes.
+-- An Append that stock makes asynchronous starts after the writes.  Ours never is.
 ALTER SERVER east OPTIONS (async_capable 'true');
 CREATE TEMP TABLE own_wallets AS SELECT 0 AS id, 0 AS balance;
 \set richest 'SELECT balance FROM (TABLE own_wallets UNION ALL TABLE wallets) w WHERE id < 4 LIMIT 9'

@@ -60,7 +60,8 @@ px_handles_server(Oid serverid)
 	return px_enabled && !px_server_is_excluded(serverid);
 }
 
-/* Could px_handles_server() be true of any server?  If not, the planner can stand aside. */
+/* Could px_handles_server() be true of any server?  If not, the planner can stand aside.
+ */
 bool
 px_may_handle_servers(void)
 {

@@ -637,8 +637,8 @@ signature_of_scan(const Query *query, const List *as_stock)
 		forms = lappend_int(forms, list_member_ptr(as_stock, lfirst(lc)));
 	forms = lappend_int(forms, query->commandType);
 	return lappend(list_make5(query->targetList, query->jointree,
-							  list_make2(query->sortClause, query->returningList),
-							  forms, rte->eref->colnames),
+							  list_make2(query->sortClause, query->returningList), forms,
+							  rte->eref->colnames),
 				   list_make1_oid(rte->rtekind == RTE_RELATION &&
 										  px_declaration_of(rte->relid).renames_columns
 									  ? rte->relid
@@ -684,9 +684,9 @@ copy_set_list(Copy *copy, const Query *write)
 		if (list_member_ptr(copy->as_stock, value))
 			value = copy_for_printing(value, copy);
 		assignments = lappend(
-			assignments,
-			list_make2(copy_var(copy, px_make_table_var(1, rte->relid, assignment->resno)),
-					   value));
+			assignments, list_make2(copy_var(copy, px_make_table_var(1, rte->relid,
+																	 assignment->resno)),
+									value));
 	}
 	return assignments;
 }
@@ -715,11 +715,13 @@ print_write(Query *write, const List *as_stock)
 					 write->commandType == CMD_UPDATE ? "UPDATE" : "DELETE FROM",
 					 marker->ctename);
 	foreach(lc, assignments)
-		appendStringInfo(&sql, "%s %s = %s", foreach_current_index(lc) == 0 ? " SET" : ",",
+		appendStringInfo(&sql, "%s %s = %s",
+						 foreach_current_index(lc) == 0 ? " SET" : ",",
 						 deparse_expression(linitial(lfirst(lc)), context, false, false),
 						 deparse_expression(lsecond(lfirst(lc)), context, false, false));
 	if (quals != NULL)
-		appendStringInfo(&sql, " WHERE %s", deparse_expression(quals, context, false, false));
+		appendStringInfo(&sql, " WHERE %s",
+						 deparse_expression(quals, context, false, false));
 	if (returned != NULL)
 		appendStringInfo(&sql, " RETURNING %s",
 						 deparse_expression(returned, context, false, false));
@@ -749,8 +751,11 @@ px_print_scan(PxPrinter *printer, Query *query, const List *as_stock, const char
 	}
 	printer->queries =
 		list_truncate(lcons(signature, printer->queries), REMEMBERED_SCANS);
-	printer->templates = list_truncate(
-		lcons(query->commandType == CMD_SELECT ? print_scan(query, as_stock) : print_write(query, as_stock), printer->templates), REMEMBERED_SCANS);
+	printer->templates = list_truncate(lcons(query->commandType == CMD_SELECT
+												 ? print_scan(query, as_stock)
+												 : print_write(query, as_stock),
+											 printer->templates),
+									   REMEMBERED_SCANS);
 	return px_fill_template(linitial(printer->templates),
 							list_make1(unconstify(char *, source)));
 }

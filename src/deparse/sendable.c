@@ -14,6 +14,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "access/transam.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_collation.h"
@@ -294,13 +295,31 @@ examine_with(Search *search, Node *node, bool follows_filters)
 	return gives_up;
 }
 
+/*
+ * An aggregate belongs to the innermost query whose columns it reads.  Folding constants
+ * may have left it none of its own query's.
+ */
+static bool
+would_move_outward(const Search *search, Aggref *call)
+{
+	if (contain_vars_of_level((Node *) call, (int) call->agglevelsup))
+		return false;
+	for (int up = (int) call->agglevelsup + 1; up < list_length(search->levels); up++)
+	{
+		if (contain_vars_of_level((Node *) call, up))
+			return true;
+	}
+	return false;
+}
+
 static bool
 examine_aggregate(Search *search, Aggref *call)
 {
 	List *args =
 		list_concat_copy(call->aggdirectargs, get_tlist_exprs(call->args, false));
 
-	if ((int) call->agglevelsup >= list_length(search->levels))
+	if ((int) call->agglevelsup >= list_length(search->levels) ||
+		would_move_outward(search, call))
 		return refuse(search, "an aggregate of an outer query");
 
 	/* Every server has count(*), so a query that only counts needs no check. */
@@ -803,7 +822,8 @@ examine_columns(Node *node, void *arg)
 	ListCell *lc;
 
 	if (node != NULL && IsA(node, Var))
-		return examine_var(search, (Var *) node, false);
+		return ((Var *) node)->varattno != SelfItemPointerAttributeNumber &&
+			   examine_var(search, (Var *) node, false);
 	if (node == NULL || !IsA(node, Query))
 		return expression_tree_walker(node, examine_columns, arg);
 	if (query->withCheckOptions != NIL ||
@@ -824,7 +844,8 @@ examine_columns(Node *node, void *arg)
 	{
 		const TargetEntry *output = lfirst(lc);
 
-		if (IsA(output->expr, Var) && list_length(search->levels) == 1
+		if (IsA(output->expr, Var) && ((Var *) output->expr)->varattno > 0 &&
+					list_length(search->levels) == 1
 				? examine_var(search, (Var *) output->expr, output->ressortgroupref == 0)
 				: examine_columns((Node *) output->expr, search))
 			return true;

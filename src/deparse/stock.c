@@ -34,6 +34,9 @@
 #include "fdw/options.h"
 #include "remote/types.h"
 
+/* postgres_fdw takes a sorted scan to cost so many times as much. */
+#define STOCK_SORT_FACTOR 1.2
+
 typedef struct Search
 {
 	Relids own;
@@ -192,7 +195,8 @@ px_reads_clock(const Node *expr)
 		return exprType(expr) != NAMEOID;
 	if (!IsA(expr, FuncExpr) || call->funcid >= FirstGenbkiObjectId)
 		return false;
-	if (call->funcformat == COERCE_IMPLICIT_CAST || call->funcformat == COERCE_EXPLICIT_CAST)
+	if (call->funcformat == COERCE_IMPLICIT_CAST ||
+		call->funcformat == COERCE_EXPLICIT_CAST)
 		return TypeCategory(exprType(expr)) == TYPCATEGORY_DATETIME &&
 			   px_reads_clock(linitial(call->args));
 	switch (call->funcid)
@@ -277,20 +281,35 @@ add_conditions(List *conditions, Node *item)
  * or a sort, and otherwise fetches the columns of that.
  */
 static bool
-add_output(List **computed, const Query *query, const TargetEntry *output)
+add_output(List **computed, const TargetEntry *output, bool is_in_grouping)
 {
 	if (IsA(output->expr, Var) && output->ressortgroupref == 0)
 		return true;
 	*computed = lappend(*computed, output->expr);
-	return IsA(output->expr, Const) || output->ressortgroupref != 0 || is_grouped(query);
+	return IsA(output->expr, Const) || output->ressortgroupref != 0 || is_in_grouping;
 }
 
 /*
- * Would postgres_fdw send all of a closed query to the server?  It must have passed
- * px_has_stock_clauses().  Adds to *computed all that is to be printed in stock's form.
+ * A view's columns that nothing reads have become NULLs, whose types the server may lack.
+ * Nothing that postgres_fdw sends computes with such a type, so any other will do.
  */
-bool
-px_stock_would_run(Query *query, Oid serverid, List **computed)
+static void
+retype_nulls(Query *subquery, Oid serverid)
+{
+	ListCell *lc;
+
+	foreach(lc, subquery->targetList)
+	{
+		TargetEntry *output = lfirst(lc);
+
+		if (IsA(output->expr, Const) && ((Const *) output->expr)->constisnull &&
+			!px_stock_would_send((Node *) output->expr, NULL, serverid))
+			output->expr = (Expr *) makeNullConst(TEXTOID, -1, DEFAULT_COLLATION_OID);
+	}
+}
+
+static bool
+would_run(Query *query, Oid serverid, bool is_in_grouping, List **computed)
 {
 	Relids entries = px_entries_in((Node *) query->jointree);
 	List *exprs = add_conditions(NIL, (Node *) query->jointree);
@@ -299,14 +318,15 @@ px_stock_would_run(Query *query, Oid serverid, List **computed)
 
 	foreach(lc, is_select ? query->targetList : query->returningList)
 	{
-		if (!add_output(&exprs, query, lfirst(lc)))
+		if (!add_output(&exprs, lfirst(lc), is_in_grouping))
 			return false;
 	}
 	foreach(lc, is_select ? NIL : query->targetList)
 		exprs = lappend(exprs, lfirst_node(TargetEntry, lc)->expr);
 	exprs = list_concat(exprs, make_ands_implicit((Expr *) query->havingQual));
-	foreach(lc, list_concat_copy(exprs, list_make4(query->groupClause, query->sortClause,
-												   query->limitCount, query->limitOffset)))
+	foreach(lc,
+			list_concat_copy(exprs, list_make4(query->groupClause, query->sortClause,
+											   query->limitCount, query->limitOffset)))
 	{
 		if (!px_stock_would_send(lfirst(lc), entries, serverid))
 			return false;
@@ -316,12 +336,50 @@ px_stock_would_run(Query *query, Oid serverid, List **computed)
 	{
 		RangeTblEntry *rte = lfirst(lc);
 
-		if (rte->rtekind == RTE_SUBQUERY &&
-			bms_is_member(foreach_current_index(lc) + 1, entries) &&
-			!px_stock_would_run(rte->subquery, serverid, computed))
+		if (rte->rtekind != RTE_SUBQUERY ||
+			!bms_is_member(foreach_current_index(lc) + 1, entries))
+			continue;
+		retype_nulls(rte->subquery, serverid);
+		if (!would_run(rte->subquery, serverid, is_in_grouping, computed))
 			return false;
 	}
 	return true;
+}
+
+/*
+ * Would postgres_fdw send all of a closed query to the server?  It must have passed
+ * px_has_stock_clauses(), and may be changed in ways that keep its meaning.  Sets
+ * *computed to all that is to be printed in stock's form.
+ */
+bool
+px_stock_would_run(Query *query, Oid serverid, List **computed)
+{
+	*computed = NIL;
+	return would_run(query, serverid, is_grouped(query), computed);
+}
+
+/* Returns 0 unless it is a constant. */
+static double
+rows_in(const Node *term)
+{
+	const Const *constant = (const Const *) term;
+
+	return term != NULL && IsA(term, Const) && !constant->constisnull
+			   ? (double) DatumGetInt64(constant->constvalue)
+			   : 0;
+}
+
+/*
+ * Would postgres_fdw send the query's ORDER BY, if it expected so many rows to be sorted?
+ * It does if the LIMIT saves more than the sort costs.  Otherwise it sorts here, and so
+ * by the declared types and the local collations.
+ */
+bool
+px_stock_sorts_for_limit(const Query *query, double rows)
+{
+	return query->limitCount != NULL &&
+		   rows > STOCK_SORT_FACTOR *
+					  (rows_in(query->limitCount) + rows_in(query->limitOffset));
 }
 
 static bool

@@ -115,7 +115,8 @@ findings_in(Query *query)
 {
 	Findings findings = {0};
 
-	if ((px_may_handle_servers() || px_explain_skipped) && !inserts_one_row(query) && px_database_has_foreign_tables())
+	if ((px_may_handle_servers() || px_explain_skipped) && !inserts_one_row(query) &&
+		px_database_has_foreign_tables())
 		inspect((Node *) query, &findings);
 	return findings;
 }

@@ -123,11 +123,22 @@ cut_at(Query *level, const PxFromGroup *group)
 	return cut;
 }
 
+/*
+ * A group goes as stock only if one of its tables could not be sent keys anyway.  Any
+ * others are better joined one by one than fetched as a whole join.
+ */
+static PxSubtree *
+try_group(PxPushdown *pushdown, PxCut *cut)
+{
+	return px_try_cut(pushdown, cut,
+					  px_may_exclude_tables() ? PX_AS_STOCK_IF_EXCLUDED : 0);
+}
+
 static bool
 can_run(const FromList *list, const PxFromGroup *group)
 {
 	PxCut cut = cut_at(list->level, group);
-	PxSubtree *subtree = px_try_cut(list->pushdown, &cut, 0);
+	PxSubtree *subtree = try_group(list->pushdown, &cut);
 	PxEstimate estimate;
 
 	if (subtree == NULL || list_length(group->items) == 1 ||
@@ -311,7 +322,7 @@ px_send_group(PxPushdown *pushdown, Query *level, const PxFromGroup *group)
 	PxSubtree *subtree;
 
 	px_rewrite_outer(&cut, px_fetch_columns, NULL);
-	subtree = px_try_cut(pushdown, &cut, 0);
+	subtree = try_group(pushdown, &cut);
 
 	/* Anything less is for the table's own scan, or for a subquery's own level. */
 	if (subtree == NULL || list_length(subtree->tables) < 2 ||

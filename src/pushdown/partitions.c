@@ -105,6 +105,13 @@ find_key(const RelOptInfo *rel)
 	return key;
 }
 
+/* Could any PxPartitions be excluded? */
+bool
+px_may_exclude_tables(void)
+{
+	return !px_enabled || px_exclude_tables[0] != '\0';
+}
+
 /* The result is good for as long as the partition directory in "glob" is. */
 PxPartitions *
 px_find_partitions(const PxTableUse *use, PxEqualities *equalities, PlannerGlobal *glob)
@@ -116,7 +123,9 @@ px_find_partitions(const PxTableUse *use, PxEqualities *equalities, PlannerGloba
 	ListCell *lc;
 
 	*partitions = (PxPartitions){use->rte->eref, rte->relid, root, rel};
-	partitions->is_excluded = rte->relkind == RELKIND_FOREIGN_TABLE && !rte->inh ? px_is_left_to_stock(rte->relid) : !px_enabled || px_table_is_excluded(rte->relid);
+	partitions->is_excluded = rte->relkind == RELKIND_FOREIGN_TABLE && !rte->inh
+								  ? px_is_left_to_stock(rte->relid)
+								  : !px_enabled || px_table_is_excluded(rte->relid);
 	if (!rte->inh)
 	{
 		add_leaf(partitions, rel, 0);

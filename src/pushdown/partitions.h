@@ -26,14 +26,15 @@ typedef struct PxPartitions
 	PlannerInfo *root; /* of a query that reads only the table, as entry 1 */
 	RelOptInfo *rel;
 	List *restrictions;
-	List *remote; /* of PxLeafTable: those that work can be sent to */
-	List *others; /* the OIDs of the rest */
+	List *remote;	  /* of PxLeafTable: those that work can be sent to */
+	List *others;	  /* the OIDs of the rest */
 	bool is_excluded; /* as a whole, so it takes only work that postgres_fdw would send */
 	List *key; /* the attributes that decide a row's slot; NIL if they are not columns */
 } PxPartitions;
 
 extern PxPartitions *px_find_partitions(const PxTableUse *use, PxEqualities *equalities,
 										PlannerGlobal *glob);
+extern bool px_may_exclude_tables(void);
 extern bool px_have_same_bounds(const PxPartitions *a, const PxPartitions *b);
 extern bool px_may_be_pruned_wrongly(const RelOptInfo *rel);
 

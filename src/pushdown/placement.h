@@ -13,9 +13,10 @@
 #define PX_READS_OTHERS 0x04 /* it reads by itself the partitions that take no work */
 #define PX_KEEPS_SLOTS 0x08	 /* it relies on rows with equal keys being in one member */
 
-/* How the query may be sent.  These two are for px_try_subtree() alone. */
+/* How the query may be sent.  These are for px_try_subtree() alone. */
 #define PX_MAY_GO_AS_STOCK 0x10 /* it is the level's own, and not a rewrite of ours */
 #define PX_MUST_GO_AS_STOCK 0x20
+#define PX_AS_STOCK_IF_EXCLUDED 0x40
 
 /* One run of the query, on one server. */
 typedef struct PxMember

@@ -541,7 +541,8 @@ offer_level(PxPushdown *pushdown, Query *level, Nesting nesting)
 	is_remote = !px_reads_local_table(level, (Node *) level->jointree);
 	if (is_remote && offer_stages(pushdown, level, nesting))
 		return;
-	if (!pushdown->may_recheck && !pushdown->only_as_stock && level->setOperations == NULL)
+	if (!pushdown->may_recheck && level->setOperations == NULL &&
+		(!pushdown->only_as_stock || px_may_exclude_tables()))
 		offer_groups(pushdown, level);
 	if (is_remote && list_length(pushdown->subtrees) == nsubtrees &&
 		nesting != MAY_BE_MERGED &&
@@ -569,9 +570,11 @@ offer_levels(Node *node, void *pushdown)
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return offer_with_inner_levels(
-			pushdown, node,
-			last_stage_of((Query *) node) > STAGE_FROM || ((Query *) node)->hasForUpdate ? STANDS_ALONE : MAY_BE_MERGED);
+		return offer_with_inner_levels(pushdown, node,
+									   last_stage_of((Query *) node) > STAGE_FROM ||
+											   ((Query *) node)->hasForUpdate
+										   ? STANDS_ALONE
+										   : MAY_BE_MERGED);
 	if (IsA(node, CommonTableExpr))
 		return offer_with_inner_levels(pushdown, ((CommonTableExpr *) node)->ctequery,
 									   STANDS_ALONE);
@@ -617,12 +620,14 @@ px_push_down(Query **statement, ParamListInfo params, bool only_as_stock)
 	PxPushdown *pushdown;
 	Query *query;
 
-	if (!has_work(*statement) || (!(*statement)->hasSubLinks && px_is_direct_write(*statement)))
+	if (!has_work(*statement) ||
+		(!(*statement)->hasSubLinks && px_is_direct_write(*statement)))
 		return NULL;
 	query = copyObject(*statement);
 	pushdown = palloc(sizeof(PxPushdown));
 	*pushdown = (PxPushdown){makeNode(PlannerGlobal), px_create_equalities(),
-							 .only_as_stock = only_as_stock, .may_recheck = may_recheck((Node *) query, NULL)};
+							 .only_as_stock = only_as_stock,
+							 .may_recheck = may_recheck((Node *) query, NULL)};
 	pushdown->glob->boundParams = params;
 	if (!px_normalize(query, pushdown->glob))
 		return NULL;

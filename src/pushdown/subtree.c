@@ -12,8 +12,8 @@
  * planner gives it foreign scans for paths, and the entry is never run.
  *
  * A subtree that postgres_fdw would send too goes "as stock": in its form, and without
- * premises.  It gives stock's answer whatever the remote columns are, so it costs no check,
- * and serves where nothing else may be sent.
+ * premises.  It gives stock's answer whatever the remote columns are, so it costs no
+ *check, and serves where nothing else may be sent.
  */
 #include "postgres.h"
 
@@ -120,7 +120,8 @@ obstacle_in_outputs(const PxSubtree *subtree)
 			continue;
 		if (get_typtype(type) == TYPTYPE_PSEUDO ||
 			(getBaseType(type) != type && subtree->needs.makes_nulls) ||
-			(!subtree->is_as_stock && px_conversion_hazards((Node *) px_make_var(1, 1, (Node *) output->expr)) != 0))
+			(!subtree->is_as_stock && px_conversion_hazards((Node *) px_make_var(
+										  1, 1, (Node *) output->expr)) != 0))
 			return px_because(PX_NOT_PORTABLE, psprintf("type %s", format_type_be(type)));
 	}
 	if (count_nonjunk_tlist_entries(px_outputs_of(subtree->query)) >
@@ -255,9 +256,9 @@ groups_by_key(const Query *query, const PxPartitions *table)
 }
 
 /*
- * postgres_fdw is offered the work of foreign tables that have no children, and the groups
- * of each partition if core makes those one by one.  This much can be told without opening
- * the partitions.
+ * postgres_fdw is offered the work of foreign tables that have no children, and the
+ * groups of each partition if core makes those one by one.  This much can be told without
+ * opening the partitions.
  */
 static bool
 may_be_offered_to_stock(const Query *query, const List *uses)
@@ -285,11 +286,25 @@ is_placed_as_stock(const PxSubtree *subtree)
 		const PxPartitions *table = lfirst(lc);
 
 		if (table->root->simple_rte_array[1]->inh)
-			return list_length(subtree->tables) == 1 && !subtree->placement.needs_choice &&
-				   list_length(subtree->placement.members) == list_length(table->remote) &&
+			return list_length(subtree->tables) == 1 &&
+				   !subtree->placement.needs_choice &&
+				   list_length(subtree->placement.members) ==
+					   list_length(table->remote) &&
 				   groups_by_key(subtree->query, table);
 	}
 	return true;
+}
+
+/* Rows that are locked are always sorted there, or all of them would be. */
+static bool
+is_sorted_as_stock(const PxPushdown *pushdown, const Query *closed)
+{
+	Query unsorted = *closed;
+
+	unsorted.sortClause = NIL;
+	unsorted.limitCount = unsorted.limitOffset = NULL;
+	return closed->sortClause == NIL || closed->rowMarks != NIL ||
+		   px_stock_sorts_for_limit(closed, px_estimate_query(pushdown, &unsorted).rows);
 }
 
 /* postgres_fdw's parameters are just the statement's, outer columns and subqueries. */
@@ -321,7 +336,8 @@ try_as_stock(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 	subtree->is_as_stock = true;
 	subtree->query = (Query *) px_parameterize((Node *) query, &parameters);
 	subtree->args = parameters.args;
-	if (!are_stock_parameters(subtree->args) || checkExprHasSubLink((Node *) subtree->query))
+	if (!are_stock_parameters(subtree->args) ||
+		checkExprHasSubLink((Node *) subtree->query))
 		return NULL;
 	subtree->needs = px_examine_stock_query(subtree->query);
 	if (subtree->needs.culprit != NULL ||
@@ -333,12 +349,11 @@ try_as_stock(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 		return NULL;
 	foreach(lc, subtree->placement.members)
 	{
-		subtree->as_stock = NIL;
 		if (!px_stock_would_run(subtree->query, ((PxMember *) lfirst(lc))->serverid,
 								&subtree->as_stock))
 			return NULL;
 	}
-	return subtree;
+	return is_sorted_as_stock(pushdown, subtree->query) ? subtree : NULL;
 }
 
 static bool
@@ -367,9 +382,10 @@ try_with_premises(PxPushdown *pushdown, Query *query, int flags, bool takes_subl
 	subtree->as_stock = parameters.as_stock;
 	subtree->needs = px_examine_query(subtree->query, subtree->as_stock);
 	obstacle = obstacle_in_query(subtree, &parameters);
-	if (obstacle == NULL && !(find_tables(pushdown, subtree) && !has_excluded_table(subtree) &&
-							  px_place_query(query, subtree->tables, pushdown->equalities,
-											 flags, &subtree->placement)))
+	if (obstacle == NULL &&
+		!(find_tables(pushdown, subtree) && !has_excluded_table(subtree) &&
+		  px_place_query(query, subtree->tables, pushdown->equalities, flags,
+						 &subtree->placement)))
 		return NULL;
 	foreach(lc, subtree->placement.members)
 	{
@@ -390,8 +406,11 @@ try_subtree(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 {
 	PxSubtree *subtree = NULL;
 
-	if (flags & (PX_MAY_GO_AS_STOCK | PX_MUST_GO_AS_STOCK))
+	if (flags & (PX_MAY_GO_AS_STOCK | PX_MUST_GO_AS_STOCK | PX_AS_STOCK_IF_EXCLUDED))
 		subtree = try_as_stock(pushdown, query, flags, takes_sublinks);
+	if (subtree != NULL && (flags & PX_AS_STOCK_IF_EXCLUDED) &&
+		!has_excluded_table(subtree))
+		subtree = NULL;
 	if (subtree != NULL || pushdown->only_as_stock || (flags & PX_MUST_GO_AS_STOCK))
 		return subtree;
 	return try_with_premises(pushdown, query, flags, takes_sublinks);

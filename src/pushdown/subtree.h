@@ -21,7 +21,7 @@ typedef struct PxPushdown
 	List *subtrees; /* those that have been put into it */
 	List *unsent_tables; /* for EXPLAIN: OIDs of tables whose work stays here */
 	List *unsent;		 /* and for each a String that says why */
-	bool only_as_stock; /* no subtree may have premises */
+	bool only_as_stock;	 /* no subtree may have premises */
 	bool may_recheck;	 /* EvalPlanQual may run some of its plan */
 } PxPushdown;
 

@@ -397,7 +397,8 @@ explain_stock_scans(List *notes, const PxScope *scope, Plan *plan)
 	return notes;
 }
 
-/* Returns notes that have nothing yet but what EXPLAIN is to say of postgres_fdw's scans. */
+/* Returns notes that have nothing yet but what EXPLAIN is to say of postgres_fdw's scans.
+ */
 static PxNotesPlan *
 begin_notes(const PxScope *scope, const PlannedStmt *statement)
 {

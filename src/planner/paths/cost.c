@@ -178,6 +178,21 @@ px_cost_of_first_row(const RelOptInfo *rel)
 		   US_PER_COST;
 }
 
+/* The cost of asking for one key's rows alone.  No index is counted on unless it is
+ * known. */
+Cost
+px_cost_of_lookup(const RelOptInfo *rel, const List *columns, double rows)
+{
+	const PxRel *px = px_rel(rel);
+	PxTiming timing = timing_of(rel, NULL);
+	bool has_index =
+		px->facts != NULL && list_intersection_int(px->facts->indexed, columns) != NIL;
+
+	return (px_time_of_transfer(&timing, rows, px->declared.fetch_size) +
+			(has_index ? 0 : timing.scan_us)) /
+		   US_PER_COST;
+}
+
 /* Returns 0 if it is absent, and -1 if it is not known to be at most MAX_BOUND. */
 static int64
 limit_term(const Node *expr)

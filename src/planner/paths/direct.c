@@ -4,8 +4,9 @@
  *
  * This is done for one table or partition at a time, if postgres_fdw would send all of
  * the scan's conditions and all of the new values.  The statement is printed in its form,
- * and so has no premises.  Core does not ask if the table has row triggers, generated
- * columns or a check option.  A write that joins is a matter for pushdown/whole_write.c.
+ * and so has no premises.  A value may also be the current time, as a parameter.  Core
+ *does not ask if the table has row triggers, generated columns or a check option.  A
+ *write that joins is a matter for pushdown/whole_write.c.
  *
  * An UPDATE that sets a column of its partition's bound is made to return all of those
  * columns, so that the executor can test the new rows.
@@ -28,6 +29,7 @@
 #include "planner/paths/scan.h"
 #include "planner/scope/scope.h"
 #include "remote/row.h"
+#include "settings.h"
 
 /*
  * Returns the scan that feeds the node its nth target's rows, or NULL if any other node
@@ -61,8 +63,14 @@ add_assignments(const RelOptInfo *rel, Query *write, const List *values,
 
 		if (px_stock_would_send(value, rel->relids, rel->serverid))
 			value = px_close(rel, value, true, parameters);
-		else if (px_reads_clock(value) && px_obstacle_to_premises(rel) == NULL)
-			value = px_close(rel, value, false, parameters);
+		else if (px_reads_clock(value) && px_enable_batch_writes &&
+				 px_rel(rel)->exclusion == NULL)
+		{
+			/* Each has its own parameter, whose type the shard takes from the column. */
+			parameters->args = lappend(parameters->args, copyObject(value));
+			value = (Node *) px_make_param(PARAM_EXTERN, list_length(parameters->args),
+										   value);
+		}
 		else
 			return false;
 		write->targetList = lappend(

@@ -72,8 +72,8 @@ find_obstacle(const RelOptInfo *rel)
 	if (px->exclusion != NULL)
 		px->obstacle = px->exclusion;
 	if (px->obstacle == NULL)
-		px->obstacle = px->subtree->query->rowMarks != NIL ? PX_LOCKED
-														   : px_obstacle_to_batches(rel);
+		px->obstacle =
+			px->subtree->query->rowMarks != NIL ? PX_LOCKED : px_obstacle_to_batches(rel);
 }
 
 static RelOptInfo *

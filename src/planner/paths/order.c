@@ -20,6 +20,9 @@
 #include "planner/paths/place.h"
 #include "side_effects.h"
 
+/* By its costs, postgres_fdw sorts here any smaller part of a table. */
+#define SHARE_THAT_STOCK_SORTS 0.1
+
 static SortGroupClause *
 make_clause(const PathKey *key, Oid type)
 {
@@ -92,22 +95,24 @@ try_order(const RelOptInfo *rel, const List *pathkeys, bool as_stock)
 }
 
 /*
- * Beneath a LIMIT, sorting here would mean fetching every row, and locking it if the scan
- * locks.  An excluded table has no other way to be sorted remotely.
+ * A scan that locks is always sorted there for a LIMIT, or it would lock every row.
+ * Without a LIMIT, only an excluded table has anything to gain from going as stock.
  */
 static bool
 sorts_as_stock(const RelOptInfo *rel)
 {
 	const PxRel *px = px_rel(rel);
-	const Query *query = px->root->parse;
+	const PlannerInfo *root = px->root;
+	int table;
 
 	if (px->subtree != NULL)
 		return false;
-	return px->exclusion != NULL ||
-		   (query->limitCount != NULL && px->root->sort_pathkeys != NIL &&
-			px->root->qual_security_level == 0 &&
-			bms_membership(px->root->all_baserels) == BMS_SINGLETON &&
-			(query->rowMarks != NIL || px_sends_all_as_stock(rel)));
+	if (root->parse->limitCount == NULL || root->sort_pathkeys == NIL ||
+		!bms_get_singleton_member(root->all_baserels, &table))
+		return px->exclusion != NULL && rel->rows >= SHARE_THAT_STOCK_SORTS * rel->tuples;
+	return root->parse->rowMarks != NIL ||
+		   ((px->exclusion != NULL || px_sends_all_as_stock(rel)) &&
+			px_stock_sorts_for_limit(root->parse, root->simple_rel_array[table]->rows));
 }
 
 /* The result has all of the keys, or none.  It is remembered for the relation's plan. */

@@ -20,6 +20,7 @@
 #include "planner/paths/filter.h"
 #include "planner/paths/order.h"
 #include "planner/paths/paths.h"
+#include "planner/paths/place.h"
 #include "planner/scope/scope.h"
 #include "pushdown/assumption.h"
 #include "reasons.h"
@@ -201,7 +202,10 @@ cost_as_pull(PlannerInfo *root, Path *path)
 static void
 add_cost_of_sort(const PlannerInfo *root, Path *path, const PxKeys *keys)
 {
-	Cost check = keys->is_batched || px_find_order(path->parent, path->pathkeys).is_as_stock ? 0 : COST_OF_CHECK;
+	Cost check =
+		keys->is_batched || px_find_order(path->parent, path->pathkeys).is_as_stock
+			? 0
+			: COST_OF_CHECK;
 
 	if (root->limit_tuples > 0 && bms_membership(root->all_baserels) == BMS_SINGLETON)
 	{
@@ -267,5 +271,39 @@ px_make_joined_path(PlannerInfo *root, RelOptInfo *rel, ParamPathInfo *params)
 	path->startup_cost = path->total_cost =
 		px_cost_of_key(root, rel, keys, is_probed_for_existence(root, rel) ? 1 : rows,
 					   px_fewest_rows(root, params->ppi_req_outer, rel));
+	return path;
+}
+
+/*
+ * May a join send the table one key at a time, since it takes no batches?  postgres_fdw
+ * does so only under use_remote_estimate, and it can change the rows that are locked, or
+ * those of a misdeclared column.
+ */
+bool
+px_looks_rows_up(const RelOptInfo *rel)
+{
+	const PxRel *px = px_rel(rel);
+
+	return px->obstacle != NULL && px->declared.asks_for_estimates &&
+		   px->subtree == NULL && px->root->qual_security_level == 0;
+}
+
+/* The path for that.  Returns NULL if postgres_fdw would send none of the conditions. */
+Path *
+px_make_lookup_path(RelOptInfo *rel, ParamPathInfo *params)
+{
+	Path *path = px_make_bare_path(rel, params);
+	List *sent = NIL;
+	ListCell *lc;
+
+	foreach(lc, params->ppi_clauses)
+	{
+		if (px_is_sent_as_stock(rel, lfirst(lc)))
+			sent = lappend(sent, lfirst_node(RestrictInfo, lc)->clause);
+	}
+	if (sent == NIL)
+		return NULL;
+	path->startup_cost = path->total_cost = px_cost_of_lookup(
+		rel, px_columns_in((Node *) sent, px_rel(rel)->varno), path->rows);
 	return path;
 }

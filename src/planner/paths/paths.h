@@ -14,5 +14,7 @@ extern Path *px_make_path(PlannerInfo *root, RelOptInfo *rel, ParamPathInfo *par
 						  List *pathkeys);
 extern Path *px_make_joined_path(PlannerInfo *root, RelOptInfo *rel,
 								 ParamPathInfo *params);
+extern bool px_looks_rows_up(const RelOptInfo *rel);
+extern Path *px_make_lookup_path(RelOptInfo *rel, ParamPathInfo *params);
 
 #endif /* PX_PATHS_PATHS_H */

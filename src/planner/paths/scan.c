@@ -29,6 +29,7 @@
 #include "planner/paths/keys.h"
 #include "planner/paths/locks.h"
 #include "planner/paths/order.h"
+#include "planner/paths/paths.h"
 #include "planner/paths/place.h"
 #include "planner/paths/scan.h"
 #include "planner/paths/varying.h"
@@ -47,6 +48,7 @@ typedef struct Order
 	List *conditions; /* but for the pseudoconstant ones */
 	const PxKeys *keys;
 	PxOrder sort;
+	List *as_stock; /* the conditions that go as postgres_fdw sends them */
 } Order;
 
 typedef enum Sending
@@ -95,7 +97,8 @@ is_sent(const Order *order, const RestrictInfo *condition, Sending sending)
 {
 	if (sending != SEND_AS_STOCK && find_keyed(order->keys, condition) != NULL)
 		return sending == SEND_ALL_KEYS;
-	return list_member_ptr(px_filters_of(order->rel)->sent, condition);
+	return list_member_ptr(px_filters_of(order->rel)->sent, condition) ||
+		   list_member_ptr(order->as_stock, condition);
 }
 
 static Var *
@@ -159,8 +162,9 @@ add_clauses(const Order *order, Query *query, const List *attrs, PxParameters *p
 		add_entry(query, makeNullConst(BOOLOID, -1, InvalidOid), false);
 	forboth(key, order->sort.keys, lc, order->sort.clauses)
 	{
-		TargetEntry *entry =
-			add_entry(query, px_close(order->rel, lfirst(key), order->sort.is_as_stock, parameters), true);
+		TargetEntry *entry = add_entry(
+			query, px_close(order->rel, lfirst(key), order->sort.is_as_stock, parameters),
+			true);
 		SortGroupClause *clause = copyObject(lfirst_node(SortGroupClause, lc));
 
 		clause->tleSortGroupRef = entry->ressortgroupref = entry->resno;
@@ -189,10 +193,9 @@ print_query(const Order *order, Sending sending)
 
 		parameters.operands = keyed ? keyed->operands : NIL;
 		if (is_sent(order, condition, sending))
-			sent =
-				lappend(sent, px_close(order->rel, (Node *) condition->clause,
-									   list_member_ptr(px->filters.as_stock, condition),
-									   &parameters));
+			sent = lappend(sent, px_close(order->rel, (Node *) condition->clause,
+										  list_member_ptr(order->as_stock, condition),
+										  &parameters));
 		else
 			read = lappend(read, condition->clause);
 	}
@@ -208,7 +211,7 @@ print_query(const Order *order, Sending sending)
 		if (px->subtree->writes)
 			printed.attrs =
 				px_attrs_read_by(px, list_make1(makeVar(px->varno, InvalidAttrNumber,
-													 RECORDOID, -1, InvalidOid, 0)));
+														RECORDOID, -1, InvalidOid, 0)));
 		if (sent == NIL && order->sort.keys == NIL &&
 			list_length(printed.attrs) == list_length(px->subtree->origins))
 		{
@@ -436,6 +439,21 @@ describe_member(const Order *order, PxScan *scan)
 		px_decline(scan, PX_AGGREGATE_OF_KEY);
 }
 
+static List *
+conditions_as_stock(const RelOptInfo *rel, const ForeignPath *path)
+{
+	const ParamPathInfo *params = path->path.param_info;
+	List *conditions = list_copy(px_filters_of(rel)->as_stock);
+	ListCell *lc;
+
+	foreach(lc, params != NULL && px_looks_rows_up(rel) ? params->ppi_clauses : NIL)
+	{
+		if (px_is_sent_as_stock(rel, lfirst(lc)))
+			conditions = lappend(conditions, lfirst(lc));
+	}
+	return conditions;
+}
+
 /* GetForeignPlan.  Every scan that it returns can be found in the scope. */
 ForeignScan *
 px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path,
@@ -443,8 +461,12 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 {
 	const PxRel *px = px_rel(rel);
 	PxLocking locking = px_locking_of(root, rel);
-	Order order = {root, rel, NIL, px_find_keys(root, rel, conditions),
-				   px_find_order(rel, path->path.pathkeys)};
+	Order order = {root,
+				   rel,
+				   NIL,
+				   px_find_keys(root, rel, conditions),
+				   px_find_order(rel, path->path.pathkeys),
+				   conditions_as_stock(rel, path)};
 	PxScan scan = {
 		.rel = px, .is_partition = IS_OTHER_REL(rel), .rewrite = order.keys->rewrite};
 	List *sent = NIL;

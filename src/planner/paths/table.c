@@ -37,14 +37,14 @@
 /* The size that core gives a local table which was never vacuumed. */
 #define UNANALYZED_PAGES 10
 
-/* No server is asked, whatever use_remote_estimate says. */
+/*
+ * No server is asked, whatever use_remote_estimate says.  A size that an earlier query
+ * has learned goes only into the costs: without statistics, core would take each key of a
+ * large table to have very many rows.
+ */
 static void
 estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
-	const PxTableFacts *facts = px_rel(rel)->facts;
-
-	if (rel->tuples < 0 && facts != NULL)
-		rel->tuples = facts->rows;
 	if (rel->tuples < 0)
 	{
 		rel->pages = UNANALYZED_PAGES;
@@ -183,6 +183,8 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 		paths = lappend(paths, px_make_path(root, rel, lateral, root->query_pathkeys));
 	foreach(lc, px_rel(rel)->obstacle == NULL ? px_parameterizations(root, rel) : NIL)
 		paths = lappend(paths, px_make_joined_path(root, rel, lfirst(lc)));
+	foreach(lc, px_looks_rows_up(rel) ? px_parameterizations(root, rel) : NIL)
+		paths = lappend(paths, px_make_lookup_path(rel, lfirst(lc)));
 	foreach(lc, paths)
 	{
 		if (lfirst(lc) != NULL)

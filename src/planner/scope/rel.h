@@ -37,10 +37,10 @@ typedef struct PxFilters
 /* How a shard can sort a relation's rows. */
 typedef struct PxOrder
 {
-	const List *of;	/* the path keys that the rest is for */
-	List *keys;		/* expressions of the relation; NIL if it cannot */
-	List *clauses;	/* a SortGroupClause for each, which refers to nothing yet */
-	List *premises; /* of PxPremisePlan */
+	const List *of;	  /* the path keys that the rest is for */
+	List *keys;		  /* expressions of the relation; NIL if it cannot */
+	List *clauses;	  /* a SortGroupClause for each, which refers to nothing yet */
+	List *premises;	  /* of PxPremisePlan */
 	bool is_as_stock; /* it goes as postgres_fdw sends it, and so has none */
 } PxOrder;
 
@@ -56,9 +56,10 @@ typedef struct PxRel
 	PxDeclaration declared;	   /* of the first, as is the next */
 	const PxTableFacts *facts; /* NULL if nothing is known */
 	double analyzed_rows;	   /* negative if a table was never analyzed */
-	const char *exclusion; /* the setting by which it is sent only what stock sends, or NULL */
-	const char *obstacle;	   /* why it must not be batched, or NULL */
-	const char *pull_reason;   /* why a plan might read it whole */
+	const char
+		*exclusion; /* the setting by which it is sent only what stock sends, or NULL */
+	const char *obstacle;	 /* why it must not be batched, or NULL */
+	const char *pull_reason; /* why a plan might read it whole */
 	Cost pull_cost; /* of reading it without the key, if it is in a rewritten IN */
 
 	int varno;	  /* of its columns */
@@ -70,8 +71,8 @@ typedef struct PxRel
 	const PxSubtree *subtree;
 	const PxMember *member;
 	char *member_sql; /* NULL until it is printed */
-	List *args;		 /* for the subtree's parameters */
-	List *key_tests; /* the placement's, with their values as core has them */
+	List *args;		  /* for the subtree's parameters */
+	List *key_tests;  /* the placement's, with their values as core has them */
 } PxRel;
 
 static inline PxRel *
