@@ -181,8 +181,10 @@ open_for_reading(Oid relid)
 
 	LookupExplicitNamespace(get_namespace_name(RelationGetNamespace(table)), false);
 	if (pg_class_aclcheck(relid, GetUserId(), ACL_SELECT) != ACLCHECK_OK &&
-		pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, ACLMASK_ANY) != ACLCHECK_OK)
-		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FOREIGN_TABLE, RelationGetRelationName(table));
+		pg_attribute_aclcheck_all(relid, GetUserId(), ACL_SELECT, ACLMASK_ANY) !=
+			ACLCHECK_OK)
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_FOREIGN_TABLE,
+					   RelationGetRelationName(table));
 	return table;
 }
 
@@ -237,8 +239,7 @@ describe_table(PxFdwScan *scan, Relation table, Datum *values)
 	TupleDesc tupdesc = RelationGetDescr(table);
 	ArrayBuildState *columns = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	ArrayBuildState *types = initArrayResult(TEXTOID, CurrentMemoryContext, false);
-	PxSurvey *survey = px_make_survey(
-		scan, RelationGetRelid(table), NULL, 0);
+	PxSurvey *survey = px_make_survey(scan, RelationGetRelid(table), NULL, 0);
 
 	px_run_surveys(list_make1(survey), true);
 	if (survey->columns == NIL)

@@ -1,6 +1,7 @@
 /*
  * connections.c
- *	  Has postgres_fdw_get_connections() and postgres_fdw_disconnect() cover our connections.
+ *	  Has postgres_fdw_get_connections() and postgres_fdw_disconnect() cover our
+ *connections.
  *
  * Each does its own work first, and with it any checks of its arguments.
  */
@@ -88,8 +89,9 @@ list_connections(FunctionCallInfo fcinfo, PGFunction stock)
 
 		/* Any catalog access may close it. */
 		for (int i = 0; i < set->setDesc->natts && connection->conn != NULL; i++)
-			values[i] = describe(connection, NameStr(TupleDescAttr(set->setDesc, i)->attname),
-								 PG_NARGS() > 0 && PG_GETARG_BOOL(0));
+			values[i] =
+				describe(connection, NameStr(TupleDescAttr(set->setDesc, i)->attname),
+						 PG_NARGS() > 0 && PG_GETARG_BOOL(0));
 		if (connection->conn != NULL)
 			tuplestore_puttuple(set->setResult,
 								BuildTupleFromCStrings(input, (char **) values));
@@ -114,14 +116,23 @@ static void
 warn_of_use(const char *server)
 {
 	if (server == NULL)
-		ereport(WARNING, (errcode(ERRCODE_OBJECT_IN_USE),
-						  errmsg("cannot close dropped server connection because it is still in use")));
+		ereport(
+			WARNING,
+			(errcode(ERRCODE_OBJECT_IN_USE),
+			 errmsg(
+				 "cannot close dropped server connection because it is still in use")));
 	else
-		ereport(WARNING, (errcode(ERRCODE_OBJECT_IN_USE),
-						  errmsg("cannot close connection for server \"%s\" because it is still in use", server)));
+		ereport(
+			WARNING,
+			(errcode(ERRCODE_OBJECT_IN_USE),
+			 errmsg(
+				 "cannot close connection for server \"%s\" because it is still in use",
+				 server)));
 }
 
-/* Closes those to the server, or all if it is invalid.  Returns true if there were any. */
+/*
+ * Closes those to the server, or all if it is invalid.  Returns true if there were any.
+ */
 static bool
 close_connections(Oid serverid)
 {

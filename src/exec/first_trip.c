@@ -121,7 +121,8 @@ first_to_ask(PlanState *node)
 static bool
 may_fetch_now(const PlanState *scan)
 {
-	return px_starting_portal() == PX_PASSING_PORTAL || px_plain_scan_at(scan)->plan->writes ||
+	return px_starting_portal() == PX_PASSING_PORTAL ||
+		   px_plain_scan_at(scan)->plan->writes ||
 		   !px_plain_scan_at(scan)->plan->is_paced;
 }
 

@@ -6,8 +6,8 @@
  * asking them is a bet.  That is made only on partitions, which leave no trace, and only
  * once the first member has run out or is expected to.  Their errors are held.
  *
- * Members that write or lock are asked together only if all can be, each in one request.  If
- * that trip has to be undone, they go in turn from then on.
+ * Members that write or lock are asked together only if all can be, each in one request.
+ * If that trip has to be undone, they go in turn from then on.
  *
  * Scans that are sure to start ride along too, wherever they stand in the plan.
  */
@@ -218,9 +218,9 @@ add_company(List *riders, const PxPlainScan *dry, const List *company, bool on_t
 	{
 		PxPlainScan *plain = lfirst(lc);
 
-		if (plain != dry && plain->stream == NULL && !px_plain_scan_contends(plain) && !list_member_ptr(riders, plain) &&
-			has_room_for_another(riders) && (!on_trial || plain->is_repeatable) &&
-			can_ride(plain))
+		if (plain != dry && plain->stream == NULL && !px_plain_scan_contends(plain) &&
+			!list_member_ptr(riders, plain) && has_room_for_another(riders) &&
+			(!on_trial || plain->is_repeatable) && can_ride(plain))
 			riders = lappend(riders, plain);
 	}
 	return riders;
@@ -268,7 +268,8 @@ px_refill_with_others(PxPlainScan *dry, PxGang *gang, const List *company,
 	bool contends = px_plain_scan_contends(dry);
 	List *members =
 		gang && !gang->goes_in_turn ? find_riders(gang, dry, demand, checks != NIL) : NIL;
-	List *riders = add_company(list_copy(members), dry, contends ? NIL : company, checks != NIL);
+	List *riders =
+		add_company(list_copy(members), dry, contends ? NIL : company, checks != NIL);
 	int count = list_length(riders) + 1;
 	PxRefill *refills = palloc(count * sizeof(PxRefill));
 	Size memory =
@@ -287,8 +288,8 @@ px_refill_with_others(PxPlainScan *dry, PxGang *gang, const List *company,
 	refills[0].shares_bound = !merges && demand == PX_POSSIBLE;
 	if (px_plain_scan_writes(dry))
 		note_writes(dry, riders);
-	px_refill_plain_scan(dry, refills, contends ? count_contenders(refills, count) : count,
-						 checks);
+	px_refill_plain_scan(dry, refills,
+						 contends ? count_contenders(refills, count) : count, checks);
 	if (checks != NIL || !px_plain_scan_is_dry(dry))
 		return;
 	Assert(gang != NULL && !gang->goes_in_turn);

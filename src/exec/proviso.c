@@ -176,7 +176,7 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 	List *surveys = NIL;
 	List *zones = NIL;
 	List *with_zones = NIL; /* the scans that depend on any */
-	List *zoned = NIL; /* the scans that are to be run in the user's */
+	List *zoned = NIL;		/* the scans that are to be run in the user's */
 	ListCell *lc;
 
 	collect_nodes(top, &search);

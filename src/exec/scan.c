@@ -30,7 +30,7 @@ typedef struct TakenScan
 	PxFdwScan *scan; /* first, for px_scan_at() */
 	PxPlainScan *plain;
 	int64 ncounted; /* of the rows that it has written */
-	PxGang *gang;  /* NULL if it is in no Append's */
+	PxGang *gang;	/* NULL if it is in no Append's */
 	List *company; /* the statement's PxPlainScans that are sure to start, if it is one */
 } TakenScan;
 
@@ -89,7 +89,9 @@ iterate_scan(ForeignScanState *node)
 	return slot;
 }
 
-/* Core expects no rows, but those that have come back are still tested against the bound. */
+/*
+ * Core expects no rows, but those that have come back are still tested against the bound.
+ */
 static TupleTableSlot *
 run_direct_write(ForeignScanState *node)
 {

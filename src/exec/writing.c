@@ -2,8 +2,8 @@
  * writing.c
  *	  Hands each write, TRUNCATE and ANALYZE to the owner of its table's server.
  *
- * Core asks for the callbacks that begin these before it knows the server.  A write that has
- * begun here gets callbacks of its own.
+ * Core asks for the callbacks that begin these before it knows the server.  A write that
+ * has begun here gets callbacks of its own.
  */
 #include "postgres.h"
 
@@ -30,7 +30,8 @@ server_of(Relation table)
 static List *
 plan_modify(PlannerInfo *root, ModifyTable *plan, Index relid, int index)
 {
-	if (px_handles_server(GetForeignServerIdByRelId(planner_rt_fetch(relid, root)->relid)))
+	if (px_handles_server(
+			GetForeignServerIdByRelId(planner_rt_fetch(relid, root)->relid)))
 		return NIL;
 	return px_stock_routine()->PlanForeignModify(root, plan, relid, index);
 }

@@ -62,7 +62,8 @@ find_wrapping(Oid oid)
 		const char *slash = last_dir_separator(library);
 		ListCell *lc;
 
-		foreach(lc, strcmp(slash ? slash + 1 : library, "postgres_fdw") == 0 ? wrappings : NIL)
+		foreach(lc, strcmp(slash ? slash + 1 : library, "postgres_fdw") == 0 ? wrappings
+																			 : NIL)
 		{
 			if (strcmp(function_text(function, Anum_pg_proc_prosrc),
 					   ((Wrapping *) lfirst(lc))->symbol) == 0)
@@ -104,7 +105,8 @@ needs_hook(Oid function)
 static void
 on_function_event(FmgrHookEventType event, FmgrInfo *function, Datum *arg)
 {
-	const Wrapping *wrapping = event == FHET_START ? find_wrapping(function->fn_oid) : NULL;
+	const Wrapping *wrapping =
+		event == FHET_START ? find_wrapping(function->fn_oid) : NULL;
 
 	if (next_fmgr_hook != NULL)
 		next_fmgr_hook(event, function, arg);

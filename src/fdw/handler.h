@@ -9,7 +9,8 @@
 #include "foreign/fdwapi.h"
 
 extern bool px_is_postgres_fdw(Oid serverid);
-extern void px_wrap_fdw_function(const char *symbol, PGFunction wrapper, PGFunction *stock);
+extern void px_wrap_fdw_function(const char *symbol, PGFunction wrapper,
+								 PGFunction *stock);
 extern void px_wrap_handler(void (*edit)(FdwRoutine *routine));
 extern const FdwRoutine *px_stock_routine(void);
 

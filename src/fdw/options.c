@@ -175,7 +175,8 @@ px_remote_column_list(Relation rel, const List *attrs)
 		appendStringInfo(&list, "%s%s", list.len > 0 ? ", " : "",
 						 lfirst_int(lc) == SelfItemPointerAttributeNumber
 							 ? "ctid"
-							 : quote_identifier(px_remote_column_name(rel, (AttrNumber) lfirst_int(lc))));
+							 : quote_identifier(px_remote_column_name(
+								   rel, (AttrNumber) lfirst_int(lc))));
 	return list.data;
 }
 

@@ -35,14 +35,17 @@ px_scan_sql(const ForeignScan *scan)
 List *
 px_scan_attrs(const ForeignScan *scan)
 {
-	return list_nth(scan->fdw_private, scan->operation == CMD_SELECT ? SCAN_ATTRS : DIRECT_ATTRS);
+	return list_nth(scan->fdw_private,
+					scan->operation == CMD_SELECT ? SCAN_ATTRS : DIRECT_ATTRS);
 }
 
 /* The rows that postgres_fdw would fetch at a time. */
 int
 px_scan_fetch_size(const ForeignScan *scan)
 {
-	return scan->operation == CMD_SELECT ? intVal(list_nth(scan->fdw_private, SCAN_FETCH_SIZE)) : INT_MAX;
+	return scan->operation == CMD_SELECT
+			   ? intVal(list_nth(scan->fdw_private, SCAN_FETCH_SIZE))
+			   : INT_MAX;
 }
 
 /* Makes the fdw_private of a scan that postgres_fdw can run. */

@@ -2,9 +2,9 @@
  * analyze.c
  *	  Takes a sample of a foreign table's rows, for ANALYZE.
  *
- * A table that is much larger than the sample is thinned on its server first, as the option
- * analyze_sampling says.  The rows that arrive go through a reservoir as text, and only those
- * that stay in it are converted.
+ * A table that is much larger than the sample is thinned on its server first, as the
+ * option analyze_sampling says.  The rows that arrive go through a reservoir as text, and
+ * only those that stay in it are converted.
  */
 #include "postgres.h"
 
@@ -56,7 +56,8 @@ ask_for_number(Relation table, const char *sql)
 {
 	const char *name = px_declaration_of(RelationGetRelid(table)).name;
 	double number = 0;
-	PxRequest request = {scan_as_owner(table), sql, .nparams = 1, .params = &name,
+	PxRequest request = {scan_as_owner(table),	sql,
+						 .nparams = 1,			.params = &name,
 						 .on_row = read_number, .arg = &number};
 
 	px_run_trip(PX_TRIP_PLAIN, list_make1(&request));
@@ -97,7 +98,8 @@ append_sampling(StringInfo sql, Relation table, int nwanted)
 		appendStringInfo(sql, " WHERE random() < %g", share);
 	else if (share < 1)
 		appendStringInfo(sql, " TABLESAMPLE %s (%g)",
-						 strcmp(method, "system") == 0 ? "SYSTEM" : "BERNOULLI", 100 * share);
+						 strcmp(method, "system") == 0 ? "SYSTEM" : "BERNOULLI",
+						 100 * share);
 	return share;
 }
 
@@ -105,9 +107,10 @@ static void
 convert_rows(Relation table, List *attrs, char **packed, int count, HeapTuple *rows)
 {
 	AttInMetadata *input = TupleDescGetAttInMetadata(RelationGetDescr(table));
-	TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual);
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan sampled row",
-												 ALLOCSET_DEFAULT_SIZES);
+	TupleTableSlot *slot =
+		MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual);
+	MemoryContext memory = AllocSetContextCreate(
+		CurrentMemoryContext, "pxrescan sampled row", ALLOCSET_DEFAULT_SIZES);
 
 	for (int i = 0; i < count; i++)
 	{
@@ -129,7 +132,8 @@ take_sample(Relation table, int elevel, HeapTuple *rows, int nwanted, double *nl
 			double *ndead)
 {
 	List *attrs = px_columns_of(table);
-	Reservoir reservoir = {palloc0(nwanted * sizeof(char *)), nwanted, list_length(attrs)};
+	Reservoir reservoir = {palloc0(nwanted * sizeof(char *)), nwanted,
+						   list_length(attrs)};
 	PxRequest request = {scan_as_owner(table), .is_stocks = true, .on_row = offer_row,
 						 .arg = &reservoir};
 	StringInfoData sql;

@@ -7,6 +7,7 @@
 
 #include "foreign/fdwapi.h"
 
-extern bool px_analyze_table(Relation table, AcquireSampleRowsFunc *sample, BlockNumber *npages);
+extern bool px_analyze_table(Relation table, AcquireSampleRowsFunc *sample,
+							 BlockNumber *npages);
 
 #endif /* PX_REMOTE_ANALYZE_H */

@@ -149,9 +149,12 @@ px_make_login(const ForeignServer *server, const UserMapping *mapping)
 
 	if (!login->is_trusted && !login->has_password && !login->has_scram_keys &&
 		!px_has_delegated_credentials())
-		ereport(ERROR, (errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
-						errmsg(PX_PASSWORD_IS_REQUIRED),
-						errdetail("The user mapping has no password, and its user is not a superuser.")));
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
+			 errmsg(PX_PASSWORD_IS_REQUIRED),
+			 errdetail(
+				 "The user mapping has no password, and its user is not a superuser.")));
 	return login;
 }
 
@@ -166,9 +169,12 @@ px_check_login(const PxLogin *login, PGconn *conn)
 		(login->has_password && PQconnectionUsedPassword(conn)) ||
 		px_used_delegated_credentials(conn))
 		return;
-	ereport(ERROR,
-			(errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
-			 errmsg(PX_PASSWORD_IS_REQUIRED),
-			 errdetail("The server did not ask for the user mapping's password, and its user is not a superuser."),
-			 errhint("Have the server ask for a password, or have a superuser set password_required to false in the user mapping.")));
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED),
+		 errmsg(PX_PASSWORD_IS_REQUIRED),
+		 errdetail(
+			 "The server did not ask for the user mapping's password, and its user is not a superuser."),
+		 errhint(
+			 "Have the server ask for a password, or have a superuser set password_required to false in the user mapping.")));
 }

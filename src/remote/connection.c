@@ -2,9 +2,9 @@
  * connection.c
  *	  Opens, keeps and closes connections.
  *
- * There is one for each user mapping, as in postgres_fdw.  All that a round trip needs are
- * opened side by side, and the wait can be cancelled.  Nothing is sent here: a session's
- * settings go ahead of its first request.
+ * There is one for each user mapping, as in postgres_fdw.  All that a round trip needs
+ * are opened side by side, and the wait can be cancelled.  Nothing is sent here: a
+ * session's settings go ahead of its first request.
  *
  * A connection whose server or user mapping changes is closed at once, unless the
  * transaction has used it.  It then serves until that ends.
@@ -92,8 +92,8 @@ awaits_reply(PxConnection *connection)
 }
 
 /*
- * Closes it if it is open, and raises no error.  A reply that was left in the socket would
- * make the server log that its client had gone wrong.
+ * Closes it if it is open, and raises no error.  A reply that was left in the socket
+ * would make the server log that its client had gone wrong.
  */
 void
 px_close_connection(PxConnection *connection)
@@ -125,7 +125,9 @@ px_lose_connection(PxConnection *connection)
 	connection->xact.is_lost = is_lost;
 }
 
-/* Has the other end closed an open connection?  Its last words, if any, are read first. */
+/*
+ * Has the other end closed an open connection?  Its last words, if any, are read first.
+ */
 bool
 px_peer_has_closed(const PxConnection *connection)
 {
@@ -142,7 +144,8 @@ on_catalog_change(Datum arg, int cache, uint32 hash)
 	{
 		PxConnection *connection = lfirst(lc);
 
-		if (hash != 0 && hash != (cache == USERMAPPINGOID ? connection->mapping_hash : connection->server_hash))
+		if (hash != 0 && hash != (cache == USERMAPPINGOID ? connection->mapping_hash
+														  : connection->server_hash))
 			continue;
 		if (connection->xact.is_in_use)
 			connection->session.is_outdated = true;
@@ -179,7 +182,8 @@ px_connection_for(Oid userid, Oid serverid)
 {
 	Oid umid = GetUserMapping(userid, serverid)->umid;
 	uint32 mapping_hash = GetSysCacheHashValue1(USERMAPPINGOID, ObjectIdGetDatum(umid));
-	uint32 server_hash = GetSysCacheHashValue1(FOREIGNSERVEROID, ObjectIdGetDatum(serverid));
+	uint32 server_hash =
+		GetSysCacheHashValue1(FOREIGNSERVEROID, ObjectIdGetDatum(serverid));
 	PxConnection *connection;
 	MemoryContext caller;
 	bool found;
@@ -189,14 +193,20 @@ px_connection_for(Oid userid, Oid serverid)
 	connection = hash_search(by_mapping, &umid, HASH_ENTER, &found);
 	if (found)
 		return connection;
-	*connection = (PxConnection){.umid = umid, .serverid = serverid, .mapping_hash = mapping_hash, .server_hash = server_hash, .session.timeout_ms = PX_TIMEOUT_UNKNOWN};
+	*connection = (PxConnection){.umid = umid,
+								 .serverid = serverid,
+								 .mapping_hash = mapping_hash,
+								 .server_hash = server_hash,
+								 .session.timeout_ms = PX_TIMEOUT_UNKNOWN};
 	caller = MemoryContextSwitchTo(TopMemoryContext);
 	connections = lappend(connections, connection);
 	MemoryContextSwitchTo(caller);
 	return connection;
 }
 
-/* Every connection that has been asked for, open or not.  The list must not be changed. */
+/*
+ * Every connection that has been asked for, open or not.  The list must not be changed.
+ */
 List *
 px_all_connections(void)
 {
@@ -220,7 +230,8 @@ px_release_connections(void)
 	{
 		PxConnection *connection = lfirst(lc);
 
-		if (connection->session.is_outdated || !connection->session.is_kept || connection->xact.depth > 0)
+		if (connection->session.is_outdated || !connection->session.is_kept ||
+			connection->xact.depth > 0)
 			px_close_connection(connection);
 		connection->xact = (PxRemoteXact){0};
 	}
@@ -449,13 +460,17 @@ prepare_attempt(PxConnection *connection, Oid userid)
 	return attempt;
 }
 
-/* A pooler gives its server away at the end of a transaction, whatever has been sent since. */
+/*
+ * A pooler gives its server away at the end of a transaction, whatever has been sent
+ * since.
+ */
 static void
 read_last_reply(PxConnection *connection)
 {
 	while (awaits_reply(connection))
 	{
-		WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_EXIT_ON_PM_DEATH,
+		WaitLatchOrSocket(MyLatch,
+						  WL_LATCH_SET | WL_SOCKET_READABLE | WL_EXIT_ON_PM_DEATH,
 						  PQsocket(connection->conn), -1, px_wait_event());
 		ResetLatch(MyLatch);
 		CHECK_FOR_INTERRUPTS();
@@ -484,8 +499,8 @@ begin_use(PxConnection *connection)
 }
 
 /*
- * Readies the connections for this transaction, each of which is listed once.  Any that is
- * closed is opened for the user at the same place in "users".
+ * Readies the connections for this transaction, each of which is listed once.  Any that
+ * is closed is opened for the user at the same place in "users".
  */
 void
 px_open_connections(const List *wanted, const List *users)

@@ -35,8 +35,8 @@ typedef struct PxSession
 } PxSession;
 
 /*
- * The remote transaction.  Its savepoint "sN" stands for local nesting level N.  One whose
- * level has ended is released only by the next round trip, so depth >= live_depth.
+ * The remote transaction.  Its savepoint "sN" stands for local nesting level N.  One
+ * whose level has ended is released only by the next round trip, so depth >= live_depth.
  */
 typedef struct PxRemoteXact
 {
@@ -45,7 +45,7 @@ typedef struct PxRemoteXact
 	bool may_have_written; /* or locked rows */
 	int depth;			   /* 0 until it has begun, and one more for each savepoint */
 	int live_depth;
-	int lock_timeout_ms;   /* as it was last set; 0 for the server's own */
+	int lock_timeout_ms; /* as it was last set; 0 for the server's own */
 	bool has_set_lock_timeout;
 } PxRemoteXact;
 

@@ -156,7 +156,8 @@ queue_session_settings(PxLeg *leg)
 {
 	static const char *const settings[] = {
 		"SET search_path = pg_catalog", "SET timezone = '" PX_SESSION_ZONE "'",
-		"SET datestyle = ISO", "SET intervalstyle = postgres", "SET extra_float_digits = 3",
+		"SET datestyle = ISO",			"SET intervalstyle = postgres",
+		"SET extra_float_digits = 3",
 	};
 
 	px_queue_command(leg->pipeline, "BEGIN", NULL);
@@ -191,7 +192,8 @@ queue_beginning(PxLeg *leg)
 	if (!connection->session.is_configured)
 		queue_session_settings(leg);
 	foreach(lc, commands)
-		px_queue_command(leg->pipeline, lfirst(lc), lnext(commands, lc) ? NULL : note_depth);
+		px_queue_command(leg->pipeline, lfirst(lc),
+						 lnext(commands, lc) ? NULL : note_depth);
 
 	/* Otherwise abort could not tell a server that is busy from one that is gone. */
 	px_queue_flush(leg->pipeline);
@@ -250,8 +252,6 @@ queue_release(PxLeg *leg)
 	}
 	px_queue_command(leg->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
 }
-
-
 
 static void
 queue_zone(PxPipeline *pipeline, const char *zone)
@@ -351,14 +351,14 @@ static void
 end_pipeline(PxLeg *leg)
 {
 	if (leg->kind < PX_TRIP_SPECULATIVE && !leg->connection->xact.may_have_written)
-		px_queue_recurring_command(leg->pipeline, "SELECT txid_current_if_assigned()",
-								   note_transaction_id);
+		px_queue_command(leg->pipeline, "SELECT txid_current_if_assigned()",
+						 note_transaction_id);
 	px_queue_sync(leg->pipeline);
 }
 
 /*
- * Sends the requests, after whatever the connection is owed.  It reads no catalog.  A server
- * that takes no batches gets nothing that postgres_fdw would not send.
+ * Sends the requests, after whatever the connection is owed.  It reads no catalog.  A
+ * server that takes no batches gets nothing that postgres_fdw would not send.
  */
 void
 px_start_leg(PxLeg *leg, PxTripKind kind)
@@ -413,7 +413,9 @@ px_start_command(PxLeg *leg, PxCommand *command)
 	px_queue_sync(leg->pipeline);
 }
 
-/* Once the leg is done: puts any failure in its command, in the current memory context. */
+/*
+ * Once the leg is done: puts any failure in its command, in the current memory context.
+ */
 void
 px_conclude_command(PxLeg *leg)
 {
@@ -568,7 +570,9 @@ px_end_leg(PxLeg *leg)
 	px_clear_failure(leg->pipeline);
 }
 
-/* The command that undoes all that was done at a nesting level, and leaves its savepoint. */
+/*
+ * The command that undoes all that was done at a nesting level, and leaves its savepoint.
+ */
 const char *
 px_rollback_to(int level)
 {

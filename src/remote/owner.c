@@ -2,12 +2,13 @@
  * owner.c
  *	  Decides whether a server is pxrescan's or postgres_fdw's.
  *
- * A server has one owner for a whole transaction, fixed when it is first used.  Each owner
- * has its own connection, and a second connection would miss the first one's writes and
- * wait for ever for its locks.
+ * A server has one owner for a whole transaction, fixed when it is first used.  Each
+ * owner has its own connection, and a second connection would miss the first one's writes
+ * and wait for ever for its locks.
  *
- * Plans are made for the owner.  A change of any setting or option that chooses it discards
- * the cached ones, and so does the end of a transaction whose owners went against those.
+ * Plans are made for the owner.  A change of any setting or option that chooses it
+ * discards the cached ones, and so does the end of a transaction whose owners went
+ * against those.
  */
 #include "postgres.h"
 
@@ -31,10 +32,11 @@
 
 /* postgres_fdw's own options for a server or a user mapping. */
 static const char *const fdw_options[] = {
-	"analyze_sampling", "async_capable", "batch_size", "extensions", "fdw_startup_cost",
-	"fdw_tuple_cost", "fetch_size", "keep_connections", "parallel_abort",
-	"parallel_commit", "password_required", "truncatable", "updatable",
-	"use_remote_estimate", "use_scram_passthrough",
+	"analyze_sampling", "async_capable",	   "batch_size",
+	"extensions",		"fdw_startup_cost",	   "fdw_tuple_cost",
+	"fetch_size",		"keep_connections",	   "parallel_abort",
+	"parallel_commit",	"password_required",   "truncatable",
+	"updatable",		"use_remote_estimate", "use_scram_passthrough",
 };
 
 /* In TopTransactionContext. */
@@ -97,9 +99,9 @@ read_options(void)
 	are_options_read = true;
 	PG_TRY();
 	{
-		servers = add_strange_servers(NIL, ForeignServerRelationId,
-									  Anum_pg_foreign_server_oid,
-									  Anum_pg_foreign_server_srvoptions);
+		servers =
+			add_strange_servers(NIL, ForeignServerRelationId, Anum_pg_foreign_server_oid,
+								Anum_pg_foreign_server_srvoptions);
 		servers = add_strange_servers(servers, UserMappingRelationId,
 									  Anum_pg_user_mapping_umserver,
 									  Anum_pg_user_mapping_umoptions);
@@ -136,8 +138,9 @@ px_handles_server(Oid serverid)
 	bool is_wanted = px_enabled && !px_server_is_excluded(serverid) &&
 					 !list_member_oid(unsupported_servers, serverid) &&
 					 px_knows_options_of(serverid);
-	bool is_ours = list_member_oid(own_servers, serverid) ||
-				   (is_wanted && !missed_start && !list_member_oid(stock_servers, serverid));
+	bool is_ours =
+		list_member_oid(own_servers, serverid) ||
+		(is_wanted && !missed_start && !list_member_oid(stock_servers, serverid));
 
 	must_discard_plans |= is_ours != is_wanted;
 	return is_ours;
@@ -156,7 +159,9 @@ px_claim_server(Oid serverid)
 	return is_ours;
 }
 
-/* Could px_handles_server() be true of any server?  If not, the planner can stand aside. */
+/*
+ * Could px_handles_server() be true of any server?  If not, the planner can stand aside.
+ */
 bool
 px_may_handle_servers(void)
 {
@@ -182,11 +187,13 @@ px_note_unsupported_server(Oid serverid)
 void
 px_refuse_outdated_plan(Oid serverid)
 {
-	ereport(ERROR,
-			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			 errmsg("pxrescan was switched on or off for server \"%s\" after the statement was planned",
-					GetForeignServer(serverid)->servername),
-			 errhint("Run the statement again.")));
+	ereport(
+		ERROR,
+		(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		 errmsg(
+			 "pxrescan was switched on or off for server \"%s\" after the statement was planned",
+			 GetForeignServer(serverid)->servername),
+		 errhint("Run the statement again.")));
 }
 
 /* Core discards plans when a server changes, but not when a user mapping does. */

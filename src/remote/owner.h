@@ -5,7 +5,6 @@
 #ifndef PX_REMOTE_OWNER_H
 #define PX_REMOTE_OWNER_H
 
-
 extern void px_watch_owners(void);
 extern bool px_handles_server(Oid serverid);
 extern bool px_claim_server(Oid serverid);

@@ -11,8 +11,8 @@
  * the pipeline as lost, which the next attempt to advance it reports.
  *
  * A recurring request is prepared for the life of the session, unless a pooler may stand
- * between.  That is for pxrescan's own queries alone: a user's would fail once a migration
- * had changed the type of a result, and keep the old types of its parameters.
+ * between.  That is for pxrescan's own queries alone: a user's would fail once a
+ * migration had changed the type of a result, and keep the old types of its parameters.
  */
 #include "postgres.h"
 
@@ -194,16 +194,9 @@ queue_recurring(PxPipeline *pipeline, Step step)
 	step.kind = step.statement != NULL ? STEP_EXECUTE : STEP_QUERY;
 	if (step.statement != NULL && !step.statement->is_prepared &&
 		!is_being_prepared(pipeline, step.statement))
-		queue_step(pipeline, (Step){STEP_PREPARE, step.sql, step.statement, step.request});
+		queue_step(pipeline,
+				   (Step){STEP_PREPARE, step.sql, step.statement, step.request});
 	queue_step(pipeline, step);
-}
-
-/* Adds a command that is sent in most transactions, and takes time to plan. */
-void
-px_queue_recurring_command(PxPipeline *pipeline, const char *sql,
-						   PxCommandCallback on_success)
-{
-	queue_recurring(pipeline, (Step){.sql = sql, .on_success = on_success});
 }
 
 /* Adds a request, whose reply is filled in as the pipeline advances. */
@@ -230,8 +223,7 @@ px_queue_request(PxPipeline *pipeline, PxRequest *request)
 void
 px_queue_flush(PxPipeline *pipeline)
 {
-	if (pipeline->state == FILLING &&
-		!PQsendFlushRequest(pipeline->connection->conn))
+	if (pipeline->state == FILLING && !PQsendFlushRequest(pipeline->connection->conn))
 		pipeline->state = LOST;
 }
 
@@ -398,8 +390,8 @@ px_clear_failure(PxPipeline *pipeline)
 }
 
 /*
- * Describes the failure, or else the loss of the connection.  The commands around a request
- * mean nothing to a user, so the request is named.
+ * Describes the failure, or else the loss of the connection.  The commands around a
+ * request mean nothing to a user, so the request is named.
  */
 PxRemoteError *
 px_describe_failure(const PxPipeline *pipeline)

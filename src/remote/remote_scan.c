@@ -2,8 +2,8 @@
  * remote_scan.c
  *	  Ties a scan, or another use of a table, to its user and connection.
  *
- * The user and the subtransaction are those in which the executor started.  A cursor may be
- * fetched from much later, under another role and in another savepoint.
+ * The user and the subtransaction are those in which the executor started.  A cursor may
+ * be fetched from much later, under another role and in another savepoint.
  */
 #include "postgres.h"
 
@@ -129,7 +129,6 @@ px_scan_input(PxFdwScan *scan)
 	}
 	return scan->input;
 }
-
 
 /* Readies the scans' connections for this transaction, and opens them side by side. */
 void

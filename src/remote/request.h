@@ -73,7 +73,7 @@ typedef struct PxRequest
 	bool is_check;		   /* it goes first, and may fail in a trip of any kind */
 	bool writes;		   /* it is a statement that does */
 	bool is_recurring;	   /* it is worth preparing: see pipeline.c */
-	uint64 statement;	   /* if not 0, requests that have the same number have the same SQL */
+	uint64 statement; /* if not 0, requests that have the same number have the same SQL */
 	PxDelivery delivery;
 	int nparams;
 	const char **params;

@@ -217,7 +217,8 @@ px_decode_table_row(Relation table, AttInMetadata *input, List *attrs, const cha
 					TupleTableSlot *slot)
 {
 	Position position = {.table = table};
-	ErrorContextCallback context = {error_context_stack, describe_table_position, &position};
+	ErrorContextCallback context = {error_context_stack, describe_table_position,
+									&position};
 
 	error_context_stack = &context;
 	px_convert_row(input, &(PxRowLayout){attrs}, packed, slot, &position.attno);

@@ -24,7 +24,8 @@ extern void px_convert_row(AttInMetadata *input, const PxRowLayout *layout,
 extern void px_decode_row(PxFdwScan *scan, AttInMetadata *input,
 						  const PxRowLayout *layout, const char *packed,
 						  TupleTableSlot *slot);
-extern void px_decode_table_row(Relation table, AttInMetadata *input, List *attrs, const char *packed, TupleTableSlot *slot);
+extern void px_decode_table_row(Relation table, AttInMetadata *input, List *attrs,
+								const char *packed, TupleTableSlot *slot);
 extern HeapTuple px_form_tuple(TupleTableSlot *slot);
 extern TupleTableSlot *px_return_row(PxFdwScan *scan, const PxRowLayout *layout,
 									 const char *packed, TupleTableSlot *slot);

@@ -230,7 +230,8 @@ add_request(List **requests, PxFdwScan *scan, const char *sql)
 {
 	CheckRequest *request = palloc(sizeof(CheckRequest));
 
-	*request = (CheckRequest){{.scan = scan, .sql = sql, .is_check = true, .is_recurring = true}};
+	*request = (CheckRequest){
+		{.scan = scan, .sql = sql, .is_check = true, .is_recurring = true}};
 	*requests = lappend(*requests, request);
 	return &request->request;
 }
@@ -309,8 +310,9 @@ px_request_checks(const List *checks)
 
 		foreach(lc, due)
 		{
-			List **list =
-				((PxCheck *) lfirst(lc))->scan->connection == scan->connection ? &own : &others;
+			List **list = ((PxCheck *) lfirst(lc))->scan->connection == scan->connection
+							  ? &own
+							  : &others;
 
 			*list = lappend(*list, lfirst(lc));
 		}

@@ -2,12 +2,13 @@
  * transaction.c
  *	  Ends the remote transactions and savepoints with the local ones.
  *
- * A server that has only been read from is sent its COMMIT or ROLLBACK, and not waited for.
- * The reply is read with that of its next request.  A savepoint is released with the next
- * request too.
+ * A server that has only been read from is sent its COMMIT or ROLLBACK, and not waited
+ * for.  The reply is read with that of its next request.  A savepoint is released with
+ * the next request too.
  *
- * A server that may have been written to is always waited for.  If there are several, each is
- * first made to check its deferred constraints, which also shows that it is alive.
+ * A server that may have been written to is always waited for.  If there are several,
+ * each is first made to check its deferred constraints, which also shows that it is
+ * alive.
  */
 #include "postgres.h"
 
@@ -74,7 +75,8 @@ make_commits(const List *connections)
 	const ListCell *lc;
 
 	foreach(lc, connections)
-		commands = lappend(commands, px_make_command(lfirst(lc), "COMMIT TRANSACTION", 0));
+		commands =
+			lappend(commands, px_make_command(lfirst(lc), "COMMIT TRANSACTION", 0));
 	return commands;
 }
 
@@ -89,9 +91,9 @@ make_checks(const List *writers)
 		PxConnection *connection = lfirst(lc);
 
 		if (connection->session.takes_batches)
-			commands = lappend(commands,
-							   px_make_command(connection, "SET CONSTRAINTS ALL IMMEDIATE",
-											   connection->xact.depth));
+			commands = lappend(commands, px_make_command(connection,
+														 "SET CONSTRAINTS ALL IMMEDIATE",
+														 connection->xact.depth));
 	}
 	return commands;
 }
@@ -110,8 +112,8 @@ names_or_none(const StringInfoData *names)
 }
 
 /*
- * Raises the error of a COMMIT that has failed.  If others may have succeeded, it must not
- * have a code after which clients run the transaction again.
+ * Raises the error of a COMMIT that has failed.  If others may have succeeded, it must
+ * not have a code after which clients run the transaction again.
  */
 static void
 report_failed_commit(const List *commits, const PxCommand *failed)
@@ -137,18 +139,19 @@ report_failed_commit(const List *commits, const PxCommand *failed)
 	}
 	if (committed.len == 0 && (unknown.len == 0 || list_length(commits) == 1))
 		px_raise_error(failed->error);
-	ereport(ERROR,
-			(errcode(ERRCODE_TRANSACTION_RESOLUTION_UNKNOWN),
-			 errmsg("transaction may have committed on only some of its servers"),
-			 errdetail("Committed: %s. Not committed: %s. Unknown: %s.",
-					   names_or_none(&committed), names_or_none(&refused),
-					   names_or_none(&unknown)),
-			 errcontext("COMMIT on server \"%s\": %s",
-						NameStr(failed->connection->server_name),
-						px_error_message(failed->error))));
+	ereport(ERROR, (errcode(ERRCODE_TRANSACTION_RESOLUTION_UNKNOWN),
+					errmsg("transaction may have committed on only some of its servers"),
+					errdetail("Committed: %s. Not committed: %s. Unknown: %s.",
+							  names_or_none(&committed), names_or_none(&refused),
+							  names_or_none(&unknown)),
+					errcontext("COMMIT on server \"%s\": %s",
+							   NameStr(failed->connection->server_name),
+							   px_error_message(failed->error))));
 }
 
-/* Under SERIALIZABLE a COMMIT can be refused after the check, so each waits for the last. */
+/*
+ * Under SERIALIZABLE a COMMIT can be refused after the check, so each waits for the last.
+ */
 static void
 commit_writers(const List *writers)
 {
@@ -262,9 +265,11 @@ refuse_to_prepare(void)
 		const PxRemoteXact *xact = &((PxConnection *) lfirst(lc))->xact;
 
 		if (xact->depth > 0 || xact->is_lost)
-			ereport(ERROR,
-					(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					 errmsg("cannot PREPARE a transaction that has operated on postgres_fdw foreign tables")));
+			ereport(
+				ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg(
+					 "cannot PREPARE a transaction that has operated on postgres_fdw foreign tables")));
 	}
 }
 

@@ -5,7 +5,6 @@
 #ifndef PX_REMOTE_TRANSACTION_H
 #define PX_REMOTE_TRANSACTION_H
 
-
 extern void px_watch_endings(void);
 
 #endif /* PX_REMOTE_TRANSACTION_H */

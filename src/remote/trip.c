@@ -231,8 +231,8 @@ px_make_command(PxConnection *connection, const char *sql, int depth)
 }
 
 /*
- * Runs commands on different connections at once, and waits for them all.  Returns the first
- * that has failed, or NULL.
+ * Runs commands on different connections at once, and waits for them all.  Returns the
+ * first that has failed, or NULL.
  */
 const PxCommand *
 px_try_commands(const List *commands)
@@ -293,8 +293,8 @@ px_undo_trip(const List *requests)
 	const ListCell *lc;
 
 	foreach(lc, requests)
-		connections = list_append_unique_ptr(connections,
-											 ((PxRequest *) lfirst(lc))->scan->connection);
+		connections = list_append_unique_ptr(
+			connections, ((PxRequest *) lfirst(lc))->scan->connection);
 	foreach(lc, connections)
 	{
 		PxConnection *connection = lfirst(lc);

@@ -7,6 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
-extern void px_truncate_tables(const List *tables, DropBehavior behavior, bool restart_sequences);
+extern void px_truncate_tables(const List *tables, DropBehavior behavior,
+							   bool restart_sequences);
 
 #endif /* PX_REMOTE_TRUNCATE_H */

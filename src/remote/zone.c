@@ -31,7 +31,8 @@ ask_for_zone(List *requests, PxFdwScan *scan, const char *zone)
 	foreach(lc, requests)
 	{
 		request = lfirst(lc);
-		if (request->scan->connection == scan->connection && strcmp(request->params[0], zone) == 0)
+		if (request->scan->connection == scan->connection &&
+			strcmp(request->params[0], zone) == 0)
 			return requests;
 	}
 	request = palloc(sizeof(PxRequest));

@@ -101,7 +101,9 @@ px_create_batch(PxMode mode, List *leaves, List *groups)
 		const PxLeaf *leaf = lfirst(lc);
 		const Plan *scan = leaf->scan->node->ss.ps.plan;
 
-		batch->servers[leaf->number] = number_of(&mappings, leaf->scan->connection ? leaf->scan->connection->umid : InvalidOid);
+		batch->servers[leaf->number] =
+			number_of(&mappings,
+					  leaf->scan->connection ? leaf->scan->connection->umid : InvalidOid);
 
 		/* Until a reply shows better, trust the planner on the size of a key's rows. */
 		if (leaf->index == 0)

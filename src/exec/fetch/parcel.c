@@ -119,11 +119,14 @@ px_address_parcel(List **parcels, const PxParamSet *key, List *entries,
 {
 	PxParcel *parcel = find_or_add(parcels, key, entries);
 
-	if (parcel->size >= SMALLEST_STASH && list_member_oid(parcel->bound_for, scan->connection->umid))
-		parcel->shared_by = list_append_unique_oid(parcel->shared_by, scan->connection->umid);
+	if (parcel->size >= SMALLEST_STASH &&
+		list_member_oid(parcel->bound_for, scan->connection->umid))
+		parcel->shared_by =
+			list_append_unique_oid(parcel->shared_by, scan->connection->umid);
 	else
 	{
-		parcel->bound_for = list_append_unique_oid(parcel->bound_for, scan->connection->umid);
+		parcel->bound_for =
+			list_append_unique_oid(parcel->bound_for, scan->connection->umid);
 		*bytes += parcel->size;
 	}
 	return parcel;
@@ -148,7 +151,8 @@ px_parcel_param(const PxParcel *parcel, const PxFdwScan *scan, int column)
 List *
 px_append_stashing(List *requests, PxParcel *parcel, PxFdwScan *scan)
 {
-	if (!px_is_stashed(parcel, scan) || list_member_oid(parcel->stashed_on, scan->connection->umid))
+	if (!px_is_stashed(parcel, scan) ||
+		list_member_oid(parcel->stashed_on, scan->connection->umid))
 		return requests;
 
 	parcel->stashed_on = lappend_oid(parcel->stashed_on, scan->connection->umid);

@@ -24,8 +24,9 @@ px_create_plain_scan(PxFdwScan *scan, int eflags)
 	List *exprs = px_scan_plan(scan)->fdw_exprs;
 	List *positions = NIL;
 
-	*plain =
-		(PxPlainScan){.scan = scan, .locks = px_may_lock_rows(px_scan_sql(px_scan_plan(scan))), .is_rescanned = (eflags & EXEC_FLAG_REWIND) != 0};
+	*plain = (PxPlainScan){.scan = scan,
+						   .locks = px_may_lock_rows(px_scan_sql(px_scan_plan(scan))),
+						   .is_rescanned = (eflags & EXEC_FLAG_REWIND) != 0};
 	for (int i = 0; i < list_length(exprs); i++)
 		positions = lappend_int(positions, i);
 	px_init_params(&plain->params, exprs, positions);
@@ -112,8 +113,8 @@ open_stream(PxPlainScan *plain, const List *bound_states)
 		.bound = px_compute_limit(bound_states, econtext),
 		.has_limit = plain->plan != NULL && plain->plan->has_limit,
 		.is_one_piece = plain->plan != NULL && plain->plan->is_one_piece,
-		.scrolls =
-			plain->plan != NULL && plain->plan->expects_write && plain->is_rescanned && !plain->locks,
+		.scrolls = plain->plan != NULL && plain->plan->expects_write &&
+				   plain->is_rescanned && !plain->locks,
 		.writes = px_plain_scan_writes(plain),
 		.locks = plain->locks,
 		.is_stocks = true,

@@ -10,12 +10,12 @@
  * - If not, it is a FETCH for each block, in a savepoint.  An error is held until its
  *	 block is reached.  The first window is one block, and each is twice the last.
  *
- * A query needs no cursor if its rows are certain, and it is marked is_one_piece or is
- * expected to have few.
+ * A query needs no cursor if its rows are certain, and it is marked is_one_piece or locks
+ * them.
  *
  * Statements that wrote or locked on several servers side by side could deadlock with one
- * another where no server could see it.  So such a trip is tentative: if any request would
- * have to wait, all are undone, and the caller is to send them in order.
+ * another where no server could see it.  So such a trip is tentative: if any request
+ * would have to wait, all are undone, and the caller is to send them in order.
  *
  * A window's rows are meant to fit in half of the budget, since a stream holds two at
  * most.  If they prove wider than those before, they go to a temporary file.  Under a low
@@ -251,9 +251,10 @@ bounded_sql(const PxStreamQuery *query)
 static PxRequest *
 make_declare(PxStream *stream, uint32 cursor)
 {
-	return make_first_request(
-		stream, psprintf("DECLARE " PX_CURSOR_NAME "%s CURSOR FOR\n%s", cursor,
-						 stream->query.scrolls ? " SCROLL" : "", bounded_sql(&stream->query)));
+	return make_first_request(stream,
+							  psprintf("DECLARE " PX_CURSOR_NAME "%s CURSOR FOR\n%s",
+									   cursor, stream->query.scrolls ? " SCROLL" : "",
+									   bounded_sql(&stream->query)));
 }
 
 /*
@@ -327,9 +328,7 @@ px_is_taken_whole(const PxRefill *refill)
 		return false;
 	if (refill->row_demand == PX_POSSIBLE)
 		return query->locks && is_small;
-	return query->locks || query->is_one_piece ||
-		   (stream->scan->node->ss.ps.plan->plan_rows <= stream->block &&
-			stream->scan->connection->session.timeout_ms == 0);
+	return query->locks || query->is_one_piece;
 }
 
 static Order
@@ -343,7 +342,8 @@ make_order(const PxRefill *refill)
 	{
 		add_window(stream, px_may_spill() ? room_for_window(refill) : MaxAllocSize);
 		order.rows = order.per_fetch = PG_INT64_MAX;
-		order.fetches = list_make1(make_first_request(stream, bounded_sql(&stream->query)));
+		order.fetches =
+			list_make1(make_first_request(stream, bounded_sql(&stream->query)));
 		return order;
 	}
 	order = begin_order(stream);
@@ -445,7 +445,8 @@ must_be_tentative(const PxRefill *refills, int count, const List *requests)
 		return false;
 	foreach(lc, requests)
 	{
-		if (((PxRequest *) lfirst(lc))->scan->connection != refills[0].stream->scan->connection)
+		if (((PxRequest *) lfirst(lc))->scan->connection !=
+			refills[0].stream->scan->connection)
 			return true;
 	}
 	return count > 1 && refills[0].shares_bound;
@@ -486,10 +487,11 @@ forget_order(const Order *order)
 }
 
 /*
- * Fetches a window for each of the streams, in one trip.  Each must have room.  If the first
- * is dry, it is no longer afterwards, unless the trip was undone or one of the "checks" fails:
- * those are requests that go ahead.  If any of the streams writes or locks, so must all, and
- * several must all be taken whole.  Returns the round trips taken.
+ * Fetches a window for each of the streams, in one trip.  Each must have room.  If the
+ * first is dry, it is no longer afterwards, unless the trip was undone or one of the
+ * "checks" fails: those are requests that go ahead.  If any of the streams writes or
+ * locks, so must all, and several must all be taken whole.  Returns the round trips
+ * taken.
  */
 int
 px_refill_streams(const PxRefill *refills, int count, const List *checks)

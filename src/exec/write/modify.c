@@ -4,7 +4,8 @@
  *
  * An INSERT gives a value for every column, so no remote default applies.  An UPDATE or
  * DELETE names its row by ctid.  If the remote table has partitions or children, each may
- * have a row with that ctid, so the statement is made to fail rather than write to several.
+ * have a row with that ctid, so the statement is made to fail rather than write to
+ * several.
  */
 #include "postgres.h"
 
@@ -46,7 +47,8 @@ is_generated(Relation table, int attno)
 static List *
 columns_in(Relation table, const Bitmapset *set)
 {
-	bool has_all = bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, set);
+	bool has_all =
+		bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, set);
 	List *columns = NIL;
 	ListCell *lc;
 
@@ -123,8 +125,9 @@ append_values(StringInfo sql, const PxModify *modify, bool with_names, int *npar
 		if (foreach_current_index(lc) > 0)
 			appendStringInfoString(sql, ", ");
 		if (with_names)
-			appendStringInfo(sql, "%s = ",
-							 px_remote_column_list(table, list_make1_int(lfirst_int(lc))));
+			appendStringInfo(
+				sql,
+				"%s = ", px_remote_column_list(table, list_make1_int(lfirst_int(lc))));
 		if (is_generated(table, lfirst_int(lc)))
 			appendStringInfoString(sql, "DEFAULT");
 		else
@@ -140,11 +143,13 @@ print_insert(const PxModify *modify, int nrows)
 	int nparams = 0;
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, "INSERT INTO %s", px_declaration_of(RelationGetRelid(table)).name);
+	appendStringInfo(&sql, "INSERT INTO %s",
+					 px_declaration_of(RelationGetRelid(table)).name);
 	if (modify->columns == NIL)
 		appendStringInfoString(&sql, " DEFAULT VALUES");
 	else
-		appendStringInfo(&sql, "(%s) VALUES ", px_remote_column_list(table, modify->columns));
+		appendStringInfo(&sql, "(%s) VALUES ",
+						 px_remote_column_list(table, modify->columns));
 	for (int i = 0; i < nrows && modify->columns != NIL; i++)
 	{
 		appendStringInfoString(&sql, i > 0 ? ", (" : "(");
@@ -158,12 +163,14 @@ print_insert(const PxModify *modify, int nrows)
 static const char *
 print_write_by_ctid(const PxModify *modify, CmdType operation)
 {
-	const char *name = px_declaration_of(RelationGetRelid(modify->table->ri_RelationDesc)).name;
+	const char *name =
+		px_declaration_of(RelationGetRelid(modify->table->ri_RelationDesc)).name;
 	StringInfoData sql;
 	int nparams = 1;
 
 	initStringInfo(&sql);
-	appendStringInfo(&sql, operation == CMD_UPDATE ? "UPDATE %s SET " : "DELETE FROM %s", name);
+	appendStringInfo(&sql, operation == CMD_UPDATE ? "UPDATE %s SET " : "DELETE FROM %s",
+					 name);
 	append_values(&sql, modify, true, &nparams);
 	appendStringInfo(&sql, " WHERE ctid = (SELECT ctid FROM %s WHERE ctid = $1)%s", name,
 					 modify->ending);
@@ -195,7 +202,8 @@ prepare_params(PxModify *modify)
 		Oid function;
 		bool is_varlena;
 
-		getTypeOutputInfo(TupleDescAttr(modify->params, i)->atttypid, &function, &is_varlena);
+		getTypeOutputInfo(TupleDescAttr(modify->params, i)->atttypid, &function,
+						  &is_varlena);
 		fmgr_info(function, &modify->output[i]);
 	}
 }
@@ -216,7 +224,8 @@ prepare_results(PxModify *modify)
 
 /* The parameters of one row's write, in the current memory context. */
 HeapTuple
-px_pack_write_params(const PxModify *modify, TupleTableSlot *row, TupleTableSlot *plan_row)
+px_pack_write_params(const PxModify *modify, TupleTableSlot *row,
+					 TupleTableSlot *plan_row)
 {
 	Datum *values = palloc(modify->params->natts * sizeof(Datum));
 	bool *nulls = palloc(modify->params->natts * sizeof(bool));
@@ -268,7 +277,10 @@ px_make_write_request(const PxModify *modify, HeapTuple params)
 	return request;
 }
 
-/* Did that request write its row?  A remote trigger or rule may have kept it from doing so. */
+/*
+ * Did that request write its row?  A remote trigger or rule may have kept it from doing
+ * so.
+ */
 bool
 px_was_written(const PxModify *modify, const PxReply *reply)
 {
@@ -298,7 +310,8 @@ px_pack_result(const PxModify *modify, const PGresult *result, int row)
 void
 px_store_result(const PxModify *modify, HeapTuple packed, TupleTableSlot *slot)
 {
-	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(modify->estate));
+	MemoryContext caller =
+		MemoryContextSwitchTo(GetPerTupleMemoryContext(modify->estate));
 	bool isnull;
 	bytea *text = DatumGetByteaPP(heap_getattr(packed, 1, modify->results, &isnull));
 
@@ -316,7 +329,9 @@ explain_shared_ctid(void *arg)
 			"If the remote table has partitions or children, a ctid does not identify a row of it. Write through a foreign table for each of those.");
 }
 
-/* Runs a statement's writes for one connection in one round trip, and raises any failure. */
+/*
+ * Runs a statement's writes for one connection in one round trip, and raises any failure.
+ */
 void
 px_run_writes(const PxModify *first, const List *requests)
 {
@@ -340,7 +355,8 @@ keep_returned(void *arg, const PGresult *result, int row)
 }
 
 static TupleTableSlot *
-write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row, TupleTableSlot *plan_row)
+write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
+		  TupleTableSlot *plan_row)
 {
 	const PxModify *modify = table->ri_FdwState;
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
@@ -376,8 +392,8 @@ insert_rows(EState *estate, ResultRelInfo *table, TupleTableSlot **rows,
 			TupleTableSlot **plan_rows, int *nrows)
 {
 	PxModify *modify = table->ri_FdwState;
-	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan inserted rows",
-												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContext memory = AllocSetContextCreate(
+		CurrentMemoryContext, "pxrescan inserted rows", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	HeapTuple *params = palloc(*nrows * sizeof(HeapTuple));
 	int width = modify->params->natts;
@@ -418,8 +434,8 @@ rows_per_insert(ResultRelInfo *table)
 }
 
 static void
-explain_modify(ModifyTableState *state, ResultRelInfo *table, List *fdw_private, int index,
-			   ExplainState *es)
+explain_modify(ModifyTableState *state, ResultRelInfo *table, List *fdw_private,
+			   int index, ExplainState *es)
 {
 	if (!es->verbose)
 		return;
@@ -445,8 +461,8 @@ install_callbacks(ResultRelInfo *table)
 }
 
 static void
-begin_write(ModifyTableState *state, ResultRelInfo *table, CmdType operation, List *readers,
-			bool is_run)
+begin_write(ModifyTableState *state, ResultRelInfo *table, CmdType operation,
+			List *readers, bool is_run)
 {
 	const ModifyTable *plan = (ModifyTable *) state->ps.plan;
 	EState *estate = state->ps.state;
@@ -475,7 +491,8 @@ begin_write(ModifyTableState *state, ResultRelInfo *table, CmdType operation, Li
 										  : print_write_by_ctid(modify, operation);
 	if (is_run)
 	{
-		modify->scan = px_scan_of_table(table->ri_RelationDesc, px_writing_user(table, estate));
+		modify->scan =
+			px_scan_of_table(table->ri_RelationDesc, px_writing_user(table, estate));
 		px_prepare_bound(table, operation, estate);
 	}
 	table->ri_FdwState = modify;
@@ -489,7 +506,8 @@ position_in_plan(const ModifyTable *plan, const ResultRelInfo *table)
 {
 	int position = 0;
 
-	while ((Index) list_nth_int(plan->resultRelations, position) != table->ri_RangeTableIndex)
+	while ((Index) list_nth_int(plan->resultRelations, position) !=
+		   table->ri_RangeTableIndex)
 		position++;
 	return position;
 }
@@ -502,11 +520,13 @@ px_begin_modify(ModifyTableState *state, ResultRelInfo *table, int eflags)
 	List *readers = NIL;
 
 	if (plan->returningLists != NIL)
-		readers = list_make1(list_nth(plan->returningLists, position_in_plan(plan, table)));
+		readers =
+			list_make1(list_nth(plan->returningLists, position_in_plan(plan, table)));
 	if (plan->withCheckOptionLists != NIL)
-		readers = lappend(readers,
-						  list_nth(plan->withCheckOptionLists, position_in_plan(plan, table)));
-	begin_write(state, table, state->operation, readers, !(eflags & EXEC_FLAG_EXPLAIN_ONLY));
+		readers = lappend(
+			readers, list_nth(plan->withCheckOptionLists, position_in_plan(plan, table)));
+	begin_write(state, table, state->operation, readers,
+				!(eflags & EXEC_FLAG_EXPLAIN_ONLY));
 }
 
 /* The same for a table that COPY writes to, or that rows are routed to. */
@@ -515,9 +535,10 @@ px_begin_insert(ModifyTableState *state, ResultRelInfo *table)
 {
 	/* The UPDATE would come to the row there, and change it again. */
 	if (table->ri_usesFdwDirectModify || table->ri_FdwState != NULL)
-		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-						errmsg("cannot route tuples into foreign table to be updated \"%s\"",
-							   RelationGetRelationName(table->ri_RelationDesc))));
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("cannot route tuples into foreign table to be updated \"%s\"",
+						RelationGetRelationName(table->ri_RelationDesc))));
 	begin_write(state, table, CMD_INSERT,
 				list_make2(table->ri_returningList, table->ri_WithCheckOptions), true);
 }
@@ -526,6 +547,7 @@ px_begin_insert(ModifyTableState *state, ResultRelInfo *table)
 PxModify *
 px_modify_of(const ResultRelInfo *table)
 {
-	return table->ri_FdwRoutine->ExplainForeignModify == explain_modify ? table->ri_FdwState
-																		: NULL;
+	return table->ri_FdwRoutine->ExplainForeignModify == explain_modify
+			   ? table->ri_FdwState
+			   : NULL;
 }

@@ -46,7 +46,8 @@ extern HeapTuple px_pack_write_params(const PxModify *modify, TupleTableSlot *ro
 extern PxRequest px_make_write_request(const PxModify *modify, HeapTuple params);
 extern bool px_was_written(const PxModify *modify, const PxReply *reply);
 extern HeapTuple px_pack_result(const PxModify *modify, const PGresult *result, int row);
-extern void px_store_result(const PxModify *modify, HeapTuple packed, TupleTableSlot *slot);
+extern void px_store_result(const PxModify *modify, HeapTuple packed,
+							TupleTableSlot *slot);
 extern void px_run_writes(const PxModify *first, const List *requests);
 
 #endif /* PX_EXEC_WRITE_MODIFY_H */

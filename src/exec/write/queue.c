@@ -111,8 +111,8 @@ px_queue_write(PxWriteQueue *queue, PxWrite write)
 
 	caller = begin_row(queue);
 	params = px_pack_write_params(modify, write.row, write.plan_row);
-	px_add_to_sorter(queue->writes,
-					 (PxSortedRow){modify->scan->serverid, write.number, write.target, params});
+	px_add_to_sorter(queue->writes, (PxSortedRow){modify->scan->serverid, write.number,
+												  write.target, params});
 	queue->size += params->t_len + ROW_OVERHEAD;
 	MemoryContextSwitchTo(caller);
 }
@@ -183,7 +183,8 @@ fill_batch(PxWriteQueue *queue)
 		add_to_batch(queue, row);
 		px_advance_in_sorter(queue->writes);
 		row = px_peek_in_sorter(queue->writes);
-	} while (row != NULL && ((PxTarget *) row->tag)->modify->scan->connection == connection &&
+	} while (row != NULL &&
+			 ((PxTarget *) row->tag)->modify->scan->connection == connection &&
 			 MemoryContextMemAllocated(queue->batch_memory, false) < limit);
 	MemoryContextSwitchTo(caller);
 	px_reset_transmission_modes(modes);
