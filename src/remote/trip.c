@@ -120,12 +120,10 @@ leg_for(PxConnection *connection)
 	return llast(legs);
 }
 
-/* Connecting reads the catalogs, so it is all done before any leg is made. */
 static void
-start_legs(PxTripKind kind, const List *requests)
+connect_for(const List *requests)
 {
 	List *scans = NIL;
-	MemoryContext caller;
 	const ListCell *lc;
 
 	foreach(lc, requests)
@@ -135,7 +133,16 @@ start_legs(PxTripKind kind, const List *requests)
 	}
 	px_connect_all(scans);
 	list_free(scans);
+}
 
+/* Connecting reads the catalogs, so it is all done before any leg is made. */
+static void
+start_legs(PxTripKind kind, const List *requests)
+{
+	MemoryContext caller;
+	const ListCell *lc;
+
+	connect_for(requests);
 	caller = begin_trip();
 	foreach(lc, requests)
 		px_add_to_leg(leg_for(((PxRequest *) lfirst(lc))->scan->connection), lfirst(lc));
@@ -293,8 +300,13 @@ px_undo_trip(const List *requests)
 	const ListCell *lc;
 
 	foreach(lc, requests)
-		connections = list_append_unique_ptr(
-			connections, ((PxRequest *) lfirst(lc))->scan->connection);
+	{
+		PxRequest *request = lfirst(lc);
+
+		connections = list_append_unique_ptr(connections, request->scan->connection);
+		if (!request->is_check)
+			request->reply = (PxReply){.outcome = PX_NOT_RUN};
+	}
 	foreach(lc, connections)
 	{
 		PxConnection *connection = lfirst(lc);
@@ -323,4 +335,43 @@ px_abandon_trip(void)
 	foreach(lc, legs)
 		px_interrupt_leg(lfirst(lc), grace, deadline);
 	wind_up_legs(deadline);
+}
+
+/* Are the requests for more than one connection? */
+bool
+px_spans_connections(const List *requests)
+{
+	const ListCell *lc;
+
+	foreach(lc, requests)
+	{
+		if (((PxRequest *) lfirst(lc))->scan->connection !=
+			((PxRequest *) linitial(requests))->scan->connection)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * Runs the requests in a tentative trip.  Returns false, with nothing done, if one would
+ * have to wait for a lock, a check has failed, or a server cannot be sent such a trip.
+ */
+bool
+px_try_tentatively(const List *requests)
+{
+	bool has_succeeded = true;
+	const ListCell *lc;
+
+	connect_for(requests);
+	foreach(lc, requests)
+	{
+		if (!((PxRequest *) lfirst(lc))->scan->connection->session.takes_batches)
+			return false;
+	}
+	px_run_trip(PX_TRIP_TENTATIVE, requests);
+	foreach(lc, requests)
+		has_succeeded &= ((PxRequest *) lfirst(lc))->reply.outcome == PX_SUCCEEDED;
+	if (!has_succeeded)
+		px_undo_trip(requests);
+	return has_succeeded;
 }

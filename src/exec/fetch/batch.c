@@ -55,6 +55,7 @@ struct PxBatch
 	uint64 write_mark;
 	uint64 losses;
 	bool has_failed;
+	bool locks_in_turn;
 	PxBatchTotals totals;
 
 	/* while it is open */
@@ -518,23 +519,27 @@ make_requests(const List *askers, List **to_send)
 }
 
 /*
- * Runs requests that lock rows on one server after another, in the order that writes
- * take, since no server could detect a deadlock across them.  A savepoint would use up a
- * remote subtransaction id for each.
+ * Runs requests that lock rows on all their servers at once, unless one has had to wait.
+ * From then on they go to one server after another.  The keys of a trip that is undone
+ * are asked for again.
  */
 static int
-lock_in_order(const List *requests)
+lock_rows(PxBatch *batch, const List *requests)
 {
 	List *servers = NIL;
 	int round_trips = 0;
 	const ListCell *lc;
 	ListCell *server;
 
+	if (!batch->locks_in_turn && px_spans_connections(requests))
+	{
+		batch->locks_in_turn = !px_try_tentatively(requests);
+		return 1 + batch->locks_in_turn;
+	}
 	foreach(lc, requests)
 		servers =
 			list_append_unique_oid(servers, ((PxRequest *) lfirst(lc))->scan->serverid);
 	list_sort(servers, list_oid_cmp);
-
 	foreach(server, servers)
 	{
 		List *own = NIL;
@@ -615,12 +620,16 @@ close_batch(PxBatch *batch, const List *requests)
 		batch->window = (int) Min((int64) batch->window * 2, INT_MAX);
 }
 
-/* Returns false if some keys were not sent, because a remote table has changed. */
+/*
+ * Returns false if keys must be sent again, for a changed table or a trip that was
+ * undone.
+ */
 static bool
 send_keys(const List *batches, const List *askers, const PxLeaf *first,
 		  const List *other_checks)
 {
 	PxBatch *own = linitial(batches);
+	bool locked_in_turn = own->locks_in_turn;
 	List *checks;
 	List *to_send;
 	List *requests;
@@ -632,21 +641,21 @@ send_keys(const List *batches, const List *askers, const PxLeaf *first,
 	to_send = list_copy(checks);
 	requests = make_requests(askers, &to_send);
 	own->totals.round_trips += first != NULL && px_batch_locks(first->plan->access)
-								   ? lock_in_order(to_send)
+								   ? lock_rows(own, to_send)
 								   : px_run_trip(PX_TRIP_SPECULATIVE, to_send);
 	foreach(lc, batches)
 		close_batch(lfirst(lc), requests);
 	if (px_conclude_checks(checks))
-		return true;
+		return own->locks_in_turn == locked_in_turn;
 	own->totals.round_trips += survey_tables(askers);
 	return false;
 }
 
 /*
- * Sends the open batches in one trip, and stores what comes back.  The first batch
- * holds the key that "first" has missed, and is charged with the round trips.  Returns
- * how many keys that leaf's group had.  Sets *was_stale if some of them were not sent
- * because a remote table had changed; the strategies then have its new facts.
+ * Sends the open batches in one trip, and stores what comes back.  The first batch holds
+ * the key that "first" has missed, and is charged with the round trips.  Returns how many
+ * keys that leaf's group had.  Sets *was_stale if some of them must be sent again.  If
+ * that is because a remote table had changed, the strategies have its new facts.
  */
 int
 px_send_batches(const List *batches, PxLeaf *first, bool *was_stale)

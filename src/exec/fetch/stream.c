@@ -435,40 +435,27 @@ contends(const PxStream *stream)
 	return stream->query.writes || stream->query.locks;
 }
 
-/* Must it be possible to undo the requests? */
+/*
+ * Returns false, with nothing done, unless the requests have done just what they would
+ * have done one after another.
+ */
 static bool
-must_be_tentative(const PxRefill *refills, int count, const List *requests)
+try_together(const PxRefill *first, const List *requests)
 {
-	const ListCell *lc;
-
-	if (!contends(refills[0].stream))
-		return false;
-	foreach(lc, requests)
-	{
-		if (((PxRequest *) lfirst(lc))->scan->connection !=
-			refills[0].stream->scan->connection)
-			return true;
-	}
-	return count > 1 && refills[0].shares_bound;
-}
-
-/* Has a tentative trip done just what its requests would have done one after another? */
-static bool
-may_stand(const PxRefill *first, const List *requests)
-{
+	int64 bound = first->shares_bound ? first->stream->query.bound : -1;
 	int64 nrows = 0;
 	const ListCell *lc;
 
+	if (!px_try_tentatively(requests))
+		return false;
 	foreach(lc, requests)
-	{
-		const PxRequest *request = lfirst(lc);
-
-		if (request->reply.outcome != PX_SUCCEEDED)
-			return false;
-		nrows += request->is_check ? 0 : request->reply.nrows;
-	}
-	return !first->shares_bound || first->stream->query.bound <= 0 ||
-		   nrows <= first->stream->query.bound;
+		nrows += ((PxRequest *) lfirst(lc))->is_check
+					 ? 0
+					 : ((PxRequest *) lfirst(lc))->reply.nrows;
+	if (bound <= 0 || nrows <= bound)
+		return true;
+	px_undo_trip(requests);
+	return false;
 }
 
 static void
@@ -502,8 +489,8 @@ px_refill_streams(const PxRefill *refills, int count, const List *checks)
 	Order *orders = palloc(count * sizeof(Order));
 	PxTripKind kind = PX_TRIP_PLAIN;
 	List *requests = list_copy(checks);
-	bool is_undone;
-	int round_trips;
+	bool is_undone = false;
+	int round_trips = 1;
 
 	for (int i = 0; i < count; i++)
 	{
@@ -515,12 +502,11 @@ px_refill_streams(const PxRefill *refills, int count, const List *checks)
 		if (must_hold_error(&refills[i], &orders[i]))
 			kind = PX_TRIP_EARLY;
 	}
-	if (must_be_tentative(refills, count, requests))
-		kind = PX_TRIP_TENTATIVE;
-	round_trips = px_run_trip(kind, requests);
-	is_undone = kind == PX_TRIP_TENTATIVE && !may_stand(&refills[0], requests);
-	if (is_undone)
-		px_undo_trip(requests);
+	if (contends(refills[0].stream) &&
+		(px_spans_connections(requests) || (count > 1 && refills[0].shares_bound)))
+		is_undone = !try_together(&refills[0], requests);
+	else
+		round_trips = px_run_trip(kind, requests);
 	for (int i = 0; i < count; i++)
 		(is_undone ? forget_order : take_delivery)(&orders[i]);
 	Assert(checks != NIL || is_undone || !px_stream_is_dry(refills[0].stream));

@@ -321,26 +321,24 @@ px_store_result(const PxModify *modify, HeapTuple packed, TupleTableSlot *slot)
 	ExecForceStoreHeapTuple(px_form_tuple(modify->decoded), slot, true);
 }
 
-static void
-explain_shared_ctid(void *arg)
+/* An error context callback for a write, given its PxModify. */
+void
+px_explain_shared_ctid(void *modify)
 {
-	if (geterrcode() == ERRCODE_CARDINALITY_VIOLATION)
+	if (((PxModify *) modify)->ctid_position > 0 &&
+		geterrcode() == ERRCODE_CARDINALITY_VIOLATION)
 		errhint(
 			"If the remote table has partitions or children, a ctid does not identify a row of it. Write through a foreign table for each of those.");
 }
 
-/*
- * Runs a statement's writes for one connection in one round trip, and raises any failure.
- */
-void
-px_run_writes(const PxModify *first, const List *requests)
+static void
+run_write(PxModify *modify, PxRequest *request)
 {
-	ErrorContextCallback context = {error_context_stack, explain_shared_ctid};
+	ErrorContextCallback context = {error_context_stack, px_explain_shared_ctid, modify};
 
-	px_before_write(first->scan->serverid, first->estate);
-	if (first->ctid_position > 0)
-		error_context_stack = &context;
-	px_run_trip(PX_TRIP_PLAIN, requests);
+	px_before_write(modify->scan->serverid, modify->estate);
+	error_context_stack = &context;
+	px_run_trip(PX_TRIP_PLAIN, list_make1(request));
 	error_context_stack = context.previous;
 }
 
@@ -358,7 +356,7 @@ static TupleTableSlot *
 write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
 		  TupleTableSlot *plan_row)
 {
-	const PxModify *modify = table->ri_FdwState;
+	PxModify *modify = table->ri_FdwState;
 	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
 	HeapTuple params = px_pack_write_params(modify, row, plan_row);
 	int modes = px_set_transmission_modes();
@@ -368,7 +366,7 @@ write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
 	px_reset_transmission_modes(modes);
 	request.on_row = keep_returned;
 	request.arg = &returned;
-	px_run_writes(modify, list_make1(&request));
+	run_write(modify, &request);
 	MemoryContextSwitchTo(caller);
 	if (returned.packed != NULL)
 		px_store_result(modify, returned.packed, row);
@@ -412,7 +410,7 @@ insert_rows(EState *estate, ResultRelInfo *table, TupleTableSlot **rows,
 	for (int i = 0; i < *nrows; i++)
 		print_params(modify, params[i], request.params + (ptrdiff_t) i * width);
 	px_reset_transmission_modes(modes);
-	px_run_writes(modify, list_make1(&request));
+	run_write(modify, &request);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
 	*nrows = (int) request.reply.ncounted;

@@ -48,6 +48,6 @@ extern bool px_was_written(const PxModify *modify, const PxReply *reply);
 extern HeapTuple px_pack_result(const PxModify *modify, const PGresult *result, int row);
 extern void px_store_result(const PxModify *modify, HeapTuple packed,
 							TupleTableSlot *slot);
-extern void px_run_writes(const PxModify *first, const List *requests);
+extern void px_explain_shared_ctid(void *modify);
 
 #endif /* PX_EXEC_WRITE_MODIFY_H */

@@ -5,10 +5,9 @@
  * Each row is a statement, so a shard fires its triggers and checks its
  * constraints between rows just as on stock.  A server gets its rows in their order.
  *
- * Servers are written to one after another, by OID.  Two statements that wrote side by
- * side could each wait on one server for a row that the other holds, and no server could
- * see the deadlock.  The order holds within a "round": all that is sent together.  So
- * writes that may be for several servers spill to disk rather than end the round early.
+ * A batch goes to all of its servers at once, but may not wait for a lock there: it would
+ * hold later rows while it waited for an earlier one, and deadlock with writers that one
+ * machine would only make wait.  If it has to, it is undone, and its halves go in turn.
  */
 #include "postgres.h"
 
@@ -17,25 +16,24 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "exec/fetch/snapshot.h"
 #include "exec/write/queue.h"
-#include "exec/write/sorter.h"
+#include "exec/write/backlog.h"
 #include "remote/trip.h"
 #include "remote/values.h"
 #include "stats.h"
 
 #define SMALLEST_BUDGET ((Size) 64 * 1024)
 #define LARGEST_BATCH ((Size) 2 * 1024 * 1024)
-#define LARGEST_ROUND ((int64) 1024 * 1024 * 1024)
 
-/* What a sort adds to each row. */
+/* What a backlog adds to each row. */
 #define ROW_OVERHEAD 80
 
 struct PxWriteQueue
 {
-	PxSorter *writes;
-	PxSorter *results;
-	int64 size; /* of the writes */
-	int64 round_size;
+	PxBacklog *writes;
+	PxBacklog *results;
+	int64 size;	 /* of the writes */
 	List *batch; /* the requests of one trip */
 	MemoryContext batch_memory;
 	MemoryContext row_memory;
@@ -49,6 +47,7 @@ typedef struct Request
 	PxWriteQueue *queue;
 	PxTarget *target;
 	int64 number;
+	HeapTuple returned;
 } Request;
 
 /* For each of the writes, a batch, their results, and the rows that await those. */
@@ -56,20 +55,6 @@ Size
 px_write_budget(void)
 {
 	return Max((Size) work_mem * 1024 / 4, SMALLEST_BUDGET);
-}
-
-static int64
-size_of_round(const ModifyTableState *state)
-{
-	/* An allocation can take twice what was asked for. */
-	int64 in_memory = (int64) px_write_budget() / 2;
-
-	if (state->mt_nrels == 1 &&
-		state->resultRelInfo->ri_RelationDesc->rd_rel->relkind == RELKIND_FOREIGN_TABLE)
-		return in_memory;
-	if (temp_file_limit < 0)
-		return Max(in_memory, LARGEST_ROUND);
-	return Max(in_memory, Min((int64) temp_file_limit * 1024 / 8, LARGEST_ROUND));
 }
 
 /* Makes an empty queue, which lasts for the query. */
@@ -81,9 +66,8 @@ px_create_write_queue(const ModifyTableState *state)
 	PxWriteQueue *queue = palloc(sizeof(PxWriteQueue));
 
 	*queue = (PxWriteQueue){
-		.writes = px_create_sorter(px_write_budget()),
-		.results = px_create_sorter(px_write_budget()),
-		.round_size = size_of_round(state),
+		.writes = px_create_backlog(px_write_budget()),
+		.results = px_create_backlog(px_write_budget()),
 	};
 	queue->batch_memory =
 		AllocSetContextCreate(memory, "pxrescan write batch", ALLOCSET_SMALL_SIZES);
@@ -111,8 +95,7 @@ px_queue_write(PxWriteQueue *queue, PxWrite write)
 
 	caller = begin_row(queue);
 	params = px_pack_write_params(modify, write.row, write.plan_row);
-	px_add_to_sorter(queue->writes, (PxSortedRow){modify->scan->serverid, write.number,
-												  write.target, params});
+	px_add_to_backlog(queue->writes, (PxKeptRow){write.number, write.target, params});
 	queue->size += params->t_len + ROW_OVERHEAD;
 	MemoryContextSwitchTo(caller);
 }
@@ -121,33 +104,24 @@ px_queue_write(PxWriteQueue *queue, PxWrite write)
 bool
 px_write_queue_is_full(const PxWriteQueue *queue, int64 other_bytes)
 {
-	return Max(queue->size, other_bytes) >= queue->round_size;
+	/* An allocation can take twice what was asked for. */
+	return Max(queue->size, other_bytes) >= (int64) px_write_budget() / 2;
 }
 
-/* A result's tag is its target if the row was written, and otherwise NULL. */
-static void
-keep_result(const Request *request, bool is_written, HeapTuple returned)
-{
-	px_add_to_sorter(request->queue->results,
-					 (PxSortedRow){.number = request->number,
-								   .tag = is_written ? request->target : NULL,
-								   .tuple = returned});
-}
-
-/* Like postgres_fdw, it ignores all but the first row that a statement returns. */
+/* A remote rule may return several rows for one, and then the first counts. */
 static void
 receive_row(void *arg, const PGresult *result, int row)
 {
-	const Request *request = arg;
-	MemoryContext caller = begin_row(request->queue);
+	Request *request = arg;
+	MemoryContext caller = MemoryContextSwitchTo(request->queue->batch_memory);
 
 	if (row == 0 && request->request.reply.nrows == 0 && request->target->needs_results)
-		keep_result(request, true, px_pack_result(request->target->modify, result, row));
+		request->returned = px_pack_result(request->target->modify, result, row);
 	MemoryContextSwitchTo(caller);
 }
 
 static void
-add_to_batch(PxWriteQueue *queue, const PxSortedRow *row)
+add_to_batch(PxWriteQueue *queue, const PxKeptRow *row)
 {
 	Request *request = palloc(sizeof(Request));
 	PxTarget *target = row->tag;
@@ -163,68 +137,91 @@ add_to_batch(PxWriteQueue *queue, const PxSortedRow *row)
 	queue->batch = lappend(queue->batch, request);
 }
 
-/* Returns false if there are no more writes.  A batch is for one connection. */
+/* Returns false if there are no more writes. */
 static bool
 fill_batch(PxWriteQueue *queue)
 {
-	const PxSortedRow *row = px_peek_in_sorter(queue->writes);
 	Size limit = Min(px_write_budget(), LARGEST_BATCH);
-	const PxConnection *connection;
-	MemoryContext caller;
-	int modes;
+	int modes = px_set_transmission_modes();
+	MemoryContext caller = MemoryContextSwitchTo(queue->batch_memory);
+	const PxKeptRow *row;
 
-	if (row == NULL)
-		return false;
-	connection = ((PxTarget *) row->tag)->modify->scan->connection;
-	modes = px_set_transmission_modes();
-	caller = MemoryContextSwitchTo(queue->batch_memory);
-	do
-	{
+	while (MemoryContextMemAllocated(queue->batch_memory, false) < limit &&
+		   (row = px_take_from_backlog(queue->writes)) != NULL)
 		add_to_batch(queue, row);
-		px_advance_in_sorter(queue->writes);
-		row = px_peek_in_sorter(queue->writes);
-	} while (row != NULL &&
-			 ((PxTarget *) row->tag)->modify->scan->connection == connection &&
-			 MemoryContextMemAllocated(queue->batch_memory, false) < limit);
 	MemoryContextSwitchTo(caller);
 	px_reset_transmission_modes(modes);
-	return true;
+	return queue->batch != NIL;
 }
 
-/* Returns the number of rows written whose results nobody will ask for. */
+/*
+ * Returns the number of rows written whose results nobody will ask for.  A result's tag
+ * is its target if the row was written, and otherwise NULL.
+ */
 static int64
-settle_batch(const PxWriteQueue *queue, PxCounters *counters)
+settle_batch(const PxWriteQueue *queue, const List *servers)
 {
 	int64 unreported = 0;
-	ListCell *lc;
+	const ListCell *lc;
 
+	foreach(lc, servers)
+		px_counters_for(lfirst_oid(lc))->write_batches++;
 	foreach(lc, queue->batch)
 	{
 		const Request *request = lfirst(lc);
-		const PxReply *reply = &request->request.reply;
-		bool is_written = px_was_written(request->target->modify, reply);
+		bool is_written =
+			px_was_written(request->target->modify, &request->request.reply);
 
-		counters->rows_written += is_written;
+		px_counters_for(request->request.scan->serverid)->rows_written += is_written;
 		if (!request->target->needs_results)
 			unreported += is_written;
-		else if (reply->nrows == 0)
-			keep_result(request, is_written, NULL);
+		else
+			px_add_to_backlog(queue->results,
+							  (PxKeptRow){request->number,
+										  is_written ? request->target : NULL,
+										  is_written ? request->returned : NULL});
 	}
 	return unreported;
+}
+
+/* Returns the round trips taken. */
+static int
+send_in_order(List *requests)
+{
+	int half = list_length(requests) / 2;
+	int round_trips;
+
+	if (!px_spans_connections(requests))
+		return px_run_trip(PX_TRIP_PLAIN, requests);
+	if (px_try_tentatively(requests))
+		return 1;
+	round_trips = 2 + send_in_order(list_truncate(list_copy(requests), half));
+	return round_trips + send_in_order(list_copy_tail(requests, half));
 }
 
 static int64
 send_batch(PxWriteQueue *queue)
 {
-	const PxTarget *first = ((Request *) linitial(queue->batch))->target;
-	PxCounters *counters = px_counters_for(first->modify->scan->serverid);
+	const PxModify *first = ((Request *) linitial(queue->batch))->target->modify;
+	MemoryContext caller = MemoryContextSwitchTo(queue->batch_memory);
+	ErrorContextCallback context = {error_context_stack, px_explain_shared_ctid,
+									unconstify(PxModify *, first)};
+	List *servers = NIL;
 	int64 unreported;
+	ListCell *lc;
 
-	px_run_writes(first->modify, queue->batch);
-	unreported = settle_batch(queue, counters);
-	counters->write_batches++;
+	foreach(lc, queue->batch)
+		servers =
+			list_append_unique_oid(servers, ((PxRequest *) lfirst(lc))->scan->serverid);
+	foreach(lc, servers)
+		px_before_write(lfirst_oid(lc), first->estate);
+	error_context_stack = &context;
+	queue->totals.round_trips += send_in_order(queue->batch);
+	error_context_stack = context.previous;
+	unreported = settle_batch(queue, servers);
+	MemoryContextSwitchTo(caller);
+
 	queue->totals.rows_sent += list_length(queue->batch);
-	queue->totals.round_trips++;
 	queue->batch = NIL;
 	MemoryContextReset(queue->batch_memory);
 	return unreported;
@@ -240,31 +237,38 @@ px_send_writes(PxWriteQueue *queue)
 {
 	int64 unreported = 0;
 
-	px_empty_sorter(queue->results);
+	px_empty_backlog(queue->results);
 	while (fill_batch(queue))
 	{
 		unreported += send_batch(queue);
 		CHECK_FOR_INTERRUPTS();
 	}
-	px_empty_sorter(queue->writes);
+	px_empty_backlog(queue->writes);
 	queue->size = 0;
 	return unreported;
 }
 
-/* For an error's context: the number of the first write not known to be done, or 0. */
+/*
+ * For an error's context: the number of the write that has failed, or else of the first
+ * that is not known to be done; or 0.
+ */
 int64
 px_write_in_progress(const PxWriteQueue *queue)
 {
+	int64 number = 0;
 	ListCell *lc;
 
 	foreach(lc, queue->batch)
 	{
 		const Request *request = lfirst(lc);
+		const PxReply *reply = &request->request.reply;
 
-		if (request->request.reply.outcome != PX_SUCCEEDED)
+		if (reply->outcome == PX_FAILED)
 			return request->number;
+		if (reply->outcome != PX_SUCCEEDED && number == 0)
+			number = request->number;
 	}
-	return 0;
+	return number;
 }
 
 /*
@@ -274,7 +278,7 @@ px_write_in_progress(const PxWriteQueue *queue)
 TupleTableSlot *
 px_next_write_result(PxWriteQueue *queue, const PxTarget *target, TupleTableSlot *slot)
 {
-	const PxSortedRow *result = px_peek_in_sorter(queue->results);
+	const PxKeptRow *result = px_take_from_backlog(queue->results);
 
 	if (result == NULL || (result->tag != NULL && result->tag != target))
 		elog(ERROR, "row does not match the write that was sent for it");
@@ -282,7 +286,6 @@ px_next_write_result(PxWriteQueue *queue, const PxTarget *target, TupleTableSlot
 		slot = NULL;
 	else if (result->tuple != NULL)
 		px_store_result(target->modify, result->tuple, slot);
-	px_advance_in_sorter(queue->results);
 	return slot;
 }
 
@@ -297,6 +300,6 @@ px_write_totals(const PxWriteQueue *queue)
 void
 px_end_write_queue(PxWriteQueue *queue)
 {
-	px_empty_sorter(queue->writes);
-	px_empty_sorter(queue->results);
+	px_empty_backlog(queue->writes);
+	px_empty_backlog(queue->results);
 }
