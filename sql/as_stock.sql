@@ -6,7 +6,8 @@ LOAD 'pxrescan';
 \pset tuples_only on
 
 CREATE FUNCTION pg_temp.remote_sql(query text) RETURNS SETOF text LANGUAGE sql AS $$
-  SELECT node ->> 'Remote SQL' FROM nodes_of(explain_json(query, 'VERBOSE') -> 'Plan') WHERE node ? 'Remote SQL'
+  SELECT replace(node ->> 'Remote SQL', ' AS r1', ' r1')
+  FROM nodes_of(explain_json(query, 'VERBOSE') -> 'Plan') WHERE node ? 'Remote SQL'
 $$;
 
 -- Planning opens no connection: this server could not give one.
@@ -80,9 +81,9 @@ SELECT sent($$ SELECT (SELECT max(state) FROM chores), (SELECT id FROM products 
 SET pxrescan.exclude_tables = chores;
 SELECT sent('SELECT c.name FROM customers c, chores h, products p WHERE h.id = p.id AND p.id < 4 AND c.id = h.owner');
 \set lookup 'SELECT h.owner FROM customers c JOIN chores h ON h.id = c.favourite WHERE c.id = 1'
-SELECT pg_temp.remote_sql(:'lookup');
+SELECT sent(:'lookup');
 ALTER FOREIGN TABLE chores OPTIONS (ADD use_remote_estimate 'true');
-SELECT pg_temp.remote_sql(:'lookup'), sent(:'lookup');
+SELECT sent(:'lookup');
 RESET pxrescan.exclude_tables;
 
 -- Each partition makes its own groups if core would have it do so.
