@@ -54,9 +54,9 @@ FROM generate_series(1, 3000) i;
 CREATE INDEX ON remote.chores (id);
 CREATE FOREIGN TABLE chores (id int, state text, owner int, seen_at timestamptz) SERVER east OPTIONS (schema_name 'remote');
 ANALYZE chores, remote.chores;
-SELECT sent($$ SELECT max(state), count(*) FILTER (WHERE state = 'open') FROM chores $$);
+SELECT sent('SELECT max(state), count(*) FILTER (WHERE owner = 3) FROM chores');
 SELECT sent('SELECT id FROM chores ORDER BY state, id LIMIT 3', true);
-SELECT sent($$ SELECT a.id FROM chores a LEFT JOIN chores b ON b.id = a.id + 1 AND b.state > a.state WHERE a.state = 'new' AND a.id < 10 $$);
+SELECT sent($$ SELECT a.id, b.id FROM chores a LEFT JOIN chores b ON b.id = a.id + 1 AND b.state > a.state WHERE a.id < 4 $$);
 
 -- If the LIMIT is expected to take every row, stock sorts here, and so by the declared type.
 SELECT split_part(sent('SELECT id FROM chores WHERE id < 10 ORDER BY state, id LIMIT 30', true), ';', 1);
