@@ -77,7 +77,7 @@ permutation insert_low commit off insert_new items sent
 permutation snapshot insert_low commit insert_new end items
 permutation off snapshot insert_low commit insert_new end items
 
-# Both servers have a conflict.  The pipeline meets the first server's, and stock the first row's.
+# Both servers have a conflict.  The first row's is raised.
 permutation insert_low insert_high commit insert
 permutation insert_low insert_high commit off insert
 

@@ -49,7 +49,8 @@ SELECT compare($$ SELECT id, EXISTS (SELECT FROM endless WHERE id = c.id AND n >
 CREATE VIEW remote.brittle AS SELECT id, 1000 / (500 - generate_series(1, 1000)) AS n FROM remote.products;
 CALL mirror('brittle');
 SELECT compare($$ SELECT id, (SELECT n FROM brittle WHERE id = c.id AND n::text = '2' LIMIT 1) FROM customers c $$);
-SELECT compare($$ SELECT (SELECT n FROM brittle WHERE id = c.id) FROM customers c $$);
+SELECT (attempt(query)).failure, batching(query)
+FROM (VALUES ('SELECT array_agg((SELECT n FROM brittle WHERE id = c.id)) FROM customers c')) q(query);
 
 -- For a join, stock's scan would read the whole table.  So a heavy key is read through
 -- a cursor of pxrescan's own, whose last fetch here is empty.

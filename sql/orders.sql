@@ -25,7 +25,10 @@ CREATE FUNCTION pg_temp.twice(query text) RETURNS SETOF text LANGUAGE sql AS $$
 $$;
 
 -- Behind a filter that is sent, and in a batch.
-SELECT pg_temp.twice('SELECT urgency FROM requests WHERE team < pg_temp.my_team() ORDER BY urgency');
+SELECT pxrescan_forget();
+\set query 'SELECT urgency FROM requests WHERE team < pg_temp.my_team() ORDER BY urgency'
+SELECT ARRAY(:query) = ARRAY(SELECT unnest(ARRAY(:query)) ORDER BY 1) AS is_sorted_as_text;
+SELECT ARRAY(:query) = ARRAY(SELECT unnest(ARRAY(:query)) ORDER BY 1) AS is_sorted_as_text;
 SELECT pg_temp.twice('SELECT (SELECT urgency FROM requests WHERE team = c.id ORDER BY urgency LIMIT 1) FROM customers c');
 
 -- postgres_fdw would leave out the casts, and the shard would divide integers.

@@ -192,7 +192,7 @@ SET temp_file_limit = 0;
 :query;
 RESET ALL;
 
--- These are left to postgres_fdw.
+-- A scan that locks is ours too.  Without pipelining, each fetch is one of stock's.
 SELECT pg_temp.trips('SELECT * FROM products WHERE id = 1 FOR SHARE');
 SET pxrescan.enable_pipelining = off;
 SELECT pg_temp.trips('TABLE products');

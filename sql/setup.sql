@@ -135,7 +135,8 @@ END $$;
 
 -- Runs a query with pxrescan on and then off, and says whether the rows or the
 -- SQLSTATE agree and how it was batched.  It also says so if the run that it
--- compared sent no batch after all, or handed keys back to postgres_fdw.
+-- compared sent no batch after all, or ran keys one by one.  Off, it has an unbatched
+-- plan that sends only what postgres_fdw would, on the connections that are open.
 CREATE FUNCTION compare(query text, in_order boolean = false) RETURNS text
 LANGUAGE plpgsql AS $$
 DECLARE

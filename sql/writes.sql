@@ -371,7 +371,7 @@ EXPLAIN (COSTS OFF) INSERT INTO ledger TABLE steps;
 BEGIN;
 SELECT write_node($$ INSERT INTO ledger TABLE steps RETURNING id $$);
 
--- One table is written as the rows come.  Several spill, to keep the servers in order.
+-- Rows are written as they come, and spill only if all must be read first.
 -- So many rows would take most of an hour while caches are discarded.
 SET LOCAL debug_discard_caches = 0;
 SET LOCAL work_mem = '64kB';

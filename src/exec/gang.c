@@ -21,6 +21,7 @@
 #include "exec/store/spool.h"
 #include "exec/support/activity.h"
 #include "remote/xact.h"
+#include "settings.h"
 
 struct PxGang
 {
@@ -150,7 +151,7 @@ can_ride(PxPlainScan *plain)
 	/* Stock might declare its cursor after this savepoint has been rolled back. */
 	if (plain->stream == NULL && px_is_in_later_savepoint(plain->scan))
 		return false;
-	return px_can_fetch_early(plain);
+	return px_enable_pipelining && px_can_fetch_early(plain);
 }
 
 /* May the scan be asked now, though its turn has not come? */

@@ -453,12 +453,11 @@ is_tolerable(const PxLeg *leg, const PxFailure *failure)
 {
 	int code = px_sqlstate_of(failure->error);
 
-	if (failure->request == NULL)
+	if (failure->request == NULL ||
+		(leg->kind == PX_TRIP_PLAIN && !failure->request->is_check))
 		return false;
-	if (leg->kind <= PX_TRIP_TENTATIVE && !failure->request->is_check)
-		return leg->kind == PX_TRIP_TENTATIVE && code == ERRCODE_LOCK_NOT_AVAILABLE;
 	if (code == ERRCODE_QUERY_CANCELED)
-		return is_timeout(leg, failure);
+		return leg->kind != PX_TRIP_TENTATIVE && is_timeout(leg, failure);
 	switch (ERRCODE_TO_CATEGORY(code))
 	{
 		case ERRCODE_CONNECTION_EXCEPTION:

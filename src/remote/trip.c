@@ -353,8 +353,8 @@ px_spans_connections(const List *requests)
 }
 
 /*
- * Runs the requests in a tentative trip.  Returns false, with nothing done, if one would
- * have to wait for a lock, a check has failed, or a server cannot be sent such a trip.
+ * Runs the requests in a tentative trip.  Returns false, with nothing done, if one fails
+ * or would have to wait for a lock, or if a server cannot be sent such a trip.
  */
 bool
 px_try_tentatively(const List *requests)

@@ -33,6 +33,7 @@
 #include "remote/row.h"
 #include "remote/trip.h"
 #include "remote/xact.h"
+#include "settings.h"
 #include "stats.h"
 
 /* Before any row has shown how wide they are, no more are asked for than this. */
@@ -150,7 +151,7 @@ rows_for_window(const PxRefill *refill)
 	int64 fitting = (int64) (bytes / stream->bytes_per_row);
 	int64 rows;
 
-	if (stream->query.locks && demand == PX_POSSIBLE)
+	if ((stream->query.locks && demand == PX_POSSIBLE) || !px_enable_pipelining)
 		rows = stream->block;
 	else if (stream->last_window > 0)
 		rows = stream->last_window * (demand == PX_CERTAIN ? CERTAIN_GROWTH : 2);
@@ -324,7 +325,8 @@ px_is_taken_whole(const PxRefill *refill)
 
 	if (query->writes)
 		return true;
-	if (!needs_cursor(stream) || query->scrolls || !px_may_spill())
+	if (!needs_cursor(stream) || query->scrolls || !px_may_spill() ||
+		!px_enable_pipelining)
 		return false;
 	if (refill->row_demand == PX_POSSIBLE)
 		return query->locks && is_small;

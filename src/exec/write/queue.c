@@ -7,7 +7,8 @@
  *
  * A batch goes to all of its servers at once, but may not wait for a lock there: it would
  * hold later rows while it waited for an earlier one, and deadlock with writers that one
- * machine would only make wait.  If it has to, it is undone, and its halves go in turn.
+ * machine would only make wait.  If it has to, or if a row fails, it is undone, and its
+ * halves go in turn.
  */
 #include "postgres.h"
 
@@ -248,27 +249,20 @@ px_send_writes(PxWriteQueue *queue)
 	return unreported;
 }
 
-/*
- * For an error's context: the number of the write that has failed, or else of the first
- * that is not known to be done; or 0.
- */
+/* For an error's context: the number of the first write not known to be done, or 0. */
 int64
 px_write_in_progress(const PxWriteQueue *queue)
 {
-	int64 number = 0;
 	ListCell *lc;
 
 	foreach(lc, queue->batch)
 	{
 		const Request *request = lfirst(lc);
-		const PxReply *reply = &request->request.reply;
 
-		if (reply->outcome == PX_FAILED)
+		if (request->request.reply.outcome != PX_SUCCEEDED)
 			return request->number;
-		if (reply->outcome != PX_SUCCEEDED && number == 0)
-			number = request->number;
 	}
-	return number;
+	return 0;
 }
 
 /*
