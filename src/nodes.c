@@ -24,7 +24,8 @@
 	NODE(T, tables) NODE(T, keyed) NODE(T, key_params) NODE(T, whole) \
 	NODE(T, conditions) VALUE(T, nsent) VALUE(T, shape) VALUE(T, any_column) \
 	VALUE(T, bound) VALUE(T, whole_fraction) VALUE(T, has_limit) VALUE(T, key_demand) \
-	VALUE(T, may_fail) VALUE(T, locking) VALUE(T, is_ordered) \
+	VALUE(T, may_fail) VALUE(T, locking) \
+	VALUE(T, is_infallible) VALUE(T, is_ordered) \
 	VALUE(T, is_grouped)
 #define PxLeafPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, access) NODE(T, params) VALUE(T, scan_id) VALUE(T, visibility) \
@@ -45,7 +46,8 @@
 #define PxScanPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, reason) NODE(T, unsent) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, demand) \
 	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition) VALUE(T, is_one_piece) \
-	VALUE(T, visibility) VALUE(T, expects_write) VALUE(T, starts_surely) VALUE(T, writes)
+	VALUE(T, visibility) VALUE(T, expects_write) VALUE(T, starts_surely) \
+	VALUE(T, may_repeat) VALUE(T, writes)
 #define PxGangPlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
 #define PxPremisePlan_FIELDS(NODE, VALUE, T) \
@@ -58,7 +60,8 @@
 	VALUE(T, has_functions) VALUE(T, row_security) VALUE(T, is_repeatable)
 
 #define PxNotesPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, proviso) NODE(T, scans) NODE(T, gangs) VALUE(T, nids) VALUE(T, may_recheck)
+	NODE(T, proviso) NODE(T, scans) NODE(T, gangs) VALUE(T, nids) \
+	VALUE(T, may_recheck) VALUE(T, may_write)
 
 #define PxWritePlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, reads_all_first)

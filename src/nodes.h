@@ -16,6 +16,7 @@
 #ifndef PX_NODES_H
 #define PX_NODES_H
 
+#include "access/xact.h"
 #include "nodes/extensible.h"
 #include "nodes/parsenodes.h"
 
@@ -129,6 +130,7 @@ typedef struct PxAccessPlan
 	bool is_grouped;	   /* they may be groups, and not a table's or a join's rows */
 	PxDemand key_demand; /* possible: the key may fail, where stock might not get to it */
 	bool may_fail;		 /* the keyed conditions, on a row that no key selects */
+	bool is_infallible;	 /* no condition that it sends can fail, nor anything else */
 	PxLocking locking;	 /* which the two queries here leave out */
 } PxAccessPlan;
 
@@ -234,6 +236,7 @@ typedef struct PxScanPlan
 	bool expects_write; /* which a rescan is not to see either */
 	bool is_one_piece;	/* if all its rows are certain, they need no cursor */
 	bool starts_surely; /* once, if the statement is run to its end */
+	bool may_repeat;	/* it may be run more than once */
 	bool writes;		/* its SQL is a statement that does */
 } PxScanPlan;
 
@@ -298,6 +301,7 @@ typedef struct PxNotesPlan
 	List *gangs;			/* of PxGangPlan */
 	int nids;				/* more than any plan_node_id that they name */
 	bool may_recheck;		/* EvalPlanQual may run some of the plan */
+	bool may_write;			/* it or its functions, to a foreign table */
 } PxNotesPlan;
 
 /* Stands beneath a ModifyTable whose writes to foreign tables are pipelined. */
@@ -307,11 +311,15 @@ typedef struct PxWritePlan
 	bool reads_all_first; /* no row is written until the input is exhausted */
 } PxWritePlan;
 
-/* Do its batches take the row locks of stock's scan? */
+/*
+ * Do its batches take the row locks of stock's scan?  At REPEATABLE READ a write can do
+ * without, since it fails on a row that has changed just as locking that would.
+ */
 static inline bool
 px_batch_locks(const PxAccessPlan *access)
 {
-	return access->locking >= PX_LOCK_FOR_SHARE;
+	return access->locking >
+		   (IsolationUsesXactSnapshot() ? PX_LOCK_TO_WRITE : PX_NO_LOCK);
 }
 
 #define px_make_node(type) ((type *) px_new_node(#type))

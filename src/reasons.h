@@ -65,7 +65,6 @@
 #define PX_SEES_WRITES "the statement writes to its server between two of its rows"
 #define PX_MAY_BE_OVERTAKEN "a write could come between two of its batches"
 #define PX_KEY_FROM_SUBQUERY "its key is the result of another subquery"
-#define PX_AGGREGATE_OF_KEY "an aggregate reads the key and no remote column"
 #define PX_NO_DRIVER "rows cannot be read ahead where the subquery stands"
 
 extern const char *px_because(const char *reason, const char *cause);

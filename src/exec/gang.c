@@ -158,9 +158,13 @@ can_ride(PxPlainScan *plain)
 static bool
 may_ride(const PxGang *gang, PxPlainScan *plain, PxDemand demand)
 {
-	/* The bet is on a partition's first rows, or on its next in a merge. */
+	/*
+	 * The bet is on a partition's first rows, or on its next in a merge.  A shared cursor
+	 * could not hold its error.
+	 */
 	if (demand == PX_POSSIBLE &&
-		(!plain->plan->is_partition || (plain->stream != NULL && !is_merge(gang))))
+		(!plain->plan->is_partition || plain->scan->shared != NULL ||
+		 (plain->stream != NULL && !is_merge(gang))))
 		return false;
 	return can_ride(plain);
 }

@@ -18,6 +18,7 @@
 #include "exec/proviso.h"
 #include "exec/rescan.h"
 #include "exec/scan.h"
+#include "exec/statement.h"
 
 typedef struct NotedRoutine
 {
@@ -32,7 +33,8 @@ typedef struct Delivery
 	const PxNotesPlan *notes;
 	Bitmapset *seen_leaves;
 	List *leaves;
-	List *read_once; /* of PxPlainScan, as is the next */
+	List *plain_scans;
+	List *read_once; /* those of them that are, and the next are sure to start */
 	List *company;
 	const PxScanPlan **scans; /* by plan_node_id */
 	const PxGangPlan **gangs;
@@ -41,6 +43,7 @@ typedef struct Delivery
 typedef struct NotesState
 {
 	CustomScanState css;
+	PxStatement *statement;
 	PxSnapshot *snapshot;
 	PxCaller caller; /* as the executor started */
 	instr_time
@@ -91,6 +94,8 @@ deliver(PlanState *node, void *arg)
 	scan = delivery->scans[id];
 	if (scan != NULL)
 		px_advise_scan(node, scan);
+	if (scan != NULL && px_plain_scan_at(node) != NULL)
+		delivery->plain_scans = lappend(delivery->plain_scans, px_plain_scan_at(node));
 	if (scan != NULL && scan->visibility == PX_READ_ONCE &&
 		px_plain_scan_at(node) != NULL)
 		delivery->read_once = lappend(delivery->read_once, px_plain_scan_at(node));
@@ -112,8 +117,9 @@ state_of_notes(const EState *estate)
 }
 
 static void
-deliver_notes(PlanState *top, const PxNotesPlan *notes)
+deliver_notes(const QueryDesc *query, int eflags, const PxNotesPlan *notes)
 {
+	PlanState *top = query->planstate;
 	MemoryContext caller = MemoryContextSwitchTo(top->state->es_query_cxt);
 	NotesState *state = state_of_notes(top->state);
 	Delivery delivery = {.notes = notes,
@@ -127,6 +133,8 @@ deliver_notes(PlanState *top, const PxNotesPlan *notes)
 		delivery.gangs[((PxGangPlan *) lfirst(lc))->append_id] = lfirst(lc);
 	deliver(top, &delivery);
 	px_form_company(delivery.company);
+	state->statement = px_begin_statement(query, eflags, notes->may_write,
+										  delivery.plain_scans, delivery.leaves);
 	state->snapshot = px_create_snapshot(top->state, delivery.read_once, delivery.leaves);
 	if (notes->proviso != NULL && notes->proviso->has_functions)
 		state->caller = px_current_caller();
@@ -155,7 +163,7 @@ executor_start(QueryDesc *query, int eflags)
 	if (notes == NULL)
 		return;
 
-	deliver_notes(query->planstate, notes);
+	deliver_notes(query, eflags, notes);
 	if (notes->proviso == NULL ||
 		(eflags & (EXEC_FLAG_EXPLAIN_ONLY | EXEC_FLAG_WITH_NO_DATA)))
 		return;
@@ -201,6 +209,7 @@ executor_run(PX_EXECUTOR_RUN_PARAMS)
 							  !state->has_run);
 		state->has_run = true;
 		run(PX_EXECUTOR_RUN_ARGS);
+		px_finish_statement(state->statement, query, count);
 	}
 	PG_CATCH();
 	{

@@ -17,6 +17,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "exec/statement.h"
 #include "remote/zone.h"
 #include "tcop/tcopprot.h"
 #include "utils/datum.h"
@@ -214,27 +215,13 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 		   all_are_borne_out(premises, sources, surveys);
 }
 
-/*
- * Might other statements run between the plan's rows?  A SQL function that returns them
- * one by one looks just like one that returns a single value, but for how many it is
- * expected to have.
- */
-static bool
-may_be_paused(const QueryDesc *query, int eflags)
-{
-	return px_starting_portal() == PX_CURSOR_PORTAL ||
-		   (query->dest->mydest == DestSQLFunction &&
-			(eflags & EXEC_FLAG_SKIP_TRIGGERS) &&
-			query->plannedstmt->planTree->plan_rows > 1);
-}
-
 /* Returns the cursor options that a replacement must add, or 0 if the plan may be run. */
 static int
 find_fault(const PxNotesPlan *notes, const QueryDesc *query, int eflags)
 {
 	const PxProvisoPlan *proviso = notes->proviso;
 
-	if (proviso->must_not_pause && may_be_paused(query, eflags))
+	if (proviso->must_not_pause && px_may_be_paused(query, eflags))
 		return PX_CURSOR_OPT_MAY_PAUSE;
 
 	/* Core knows only of the policies that the statement has as it is written. */

@@ -401,6 +401,31 @@ try_with_premises(PxPushdown *pushdown, Query *query, int flags, bool takes_subl
 	return NULL;
 }
 
+static bool
+has_param(Node *node, void *arg)
+{
+	if (node != NULL && IsA(node, Query))
+		return query_tree_walker((Query *) node, has_param, arg, 0);
+	return node != NULL &&
+		   (IsA(node, Param) || expression_tree_walker(node, has_param, arg));
+}
+
+/*
+ * In a batch or a shared cursor, a parameter is a column of an outer query.  An aggregate
+ * that read nothing else would become that query's.
+ */
+static bool
+aggregates_only_params(Node *node, void *arg)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, aggregates_only_params, arg, 0);
+	if (IsA(node, Aggref) && !contain_vars_of_level(node, 0) && has_param(node, NULL))
+		return true;
+	return expression_tree_walker(node, aggregates_only_params, arg);
+}
+
 static PxSubtree *
 try_subtree(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 {
@@ -428,8 +453,10 @@ px_try_subtree(PxPushdown *pushdown, Query *query, int flags)
 {
 	PxSubtree *subtree = try_subtree(pushdown, query, flags, false);
 
-	return subtree == NULL && query->hasSubLinks
-			   ? try_subtree(pushdown, query, flags, true)
+	if (subtree == NULL && query->hasSubLinks)
+		subtree = try_subtree(pushdown, query, flags, true);
+	return subtree != NULL && aggregates_only_params((Node *) subtree->query, NULL)
+			   ? NULL
 			   : subtree;
 }
 

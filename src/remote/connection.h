@@ -6,6 +6,7 @@
 #define PX_REMOTE_CONNECTION_H
 
 #include "datatype/timestamp.h"
+#include "lib/ilist.h"
 #include "libpq-fe.h"
 #include "nodes/pg_list.h"
 
@@ -45,9 +46,18 @@ typedef struct PxRemoteXact
 	bool may_have_written; /* or locked rows */
 	int depth;			   /* 0 until it has begun, and one more for each savepoint */
 	int live_depth;
+	uint64 snapshot; /* the local one that it has been begun for, or 0: see isolation.c */
 	int lock_timeout_ms; /* as it was last set; 0 for the server's own */
 	bool has_set_lock_timeout;
 } PxRemoteXact;
+
+/* A cursor that must be declared before any other statement uses its connection. */
+typedef struct PxUndeclared
+{
+	dlist_node link;
+	const struct EState *estate;				  /* of its own statement */
+	void (*declare)(struct PxUndeclared *cursor); /* which takes it off the list */
+} PxUndeclared;
 
 /* Only the files of remote/ write these.  It lasts as long as the backend. */
 typedef struct PxConnection
@@ -60,6 +70,11 @@ typedef struct PxConnection
 	PGconn *conn; /* NULL unless it is open, in pipeline mode and not blocking */
 	PxSession session;
 	PxRemoteXact xact;
+
+	/* of the statements that are running at READ COMMITTED */
+	int nstatements;		/* that have a scan on it */
+	uint64 wanted_snapshot; /* what xact.snapshot is to be for them */
+	dlist_head undeclared;	/* of PxUndeclared */
 } PxConnection;
 
 extern PxConnection *px_connection_for(Oid userid, Oid serverid);

@@ -27,6 +27,7 @@
 #include "utils/guc.h"
 
 #include "remote/error.h"
+#include "remote/isolation.h"
 #include "remote/leg.h"
 #include "remote/pipeline.h"
 #include "remote/values.h"
@@ -166,21 +167,40 @@ queue_session_settings(PxLeg *leg)
 	px_queue_command(leg->pipeline, "COMMIT", note_configuration);
 }
 
+/*
+ * Nothing is lost with a transaction that has written nothing, even if its COMMIT fails.
+ */
+static void
+forget_transaction(PxConnection *connection)
+{
+	if (connection->nstatements == 0)
+		px_note_lost_locks();
+	px_forget_cursors(connection);
+	connection->xact = (PxRemoteXact){.is_in_use = true};
+}
+
 /* Brings the remote transaction to the nesting level of the requests. */
 static void
 queue_beginning(PxLeg *leg)
 {
-	const PxConnection *connection = leg->connection;
-	const PxRemoteXact *xact = &connection->xact;
+	PxConnection *connection = leg->connection;
+	PxRemoteXact *xact = &connection->xact;
 	List *commands = NIL;
 	ListCell *lc;
 
+	if (px_must_restart(connection))
+	{
+		forget_transaction(connection);
+		commands = list_make1("COMMIT TRANSACTION");
+	}
 	leg->depth = Max(xact->live_depth, level_of_requests(leg));
 	leg->may_resend = xact->depth == 0 && connection->session.is_configured;
 	if (xact->depth == 0)
-		commands = list_make1(IsolationIsSerializable()
-								  ? "START TRANSACTION ISOLATION LEVEL SERIALIZABLE"
-								  : "START TRANSACTION ISOLATION LEVEL REPEATABLE READ");
+	{
+		commands =
+			lappend(commands, unconstify(char *, px_start_command_for(connection)));
+		xact->snapshot = connection->wanted_snapshot;
+	}
 	else if (xact->depth > xact->live_depth)
 		commands = list_make1(psprintf("RELEASE " LEVEL_SAVEPOINT, xact->live_depth + 1));
 	for (int level = Max(xact->live_depth, 1) + 1; level <= leg->depth; level++)
@@ -369,8 +389,8 @@ px_start_leg(PxLeg *leg, PxTripKind kind)
 
 	Assert(session->takes_batches || kind == PX_TRIP_PLAIN || kind == PX_TRIP_EARLY);
 	leg->kind = session->takes_batches ? kind : PX_TRIP_PLAIN;
-	connection->xact.may_have_written |= !session->takes_batches;
 	queue_beginning(leg);
+	connection->xact.may_have_written |= !session->takes_batches;
 	pass_on_lock_timeout(leg);
 	queue_closes(leg);
 	if (session->takes_batches &&
@@ -453,7 +473,7 @@ is_tolerable(const PxLeg *leg, const PxFailure *failure)
 {
 	int code = px_sqlstate_of(failure->error);
 
-	if (failure->request == NULL ||
+	if (failure->request == NULL || failure->request->is_vital ||
 		(leg->kind == PX_TRIP_PLAIN && !failure->request->is_check))
 		return false;
 	if (code == ERRCODE_QUERY_CANCELED)

@@ -17,10 +17,11 @@ typedef struct PxFdwScan
 	ForeignScanState *node;
 	PxConnection *connection; /* NULL if the scan is only to be explained */
 	Oid serverid;
-	Oid userid;				  /* whose user mapping the connection belongs to */
-	SubTransactionId subxact; /* in which its executor started */
-	AttInMetadata *input;	  /* NULL until it is needed */
-	bool uses_time_zone;	  /* its requests are run in the user's */
+	Oid userid;					   /* whose user mapping the connection belongs to */
+	SubTransactionId subxact;	   /* in which its executor started */
+	AttInMetadata *input;		   /* NULL until it is needed */
+	struct PxSharedCursor *shared; /* through which it reads its rows, or NULL */
+	bool uses_time_zone;		   /* its requests are run in the user's */
 } PxFdwScan;
 
 extern PxFdwScan *px_create_scan(ForeignScanState *node);

@@ -72,6 +72,8 @@ typedef struct PxRequest
 	const char *shown_sql; /* in an error, if not the same */
 	bool is_stocks;		   /* it is part of a scan that stock runs too */
 	bool is_check;		   /* it goes first, and may fail in a trip of any kind */
+	bool is_vital;		   /* its failure is raised in a trip of any kind */
+	bool is_read;		   /* it is the first field of a PxRead */
 	bool writes;		   /* it is a statement that does */
 	bool is_recurring;	   /* it is worth preparing: see pipeline.c */
 	uint64 statement; /* if not 0, requests that have the same number have the same SQL */

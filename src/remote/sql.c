@@ -50,7 +50,7 @@ append_array_param(StringInfo out, int position, Oid key_type, bool is_stashed)
  */
 char *
 px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
-					bool has_limit, int bound, PxSqlOptions options)
+					bool has_limit, const char *limit, PxSqlOptions options)
 {
 	const char *alias = alias_for_keys(scan_sql);
 	StringInfoData out;
@@ -71,8 +71,8 @@ px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
 		appendStringInfo(&out, "\"px %d\", ", lfirst_int(param) + 1);
 	appendStringInfoString(&out, "\"px n\"), LATERAL (");
 	px_append_rebound(&out, scan_sql, alias, key_params);
-	if (!has_limit && bound > 0)
-		appendStringInfo(&out, " LIMIT %d", bound);
+	if (!has_limit && limit != NULL)
+		appendStringInfo(&out, " LIMIT %s", limit);
 	else if (!has_limit)
 		appendStringInfoString(&out, " OFFSET 0");
 	appendStringInfoString(&out, ") " PX_ROW_ALIAS);

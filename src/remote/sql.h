@@ -26,7 +26,7 @@ typedef struct PxSqlOptions
 } PxSqlOptions;
 
 extern char *px_sql_for_each_key(const char *scan_sql, List *key_params, List *key_types,
-								 bool has_limit, int bound, PxSqlOptions options);
+								 bool has_limit, const char *limit, PxSqlOptions options);
 extern char *px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column,
 								int key_param, Oid key_type, PxSqlOptions options);
 extern const char *px_locking_clause(PxLocking locking);

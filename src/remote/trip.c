@@ -135,6 +135,29 @@ connect_for(const List *requests)
 	list_free(scans);
 }
 
+/* The requests could write what another statement is not to see, or begin a savepoint. */
+static void
+declare_cursors_before(const List *requests)
+{
+	const ListCell *lc;
+
+	foreach(lc, requests)
+	{
+		const PxRequest *request = lfirst(lc);
+		const ForeignScanState *node = request->writes ? NULL : request->scan->node;
+		dlist_head *cursors = &request->scan->connection->undeclared;
+
+		while (!dlist_is_empty(cursors))
+		{
+			PxUndeclared *oldest = dlist_head_element(PxUndeclared, link, cursors);
+
+			if (node != NULL && oldest->estate == node->ss.ps.state)
+				break;
+			oldest->declare(oldest);
+		}
+	}
+}
+
 /* Connecting reads the catalogs, so it is all done before any leg is made. */
 static void
 start_legs(PxTripKind kind, const List *requests)
@@ -143,6 +166,7 @@ start_legs(PxTripKind kind, const List *requests)
 	const ListCell *lc;
 
 	connect_for(requests);
+	declare_cursors_before(requests);
 	caller = begin_trip();
 	foreach(lc, requests)
 		px_add_to_leg(leg_for(((PxRequest *) lfirst(lc))->scan->connection), lfirst(lc));

@@ -58,6 +58,13 @@ px_lock_epoch(void)
 	return lock_epoch;
 }
 
+/* Records that a remote transaction is about to end before the local one. */
+void
+px_note_lost_locks(void)
+{
+	lock_epoch++;
+}
+
 /* A number for PX_CURSOR_NAME, which is never zero. */
 uint32
 px_new_cursor_number(void)
@@ -122,6 +129,23 @@ px_take_overdue_cursors(const PxConnection *connection)
 		pfree(cursor);
 	}
 	return commands;
+}
+
+/* Forgets the connection's cursors, which have ended with its transaction. */
+void
+px_forget_cursors(const PxConnection *connection)
+{
+	ListCell *lc;
+
+	foreach(lc, cursors)
+	{
+		Cursor *cursor = lfirst(lc);
+
+		if (cursor->connection != connection)
+			continue;
+		cursors = foreach_delete_current(cursors, lc);
+		pfree(cursor);
+	}
 }
 
 static void

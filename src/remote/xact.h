@@ -12,6 +12,8 @@ extern void px_watch_transactions(void);
 extern int px_level_of_scan(const PxFdwScan *scan);
 extern bool px_is_in_later_savepoint(const PxFdwScan *scan);
 extern uint64 px_lock_epoch(void);
+extern void px_note_lost_locks(void);
+extern void px_forget_cursors(const PxConnection *connection);
 extern uint32 px_new_cursor_number(void);
 extern void px_note_open_cursor(const PxConnection *connection, uint32 number);
 extern bool px_cursor_exists(uint32 number);

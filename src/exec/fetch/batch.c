@@ -11,6 +11,7 @@
 #include "exec/fetch/batch.h"
 #include "exec/fetch/keyed.h"
 #include "exec/support/activity.h"
+#include "remote/shared_cursor.h"
 #include "remote/stamp.h"
 #include "remote/survey.h"
 #include "remote/trip.h"
@@ -382,6 +383,20 @@ survey_tables(const List *askers)
 	return round_trips;
 }
 
+static void
+connect_askers(const List *askers)
+{
+	List *scans = NIL;
+	const ListCell *lc;
+
+	foreach(lc, askers)
+	{
+		if (*keys_of(lfirst(lc)) != NIL)
+			scans = lappend(scans, ((Asker *) lfirst(lc))->leaf->scan);
+	}
+	px_connect_all(scans);
+}
+
 static List *
 request_checks(const List *askers, const List *others)
 {
@@ -638,11 +653,12 @@ send_keys(const List *batches, const List *askers, const PxLeaf *first,
 	own->totals.round_trips += survey_tables(askers);
 	consult_strategies(askers, first);
 	checks = request_checks(askers, other_checks);
+	connect_askers(askers);
 	to_send = list_copy(checks);
 	requests = make_requests(askers, &to_send);
 	own->totals.round_trips += first != NULL && px_batch_locks(first->plan->access)
 								   ? lock_rows(own, to_send)
-								   : px_run_trip(PX_TRIP_SPECULATIVE, to_send);
+								   : px_run_reads(PX_TRIP_SPECULATIVE, to_send);
 	foreach(lc, batches)
 		close_batch(lfirst(lc), requests);
 	if (px_conclude_checks(checks))

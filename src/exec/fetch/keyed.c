@@ -9,18 +9,22 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "exec/fetch/keyed.h"
+#include "remote/shared_cursor.h"
 #include "remote/sql.h"
+#include "remote/values.h"
 
 #define MIN_ROW_CAP 10000
 #define SMALLEST_ROW 32 /* bytes in the cache */
 
 struct PxKeyedRequest
 {
-	PxRequest request;
+	PxRead read;
 	PxLeaf *leaf;
 	PxCache *cache;
 	PxForm form;
@@ -54,27 +58,114 @@ position_of_key_column(const PxAccessPlan *access)
 	return position;
 }
 
-/* The query for a batch of so many keys, in the form that the strategy has chosen. */
-const char *
-px_batch_sql(const PxLeaf *leaf, int nkeys, bool is_stashed)
+/* "limit" is the SQL for the most rows of each key, or NULL. */
+static const char *
+sql_of_form(const PxLeaf *leaf, PxForm form, const char *limit, PxSqlOptions options)
 {
 	const PxAccessPlan *access = leaf->plan->access;
 	const PxParamSet *key = &leaf->group->key;
-	PxSqlOptions options = {leaf->plan->exists_only, px_hides_keys(leaf->strategy, nkeys),
-							px_joins_keys(leaf->strategy, nkeys), access->is_ordered,
-							is_stashed};
 	List *types = NIL;
 
-	if (px_form(leaf->strategy) == PX_FORM_ANY)
+	options.exists_only = leaf->plan->exists_only;
+	options.is_ordered = access->is_ordered;
+	if (form == PX_FORM_ANY)
 		return px_sql_for_any_key(
 			strVal(access->whole->sql), list_length(access->whole->attrs),
 			position_of_key_column(access), list_length(access->whole->params),
 			key->params[0].type, options);
+
 	for (int i = 0; i < key->count; i++)
 		types = lappend_oid(types, key->params[i].type);
 	return px_sql_for_each_key(strVal(access->keyed->sql), access->key_params, types,
-							   access->has_limit, px_rows_to_ask_for(leaf->strategy),
-							   options);
+							   access->has_limit, limit, options);
+}
+
+/* The query for a batch of so many keys, in the form that the strategy has chosen. */
+const char *
+px_batch_sql(const PxLeaf *leaf, int nkeys, bool is_stashed)
+{
+	int limit = px_rows_to_ask_for(leaf->strategy);
+
+	return sql_of_form(leaf, px_form(leaf->strategy),
+					   limit > 0 ? psprintf("%d", limit) : NULL,
+					   (PxSqlOptions){.is_opaque = px_hides_keys(leaf->strategy, nkeys),
+									  .is_joined = px_joins_keys(leaf->strategy, nkeys),
+									  .is_stashed = is_stashed});
+}
+
+/*
+ * The same for a shared cursor, whose queries are fixed when it is declared.  Two more
+ * parameters give the most rows for the batch and for each key.  The shard's planner sees
+ * no keys, so it must be told to hash them if it is to scan the table.
+ */
+static const char *
+sql_for_cursor(const PxLeaf *leaf, PxForm form, bool is_joined)
+{
+	const PxLeafPlan *plan = leaf->plan;
+	int nparams = form == PX_FORM_ANY ? list_length(plan->access->whole->params) + 1
+									  : list_length(plan->params);
+	const char *limit = plan->bound > 0 ? psprintf("%d", plan->bound)
+										: psprintf("$%d::bigint", nparams + 2);
+
+	return psprintf(
+		"%s LIMIT $%d::bigint",
+		sql_of_form(leaf, form, limit, (PxSqlOptions){.is_joined = is_joined}),
+		nparams + 1);
+}
+
+static List *
+param_types_of(const PxLeaf *leaf, const PxQueryPlan *query, const List *as_arrays)
+{
+	List *types = NIL;
+	ListCell *lc;
+
+	foreach(lc, query->params)
+	{
+		Oid type = exprType(list_nth(leaf->plan->params, lfirst_int(lc)));
+
+		types = lappend_oid(types, list_member_int(as_arrays, lfirst_int(lc))
+									   ? get_array_type(px_carrier_type(type))
+									   : type);
+	}
+	return types;
+}
+
+/*
+ * Offers the leaf's shared cursor every query that it may come to need, but for the
+ * scan's own.
+ */
+void
+px_offer_keyed_queries(const PxLeaf *leaf)
+{
+	const PxAccessPlan *access = leaf->plan->access;
+	PxSharedCursor *cursor = leaf->scan->shared;
+	List *limits = list_make2_oid(INT8OID, INT8OID);
+	int ncolumns = list_length(access->keyed->attrs);
+	int modes = px_set_transmission_modes();
+	List *types;
+
+	px_offer_query(cursor, strVal(access->keyed->sql), ncolumns,
+				   param_types_of(leaf, access->keyed, NIL), false);
+	px_offer_query(
+		cursor, sql_for_cursor(leaf, PX_FORM_EACH, false),
+		leaf->plan->exists_only ? 1 : ncolumns + 1,
+		list_concat(param_types_of(leaf, access->keyed, access->key_params), limits),
+		false);
+	if (access->whole != NULL)
+	{
+		ncolumns = list_length(access->whole->attrs);
+		types = param_types_of(leaf, access->whole, NIL);
+		px_offer_query(cursor, strVal(access->whole->sql), ncolumns, types,
+					   leaf->plan->table_demand == PX_CERTAIN);
+		types = lappend_oid(
+			types, get_array_type(px_carrier_type(leaf->group->key.params[0].type)));
+		for (int is_joined = 0; is_joined < 2 && access->any_column != InvalidAttrNumber;
+			 is_joined++)
+			px_offer_query(cursor, sql_for_cursor(leaf, PX_FORM_ANY, is_joined),
+						   leaf->plan->exists_only ? 1 : ncolumns,
+						   list_concat_copy(types, limits), false);
+	}
+	px_reset_transmission_modes(modes);
 }
 
 static void
@@ -161,11 +252,11 @@ prepare_for_any(PxKeyedRequest *request, const PxParcel *parcel)
 	Oid input;
 
 	Assert(leaf->group->key.count == 1);
-	request->request.params =
+	request->read.request.params =
 		px_params_for(access->whole, px_print_params(leaf->group, NULL), 1);
-	request->request.params[nfixed] = px_parcel_param(parcel, leaf->scan, 0);
-	request->request.nparams = nfixed + 1;
-	request->request.on_row = receive_for_any;
+	request->read.request.params[nfixed] = px_parcel_param(parcel, leaf->scan, 0);
+	request->read.request.nparams = nfixed + 1;
+	request->read.request.on_row = receive_for_any;
 	request->key_column = leaf->plan->exists_only ? 0 : position_of_key_column(access);
 	getTypeInputInfo(leaf->group->key.params[0].type, &input, &request->key_ioparam);
 	fmgr_info(input, &request->key_input);
@@ -178,12 +269,12 @@ prepare_for_each(PxKeyedRequest *request, const PxParcel *parcel)
 	const PxLeaf *leaf = request->leaf;
 	const PxGroup *group = leaf->group;
 
-	request->request.params = px_print_params(group, NULL);
+	request->read.request.params = px_print_params(group, NULL);
 	for (int i = 0; i < group->key.count; i++)
-		request->request.params[group->key.params[i].position] =
+		request->read.request.params[group->key.params[i].position] =
 			px_parcel_param(parcel, leaf->scan, i);
-	request->request.nparams = list_length(leaf->plan->params);
-	request->request.on_row = receive_for_each;
+	request->read.request.nparams = list_length(leaf->plan->params);
+	request->read.request.on_row = receive_for_each;
 	request->keeps_first_rows = px_takes_first_rows(leaf->strategy);
 	if (leaf->plan->bound == 0)
 		request->heavy_rows = px_rows_to_ask_for(leaf->strategy);
@@ -201,6 +292,29 @@ make_sql(const PxKeyedRequest *request, bool is_stashed)
 	return px_batch_locks(access) ? psprintf("%s%s OF " PX_ROW_ALIAS, sql,
 											 px_locking_clause(access->locking))
 								  : sql;
+}
+
+static void
+prepare_for_cursor(PxKeyedRequest *request)
+{
+	const PxStrategy *strategy = request->leaf->strategy;
+	const PxLeafPlan *plan = request->leaf->plan;
+	PxRequest *sent = &request->read.request;
+	const char **params = palloc((sent->nparams + 2) * sizeof(char *));
+	int limit = px_rows_to_ask_for(strategy);
+
+	memcpy(params, sent->params, sent->nparams * sizeof(char *));
+	params[sent->nparams++] = psprintf(INT64_FORMAT, request->row_cap);
+	if (request->form == PX_FORM_EACH && plan->bound == 0 && !plan->access->has_limit)
+		params[sent->nparams++] = limit > 0 ? psprintf("%d", limit) : NULL;
+	sent->params = params;
+	sent->sql =
+		sql_for_cursor(request->leaf, request->form,
+					   request->form == PX_FORM_ANY && px_lacks_remote_index(strategy));
+	sent->is_read = true;
+	request->read.expected_rows =
+		px_rows_to_expect(strategy, list_length(request->entries));
+	request->read.may_fail = px_batch_may_fail(strategy);
 }
 
 /*
@@ -224,13 +338,16 @@ px_make_keyed_request(PxLeaf *leaf, const PxParcel *parcel)
 		(int64) Min((double) fitting, px_rows_to_bet_on(leaf->strategy, nkeys));
 	request->cap_is_a_bet = request->row_cap < fitting;
 
-	request->request.scan = leaf->scan;
-	request->request.arg = request;
-	request->request.sql = make_sql(request, px_is_stashed(parcel, leaf->scan));
+	request->read.request.scan = leaf->scan;
+	request->read.request.arg = request;
 	if (request->form == PX_FORM_ANY)
 		prepare_for_any(request, parcel);
 	else
 		prepare_for_each(request, parcel);
+	if (px_reads_through_cursor(leaf->scan))
+		prepare_for_cursor(request);
+	else
+		request->read.request.sql = make_sql(request, px_is_stashed(parcel, leaf->scan));
 	return request;
 }
 
@@ -238,7 +355,7 @@ px_make_keyed_request(PxLeaf *leaf, const PxParcel *parcel)
 PxRequest *
 px_request_to_send(PxKeyedRequest *request)
 {
-	return &request->request;
+	return &request->read.request;
 }
 
 /* The leaf whose keys it holds. */
@@ -252,7 +369,7 @@ px_requesting_leaf(const PxKeyedRequest *request)
 static PxKeyState
 state_of_unanswered(const PxKeyedRequest *request)
 {
-	PxOutcome outcome = request->request.reply.outcome;
+	PxOutcome outcome = request->read.request.reply.outcome;
 
 	if (list_length(request->entries) > 1 || outcome == PX_NOT_RUN)
 		return PX_KEY_UNKNOWN;
@@ -263,7 +380,7 @@ state_of_unanswered(const PxKeyedRequest *request)
 PxKeyedReport
 px_finish_keyed_request(PxKeyedRequest *request)
 {
-	const PxReply *reply = &request->request.reply;
+	const PxReply *reply = &request->read.request.reply;
 	bool cut_short = request->nrows >= request->row_cap;
 	PxBatchResult result = {request->form == PX_FORM_ANY, list_length(request->entries),
 							request->nrows, cut_short, reply->elapsed_us};

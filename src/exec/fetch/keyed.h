@@ -20,6 +20,7 @@ typedef struct PxKeyedReport
 } PxKeyedReport;
 
 extern const char *px_batch_sql(const PxLeaf *leaf, int nkeys, bool is_stashed);
+extern void px_offer_keyed_queries(const PxLeaf *leaf);
 extern PxKeyedRequest *px_make_keyed_request(PxLeaf *leaf, const PxParcel *parcel);
 extern PxRequest *px_request_to_send(PxKeyedRequest *request);
 extern const PxLeaf *px_requesting_leaf(const PxKeyedRequest *request);

@@ -119,7 +119,7 @@ px_address_parcel(List **parcels, const PxParamSet *key, List *entries,
 {
 	PxParcel *parcel = find_or_add(parcels, key, entries);
 
-	if (parcel->size >= SMALLEST_STASH &&
+	if (parcel->size >= SMALLEST_STASH && scan->shared == NULL &&
 		list_member_oid(parcel->bound_for, scan->connection->umid))
 		parcel->shared_by =
 			list_append_unique_oid(parcel->shared_by, scan->connection->umid);

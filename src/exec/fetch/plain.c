@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
 
 #include "exec/fetch/plain.h"
 #include "exec/support/activity.h"
@@ -14,6 +15,7 @@
 #include "fdw/deparsed.h"
 #include "fdw/private.h"
 #include "remote/row.h"
+#include "remote/shared_cursor.h"
 #include "remote/values.h"
 
 /* Makes one in the current memory context. */
@@ -100,6 +102,43 @@ print_params(const PxPlainScan *plain, ExprContext *econtext)
 	return values;
 }
 
+/*
+ * A shared cursor is declared with its queries' LIMITs, so only a constant one is sent.
+ */
+static int64
+constant_bound(const PxScanPlan *plan)
+{
+	ExprContext econtext = {.type = T_ExprContext,
+							.ecxt_per_tuple_memory = CurrentMemoryContext};
+	ListCell *lc;
+
+	foreach(lc, plan != NULL ? plan->most_rows : NIL)
+	{
+		if (!IsA(lfirst(lc), Const))
+			return -1;
+	}
+	return plan != NULL
+			   ? px_compute_limit(ExecInitExprList(plan->most_rows, NULL), &econtext)
+			   : -1;
+}
+
+/* Offers a node's own query to its shared cursor.  "plan" may be NULL. */
+void
+px_offer_plain_query(PxFdwScan *scan, const PxScanPlan *plan)
+{
+	const ForeignScan *node = px_scan_plan(scan);
+	PxStreamQuery query = {.sql = px_scan_sql(node),
+						   .bound = constant_bound(plan),
+						   .has_limit = plan != NULL && plan->has_limit};
+	List *types = NIL;
+	ListCell *lc;
+
+	foreach(lc, node->fdw_exprs)
+		types = lappend_oid(types, exprType(lfirst(lc)));
+	px_offer_query(scan->shared, px_bounded_sql(&query), list_length(px_scan_attrs(node)),
+				   types, true);
+}
+
 static void
 open_stream(PxPlainScan *plain, const List *bound_states)
 {
@@ -110,7 +149,8 @@ open_stream(PxPlainScan *plain, const List *bound_states)
 		.nparams = plain->params.count,
 		.params = print_params(plain, econtext),
 		.ncolumns = list_length(px_scan_attrs(plan)),
-		.bound = px_compute_limit(bound_states, econtext),
+		.bound = plain->scan->shared != NULL ? constant_bound(plain->plan)
+											 : px_compute_limit(bound_states, econtext),
 		.has_limit = plain->plan != NULL && plain->plan->has_limit,
 		.is_one_piece = plain->plan != NULL && plain->plan->is_one_piece,
 		.scrolls = plain->plan != NULL && plain->plan->expects_write &&

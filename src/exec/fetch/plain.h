@@ -27,6 +27,7 @@ extern PxPlainScan *px_create_plain_scan(PxFdwScan *scan, int eflags);
 extern void px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan);
 extern bool px_plain_scan_writes(const PxPlainScan *plain);
 extern bool px_plain_scan_contends(const PxPlainScan *plain);
+extern void px_offer_plain_query(PxFdwScan *scan, const PxScanPlan *plan);
 extern void px_vouch_for_scan(PxPlainScan *plain);
 extern bool px_plain_scan_is_dry(const PxPlainScan *plain);
 extern bool px_can_fetch_early(const PxPlainScan *plain);

@@ -26,11 +26,15 @@
 #include "exec/store/index.h"
 #include "exec/store/spool.h"
 #include "remote/row.h"
+#include "remote/shared_cursor.h"
 #include "remote/trip.h"
 #include "remote/values.h"
 
 /* A sort holds a row in at most twice its size, and this many bytes. */
 #define SORT_OVERHEAD 128
+
+/* From a shared cursor. */
+#define FIRST_FETCH_ROWS 2000
 
 /* A condition that compares the row with the key, by an operator that can be hashed. */
 typedef struct Equality
@@ -83,7 +87,7 @@ struct PxPull
 /* The rows as they come from the shard. */
 typedef struct Arrivals
 {
-	PxRequest request;
+	PxRead read;
 	PxSpool spool;
 	int ncolumns;
 	int64 room; /* for the rows as a sort holds them; negative once they are too many */
@@ -268,13 +272,16 @@ static void
 prepare_arrivals(Arrivals *arrivals, const PxPull *pull, bool is_stocks, Size budget)
 {
 	*arrivals = (Arrivals){
-		.request = {.scan = pull->scan,
-					.sql = strVal(pull->query->sql),
-					.nparams = list_length(pull->query->params),
-					.params =
-						px_params_for(pull->query, px_print_params(pull->group, NULL), 0),
-					.on_row = receive_row,
-					.arg = arrivals},
+		.read.expected_rows = FIRST_FETCH_ROWS,
+		.read.may_fail = !is_stocks && !pull->group->plan->access->is_infallible,
+		.read.request = {.scan = pull->scan,
+						 .is_read = true,
+						 .sql = strVal(pull->query->sql),
+						 .nparams = list_length(pull->query->params),
+						 .params = px_params_for(pull->query,
+												 px_print_params(pull->group, NULL), 0),
+						 .on_row = receive_row,
+						 .arg = arrivals},
 		.ncolumns = list_length(pull->query->attrs),
 		.room = room_for_rows(pull, is_stocks),
 	};
@@ -359,7 +366,7 @@ finish_loading(PxLoading *loading, PxIndex *rows)
 static void
 take_delivery(PxLoading *loading, Arrivals *arrivals)
 {
-	const PxReply *reply = &arrivals->request.reply;
+	const PxReply *reply = &arrivals->read.request.reply;
 
 	loading->nrows = reply->nrows;
 	loading->has_failed = reply->outcome == PX_FAILED || arrivals->room < 0;
@@ -382,17 +389,20 @@ px_load_pulls(PxLoading *loadings, int count, bool is_stocks)
 	Arrivals *arrivals = palloc(count * sizeof(Arrivals));
 	int level = px_set_transmission_modes();
 	List *requests = NIL;
+	List *scans = NIL;
 	int round_trips;
 
 	for (int i = 0; i < count; i++)
 	{
 		prepare_arrivals(&arrivals[i], loadings[i].pull, is_stocks,
 						 (Size) work_mem * 1024 / 4 / count);
-		requests = lappend(requests, &arrivals[i].request);
+		requests = lappend(requests, &arrivals[i].read.request);
+		scans = lappend(scans, loadings[i].pull->scan);
 	}
 	px_reset_transmission_modes(level);
+	px_connect_all(scans);
 
-	round_trips = px_run_trip(is_stocks ? PX_TRIP_PLAIN : PX_TRIP_SPECULATIVE, requests);
+	round_trips = px_run_reads(is_stocks ? PX_TRIP_PLAIN : PX_TRIP_SPECULATIVE, requests);
 	for (int i = 0; i < count; i++)
 		take_delivery(&loadings[i], &arrivals[i]);
 

@@ -14,6 +14,9 @@
  * in its cache.
  *
  * A correlated subquery is run afresh for each row, and sees earlier writes as on stock.
+ *
+ * None of this concerns a scan that reads through a shared cursor, which sees no later
+ * write.
  */
 #include "postgres.h"
 
@@ -60,13 +63,22 @@ PxSnapshot *
 px_create_snapshot(EState *estate, List *plain_scans, List *leaves)
 {
 	PxSnapshot *snapshot = palloc(sizeof(PxSnapshot));
+	ListCell *lc;
 
 	Assert(CurrentMemoryContext == estate->es_query_cxt);
 	*snapshot = (PxSnapshot){.estate = estate,
 							 .subxact = GetCurrentSubTransactionId(),
-							 .plain_scans = plain_scans,
-							 .leaves = leaves,
 							 .on_delete = {.func = on_delete, .arg = snapshot}};
+	foreach(lc, plain_scans)
+	{
+		if (((PxPlainScan *) lfirst(lc))->scan->shared == NULL)
+			snapshot->plain_scans = lappend(snapshot->plain_scans, lfirst(lc));
+	}
+	foreach(lc, leaves)
+	{
+		if (((PxLeaf *) lfirst(lc))->scan->shared == NULL)
+			snapshot->leaves = lappend(snapshot->leaves, lfirst(lc));
+	}
 	MemoryContextRegisterResetCallback(estate->es_query_cxt, &snapshot->on_delete);
 	return snapshot;
 }

@@ -70,7 +70,8 @@ struct PxStrategy
 	bool is_surveyed;
 	List *checks; /* of PxCheck, which the rest of this relies on */
 	bool is_stored;
-	bool all_fit; /* no column that is pulled can fail to be converted */
+	bool all_fit;		/* no column that is pulled can fail to be converted */
+	bool takes_any_key; /* no value of a key can be refused by its column */
 	bool any_allowed;
 	bool is_cross_type; /* ANY's column may not have the type of its key */
 	double rows_per_key;
@@ -213,8 +214,36 @@ px_hides_keys(const PxStrategy *strategy, int nkeys)
 bool
 px_joins_keys(const PxStrategy *strategy, int nkeys)
 {
-	return nkeys > FEW_KEYS && strategy->is_cross_type &&
-		   strategy->bet.terms.timing.unindexed_us > 0;
+	return nkeys > FEW_KEYS && strategy->is_cross_type && px_lacks_remote_index(strategy);
+}
+
+/* Must the shard scan the table to find a key's rows? */
+bool
+px_lacks_remote_index(const PxStrategy *strategy)
+{
+	return strategy->bet.terms.timing.unindexed_us > 0;
+}
+
+/* How many rows so many keys are likely to bring, erring on the high side. */
+double
+px_rows_to_expect(const PxStrategy *strategy, int nkeys)
+{
+	int limit = strategy->form == PX_FORM_EACH ? px_rows_to_ask_for(strategy) : 0;
+	double rows = 1.25 * Min(strategy->rows_per_key, FEW_ROWS);
+
+	if (strategy->plan->exists_only)
+		return nkeys;
+	return nkeys * (limit > 0 ? Min(rows, limit) : rows);
+}
+
+/* Could a batch fail on the shard, on account of one of its keys or their rows? */
+bool
+px_batch_may_fail(const PxStrategy *strategy)
+{
+	const PxAccessPlan *access = strategy->plan->access;
+
+	return !access->is_infallible || access->may_fail || !strategy->is_stored ||
+		   !strategy->takes_any_key;
 }
 
 /*
@@ -323,17 +352,13 @@ place_bet(PxStrategy *strategy, const PxSurvey *survey)
 	px_place_bet(&strategy->bet, &terms);
 }
 
-/*
- * FOR UPDATE also checks a privilege, applies policies and acts through a view.  A batch
- * that takes the locks cannot be allowed to fail on a key.
- */
 static bool
-can_lock_by_keys(const PxAccessPlan *access, const PxTableFacts *facts)
+takes_any_key(const PxAccessPlan *access, const PxTableFacts *facts)
 {
 	ListCell *outer;
 	ListCell *lc;
 
-	foreach(outer, px_batch_locks(access) ? access->conditions : NIL)
+	foreach(outer, access->conditions)
 	{
 		foreach(lc, ((PxConditionPlan *) lfirst(outer))->columns)
 		{
@@ -341,7 +366,18 @@ can_lock_by_keys(const PxAccessPlan *access, const PxTableFacts *facts)
 				return false;
 		}
 	}
-	return facts->is_plainly_lockable;
+	return true;
+}
+
+/*
+ * FOR UPDATE also checks a privilege, applies policies and acts through a view.  A batch
+ * that takes the locks cannot be allowed to fail on a key.
+ */
+static bool
+can_lock_by_keys(const PxStrategy *strategy, const PxTableFacts *facts)
+{
+	return facts->is_plainly_lockable &&
+		   (strategy->takes_any_key || !px_batch_locks(strategy->plan->access));
 }
 
 static bool
@@ -361,9 +397,10 @@ learn_table(PxStrategy *strategy, const PxSurvey *survey)
 	const PxTableFacts *facts = &survey->table;
 	const PxTiming *timing = &strategy->bet.terms.timing;
 
+	strategy->takes_any_key = takes_any_key(access, facts);
 	strategy->keys_allowed &= px_can_move(facts, access->conditions, PX_LOCAL);
 	strategy->keys_allowed &=
-		access->locking == PX_NO_LOCK || can_lock_by_keys(access, facts);
+		access->locking == PX_NO_LOCK || can_lock_by_keys(strategy, facts);
 	strategy->pull_allowed &= px_can_move(facts, access->conditions, PX_REMOTE) &&
 							  (strategy->plan->table_demand == PX_CERTAIN ||
 							   !pull_could_be_noticed(access, facts));

@@ -13,6 +13,9 @@
  * A query needs no cursor if its rows are certain, and it is marked is_one_piece or locks
  * them.
  *
+ * A stream that reads through a shared cursor is a job there.  Its rows also arrive when
+ * a later job is fetched, and an error is raised as soon as it is met.
+ *
  * Statements that wrote or locked on several servers side by side could deadlock with one
  * another where no server could see it.  So such a trip is tentative: if any request
  * would have to wait, all are undone, and the caller is to send them in order.
@@ -31,6 +34,7 @@
 #include "fdw/private.h"
 #include "remote/error.h"
 #include "remote/row.h"
+#include "remote/shared_cursor.h"
 #include "remote/trip.h"
 #include "remote/xact.h"
 #include "settings.h"
@@ -62,6 +66,8 @@ struct PxStream
 	PxStreamQuery query;
 	int block;			  /* postgres_fdw's fetch_size */
 	uint32 cursor;		  /* its number, once it has been declared */
+	PxJob *job;			  /* in place of that, or NULL */
+	Size job_budget;	  /* for each of its windows */
 	List *windows;		  /* the first is being read */
 	bool is_at_end;		  /* the cursor has no more rows to give */
 	PxRemoteError *error; /* which follows the last window */
@@ -117,7 +123,8 @@ is_read(const Window *window)
 static bool
 has_more_to_fetch(const PxStream *stream)
 {
-	return !stream->is_at_end && stream->error == NULL;
+	return !stream->is_at_end && stream->error == NULL &&
+		   (stream->job == NULL || !px_job_has_ended(stream->job));
 }
 
 /* Must it be refilled before it can give its next row? */
@@ -203,6 +210,17 @@ receive_row(void *arg, const PGresult *result, int row)
 				px_spool_add(&window->rows, 0, size));
 }
 
+static void
+receive_row_of_job(void *arg, const PGresult *result, int row)
+{
+	PxStream *stream = arg;
+
+	if (stream->windows == NIL || ((Window *) llast(stream->windows))->position > 0)
+		add_window(stream, stream->job_budget);
+	receive_row(stream, result, row);
+	stream->nfetched++;
+}
+
 /* One stream's requests in a trip. */
 typedef struct Order
 {
@@ -241,8 +259,8 @@ make_first_request(PxStream *stream, const char *sql)
 }
 
 /* With the bound, the shard can sort fewer rows, or choose a plan that starts fast. */
-static const char *
-bounded_sql(const PxStreamQuery *query)
+const char *
+px_bounded_sql(const PxStreamQuery *query)
 {
 	return query->bound > 0 && !query->has_limit
 			   ? psprintf("%s LIMIT " INT64_FORMAT, query->sql, query->bound)
@@ -255,7 +273,7 @@ make_declare(PxStream *stream, uint32 cursor)
 	return make_first_request(stream,
 							  psprintf("DECLARE " PX_CURSOR_NAME "%s CURSOR FOR\n%s",
 									   cursor, stream->query.scrolls ? " SCROLL" : "",
-									   bounded_sql(&stream->query)));
+									   px_bounded_sql(&stream->query)));
 }
 
 /*
@@ -333,19 +351,51 @@ px_is_taken_whole(const PxRefill *refill)
 	return query->locks || query->is_one_piece;
 }
 
+/*
+ * Rows that are asked for in vain cost nearly as much as real ones, so the estimate
+ * counts.
+ */
 static Order
-make_order(const PxRefill *refill)
+make_order_of_job(const PxRefill *refill, bool is_first)
+{
+	PxStream *stream = refill->stream;
+	double nfetched = (double) stream->nfetched;
+	double likely =
+		Max(1.25 * stream->scan->node->ss.ps.plan->plan_rows - nfetched, nfetched);
+	PxRead *read = palloc(sizeof(PxRead));
+
+	*read = (PxRead){
+		.request = *make_first_request(stream, px_bounded_sql(&stream->query)),
+		.expected_rows = Min(likely, (double) rows_for_window(refill)),
+		.needs_row = is_first,
+	};
+	read->request.is_read = true;
+	read->request.on_row = receive_row_of_job;
+	if (stream->job == NULL)
+	{
+		read->request.sql = MemoryContextStrdup(stream->memory, read->request.sql);
+		stream->job = px_create_job(&read->request);
+	}
+	stream->job_budget = room_for_window(refill);
+	read->job = stream->job;
+	return (Order){stream, .fetches = list_make1(read), .rows = rows_for_window(refill)};
+}
+
+static Order
+make_order(const PxRefill *refill, bool is_first)
 {
 	PxStream *stream = refill->stream;
 	Order order = {.stream = stream};
 
 	Assert(px_stream_has_room(stream));
+	if (px_reads_through_cursor(stream->scan))
+		return make_order_of_job(refill, is_first);
 	if (px_is_taken_whole(refill))
 	{
 		add_window(stream, px_may_spill() ? room_for_window(refill) : MaxAllocSize);
 		order.rows = order.per_fetch = PG_INT64_MAX;
 		order.fetches =
-			list_make1(make_first_request(stream, bounded_sql(&stream->query)));
+			list_make1(make_first_request(stream, px_bounded_sql(&stream->query)));
 		return order;
 	}
 	order = begin_order(stream);
@@ -377,7 +427,7 @@ count_pull(const Order *order, int64 nrows)
 {
 	PxCounters *counters = px_counters_for(order->stream->scan->serverid);
 
-	counters->planned_pulls += order->stream->nfetched == 0;
+	counters->planned_pulls += order->stream->last_window == 0;
 	counters->rows_pulled += nrows;
 }
 
@@ -393,6 +443,19 @@ note_declaration(const Order *order)
 	}
 	else if (order->declare != NULL)
 		stream->error = order->declare->reply.error;
+}
+
+static void
+take_delivery_of_job(const Order *order)
+{
+	PxStream *stream = order->stream;
+	const PxReply *reply = &((PxRequest *) linitial(order->fetches))->reply;
+
+	if (stream->query.is_pull && reply->outcome == PX_SUCCEEDED)
+		count_pull(order, reply->nrows);
+	stream->last_window = order->rows;
+	stream->is_at_end =
+		stream->query.bound > 0 && stream->nfetched >= stream->query.bound;
 }
 
 static void
@@ -429,6 +492,16 @@ take_delivery(const Order *order)
 	stream->last_window = order->rows;
 	stream->bytes_per_row =
 		(double) ((Window *) llast(stream->windows))->rows.size / (double) nrows;
+}
+
+static void
+connect_streams(const PxRefill *refills, int count)
+{
+	List *scans = NIL;
+
+	for (int i = 0; i < count; i++)
+		scans = lappend(scans, refills[i].stream->scan);
+	px_connect_all(scans);
 }
 
 static bool
@@ -494,10 +567,11 @@ px_refill_streams(const PxRefill *refills, int count, const List *checks)
 	bool is_undone = false;
 	int round_trips = 1;
 
+	connect_streams(refills, count);
 	for (int i = 0; i < count; i++)
 	{
 		Assert(contends(refills[i].stream) == contends(refills[0].stream));
-		orders[i] = make_order(&refills[i]);
+		orders[i] = make_order(&refills[i], i == 0);
 		if (orders[i].declare != NULL)
 			requests = lappend(requests, orders[i].declare);
 		requests = list_concat(requests, orders[i].fetches);
@@ -508,9 +582,16 @@ px_refill_streams(const PxRefill *refills, int count, const List *checks)
 		(px_spans_connections(requests) || (count > 1 && refills[0].shares_bound)))
 		is_undone = !try_together(&refills[0], requests);
 	else
-		round_trips = px_run_trip(kind, requests);
+		round_trips = px_run_reads(kind, requests);
 	for (int i = 0; i < count; i++)
-		(is_undone ? forget_order : take_delivery)(&orders[i]);
+	{
+		if (is_undone)
+			forget_order(&orders[i]);
+		else if (orders[i].stream->job != NULL)
+			take_delivery_of_job(&orders[i]);
+		else
+			take_delivery(&orders[i]);
+	}
 	Assert(checks != NIL || is_undone || !px_stream_is_dry(refills[0].stream));
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
@@ -625,6 +706,8 @@ px_rewind_stream(PxStream *stream)
 void
 px_close_stream(PxStream *stream)
 {
+	if (stream->job != NULL)
+		px_abandon_job(stream->job);
 	drop_all_windows(stream);
 	MemoryContextDelete(stream->memory);
 }

@@ -37,6 +37,7 @@ typedef struct PxRefill
 	bool shares_bound;	  /* the streams of the trip fill one LIMIT, one after another */
 } PxRefill;
 
+extern const char *px_bounded_sql(const PxStreamQuery *query);
 extern PxStream *px_open_stream(PxFdwScan *scan, const PxStreamQuery *query);
 extern bool px_stream_is_dry(const PxStream *stream);
 extern bool px_stream_has_room(const PxStream *stream);

@@ -2,8 +2,8 @@
  * activity.c
  *	  Notices remote writes, and how many rows the client has asked for.
  *
- * A remote transaction is REPEATABLE READ at least, so a cached answer goes
- * stale only when this backend writes, or rolls a write back.  That can happen
+ * A statement reads each server as of one moment, so a cached answer goes stale only when
+ * this backend writes, or rolls a write back.  That can happen
  * between two driving rows: in a function, in a trigger, between FETCHes.
  *
  * A writer counts from its start.  It is taken to have written whenever control
@@ -22,6 +22,7 @@ typedef struct Frame
 {
 	const EState *estate; /* NULL for a utility statement */
 	uint64 count;		  /* of the rows asked for; 0 for all */
+	uint64 snapshot;	  /* its number; 0 until one is asked for */
 	bool is_bulk_write;	  /* COPY FROM or TRUNCATE, perhaps of a foreign table */
 } Frame;
 
@@ -67,6 +68,29 @@ note_any_write(void)
 		px_note_remote_write();
 }
 
+static bool
+has_callers_snapshot(const EState *estate)
+{
+	return current.estate != NULL && current.estate->es_snapshot == estate->es_snapshot;
+}
+
+/*
+ * To be called while an executor starts.  Returns a number for its snapshot, which is
+ * never zero.  The queries of the stable functions that one statement calls all get the
+ * same.
+ */
+uint64
+px_number_of_snapshot(const EState *estate)
+{
+	static uint64 last;
+
+	if (!has_callers_snapshot(estate))
+		return ++last;
+	if (current.snapshot == 0)
+		current.snapshot = ++last;
+	return current.snapshot;
+}
+
 /* Makes the call in a new frame.  A writer that fails is rolled back, so not noted. */
 #define CALL_IN_FRAME(frame, call)                                                       \
 	do                                                                                   \
@@ -91,6 +115,9 @@ static void
 executor_run(PX_EXECUTOR_RUN_PARAMS)
 {
 	Frame frame = {.estate = query->estate, .count = count};
+
+	if (has_callers_snapshot(query->estate))
+		frame.snapshot = px_number_of_snapshot(query->estate);
 
 	CALL_IN_FRAME(frame, (next_executor_run ? next_executor_run : standard_ExecutorRun)(
 							 PX_EXECUTOR_RUN_ARGS));

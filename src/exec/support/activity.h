@@ -20,6 +20,7 @@ extern uint64 px_write_epoch;
 
 extern void px_watch_activity(void);
 extern void px_note_remote_write(void);
+extern uint64 px_number_of_snapshot(const EState *estate);
 extern PxPortalKind px_starting_portal(void);
 extern int64 px_rows_still_wanted(const EState *estate);
 

@@ -218,6 +218,7 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 		walk->remote_cost += scan->plan->scan.plan.total_cost;
 		advice = px_advice_for_scan(scan, consumer, px_visibility_within(walk->driver),
 									reason_for_skipping(walk, scan));
+		advice->may_repeat = walk->position.may_repeat;
 		advice->starts_surely &= !walk->position.may_skip && !walk->position.may_repeat &&
 								 walk->analysis->effects < PX_EFFECTS_SETTINGS;
 		walk->plain_scans = lappend(walk->plain_scans, advice);
@@ -451,6 +452,9 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 	notes->scans = list_concat(notes->scans, walk.plain_scans);
 	notes->gangs = walk.gangs;
 	notes->may_recheck = may_recheck(statement);
+	notes->may_write = walk.analysis->effects == PX_EFFECTS_WRITES;
+	foreach(lc, writes)
+		notes->may_write |= ((PxWriteReport *) lfirst(lc))->servers != NIL;
 	if (notes->may_recheck && walk.differs_from_stock &&
 		px_minor_version() < PX_OLDEST_SAFE_MINOR)
 		px_keep_stock_plan(scope, PX_OLD_MINOR);

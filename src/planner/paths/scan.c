@@ -342,39 +342,6 @@ describe_keys(const Order *order, const ForeignScan *plan, const Printed *keyed,
 	access->any_column = order->keys->any_column;
 }
 
-typedef struct AggregateSearch
-{
-	const Order *order;
-	const List *args; /* what each $n stands for in a subtree */
-	bool is_within;
-} AggregateSearch;
-
-/*
- * In a batch a key is a column of an outer query.  An aggregate that reads nothing
- * else would become that query's aggregate.
- */
-static bool
-aggregates_only_keys(Node *node, void *arg)
-{
-	const AggregateSearch *search = arg;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, aggregates_only_keys, arg, 0);
-	if (IsA(node, Param) && search->is_within)
-		return px_varies(search->order->root, search->order->rel,
-						 search->args != NIL &&
-								 ((Param *) node)->paramkind == PARAM_EXTERN
-							 ? list_nth(search->args, ((Param *) node)->paramid - 1)
-							 : node);
-	if (IsA(node, Aggref) && !contain_var_clause(node))
-		return expression_tree_walker(
-			node, aggregates_only_keys,
-			(&(AggregateSearch){search->order, search->args, true}));
-	return expression_tree_walker(node, aggregates_only_keys, arg);
-}
-
 static bool
 has_one_row(const Query *query)
 {
@@ -435,8 +402,6 @@ describe_member(const Order *order, PxScan *scan)
 		return;
 	scan->access->is_grouped = true;
 	scan->access->is_ordered |= query->sortClause != NIL;
-	if (aggregates_only_keys((Node *) query, &(AggregateSearch){order, px->args}))
-		px_decline(scan, PX_AGGREGATE_OF_KEY);
 }
 
 static List *
@@ -498,6 +463,10 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 		scan.access->locking = locking;
 		scan.access->nsent = list_length(sent);
 		scan.access->is_ordered = order.sort.keys != NIL;
+		scan.access->is_infallible =
+			px->subtree == NULL &&
+			!(px_expression_hazards((Node *) list_make2(sent, order.sort.keys)) &
+			  PX_HAZARD_FAILS);
 		if (order.keys->keyed != NIL)
 			describe_keys(&order, scan.plan, &keyed, scan.access);
 		if (scan.plan->scan.plan.qual == NIL && !keyed.has_limit)
