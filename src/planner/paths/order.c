@@ -3,7 +3,7 @@
  *	  Finds how a shard can sort a relation's rows as we would.
  *
  * The two orders can differ by a column's real type or by a locale, so a sort key that is
- * sent has premises.  The exception is a sort that postgres_fdw would be sure to send.
+ * sent has premises.  The exception is a sort that postgres_fdw would send for a LIMIT.
  */
 #include "postgres.h"
 
@@ -19,9 +19,6 @@
 #include "planner/paths/order.h"
 #include "planner/paths/place.h"
 #include "side_effects.h"
-
-/* By its costs, postgres_fdw sorts here any smaller part of a table. */
-#define SHARE_THAT_STOCK_SORTS 0.1
 
 static SortGroupClause *
 make_clause(const PathKey *key, Oid type)
@@ -94,10 +91,7 @@ try_order(const RelOptInfo *rel, const List *pathkeys, bool as_stock)
 	return order;
 }
 
-/*
- * A scan that locks is always sorted there for a LIMIT, or it would lock every row.
- * Without a LIMIT, only an excluded table has anything to gain from going as stock.
- */
+/* A scan that locks is always sorted there for a LIMIT, or it would lock every row. */
 static bool
 sorts_as_stock(const RelOptInfo *rel)
 {
@@ -105,11 +99,10 @@ sorts_as_stock(const RelOptInfo *rel)
 	const PlannerInfo *root = px->root;
 	int table;
 
-	if (px->subtree != NULL)
-		return false;
-	if (root->parse->limitCount == NULL || root->sort_pathkeys == NIL ||
+	if (px->subtree != NULL || root->parse->limitCount == NULL ||
+		root->sort_pathkeys == NIL ||
 		!bms_get_singleton_member(root->all_baserels, &table))
-		return px->exclusion != NULL && rel->rows >= SHARE_THAT_STOCK_SORTS * rel->tuples;
+		return false;
 	return root->parse->rowMarks != NIL ||
 		   ((px->exclusion != NULL || px_sends_all_as_stock(rel)) &&
 			px_stock_sorts_for_limit(root->parse, root->simple_rel_array[table]->rows));
