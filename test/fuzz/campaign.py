@@ -20,7 +20,6 @@ from settings import (
     planner_settings,
     server_options,
 )
-from steps import Yardstick
 from tally import Tally
 from trial import Side, Trial, run_trial
 
@@ -114,7 +113,7 @@ class Campaign:
                 side(0, f"pxrescan {state}", shared | {"pxrescan.enabled": state})
                 for state in ("off", "on")
             )
-        elif case.yardstick is Yardstick.STOCK:
+        elif case.yardstick.is_stock:
             stock = side(0, "stock A", planner)
             candidate = side(1, "stock B", planner_settings(dice, case))
         else:

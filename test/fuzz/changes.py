@@ -158,5 +158,5 @@ def change_case(context: Context) -> Case:
         write.statements = ["SAVEPOINT mark", *write.statements, "SAVEPOINT mark"]
         steps += [write, do("ROLLBACK TO mark")]
         steps += [do(_contents(table)) for table in (writer.table, writer.other)]
-    yardstick = Yardstick.EITHER if writer.blind else Yardstick.STOCK
+    yardstick = Yardstick.EITHER if writer.blind else Yardstick.ONLY_STOCK
     return Case([*steps, do("ROLLBACK")], None, yardstick=yardstick, is_change=True)

@@ -15,7 +15,7 @@ from layouts import Table
 from pipelines import local_join, pipeline
 from roles import ROLES
 from scope import Context
-from steps import Case, Step, do
+from steps import Case, Step, Yardstick, do
 
 
 @dataclass
@@ -128,4 +128,4 @@ def migration_case(context: Context) -> Case:
     early = [begin, do(f"TABLE anything{shard}"), change]
     second = early if dice.chance(0.25) else [change, begin]
     steps += [begin, *run, *second, *run, undo, do("DEALLOCATE ALL")]
-    return Case(steps, None, cleanup=[undo])
+    return Case(steps, None, yardstick=Yardstick.ONLY_STOCK, cleanup=[undo])

@@ -103,6 +103,13 @@ def _traces(context: Context) -> list[str]:
     return queries
 
 
+def _yardstick(context: Context) -> Yardstick:
+    if context.blind:
+        return Yardstick.EITHER
+    as_on_stock = {Hazard.WRITE, Hazard.VIEW, Hazard.MISMATCH} & set(context.hazards)
+    return Yardstick.ONLY_STOCK if as_on_stock else Yardstick.STOCK
+
+
 def pinned_case(context: Context) -> Case:
     """Effects are not compared after an error, as the row that raises it may vary."""
     context.hazards = draw_hazards(context.dice)
@@ -121,5 +128,5 @@ def pinned_case(context: Context) -> Case:
         [*steps, do("ROLLBACK")],
         None if sink.setup else sink.statement,
         tuple(hazard.name.lower() for hazard in context.hazards),
-        Yardstick.EITHER if context.blind else Yardstick.STOCK,
+        _yardstick(context),
     )

@@ -13,7 +13,7 @@ from dice import Dice
 from ledgers import SERVER, SHARDS, WRITABLE, Ledger, by_stock, settlement
 from scope import Context
 from sqlstates import DIVISION_BY_ZERO
-from steps import Case, Step, do
+from steps import Case, Step, Yardstick, do
 from workload import Workload
 
 _MAY_FAIL = frozenset([DIVISION_BY_ZERO])
@@ -278,6 +278,7 @@ def script_case(context: Context) -> Case:
     return Case(
         [*script.steps, *map(do, cleanup)],
         scans.read(dice, script.workload.tables).sql,
+        yardstick=Yardstick.ONLY_STOCK,
         cleanup=[do(*cleanup)],
         new_backend=dice.chance(0.1),
         is_script=True,

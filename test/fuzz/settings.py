@@ -67,7 +67,7 @@ def output_settings(dice: Dice, case: Case) -> Settings:
     """These do change answers, so both sides get the same."""
     # Other styles print a zone's abbreviation, which cannot always be read back.
     # And postgres_fdw computes a parameter in ISO style, which the twin does not.
-    if dice.chance(1 / 3) and case.yardstick is Yardstick.STOCK:
+    if dice.chance(1 / 3) and case.yardstick.is_stock:
         return {"datestyle": "German, DMY", "timezone": "GMT"}
     zone = dice.choice(ZONES) if dice.chance(0.7) else "GMT"
     return {"datestyle": "ISO, MDY", "timezone": zone}

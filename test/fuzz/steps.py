@@ -7,10 +7,17 @@ from enum import Enum
 class Yardstick(Enum):
     """Whose answer is right. It has to be the same one's throughout a case."""
 
+    # The twin lacks the tables, or the manual promises that it is as on stock.
+    ONLY_STOCK = "stock alone"
+    # Stock is asked first, and the twin if the answers differ.
     STOCK = "stock"
     # Stock may give another answer than one machine, but does no harm.
     EITHER = "either"
     TWIN = "the twin"
+
+    @property
+    def is_stock(self) -> bool:
+        return self in (Yardstick.ONLY_STOCK, Yardstick.STOCK)
 
 
 @dataclass

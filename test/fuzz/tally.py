@@ -36,6 +36,7 @@ class Tally:
     modes: Counter[str] = field(default_factory=Counter)
     waited: int = 0
     only_as_stock: int = 0
+    only_as_twin: int = 0
     refused: int = 0
     kinds: Counter[str] = field(default_factory=Counter)
     yardsticks: Counter[str] = field(default_factory=Counter)
@@ -52,6 +53,7 @@ class Tally:
         self.batched += trial.batched and not trial.case.is_whole
         self.waited += trial.waited
         self.only_as_stock += trial.only_as_stock
+        self.only_as_twin += trial.only_as_twin
         self.refused += trial.refused
         self.kinds[trial.case.kind] += 1
         self.yardsticks[trial.case.yardstick.value] += 1
@@ -115,6 +117,7 @@ class Tally:
             f" {_share(self.errors, self.queries)} raised errors,"
             f" {self.waited} waited for a rival,"
             f" {self.only_as_stock} like stock but not the twin,"
+            f" {self.only_as_twin} like the twin but not stock,"
             f" {self.refused} rightly refused,"
             f" {self.unanswered} unanswered by stock,"
             f" {self.failures['difference']} differences,"

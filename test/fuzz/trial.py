@@ -58,6 +58,8 @@ class Trial:
     # Why an answer that is not the twin's was accepted.
     only_as_stock: bool = False
     refused: bool = False
+    # Whether an answer that is not stock's was accepted as the twin's.
+    only_as_twin: bool = False
     # Stock ran out of time or met a bug of its own: there is nothing to compare with.
     unanswered: bool = False
     # None unless the plan was sampled.
@@ -69,7 +71,7 @@ class Trial:
 
     @property
     def reference(self) -> Side:
-        return self.stock if self.case.yardstick is Yardstick.STOCK else self.twin
+        return self.stock if self.case.yardstick.is_stock else self.twin
 
 
 def _agree(step: Step, a: Answer, b: Answer) -> bool:
@@ -170,6 +172,14 @@ def _stock_explains(trial: Trial) -> bool:
     return trial.refused
 
 
+def _twin_explains(trial: Trial) -> bool:
+    """Whether an answer that is not stock's is, from first to last, one machine's."""
+    if trial.case.yardstick is Yardstick.STOCK:
+        _play(trial, trial.twin, trial.steps)
+        trial.only_as_twin = not _compare(trial.steps, trial.twin, trial.candidate)
+    return trial.only_as_twin
+
+
 def _judge(trial: Trial) -> Failure | None:
     steps, reference, candidate = trial.steps, trial.reference, trial.candidate
     _play(trial, reference, steps)
@@ -180,7 +190,8 @@ def _judge(trial: Trial) -> Failure | None:
     _play(trial, candidate, steps)
     trial.waited = candidate.session.waits > waits
     failure = _compare(steps, reference, candidate)
-    if failure and not (reference is trial.twin and _stock_explains(trial)):
+    explains = _stock_explains if reference is trial.twin else _twin_explains
+    if failure and not explains(trial):
         return failure
     trial.batched = _work_batched(trial) > work
     return None
