@@ -10,6 +10,7 @@ from cases import generate_case
 from deployment import Deployment, Twin
 from dice import dice_for
 from options import Options
+from owners import SIDE
 from schemas import Schema, generate_schema
 from session import Session, run_script
 from settings import (
@@ -110,8 +111,8 @@ class Campaign:
         if not self.options.self_check:
             shared = planner | extension_settings(dice, case)
             stock, candidate = (
-                side(0, f"pxrescan {state}", shared | {"pxrescan.enabled": state})
-                for state in ("off", "on")
+                side(0, f"pxrescan {on}", shared | {"pxrescan.enabled": on, SIDE: on})
+                for on in ("off", "on")
             )
         elif case.yardstick.is_stock:
             stock = side(0, "stock A", planner)

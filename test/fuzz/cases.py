@@ -1,6 +1,7 @@
 """Cases: a query with the statements around it. None leaves a change behind."""
 
 from dataclasses import replace
+from itertools import cycle
 from typing import Callable, Iterable
 
 import joins
@@ -12,6 +13,7 @@ from dice import Dice
 from edits import edit_case
 from interleavings import interleaved_case
 from migrations import migration_case
+from owners import SWITCH_BACK, SWITCH_OFF, UNWATCH
 from pinned import pinned_case
 from policies import policy_case
 from queries import Query, fallible_query, query
@@ -125,6 +127,24 @@ def _prepared(context: Context) -> Case:
     return Case(steps, None)
 
 
+def _switch(context: Context) -> Case:
+    """Whoever owns each server, its writes are seen, and a plan outlives the owner."""
+    dice = context.dice
+    write, question = _writer(context), query(context)
+    ask, steps = _ask(question), []
+    if prepared := dice.chance(0.4):
+        ask = replace(ask, statements=["EXECUTE plan"])
+        steps += [do(f"PREPARE plan AS {question.sql}"), ask]
+    switches = cycle(dice.sample([SWITCH_OFF, SWITCH_BACK], 2))
+    steps += [do("BEGIN", UNWATCH, next(switches)), write()]
+    for _ in range(dice.randint(1, 2)):
+        steps += [do("SAVEPOINT mark", next(switches)), ask, write(), ask]
+    if dice.chance(0.5):
+        steps += [do("ROLLBACK TO mark"), ask]
+    steps += [do("ROLLBACK"), ask, *[do("DEALLOCATE plan")] * prepared]
+    return Case(steps, question.sql)
+
+
 KINDS: dict[str, tuple[Callable[[Context], Case], float]] = {
     "query": (_single, 55),
     "report": (_report, 16),
@@ -134,6 +154,7 @@ KINDS: dict[str, tuple[Callable[[Context], Case], float]] = {
     "savepoint": (_savepoint, 2),
     "cursor": (_cursor, 6),
     "prepared": (_prepared, 4),
+    "switch": (_switch, 4),
     "pinned": (pinned_case, 40),
     "script": (script_case, 8),
     "change": (change_case, 12),

@@ -7,8 +7,8 @@ postgres, and trust every role. Databases and roles named pxfuzz_SEED_* are
 made on them, and dropped afterwards.
 
 Exit status: 0 if all is well; 1 after a difference, a crash, an unexpected
-error or too small a batched, pipelined or pushed-down share; 2 if the run could not
-be completed.
+error, a side that used the other's connection, or too small a batched, pipelined or
+pushed-down share; 2 if the run could not be completed.
 """
 
 import signal

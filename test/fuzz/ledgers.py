@@ -7,6 +7,7 @@ cases. Audits have connections of their own, and so see only what was committed.
 from dataclasses import dataclass
 
 from layouts import KEPT, Definition
+from owners import by_stock
 
 # Every shard has a server of each name, followed by its number.
 SERVER = "script"
@@ -173,11 +174,6 @@ def add_ledgers(definition: Definition) -> None:
     definition.coordinator += [_SIZE_OF, _MODERATE]
     for ledger in LEDGERS:
         _add_ledger(definition, ledger)
-
-
-def by_stock(sql: str) -> str:
-    """In autocommit, the setting lasts for just these statements."""
-    return f"SET LOCAL pxrescan.enabled = off; {sql}"
 
 
 def settlement(ledger: Ledger) -> str:

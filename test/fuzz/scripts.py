@@ -10,7 +10,8 @@ from typing import Callable
 import scans
 from blocks import Program
 from dice import Dice
-from ledgers import SERVER, SHARDS, WRITABLE, Ledger, by_stock, settlement
+from ledgers import SERVER, SHARDS, WRITABLE, Ledger, settlement
+from owners import by_stock
 from scope import Context
 from sqlstates import DIVISION_BY_ZERO
 from steps import Case, Step, Yardstick, do

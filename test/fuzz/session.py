@@ -11,6 +11,7 @@ import psycopg2
 import psycopg2.extensions
 
 from deployment import HOST, USER, Database, Deployment, Script
+from owners import STOCK_BEGINS, WATCH
 from steps import Step
 
 _RECOVERY_SECONDS = 60
@@ -30,6 +31,8 @@ class Answer:
     rows: list[Row] = field(default_factory=list)
     sqlstate: str | None = None
     message: str = ""
+    # Whether postgres_fdw was seen to begin a remote transaction for it.
+    by_stock: bool = False
 
 
 class ConnectionLost(Exception):
@@ -84,12 +87,25 @@ def _commit_when_awaited(
     return awaited
 
 
+class _Notices:
+    """Takes the place of psycopg2's list, which keeps only the last few."""
+
+    def __init__(self) -> None:
+        self.stock_began = False
+        self.other_crashed = False
+
+    def append(self, notice: str) -> None:
+        self.stock_began |= STOCK_BEGINS in notice
+        self.other_crashed |= _ANOTHER_BACKEND_CRASHED in notice
+
+
 class Session:
     """A connection to a coordinator database, opened again after it is lost."""
 
     def __init__(self, deployment: Deployment) -> None:
         self.deployment = deployment
         self._connection: psycopg2.extensions.connection | None = None
+        self._notices = _Notices()
         # How often it has had to wait for a rival.
         self.waits = 0
 
@@ -101,7 +117,9 @@ class Session:
     def execute(self, sql: str) -> list[Row]:
         if self._connection is None:
             self._connection = connect(self.deployment.coordinator)
-            self.execute("; ".join(self.deployment.session_setup()))
+            self._notices = _Notices()
+            setattr(self._connection, "notices", self._notices)
+            self.execute("; ".join([*self.deployment.session_setup(), WATCH]))
         connection = self._connection
         try:
             cursor = connection.cursor()
@@ -113,11 +131,10 @@ class Session:
         except psycopg2.Error as error:
             if not connection.closed:
                 raise
-            said = "".join([*connection.notices, str(error)])
+            said = str(error).strip()
+            self._notices.append(said)
             self.close()
-            raise ConnectionLost(
-                str(error).strip(), _ANOTHER_BACKEND_CRASHED in said
-            ) from error
+            raise ConnectionLost(said, self._notices.other_crashed) from error
 
     def major_version(self) -> int:
         return int(self.execute("SHOW server_version_num")[0][0] or 0) // 10000
@@ -139,6 +156,12 @@ class Session:
             self.waits += awaited.result()
 
     def answer(self, step: Step) -> Answer:
+        self._notices.stock_began = False
+        answer = self._answer(step)
+        answer.by_stock = self._notices.stock_began
+        return answer
+
+    def _answer(self, step: Step) -> Answer:
         rows: list[Row] = []
         try:
             if step.shard is not None:

@@ -122,5 +122,6 @@ class Tally:
             f" {self.unanswered} unanswered by stock,"
             f" {self.failures['difference']} differences,"
             f" {self.failures['crash']} crashes,"
+            f" {self.failures['wrong owner']} on the wrong connection,"
             f" {self.failures['unexpected error']} unexpected errors"
         )

@@ -60,6 +60,8 @@ class Trial:
     refused: bool = False
     # Whether an answer that is not stock's was accepted as the twin's.
     only_as_twin: bool = False
+    # Whether pxrescan waited for a server while it was switched off.
+    stock_was_ours: bool = False
     # Stock ran out of time or met a bug of its own: there is nothing to compare with.
     unanswered: bool = False
     # None unless the plan was sampled.
@@ -109,12 +111,15 @@ def _compare(steps: list[Step], reference: Side, other: Side) -> Failure | None:
     return None
 
 
-def _work_batched(trial: Trial) -> int:
-    session = trial.candidate.session
-    if session.deployment.library is None:
+def _count(side: Side, counter: str) -> int:
+    if side.session.deployment.library is None:
         return 0
+    return int(side.session.execute(_COUNTER.format(counter))[0][0] or 0)
+
+
+def _work_batched(trial: Trial) -> int:
     counter = "write_batches" if trial.case.is_change else "keys_sent"
-    return int(session.execute(_COUNTER.format(counter))[0][0] or 0)
+    return _count(trial.candidate, counter)
 
 
 def _apply_settings(side: Side) -> None:
@@ -127,8 +132,12 @@ def _play(trial: Trial, side: Side, steps: list[Step]) -> None:
     if trial.case.new_backend:
         side.session.close()
     _apply_settings(side)
+    is_stock = side is trial.stock
+    trips = _count(side, "round_trips") if is_stock else 0
     for step in steps:
         side.answers.append(side.session.answer(step))
+    if is_stock and not _has_no_answer(side):
+        trial.stock_was_ours |= _count(side, "round_trips") > trips
 
 
 def _refusing(step: Step, answer: Answer) -> Step:
@@ -197,6 +206,16 @@ def _judge(trial: Trial) -> Failure | None:
     return None
 
 
+def _check_owners(trial: Trial) -> Failure | None:
+    if trial.stock_was_ours:
+        return Failure("wrong owner", len(trial.case.steps) - 1, trial.stock)
+    if trial.candidate.session.deployment.library is not None:
+        for i, answer in enumerate(trial.candidate.answers):
+            if answer.by_stock:
+                return Failure("wrong owner", i, trial.candidate)
+    return None
+
+
 def _remote_work(plan: Answer) -> set[str]:
     """The joins and aggregates that the shards run, without their tables' numbering."""
     return {re.sub(r"_\d+\b", "", work) for work in _WORK.findall(str(plan.rows))}
@@ -238,6 +257,7 @@ def run_trial(
         trial.failure = _judge(trial)
         if explain and case.subject and not trial.failure and not trial.unanswered:
             _sample_plan(trial, case.subject, case.is_report)
+        trial.failure = trial.failure or _check_owners(trial)
     except ConnectionLost as lost:
         if lost.bystander:
             _start_afresh(trial)

@@ -13,7 +13,8 @@ _ROWS = 100
 
 _LOG = "INSERT INTO fuzz.log VALUES (n); RETURN true;"
 _EFFECTS = {
-    "locking": "RETURN pg_try_advisory_xact_lock(n);",
+    # Shared, since the other side's connection may not have ended its transaction yet.
+    "locking": "RETURN pg_try_advisory_xact_lock_shared(n);",
     "logging": _LOG,
     "forgiving": f"{_LOG} EXCEPTION WHEN OTHERS THEN RETURN false;",
 }
