@@ -6,8 +6,12 @@ use warnings;
 
 sub new
 {
-	my ($class, $node, $database) = @_;
-	my $psql = $node->background_psql($database // 'postgres', on_error_stop => 0);
+	my ($class, $node, $database, $user) = @_;
+	my $psql = $node->background_psql(
+		$database // 'postgres',
+		on_error_stop => 0,
+		extra_params  => [ $user ? ('--username', $user) : () ]
+	);
 	my $self = bless { psql => $psql }, $class;
 
 	$psql->set_query_timer_restart;
@@ -49,6 +53,16 @@ sub messages
 	my ($self, $sql) = @_;
 
 	return ($self->attempt($sql))[1];
+}
+
+# Returns the output, and then the SQLSTATE of each error and warning.
+sub outcome
+{
+	my ($self,   $sql)      = @_;
+	my ($output, $messages) = $self->attempt($sql);
+
+	return join ' ', $output eq '' ? () : $output,
+	  $messages =~ /(?:ERROR|WARNING):  (\w{5}):/g;
 }
 
 # Starts a query that will block.  One of the next two collects its outcome.

@@ -8,10 +8,11 @@ use lib $FindBin::RealBin;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-use Impostor;
 use Lab qw(
   $ANSWER $BATCH $JOIN batches_ok is_unbatched load_coordinator load_shard start_node
 );
+use Owners qw(create_witness owner);
+use Relay;
 use Session;
 
 my $node =
@@ -20,24 +21,27 @@ my $node =
 load_shard($node, $_) for 1, 2;
 load_coordinator($node, $node, $node);
 $node->safe_psql('postgres', 'CREATE EXTENSION pxrescan');
+create_witness($node);
 
 my $SUBQUERY =
   'SELECT count(*), sum((SELECT price FROM items WHERE id = item)) FROM orders';
 
-my $SCAN  = qr/SELECT [\w, ]+ FROM public\.items(?: WHERE \([\w\$: =()]+\))?/;
-my $STOCK = qr/^(?:SET [\w =']+ | START\ TRANSACTION.* | COMMIT\ TRANSACTION | $SCAN
-	| DECLARE\ c\d+\ CURSOR\ FOR\s+$SCAN | FETCH\ \d+\ FROM\ c\d+ | CLOSE\ c\d+)$/x;
+my $SCAN   = qr/SELECT [\w, ]+ FROM public\.items(?: WHERE \([\w\$: =()]+\))?/;
+my $CURSOR = qr/(?:c|pxrescan_)\d+/;
+my $STOCK  = qr/^(?:SET [\w =']+ | BEGIN | START\ TRANSACTION.* | COMMIT(?:\ TRANSACTION)?
+	| $SCAN | DECLARE\ $CURSOR\ CURSOR\ FOR\s+$SCAN | FETCH\ \d+\ FROM\ $CURSOR
+	| CLOSE\ $CURSOR)$/x;
 
-# Puts both shards behind impostors, which last as long as the result is kept.
+# Puts both shards behind an impostor, which lasts as long as the result is kept.
 sub disguise
 {
 	my %parameters = @_;
-	my @impostors  = map { Impostor->start($node, %parameters) } 1, 2;
+	my $impostor   = Relay->start($node, parameters => \%parameters);
 
 	$node->safe_psql('postgres',
-		"ALTER SERVER shard$_ OPTIONS (SET host '" . $impostors[ $_ - 1 ]->host . "')")
+		"ALTER SERVER shard$_ OPTIONS (SET host '" . $impostor->host . "')")
 	  for 1, 2;
-	return \@impostors;
+	return $impostor;
 }
 
 sub statements_since
@@ -49,9 +53,9 @@ sub statements_since
 }
 
 {
-	my $impostors = disguise(server_version => '11.0');
-	my $session   = Session->new($node);
-	my $offset    = -s $node->logfile;
+	my $impostor = disguise(server_version => '11.0');
+	my $session  = Session->new($node);
+	my $offset   = -s $node->logfile;
 
 	batches_ok($session, 'version 11 is batched');
 	ok((grep { /$BATCH/ && !/$STOCK/ } statements_since($offset)), 'the log shows it');
@@ -66,13 +70,15 @@ for my $case (
   )
 {
 	my ($name, %parameters) = @$case;
-	my $impostors = disguise(%parameters);
-	my $offset    = -s $node->logfile;
-	my $session   = Session->new($node);
+	my $impostor = disguise(%parameters);
+	my $offset   = -s $node->logfile;
+	my $session  = Session->new($node);
 
 	# A connection's first plan is made before anything is known about the server.
-	is($session->run($JOIN), $ANSWER, "$name: the first join is right");
+	is($session->run($JOIN), $ANSWER,    "$name: the first join is right");
+	is(owner($session),      'pxrescan', "$name: on pxrescan's connection");
 	is_unbatched($session, "$name: later joins are right, and not batched");
+	is(owner($session), 'postgres_fdw', "$name: on postgres_fdw's");
 	like(
 		$session->run("SET pxrescan.explain_skipped = on; EXPLAIN $JOIN"),
 		qr/not batched: the remote server is not PostgreSQL 11 or later/,
