@@ -11,7 +11,8 @@ use Time::HiRes ();
 
 use IPC::Run;
 
-use Lab qw($ANSWER $GATED_JOIN await_batch batches_ok close_gate start_lab);
+use Lab    qw($ANSWER $GATED_JOIN await_batch batches_ok close_gate start_lab);
+use Owners qw(create_witness);
 use Session;
 
 my ($program) = grep { -x } map { "$_/pgbouncer" } split(/:/, $ENV{PATH}), '/usr/sbin';
@@ -29,6 +30,7 @@ append_to_file("$directory/users",         qq{"$user" ""\n});
 append_to_file("$directory/pgbouncer.ini", <<"END");
 [databases]
 shard1 = host=$host port=$port
+wide = host=$host port=$port dbname=shard1 pool_size=3
 [pgbouncer]
 unix_socket_dir = $directory
 listen_port = $port
@@ -88,5 +90,40 @@ is($session->run("ROLLBACK TO s; $GATED_JOIN; COMMIT"),
 	$ANSWER, 'the transaction goes on');
 is($shard->safe_psql('shard1', 'TABLE notes'), 'kept', 'and keeps its remote write');
 $_->quit for @sessions;
+
+# A reader's COMMIT is not waited for, and the pooler gives the server away at its reply.
+my %SCRIPTS = (
+	'point@30' => q{
+		\set id random(1, 10000)
+		SELECT price FROM items WHERE id = :id \gset
+		\set right 1 / (CASE WHEN :price = 3 * :id THEN 1 ELSE 0 END)},
+	'join@5' => q{
+		SELECT sum(price) FROM orders JOIN items ON id = item \gset
+		\set right 1 / (CASE WHEN :sum = 3030000 THEN 1 ELSE 0 END)},
+	'undone@5' => q{
+		BEGIN;
+		SELECT price FROM items WHERE id = 7 \gset
+		ROLLBACK;
+		\set right 1 / (CASE WHEN :price = 21 THEN 1 ELSE 0 END)},
+	'owner@1' => 'SELECT 1 / (NOT stock_was_used())::int',
+);
+
+create_witness($coordinator);
+append_to_file("$directory/" . s/@.*//r, "$SCRIPTS{$_}\n") for keys %SCRIPTS;
+for my $database (qw(shard1 wide))
+{
+	$coordinator->safe_psql('postgres',
+		"ALTER SERVER shard1 OPTIONS (SET dbname '$database')");
+	$coordinator->command_like(
+		[
+			qw(pgbench --no-vacuum --client=6 --transactions=250),
+			map({ "--file=$directory/$_" } sort keys %SCRIPTS),
+			'postgres'
+		],
+		qr{actually processed: 1500/1500},
+		"six clients read back to back through the pool $database"
+	);
+}
+is(pooled_state(), $state, 'and leave nothing on it');
 
 done_testing();
