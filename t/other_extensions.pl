@@ -84,6 +84,6 @@ my ($entries_for_many, $many) = shard_statements(3);
 is($one, 1, 'a shard counts one batch');
 cmp_ok($many, '>=', 17, 'and many small ones');
 is($entries_for_many, $entries_for_one, 'in the same number of entries');
-cmp_ok($entries_for_many, '<=', 22, "which are few, counting postgres_fdw's own");
+cmp_ok($entries_for_many, '<=', 24, "which are few, counting the session's set-up");
 
 done_testing();

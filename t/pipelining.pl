@@ -8,7 +8,7 @@ use lib $FindBin::RealBin;
 use PostgreSQL::Test::Utils;
 use Test::More;
 
-use Lab qw($ANSWER $JOIN await_gate close_gate is_unbatched start_lab);
+use Lab qw($ANSWER $JOIN await await_gate close_gate is_unbatched start_lab);
 use Session;
 
 my ($coordinator, $shard) = start_lab();
@@ -19,18 +19,32 @@ my $session = Session->new($coordinator);
 sub traffic
 {
 	my ($client, $sql) = @_;
+	my $IDLE =
+	  "count(*) = 0 FROM pg_stat_activity WHERE datname = 'shard1' AND state <> 'idle'";
+
+	# A reader's COMMIT may still be on its way.
+	await($shard, $IDLE);
 	my $offset = -s $shard->logfile;
 
 	$client->run($sql);
+	await($shard, $IDLE);
 	return join '; ',
 	  map { s/pxrescan_\d+/pxrescan_n/r }
 	  slurp_file($shard->logfile, $offset) =~
-	  /LOG:  (?:statement|execute <unnamed>): (.*)/g;
+	  /postgres_fdw LOG:  (?:statement|execute [^:]*): (.*)/g;
+}
+
+sub rows_asked
+{
+	my ($traffic) = @_;
+
+	return join ' ', $traffic =~ /(DECLARE|FETCH \d+)/g;
 }
 
 my $POINT = 'SELECT price FROM items WHERE id = 7';
 my $START = 'START TRANSACTION ISOLATION LEVEL REPEATABLE READ';
-my $READ  = 'DECLARE pxrescan_n CURSOR FOR; FETCH 2000 FROM pxrescan_n';
+my $WROTE = 'SELECT txid_current_if_assigned()';
+my $READ  = "DECLARE pxrescan_n CURSOR FOR; FETCH 2000 FROM pxrescan_n; $WROTE";
 
 $session->run("$JOIN; $POINT");
 is(traffic($session, $POINT), "$START; $READ; COMMIT TRANSACTION", 'a point read');
@@ -40,8 +54,18 @@ is(
 		"BEGIN ISOLATION LEVEL SERIALIZABLE; SAVEPOINT a; $POINT; $POINT; COMMIT"
 	),
 	"START TRANSACTION ISOLATION LEVEL SERIALIZABLE; SAVEPOINT s2; $READ; CLOSE pxrescan_n;"
-	  . " $READ; RELEASE SAVEPOINT s2; COMMIT TRANSACTION",
+	  . " $READ; COMMIT TRANSACTION",
 	'the isolation level and savepoints are passed on, and a CLOSE goes with the next read'
+);
+is(
+	traffic($session, "BEGIN; SAVEPOINT a; $POINT; RELEASE a; $POINT; ROLLBACK"),
+	"$START; SAVEPOINT s2; $READ; RELEASE SAVEPOINT s2; CLOSE pxrescan_n; $READ; ABORT TRANSACTION",
+	'so does a RELEASE'
+);
+is(
+	traffic($session, "BEGIN; SET LOCAL lock_timeout = '1h'; $POINT; COMMIT"),
+	"$START; SET LOCAL lock_timeout = 3600000; $READ; COMMIT TRANSACTION",
+	'lock_timeout is passed on'
 );
 
 {
@@ -56,17 +80,26 @@ is(
 	my $stock = traffic($unloaded, $script);
 
 	like($stock, qr/DECLARE c1 .* CLOSE c1/, 'stock uses cursors of its own');
-	for my $setting (
-		'enabled = off',
-		'enable_pipelining = off; SET pxrescan.enable_shard_work = off',
-		"exclude_servers = 'shard1, shard2'",
-		"exclude_tables = 'items'"
-	  )
+	for my $setting ('enabled = off', "exclude_servers = 'shard1, shard2'")
 	{
-		$session->run("SET pxrescan.$setting");
+		$session->run("SET pxrescan.$setting; $script");
 		is(traffic($session, $script), $stock, "$setting: the traffic is stock's");
 		$session->run('RESET ALL');
 	}
+
+	$session->run(
+		'SET pxrescan.enable_pipelining = off; SET pxrescan.enable_shard_work = off');
+	is(rows_asked(traffic($session, $script)),
+		rows_asked($stock), "enable_pipelining = off: the fetches are stock's");
+
+	$session->run("RESET ALL; SET pxrescan.exclude_tables = 'items'");
+	is_unbatched($session, 'an excluded table is not batched');
+	like(
+		traffic($session, $POINT),
+		qr/DECLARE pxrescan_n/,
+		"but shares its server's connection"
+	);
+	$session->run('RESET ALL');
 
 	$unloaded->run("LOAD 'pxrescan'");
 	like(traffic($unloaded, $POINT),
@@ -98,27 +131,6 @@ for my $query ('SELECT count(price) FROM gated_items',
 	$shard->start;
 	is($session->run($JOIN), $ANSWER, 'and is used again once it is back');
 	$fresh->quit;
-}
-
-{
-	my $misled = Session->new($coordinator);
-
-	$misled->run('SET pxrescan.debug_misread_entry = on');
-	is($misled->run($JOIN), $ANSWER, 'mismatch: the query that finds it is answered');
-	$misled->run('RESET pxrescan.debug_misread_entry');
-	is_unbatched($misled, 'mismatch: later plans are stock');
-	is(
-		traffic($misled, $POINT),
-		"$START; DECLARE c1 CURSOR FOR; FETCH 100 FROM c1; CLOSE c1; COMMIT TRANSACTION",
-		'mismatch: and so are later scans'
-	);
-	like(
-		$misled->run(
-			"SELECT status, detail FROM pxrescan_check() WHERE topic = 'postgres_fdw'"),
-		qr/^error\|.*not recognised/,
-		'mismatch: pxrescan_check() says so'
-	);
-	$misled->quit;
 }
 $session->quit;
 

@@ -74,32 +74,55 @@ sub recovers
 	return;
 }
 
+my $WRITE  = 'UPDATE items SET price = 0 WHERE id IN (1, 10001)';
+my $SERIAL = 'BEGIN ISOLATION LEVEL SERIALIZABLE';
+
 # Each is run with shard 1 stopped, and shard 2 must meanwhile have run its last command.
 my @steps = (
-	[ 'START',     '',                          $READ,       'FETCH' ],
-	[ 'SAVEPOINT', "BEGIN; $READ; SAVEPOINT a", $READ,       'FETCH' ],
-	[ 'RELEASE',   "BEGIN; SAVEPOINT a; $READ", 'RELEASE a', 'RELEASE SAVEPOINT s2' ],
-	[ 'COMMIT',    "BEGIN; $READ",              'COMMIT',    'COMMIT' ],
-	[
-		'ROLLBACK TO',
-		"BEGIN; SAVEPOINT a; $READ",
-		'ROLLBACK TO a',
-		'RELEASE SAVEPOINT s2'
-	],
-	[ 'ABORT', "BEGIN; $READ", 'ROLLBACK', 'ABORT' ],
+	[ 'START',     '',                                     $READ,     'SELECT txid' ],
+	[ 'SAVEPOINT', "BEGIN; $READ; SAVEPOINT a",            $READ,     'SELECT txid' ],
+	[ 'RELEASE',   "BEGIN; SAVEPOINT a; $READ; RELEASE a", $READ,     'SELECT txid' ],
+	[ 'serializable COMMIT', "$SERIAL; $READ",             'COMMIT',  'COMMIT' ],
+	[ 'ROLLBACK TO',    "BEGIN; SAVEPOINT a; $READ", 'ROLLBACK TO a', 'ROLLBACK TO' ],
+	[ "writers' ABORT", "BEGIN; $WRITE",             'ROLLBACK',      'ABORT' ],
 );
+
+sub freeze_after
+{
+	my ($before) = @_;
+
+	$session->run("$READ; $before");
+	await($coordinator, "state LIKE 'idle%' " . backend_of(2));
+	kill 'STOP', $frozen = backend();
+	return;
+}
 
 sub hang_at
 {
 	my ($step) = @_;
 	my (undef, $before, $statement, $other_runs) = @$step;
 
-	$session->run("$READ; $before");
-	kill 'STOP', $frozen = backend();
+	freeze_after($before);
+	my $since = $coordinator->safe_psql('postgres', 'SELECT now()');
+
 	$session->start($statement);
 	await_waiting();
-	await($coordinator, "query LIKE '$other_runs%' " . backend_of(2));
+	await($coordinator,
+		"query LIKE '$other_runs%' AND query_start > '$since' " . backend_of(2));
 	return;
+}
+
+for my $ending ('COMMIT', 'ROLLBACK', 'RELEASE a; COMMIT')
+{
+	for my $fate (qw(hang death))
+	{
+		freeze_after(
+			"BEGIN; SAVEPOINT a; $READ; " . ($ending eq 'ROLLBACK' ? 'RELEASE a' : ''));
+		is($session->messages($ending), '', "a reader's $ending does not wait, $fate");
+		kill 'TERM', $frozen if $fate eq 'death';
+		thaw();
+		recovers("a reader's $ending, $fate");
+	}
 }
 
 for my $step (@steps)
@@ -132,6 +155,38 @@ for my $step (@steps)
 	);
 	thaw();
 	recovers("$name, cancel");
+}
+
+$session->run('DELETE FROM items WHERE id IN (9998, 19998)');
+for my $write (
+	$WRITE,
+	'INSERT INTO items VALUES (9998, 0), (19998, 0)',
+	'SELECT FROM items WHERE id IN (1, 10001) FOR UPDATE'
+  )
+{
+	$session->run("BEGIN; $write; ROLLBACK");
+	freeze_after('BEGIN');
+	$session->start($write);
+	await($coordinator, 'backend_xid IS NOT NULL ' . backend_of(2));
+	thaw();
+	is($session->error, '', "shard 2 does not wait for shard 1: $write");
+	$session->run('ROLLBACK');
+}
+
+for my $fault (
+	[ 'death',  sub { kill 'TERM', $frozen }, qr/ERROR:  (08006|57P01)/, 0 ],
+	[ 'cancel', \&cancel_query,               qr/ERROR:  57014/,         0 ],
+	[ 'hang',   sub { },                      qr/^$/,                    2 ]
+  )
+{
+	my ($name, $cause, $expected, $rows) = @$fault;
+
+	hang_at([ undef, "BEGIN; $WRITE", 'COMMIT', 'SET CONSTRAINTS' ]);
+	$cause->();
+	thaw();
+	like($session->error, $expected, "writers' check, $name: it is waited for");
+	is($session->run('SELECT count(*) FROM items WHERE price = 0'),
+		$rows, "writers' check, $name: both commit, or neither");
 }
 
 terminate(backend());
@@ -193,12 +248,12 @@ $coordinator->safe_psql(
 	CREATE FOREIGN TABLE other_notes (note text) SERVER writer OPTIONS (table_name 'notes')},
 	$coordinator->host, $coordinator->port
 );
-$session->run("BEGIN; $READ; INSERT INTO other_notes VALUES ('lost')");
+$session->run("$SERIAL; $READ; INSERT INTO other_notes VALUES ('lost')");
 terminate(backend());
 like(
 	$session->messages('COMMIT'),
 	qr/ERROR:  (08006|57P01)/,
-	'a dead reader fails the commit'
+	'a dead serializable reader fails the commit'
 );
 $session->run("BEGIN; $READ; INSERT INTO other_notes VALUES ('kept'); COMMIT");
 is($coordinator->safe_psql('shard2', 'TABLE notes'),

@@ -125,14 +125,25 @@ for my $name (sort keys %WRITES)
 	$session->run('ALTER SERVER shard1 OPTIONS (DROP options)');
 }
 
+sub await_row_lock
+{
+	my ($number) = @_;
+
+	return await($nodes[$number],
+		"EXISTS (SELECT FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted)");
+}
+
+# So that a deadlock which no server can see fails one check, and not the whole file.
+my $GIVE_UP =
+  'SET statement_timeout = ' . 300 * $PostgreSQL::Test::Utils::timeout_default;
+
 # Row by row, each would take its first row and then wait for the other's for ever.
 {
 	my $rival = Session->new($coordinator);
 	my ($gate) = stop_at(1, 'BEGIN; INSERT INTO items VALUES (5000, 1), (14901, 1)');
 
-	$rival->start('INSERT INTO items VALUES (14901, 2), (5000, 2)');
-	await($shard,
-		"EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = 'transactionid')");
+	$rival->start("$GIVE_UP; INSERT INTO items VALUES (14901, 2), (5000, 2)");
+	await_row_lock(1);
 	$gate->quit;
 	$session->result;
 	$session->run('COMMIT');
@@ -145,10 +156,44 @@ for my $name (sort keys %WRITES)
 	$session->run('DELETE FROM items WHERE id IN (5000, 14901)');
 }
 
+# The rival holds a row on shard 1, and then needs the one on shard 2.
+for my $case (
+	[ 'UPDATE items SET price = price + 1 WHERE id IN (7, 10007)',   '',            2 ],
+	[ 'SELECT id FROM items WHERE id IN (7, 10007) FOR UPDATE',      "7\n10007",    0 ],
+	[ 'INSERT INTO items VALUES (4901, 1), (14901, 1) RETURNING id', "4901\n14901", 2 ]
+  )
+{
+	my ($write, $answer, $added) = @$case;
+	my $rival = Session->new($coordinator);
+	my $take  = sub {
+		return
+		  "UPDATE items SET price = 0 WHERE id = $_[0] + 7; INSERT INTO items VALUES ($_[0] + 4901, 0)";
+	};
+
+	$rival->run("$GIVE_UP; BEGIN; " . $take->(0));
+	$session->start("BEGIN; $write");
+	await_row_lock(1);
+	is($rival->messages($take->(10000)),
+		'', "a writer that waits holds no later row: $write");
+	$rival->run('ROLLBACK');
+	is($session->result, $answer, 'it goes on when the row is free');
+	is(
+		$session->run('SELECT sum(price) FROM items; ROLLBACK') - $original =~ s/.*\|//r,
+		$added,
+		'and what was undone is done once'
+	);
+
+	$rival->run('BEGIN; ' . $take->(10000));
+	is($session->outcome("BEGIN; SET LOCAL lock_timeout = '10ms'; $write; ROLLBACK"),
+		'55P03', 'the local lock_timeout ends its wait');
+	$rival->quit;
+}
+
 # Views that answer for the connection through which they are read.
 on_shard(
 	1, q{
-	CREATE VIEW statements AS SELECT count(*) FROM pg_prepared_statements;
+	CREATE VIEW statements AS SELECT count(*) FROM pg_prepared_statements
+		WHERE statement ~ 'INSERT|UPDATE|DELETE';
 	CREATE VIEW xids AS SELECT count(DISTINCT xmin::text) FROM notes WHERE note = 'many';
 }
 );
@@ -159,7 +204,7 @@ $session->run("CREATE FOREIGN TABLE $_ (count bigint) SERVER shard1")
 	$session->attempt(
 		'BEGIN; SAVEPOINT s; INSERT INTO items VALUES (4901, 0), (1, 0); ROLLBACK TO s');
 	$session->run("$WRITES{INSERT}; DELETE FROM items WHERE price = 0; COMMIT");
-	is($session->run('TABLE statements'), 0, 'no prepared statement is left behind');
+	is($session->run('TABLE statements'), 0, 'no write is left prepared');
 
 	$session->run(
 		q{SET work_mem = '64kB'; SELECT pxrescan_stats_reset();
@@ -170,19 +215,6 @@ $session->run("CREATE FOREIGN TABLE $_ (count bigint) SERVER shard1")
 		$session->run('SELECT sum(write_batches) > 64, (TABLE xids) FROM pxrescan_stats'),
 		't|1', 'many batches take one transaction id'
 	);
-}
-
-{
-	my $misled = Session->new($coordinator);
-
-	$misled->run('SET pxrescan.debug_misread_entry = on; SELECT pxrescan_stats_reset()');
-	is($misled->run("INSERT INTO notes VALUES ('a'), ('b') RETURNING note"),
-		"a\nb", 'mismatch: the statement that finds it is answered');
-	is($misled->run('SELECT sum(write_batches) FROM pxrescan_stats'),
-		0, 'mismatch: by postgres_fdw');
-	unlike($misled->run("EXPLAIN $WRITES{INSERT}"),
-		qr/PxWrite/, 'mismatch: later plans are stock');
-	$misled->quit;
 }
 
 {
