@@ -36,7 +36,7 @@ COMMIT;
 -- The shard fails on this condition, for a row that stock filters out before it.
 SELECT compare($$ SELECT (SELECT name FROM products WHERE id < 9 AND concat(name) = 'product 1' AND 6 / (id - 2) = -length(concat(f.entry)) * 6) FROM forms f $$);
 
--- An aggregate of nothing but the key would belong to the batch's outer query.
+-- An aggregate of nothing but the key would belong to the batch's outer query, so it stays here.
 SELECT compare($$ SELECT (SELECT avg(CASE WHEN false THEN id ELSE c.region END) FROM products WHERE category = c.id) FROM customers c $$);
 SELECT compare($$ SELECT (SELECT count(*) FILTER (WHERE c.region > 0 OR (false AND id > 0)) FROM products WHERE category = c.id) FROM customers c $$);
 SELECT compare($$ SELECT (SELECT avg(n) FROM (SELECT c.region AS n FROM products WHERE category = c.id) p) FROM customers c $$);

@@ -63,7 +63,7 @@ SET work_mem = '64kB';
 \set query 'SELECT key, s.id, length(padding) FROM skews LEFT JOIN skewed s USING (key)'
 SELECT compare(:'query'), counters(:'query', 'Fallbacks');
 SELECT compare($$ SELECT count(*) FROM skews k JOIN skewed s ON s.key = k.key AND s.id > k.key * 1100 AND length(padding) > 9 $$);
-BEGIN;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
 DECLARE paused NO SCROLL CURSOR FOR :query;
 MOVE 150 IN paused;
 TABLE own_cursors;
@@ -75,7 +75,7 @@ SELECT count(*) FROM own_cursors;
 COMMIT;
 
 -- One declared in a later savepoint would be lost with it, so the table is pulled instead.
-BEGIN;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
 DECLARE paused NO SCROLL CURSOR FOR :query;
 MOVE 1 IN paused;
 SAVEPOINT later;

@@ -93,7 +93,7 @@ SELECT (SELECT count(*) FROM pg_locks WHERE pid = pg_backend_pid() AND relation 
        current_setting('jit') = (SELECT reset_val FROM pg_settings WHERE name = 'jit') AS jit_restored,
        current_setting('transaction_read_only') AS read_only;
 CALL mirror('shard_session');
-BEGIN;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
 SELECT counters($$ SELECT * FROM customers c JOIN products p USING (id) $$);
 TABLE shard_session;
 COMMIT;

@@ -23,7 +23,7 @@ ANALYZE remote.slices, names;
 -- A server is sent the keys once, and keeps them in a setting for all of its partitions.
 CREATE VIEW remote.stash AS SELECT coalesce(length(current_setting('pxrescan_keys.k0_0', true)), 0) AS length;
 CALL mirror('stash');
-BEGIN;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
 SELECT length FROM stash;
 SELECT count(*), sum((SELECT n FROM slices WHERE name = k.name)) FROM names k;
 SELECT length > 300 * 1000 FROM stash;

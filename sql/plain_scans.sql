@@ -46,7 +46,7 @@ CREATE VIEW remote.shard_cursors AS
 SELECT regexp_replace(statement, '^.*\n', '') AS query FROM pg_cursors
 WHERE name <> '' AND statement !~ 'shard_cursors';
 CALL mirror('shard_cursors');
-BEGIN;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
 DECLARE top CURSOR FOR SELECT id FROM orders ORDER BY id LIMIT 3 OFFSET 2;
 FETCH ALL FROM top;
 SELECT * FROM shard_cursors ORDER BY 1;
@@ -108,7 +108,7 @@ RESET enable_hashagg;
 -- Stock runs a scan again, on a shard of 15 or later, if it took a second FETCH to find its end.
 -- An older shard rewinds it, and so shows no new rows.
 CREATE FUNCTION pg_temp.add_scrap() RETURNS int LANGUAGE sql AS 'INSERT INTO scraps VALUES (0) RETURNING id';
-BEGIN;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
 SELECT array_agg(seen) = CASE WHEN current_setting('server_version_num')::int >= 150000
                               THEN '{100, 101, 102}'::bigint[] ELSE '{100, 100, 100}' END
 FROM (SELECT (SELECT count(*) FILTER (WHERE id + c.id + random() > 0) FROM scraps WHERE id <= 100) AS seen, pg_temp.add_scrap()
@@ -142,7 +142,7 @@ RESET pxrescan.enable_px_batch_rescan;
 RESET pxrescan.enable_batch_join;
 
 -- A cursor belongs to the level at which it was declared, and to the user who declared it.
-BEGIN;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
 DECLARE walk CURSOR FOR SELECT id FROM products ORDER BY id;
 SAVEPOINT later;
 FETCH 2 FROM walk;
@@ -151,7 +151,7 @@ MOVE 4000 IN walk;
 FETCH 1 FROM walk;
 COMMIT;
 CREATE ROLE regress_px_unmapped;
-BEGIN;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
 DECLARE walk CURSOR FOR SELECT id FROM products ORDER BY id;
 SET LOCAL ROLE regress_px_unmapped;
 FETCH 1 FROM walk;
@@ -170,7 +170,7 @@ SELECT count(*) FROM scraps WHERE id = 0;
 ROLLBACK;
 
 -- If it fails locally, a member that was asked early keeps no cursor open.
-BEGIN;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
 DECLARE walk CURSOR FOR SELECT 1 / (id - 3) FROM orders WHERE random() >= 0 ORDER BY id;
 FETCH 1 FROM walk;
 SELECT count(*) > 0 FROM shard_cursors;

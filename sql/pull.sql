@@ -103,7 +103,7 @@ RESET pxrescan.batch_size;
 
 -- A remote write makes the pulled rows stale.
 SELECT keys_sent() \gset
-BEGIN;
+BEGIN ISOLATION LEVEL REPEATABLE READ;
 DECLARE pulling CURSOR FOR SELECT * FROM cells c,
   LATERAL (SELECT count(*) FROM (SELECT FROM grid g WHERE g.x = c.x AND g.y = c.y OFFSET 0) s) g;
 MOVE 1997 IN pulling;

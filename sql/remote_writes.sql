@@ -1,9 +1,10 @@
 --
--- A remote write between two driving rows is seen by the second.
+-- At REPEATABLE READ, a remote write between two driving rows is seen by the second.
 --
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
+SET default_transaction_isolation = 'repeatable read';
 SELECT keys_sent() \gset
 
 CREATE TABLE remote.stock AS SELECT i AS id, 0 AS level FROM generate_series(1, 3000) i;

@@ -1,9 +1,11 @@
 --
 -- A statement reads its tables as of one moment, whatever is written while it runs.
+-- This is at REPEATABLE READ; read_committed.sql has the same at READ COMMITTED.
 --
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
+SET default_transaction_isolation = 'repeatable read';
 
 -- Two tables that are sharded alike, one that is not, and local twins of them all.
 CREATE SCHEMA twin;
@@ -121,11 +123,6 @@ BEGIN;
 \echo :ROW_COUNT
 ROLLBACK;
 SELECT count(*) FROM twin.picks;
-
--- Without pipelining it could not be kept from them, and so stays here.
-SET pxrescan.enable_pipelining = off;
-SELECT count(*) FROM nodes_of(explain_json(:'copy') -> 'Plan') WHERE node ->> 'Relations' ~ ', ';
-RESET pxrescan.enable_pipelining;
 
 -- An Append that stock makes asynchronous starts after the writes.  Ours never is.
 ALTER SERVER east OPTIONS (async_capable 'true');

@@ -1,9 +1,11 @@
 --
--- A correlated subquery sees earlier remote writes, as on stock, and an IN sees none.
+-- At REPEATABLE READ a correlated subquery sees earlier remote writes, as on stock, and an
+-- IN sees none.
 --
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
+SET default_transaction_isolation = 'repeatable read';
 
 -- These are about scans that are run again, which a statement sent whole has none of.
 SET pxrescan.enable_shard_work = off;

@@ -123,6 +123,12 @@ px_named_segment(const char *name, Size size, void (*initialize)(void *address))
 	list_make2((plan)->mergeActionLists, (plan)->mergeJoinConditions)
 #endif
 
+#if PG_VERSION_NUM < 150000
+#define px_is_merge(query) false
+#else
+#define px_is_merge(query) ((query)->commandType == CMD_MERGE)
+#endif
+
 #if PG_VERSION_NUM < 170000
 #define px_is_sql_json(node) false
 #else

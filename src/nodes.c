@@ -52,7 +52,7 @@
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
 #define PxPremisePlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, conditions) NODE(T, zones) VALUE(T, uses_time_zone) \
-	VALUE(T, needs_pipeline) VALUE(T, table) VALUE(T, scan_id)
+	VALUE(T, table) VALUE(T, scan_id)
 
 #define PxProvisoPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, premises) NODE(T, values) NODE(T, params) NODE(T, choices) NODE(T, query) \

@@ -257,7 +257,6 @@ typedef struct PxPremisePlan
 	List *conditions;	 /* of PxConditionPlan; if NIL, the table is not looked at */
 	List *zones;		 /* the names of time zones that its server must know */
 	bool uses_time_zone; /* the scan must be run in the user's */
-	bool needs_pipeline; /* postgres_fdw's own scan could not run it */
 	Oid table;
 	int scan_id;
 } PxPremisePlan;

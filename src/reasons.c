@@ -34,13 +34,15 @@ px_reason_is(const char *reason, const char *expected)
 
 /* Why a server is postgres_fdw's, given that px_handles_server() says so. */
 const char *
-px_reason_for_stock_server(Oid serverid)
+px_reason_for_stock_server(Oid serverid, bool is_unsupported)
 {
 	const char *name = GetForeignServer(serverid)->servername;
 
 	if (px_server_is_excluded(serverid))
 		return px_because(PX_SERVER_EXCLUDED, name);
-	return px_enabled ? px_because(PX_SERVER_NOT_HANDLED, name) : PX_DISABLED;
+	if (!px_enabled)
+		return PX_DISABLED;
+	return px_because(is_unsupported ? PX_OLD_SHARD : PX_SERVER_NOT_HANDLED, name);
 }
 
 /* The setting by which a table is sent only what postgres_fdw would send, or NULL. */

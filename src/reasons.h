@@ -69,7 +69,7 @@
 
 extern const char *px_because(const char *reason, const char *cause);
 extern bool px_reason_is(const char *reason, const char *expected);
-extern const char *px_reason_for_stock_server(Oid serverid);
+extern const char *px_reason_for_stock_server(Oid serverid, bool is_unsupported);
 extern const char *px_exclusion_of(Oid table, Oid serverid);
 extern const char *px_print_condition(const PlannerInfo *root, Node *condition);
 

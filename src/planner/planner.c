@@ -273,12 +273,9 @@ plan_by_findings(Request request, Findings findings)
 {
 	const char *obstacle = obstacle_in(findings);
 
-	/*
-	 * A function runs as whoever fetches a cursor's row.  Without pipelining, a scan
-	 * contacts its server though it is never run.
-	 */
+	/* A function runs as whoever fetches a cursor's row. */
 	if (findings.may_call_lookup && obstacle == NULL && !findings.writes_remotely &&
-		!px_may_pause(request.options) && px_enable_pipelining && px_can_catch_errors())
+		!px_may_pause(request.options) && px_can_catch_errors())
 	{
 		PlannedStmt *statement = plan_with_lookups(request);
 

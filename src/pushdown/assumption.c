@@ -18,7 +18,6 @@
 #include "pushdown/assumption.h"
 #include "reasons.h"
 #include "remote/builtins.h"
-#include "settings.h"
 
 /* What the needs ask of a table, of which these attributes are computed with. */
 PxConditionPlan *
@@ -51,8 +50,7 @@ px_make_premise(Oid table, const PxNeeds *needs, List *columns)
 
 	premise->table = table;
 	premise->zones = needs->portability.zones;
-	premise->uses_time_zone = premise->needs_pipeline =
-		needs->portability.needs_time_zone;
+	premise->uses_time_zone = needs->portability.needs_time_zone;
 	if (columns != NIL || needs->functions != NIL || needs->oldest_major > 0 ||
 		needs->sends_text)
 		premise->conditions = list_make1(px_make_condition(needs, columns));
@@ -76,8 +74,7 @@ px_obstacle_in_needs(const PxNeeds *needs, Oid serverid)
 			return px_because(PX_EXTENSION_NOT_LISTED,
 							  get_extension_name(lfirst_oid(lc)));
 	}
-	return needs->portability.needs_time_zone && !px_enable_pipelining ? PX_NO_TIME_ZONE
-																	   : NULL;
+	return NULL;
 }
 
 /* Why the condition is known not to hold, or NULL.  The facts may be NULL. */
@@ -110,12 +107,8 @@ px_obstacle_to_premise(const PxPremisePlan *premise, Oid userid)
 {
 	const PxTableFacts *facts = px_find_facts(premise->table, userid);
 
-	if (facts == NULL || (premise->conditions == NIL && !facts->too_old))
+	if (facts == NULL || premise->conditions == NIL)
 		return NULL;
-	if (facts->too_old)
-		return premise->conditions != NIL || premise->needs_pipeline
-				   ? px_because(PX_OLD_SHARD, px_remote_name(premise->table))
-				   : NULL;
 	if (facts->kind < PX_DERIVED_RELATION)
 		return px_because(facts->kind == PX_UNVERIFIED ? PX_NOT_DESCRIBED
 													   : PX_VOLATILE_VIEW,

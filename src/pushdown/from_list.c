@@ -23,6 +23,7 @@
 #include "exprs.h"
 #include "foreign_tables.h"
 #include "pushdown/from_list.h"
+#include "side_effects.h"
 
 /* One FROM list, with the inner joins in it. */
 typedef struct FromList
@@ -91,6 +92,41 @@ lateral_entries_of(const Query *level, const Node *item)
 	return bms_del_members(read, own);
 }
 
+static bool
+may_fail(Node *node, void *arg)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, may_fail, arg, QTW_IGNORE_JOINALIASES);
+	if (IsA(node, List) || IsA(node, FromExpr) || IsA(node, JoinExpr) ||
+		IsA(node, RangeTblRef) || IsA(node, SetOperationStmt) ||
+		IsA(node, CommonTableExpr) || IsA(node, RangeTblFunction))
+		return expression_tree_walker(node, may_fail, arg);
+	return (px_expression_hazards(node) & PX_HAZARD_FAILS) != 0;
+}
+
+/*
+ * Such an entry is run for each row of others, and a condition that stays here may guard
+ * it.
+ */
+static bool
+has_fallible_lateral(const Query *level, const Node *item)
+{
+	Relids own = px_entries_in(item);
+	int index = -1;
+
+	while ((index = bms_next_member(own, index)) >= 0)
+	{
+		RangeTblEntry *rte = rt_fetch(index, level->rtable);
+
+		if (rte->lateral &&
+			range_table_entry_walker(rte, may_fail, NULL, QTW_IGNORE_JOINALIASES))
+			return true;
+	}
+	return false;
+}
+
 static Relids
 entries_of(List *items)
 {
@@ -157,7 +193,7 @@ try_item(const FromList *list, PxFromGroup *group, Node *item)
 
 	larger.items = lappend(list_copy(group->items), item);
 	larger.conditions = conditions_within(list->conditions, entries_of(larger.items));
-	if (!bms_is_subset(lateral, had) ||
+	if (!bms_is_subset(lateral, had) || has_fallible_lateral(list->level, item) ||
 		(had != NULL && bms_is_empty(lateral) &&
 		 list_length(larger.conditions) ==
 			 list_length(group->conditions) +

@@ -602,8 +602,7 @@ static void
 offer_write(PxPushdown *pushdown, Query *statement)
 {
 	Offer offer = {statement, true, last_stage_of(statement),
-				   px_enable_batch_writes && px_enable_pipelining ? PX_MAY_GO_AS_STOCK
-																  : PX_MUST_GO_AS_STOCK};
+				   px_enable_batch_writes ? PX_MAY_GO_AS_STOCK : PX_MUST_GO_AS_STOCK};
 
 	if (!statement->hasTargetSRFs && px_prepare_writes(pushdown, statement))
 		offer_stage(pushdown, offer);

@@ -209,11 +209,10 @@ px_find_premises(const PxSubtree *subtree, const PxMember *member, const PxNeeds
 			PxPremisePlan *premise = px_make_premise(
 				leaf, needs, in_terms_of_leaf(columns, use->rte->relid, leaf));
 
-			premise->needs_pipeline |= subtree->writes;
 			obstacle = obstacle
 						   ? obstacle
 						   : px_obstacle_to_premise(premise, user_for(subtree->owner));
-			if (premise->conditions != NIL || premise->needs_pipeline)
+			if (premise->conditions != NIL || premise->uses_time_zone)
 				*premises = lappend(*premises, premise);
 		}
 	}
@@ -467,8 +466,7 @@ px_can_send_expression(Node *expr, Query *level)
 	PxNeeds needs =
 		px_examine_for_level(px_parameterize(expr, &(PxParameters){0}), level);
 
-	return needs.culprit == NULL && !needs.reads_domain &&
-		   (px_enable_pipelining || !needs.portability.needs_time_zone);
+	return needs.culprit == NULL && !needs.reads_domain;
 }
 
 /* Could the part of the expression that a shard would compute raise an error? */

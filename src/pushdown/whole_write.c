@@ -23,6 +23,7 @@
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "deparse/stock.h"
 #include "exprs.h"
 #include "fdw/options.h"
@@ -148,7 +149,7 @@ prepare_write(PxPushdown *pushdown, Query *statement, Query *write)
 	Relation table;
 	bool can_send;
 
-	if (!px_reaches_foreign_table(target))
+	if (px_is_merge(write) || !px_reaches_foreign_table(target))
 		return false;
 	table = table_open(target->relid, NoLock);
 	can_send = !needs_modify_table(table);

@@ -63,8 +63,7 @@ typedef struct PxTableFacts
 	TimestampTz learned_at;
 	PxStamp stamp;
 	bool is_provisional; /* it was being altered, so these last one epoch */
-	bool too_old;		 /* the server takes no batches */
-	int major;			 /* its version, if it does */
+	int major;			 /* the server's version */
 	PxRelationKind kind;
 	bool is_plainly_lockable; /* a table without policies, whose rows we may lock */
 	bool same_encoding;		  /* in the two databases */

@@ -131,13 +131,19 @@ px_knows_options_of(Oid serverid)
 	return !list_member_oid(strange_servers, serverid);
 }
 
+/* Has it been found not to be a PostgreSQL of a version that we support? */
+bool
+px_is_unsupported_server(Oid serverid)
+{
+	return list_member_oid(unsupported_servers, serverid);
+}
+
 /* Is a postgres_fdw server pxrescan's, or will it be if it is first used now? */
 bool
 px_handles_server(Oid serverid)
 {
 	bool is_wanted = px_enabled && !px_server_is_excluded(serverid) &&
-					 !list_member_oid(unsupported_servers, serverid) &&
-					 px_knows_options_of(serverid);
+					 !px_is_unsupported_server(serverid) && px_knows_options_of(serverid);
 	bool is_ours =
 		list_member_oid(own_servers, serverid) ||
 		(is_wanted && !missed_start && !list_member_oid(stock_servers, serverid));

@@ -89,32 +89,6 @@ px_tables_of_scan(const ForeignScanState *node)
 	return tables;
 }
 
-/* A pushed-down join returns a whole-row reference as text, which needs its real type. */
-static TupleDesc
-tupdesc_for_input(const PxFdwScan *scan)
-{
-	TupleDesc tupdesc = scan->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
-	ListCell *lc;
-
-	if (px_scan_plan(scan)->scan.scanrelid > 0)
-		return tupdesc;
-	tupdesc = CreateTupleDescCopy(tupdesc);
-	foreach(lc, px_scan_plan(scan)->fdw_scan_tlist)
-	{
-		const Var *var = (Var *) lfirst_node(TargetEntry, lc)->expr;
-		Form_pg_attribute column = TupleDescAttr(tupdesc, foreach_current_index(lc));
-		const RangeTblEntry *rte;
-
-		if (!IsA(var, Var) || var->varattno != InvalidAttrNumber ||
-			var->vartype != RECORDOID)
-			continue;
-		rte = exec_rt_fetch(var->varno, scan->node->ss.ps.state);
-		if (rte->rtekind == RTE_RELATION && column->atttypmod < 0)
-			column->atttypid = get_rel_type_id(rte->relid);
-	}
-	return tupdesc;
-}
-
 /* The input functions of the scan's columns. */
 AttInMetadata *
 px_scan_input(PxFdwScan *scan)
@@ -124,7 +98,8 @@ px_scan_input(PxFdwScan *scan)
 		MemoryContext caller =
 			MemoryContextSwitchTo(scan->node->ss.ps.state->es_query_cxt);
 
-		scan->input = TupleDescGetAttInMetadata(tupdesc_for_input(scan));
+		scan->input = TupleDescGetAttInMetadata(
+			scan->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor);
 		MemoryContextSwitchTo(caller);
 	}
 	return scan->input;

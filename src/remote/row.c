@@ -121,21 +121,11 @@ describe_position(void *arg)
 
 	if (varno == 0)
 	{
-		Expr *expr = list_nth_node(TargetEntry, plan->fdw_scan_tlist, attno - 1)->expr;
-
-		if (!IsA(expr, Var))
-		{
-			errcontext("processing expression at position %d in select list", attno);
-			return;
-		}
-		varno = ((Var *) expr)->varno;
-		attno = ((Var *) expr)->varattno;
+		errcontext("processing expression at position %d in select list", attno);
+		return;
 	}
-
 	names = exec_rt_fetch(varno, state->ss.ps.state)->eref;
-	if (attno == InvalidAttrNumber)
-		errcontext("whole-row reference to foreign table \"%s\"", names->aliasname);
-	else if (attno <= list_length(names->colnames))
+	if (attno <= list_length(names->colnames))
 		errcontext("column \"%s\" of foreign table \"%s\"",
 				   attno > 0 ? strVal(list_nth(names->colnames, attno - 1)) : "ctid",
 				   names->aliasname);

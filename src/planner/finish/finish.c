@@ -27,6 +27,7 @@
 #include "planner/finish/subtrees.h"
 #include "planner/finish/write.h"
 #include "reasons.h"
+#include "remote/owner.h"
 #include "settings.h"
 
 /* What the nodes above say of the one that is being visited. */
@@ -344,12 +345,7 @@ guard_against_writes(const Walk *walk)
 	{
 		PxScanPlan *scan = lfirst(lc);
 
-		if (scan->visibility != PX_READ_ONCE)
-			continue;
-		scan->expects_write = true;
-		if (!px_enable_pipelining &&
-			px_reason_for_stock_plan(walk->analysis->scope) == NULL)
-			px_keep_stock_plan(walk->analysis->scope, PX_MAY_BE_OVERTAKEN);
+		scan->expects_write = scan->visibility == PX_READ_ONCE;
 	}
 }
 
@@ -386,11 +382,12 @@ explain_stock_scans(List *notes, const PxScope *scope, Plan *plan)
 	if (IsA(plan, ForeignScan) &&
 		list_member_oid(px_stock_servers(scope), ((ForeignScan *) plan)->fs_server))
 	{
+		Oid serverid = ((ForeignScan *) plan)->fs_server;
 		PxScanPlan *note = px_make_node(PxScanPlan);
 
 		note->scan_id = plan->plan_node_id;
-		note->reason = (Node *) makeString(
-			pstrdup(px_reason_for_stock_server(((ForeignScan *) plan)->fs_server)));
+		note->reason = (Node *) makeString(pstrdup(
+			px_reason_for_stock_server(serverid, px_is_unsupported_server(serverid))));
 		notes = lappend(notes, note);
 	}
 	foreach(lc, px_child_links(plan))

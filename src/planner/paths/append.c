@@ -9,6 +9,8 @@
  */
 #include "postgres.h"
 
+#include "optimizer/cost.h"
+
 #include "planner/paths/append.h"
 #include "planner/paths/table.h"
 
@@ -39,7 +41,7 @@ px_read_local_members_first(Path *path)
 	bool is_wanted = false;
 	ListCell *lc;
 
-	if (!IsA(path, LimitPath) || !IsA(append, AppendPath) ||
+	if (!enable_async_append || !IsA(path, LimitPath) || !IsA(append, AppendPath) ||
 		append->path.pathkeys != NIL ||
 		append->first_partial_path < list_length(append->subpaths))
 		return;

@@ -127,8 +127,6 @@ px_obstacle_to_batches(const RelOptInfo *rel)
 {
 	const PxRel *px = px_rel(rel);
 
-	if (px->facts != NULL && px->facts->too_old)
-		return px_because(PX_OLD_SHARD, GetForeignServer(rel->serverid)->servername);
 	if (px->facts != NULL && px->facts->kind == PX_VOLATILE_RELATION)
 		return px_because(PX_VOLATILE_VIEW, px->declared.name);
 	return px_obstacle_in_domains((Node *) rel->reltarget->exprs);
