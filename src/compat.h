@@ -7,6 +7,7 @@
 
 #include "access/htup_details.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "catalog/pg_database.h"
 #include "catalog/pg_proc.h"
 #include "commands/explain.h"
@@ -200,6 +201,13 @@ px_minor_version(void)
 
 /* Before this minor version, EvalPlanQual crashes on a remote join or aggregate. */
 #define PX_OLDEST_SAFE_MINOR (((const int[]){20, 15, 11, 7, 1})[PG_MAJORVERSION_NUM - 14])
+
+/* The timeline that WAL is being written on. */
+#if PG_VERSION_NUM < 150000
+#define px_current_timeline() (RecoveryInProgress() ? 0 : ThisTimeLineID)
+#else
+#define px_current_timeline() GetWALInsertionTimeLine()
+#endif
 
 /* Has postgres_fdw a setting for application_name, and escapes in it? */
 #define PX_EXPANDS_APPLICATION_NAME (PG_VERSION_NUM >= 150000)

@@ -9,6 +9,8 @@
 #include "libpq-fe.h"
 #include "nodes/pg_list.h"
 
+#include "remote/auth.h"
+
 /* The oldest remote server that is sent more than postgres_fdw would send. */
 #define PX_OLDEST_SHARD 110000
 
@@ -17,21 +19,27 @@
 
 #define PX_TIMEOUT_UNKNOWN (-1)
 
+/* Tells one running PostgreSQL from another, whatever foreign servers lead to it. */
+#define PX_INSTANCE_SQL "(date_part('epoch', pg_postmaster_start_time()) * 1000000)::int8"
+
 /* What lasts as long as the remote backend. */
 typedef struct PxSession
 {
 	bool takes_batches; /* it is a PostgreSQL that understands more than stock's SQL */
 	bool has_our_encoding;
 	int major;
-	bool is_outdated;	   /* it is to be closed when the transaction ends */
-	bool is_kept;		   /* otherwise it is closed then in any case */
-	bool is_configured;	   /* it has acknowledged its settings */
-	bool is_direct;		   /* it has shown that no pooler stands between */
-	bool has_unread_reply; /* to the COMMIT or ROLLBACK of the last transaction */
-	int timeout_ms;		   /* its statement_timeout */
-	List *known_zones;	   /* the names of time zones that it has been found to know */
-	List *statements;	   /* that pipeline.c has prepared */
-	uint64 unnamed;		   /* the PxRequest.statement that was parsed last, or 0 */
+	bool is_outdated;		  /* it is to be closed when the transaction ends */
+	bool is_kept;			  /* otherwise it is closed then in any case */
+	bool is_configured;		  /* it has acknowledged its settings */
+	bool is_direct;			  /* it has shown that no pooler stands between */
+	bool has_unread_reply;	  /* to the COMMIT or ROLLBACK of the last transaction */
+	int timeout_ms;			  /* its statement_timeout */
+	List *known_zones;		  /* the names of time zones that it has been found to know */
+	List *statements;		  /* that pipeline.c has prepared */
+	uint64 unnamed;			  /* the PxRequest.statement that was parsed last, or 0 */
+	int64 instance;			  /* as PX_INSTANCE_SQL gives it, or 0 if it has not */
+	bool allows_prepare;	  /* its max_prepared_transactions is above 0 */
+	bool has_refused_prepare; /* for a reason that was not foreseen */
 } PxSession;
 
 /*
@@ -54,10 +62,13 @@ typedef struct PxConnection
 {
 	Oid umid; /* the hash key */
 	Oid serverid;
+	Oid userid;			 /* for whom it was last opened */
+	PxLogin login;		 /* with which it was, less the keywords */
 	uint32 mapping_hash; /* by which invalidations name the two */
 	uint32 server_hash;
 	NameData server_name;
-	PGconn *conn; /* NULL unless it is open, in pipeline mode and not blocking */
+	PGconn *conn;  /* NULL unless it is open, in pipeline mode and not blocking */
+	int wait_slot; /* its number in waits.c, or 0 */
 	PxSession session;
 	PxRemoteXact xact;
 } PxConnection;
@@ -71,6 +82,7 @@ extern bool px_peer_has_closed(const PxConnection *connection);
 extern void px_close_connection(PxConnection *connection);
 extern void px_lose_connection(PxConnection *connection);
 extern void px_release_connections(void);
+extern int px_connect_timeout_ms(PGconn *conn);
 extern uint32 px_wait_event(void);
 
 #endif /* PX_REMOTE_CONNECTION_H */

@@ -24,11 +24,11 @@
 #include "access/xact.h"
 #include "storage/proc.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 
 #include "remote/error.h"
 #include "remote/leg.h"
 #include "remote/pipeline.h"
+#include "remote/session.h"
 #include "remote/values.h"
 #include "remote/xact.h"
 
@@ -117,19 +117,10 @@ note_configuration(void *leg, const PGresult *result)
 	((PxLeg *) leg)->connection->session.is_configured = true;
 }
 
-/* A pooler makes up the process id that it gives at start-up. */
 static void
 note_session(void *leg, const PGresult *result)
 {
-	PxConnection *connection = ((PxLeg *) leg)->connection;
-	PxSession *session = &connection->session;
-
-	if (PQntuples(result) != 1 || PQnfields(result) != 2)
-		return;
-	session->is_direct =
-		strtol(PQgetvalue(result, 0, 0), NULL, 10) == PQbackendPID(connection->conn);
-	if (!parse_int(PQgetvalue(result, 0, 1), &session->timeout_ms, GUC_UNIT_MS, NULL))
-		session->timeout_ms = PX_TIMEOUT_UNKNOWN;
+	px_note_session(((PxLeg *) leg)->connection, result);
 }
 
 static void
@@ -374,10 +365,12 @@ px_start_leg(PxLeg *leg, PxTripKind kind)
 	pass_on_lock_timeout(leg);
 	queue_closes(leg);
 	if (session->takes_batches &&
-		(session->timeout_ms == PX_TIMEOUT_UNKNOWN || kind == PX_TRIP_SURVEY))
-		px_queue_command(leg->pipeline,
-						 "SELECT pg_backend_pid(), current_setting('statement_timeout')",
-						 note_session);
+		(px_must_ask_about_session(connection) || kind == PX_TRIP_SURVEY))
+	{
+		/* The answer is needed while the requests wait for locks. */
+		px_queue_command(leg->pipeline, PX_SESSION_SQL, note_session);
+		px_queue_flush(leg->pipeline);
+	}
 	requests = queue_checks(leg);
 	if (leg->kind == PX_TRIP_PLAIN || requests == NIL)
 		queue_plainly(leg, requests);
@@ -397,19 +390,30 @@ note_command(void *arg, const PGresult *result)
 	leg->is_changing = false;
 	xact->depth = leg->depth;
 	xact->live_depth = Min(xact->live_depth, xact->depth);
-	if (leg->command != NULL)
-		leg->command->has_succeeded = true;
+	if (leg->command == NULL)
+		return;
+	leg->command->has_succeeded = true;
+	if (PQntuples(result) > 0)
+		strlcpy(leg->command->answer, PQgetvalue(result, 0, 0),
+				sizeof(leg->command->answer));
 }
 
 /* Sends a command, in a leg that has no requests. */
 void
 px_start_command(PxLeg *leg, PxCommand *command)
 {
+	ListCell *lc;
+
 	Assert(leg->requests == NIL && leg->connection->xact.depth > 0);
 	leg->command = command;
 	leg->depth = command->depth;
 	leg->is_changing = command->depth != leg->connection->xact.depth;
-	px_queue_command(leg->pipeline, command->sql, note_command);
+	foreach(lc, command->preamble)
+		px_queue_command(leg->pipeline, lfirst(lc), NULL);
+	if (command->is_recurring)
+		px_queue_recurring_command(leg->pipeline, command->sql, note_command);
+	else
+		px_queue_command(leg->pipeline, command->sql, note_command);
 	px_queue_sync(leg->pipeline);
 }
 

@@ -199,6 +199,14 @@ queue_recurring(PxPipeline *pipeline, Step step)
 	queue_step(pipeline, step);
 }
 
+/* Adds a command that is worth preparing. */
+void
+px_queue_recurring_command(PxPipeline *pipeline, const char *sql,
+						   PxCommandCallback on_success)
+{
+	queue_recurring(pipeline, (Step){.sql = sql, .on_success = on_success});
+}
+
 /* Adds a request, whose reply is filled in as the pipeline advances. */
 void
 px_queue_request(PxPipeline *pipeline, PxRequest *request)

@@ -32,6 +32,8 @@ typedef struct PxFailure
 extern PxPipeline *px_create_pipeline(PxConnection *connection, void *owner);
 extern void px_queue_command(PxPipeline *pipeline, const char *sql,
 							 PxCommandCallback on_success);
+extern void px_queue_recurring_command(PxPipeline *pipeline, const char *sql,
+									   PxCommandCallback on_success);
 extern void px_queue_request(PxPipeline *pipeline, PxRequest *request);
 extern void px_queue_flush(PxPipeline *pipeline);
 extern void px_queue_sync(PxPipeline *pipeline);

@@ -87,9 +87,12 @@ typedef struct PxCommand
 {
 	PxConnection *connection;
 	const char *sql;
-	int depth; /* that the remote transaction has once it has succeeded */
+	int depth;		   /* that the remote transaction has once it has succeeded */
+	List *preamble;	   /* the SQL of commands that go ahead of it, in the same trip */
+	bool is_recurring; /* it is worth preparing: see pipeline.c */
 
 	/* Filled in when it is run. */
+	char answer[128]; /* the first value, if it gives a row */
 	bool has_succeeded;
 	PxRemoteError *error; /* if it has not, and that was not during abort */
 } PxCommand;

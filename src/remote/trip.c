@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "remote/deadlock.h"
 #include "remote/error.h"
 #include "remote/pipeline.h"
 #include "remote/trip.h"
@@ -53,8 +54,24 @@ build_wait_set(void)
 }
 
 static void
+watch_for_deadlock(PxDeadlockWatch *watch)
+{
+	List *waiting = NIL;
+	ListCell *lc;
+
+	foreach(lc, legs)
+	{
+		if (px_leg_events(lfirst(lc)) != 0)
+			waiting = lappend(waiting, px_leg_connection(lfirst(lc)));
+	}
+	px_look_for_deadlock(watch, waiting);
+	list_free(waiting);
+}
+
+static void
 finish_legs(void)
 {
+	PxDeadlockWatch watch = {0};
 	ListCell *lc;
 
 	foreach(lc, legs)
@@ -62,9 +79,11 @@ finish_legs(void)
 	while (wait_set != NULL || build_wait_set())
 	{
 		WaitEvent events[16];
-		int nevents =
-			WaitEventSetWait(wait_set, -1, events, lengthof(events), px_wait_event());
+		int nevents = WaitEventSetWait(wait_set, px_time_until_look(&watch), events,
+									   lengthof(events), px_wait_event());
 
+		if (nevents == 0)
+			watch_for_deadlock(&watch);
 		for (int i = 0; i < nevents; i++)
 		{
 			PxLeg *leg = events[i].user_data;
@@ -75,6 +94,7 @@ finish_legs(void)
 				ResetLatch(MyLatch);
 				continue;
 			}
+			watch.next_look = 0;
 			awaited = px_leg_events(leg);
 			px_advance_leg(leg);
 			if (px_leg_events(leg) != awaited)
