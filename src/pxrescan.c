@@ -21,7 +21,9 @@
 #include "planner/analyze/writes.h"
 #include "planner/planner.h"
 #include "remote/owner.h"
+#include "remote/recovery.h"
 #include "remote/transaction.h"
+#include "remote/waits.h"
 #include "remote/xact.h"
 #include "settings.h"
 #include "stats.h"
@@ -34,7 +36,11 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	static const PxSharedBlock *const blocks[] = {&px_stats_block, &px_waits_block,
+												  &px_recovery_block};
+
 	/* First, since a load that fails here may be tried again. */
+	px_share_blocks(blocks, lengthof(blocks));
 	px_init_stats();
 	px_define_settings();
 	px_register_nodes();

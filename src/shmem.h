@@ -5,14 +5,16 @@
 #ifndef PX_SHMEM_H
 #define PX_SHMEM_H
 
+#include "storage/lwlock.h"
+
+/* One file's part of that memory.  It begins as zeros, and has a lock of its own. */
 typedef struct PxSharedBlock
 {
-	const char *name;
 	Size size;
-	void (*initialize)(void *address); /* in one process, before any other sees it */
-	void (*on_attach)(void *address);
+	void (*on_attach)(void *address, LWLock *lock);
 } PxSharedBlock;
 
-extern void px_attach_shared_block(const PxSharedBlock *block);
+extern void px_share_blocks(const PxSharedBlock *const *blocks, int count);
+extern void px_attach_shared_memory(void);
 
 #endif /* PX_SHMEM_H */

@@ -12,14 +12,10 @@
 #include "access/xact.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "storage/lwlock.h"
 #include "utils/hsearch.h"
 
-#include "shmem.h"
 #include "stats.h"
 
-/* An old library may be running beside this one, so a new layout needs a new name. */
-#define TABLE_NAME "pxrescan 1.1 stats"
 #define MAX_SLOTS 4096
 
 typedef struct Slot
@@ -32,7 +28,6 @@ typedef struct Slot
 
 typedef struct SharedTable
 {
-	LWLock lock;
 	int nslots; /* in use */
 	Slot slots[MAX_SLOTS];
 } SharedTable;
@@ -47,6 +42,7 @@ typedef struct OwnCounts
 
 static const PxCounters zeros;
 static SharedTable *shared; /* may be NULL */
+static LWLock *shared_lock;
 static HTAB *own_counts;
 static bool has_counted; /* in this transaction */
 
@@ -93,7 +89,7 @@ px_counters_for(Oid serverid)
 static Slot *
 find_slot(Oid serverid, int guess)
 {
-	Assert(LWLockHeldByMe(&shared->lock));
+	Assert(LWLockHeldByMe(shared_lock));
 	for (int i = 0; i < shared->nslots; i++)
 	{
 		Slot *slot = &shared->slots[(guess + i) % shared->nslots];
@@ -128,13 +124,13 @@ share_counts(OwnCounts *own)
 {
 	Slot *slot;
 
-	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+	LWLockAcquire(shared_lock, LW_EXCLUSIVE);
 	slot = find_slot(own->server, own->last_slot);
 	if (slot == NULL)
 		slot = claim_slot(own->server);
 	slot->last_used = GetCurrentStatementStartTimestamp();
 	px_add_counters(&slot->counters, &own->counters);
-	LWLockRelease(&shared->lock);
+	LWLockRelease(shared_lock);
 
 	own->last_slot = (int) (slot - shared->slots);
 	own->counters = zeros;
@@ -160,32 +156,20 @@ on_transaction_event(XactEvent event, void *arg)
 }
 
 static void
-initialize_table(void *address)
+adopt_table(void *address, LWLock *lock)
 {
-	SharedTable *table = address;
-
-	LWLockInitialize(&table->lock, LWLockNewTrancheId());
-	table->nslots = 0;
+	shared = address;
+	shared_lock = lock;
 }
 
-static void
-adopt_table(void *address)
-{
-	SharedTable *table = address;
+const PxSharedBlock px_stats_block = {sizeof(SharedTable), adopt_table};
 
-	LWLockRegisterTranche(table->lock.tranche, "pxrescan");
-	shared = table;
-}
-
-/* To be called once, when the library is loaded.  A cancel can make it fail. */
+/* To be called once, when the library is loaded. */
 void
 px_init_stats(void)
 {
-	static const PxSharedBlock block = {TABLE_NAME, sizeof(SharedTable), initialize_table,
-										adopt_table};
 	HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(OwnCounts)};
 
-	px_attach_shared_block(&block);
 	own_counts = hash_create("pxrescan stats", 8, &control, HASH_ELEM | HASH_BLOBS);
 	RegisterXactCallback(on_transaction_event, NULL);
 }
@@ -200,11 +184,11 @@ counters_of(Oid serverid)
 
 	if (shared == NULL)
 		return counters;
-	LWLockAcquire(&shared->lock, LW_SHARED);
+	LWLockAcquire(shared_lock, LW_SHARED);
 	slot = find_slot(serverid, own ? own->last_slot : 0);
 	if (slot != NULL)
 		px_add_counters(&counters, &slot->counters);
-	LWLockRelease(&shared->lock);
+	LWLockRelease(shared_lock);
 	return counters;
 }
 
@@ -269,12 +253,12 @@ pxrescan_stats_reset(PG_FUNCTION_ARGS)
 	if (shared == NULL)
 		PG_RETURN_VOID();
 
-	LWLockAcquire(&shared->lock, LW_EXCLUSIVE);
+	LWLockAcquire(shared_lock, LW_EXCLUSIVE);
 	for (int i = shared->nslots - 1; i >= 0; i--)
 	{
 		if (shared->slots[i].database == MyDatabaseId)
 			shared->slots[i] = shared->slots[--shared->nslots];
 	}
-	LWLockRelease(&shared->lock);
+	LWLockRelease(shared_lock);
 	PG_RETURN_VOID();
 }

@@ -5,6 +5,8 @@
 #ifndef PX_STATS_H
 #define PX_STATS_H
 
+#include "shmem.h"
+
 typedef struct PxCounters
 {
 	int64 batches;
@@ -21,6 +23,8 @@ typedef struct PxCounters
 	int64 rows_pulled;
 	int64 round_trips;
 } PxCounters;
+
+extern const PxSharedBlock px_stats_block;
 
 extern void px_init_stats(void);
 extern void px_add_counters(PxCounters *total, const PxCounters *more);

@@ -28,6 +28,7 @@
 #include "remote/auth.h"
 #include "remote/connection.h"
 #include "remote/owner.h"
+#include "remote/waits.h"
 
 /* How long a connection that is being closed is given to deliver its last reply. */
 #define LAST_REPLY_MS 500
@@ -106,6 +107,7 @@ px_close_connection(PxConnection *connection)
 		poll(&(struct pollfd){PQsocket(connection->conn), POLLIN}, 1, LAST_REPLY_MS);
 		awaits_reply(connection);
 	}
+	px_publish_backend(&connection->wait_slot, (PxProcess){0});
 	PQfinish(connection->conn);
 	ReleaseExternalFD();
 	connection->conn = NULL;
@@ -233,6 +235,8 @@ px_release_connections(void)
 		if (connection->session.is_outdated || !connection->session.is_kept ||
 			connection->xact.depth > 0)
 			px_close_connection(connection);
+		else if (!connection->session.is_direct)
+			px_publish_backend(&connection->wait_slot, (PxProcess){0});
 		connection->xact = (PxRemoteXact){0};
 	}
 	list_free(in_use);
@@ -293,13 +297,16 @@ finish_attempt(Attempt *attempt)
 		.is_kept = attempt->is_kept,
 		.timeout_ms = PX_TIMEOUT_UNKNOWN,
 	};
+	connection->login = (PxLogin){.is_trusted = attempt->login->is_trusted,
+								  .has_password = attempt->login->has_password,
+								  .has_scram_keys = attempt->login->has_scram_keys};
 	if (!connection->session.takes_batches)
 		px_note_unsupported_server(connection->serverid);
 }
 
-/* libpq keeps to connect_timeout only when it blocks. */
-static int
-connect_timeout_ms(PGconn *conn)
+/* Returns 0 if there is none.  libpq keeps to connect_timeout only when it blocks. */
+int
+px_connect_timeout_ms(PGconn *conn)
 {
 	PQconninfoOption *options = PQconninfo(conn);
 	long seconds = 0;
@@ -352,7 +359,7 @@ start_attempt(Attempt *attempt)
 		ReleaseExternalFD();
 		fail_attempt(attempt, "Out of memory.");
 	}
-	attempt->timeout_ms = connect_timeout_ms(attempt->conn);
+	attempt->timeout_ms = px_connect_timeout_ms(attempt->conn);
 	attempt->status = PQstatus(attempt->conn) == CONNECTION_BAD ? PGRES_POLLING_FAILED
 																: PGRES_POLLING_WRITING;
 	review_attempt(attempt);
@@ -451,6 +458,7 @@ prepare_attempt(PxConnection *connection, Oid userid)
 	Attempt *attempt = palloc(sizeof(Attempt));
 
 	namestrcpy(&connection->server_name, server->servername);
+	connection->userid = userid;
 	*attempt = (Attempt){
 		.connection = connection,
 		.login = px_make_login(server, mapping),

@@ -85,6 +85,13 @@ px_is_connection_failure(const PxRemoteError *error)
 	return error->sqlstate == ERRCODE_CONNECTION_FAILURE;
 }
 
+/* The error's code. */
+int
+px_error_code(const PxRemoteError *error)
+{
+	return error->sqlstate;
+}
+
 /* The error's primary message. */
 const char *
 px_error_message(const PxRemoteError *error)

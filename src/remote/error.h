@@ -12,6 +12,7 @@ extern PxRemoteError *px_make_error(const PGresult *result,
 									const PxConnection *connection,
 									const PxRequest *request, const char *sql);
 extern bool px_is_connection_failure(const PxRemoteError *error);
+extern int px_error_code(const PxRemoteError *error);
 extern const char *px_error_message(const PxRemoteError *error);
 extern void px_raise_error(const PxRemoteError *error);
 extern void px_name_server_in_error(void *name);

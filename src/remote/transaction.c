@@ -6,17 +6,16 @@
  * for.  The reply is read with that of its next request.  A savepoint is released with
  * the next request too.
  *
- * A server that may have been written to is always waited for.  If there are several,
- * each is first made to check its deferred constraints, which also shows that it is
- * alive.
+ * A server that may have been written to is always waited for.  commit.c commits those.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "utils/memutils.h"
 
-#include "remote/error.h"
+#include "remote/commit.h"
 #include "remote/leg.h"
+#include "remote/recovery.h"
 #include "remote/transaction.h"
 #include "remote/trip.h"
 #include "settings.h"
@@ -68,108 +67,6 @@ require_sound_transactions(void)
 	}
 }
 
-static List *
-make_commits(const List *connections)
-{
-	List *commands = NIL;
-	const ListCell *lc;
-
-	foreach(lc, connections)
-		commands =
-			lappend(commands, px_make_command(lfirst(lc), "COMMIT TRANSACTION", 0));
-	return commands;
-}
-
-static List *
-make_checks(const List *writers)
-{
-	List *commands = NIL;
-	const ListCell *lc;
-
-	foreach(lc, list_length(writers) > 1 ? writers : NIL)
-	{
-		PxConnection *connection = lfirst(lc);
-
-		if (connection->session.takes_batches)
-			commands = lappend(commands, px_make_command(connection,
-														 "SET CONSTRAINTS ALL IMMEDIATE",
-														 connection->xact.depth));
-	}
-	return commands;
-}
-
-static void
-append_name(StringInfo names, const PxCommand *commit)
-{
-	appendStringInfo(names, "%s\"%s\"", names->len > 0 ? ", " : "",
-					 NameStr(commit->connection->server_name));
-}
-
-static const char *
-names_or_none(const StringInfoData *names)
-{
-	return names->len > 0 ? names->data : "none";
-}
-
-/*
- * Raises the error of a COMMIT that has failed.  If others may have succeeded, it must
- * not have a code after which clients run the transaction again.
- */
-static void
-report_failed_commit(const List *commits, const PxCommand *failed)
-{
-	StringInfoData committed;
-	StringInfoData refused;
-	StringInfoData unknown;
-	const ListCell *lc;
-
-	initStringInfo(&committed);
-	initStringInfo(&refused);
-	initStringInfo(&unknown);
-	foreach(lc, commits)
-	{
-		const PxCommand *commit = lfirst(lc);
-
-		if (commit->has_succeeded)
-			append_name(&committed, commit);
-		else if (commit->error != NULL && px_is_connection_failure(commit->error))
-			append_name(&unknown, commit);
-		else
-			append_name(&refused, commit);
-	}
-	if (committed.len == 0 && (unknown.len == 0 || list_length(commits) == 1))
-		px_raise_error(failed->error);
-	ereport(ERROR, (errcode(ERRCODE_TRANSACTION_RESOLUTION_UNKNOWN),
-					errmsg("transaction may have committed on only some of its servers"),
-					errdetail("Committed: %s. Not committed: %s. Unknown: %s.",
-							  names_or_none(&committed), names_or_none(&refused),
-							  names_or_none(&unknown)),
-					errcontext("COMMIT on server \"%s\": %s",
-							   NameStr(failed->connection->server_name),
-							   px_error_message(failed->error))));
-}
-
-/*
- * Under SERIALIZABLE a COMMIT can be refused after the check, so each waits for the last.
- */
-static void
-commit_writers(const List *writers)
-{
-	List *commits = make_commits(writers);
-	const PxCommand *failed = NULL;
-	ListCell *lc;
-
-	if (!IsolationIsSerializable())
-		failed = px_try_commands(commits);
-	foreach(lc, IsolationIsSerializable() ? commits : NIL)
-	{
-		if (failed == NULL)
-			failed = px_try_commands(list_make1(lfirst(lc)));
-	}
-	if (failed != NULL)
-		report_failed_commit(commits, failed);
-}
-
 static void
 commit_all(void)
 {
@@ -178,6 +75,7 @@ commit_all(void)
 	ListCell *lc;
 
 	require_sound_transactions();
+	px_recover_without_worker();
 	foreach(lc, px_connections_in_use())
 	{
 		PxConnection *connection = lfirst(lc);
@@ -187,12 +85,12 @@ commit_all(void)
 		if (connection->xact.may_have_written)
 			writers = lappend(writers, connection);
 		else if (must_be_awaited(connection))
-			readers = lappend(readers, connection);
+			readers =
+				lappend(readers, px_make_command(connection, "COMMIT TRANSACTION", 0));
 		else
 			end_without_waiting(connection, "COMMIT TRANSACTION");
 	}
-	px_run_commands(list_concat(make_commits(readers), make_checks(writers)));
-	commit_writers(writers);
+	px_commit_writers(writers, readers);
 }
 
 static void
@@ -201,6 +99,7 @@ abort_all(void)
 	List *commands = NIL;
 	ListCell *lc;
 
+	px_finish_prepared(false);
 	foreach(lc, px_connections_in_use())
 	{
 		PxConnection *connection = lfirst(lc);
@@ -286,7 +185,8 @@ on_transaction_event(XactEvent event, void *arg)
 		case XACT_EVENT_PRE_COMMIT:
 		case XACT_EVENT_PARALLEL_PRE_COMMIT:
 			commit_all();
-			px_release_connections();
+			if (!px_has_prepared())
+				px_release_connections();
 			break;
 		case XACT_EVENT_PRE_PREPARE:
 			refuse_to_prepare();
@@ -295,12 +195,15 @@ on_transaction_event(XactEvent event, void *arg)
 		case XACT_EVENT_ABORT:
 		case XACT_EVENT_PARALLEL_ABORT:
 			abort_level(abort_all);
+			px_hand_over_prepared();
 			px_release_connections();
 			break;
 		case XACT_EVENT_COMMIT:
 		case XACT_EVENT_PARALLEL_COMMIT:
 		case XACT_EVENT_PREPARE:
-			/* Another extension's callback has used a server since ours was called. */
+			/* There is a second phase, or another extension's callback used a server. */
+			px_finish_prepared(true);
+			px_hand_over_prepared();
 			px_release_connections();
 			break;
 	}

@@ -1,0 +1,543 @@
+/*
+ * recovery.c
+ *	  Finishes the prepared transactions that a failure has left on the shards.
+ *
+ * A visit to a server lists this database's prepared transactions there, and commits or
+ * rolls back each whose fate is known.  Visits can do no harm, so nothing about them is
+ * kept on disk.  A server that allows prepared transactions becomes due for a visit when
+ *
+ *	  - a backend could not finish its own transaction there;
+ *	  - a backend has long been waiting there for a prepared transaction's lock; or
+ *	  - it is connected to, or prepared on, and has had no visit lately.  After a crash or
+ *		a promotion none has had one.
+ *
+ * A background worker for the database makes the visits, tries once any server that has
+ * never had one, and exits when none is due.  If no worker can be started, or it would
+ * lack the user's credentials, the backends visit their own servers as they commit.
+ */
+#include "postgres.h"
+
+#include <dlfcn.h>
+
+#include "access/genam.h"
+#include "access/table.h"
+#include "catalog/pg_foreign_server.h"
+#include "catalog/pg_user_mapping.h"
+#include "pgstat.h"
+#include "postmaster/bgworker.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "exclude.h"
+#include "fdw/handler.h"
+#include "remote/gid.h"
+#include "remote/owner.h"
+#include "remote/recovery.h"
+#include "remote/side.h"
+
+#define MAX_ENTRIES 2048
+#define VISIT_LASTS_MS 300000 /* after which a server has had none "lately" */
+#define LAUNCH_TAKES_MS 2000  /* after which a worker is taken not to have started */
+#define FIRST_PAUSE_MS 250
+#define LONGEST_PAUSE_MS 8000
+#define BACKEND_PAUSE_MS 1000
+
+/* A PREPARE that was sent before a failure may still be on its way at the first. */
+#define VISITS_PER_REQUEST 2
+
+/* A PREPARE that is running is read first, so that it cannot slip between the two. */
+#define PREPARED_SQL                                                                     \
+	"SELECT split_part(query, '''', 2), false FROM pg_stat_activity "                    \
+	"WHERE state = 'active' AND starts_with(query, 'PREPARE TRANSACTION ''%s') "         \
+	"UNION ALL SELECT gid, true FROM pg_prepared_xacts WHERE starts_with(gid, '%s')"
+
+/* The state of a server; or, with an invalid server, of its database's worker. */
+typedef struct Entry
+{
+	Oid database;
+	Oid serverid;
+	Oid userid; /* who has lately been able to connect to it */
+	int visits_due;
+	TimestampTz last_time; /* of a visit that succeeded, or of a launch */
+	Latch *worker;
+} Entry;
+
+typedef struct Table
+{
+	int nentries;
+	Entry entries[MAX_ENTRIES];
+} Table;
+
+typedef struct Visit
+{
+	bool may_change_user; /* which takes reading the catalogs */
+	bool has_listed;
+} Visit;
+
+/* A backend that has no shared memory keeps its own, and can have no worker. */
+static Table private_table;
+static Table *table = &private_table;
+static LWLock *table_lock;
+
+/* When this backend is next to make the visits itself, or 0 if it need not. */
+static TimestampTz next_own_visit;
+
+PGDLLEXPORT void pxrescan_recovery_main(Datum database);
+
+static void
+adopt_table(void *address, LWLock *lock)
+{
+	table = address;
+	table_lock = lock;
+}
+
+const PxSharedBlock px_recovery_block = {sizeof(Table), adopt_table};
+
+static bool
+is_needed(const Entry *entry)
+{
+	return entry->visits_due > 0 || entry->worker != NULL;
+}
+
+/* Makes an entry if there is none.  When the table is full, the least needed gives way.
+ */
+static Entry *
+entry_for(Oid serverid)
+{
+	Entry *spare = &table->entries[0];
+
+	for (int i = 0; i < table->nentries; i++)
+	{
+		Entry *entry = &table->entries[i];
+
+		if (entry->serverid == serverid && entry->database == MyDatabaseId)
+			return entry;
+		if (is_needed(entry) != is_needed(spare) ? is_needed(spare)
+												 : entry->last_time < spare->last_time)
+			spare = entry;
+	}
+	if (table->nentries < MAX_ENTRIES)
+		spare = &table->entries[table->nentries++];
+	*spare = (Entry){MyDatabaseId, serverid};
+	return spare;
+}
+
+static Entry *
+lock_entry(Oid serverid)
+{
+	if (table_lock != NULL)
+		LWLockAcquire(table_lock, LW_EXCLUSIVE);
+	return entry_for(serverid);
+}
+
+static void
+unlock_table(void)
+{
+	if (table_lock != NULL)
+		LWLockRelease(table_lock);
+}
+
+static Entry
+copy_entry(Oid serverid)
+{
+	Entry entry = *lock_entry(serverid);
+
+	unlock_table();
+	return entry;
+}
+
+static char *
+finishing_command(const PxGid *gid, PxFate fate)
+{
+	return psprintf("%s PREPARED '%s'", fate == PX_FATE_COMMIT ? "COMMIT" : "ROLLBACK",
+					px_print_gid(gid));
+}
+
+/* Someone else may have been quicker. */
+static bool
+run_finishing_command(PxSide *side, void *command)
+{
+	return px_side_command(side, command, ERRCODE_UNDEFINED_OBJECT);
+}
+
+/* Only the remote user who prepared a transaction may finish it, or a superuser. */
+static bool
+finish(PxSide *side, const PxGid *gid, PxFate fate, Visit *visit)
+{
+	char *command = finishing_command(gid, fate);
+
+	if (!run_finishing_command(side, command) &&
+		(!visit->may_change_user ||
+		 px_work_as_user(gid->userid, gid->serverid, run_finishing_command, command)))
+		return false;
+	ereport(LOG, (errmsg("pxrescan recovery has run %s", command), errhidestmt(true)));
+	return true;
+}
+
+/* The names that a query gave, for those that are prepared or for those being so. */
+static List *
+parse_gids(const PGresult *rows, bool are_prepared)
+{
+	List *gids = NIL;
+
+	for (int i = 0; i < PQntuples(rows); i++)
+	{
+		PxGid *gid = palloc(sizeof(PxGid));
+
+		if ((PQgetvalue(rows, i, 1)[0] == 't') == are_prepared &&
+			px_parse_gid(PQgetvalue(rows, i, 0), gid))
+			gids = lappend(gids, gid);
+	}
+	return gids;
+}
+
+static List *
+list_gids(PxSide *side, Visit *visit, bool *has_stragglers)
+{
+	const PGresult *rows =
+		px_side_query(side, psprintf(PREPARED_SQL, px_gid_prefix(), px_gid_prefix()));
+	ListCell *lc;
+
+	visit->has_listed = rows != NULL;
+	if (rows == NULL)
+		return NIL;
+	foreach(lc, parse_gids(rows, false))
+		*has_stragglers |= px_fate_of(lfirst(lc)) == PX_FATE_ROLL_BACK;
+	return parse_gids(rows, true);
+}
+
+/* One that is undecided is its backend's concern, which requests recovery if it fails. */
+static bool
+visit_server(PxSide *side, void *arg)
+{
+	Visit *visit = arg;
+	bool is_unfinished = false;
+	ListCell *lc;
+
+	foreach(lc, list_gids(side, visit, &is_unfinished))
+	{
+		const PxGid *gid = lfirst(lc);
+		PxFate fate = px_fate_of(gid);
+
+		if (fate == PX_FATE_COMMIT || fate == PX_FATE_ROLL_BACK)
+			is_unfinished |= px_is_being_finished(gid) || !finish(side, gid, fate, visit);
+	}
+	return visit->has_listed && !is_unfinished;
+}
+
+static List *
+read_oids(Oid catalog, AttrNumber column, AttrNumber key_column, Oid key)
+{
+	Relation rel = table_open(catalog, AccessShareLock);
+	SysScanDesc scan = systable_beginscan(rel, InvalidOid, false, NULL, 0, NULL);
+	List *oids = NIL;
+	HeapTuple row;
+	bool isnull;
+
+	while (HeapTupleIsValid(row = systable_getnext(scan)))
+	{
+		if (!OidIsValid(key) ||
+			heap_getattr(row, key_column, RelationGetDescr(rel), &isnull) == key)
+			oids = lappend_oid(oids, DatumGetObjectId(heap_getattr(
+										 row, column, RelationGetDescr(rel), &isnull)));
+	}
+	systable_endscan(scan);
+	table_close(rel, AccessShareLock);
+	return oids;
+}
+
+/* Those who may be able to connect.  The server's owner stands for PUBLIC. */
+static List *
+users_of(const ForeignServer *server, Oid likeliest)
+{
+	List *users = OidIsValid(likeliest) ? list_make1_oid(likeliest) : NIL;
+	ListCell *lc;
+
+	foreach(lc, read_oids(UserMappingRelationId, Anum_pg_user_mapping_umuser,
+						  Anum_pg_user_mapping_umserver, server->serverid))
+		users = list_append_unique_oid(users, OidIsValid(lfirst_oid(lc)) ? lfirst_oid(lc)
+																		 : server->owner);
+	return users;
+}
+
+/* Visits as the first of the users who can connect.  Returns NULL, or why it failed. */
+static const char *
+visit_as(const List *users, Oid serverid)
+{
+	Visit visit = {.may_change_user = true};
+	const char *failure = NULL;
+	const ListCell *lc;
+	Entry *entry;
+
+	foreach(lc, users)
+	{
+		if (!visit.has_listed)
+			failure = px_work_as_user(lfirst_oid(lc), serverid, visit_server, &visit);
+	}
+	if (failure != NULL)
+		return failure;
+	entry = lock_entry(serverid);
+	entry->visits_due = Max(entry->visits_due - 1, 0);
+	entry->last_time = GetCurrentTimestamp();
+	unlock_table();
+	return NULL;
+}
+
+static void
+visit_from_worker(Oid serverid, bool logs_failure)
+{
+	const ForeignServer *server;
+	const char *failure;
+	List *users = NIL;
+
+	StartTransactionCommand();
+	server = GetForeignServerExtended(serverid, FSV_MISSING_OK);
+	if (server != NULL && px_is_postgres_fdw(serverid) && px_knows_options_of(serverid))
+		users = users_of(server, copy_entry(serverid).userid);
+
+	/* While it waits for a server, it is not to hold back vacuum. */
+	InvalidateCatalogSnapshot();
+	failure = visit_as(users, serverid);
+	if (failure != NULL && logs_failure)
+		ereport(
+			LOG,
+			(errmsg("could not recover the prepared transactions on server \"%s\": %s",
+					server->servername, failure),
+			 errdetail("It will be tried again.")));
+	CommitTransactionCommand();
+}
+
+/* If no server is due, the worker has resigned by the time that this returns. */
+static List *
+due_servers_or_resign(void)
+{
+	Entry *own = lock_entry(InvalidOid);
+	List *servers = NIL;
+
+	for (int i = 0; i < table->nentries; i++)
+	{
+		if (table->entries[i].database == MyDatabaseId &&
+			table->entries[i].visits_due > 0)
+			servers = lappend_oid(servers, table->entries[i].serverid);
+	}
+	if (servers == NIL)
+		*own = (Entry){MyDatabaseId};
+	unlock_table();
+	return servers;
+}
+
+/* The servers that pxrescan would handle, and that have had no visit and are due none. */
+static List *
+unvisited_servers(void)
+{
+	MemoryContext caller = CurrentMemoryContext;
+	List *servers = NIL;
+	ListCell *lc;
+
+	StartTransactionCommand();
+	foreach(lc, read_oids(ForeignServerRelationId, Anum_pg_foreign_server_oid,
+						  InvalidAttrNumber, InvalidOid))
+	{
+		Entry entry = copy_entry(lfirst_oid(lc));
+
+		if (entry.last_time != 0 || entry.visits_due > 0 ||
+			px_server_is_excluded(entry.serverid))
+			continue;
+		MemoryContextSwitchTo(caller);
+		servers = lappend_oid(servers, entry.serverid);
+		MemoryContextSwitchTo(CurTransactionContext);
+	}
+	CommitTransactionCommand();
+	return servers;
+}
+
+static void
+resign(int code, Datum arg)
+{
+	Entry *own;
+
+	LWLockReleaseAll();
+	own = lock_entry(InvalidOid);
+	if (own->worker == MyLatch)
+		*own = (Entry){MyDatabaseId};
+	unlock_table();
+}
+
+/* Returns false if the database has a worker already. */
+static bool
+take_office(void)
+{
+	Entry *own = lock_entry(InvalidOid);
+	bool is_vacant = own->worker == NULL;
+
+	if (is_vacant)
+		own->worker = MyLatch;
+	unlock_table();
+	before_shmem_exit(resign, (Datum) 0);
+	return is_vacant;
+}
+
+/* The background worker.  If it dies, the next backend to need one starts another. */
+void
+pxrescan_recovery_main(Datum database)
+{
+	int pause_ms = FIRST_PAUSE_MS;
+	List *servers;
+	ListCell *lc;
+
+	pqsignal(SIGTERM, die);
+	BackgroundWorkerUnblockSignals();
+	BackgroundWorkerInitializeConnectionByOid(DatumGetObjectId(database), InvalidOid, 0);
+	px_attach_shared_memory();
+	if (table == &private_table || !take_office())
+		return;
+
+	for (int round = 0; (servers = due_servers_or_resign()) != NIL; round++)
+	{
+		/* Once a failure has shown that it lasts, and then about once a minute. */
+		foreach(lc, servers)
+			visit_from_worker(lfirst_oid(lc), round % 8 == 3);
+		list_free(servers);
+		foreach(lc, round == 0 ? unvisited_servers() : NIL)
+			visit_from_worker(lfirst_oid(lc), false);
+
+		pg_usleep(FIRST_PAUSE_MS * 1000L);
+		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+				  pause_ms - FIRST_PAUSE_MS, PG_WAIT_EXTENSION);
+		ResetLatch(MyLatch);
+		CHECK_FOR_INTERRUPTS();
+		pause_ms = Min(2 * pause_ms, LONGEST_PAUSE_MS);
+	}
+}
+
+/* The library may have been loaded from outside the usual directories. */
+static void
+name_library(char *name, Size room)
+{
+	Dl_info library;
+
+	if (dladdr((void *) pxrescan_recovery_main, &library) == 0 ||
+		strlcpy(name, library.dli_fname, room) >= room)
+		strlcpy(name, "pxrescan", room);
+}
+
+static bool
+launch_worker(void)
+{
+	BackgroundWorker worker = {
+		.bgw_name = "pxrescan recovery",
+		.bgw_type = "pxrescan recovery",
+		.bgw_flags = BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
+		.bgw_start_time = BgWorkerStart_RecoveryFinished,
+		.bgw_restart_time = BGW_NEVER_RESTART,
+		.bgw_function_name = "pxrescan_recovery_main",
+		.bgw_main_arg = ObjectIdGetDatum(MyDatabaseId),
+	};
+
+	name_library(worker.bgw_library_name, sizeof(worker.bgw_library_name));
+	return RegisterDynamicBackgroundWorker(&worker, NULL);
+}
+
+/* Returns false if there is none, and none could be started. */
+static bool
+summon_worker(void)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Entry *entry = lock_entry(InvalidOid);
+	bool is_coming = entry->worker != NULL ||
+					 !TimestampDifferenceExceeds(entry->last_time, now, LAUNCH_TAKES_MS);
+
+	if (entry->worker != NULL)
+		SetLatch(entry->worker);
+	else if (!is_coming && table != &private_table && (is_coming = launch_worker()))
+		entry->last_time = now;
+	unlock_table();
+	return is_coming;
+}
+
+/* A worker has no client, and so cannot pass on the credentials of one. */
+static bool
+needs_client(const PxConnection *connection)
+{
+	const PxLogin *login = &connection->login;
+
+	return login->has_scram_keys || (!login->is_trusted && !login->has_password);
+}
+
+static void
+arrange_visits(const PxConnection *connection, bool is_urgent)
+{
+	TimestampTz now = GetCurrentTimestamp();
+	Entry *entry;
+	bool is_due;
+
+	if (RecoveryInProgress())
+		return;
+	entry = lock_entry(connection->serverid);
+	if (is_urgent || TimestampDifferenceExceeds(entry->last_time, now, VISIT_LASTS_MS))
+		entry->visits_due = VISITS_PER_REQUEST;
+	entry->userid = connection->userid;
+	is_due = entry->visits_due > 0;
+	unlock_table();
+	if (is_due && (needs_client(connection) || !summon_worker()) && next_own_visit == 0)
+		next_own_visit = now;
+}
+
+/* Sees that the server has had a visit lately, or gets one.  It raises no error. */
+void
+px_keep_watch_on(const PxConnection *connection)
+{
+	arrange_visits(connection, false);
+}
+
+/* The same, when something may have been left there just now. */
+void
+px_request_recovery(const PxConnection *connection)
+{
+	arrange_visits(connection, true);
+}
+
+/*
+ * To be called before a commit.  Makes any visits that no worker will, but only to
+ * servers that the transaction has used, since another might keep it waiting.
+ */
+void
+px_recover_without_worker(void)
+{
+	bool is_any_due = false;
+	ListCell *lc;
+
+	if (next_own_visit == 0 || GetCurrentTimestamp() < next_own_visit)
+		return;
+	foreach(lc, px_all_connections())
+	{
+		const PxConnection *connection = lfirst(lc);
+
+		if (copy_entry(connection->serverid).visits_due == 0 ||
+			(!needs_client(connection) && summon_worker()))
+			continue;
+		is_any_due = true;
+		if (connection->xact.depth > 0)
+			visit_as(list_make1_oid(connection->userid), connection->serverid);
+	}
+	next_own_visit =
+		is_any_due ? TimestampTzPlusMilliseconds(GetCurrentTimestamp(), BACKEND_PAUSE_MS)
+				   : 0;
+}
+
+/*
+ * For a backend that is blocked by a prepared transaction, and so may never reach its
+ * commit.  Finishes what its own login can, and requests the rest.
+ */
+void
+px_recover_beside(const PxConnection *connection, const List *awaited)
+{
+	Visit visit = {.may_change_user = false};
+
+	if (!RecoveryInProgress() &&
+		px_work_beside(connection, awaited, visit_server, &visit) != NULL)
+		px_request_recovery(connection);
+}

@@ -1,0 +1,18 @@
+/*
+ * recovery.h
+ *	  Finishes the prepared transactions that a failure has left on the shards.
+ */
+#ifndef PX_REMOTE_RECOVERY_H
+#define PX_REMOTE_RECOVERY_H
+
+#include "remote/connection.h"
+#include "shmem.h"
+
+extern const PxSharedBlock px_recovery_block;
+
+extern void px_keep_watch_on(const PxConnection *connection);
+extern void px_request_recovery(const PxConnection *connection);
+extern void px_recover_without_worker(void);
+extern void px_recover_beside(const PxConnection *connection, const List *awaited);
+
+#endif /* PX_REMOTE_RECOVERY_H */
