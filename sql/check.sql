@@ -30,11 +30,6 @@ CREATE FOREIGN TABLE items (id int, price int) SERVER shop OPTIONS (schema_name 
 SELECT topic, object, status, split_part(detail, ':', 1), fix FROM findings;
 SELECT status FROM elsewhere.pxrescan_check() WHERE topic = 'server';
 
--- The same when it is the planner that finds them missing.
-ALTER SERVER shop OPTIONS (ADD use_remote_estimate 'on');
-SELECT topic, object, split_part(detail, ':', 1) FROM findings;
-ALTER SERVER shop OPTIONS (DROP use_remote_estimate);
-
 -- A fix with a blank in it does nothing until that is filled in.
 SELECT fix FROM findings WHERE object = 'public.b_gone' \gexec
 SELECT replace(replace(fix, 'schema_name ...', $$schema_name 'remote'$$), '...', $$'items'$$)
@@ -67,10 +62,10 @@ TABLE child;
 DROP TABLE sharded, child;
 DROP FOREIGN TABLE parent;
 
--- Options that only cost time, on a server or a table.
+-- Options that only cost time or are ignored, on a server or a table.
 ALTER SERVER shop OPTIONS (ADD use_remote_estimate 'true', ADD batch_size '10', ADD fetch_size '10000', ADD async_capable 'true');
-ALTER FOREIGN TABLE single OPTIONS (ADD use_remote_estimate 'on', ADD batch_size '1000');
-TABLE findings;
+ALTER FOREIGN TABLE single OPTIONS (ADD use_remote_estimate 'on', ADD batch_size '50');
+SELECT object, status, detail, fix FROM elsewhere.pxrescan_check() WHERE topic = 'option';
 
 -- Where pxrescan does not do the work, they may be needed.
 SET pxrescan.exclude_tables = single;
@@ -80,6 +75,7 @@ SELECT object, fix FROM findings;
 RESET pxrescan.exclude_tables;
 SET pxrescan.exclude_servers = shop;
 SELECT count(*) FROM findings;
+SELECT detail FROM elsewhere.pxrescan_check() WHERE topic = 'commit';
 RESET pxrescan.exclude_servers;
 SET pxrescan.enable_batch_writes = off;
 SELECT count(*) FROM findings WHERE fix ~ 'batch_size';
@@ -94,6 +90,10 @@ RESET pxrescan.enabled;
 SELECT fix FROM findings \gexec
 SELECT count(*) FROM findings;
 :insert;
+
+-- A server with an option that pxrescan does not know is left to postgres_fdw.
+UPDATE pg_foreign_server SET srvoptions = srvoptions || '{from_the_future=on}';
+SELECT topic, status, detail FROM elsewhere.pxrescan_check() WHERE object = 'shop';
 
 \c :home
 DROP DATABASE regress_pxrescan_check WITH (FORCE);

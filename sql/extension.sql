@@ -24,7 +24,7 @@ CREATE FOREIGN TABLE products (id int, name text, price int) SERVER shop OPTIONS
 CREATE EXTENSION pxrescan;
 :explain;
 
-SELECT topic, object, status, regexp_replace(detail, '[0-9.]+ ms', 'N ms') AS detail, fix FROM pxrescan_check();
+SELECT topic, object, status, regexp_replace(detail, '[0-9.]+ ms|(?<=commits are ).*', '...') AS detail, fix FROM pxrescan_check();
 
 -- The fixes work.
 SELECT fix FROM pxrescan_check() WHERE fix IS NOT NULL ORDER BY topic \gexec
@@ -92,6 +92,14 @@ SELECT keys_sent FROM mine;
 SELECT (SELECT string_agg(concat_ws(' ', attnum, attname, atttypid::regtype), ', ' ORDER BY attnum)
         FROM pg_attribute WHERE attrelid = view)
 FROM unnest('{mine, pxrescan_stats}'::regclass[]) view;
+
+-- So does one at 1.1.0, whose check says nothing of commits until it is updated.
+SET client_min_messages = error;
+DROP EXTENSION pxrescan CASCADE;
+CREATE EXTENSION pxrescan VERSION '1.1.0';
+SELECT topic, status FROM pxrescan_check() WHERE object = 'shop';
+ALTER EXTENSION pxrescan UPDATE;
+SELECT topic, status FROM pxrescan_check() WHERE object = 'shop';
 
 \c :home
 DROP DATABASE regress_pxrescan_install WITH (FORCE);

@@ -81,10 +81,10 @@ is(
 		'bare', q{
 		CREATE EXTENSION pxrescan;
 		SELECT count(*) FROM pxrescan_stats;
-		SELECT status FROM pxrescan_check() WHERE topic = 'postgres_fdw';
+		SELECT count(*) FROM pxrescan_check() WHERE topic <> 'preload';
 		DROP EXTENSION pxrescan;}
 	),
-	"0\nunknown",
+	"0\n0",
 	'the extension can be created without postgres_fdw'
 );
 

@@ -2,8 +2,7 @@
  * check.c
  *	  What pxrescan_check() cannot find out in SQL, and pxrescan_forget().
  *
- * A shard is reached only through postgres_fdw, with the caller's privileges and
- * user mapping.
+ * A shard is reached only with the caller's privileges and user mapping.
  */
 #include "postgres.h"
 

@@ -1,7 +1,6 @@
 /*
  * connections.c
- *	  Has postgres_fdw_get_connections() and postgres_fdw_disconnect() cover our
- *connections.
+ *	  Has postgres_fdw_get_connections() and postgres_fdw_disconnect() cover ours.
  *
  * Each does its own work first, and with it any checks of its arguments.
  */
