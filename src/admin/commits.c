@@ -64,7 +64,8 @@ note_prepared(Findings *findings, const char *name)
 	if (px_parse_gid(name, &gid))
 	{
 		fate = px_fate_of(&gid);
-		if (fate == PX_FATE_UNDECIDED || is_for_another_server(&gid, findings->serverid) ||
+		if (fate == PX_FATE_UNDECIDED ||
+			is_for_another_server(&gid, findings->serverid) ||
 			(fate != PX_FATE_UNKNOWN && px_is_being_finished(&gid)))
 			return;
 	}
@@ -134,8 +135,9 @@ pxrescan_commit_state(PG_FUNCTION_ARGS)
 		PG_RETURN_NULL();
 
 	failure = examine_server(&findings);
-	values[STATE_IS_HANDLED] = BoolGetDatum(px_enabled && !px_server_is_excluded(findings.serverid) &&
-											px_knows_options_of(findings.serverid));
+	values[STATE_IS_HANDLED] =
+		BoolGetDatum(px_enabled && !px_server_is_excluded(findings.serverid) &&
+					 px_knows_options_of(findings.serverid));
 	values[STATE_SLOTS] = Int32GetDatum(findings.slots);
 	values[STATE_GIDS] = makeArrayResult(findings.gids, CurrentMemoryContext);
 	values[STATE_FATES] = makeArrayResult(findings.fates, CurrentMemoryContext);

@@ -42,7 +42,7 @@
 #define VISIT_LASTS_MS 300000 /* after which a server has had none "lately" */
 #define LAUNCH_TAKES_MS 2000  /* after which a worker is taken not to have started */
 #define FIRST_PAUSE_MS 250
-#define LONGEST_PAUSE_MS 8000
+#define MOST_DOUBLINGS 5
 #define BACKEND_PAUSE_MS 1000
 
 /* A PREPARE that was sent before a failure may still be on its way at the first. */
@@ -73,7 +73,8 @@ typedef struct Table
 
 typedef struct Visit
 {
-	bool may_change_user; /* which takes reading the catalogs */
+	Oid serverid; /* invalid if the catalogs may not be read, to log in as another */
+	Oid userid;
 	bool has_listed;
 } Visit;
 
@@ -163,15 +164,20 @@ run_finishing_command(PxSide *side, void *command)
 	return px_side_command(side, command, ERRCODE_UNDEFINED_OBJECT);
 }
 
-/* Only the remote user who prepared a transaction may finish it, or a superuser. */
+/*
+ * Only the remote user who prepared a transaction may finish it, or a superuser, and only
+ * in its own database.  If its user mapping fails or is gone, the visit's may still do.
+ */
 static bool
-finish(PxSide *side, const PxGid *gid, PxFate fate, Visit *visit)
+finish(PxSide *side, const PxGid *gid, PxFate fate, const Visit *visit)
 {
 	char *command = finishing_command(gid, fate);
+	bool is_done = OidIsValid(visit->serverid) &&
+				   (gid->serverid != visit->serverid || gid->userid != visit->userid) &&
+				   px_work_as_user(gid->userid, gid->serverid, run_finishing_command,
+								   command) == NULL;
 
-	if (!run_finishing_command(side, command) &&
-		(!visit->may_change_user ||
-		 px_work_as_user(gid->userid, gid->serverid, run_finishing_command, command)))
+	if (!is_done && !run_finishing_command(side, command))
 		return false;
 	ereport(LOG, (errmsg("pxrescan recovery has run %s", command), errhidestmt(true)));
 	return true;
@@ -267,15 +273,17 @@ users_of(const ForeignServer *server, Oid likeliest)
 static const char *
 visit_as(const List *users, Oid serverid)
 {
-	Visit visit = {.may_change_user = true};
+	Visit visit = {serverid};
 	const char *failure = NULL;
 	const ListCell *lc;
 	Entry *entry;
 
 	foreach(lc, users)
 	{
-		if (!visit.has_listed)
-			failure = px_work_as_user(lfirst_oid(lc), serverid, visit_server, &visit);
+		visit.userid = lfirst_oid(lc);
+		failure = px_work_as_user(visit.userid, serverid, visit_server, &visit);
+		if (visit.has_listed)
+			break;
 	}
 	if (failure != NULL)
 		return failure;
@@ -286,7 +294,8 @@ visit_as(const List *users, Oid serverid)
 	return NULL;
 }
 
-static void
+/* Returns true if the visit has succeeded. */
+static bool
 visit_from_worker(Oid serverid, bool logs_failure)
 {
 	const ForeignServer *server;
@@ -308,6 +317,7 @@ visit_from_worker(Oid serverid, bool logs_failure)
 					server->servername, failure),
 			 errdetail("It will be tried again.")));
 	CommitTransactionCommand();
+	return failure == NULL;
 }
 
 /* If no server is due, the worker has resigned by the time that this returns. */
@@ -380,11 +390,23 @@ take_office(void)
 	return is_vacant;
 }
 
+/* A backend may cut it short, but not to less than the first. */
+static void
+pause_after(int nfailures)
+{
+	pg_usleep(FIRST_PAUSE_MS * 1000L);
+	WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+			  (FIRST_PAUSE_MS << Min(nfailures, MOST_DOUBLINGS)) - FIRST_PAUSE_MS,
+			  PG_WAIT_EXTENSION);
+	ResetLatch(MyLatch);
+	CHECK_FOR_INTERRUPTS();
+}
+
 /* The background worker.  If it dies, the next backend to need one starts another. */
 void
 pxrescan_recovery_main(Datum database)
 {
-	int pause_ms = FIRST_PAUSE_MS;
+	int nfailures = 0; /* of rounds, in a row */
 	List *servers;
 	ListCell *lc;
 
@@ -397,19 +419,16 @@ pxrescan_recovery_main(Datum database)
 
 	for (int round = 0; (servers = due_servers_or_resign()) != NIL; round++)
 	{
-		/* Once a failure has shown that it lasts, and then about once a minute. */
+		bool has_failed = false;
+
+		/* A failure is logged when it is not the first, and then about once a minute. */
 		foreach(lc, servers)
-			visit_from_worker(lfirst_oid(lc), round % 8 == 3);
+			has_failed |= !visit_from_worker(lfirst_oid(lc), nfailures % 8 == 1);
 		list_free(servers);
 		foreach(lc, round == 0 ? unvisited_servers() : NIL)
 			visit_from_worker(lfirst_oid(lc), false);
-
-		pg_usleep(FIRST_PAUSE_MS * 1000L);
-		WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
-				  pause_ms - FIRST_PAUSE_MS, PG_WAIT_EXTENSION);
-		ResetLatch(MyLatch);
-		CHECK_FOR_INTERRUPTS();
-		pause_ms = Min(2 * pause_ms, LONGEST_PAUSE_MS);
+		nfailures = has_failed ? nfailures + 1 : 0;
+		pause_after(nfailures);
 	}
 }
 
@@ -535,7 +554,7 @@ px_recover_without_worker(void)
 void
 px_recover_beside(const PxConnection *connection, const List *awaited)
 {
-	Visit visit = {.may_change_user = false};
+	Visit visit = {InvalidOid};
 
 	if (!RecoveryInProgress() &&
 		px_work_beside(connection, awaited, visit_server, &visit) != NULL)
