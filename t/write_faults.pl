@@ -193,7 +193,7 @@ for my $case (
 on_shard(
 	1, q{
 	CREATE VIEW statements AS SELECT count(*) FROM pg_prepared_statements
-		WHERE statement ~ 'INSERT|UPDATE|DELETE';
+		WHERE statement ~ '^(INSERT|UPDATE|DELETE)';
 	CREATE VIEW xids AS SELECT count(DISTINCT xmin::text) FROM notes WHERE note = 'many';
 }
 );
