@@ -20,15 +20,30 @@ SELECT count(*) FROM pg_cursors WHERE statement ~ 'pxrescan.jobs';
 CALL mirror('shared_cursors');
 \set join 'SELECT c.id, m.worth FROM customers c JOIN coins m USING (id)'
 
--- A read has a transaction of its own, until the server has been written to.
-BEGIN;
+-- A lone read has a transaction of its own.  After a write, none has.
 TABLE isolation;
+BEGIN;
 UPDATE coins SET worth = 101 WHERE id = 20;
 TABLE isolation;
 ROLLBACK;
 BEGIN ISOLATION LEVEL REPEATABLE READ;
 UPDATE coins SET worth = 101 WHERE id = 20;
 TABLE isolation;
+ROLLBACK;
+
+-- What a remote view has done lasts as long as the local transaction.
+CREATE VIEW remote.claims AS SELECT id, pg_try_advisory_xact_lock(id) AS got FROM remote.coins;
+CALL mirror('claims');
+\set held 'SELECT count(*) FROM pg_locks WHERE locktype = ''advisory'' AND objid = 1'
+BEGIN;
+SELECT got FROM claims WHERE id = 1;
+SELECT count(*) FROM (:join) j;
+:held;
+ROLLBACK;
+BEGIN;
+SELECT (SELECT got FROM claims WHERE id = c.id) FROM customers c WHERE id = 1;
+SELECT count(*) FROM (:join) j;
+:held;
 ROLLBACK;
 
 -- Each statement sees what another connection has committed.  A stable function's queries
@@ -123,7 +138,7 @@ UPDATE orders SET quantity = quantity WHERE customer_id > 3990;
 EXECUTE sum_of(2);
 ROLLBACK;
 
-DROP FOREIGN TABLE coins, text_coins, isolation, shared_cursors;
-DROP VIEW remote.isolation, remote.shared_cursors;
+DROP FOREIGN TABLE coins, text_coins, isolation, shared_cursors, claims;
+DROP VIEW remote.isolation, remote.shared_cursors, remote.claims;
 DROP TABLE remote.coins;
 DROP EXTENSION dblink;

@@ -5,6 +5,10 @@
  * remote/isolation.c says whether a server's transaction has one anyway.  If not, a lone
  * scan that is run once needs nothing more, and nor does one that locks rows, which reads
  * their latest versions.  The others of that server share a cursor.
+ *
+ * A transaction of the statement's own ends before the local one, and with it whatever a
+ * remote view has done there.  So it is had only for tables that are known to leave no
+ * trace, or are about to be surveyed; or if no other statement is to follow.
  */
 #include "postgres.h"
 
@@ -18,6 +22,7 @@
 #include "fdw/private.h"
 #include "remote/isolation.h"
 #include "remote/shared_cursor.h"
+#include "remote/survey.h"
 
 /* The statement's part in one connection. */
 typedef struct Use
@@ -25,6 +30,7 @@ typedef struct Use
 	PxConnection *connection;
 	List *plain_scans; /* that only read, like the next */
 	List *leaves;
+	List *tables;			/* of PxTableKey: all that those read */
 	bool contends;			/* some other scan writes or locks */
 	PxSharedCursor *cursor; /* NULL if it needs none */
 } Use;
@@ -65,6 +71,62 @@ use_of(List **uses, const PxFdwScan *scan)
 	*use = (Use){scan->connection};
 	*uses = lappend(*uses, use);
 	return use;
+}
+
+/* Returns the surveys that would tell whether the scan's tables are volatile. */
+static List *
+add_tables(Use *use, PxFdwScan *scan)
+{
+	List *surveys = NIL;
+	ListCell *lc;
+
+	foreach(lc, px_tables_of_scan(scan->node))
+	{
+		PxTableKey *table = palloc(sizeof(PxTableKey));
+
+		*table = (PxTableKey){lfirst_oid(lc), scan->userid};
+		use->tables = lappend(use->tables, table);
+		if (px_find_facts(table->relid, table->userid) == NULL)
+			surveys = lappend(surveys, px_make_survey(scan, table->relid, NULL, 0));
+	}
+	return surveys;
+}
+
+static bool
+has_volatile_table(const Use *use)
+{
+	ListCell *lc;
+
+	foreach(lc, use->tables)
+	{
+		if (px_was_found_volatile(lfirst(lc)))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A stable function is surveyed for, since it has no other way to its caller's snapshot.
+ */
+static bool
+may_have_own_transaction(Use *use, const EState *estate, List **surveys)
+{
+	List *unknown = NIL;
+	ListCell *lc;
+
+	if (use->contends)
+		return false;
+	if (px_has_last_snapshot(estate))
+		return true;
+	foreach(lc, use->leaves)
+		add_tables(use, ((PxLeaf *) lfirst(lc))->scan);
+	foreach(lc, use->plain_scans)
+		unknown =
+			list_concat(unknown, add_tables(use, ((PxPlainScan *) lfirst(lc))->scan));
+	if (has_volatile_table(use) || (unknown != NIL && !px_has_callers_snapshot(estate)))
+		return false;
+	*surveys = list_concat(*surveys, unknown);
+	return true;
 }
 
 static List *
@@ -146,20 +208,21 @@ leave_connections(void *arg)
 
 		if (use->cursor != NULL)
 			px_close_shared_cursor(use->cursor);
-		px_leave_connection(use->connection);
+		px_leave_connection(use->connection, has_volatile_table(use));
 	}
 	statement->uses = NIL;
 }
 
 /*
  * To be called when the executor has started, in its memory context, and before anything
- * is sent.  It contacts no server.  "may_write" is said of any foreign table.
+ * is sent.  "may_write" is said of any foreign table.
  */
 PxStatement *
 px_begin_statement(const QueryDesc *query, int eflags, bool may_write,
 				   const List *plain_scans, const List *leaves)
 {
 	PxStatement *statement = palloc(sizeof(PxStatement));
+	List *surveys = NIL;
 	uint64 snapshot;
 	ListCell *lc;
 
@@ -175,12 +238,15 @@ px_begin_statement(const QueryDesc *query, int eflags, bool may_write,
 	foreach(lc, find_uses(plain_scans, leaves))
 	{
 		Use *use = lfirst(lc);
+		bool is_alone =
+			snapshot != 0 && may_have_own_transaction(use, query->estate, &surveys);
 
 		statement->uses = lappend(statement->uses, use);
-		if (!px_join_connection(use->connection, use->contends ? 0 : snapshot) &&
+		if (!px_join_connection(use->connection, is_alone ? snapshot : 0) &&
 			needs_several_requests(use))
 			offer_queries(use);
 	}
+	px_run_surveys(surveys, false);
 	return statement;
 }
 

@@ -6,11 +6,11 @@
  * the local one.  Under READ COMMITTED, each statement must see what others have
  * committed, and yet read each server as of one moment, however many requests it sends.
  *
- * So a statement that only reads, and that no other can come between, has a REPEATABLE
- * READ transaction of its own.  That is tied to its local snapshot, which its stable
- * functions share.  For any other the server is at READ COMMITTED, and stays so once it
- * has been written to.  A statement that then needs several requests sends them through a
- * shared cursor.
+ * So a statement that only reads, and that no other can come between, may have a
+ * REPEATABLE READ transaction of its own.  That is tied to its local snapshot, which its
+ * stable functions share, and is committed when the next statement comes.  Any other
+ * statement puts the server at READ COMMITTED for the rest of the local transaction.  One
+ * that then needs several requests sends them through a shared cursor.
  */
 #include "postgres.h"
 
@@ -19,17 +19,20 @@
 #include "remote/isolation.h"
 #include "remote/xact.h"
 
+static bool
+must_last(const PxRemoteXact *xact)
+{
+	return xact->depth > 0 && (xact->snapshot == 0 || xact->may_have_written);
+}
+
 /*
- * Is the remote transaction to be committed, and another begun?  Only one that has
- * written nothing can be.
+ * Is the remote transaction that of an earlier statement, to be committed and begun anew?
  */
 bool
 px_must_restart(const PxConnection *connection)
 {
-	const PxRemoteXact *xact = &connection->xact;
-
-	return xact->depth > 0 && !xact->may_have_written &&
-		   xact->snapshot != connection->wanted_snapshot;
+	return connection->xact.depth > 0 && !must_last(&connection->xact) &&
+		   connection->xact.snapshot != connection->wanted_snapshot;
 }
 
 /*
@@ -44,18 +47,25 @@ px_join_connection(PxConnection *connection, uint64 snapshot)
 	if (connection->nstatements++ == 0)
 	{
 		connection->wanted_snapshot =
-			connection->xact.may_have_written ? connection->xact.snapshot : snapshot;
+			must_last(&connection->xact) ? connection->xact.snapshot : snapshot;
 		if (px_must_restart(connection))
 			px_note_lost_locks();
 	}
 	return connection->wanted_snapshot != 0;
 }
 
-/* To be called when that statement will send nothing more. */
+/*
+ * To be called when that statement will send nothing more.  If it may have left a trace
+ * that gives no transaction id, such as an advisory lock, its transaction must last as a
+ * writer's does.
+ */
 void
-px_leave_connection(PxConnection *connection)
+px_leave_connection(PxConnection *connection, bool may_have_left_trace)
 {
 	Assert(connection->nstatements > 0);
+	if (may_have_left_trace && connection->xact.depth > 0 &&
+		connection->xact.snapshot != 0)
+		connection->xact.may_have_written = true;
 	if (--connection->nstatements == 0)
 		connection->wanted_snapshot = 0;
 }

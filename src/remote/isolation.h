@@ -8,7 +8,7 @@
 #include "remote/connection.h"
 
 extern bool px_join_connection(PxConnection *connection, uint64 snapshot);
-extern void px_leave_connection(PxConnection *connection);
+extern void px_leave_connection(PxConnection *connection, bool may_have_left_trace);
 extern bool px_must_restart(const PxConnection *connection);
 extern const char *px_start_command_for(const PxConnection *connection);
 

@@ -23,6 +23,8 @@ typedef struct Frame
 	const EState *estate; /* NULL for a utility statement */
 	uint64 count;		  /* of the rows asked for; 0 for all */
 	uint64 snapshot;	  /* its number; 0 until one is asked for */
+	bool has_successors;  /* statements with later snapshots may follow those that it runs
+						   */
 	bool is_bulk_write;	  /* COPY FROM or TRUNCATE, perhaps of a foreign table */
 } Frame;
 
@@ -68,8 +70,11 @@ note_any_write(void)
 		px_note_remote_write();
 }
 
-static bool
-has_callers_snapshot(const EState *estate)
+/*
+ * Is an executor that is starting a stable function's, which has its caller's snapshot?
+ */
+bool
+px_has_callers_snapshot(const EState *estate)
 {
 	return current.estate != NULL && current.estate->es_snapshot == estate->es_snapshot;
 }
@@ -84,11 +89,19 @@ px_number_of_snapshot(const EState *estate)
 {
 	static uint64 last;
 
-	if (!has_callers_snapshot(estate))
+	if (!px_has_callers_snapshot(estate))
 		return ++last;
 	if (current.snapshot == 0)
 		current.snapshot = ++last;
 	return current.snapshot;
+}
+
+/* Is the snapshot of an executor that is starting likely to be its transaction's last? */
+bool
+px_has_last_snapshot(const EState *estate)
+{
+	return !IsTransactionBlock() && !current.has_successors &&
+		   (current.estate == NULL || px_has_callers_snapshot(estate));
 }
 
 /* Makes the call in a new frame.  A writer that fails is rolled back, so not noted. */
@@ -114,9 +127,11 @@ px_number_of_snapshot(const EState *estate)
 static void
 executor_run(PX_EXECUTOR_RUN_PARAMS)
 {
-	Frame frame = {.estate = query->estate, .count = count};
+	Frame frame = {.estate = query->estate,
+				   .count = count,
+				   .has_successors = !px_has_last_snapshot(query->estate)};
 
-	if (has_callers_snapshot(query->estate))
+	if (px_has_callers_snapshot(query->estate))
 		frame.snapshot = px_number_of_snapshot(query->estate);
 
 	CALL_IN_FRAME(frame, (next_executor_run ? next_executor_run : standard_ExecutorRun)(
@@ -127,7 +142,7 @@ executor_run(PX_EXECUTOR_RUN_PARAMS)
 static void
 executor_finish(QueryDesc *query)
 {
-	Frame frame = {.estate = query->estate};
+	Frame frame = {.estate = query->estate, .has_successors = true};
 
 	CALL_IN_FRAME(frame, (next_executor_finish ? next_executor_finish
 											   : standard_ExecutorFinish)(query));
@@ -139,7 +154,9 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 				QueryEnvironment *environment, DestReceiver *dest, QueryCompletion *tag)
 {
 	const Node *command = statement->utilityStmt;
-	Frame frame = {.is_bulk_write =
+	Frame frame = {.has_successors = current.has_successors || current.estate != NULL ||
+									 IsA(command, DoStmt) || IsA(command, CallStmt),
+				   .is_bulk_write =
 					   IsA(command, TruncateStmt) ||
 					   (IsA(command, CopyStmt) && ((const CopyStmt *) command)->is_from)};
 

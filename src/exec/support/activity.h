@@ -20,6 +20,8 @@ extern uint64 px_write_epoch;
 
 extern void px_watch_activity(void);
 extern void px_note_remote_write(void);
+extern bool px_has_callers_snapshot(const EState *estate);
+extern bool px_has_last_snapshot(const EState *estate);
 extern uint64 px_number_of_snapshot(const EState *estate);
 extern PxPortalKind px_starting_portal(void);
 extern int64 px_rows_still_wanted(const EState *estate);
