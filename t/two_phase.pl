@@ -425,21 +425,18 @@ settles_as('111', 'a standby that had the decision completes it once promoted', 
 $standby->stop;
 $coordinator->start;
 
-# Relays connections to the shards until it is killed, which cuts them all.
-sub start_link
+sub relay
 {
 	my ($listener) = @_;
-	my $pid = fork // die "could not fork: $!";
-
-	return $pid if $pid != 0;
 	local $SIG{PIPE} = 'IGNORE';
 	my $sockets = IO::Select->new($listener);
 	my %peers;
 
 	while (my @ready = $sockets->can_read($PostgreSQL::Test::Utils::timeout_default))
 	{
-		for my $socket (grep { $sockets->exists($_) } @ready)
+		for my $socket (@ready)
 		{
+			next if !$sockets->exists($socket);
 			if ($socket == $listener)
 			{
 				my @pair = (
@@ -460,7 +457,18 @@ sub start_link
 			}
 		}
 	}
-	return POSIX::_exit(0);
+	return;
+}
+
+# Returns a process that relays connections to the shards.  Killing it cuts them all.
+# It must not run the END blocks, which would stop the servers.
+sub start_link
+{
+	my ($listener) = @_;
+	my $pid = fork // die "could not fork: $!";
+
+	POSIX::_exit(eval { relay($listener); 1 } ? 0 : 1) if $pid == 0;
+	return $pid;
 }
 
 # The ledger.  Each transfer has a line on both shards, and every other one a local line.

@@ -98,6 +98,12 @@ adopt_table(void *address, LWLock *lock)
 const PxSharedBlock px_recovery_block = {sizeof(Table), adopt_table};
 
 static bool
+is_due(const Entry *entry)
+{
+	return entry->database == MyDatabaseId && entry->visits_due > 0;
+}
+
+static bool
 is_needed(const Entry *entry)
 {
 	return entry->visits_due > 0 || entry->worker != NULL;
@@ -329,8 +335,7 @@ due_servers_or_resign(void)
 
 	for (int i = 0; i < table->nentries; i++)
 	{
-		if (table->entries[i].database == MyDatabaseId &&
-			table->entries[i].visits_due > 0)
+		if (is_due(&table->entries[i]))
 			servers = lappend_oid(servers, table->entries[i].serverid);
 	}
 	if (servers == NIL)
@@ -491,7 +496,7 @@ arrange_visits(const PxConnection *connection, bool is_urgent)
 {
 	TimestampTz now = GetCurrentTimestamp();
 	Entry *entry;
-	bool is_due;
+	bool is_any_due = false;
 
 	if (RecoveryInProgress())
 		return;
@@ -499,9 +504,12 @@ arrange_visits(const PxConnection *connection, bool is_urgent)
 	if (is_urgent || TimestampDifferenceExceeds(entry->last_time, now, VISIT_LASTS_MS))
 		entry->visits_due = VISITS_PER_REQUEST;
 	entry->userid = connection->userid;
-	is_due = entry->visits_due > 0;
+
+	/* A worker that was killed may have left another server due. */
+	for (int i = 0; i < table->nentries; i++)
+		is_any_due |= is_due(&table->entries[i]);
 	unlock_table();
-	if (is_due && (needs_client(connection) || !summon_worker()) && next_own_visit == 0)
+	if (is_any_due && (needs_client(connection) || !summon_worker()) && next_own_visit == 0)
 		next_own_visit = now;
 }
 
