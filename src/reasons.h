@@ -65,12 +65,11 @@
 #define PX_SEES_WRITES "the statement writes to its server between two of its rows"
 #define PX_MAY_BE_OVERTAKEN "a write could come between two of its batches"
 #define PX_KEY_FROM_SUBQUERY "its key is the result of another subquery"
-#define PX_AGGREGATE_OF_KEY "an aggregate reads the key and no remote column"
 #define PX_NO_DRIVER "rows cannot be read ahead where the subquery stands"
 
 extern const char *px_because(const char *reason, const char *cause);
 extern bool px_reason_is(const char *reason, const char *expected);
-extern const char *px_reason_for_stock_server(Oid serverid);
+extern const char *px_reason_for_stock_server(Oid serverid, bool is_unsupported);
 extern const char *px_exclusion_of(Oid table, Oid serverid);
 extern const char *px_print_condition(const PlannerInfo *root, Node *condition);
 

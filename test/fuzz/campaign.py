@@ -10,6 +10,7 @@ from cases import generate_case
 from deployment import Deployment, Twin
 from dice import dice_for
 from options import Options
+from owners import SIDE
 from schemas import Schema, generate_schema
 from session import Session, run_script
 from settings import (
@@ -20,7 +21,6 @@ from settings import (
     planner_settings,
     server_options,
 )
-from steps import Yardstick
 from tally import Tally
 from trial import Side, Trial, run_trial
 
@@ -111,10 +111,10 @@ class Campaign:
         if not self.options.self_check:
             shared = planner | extension_settings(dice, case)
             stock, candidate = (
-                side(0, f"pxrescan {state}", shared | {"pxrescan.enabled": state})
-                for state in ("off", "on")
+                side(0, f"pxrescan {on}", shared | {"pxrescan.enabled": on, SIDE: on})
+                for on in ("off", "on")
             )
-        elif case.yardstick is Yardstick.STOCK:
+        elif case.yardstick.is_stock:
             stock = side(0, "stock A", planner)
             candidate = side(1, "stock B", planner_settings(dice, case))
         else:

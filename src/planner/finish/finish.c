@@ -27,6 +27,7 @@
 #include "planner/finish/subtrees.h"
 #include "planner/finish/write.h"
 #include "reasons.h"
+#include "remote/owner.h"
 #include "settings.h"
 
 /* What the nodes above say of the one that is being visited. */
@@ -218,6 +219,7 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 		walk->remote_cost += scan->plan->scan.plan.total_cost;
 		advice = px_advice_for_scan(scan, consumer, px_visibility_within(walk->driver),
 									reason_for_skipping(walk, scan));
+		advice->may_repeat = walk->position.may_repeat;
 		advice->starts_surely &= !walk->position.may_skip && !walk->position.may_repeat &&
 								 walk->analysis->effects < PX_EFFECTS_SETTINGS;
 		walk->plain_scans = lappend(walk->plain_scans, advice);
@@ -343,12 +345,7 @@ guard_against_writes(const Walk *walk)
 	{
 		PxScanPlan *scan = lfirst(lc);
 
-		if (scan->visibility != PX_READ_ONCE)
-			continue;
-		scan->expects_write = true;
-		if (!px_enable_pipelining &&
-			px_reason_for_stock_plan(walk->analysis->scope) == NULL)
-			px_keep_stock_plan(walk->analysis->scope, PX_MAY_BE_OVERTAKEN);
+		scan->expects_write = scan->visibility == PX_READ_ONCE;
 	}
 }
 
@@ -385,11 +382,12 @@ explain_stock_scans(List *notes, const PxScope *scope, Plan *plan)
 	if (IsA(plan, ForeignScan) &&
 		list_member_oid(px_stock_servers(scope), ((ForeignScan *) plan)->fs_server))
 	{
+		Oid serverid = ((ForeignScan *) plan)->fs_server;
 		PxScanPlan *note = px_make_node(PxScanPlan);
 
 		note->scan_id = plan->plan_node_id;
-		note->reason = (Node *) makeString(
-			pstrdup(px_reason_for_stock_server(((ForeignScan *) plan)->fs_server)));
+		note->reason = (Node *) makeString(pstrdup(
+			px_reason_for_stock_server(serverid, px_is_unsupported_server(serverid))));
 		notes = lappend(notes, note);
 	}
 	foreach(lc, px_child_links(plan))
@@ -451,6 +449,9 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 	notes->scans = list_concat(notes->scans, walk.plain_scans);
 	notes->gangs = walk.gangs;
 	notes->may_recheck = may_recheck(statement);
+	notes->may_write = walk.analysis->effects == PX_EFFECTS_WRITES;
+	foreach(lc, writes)
+		notes->may_write |= ((PxWriteReport *) lfirst(lc))->servers != NIL;
 	if (notes->may_recheck && walk.differs_from_stock &&
 		px_minor_version() < PX_OLDEST_SAFE_MINOR)
 		px_keep_stock_plan(scope, PX_OLD_MINOR);
