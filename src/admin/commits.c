@@ -14,10 +14,8 @@
 #include "compat.h"
 #include "exclude.h"
 #include "fdw/handler.h"
-#include "remote/gid.h"
 #include "remote/owner.h"
 #include "remote/recovery.h"
-#include "remote/side.h"
 #include "settings.h"
 
 /* Another coordinator's are listed once they have plainly been left behind. */
@@ -56,7 +54,7 @@ is_for_another_server(const PxGid *gid, Oid serverid)
 }
 
 static void
-note_prepared(Findings *findings, const char *name)
+note_prepared(PxSide *side, Findings *findings, const char *name)
 {
 	PxFate fate = PX_FATE_UNKNOWN;
 	PxGid gid;
@@ -66,7 +64,7 @@ note_prepared(Findings *findings, const char *name)
 		fate = px_fate_of(&gid);
 		if (fate == PX_FATE_UNDECIDED ||
 			is_for_another_server(&gid, findings->serverid) ||
-			(fate != PX_FATE_UNKNOWN && px_is_being_finished(&gid)))
+			(fate != PX_FATE_UNKNOWN && !px_is_left_behind(side, &gid)))
 			return;
 	}
 	findings->needs_recovery |= fate != PX_FATE_UNKNOWN;
@@ -83,6 +81,8 @@ ask_server(PxSide *side, void *arg)
 	Findings *findings = arg;
 	const PGresult *rows =
 		px_side_query(side, "SELECT current_setting('max_prepared_transactions')");
+	List *names = NIL;
+	ListCell *lc;
 
 	if (rows == NULL || PQntuples(rows) != 1)
 		return false;
@@ -91,7 +91,9 @@ ask_server(PxSide *side, void *arg)
 		return true;
 	rows = px_side_query(side, psprintf(PREPARED_SQL, px_gid_prefix()));
 	for (int i = 0; i < PQntuples(rows); i++)
-		note_prepared(findings, PQgetvalue(rows, i, 0));
+		names = lappend(names, pstrdup(PQgetvalue(rows, i, 0)));
+	foreach(lc, names)
+		note_prepared(side, findings, lfirst(lc));
 	return rows != NULL;
 }
 

@@ -276,19 +276,24 @@ name_process(const PxWaits *known, PxProcess process)
 					: psprintf("remote process %d", process.pid);
 }
 
+/* Several foreign servers may lead to one instance. */
 static const char *
 name_place(int64 instance)
 {
+	const char *names = NULL;
 	ListCell *lc;
 
-	foreach(lc, instance != 0 ? px_connections_in_use() : NIL)
+	if (instance == 0)
+		return "the local server";
+	foreach(lc, px_connections_in_use())
 	{
 		const PxConnection *connection = lfirst(lc);
 
 		if (connection->session.instance == instance)
-			return psprintf("server \"%s\"", NameStr(connection->server_name));
+			names = psprintf("%s \"%s\"", names ? psprintf("%s or", names) : "server",
+							 NameStr(connection->server_name));
 	}
-	return instance != 0 ? "another server" : "the local server";
+	return names != NULL ? names : "another server";
 }
 
 static void

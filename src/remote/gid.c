@@ -14,7 +14,6 @@
 #include "access/timeline.h"
 #include "access/xloginsert.h"
 #include "catalog/pg_control.h"
-#include "storage/lock.h"
 #include "utils/timestamp.h"
 #include "utils/xid8.h"
 
@@ -124,21 +123,4 @@ px_fate_of(const PxGid *gid)
 		return PX_FATE_COMMIT;
 	return strcmp(TextDatumGetCString(status), "aborted") == 0 ? PX_FATE_ROLL_BACK
 															   : PX_FATE_UNDECIDED;
-}
-
-/*
- * Is its own backend still at work on a transaction whose fate is known?  That holds the
- * lock on the local id until it is done.  Racing it could let its COMMIT return before
- * the rows can be seen.
- */
-bool
-px_is_being_finished(const PxGid *gid)
-{
-	LOCKTAG tag;
-
-	SET_LOCKTAG_TRANSACTION(tag, XidFromFullTransactionId(gid->xid));
-	if (LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
-		return true;
-	LockRelease(&tag, ShareLock, false);
-	return false;
 }

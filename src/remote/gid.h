@@ -36,6 +36,5 @@ extern char *px_gid_prefix(void);
 extern char *px_print_gid(const PxGid *gid);
 extern bool px_parse_gid(const char *text, PxGid *gid);
 extern PxFate px_fate_of(const PxGid *gid);
-extern bool px_is_being_finished(const PxGid *gid);
 
 #endif /* PX_REMOTE_GID_H */

@@ -25,6 +25,7 @@
 #include "catalog/pg_user_mapping.h"
 #include "pgstat.h"
 #include "postmaster/bgworker.h"
+#include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -33,10 +34,8 @@
 #include "compat.h"
 #include "exclude.h"
 #include "fdw/handler.h"
-#include "remote/gid.h"
 #include "remote/owner.h"
 #include "remote/recovery.h"
-#include "remote/side.h"
 
 #define MAX_ENTRIES 2048
 #define VISIT_LASTS_MS 300000 /* after which a server has had none "lately" */
@@ -221,6 +220,22 @@ list_gids(PxSide *side, Visit *visit, bool *has_stragglers)
 	return parse_gids(rows, true);
 }
 
+/*
+ * For a transaction that was listed, and whose fate is known: is it still there once its
+ * own backend is done?  That holds the lock on the local id until then.  Racing it could
+ * let its COMMIT return before the rows can be seen.
+ */
+bool
+px_is_left_behind(PxSide *side, const PxGid *gid)
+{
+	const PGresult *rows;
+
+	XactLockTableWait(XidFromFullTransactionId(gid->xid), NULL, NULL, XLTW_None);
+	rows = px_side_query(side, psprintf("SELECT FROM pg_prepared_xacts WHERE gid = '%s'",
+										px_print_gid(gid)));
+	return rows == NULL || PQntuples(rows) > 0;
+}
+
 /* One that is undecided is its backend's concern, which requests recovery if it fails. */
 static bool
 visit_server(PxSide *side, void *arg)
@@ -234,8 +249,9 @@ visit_server(PxSide *side, void *arg)
 		const PxGid *gid = lfirst(lc);
 		PxFate fate = px_fate_of(gid);
 
-		if (fate == PX_FATE_COMMIT || fate == PX_FATE_ROLL_BACK)
-			is_unfinished |= px_is_being_finished(gid) || !finish(side, gid, fate, visit);
+		if ((fate == PX_FATE_COMMIT || fate == PX_FATE_ROLL_BACK) &&
+			px_is_left_behind(side, gid))
+			is_unfinished |= !finish(side, gid, fate, visit);
 	}
 	return visit->has_listed && !is_unfinished;
 }
@@ -509,7 +525,8 @@ arrange_visits(const PxConnection *connection, bool is_urgent)
 	for (int i = 0; i < table->nentries; i++)
 		is_any_due |= is_due(&table->entries[i]);
 	unlock_table();
-	if (is_any_due && (needs_client(connection) || !summon_worker()) && next_own_visit == 0)
+	if (is_any_due && (needs_client(connection) || !summon_worker()) &&
+		next_own_visit == 0)
 		next_own_visit = now;
 }
 

@@ -5,11 +5,13 @@
 #ifndef PX_REMOTE_RECOVERY_H
 #define PX_REMOTE_RECOVERY_H
 
-#include "remote/connection.h"
+#include "remote/gid.h"
+#include "remote/side.h"
 #include "shmem.h"
 
 extern const PxSharedBlock px_recovery_block;
 
+extern bool px_is_left_behind(PxSide *side, const PxGid *gid);
 extern void px_keep_watch_on(const PxConnection *connection);
 extern void px_request_recovery(const PxConnection *connection);
 extern void px_recover_without_worker(void);
