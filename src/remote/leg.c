@@ -179,13 +179,13 @@ queue_beginning(PxLeg *leg)
 	List *commands = NIL;
 	ListCell *lc;
 
+	leg->may_resend = xact->depth == 0 && connection->session.is_configured;
 	if (px_must_restart(connection))
 	{
 		forget_transaction(connection);
 		commands = list_make1("COMMIT TRANSACTION");
 	}
 	leg->depth = Max(xact->live_depth, level_of_requests(leg));
-	leg->may_resend = xact->depth == 0 && connection->session.is_configured;
 	if (xact->depth == 0)
 	{
 		commands =
