@@ -16,7 +16,7 @@ CALL mirror('coins');
 CREATE VIEW remote.isolation AS SELECT current_setting('transaction_isolation') AS level;
 CALL mirror('isolation');
 CREATE VIEW remote.shared_cursors AS
-SELECT count(*) FROM pg_cursors WHERE statement ~ 'pxrescan.jobs';
+SELECT count(*) FROM pg_cursors WHERE statement ~ 'pxrescan_cursor.jobs';
 CALL mirror('shared_cursors');
 \set join 'SELECT c.id, m.worth FROM customers c JOIN coins m USING (id)'
 

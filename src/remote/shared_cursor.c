@@ -6,7 +6,7 @@
  * the statement may come to need is made an arm of one cursor:
  *
  * 	  for each tick of an endless series
- * 		  for each job in the setting pxrescan.jobs, which the tick empties
+ * 		  for each job in the setting pxrescan_cursor.jobs, which the tick empties
  * 			  the rows of the job's arm, for the job's parameters; then an end mark
  * 		  a filler row
  *
@@ -36,7 +36,7 @@
 #include "remote/trip.h"
 #include "remote/xact.h"
 
-#define JOBS_SETTING "'pxrescan.jobs'"
+#define JOBS_SETTING "'pxrescan_cursor.jobs'"
 #define PARAMS_ALIAS "\"px job\""
 
 /* In the last column.  A filler has a null there. */

@@ -63,14 +63,26 @@ def extension_settings(dice: Dice, case: Case) -> Settings:
     return settings
 
 
-def output_settings(dice: Dice, case: Case) -> Settings:
-    """These do change answers, so both sides get the same."""
+def _isolation(dice: Dice, case: Case) -> str:
+    # Stock has no READ COMMITTED: there its statements see their own writes, and miss
+    # what others commit. A script does not look for either.
+    needs_stocks = case.yardstick is Yardstick.ONLY_STOCK and not case.is_script
+    return "repeatable read" if needs_stocks or dice.chance(0.25) else "read committed"
+
+
+def _formats(dice: Dice, case: Case) -> Settings:
     # Other styles print a zone's abbreviation, which cannot always be read back.
     # And postgres_fdw computes a parameter in ISO style, which the twin does not.
     if dice.chance(1 / 3) and case.yardstick.is_stock:
         return {"datestyle": "German, DMY", "timezone": "GMT"}
     zone = dice.choice(ZONES) if dice.chance(0.7) else "GMT"
     return {"datestyle": "ISO, MDY", "timezone": zone}
+
+
+def output_settings(dice: Dice, case: Case) -> Settings:
+    """These do change answers, so both sides get the same."""
+    isolation = {"default_transaction_isolation": _isolation(dice, case)}
+    return _formats(dice, case) | isolation
 
 
 def server_options(dice: Dice, shard_count: int) -> list[Settings]:
