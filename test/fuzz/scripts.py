@@ -59,8 +59,8 @@ class _Script:
         return f"{prefix}{len(self.steps)}"
 
     def begin(self) -> None:
-        level = self.dice.choice(["READ COMMITTED", "REPEATABLE READ", "SERIALIZABLE"])
-        self.run(f"BEGIN ISOLATION LEVEL {level}")
+        level = self.dice.weighted({"": 2, " ISOLATION LEVEL SERIALIZABLE": 1})
+        self.run(f"BEGIN{level}")
         self.level = 1
 
     def savepoint(self) -> None:

@@ -23,13 +23,20 @@ _MAY_STOP_EARLY = re.compile(
 # lacked at first, as when a LIMIT is NULL for one driving row.
 _VARYING_LIMIT = re.compile(r"\bLIMIT [^\d]")
 
+# A script asks for the shard's level, or stops a scan just short of an error.
+_SHOWS_ISOLATION = re.compile(r"TABLE isolation|1 / \(id - \d+\) < 2")
+
+
+def _text_of(case: Case) -> str:
+    return " ".join(statement for step in case.steps for statement in step.statements)
+
 
 def _on(dice: Dice, probability: float) -> str:
     return "on" if dice.chance(probability) else "off"
 
 
 def planner_settings(dice: Dice, case: Case) -> Settings:
-    sql = " ".join(statement for step in case.steps for statement in step.statements)
+    sql = _text_of(case)
     only_nested_loops = dice.chance(0.15 if case.is_script else 0.55)
     return {
         "work_mem": dice.choice(["64kB", "64kB", "256kB", "4MB"]),
@@ -64,10 +71,14 @@ def extension_settings(dice: Dice, case: Case) -> Settings:
 
 
 def _isolation(dice: Dice, case: Case) -> str:
-    # Stock has no READ COMMITTED: there its statements see their own writes, and miss
-    # what others commit. A script does not look for either.
-    needs_stocks = case.yardstick is Yardstick.ONLY_STOCK and not case.is_script
-    return "repeatable read" if needs_stocks or dice.chance(0.25) else "read committed"
+    """Stock has no READ COMMITTED, so it is a yardstick only where that cannot show."""
+    if any(step.rival for step in case.steps):
+        return "read committed"
+    if case.is_script:
+        shows = bool(_SHOWS_ISOLATION.search(_text_of(case)))
+    else:
+        shows = case.yardstick is Yardstick.ONLY_STOCK
+    return "repeatable read" if shows or dice.chance(0.25) else "read committed"
 
 
 def _formats(dice: Dice, case: Case) -> Settings:
