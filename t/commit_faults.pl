@@ -97,7 +97,7 @@ $nodes[$_]->safe_psql(
 	$_->quit for @gates;
 	like(
 		$session->error,
-		qr/ERROR:  08007.*Committed: "shard1".*Unknown: "shard2"/s,
+		qr/ERROR:  08007.*Committed: "shard1".*Not committed: "shard2"/s,
 		'the client is told which has committed'
 	);
 	is(changed_rows(), 1, 'and that is so');

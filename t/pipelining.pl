@@ -58,7 +58,10 @@ is(
 	'the isolation level and savepoints are passed on, and a CLOSE goes with the next read'
 );
 is(
-	traffic($session, "BEGIN; SAVEPOINT a; $POINT; RELEASE a; $POINT; ROLLBACK"),
+	traffic(
+		$session,
+		"BEGIN ISOLATION LEVEL REPEATABLE READ; SAVEPOINT a; $POINT; RELEASE a; $POINT; ROLLBACK"
+	),
 	"$START; SAVEPOINT s2; $READ; RELEASE SAVEPOINT s2; CLOSE pxrescan_n; $READ; ABORT TRANSACTION",
 	'so does a RELEASE'
 );

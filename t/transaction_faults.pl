@@ -74,17 +74,20 @@ sub recovers
 	return;
 }
 
-my $WRITE  = 'UPDATE items SET price = 0 WHERE id IN (1, 10001)';
+my $WRITE = 'UPDATE items SET price = 0 WHERE id IN (1, 10001)';
+
+# At READ COMMITTED a reader begins anew for each statement, and could be sent again.
+my $REPEAT = 'BEGIN ISOLATION LEVEL REPEATABLE READ';
 my $SERIAL = 'BEGIN ISOLATION LEVEL SERIALIZABLE';
 
 # Each is run with shard 1 stopped, and shard 2 must meanwhile have run its last command.
 my @steps = (
-	[ 'START',     '',                                     $READ,     'SELECT txid' ],
-	[ 'SAVEPOINT', "BEGIN; $READ; SAVEPOINT a",            $READ,     'SELECT txid' ],
-	[ 'RELEASE',   "BEGIN; SAVEPOINT a; $READ; RELEASE a", $READ,     'SELECT txid' ],
-	[ 'serializable COMMIT', "$SERIAL; $READ",             'COMMIT',  'COMMIT' ],
-	[ 'ROLLBACK TO',    "BEGIN; SAVEPOINT a; $READ", 'ROLLBACK TO a', 'ROLLBACK TO' ],
-	[ "writers' ABORT", "BEGIN; $WRITE",             'ROLLBACK',      'ABORT' ],
+	[ 'START',     '',                                       $READ,    'SELECT txid' ],
+	[ 'SAVEPOINT', "$REPEAT; $READ; SAVEPOINT a",            $READ,    'SELECT txid' ],
+	[ 'RELEASE',   "$REPEAT; SAVEPOINT a; $READ; RELEASE a", $READ,    'SELECT txid' ],
+	[ 'serializable COMMIT', "$SERIAL; $READ",               'COMMIT', 'COMMIT' ],
+	[ 'ROLLBACK TO',    "BEGIN; SAVEPOINT a; $READ", 'ROLLBACK TO a',  'ROLLBACK TO' ],
+	[ "writers' ABORT", "BEGIN; $WRITE",             'ROLLBACK',       'ABORT' ],
 );
 
 sub freeze_after
@@ -180,8 +183,10 @@ for my $fault (
   )
 {
 	my ($name, $cause, $expected, $rows) = @$fault;
+	my $offset = -s $coordinator->logfile;
 
-	hang_at([ undef, "BEGIN; $WRITE", 'COMMIT', 'SET CONSTRAINTS' ]);
+	hang_at([ undef, "BEGIN; $WRITE", 'COMMIT', '' ]);
+	$coordinator->wait_for_log(qr/SET CONSTRAINTS ALL IMMEDIATE/, $offset);
 	$cause->();
 	thaw();
 	like($session->error, $expected, "writers' check, $name: it is waited for");

@@ -125,35 +125,37 @@ for my $name (sort keys %WRITES)
 	$session->run('ALTER SERVER shard1 OPTIONS (DROP options)');
 }
 
+# Not the wait of a write that is tried side by side, which is given up at once.
 sub await_row_lock
 {
 	my ($number) = @_;
 
 	return await($nodes[$number],
-		"EXISTS (SELECT FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted)");
+		"EXISTS (SELECT FROM pg_locks WHERE locktype = 'transactionid' AND waitstart < now() - interval '0.1s')"
+	);
 }
 
 # So that a deadlock which no server can see fails one check, and not the whole file.
 my $GIVE_UP =
   'SET statement_timeout = ' . 300 * $PostgreSQL::Test::Utils::timeout_default;
 
-# Row by row, each would take its first row and then wait for the other's for ever.
+# Each takes its first row, and then waits for the other's on the other server.
 {
 	my $rival = Session->new($coordinator);
-	my ($gate) = stop_at(1, 'BEGIN; INSERT INTO items VALUES (5000, 1), (14901, 1)');
 
-	$rival->start("$GIVE_UP; INSERT INTO items VALUES (14901, 2), (5000, 2)");
+	$_->run("$GIVE_UP; SET deadlock_timeout = '100ms'; BEGIN") for $session, $rival;
+	my ($gate) = stop_at(1, 'INSERT INTO items VALUES (5000, 1), (14901, 1)');
+
+	$rival->start('INSERT INTO items VALUES (14901, 2), (5000, 2)');
 	await_row_lock(1);
 	$gate->quit;
-	$session->result;
-	$session->run('COMMIT');
-	like(
-		$rival->error,
-		qr/ERROR:  23505/,
-		'writers with rows in opposite orders do not deadlock'
+	is_deeply(
+		[ sort map { $_->outcome('') } $session, $rival ],
+		[ '',                                    '40P01' ],
+		'of writers with rows in opposite orders, one gives way'
 	);
+	$_->run('ROLLBACK; RESET ALL') for $session, $rival;
 	$rival->quit;
-	$session->run('DELETE FROM items WHERE id IN (5000, 14901)');
 }
 
 # The rival holds a row on shard 1, and then needs the one on shard 2.
