@@ -118,6 +118,9 @@ SELECT outline(:'some');
 ALTER FOREIGN TABLE chores OPTIONS (ADD async_capable 'true');
 SELECT outline(:'some');
 :some;
+SET enable_async_append = off;
+SELECT outline(:'some');
+RESET enable_async_append;
 
 DROP FOREIGN TABLE chores CASCADE;
 DROP TABLE remote.chores;

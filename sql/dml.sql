@@ -37,6 +37,18 @@ SELECT keys_sent() IS NOT NULL AS counted,
 SELECT keys_sent();
 SELECT * FROM basket ORDER BY id;
 
+-- A foreign partition that is pruned does not stand in its way.
+CREATE TABLE halves (id int, name text) PARTITION BY LIST (id);
+CREATE FOREIGN TABLE far_half PARTITION OF halves FOR VALUES IN (1) SERVER east;
+CREATE TABLE near_half PARTITION OF halves FOR VALUES IN (2);
+INSERT INTO halves VALUES (2, 'new');
+SELECT CASE WHEN current_setting('server_version_num')::int >= 150000
+       THEN $$ MERGE INTO halves USING (SELECT) s ON id = 2 WHEN MATCHED THEN UPDATE SET name = 'merged' $$
+       ELSE $$ UPDATE halves SET name = 'merged' WHERE id = 2 $$ END AS merge \gset
+:merge;
+TABLE near_half;
+DROP TABLE halves;
+
 CREATE TEMP TABLE copied AS SELECT o.* FROM customers c JOIN orders o ON o.customer_id = c.id;
 SELECT count(*), keys_sent() FROM copied;
 

@@ -55,6 +55,10 @@ SELECT pg_temp.whole(query) FROM unnest(ARRAY[
   $$ SELECT percentile_disc(0.5) WITHIN GROUP (ORDER BY price), string_agg(name, ',' ORDER BY id) FILTER (WHERE id < 3) FROM products $$,
   $$ SELECT id FROM products p WHERE id < 50 AND price >= ALL (SELECT price FROM products WHERE category = p.category AND id < 50) $$]) query;
 
+-- What can fail stays behind the local filter that guards it.
+CREATE FUNCTION pg_temp.is_set(n int) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN n <> 0; END';
+SELECT count(*) FROM products p, LATERAL (SELECT id FROM products WHERE id = 6 / (p.id - 2) OFFSET 0) l WHERE p.id < 6 AND pg_temp.is_set(p.id - 2);
+
 -- One tenant: as a constant, a setting, and a parameter of a generic plan.
 SET app.customer = 14;
 SELECT pg_temp.whole(format($$ SELECT sum(quantity), max(amount) FROM orders o JOIN refunds r ON (r.customer_id, r.order_id) = (o.customer_id, o.id)
