@@ -66,10 +66,11 @@ typedef struct PxTableFacts
 	int major;			 /* the server's version */
 	PxRelationKind kind;
 	bool is_plainly_lockable; /* a table without policies, whose rows we may lock */
-	bool same_encoding;		  /* in the two databases */
-	bool same_locale;		  /* and encoding */
-	double rows;			  /* negative if unknown */
-	double scan_cost;		  /* of reading them all, in planner units */
+	bool has_ctids;		/* and one with no children, where currtid2() can follow them */
+	bool same_encoding; /* in the two databases */
+	bool same_locale;	/* and encoding */
+	double rows;		/* negative if unknown */
+	double scan_cost;	/* of reading them all, in planner units */
 	double latency_us;
 	List *agreement; /* a PxAgreement for each attribute */
 	List *misfits;	 /* attributes whose remote values may not fit their declared type */

@@ -37,6 +37,7 @@
 	"c.relkind, c.relrowsecurity, c.relhassubclass, "                                    \
 	"c.relkind IN ('r', 'p') AND NOT c.relrowsecurity "                                  \
 	"AND has_any_column_privilege(c.oid, 'UPDATE') AND NOT pg_is_in_recovery(), "        \
+	"has_table_privilege(c.oid, 'SELECT'), "                                             \
 	"(SELECT concat_ws(' ', "                                                            \
 	"coalesce(j ->> 'datlocprovider', 'c'), j ->> 'datcollate', j ->> 'datctype', "      \
 	"j ->> 'daticulocale', j ->> 'datlocale', j ->> 'daticurules') "                     \
@@ -64,6 +65,7 @@ enum
 	COLUMN_HAS_POLICIES,
 	COLUMN_HAS_CHILDREN,
 	COLUMN_IS_LOCKABLE,
+	COLUMN_IS_READABLE,
 	COLUMN_LOCALE
 };
 
@@ -179,6 +181,9 @@ read_column(void *arg, const PGresult *result, int row)
 	inquiry->may_be_volatile =
 		facts->stamp.runs_code || is_true(result, row, COLUMN_HAS_CHILDREN);
 	facts->is_plainly_lockable = is_true(result, row, COLUMN_IS_LOCKABLE);
+	facts->has_ctids = facts->is_plainly_lockable && relkind == RELKIND_RELATION &&
+					   !is_true(result, row, COLUMN_HAS_CHILDREN) &&
+					   is_true(result, row, COLUMN_IS_READABLE);
 	inquiry->locale = pstrdup(PQgetvalue(result, row, COLUMN_LOCALE));
 }
 
