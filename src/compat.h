@@ -205,6 +205,14 @@ px_minor_version(void)
 	return pg_strtoint32(GetConfigOption("server_version_num", false, false)) % 10000;
 }
 
+/* Before 16 it could also make placeholders, which no caller of ours wants. */
+#if PG_VERSION_NUM < 160000
+#define px_add_vars_to_targetlist(root, vars, where)                                     \
+	add_vars_to_targetlist(root, vars, where, false)
+#else
+#define px_add_vars_to_targetlist add_vars_to_targetlist
+#endif
+
 /* Before this minor version, EvalPlanQual crashes on a remote join or aggregate. */
 #define PX_OLDEST_SAFE_MINOR (((const int[]){20, 15, 11, 7, 1})[PG_MAJORVERSION_NUM - 14])
 

@@ -17,14 +17,14 @@
 #define PxConditionPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, columns) NODE(T, functions) VALUE(T, place) VALUE(T, needs) \
 	VALUE(T, needs_encoding) VALUE(T, needs_locale) VALUE(T, needs_version) \
-	VALUE(T, oldest_major) VALUE(T, position)
+	VALUE(T, needs_ctid) VALUE(T, oldest_major) VALUE(T, position)
 #define PxQueryPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, sql) NODE(T, attrs) NODE(T, params)
 #define PxAccessPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, tables) NODE(T, keyed) NODE(T, key_params) NODE(T, whole) \
 	NODE(T, conditions) VALUE(T, nsent) VALUE(T, shape) VALUE(T, any_column) \
 	VALUE(T, bound) VALUE(T, whole_fraction) VALUE(T, has_limit) VALUE(T, key_demand) \
-	VALUE(T, may_fail) VALUE(T, locking) \
+	VALUE(T, may_fail) VALUE(T, locking) VALUE(T, strength) VALUE(T, wait_policy) \
 	VALUE(T, is_infallible) VALUE(T, is_ordered) \
 	VALUE(T, is_grouped)
 #define PxLeafPlan_FIELDS(NODE, VALUE, T) \
@@ -47,7 +47,7 @@
 	NODE(T, reason) NODE(T, unsent) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, demand) \
 	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition) VALUE(T, is_one_piece) \
 	VALUE(T, visibility) VALUE(T, expects_write) VALUE(T, starts_surely) \
-	VALUE(T, may_repeat) VALUE(T, writes)
+	VALUE(T, may_repeat) VALUE(T, writes) VALUE(T, locks)
 #define PxGangPlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
 #define PxPremisePlan_FIELDS(NODE, VALUE, T) \
@@ -61,10 +61,13 @@
 
 #define PxNotesPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, proviso) NODE(T, scans) NODE(T, gangs) VALUE(T, nids) \
-	VALUE(T, may_recheck) VALUE(T, may_write)
+	VALUE(T, may_recheck) VALUE(T, may_write) VALUE(T, locks_late)
 
 #define PxWritePlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, reads_all_first)
+
+#define PxLockPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, marks) NODE(T, users) VALUE(T, demand) VALUE(T, is_limited) VALUE(T, is_paced)
 /* clang-format on */
 
 typedef struct Field
@@ -112,7 +115,7 @@ static const NodeKind kinds[] = {
 	NODE_KIND(PxLeafPlan),		NODE_KIND(PxRescanPlan),	NODE_KIND(PxSourcePlan),
 	NODE_KIND(PxFeedPlan),		NODE_KIND(PxReadAheadPlan), NODE_KIND(PxScanPlan),
 	NODE_KIND(PxGangPlan),		NODE_KIND(PxPremisePlan),	NODE_KIND(PxProvisoPlan),
-	NODE_KIND(PxNotesPlan),		NODE_KIND(PxWritePlan),
+	NODE_KIND(PxNotesPlan),		NODE_KIND(PxWritePlan),		NODE_KIND(PxLockPlan),
 };
 
 static const NodeKind *

@@ -24,6 +24,7 @@
 #define PX_RESCAN_NAME "PxRescan"
 #define PX_NOTES_NAME "PxNotes"
 #define PX_WRITE_NAME "PxWrite"
+#define PX_LOCK_NAME "PxLock"
 
 /*
  * Doing what stock does comes down to four questions.  The planner answers each
@@ -60,13 +61,12 @@ typedef enum PxEffects
 	PX_EFFECTS_WRITES	  /* or write to a foreign table */
 } PxEffects;
 
-/* The row locks that stock's scan takes on the shard. */
+/* Why a scan locks the rows that it fetches. */
 typedef enum PxLocking
 {
 	PX_NO_LOCK,
-	PX_LOCK_TO_WRITE, /* on the rows of a target, which writing them takes anyway */
-	PX_LOCK_FOR_SHARE,
-	PX_LOCK_FOR_UPDATE
+	PX_LOCK_TO_WRITE, /* they are a target's, and writing them takes the locks anyway */
+	PX_LOCK_AS_ASKED  /* by a locking clause */
 } PxLocking;
 
 /* How alike a remote column and its declaration are.  Each includes those before it. */
@@ -92,6 +92,7 @@ typedef struct PxConditionPlan
 	bool needs_encoding; /* it sends text, so the databases must have the same */
 	bool needs_locale;	 /* the databases must have the same locale and encoding */
 	bool needs_version;	 /* the servers must have the same major version */
+	bool needs_ctid;	 /* by which its rows can be found again, and locked */
 	int oldest_major;	 /* that has its syntax */
 	int position;		 /* of one that holds a key, in the scan's fdw_recheck_quals */
 } PxConditionPlan;
@@ -132,6 +133,8 @@ typedef struct PxAccessPlan
 	bool may_fail;		 /* the keyed conditions, on a row that no key selects */
 	bool is_infallible;	 /* no condition that it sends can fail, nor anything else */
 	PxLocking locking;	 /* which the two queries here leave out */
+	LockClauseStrength strength;
+	LockWaitPolicy wait_policy;
 } PxAccessPlan;
 
 /* A foreign scan that is answered from the cache. */
@@ -238,6 +241,7 @@ typedef struct PxScanPlan
 	bool starts_surely; /* once, if the statement is run to its end */
 	bool may_repeat;	/* it may be run more than once */
 	bool writes;		/* its SQL is a statement that does */
+	bool locks;			/* its SQL has a locking clause */
 } PxScanPlan;
 
 /* An Append or MergeAppend whose plain scans may be asked side by side. */
@@ -301,6 +305,7 @@ typedef struct PxNotesPlan
 	int nids;				/* more than any plan_node_id that they name */
 	bool may_recheck;		/* EvalPlanQual may run some of the plan */
 	bool may_write;			/* it or its functions, to a foreign table */
+	bool locks_late;		/* it has a PxLock */
 } PxNotesPlan;
 
 /* Stands beneath a ModifyTable whose writes to foreign tables are pipelined. */
@@ -309,6 +314,17 @@ typedef struct PxWritePlan
 	ExtensibleNode node;
 	bool reads_all_first; /* no row is written until the input is exhausted */
 } PxWritePlan;
+
+/* Stands beneath a LockRows, and locks the rows of foreign tables that come through. */
+typedef struct PxLockPlan
+{
+	ExtensibleNode node;
+	List *marks;	 /* the PlanRowMarks of those tables */
+	List *users;	 /* for each, the OID of the view's owner who reads it, or 0 */
+	PxDemand demand; /* for all of its rows, or all that a LIMIT takes */
+	bool is_limited;
+	bool is_paced;
+} PxLockPlan;
 
 /*
  * Do its batches take the row locks of stock's scan?  At REPEATABLE READ a write can do

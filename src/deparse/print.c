@@ -339,10 +339,7 @@ select_inserted_values(Copy *copy, Query *query)
 	query->jointree = makeFromExpr(NIL, NULL);
 }
 
-/*
- * The locks are postgres_fdw's: it knows two strengths, and always waits.  That on a
- * subquery covers its tables, so only those of the top level are printed.
- */
+/* A lock on a subquery covers its tables, so only those of the top level are printed. */
 static void
 copy_row_marks(Query *query)
 {
@@ -351,13 +348,7 @@ copy_row_marks(Query *query)
 	query->rowMarks = copyObject(query->rowMarks);
 	query->hasForUpdate = query->rowMarks != NIL;
 	foreach(lc, query->rowMarks)
-	{
-		RowMarkClause *mark = lfirst(lc);
-
-		mark->strength = mark->strength <= LCS_FORSHARE ? LCS_FORSHARE : LCS_FORUPDATE;
-		mark->waitPolicy = LockWaitBlock;
-		mark->pushedDown = false;
-	}
+		lfirst_node(RowMarkClause, lc)->pushedDown = false;
 }
 
 static bool

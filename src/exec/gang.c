@@ -6,8 +6,8 @@
  * asking them is a bet.  That is made only on partitions, which leave no trace, and only
  * once the first member has run out or is expected to.  Their errors are held.
  *
- * Members that write or lock are asked together only if all can be, each in one request.
- * If that trip has to be undone, they go in turn from then on.
+ * Members that write or lock are never asked on a bet, and go together only if all can,
+ * each in one request.  If that trip has to be undone, they go in turn from then on.
  *
  * Scans that are sure to start ride along too, wherever they stand in the plan.
  */
@@ -160,10 +160,10 @@ may_ride(const PxGang *gang, PxPlainScan *plain, PxDemand demand)
 {
 	/*
 	 * The bet is on a partition's first rows, or on its next in a merge.  A shared cursor
-	 * could not hold its error.
+	 * could not hold its error, and others would notice its locks.
 	 */
 	if (demand == PX_POSSIBLE &&
-		(!plain->plan->is_partition || plain->scan->shared != NULL ||
+		(!plain->plan->is_partition || plain->scan->shared != NULL || plain->locks ||
 		 (plain->stream != NULL && !is_merge(gang))))
 		return false;
 	return can_ride(plain);
@@ -290,7 +290,6 @@ px_refill_with_others(PxPlainScan *dry, PxGang *gang, const List *company,
 			lfirst(lc),
 			foreach_current_index(lc) < list_length(members) ? demand : PX_CERTAIN,
 			share);
-	refills[0].shares_bound = !merges && demand == PX_POSSIBLE;
 	if (px_plain_scan_writes(dry))
 		note_writes(dry, riders);
 	px_refill_plain_scan(dry, refills,

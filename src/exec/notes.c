@@ -84,6 +84,7 @@ deliver(PlanState *node, void *arg)
 	const PxScanPlan *scan;
 
 	planstate_tree_walker(node, deliver, arg);
+	px_ration_locks(node);
 	if (id >= delivery->notes->nids)
 		return false;
 	if (px_leaf_at(node) != NULL && !bms_is_member(id, delivery->seen_leaves))
@@ -133,8 +134,9 @@ deliver_notes(const QueryDesc *query, int eflags, const PxNotesPlan *notes)
 		delivery.gangs[((PxGangPlan *) lfirst(lc))->append_id] = lfirst(lc);
 	deliver(top, &delivery);
 	px_form_company(delivery.company);
-	state->statement = px_begin_statement(query, eflags, notes->may_write,
-										  delivery.plain_scans, delivery.leaves);
+	state->statement =
+		px_begin_statement(query, eflags, notes->may_write || notes->locks_late,
+						   delivery.plain_scans, delivery.leaves);
 	state->snapshot = px_create_snapshot(top->state, delivery.read_once, delivery.leaves);
 	if (notes->proviso != NULL && notes->proviso->has_functions)
 		state->caller = px_current_caller();

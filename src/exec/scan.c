@@ -13,6 +13,7 @@
 
 #include "compat.h"
 #include "exec/fetch/snapshot.h"
+#include "exec/lock.h"
 #include "exec/recheck.h"
 #include "exec/scan.h"
 #include "exec/support/activity.h"
@@ -260,6 +261,45 @@ px_form_company(List *plain_scans)
 		taken_at(&((PxPlainScan *) lfirst(lc))->scan->node->ss.ps)->company = plain_scans;
 }
 
+/* Goes down through the nodes that pass every row on, to those that lock rows. */
+static void
+ration(PlanState *node, const LimitState *limit)
+{
+	const TakenScan *taken;
+
+	if (node == NULL || node->qual != NULL)
+		return;
+	taken = taken_at(node);
+	if (taken != NULL && taken->plain->locks)
+		px_ration_plain_scan(taken->plain, limit);
+	else if (px_is_custom_scan(node->plan, PX_LOCK_NAME))
+		px_ration_lock(node, limit);
+	else if (IsA(node, SubqueryScanState))
+		ration(((SubqueryScanState *) node)->subplan, limit);
+	else if (IsA(node, AppendState))
+	{
+		for (int i = 0; i < ((AppendState *) node)->as_nplans; i++)
+			ration(((AppendState *) node)->appendplans[i], limit);
+	}
+	else if (IsA(node, MergeAppendState) && ((MergeAppendState *) node)->ms_nplans == 1)
+		ration(((MergeAppendState *) node)->mergeplans[0], limit);
+	else if (IsA(node, LockRowsState) || IsA(node, ResultState))
+		ration(outerPlanState(node), limit);
+}
+
+/*
+ * Has whatever locks rows for the node take no more than are wanted of it.  To be called
+ * for each node of a plan, from the bottom up, once its scans have been advised.
+ */
+void
+px_ration_locks(PlanState *node)
+{
+	if (IsA(node, LockRowsState))
+		ration(node, NULL);
+	else if (IsA(node, LimitState) && ((Limit *) node->plan)->limitCount != NULL)
+		ration(outerPlanState(node), (LimitState *) node);
+}
+
 /* The node's plain scan, or NULL unless it is a scan that has been taken over. */
 PxPlainScan *
 px_plain_scan_at(const PlanState *node)
@@ -293,6 +333,7 @@ edit_routine(FdwRoutine *routine)
 {
 	routine->BeginForeignScan = begin_scan;
 	routine->BeginDirectModify = begin_direct_write;
+	routine->RefetchForeignRow = px_refetch_row;
 	px_wrap_writes(routine);
 }
 

@@ -9,6 +9,7 @@
 
 extern void px_hook_scans(void);
 extern void px_advise_scan(PlanState *node, const PxScanPlan *plan);
+extern void px_ration_locks(PlanState *node);
 extern PxPlainScan *px_plain_scan_at(const PlanState *node);
 extern void px_prime_scan(const PlanState *node, const List *checks);
 extern void px_form_company(List *plain_scans);

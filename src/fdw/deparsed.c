@@ -55,10 +55,3 @@ px_append_rebound(StringInfo out, const char *sql, const char *alias,
 			appendStringInfo(out, "$%d", number);
 	}
 }
-
-/* Might the query lock rows?  A literal that reads the same is taken to as well. */
-bool
-px_may_lock_rows(const char *sql)
-{
-	return strstr(sql, " FOR UPDATE") != NULL || strstr(sql, " FOR SHARE") != NULL;
-}

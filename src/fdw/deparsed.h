@@ -10,6 +10,5 @@
 
 extern void px_append_rebound(StringInfo out, const char *sql, const char *alias,
 							  const List *positions);
-extern bool px_may_lock_rows(const char *sql);
 
 #endif /* PX_DEPARSED_H */

@@ -120,6 +120,7 @@ px_condition_holds(const PxTableFacts *facts, const PxConditionPlan *condition)
 	return condition->needs != PX_AGREE_NEVER &&
 		   (facts->same_encoding || !condition->needs_encoding) &&
 		   (facts->same_locale || !condition->needs_locale) &&
+		   (facts->has_ctids || !condition->needs_ctid) &&
 		   (facts->major == PG_MAJORVERSION_NUM || !condition->needs_version) &&
 		   facts->major >= condition->oldest_major &&
 		   !OidIsValid(px_missing_builtin(facts->major, condition->functions));

@@ -15,7 +15,7 @@ typedef enum PxTripKind
 
 	/*
 	 * Writes or locks for several servers.  A request fails rather than wait for a lock,
-	 * and px_undo_trip() can then take back all the others.  Its failure is only
+	 * and all the others are then taken back.  Its failure is only
 	 * reported, since one that is sent before it, to another server, may fail too.
 	 */
 	PX_TRIP_TENTATIVE,

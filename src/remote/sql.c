@@ -131,11 +131,41 @@ px_sql_to_explain(const char *scan_sql)
 	return out.data;
 }
 
-/* The clause that takes such locks, after a space; empty for none. */
+/* The clause, after a space; empty for LCS_NONE.  "table" is NULL to lock them all. */
 const char *
-px_locking_clause(PxLocking locking)
+px_locking_clause(LockClauseStrength strength, LockWaitPolicy wait_policy,
+				  const char *table)
 {
-	if (locking == PX_NO_LOCK)
+	static const char *const strengths[] = {[LCS_FORKEYSHARE] = "KEY SHARE",
+											[LCS_FORSHARE] = "SHARE",
+											[LCS_FORNOKEYUPDATE] = "NO KEY UPDATE",
+											[LCS_FORUPDATE] = "UPDATE"};
+	static const char *const policies[] = {[LockWaitBlock] = "",
+										   [LockWaitSkip] = " SKIP LOCKED",
+										   [LockWaitError] = " NOWAIT"};
+
+	if (strength == LCS_NONE)
 		return "";
-	return locking == PX_LOCK_FOR_SHARE ? " FOR SHARE" : " FOR UPDATE";
+	return psprintf(" FOR %s%s%s%s", strengths[strength], table ? " OF " : "",
+					table ? table : "", policies[wait_policy]);
+}
+
+/*
+ * Locks the rows that were read at the ctids $1, in that order.  $2 is the table's name.
+ * For each it returns the ordinal; then, if it was not locked, the ctid of its latest
+ * version; and otherwise the columns, which must include ctid.
+ *
+ * A row that has been updated is no longer visible at its ctid, so currtid2() is asked
+ * where it is now.  That may be too new for the query's snapshot, so both are tried.
+ */
+char *
+px_sql_to_lock_rows(const char *table, const char *columns, const char *locking_clause)
+{
+	return psprintf(
+		"SELECT \"px n\", CASE WHEN ctid IS NULL THEN currtid2($2, \"px old\") END, r.* "
+		"FROM (SELECT *, currtid2($2, \"px old\") \"px new\" "
+		"FROM unnest($1::tid[]) WITH ORDINALITY u(\"px old\", \"px n\")) k "
+		"LEFT JOIN LATERAL (SELECT %s FROM %s "
+		"WHERE ctid = ANY (ARRAY[\"px old\", \"px new\"])%s) r ON true",
+		columns, table, locking_clause);
 }

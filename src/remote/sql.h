@@ -29,7 +29,10 @@ extern char *px_sql_for_each_key(const char *scan_sql, List *key_params, List *k
 								 bool has_limit, const char *limit, PxSqlOptions options);
 extern char *px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column,
 								int key_param, Oid key_type, PxSqlOptions options);
-extern const char *px_locking_clause(PxLocking locking);
+extern const char *px_locking_clause(LockClauseStrength strength,
+									 LockWaitPolicy wait_policy, const char *table);
+extern char *px_sql_to_lock_rows(const char *table, const char *columns,
+								 const char *locking_clause);
 extern char *px_sql_to_explain(const char *scan_sql);
 
 #endif /* PX_SQL_H */

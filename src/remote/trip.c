@@ -336,8 +336,8 @@ px_run_cleanup(const List *commands)
 }
 
 /* Takes back all that the requests did in the last trip, which was tentative. */
-void
-px_undo_trip(const List *requests)
+static void
+undo_trip(const List *requests)
 {
 	List *connections = NIL;
 	List *commands = NIL;
@@ -416,6 +416,6 @@ px_try_tentatively(const List *requests)
 	foreach(lc, requests)
 		has_succeeded &= ((PxRequest *) lfirst(lc))->reply.outcome == PX_SUCCEEDED;
 	if (!has_succeeded)
-		px_undo_trip(requests);
+		undo_trip(requests);
 	return has_succeeded;
 }

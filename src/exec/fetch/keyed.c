@@ -289,9 +289,11 @@ make_sql(const PxKeyedRequest *request, bool is_stashed)
 				 px_batch_sql(request->leaf, list_length(request->entries), is_stashed),
 				 request->row_cap);
 
-	return px_batch_locks(access) ? psprintf("%s%s OF " PX_ROW_ALIAS, sql,
-											 px_locking_clause(access->locking))
-								  : sql;
+	if (!px_batch_locks(access))
+		return sql;
+	return psprintf(
+		"%s%s", sql,
+		px_locking_clause(access->strength, access->wait_policy, PX_ROW_ALIAS));
 }
 
 static void

@@ -252,7 +252,9 @@ open_stream(const PxLeaf *leaf, const PxQueryPlan *plan, const PxEntry *key,
 
 	px_reset_transmission_modes(level);
 	if (locking != PX_NO_LOCK)
-		query.sql = psprintf("%s%s", query.sql, px_locking_clause(locking));
+		query.sql = psprintf("%s%s", query.sql,
+							 px_locking_clause(leaf->plan->access->strength,
+											   leaf->plan->access->wait_policy, NULL));
 	return px_open_stream(leaf->scan, &query);
 }
 

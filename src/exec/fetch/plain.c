@@ -12,7 +12,6 @@
 #include "exec/fetch/plain.h"
 #include "exec/support/activity.h"
 #include "exec/support/limit.h"
-#include "fdw/deparsed.h"
 #include "fdw/private.h"
 #include "remote/row.h"
 #include "remote/shared_cursor.h"
@@ -26,9 +25,8 @@ px_create_plain_scan(PxFdwScan *scan, int eflags)
 	List *exprs = px_scan_plan(scan)->fdw_exprs;
 	List *positions = NIL;
 
-	*plain = (PxPlainScan){.scan = scan,
-						   .locks = px_may_lock_rows(px_scan_sql(px_scan_plan(scan))),
-						   .is_rescanned = (eflags & EXEC_FLAG_REWIND) != 0};
+	*plain =
+		(PxPlainScan){.scan = scan, .is_rescanned = (eflags & EXEC_FLAG_REWIND) != 0};
 	for (int i = 0; i < list_length(exprs); i++)
 		positions = lappend_int(positions, i);
 	px_init_params(&plain->params, exprs, positions);
@@ -41,7 +39,21 @@ void
 px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan)
 {
 	plain->plan = plan;
+	plain->locks = plan->locks;
 	plain->bound_states = ExecInitExprList(plan->most_rows, NULL);
+}
+
+/*
+ * Says that the scan locks its rows, and that none is filtered out on its way to the
+ * LIMIT, which may be NULL.  It then fetches only as many as that and the client still
+ * want.
+ */
+void
+px_ration_plain_scan(PxPlainScan *plain, const LimitState *limit)
+{
+	Assert(plain->locks);
+	plain->is_rationed = true;
+	plain->limit = limit;
 }
 
 /* Is its query a statement that writes? */
@@ -196,9 +208,15 @@ demand_for_rows(const PxPlainScan *plain)
 PxRefill
 px_plan_refill(PxPlainScan *plain, PxDemand scan_demand, Size budget)
 {
+	PxRefill refill = {NULL, demand_for_rows(plain), scan_demand, budget};
+
 	if (plain->stream == NULL)
 		open_stream(plain, plain->bound_states);
-	return (PxRefill){plain->stream, demand_for_rows(plain), scan_demand, budget};
+	refill.stream = plain->stream;
+	if (plain->is_rationed)
+		refill.most_rows = px_rows_wanted(
+			plain->limit, plain->plan->is_paced ? plain->scan->node->ss.ps.state : NULL);
+	return refill;
 }
 
 /*

@@ -18,13 +18,16 @@ typedef struct PxPlainScan
 	List *bound_states;
 	PxStream *stream; /* NULL until the first row is wanted, and after a rescan */
 	int64 round_trips;
-	bool locks;			/* its query may lock rows */
-	bool is_rescanned;	/* with the same parameters */
-	bool is_repeatable; /* see px_vouch_for_scan() */
+	const LimitState *limit; /* which takes its rows, if it is rationed; or NULL */
+	bool is_rationed;		 /* see px_ration_plain_scan() */
+	bool locks;				 /* its query locks rows */
+	bool is_rescanned;		 /* with the same parameters */
+	bool is_repeatable;		 /* see px_vouch_for_scan() */
 } PxPlainScan;
 
 extern PxPlainScan *px_create_plain_scan(PxFdwScan *scan, int eflags);
 extern void px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan);
+extern void px_ration_plain_scan(PxPlainScan *plain, const LimitState *limit);
 extern bool px_plain_scan_writes(const PxPlainScan *plain);
 extern bool px_plain_scan_contends(const PxPlainScan *plain);
 extern void px_offer_plain_query(PxFdwScan *scan, const PxScanPlan *plan);

@@ -172,6 +172,8 @@ rows_for_window(const PxRefill *refill)
 		rows = Min(rows, Max(temp_file_limit / FILE_KB_PER_ROW, stream->block));
 	if (demand == PX_POSSIBLE)
 		rows = Max(rows / stream->block, 1) * stream->block;
+	if (refill->most_rows > 0)
+		rows = Min(rows, refill->most_rows);
 	return bound > 0 ? Min(rows, bound - stream->nfetched) : rows;
 }
 
@@ -339,7 +341,8 @@ px_is_taken_whole(const PxRefill *refill)
 {
 	const PxStream *stream = refill->stream;
 	const PxStreamQuery *query = &stream->query;
-	bool is_small = query->bound > 0 && query->bound <= stream->block;
+	bool is_small = query->bound > 0 && query->bound <= stream->block &&
+					(refill->most_rows == 0 || refill->most_rows >= query->bound);
 
 	if (query->writes)
 		return true;
@@ -510,29 +513,6 @@ contends(const PxStream *stream)
 	return stream->query.writes || stream->query.locks;
 }
 
-/*
- * Returns false, with nothing done, unless the requests have done just what they would
- * have done one after another.
- */
-static bool
-try_together(const PxRefill *first, const List *requests)
-{
-	int64 bound = first->shares_bound ? first->stream->query.bound : -1;
-	int64 nrows = 0;
-	const ListCell *lc;
-
-	if (!px_try_tentatively(requests))
-		return false;
-	foreach(lc, requests)
-		nrows += ((PxRequest *) lfirst(lc))->is_check
-					 ? 0
-					 : ((PxRequest *) lfirst(lc))->reply.nrows;
-	if (bound <= 0 || nrows <= bound)
-		return true;
-	px_undo_trip(requests);
-	return false;
-}
-
 static void
 drop_all_windows(PxStream *stream)
 {
@@ -578,9 +558,8 @@ px_refill_streams(const PxRefill *refills, int count, const List *checks)
 		if (must_hold_error(&refills[i], &orders[i]))
 			kind = PX_TRIP_EARLY;
 	}
-	if (contends(refills[0].stream) &&
-		(px_spans_connections(requests) || (count > 1 && refills[0].shares_bound)))
-		is_undone = !try_together(&refills[0], requests);
+	if (contends(refills[0].stream) && px_spans_connections(requests))
+		is_undone = !px_try_tentatively(requests);
 	else
 		round_trips = px_run_reads(kind, requests);
 	for (int i = 0; i < count; i++)

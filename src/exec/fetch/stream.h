@@ -34,7 +34,7 @@ typedef struct PxRefill
 	PxDemand row_demand;  /* for the rows beyond those that stock would fetch next */
 	PxDemand scan_demand; /* for even those */
 	Size budget;		  /* of memory, for all that the stream holds */
-	bool shares_bound;	  /* the streams of the trip fill one LIMIT, one after another */
+	int64 most_rows;	  /* that are to be fetched, since each is locked; or 0 */
 } PxRefill;
 
 extern const char *px_bounded_sql(const PxStreamQuery *query);

@@ -6,6 +6,7 @@
 
 #include "executor/executor.h"
 
+#include "exec/support/activity.h"
 #include "exec/support/limit.h"
 
 /*
@@ -28,4 +29,24 @@ px_compute_limit(const List *terms, ExprContext *econtext)
 		total += isnull ? 0 : DatumGetInt64(term);
 	}
 	return total;
+}
+
+/*
+ * How many more rows will be asked for at most: by the Limit node, and by the client of
+ * the executor in its running FETCH.  Either may be NULL.  It is PG_INT64_MAX if neither
+ * says.
+ */
+int64
+px_rows_wanted(const LimitState *limit, const EState *estate)
+{
+	int64 nrows = estate != NULL ? px_rows_still_wanted(estate) : -1;
+
+	if (nrows < 0)
+		nrows = PG_INT64_MAX;
+	if (limit != NULL && limit->lstate != LIMIT_INITIAL && !limit->noCount &&
+		limit->count <= INT_MAX && limit->offset <= INT_MAX)
+		nrows = Min(nrows, limit->offset + limit->count - limit->position);
+
+	/* WITH TIES goes on past its count. */
+	return Max(nrows, 1);
 }

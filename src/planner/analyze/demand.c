@@ -92,6 +92,7 @@ consumer_of_limit(const Limit *limit, PxConsumer consumer)
 	if (is_absent(limit->limitCount))
 		return consumer;
 
+	consumer.only_limit_stops = !consumer.may_stop;
 	consumer.may_stop = consumer.read_in_part = true;
 	consumer.limit = never_varies((Node *) terms) ? terms : NIL;
 	consumer.row_for_row = consumer.limit_is_certain =
@@ -104,7 +105,7 @@ consumer_of_limit(const Limit *limit, PxConsumer consumer)
 	return consumer;
 }
 
-/* Only a local row can prove to be gone, or to be locked by another. */
+/* A row that is yet to be locked can prove to be gone, or to be locked by another. */
 static bool
 skips_no_rows(const LockRows *plan)
 {

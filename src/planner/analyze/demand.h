@@ -16,6 +16,7 @@ typedef struct PxConsumer
 	List *limit; /* its count and any offset, if a LIMIT stops and they never vary */
 	bool limit_is_certain; /* it will ask for that many of these rows */
 	bool limit_is_bound;   /* it will not ask for more */
+	bool only_limit_stops; /* no other node above may */
 	double fraction;	   /* of the rows that a LIMIT is expected to take; 0 if none */
 
 	/*

@@ -4,8 +4,10 @@
  */
 #include "postgres.h"
 
+#include "optimizer/prep.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "exprs.h"
 #include "planner/finish/advice.h"
 
@@ -66,6 +68,7 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibil
 	advice->is_partition = get_rel_relispartition(linitial_oid(scan->rel->tables));
 
 	advice->writes = is_write(scan);
+	advice->locks = scan->locks;
 
 	/*
 	 * A shard plans a cursor to start fast, and without workers.  That is stock's way for
@@ -115,4 +118,29 @@ px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer co
 	advice->expects_all |=
 		first != NULL && first->rel->subtree != NULL && !consumer.may_stop;
 	return advice;
+}
+
+/* Returns NULL unless the node is to lock the rows of some of these PxScans. */
+PxLockPlan *
+px_advice_for_locks(const PxAnalysis *analysis, const LockRows *plan, const List *scans,
+					PxConsumer consumer)
+{
+	PxLockPlan *advice = px_make_node(PxLockPlan);
+	const ListCell *lc;
+
+	foreach(lc, scans)
+	{
+		ForeignScan *scan = ((PxScan *) lfirst(lc))->plan;
+		PlanRowMark *mark = get_plan_rowmark(plan->rowMarks, scan->scan.scanrelid);
+
+		if (mark == NULL)
+			continue;
+		advice->marks = lappend(advice->marks, mark);
+		advice->users = lappend_oid(advice->users,
+									px_check_as_user(scan, analysis->statement->rtable));
+	}
+	advice->is_limited = consumer.only_limit_stops;
+	advice->demand = consumer.may_stop && !advice->is_limited ? PX_POSSIBLE : PX_CERTAIN;
+	advice->is_paced = consumer.client_paced;
+	return advice->marks != NIL ? advice : NULL;
 }

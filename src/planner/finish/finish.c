@@ -55,6 +55,9 @@ typedef struct Walk
 	Cost remote_cost;	   /* the part of the plan's cost that JIT could not lower */
 	List *plain_scans;	   /* advice on each */
 	List *gangs;
+	List *late_scans;		 /* the PxScans so far whose rows are locked late */
+	List *lock_nodes;		 /* the LockRows above them */
+	List *locks;			 /* a PxLockPlan for each */
 	bool differs_from_stock; /* in more than its costs */
 	PxProvisoPlan *proviso;
 } Walk;
@@ -207,6 +210,8 @@ static void
 visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 {
 	px_add_premises(walk->proviso, scan);
+	if (scan->rel->late_lock != NULL)
+		walk->late_scans = lappend(walk->late_scans, unconstify(PxScan *, scan));
 	walk->differs_from_stock |=
 		scan->access != NULL || scan->rel->subtree != NULL || scan->premises != NIL;
 	if (scan->access == NULL)
@@ -240,6 +245,30 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 		walk->batched_rewrites = bms_add_member(walk->batched_rewrites, scan->rewrite);
 }
 
+/* The PxLock goes in when the walk is over, so that nothing else need know the node. */
+static void
+note_locks(Walk *walk, LockRows *plan, PxConsumer consumer)
+{
+	PxLockPlan *lock =
+		px_advice_for_locks(walk->analysis, plan, walk->late_scans, consumer);
+
+	if (lock == NULL)
+		return;
+	walk->lock_nodes = lappend(walk->lock_nodes, plan);
+	walk->locks = lappend(walk->locks, lock);
+}
+
+static void
+put_locks_in(const Walk *walk)
+{
+	ListCell *node;
+	ListCell *lock;
+
+	forboth(node, walk->lock_nodes, lock, walk->locks)
+		outerPlan(lfirst(node)) = px_put_lock_above(
+			walk->analysis->scope, outerPlan(lfirst(node)), lfirst(lock));
+}
+
 static void
 visit_children(Walk *walk, Plan *plan, PxConsumer consumer)
 {
@@ -267,6 +296,8 @@ visit_children(Walk *walk, Plan *plan, PxConsumer consumer)
 		foreach(lc, px_child_links(plan))
 			visit(walk, lfirst(lc),
 				  px_consumer_of_child(scope, plan, *(Plan **) lfirst(lc), consumer));
+		if (IsA(plan, LockRows))
+			note_locks(walk, (LockRows *) plan, consumer);
 	}
 }
 
@@ -445,9 +476,11 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 	if (walk.remote_cost > 0)
 		reconsider_jit(statement, walk.remote_cost);
 	guard_against_writes(&walk);
+	put_locks_in(&walk);
 
 	notes->scans = list_concat(notes->scans, walk.plain_scans);
 	notes->gangs = walk.gangs;
+	notes->locks_late = walk.locks != NIL;
 	notes->may_recheck = may_recheck(statement);
 	notes->may_write = walk.analysis->effects == PX_EFFECTS_WRITES;
 	foreach(lc, writes)

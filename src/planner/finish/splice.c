@@ -56,6 +56,13 @@ px_put_rescan_above(const PxScope *scope, Plan *child, PxRescanPlan *rescan)
 	return put_above(px_next_plan_node_id(scope), child, PX_RESCAN_NAME, rescan);
 }
 
+/* Returns a PxLock that passes on the child's rows. */
+Plan *
+px_put_lock_above(const PxScope *scope, Plan *child, PxLockPlan *lock)
+{
+	return put_above(px_next_plan_node_id(scope), child, PX_LOCK_NAME, lock);
+}
+
 /* Returns a PxReadAhead that passes on the child's rows, and feeds nothing yet. */
 Plan *
 px_put_read_ahead_above(const PxScope *scope, Plan *child)

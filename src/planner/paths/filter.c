@@ -164,7 +164,7 @@ try_sending(const RelOptInfo *rel, RestrictInfo *condition, bool must_not_fail,
 	if ((must_not_fail || px->subtree != NULL) && px_closed_may_fail(&closed))
 		return PX_FILTER_MAY_FAIL;
 	if (closed.needs.portability.needs_time_zone &&
-		px_locking_of(px->root, rel) != PX_NO_LOCK)
+		px_locks_of(px->root, rel).locking != PX_NO_LOCK)
 		return PX_NO_TIME_ZONE;
 	return px_assume(rel, &closed, premises);
 }

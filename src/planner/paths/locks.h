@@ -7,7 +7,16 @@
 
 #include "planner/scope/scope.h"
 
-extern PxLocking px_locking_of(PlannerInfo *root, const RelOptInfo *rel);
+/* The locks that a scan's own query takes. */
+typedef struct PxScanLocks
+{
+	PxLocking locking;
+	LockClauseStrength strength;
+	LockWaitPolicy wait_policy;
+} PxScanLocks;
+
+extern PxScanLocks px_locks_of(PlannerInfo *root, const RelOptInfo *rel);
+extern bool px_lock_late(PlannerInfo *root, RelOptInfo *rel);
 extern const char *px_obstacle_in_locks(PlannerInfo *root, const RelOptInfo *rel);
 
 #endif /* PX_LOCKS_H */

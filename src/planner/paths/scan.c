@@ -393,6 +393,7 @@ describe_member(const Order *order, PxScan *scan)
 									(AttrNumber) attno, NULL, false));
 	scan->premises = list_concat_copy(px->member->premises, scan->premises);
 	scan->is_partition = px->member->partition != NULL;
+	scan->locks = query->rowMarks != NIL;
 	scan->has_one_row = has_one_row(query);
 	scan->key_tests = find_key_tests(order);
 	foreach(lc, scan->key_tests)
@@ -425,7 +426,7 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 					 List *tlist, List *conditions, Plan *outer_plan)
 {
 	const PxRel *px = px_rel(rel);
-	PxLocking locking = px_locking_of(root, rel);
+	PxScanLocks locks = px_locks_of(root, rel);
 	Order order = {root,
 				   rel,
 				   NIL,
@@ -450,8 +451,10 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	own = print_query(&order, SEND_AS_STOCK);
 	scan.plan = make_foreignscan(
 		tlist, NIL, rel->relid, copyObject(own.args),
-		px_make_scan_private(psprintf("%s%s", own.sql, px_locking_clause(locking)),
-							 own.attrs, px->declared.fetch_size),
+		px_make_scan_private(
+			psprintf("%s%s", own.sql,
+					 px_locking_clause(locks.strength, locks.wait_policy, NULL)),
+			own.attrs, px->declared.fetch_size),
 		NIL, list_copy(sent), NULL);
 	add_local_conditions(&order, scan.plan);
 	if (order.keys->is_batched)
@@ -460,7 +463,9 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 			order.keys->keyed != NIL ? print_query(&order, SEND_ALL_KEYS) : own;
 
 		scan.access = describe_access(&order, scan.plan, &keyed);
-		scan.access->locking = locking;
+		scan.access->locking = locks.locking;
+		scan.access->strength = locks.strength;
+		scan.access->wait_policy = locks.wait_policy;
 		scan.access->nsent = list_length(sent);
 		scan.access->is_ordered = order.sort.keys != NIL;
 		scan.access->is_infallible =
@@ -475,6 +480,9 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	scan.premises =
 		list_concat(list_concat_copy(px_filters_of(rel)->premises, order.sort.premises),
 					order.keys->premises);
+	if (px->late_lock != NULL)
+		scan.premises = lappend(scan.premises, px->late_lock);
+	scan.locks = locks.locking != PX_NO_LOCK;
 	scan.has_limit = own.has_limit;
 	scan.is_joined = order.keys->keyed != NIL &&
 					 order.keys->njoined == list_length(order.keys->keyed) &&

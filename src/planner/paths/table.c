@@ -147,6 +147,8 @@ size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	if (px_is_replacement(px->scope))
 		px_guess_selectivities(rel);
 	estimate_size(root, rel, table);
+	if (px_lock_late(root, rel))
+		px->obstacle = obstacle_to_table(root, rel);
 }
 
 /*

@@ -66,6 +66,7 @@ typedef struct PxRel
 	Query *level; /* has it as entry 1, and no clauses */
 	PxFilters filters;
 	PxOrder order;
+	PxPremisePlan *late_lock; /* if its rows are locked late, what that needs */
 
 	/* of a member; otherwise NULL */
 	const PxSubtree *subtree;

@@ -25,6 +25,7 @@ typedef struct PxScan
 	List *key_tests;	  /* that may prune its member; their values end its fdw_exprs */
 	bool is_partition;
 	bool has_limit;	  /* its query ends in LIMIT or OFFSET */
+	bool locks;		  /* its query has a locking clause */
 	bool has_one_row; /* at most */
 	bool is_joined;	  /* every key comes from a join or a rewritten IN */
 	int rewrite;	  /* the IN that it stands for, counting from 1, or 0 */
