@@ -7,6 +7,13 @@
 
 #include "remote/facts.h"
 
+/*
+ * What is charged for a pull that locks every row, where keys would lock only some.  A
+ * small table is quickly read, but the pull waits for all who hold its rows, and they for
+ * it.
+ */
+#define PX_LOCKING_PULL_US 20000.0
+
 typedef struct PxTiming
 {
 	double latency_us;

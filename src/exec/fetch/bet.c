@@ -72,6 +72,7 @@ time_of_table(const PxBet *bet, double nkeys)
 	double per_test = TEST_ROW_US + bet->lookups * TEST_ELEMENT_US;
 
 	return px_time_of_own_pull(&timing, rows) +
+		   (bet->terms.locks ? PX_LOCKING_PULL_US : 0) +
 		   (bet->terms.is_hashable ? 0 : nkeys * rows * per_test);
 }
 

@@ -15,6 +15,7 @@ typedef struct PxBetTerms
 	PxTiming timing;
 	double table_rows; /* that one read would bring */
 	bool is_hashable;  /* a key would find its rows among them at once */
+	bool locks;		   /* that read would lock them all */
 	int key_limit;
 	int nsharers; /* the leaves that share its trips, itself included */
 } PxBetTerms;

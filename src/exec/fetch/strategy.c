@@ -344,6 +344,7 @@ place_bet(PxStrategy *strategy, const PxSurvey *survey)
 		.timing = px_timing(&survey->table, &survey->key,
 							table ? table->rd_rel->reltuples : -1),
 		.is_hashable = strategy->is_hashable,
+		.locks = px_batch_locks(strategy->plan->access),
 		.key_limit = px_key_limit(strategy->rescan->mode),
 		.nsharers = strategy->nsharers,
 	};

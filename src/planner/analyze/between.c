@@ -9,7 +9,8 @@
  *
  * A scan that a join starts late or again is the exception. Stock could have hashed that
  * side, and then it sees none of the writes. It sees none here either, since the input
- * is then read to its end before anything is sent.
+ * is then read to its end before anything is sent.  The same goes for the later
+ *partitions of a subquery that locks the rows to be written.
  */
 #include "postgres.h"
 
@@ -18,6 +19,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/prep.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
@@ -208,6 +210,15 @@ scans_written_table(const Search *search, const ForeignScan *scan)
 	return false;
 }
 
+static bool
+is_locked(const Search *search, const ForeignScan *scan)
+{
+	const PlanRowMark *mark =
+		get_plan_rowmark(search->statement->rowMarks, scan->scan.scanrelid);
+
+	return mark != NULL && mark->strength != LCS_NONE;
+}
+
 /* A remote cursor sees no write that is made after it has been opened. */
 static void
 visit_foreign_scan(Search *search, const ForeignScan *scan, Start start)
@@ -225,7 +236,8 @@ visit_foreign_scan(Search *search, const ForeignScan *scan, Start start)
 	if (start == STARTS_IN_TURN)
 	{
 		if (!finds_rows_to_write && scans_written_table(search, scan))
-			search->findings |= PX_COULD_SEE_WRITES;
+			search->findings |=
+				is_locked(search, scan) ? PX_JOINS_WRITTEN : PX_COULD_SEE_WRITES;
 	}
 	else
 		search->findings |= start == STARTS_JOINED || finds_rows_to_write

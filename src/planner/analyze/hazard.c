@@ -125,14 +125,28 @@ may_be_negative(const Node *count)
 			(!value->constisnull && DatumGetInt64(value->constvalue) < 0));
 }
 
+/*
+ * A join could have hashed the rows, and so locked them all first.  Those that are
+ * certain may therefore be locked early, but for a cursor's WHERE CURRENT OF, which looks
+ * for the row that was locked last.  A statement that writes is no cursor.
+ */
+static PxHazards
+lock_hazards(Search search, Start start)
+{
+	return search.of_join && start == STARTS_FIRST && search.analysis->writes != NIL
+			   ? PX_HAZARD_FAILS
+			   : PX_EVERY_HAZARD;
+}
+
 static PxHazards
 node_hazards(Search search, Plan *plan, Start start)
 {
 	switch (nodeTag(plan))
 	{
 		case T_ModifyTable:
-		case T_LockRows:
 			return PX_EVERY_HAZARD;
+		case T_LockRows:
+			return lock_hazards(search, start);
 		case T_RecursiveUnion:
 		case T_ProjectSet:
 			return PX_HAZARD_FAILS;

@@ -11,6 +11,7 @@
 #include "fdw/private.h"
 #include "planner/paths/cost.h"
 #include "planner/paths/filter.h"
+#include "planner/paths/locks.h"
 #include "remote/timing.h"
 #include "settings.h"
 
@@ -168,7 +169,18 @@ px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
 	return px_time_of_stock_pull(&timing, rows, px->declared.fetch_size) / US_PER_COST;
 }
 
-/* The part of that which comes before the first row. */
+/* What a pull that feeds a join costs besides, if it locks rows that keys would spare. */
+Cost
+px_cost_of_needless_locks(PlannerInfo *root, const RelOptInfo *rel)
+{
+	return px_rel(rel)->obstacle == NULL &&
+				   px_locks_of(root, rel).locking != PX_NO_LOCK &&
+				   bms_membership(root->all_baserels) == BMS_MULTIPLE
+			   ? PX_LOCKING_PULL_US / US_PER_COST
+			   : 0;
+}
+
+/* The part of a pull's cost which comes before the first row. */
 Cost
 px_cost_of_first_row(const RelOptInfo *rel)
 {

@@ -14,6 +14,7 @@ extern Cost px_cost_of_key(PlannerInfo *root, const RelOptInfo *rel, const PxKey
 						   double rows, double loops);
 extern double px_pull_fraction(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys);
 extern Cost px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys);
+extern Cost px_cost_of_needless_locks(PlannerInfo *root, const RelOptInfo *rel);
 extern Cost px_cost_of_first_row(const RelOptInfo *rel);
 extern Cost px_cost_of_lookup(const RelOptInfo *rel, const List *columns, double rows);
 extern int px_constant_limit(const Query *query);

@@ -182,9 +182,10 @@ cost_as_pull(PlannerInfo *root, Path *path)
 {
 	PxRel *px = px_rel(path->parent);
 	Oid table = linitial_oid(px->tables);
+	Cost locks = px_cost_of_needless_locks(root, path->parent);
 
-	path->startup_cost = px_cost_of_first_row(path->parent);
-	path->total_cost = px_cost_of_pull(root, path->parent, NULL);
+	path->startup_cost = px_cost_of_first_row(path->parent) + locks;
+	path->total_cost = px_cost_of_pull(root, path->parent, NULL) + locks;
 	if (root->parent_root == NULL || px->obstacle != NULL)
 		return;
 	if (px_was_correlated(px->scope, table))
