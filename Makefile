@@ -17,7 +17,7 @@ PG_CPPFLAGS += -fvisibility=hidden '-DPGDLLEXPORT=__attribute__((visibility("def
 
 REGRESS = setup $(filter-out setup,$(sort $(basename $(notdir $(wildcard $(srcdir)/sql/*.sql)))))
 REGRESS_OPTS = --encoding=UTF8 --no-locale
-ISOLATION = $(sort $(basename $(notdir $(wildcard $(srcdir)/specs/*.spec))))
+ISOLATION = iso_setup $(filter-out iso_setup,$(sort $(basename $(notdir $(wildcard $(srcdir)/specs/*.spec)))))
 
 # Bitcode is for inlining SQL-callable functions, and none here is hot.
 override with_llvm = no

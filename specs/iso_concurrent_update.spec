@@ -60,7 +60,7 @@ step change
 step commit { COMMIT; }
 
 session reader
-setup { LOAD 'pxrescan'; RESET pxrescan.enabled; SET pxrescan.enable_pull = off; }
+setup { RESET pxrescan.enabled; SET pxrescan.enable_pull = off; }
 
 step off { SET pxrescan.enabled = off; }
 step update_from

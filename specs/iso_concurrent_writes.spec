@@ -1,8 +1,8 @@
 # Pipelined writes meet those of another transaction.
 #
-# A wait on a shard is not seen as one here, so the shards give up at once instead;
-# t/write_faults.pl has the cases that wait.  Most run with pipelining on and then off, and
-# must give the same rows.  The step "sent" shows which it was.
+# The shards give up at once rather than wait; the twin_* specs have the cases that wait.
+# Most run with pipelining on and then off, and must give the same rows.  The step "sent"
+# shows which it was.
 
 setup
 {
@@ -52,9 +52,9 @@ step unlocked { SELECT id FROM low ORDER BY id FOR UPDATE SKIP LOCKED; }
 step commit { COMMIT; }
 
 session writer
-setup { LOAD 'pxrescan'; RESET ALL; DO 'BEGIN PERFORM pxrescan_stats_reset(); END'; }
+setup { RESET ALL; DO 'BEGIN PERFORM pxrescan_stats_reset(); END'; }
 step off { SET pxrescan.enable_batch_writes = off; }
-step snapshot { BEGIN; SELECT count(*) FROM items; }
+step snapshot { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) FROM items; }
 step insert { INSERT INTO items VALUES (15, 'writer'), (4, 'writer'), (5, 'writer'), (6, 'writer'); }
 step insert_new
 {

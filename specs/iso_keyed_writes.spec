@@ -1,4 +1,5 @@
-# An UPDATE finds its rows by keys, without locking them, while another transaction writes.
+# An UPDATE finds its rows by keys while another transaction writes.  At REPEATABLE READ it
+# does not lock them first.
 
 setup
 {
@@ -34,8 +35,8 @@ step unmatched { UPDATE stored SET total = total + 10 WHERE id = 4; }
 step commit { COMMIT; }
 
 session writer
-setup { LOAD 'pxrescan'; SET pxrescan.enable_pull = off; DO 'BEGIN PERFORM pxrescan_stats_reset(); END'; }
-step snapshot { BEGIN; SELECT total FROM accounts WHERE id = 1; }
+setup { SET pxrescan.enable_pull = off; DO 'BEGIN PERFORM pxrescan_stats_reset(); END'; }
+step snapshot { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT total FROM accounts WHERE id = 1; }
 step pay { UPDATE accounts SET total = total + 1 FROM payments WHERE id = account; }
 step lock { SELECT id FROM payments JOIN accounts ON id = account ORDER BY id FOR UPDATE OF accounts; }
 step end { COMMIT; }

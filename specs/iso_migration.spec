@@ -33,8 +33,8 @@ session migrator
 step rename { ALTER TABLE stored RENAME code TO old_code; ALTER TABLE stored ADD code text DEFAULT '7'; }
 
 session reader
-setup { LOAD 'pxrescan'; SET regress.code = 7; }
-step begin { BEGIN; SELECT count(*) > 0 AS has_snapshot FROM anything; }
+setup { SET regress.code = 7; }
+step begin { BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT count(*) > 0 AS has_snapshot FROM anything; }
 step count { SELECT count(*) FROM names WHERE code = current_setting('regress.code')::int; }
 step commit { COMMIT; }
 

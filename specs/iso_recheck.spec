@@ -54,7 +54,7 @@ step touch { BEGIN; UPDATE tasks SET total = -1 WHERE id IN (1, 2, 4); }
 step commit { COMMIT; }
 
 session reader
-setup { LOAD 'pxrescan'; SET pxrescan.enable_pull = off; SET regress.year = 2; }
+setup { SET pxrescan.enable_pull = off; SET regress.year = 2; }
 step two_subqueries
 {
 	WITH changed AS (
