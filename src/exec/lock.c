@@ -8,7 +8,7 @@
  *	                ->  plan     whose scans lock nothing
  *
  * LockRows has RefetchForeignRow lock one row at a time.  Each row that it reads gives
- *one at most, so if n more are wanted, it is sure to try the next n.  PxLock reads those
+ * one at most, so if n more are wanted, it is sure to try the next n.  PxLock reads those
  * "candidates" ahead, locks them by ctid, and keeps the results for RefetchForeignRow.
  *
  * A ctid leads to its row's later versions only until VACUUM removes them.  It cannot,
@@ -16,7 +16,7 @@
  *
  * Locks are waited for in the order of the rows, as on one machine, so that statements
  * which sort alike do not deadlock.  Several tables are therefore asked together only in
- *a tentative trip.  If that is undone, each half of the rows is tried in turn.
+ * a tentative trip.  If that is undone, each half of the rows is tried in turn.
  */
 #include "postgres.h"
 
@@ -260,8 +260,7 @@ take_locks(LockState *state, const List *locks)
 	take_locks(state, moved);
 }
 
-/* One relation of the query after another, so a candidate that is skipped takes no more.
- */
+/* One relation after another, so that a candidate that is skipped takes no more. */
 static void
 lock_candidates(LockState *state)
 {
@@ -374,8 +373,7 @@ refill(LockState *state)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Is this the copy of the node through which LockRows rechecks a row that it has locked?
- */
+/* Is this the copy of the node through which LockRows rechecks a locked row? */
 static bool
 is_rechecking(const PlanState *node)
 {
