@@ -10,7 +10,7 @@
  * A scan that a join starts late or again is the exception. Stock could have hashed that
  * side, and then it sees none of the writes. It sees none here either, since the input
  * is then read to its end before anything is sent.  The same goes for the later
- *partitions of a subquery that locks the rows to be written.
+ * partitions of a subquery that locks the rows to be written.
  */
 #include "postgres.h"
 

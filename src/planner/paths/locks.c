@@ -4,11 +4,11 @@
  *
  * A scan that locks "early" has the locking clause in its own query.  That takes one
  * round trip, and is right if every row that it fetches is one that a single machine
- *would lock.  An UPDATE or DELETE always locks its target early.
+ * would lock.  An UPDATE or DELETE always locks its target early.
  *
  * Otherwise the rows are locked "late": the scan only reads, and exec/lock.c locks by
- *ctid those that reach LockRows.  A view, for one, has no ctid, so this has a premise.
- *Where that fails the scan locks early after all, and so locks more rows than it need.
+ * ctid those that reach LockRows.  A view, for one, has no ctid, so this has a premise.
+ * Where that fails the scan locks early after all, and so locks more rows than it need.
  *
  * A batch that locks early takes a part of what stock takes when it pulls the table for a
  * join.  Wherever stock may lock less, keys are not sent.
