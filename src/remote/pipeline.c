@@ -109,12 +109,14 @@ send_step(PGconn *conn, const Step *step)
 	int nparams = step->request ? step->request->nparams : 0;
 	const char **params = step->request ? step->request->params : NULL;
 	const char *name = step->statement ? step->statement->name : "";
+	int format = step->request != NULL && step->request->is_binary;
 
 	if (step->kind == STEP_QUERY)
-		return PQsendQueryParams(conn, step->sql, nparams, NULL, params, NULL, NULL, 0);
+		return PQsendQueryParams(conn, step->sql, nparams, NULL, params, NULL, NULL,
+								 format);
 	if (step->kind == STEP_PREPARE)
 		return PQsendPrepare(conn, name, step->sql, 0, NULL);
-	return PQsendQueryPrepared(conn, name, nparams, params, NULL, NULL, 0);
+	return PQsendQueryPrepared(conn, name, nparams, params, NULL, NULL, format);
 }
 
 static void

@@ -4,7 +4,7 @@
  *
  * Input functions can fail and can run user-defined code, so they wait until a
  * row is really read.  Until then each column is a marker byte, followed by a
- * string unless the marker says NULL.
+ * string, by a length and so many bytes, or by nothing for a NULL.
  */
 #include "postgres.h"
 
@@ -14,12 +14,14 @@
 #include "utils/fmgrprotos.h"
 #include "utils/rel.h"
 
+#include "remote/binary.h"
 #include "remote/row.h"
 
 enum
 {
 	MARK_NULL,
-	MARK_VALUE
+	MARK_VALUE,
+	MARK_BINARY
 };
 
 typedef struct Position
@@ -28,6 +30,13 @@ typedef struct Position
 	Relation table; /* if there is no scan */
 	AttrNumber attno;
 } Position;
+
+/* Where the text of a column's values begins, or -1 if they are not text. */
+static inline int
+text_offset(const PGresult *result, int column)
+{
+	return PQfformat(result, column) == 0 ? 0 : px_text_offset(PQftype(result, column));
+}
 
 /* The bytes that these columns of a result's row take when packed. */
 Size
@@ -40,8 +49,11 @@ px_packed_size(const PGresult *result, int row, int first, int count)
 	for (int i = first; i < first + count; i++)
 	{
 		int length = PQgetlength(result, row, i);
+		int offset = text_offset(result, i);
 
-		size += length == 0 && PQgetisnull(result, row, i) ? 1 : length + 2;
+		size++;
+		if (length > 0 || !PQgetisnull(result, row, i))
+			size += offset < 0 ? sizeof(length) + length : Max(length - offset, 0) + 1;
 	}
 	return size;
 }
@@ -53,19 +65,29 @@ px_pack_row(const PGresult *result, int row, int first, int count, char *to)
 	for (int i = first; i < first + count; i++)
 	{
 		int length = PQgetlength(result, row, i);
+		int offset = Min(text_offset(result, i), length);
 
 		if (length == 0 && PQgetisnull(result, row, i))
 		{
 			*to++ = MARK_NULL;
 			continue;
 		}
-		*to++ = MARK_VALUE;
-		memcpy(to, PQgetvalue(result, row, i), length + 1);
-		to += length + 1;
+		*to++ = offset < 0 ? MARK_BINARY : MARK_VALUE;
+		if (offset < 0)
+		{
+			memcpy(to, &length, sizeof(length));
+			memcpy(to + sizeof(length), PQgetvalue(result, row, i), length);
+			to += sizeof(length) + length;
+		}
+		else
+		{
+			memcpy(to, PQgetvalue(result, row, i) + offset, length - offset + 1);
+			to += length - offset + 1;
+		}
 	}
 }
 
-/* Do two packed rows, each of so many columns, have the same text? */
+/* Do two rows that came as text, each of so many columns, have the same? */
 bool
 px_same_packed_rows(const char *a, const char *b, int ncolumns)
 {
@@ -149,19 +171,26 @@ px_convert_row(AttInMetadata *input, const PxRowLayout *layout, const char *pack
 	foreach(lc, layout->attrs)
 	{
 		int i = lfirst_int(lc) - 1;
-		char *text = NULL;
+		char mark = *packed++;
+		char *text = mark == MARK_VALUE ? unconstify(char *, packed) : NULL;
+		int length = 0;
 
-		if (*packed++ == MARK_VALUE)
-		{
-			text = unconstify(char *, packed);
-			packed += strlen(packed) + 1;
-		}
+		if (mark == MARK_BINARY)
+			memcpy(&length, packed, sizeof(length));
+		if (mark != MARK_NULL)
+			packed += text != NULL ? strlen(text) + 1 : sizeof(length) + length;
 		if (layout->skipped != NULL &&
 			bms_is_member(lfirst_int(lc) - FirstLowInvalidHeapAttributeNumber,
 						  layout->skipped))
 			continue;
 		*current = (AttrNumber) lfirst_int(lc);
-		if (i >= 0)
+		if (mark == MARK_BINARY)
+		{
+			slot->tts_values[i] = px_receive_value(TupleDescAttr(input->tupdesc, i),
+												   packed - length, length);
+			slot->tts_isnull[i] = false;
+		}
+		else if (i >= 0)
 		{
 			/* NULL goes through the function too, for a domain to check. */
 			slot->tts_values[i] = InputFunctionCall(

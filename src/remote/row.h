@@ -1,6 +1,6 @@
 /*
  * row.h
- *	  Remote rows: packed as text when they arrive, converted when they are used.
+ *	  Remote rows: packed when they arrive, converted when they are used.
  */
 #ifndef PX_ROW_H
 #define PX_ROW_H

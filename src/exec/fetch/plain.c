@@ -149,6 +149,7 @@ open_stream(PxPlainScan *plain, const List *bound_states)
 		.nparams = plain->params.count,
 		.params = print_params(plain, econtext),
 		.ncolumns = list_length(px_scan_attrs(plan)),
+		.attrs = px_scan_attrs(plan),
 		.bound = plain->scan->shared != NULL ? constant_bound(plain->plan)
 											 : px_compute_limit(bound_states, econtext),
 		.has_limit = plain->plan != NULL && plain->plan->has_limit,

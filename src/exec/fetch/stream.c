@@ -32,6 +32,7 @@
 #include "exec/fetch/stream.h"
 #include "exec/store/spool.h"
 #include "fdw/private.h"
+#include "remote/binary.h"
 #include "remote/error.h"
 #include "remote/row.h"
 #include "remote/shared_cursor.h"
@@ -69,6 +70,7 @@ struct PxStream
 	PxJob *job;			  /* in place of that, or NULL */
 	Size job_budget;	  /* for each of its windows */
 	List *windows;		  /* the first is being read */
+	bool may_be_binary;	  /* as its first row has shown */
 	bool is_at_end;		  /* the cursor has no more rows to give */
 	PxRemoteError *error; /* which follows the last window */
 
@@ -206,6 +208,10 @@ receive_row(void *arg, const PGresult *result, int row)
 	Window *window = llast(stream->windows);
 	int size = (int) px_packed_size(result, row, 0, stream->query.ncolumns);
 
+	if (stream->nfetched == 0 && window->rows.size == 0)
+		stream->may_be_binary = px_could_be_binary(
+			result, stream->scan->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
+			stream->query.attrs);
 	px_pack_row(result, row, 0, stream->query.ncolumns,
 				px_spool_add(&window->rows, 0, size));
 }
@@ -283,14 +289,19 @@ static PxRequest *
 make_fetch(PxStream *stream, uint32 cursor, int64 nrows)
 {
 	PxDelivery delivery = PX_IN_CHUNKS;
+	PxRequest *fetch;
 
 	if (stream->last_window == 0 || stream->bytes_per_row > BLCKSZ)
 		delivery = PX_ROW_BY_ROW;
 	else if (nrows <= Min(stream->block, SMALL_FETCH))
 		delivery = PX_ALL_AT_ONCE;
-	return make_request(
+	fetch = make_request(
 		stream, psprintf("FETCH " INT64_FORMAT " FROM " PX_CURSOR_NAME, nrows, cursor),
 		delivery);
+	fetch->is_binary = stream->nfetched > 0 && stream->may_be_binary &&
+					   px_enable_pipelining &&
+					   stream->scan->connection->session.takes_batches;
+	return fetch;
 }
 
 /*

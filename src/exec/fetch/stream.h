@@ -15,6 +15,7 @@ typedef struct PxStreamQuery
 	int nparams;
 	const char **params;
 	int ncolumns;
+	const List *attrs; /* of the scan, that those are for; NIL if they must be text */
 	int64 bound;	   /* no more rows than this will be asked for; -1 if unknown */
 	bool has_limit;	   /* the SQL ends in LIMIT or OFFSET */
 	bool is_one_piece; /* see PxScanPlan */

@@ -1,0 +1,51 @@
+--
+-- A long scan's later rows come in binary, and are what their text would be.
+--
+LOAD 'pxrescan';
+\pset format unaligned
+\pset tuples_only on
+
+CREATE TABLE remote.samples AS
+SELECT id, id % 2 = 0 AS flag, (id % 100 - 50)::int2 AS small, id * 4000000000 AS big,
+       (ARRAY[1.0 / id, 'NaN', '-Infinity', '-0']::float4[])[id % 5] AS single, 1.0::float8 / id AS double,
+       (ARRAY[id / 7.0, 'NaN', -id, 1e-30])[id % 5] AS exact,
+       (ARRAY[date '2000-01-01' + id, 'infinity', '0044-03-15 BC'])[id % 4] AS day, time '00:00' + id * interval '1.001 s' AS hour,
+       timestamp '1999-12-31 23:00' + id * interval '1.123456 s' AS moment, to_timestamp(id * 86400.5) AS instant,
+       md5(id::text)::uuid AS token, substr('\x00ff00'::bytea, id % 5) AS bytes,
+       nullif(repeat('x', id % 3), 'x') AS note, (id % 100)::text::char(4) AS padded, json_build_array(id) AS list,
+       jsonb_build_object('id', id) AS document
+FROM generate_series(1, 6000) id;
+CALL mirror('samples');
+
+CREATE FUNCTION pg_temp.digest(relation regclass) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+  digest text;
+BEGIN
+  EXECUTE format('SELECT count(*) || md5(string_agg(s::text, '','')) FROM %s s WHERE random() >= 0', relation) INTO digest;
+  RETURN digest;
+END $$;
+SELECT pg_temp.digest('samples') = pg_temp.digest('remote.samples');
+
+-- Type modifiers apply, and text may be declared as anything.
+CREATE FOREIGN TABLE rounded (exact numeric(8, 1), moment timestamp(0), padded int, list jsonb, document text)
+  SERVER east OPTIONS (schema_name 'remote', table_name 'samples');
+CREATE VIEW remote.rounded AS SELECT exact::numeric(8, 1), moment::timestamp(0), padded::int, list::jsonb, document::text FROM remote.samples;
+SELECT pg_temp.digest('rounded') = pg_temp.digest('remote.rounded');
+
+-- A number that is declared as another of its size is not mistaken for one.
+CREATE FOREIGN TABLE mistaken (id float4, big float8) SERVER east OPTIONS (schema_name 'remote', table_name 'samples');
+CREATE VIEW remote.mistaken AS SELECT id::float4, big::float8 FROM remote.samples;
+SELECT pg_temp.digest('mistaken') = pg_temp.digest('remote.mistaken');
+
+-- This view has its text rounded, which shows the rows that came as text.
+CREATE VIEW remote.thirds AS
+SELECT 1::float8 / 3 AS third, '1 day'::interval AS span FROM generate_series(1, 6000), set_config('extra_float_digits', '-12', true);
+CALL mirror('thirds');
+SELECT count(*) FILTER (WHERE third = 0.333) FROM thirds WHERE random() >= 0;
+
+-- One column of a type that is not listed keeps them all so.
+SELECT count(span) FILTER (WHERE third = 0.333) FROM thirds WHERE random() >= 0;
+
+DROP FOREIGN TABLE samples, rounded, mistaken, thirds;
+DROP VIEW remote.thirds;
+DROP TABLE remote.samples CASCADE;
