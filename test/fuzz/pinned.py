@@ -62,6 +62,11 @@ def _read(context: Context) -> Sink:
     if how == "cursor":
         declare = f"DECLARE cur NO SCROLL CURSOR FOR {rows}"
         return Sink(f"FETCH {count} cur", [declare])
+    if how == "exists" and _yardstick(context) is Yardstick.ONLY_STOCK:
+        # For rows and columns that are thrown away, stock has fewer side effects than
+        # one machine: it sends the OFFSET, and skips an aggregate of a remote view.
+        used = f"SELECT FROM ({rows} OFFSET 0) src WHERE w IS NOT NULL OFFSET {count}"
+        return Sink(f"SELECT EXISTS ({used})")
     if how == "exists":
         return Sink(f"SELECT EXISTS (SELECT FROM ({rows} OFFSET {count}) src)")
     return Sink(f"{rows}\nLIMIT {count}" if how == "limit" else rows)

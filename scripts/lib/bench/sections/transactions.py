@@ -70,7 +70,8 @@ def run(lab: Lab, report: Report) -> None:
         f"pgbench's `tpcb-like` at scale {SCALE}, with {CLIENTS} clients. Each table is"
         f" hashed over {len(lab.shards)} shards that are {LATENCY_MS} ms away, and that"
         " allow no prepared transactions. The counts are of"
-        f" {ROUNDS} runs of {SECONDS} seconds, after each of which the balances agreed.",
+        f" {ROUNDS} runs of {SECONDS} seconds, after each of which the balances"
+        " agreed.",
     )
     report.table(
         ["contender", "commits a second", "committed", "failed"],
