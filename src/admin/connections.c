@@ -117,16 +117,14 @@ warn_of_use(const char *server)
 	if (server == NULL)
 		ereport(
 			WARNING,
-			(errcode(ERRCODE_OBJECT_IN_USE),
-			 errmsg(
-				 "cannot close dropped server connection because it is still in use")));
+			(errmsg(
+				"cannot close dropped server connection because it is still in use")));
 	else
 		ereport(
 			WARNING,
-			(errcode(ERRCODE_OBJECT_IN_USE),
-			 errmsg(
-				 "cannot close connection for server \"%s\" because it is still in use",
-				 server)));
+			(errmsg(
+				"cannot close connection for server \"%s\" because it is still in use",
+				server)));
 }
 
 /*

@@ -320,6 +320,74 @@ px_connect_timeout_ms(PGconn *conn)
 	return (int) Min(Max(seconds, 0), INT_MAX / 1000) * 1000;
 }
 
+/* The comma-separated items of one of a login's options. */
+static List *
+items_of_option(const PxLogin *login, const char *keyword)
+{
+	List *items = NIL;
+
+	for (int i = 0; i < login->count; i++)
+	{
+		char *rest;
+
+		if (strcmp(login->keywords[i], keyword) != 0)
+			continue;
+		for (rest = pstrdup(login->values[i]); rest != NULL;)
+			items = lappend(items, strsep(&rest, ","));
+	}
+	return items;
+}
+
+static void
+drop_item(PxLogin *login, const char *keyword, int position)
+{
+	List *items = items_of_option(login, keyword);
+	const char *value = NULL;
+	ListCell *lc;
+
+	/* One port serves every host. */
+	if (list_length(items) <= Max(position, 1))
+		return;
+	foreach(lc, list_delete_nth_cell(items, position))
+		value = value ? psprintf("%s,%s", value, (char *) lfirst(lc)) : lfirst(lc);
+	for (int i = 0; i < login->count; i++)
+	{
+		if (strcmp(login->keywords[i], keyword) == 0)
+			login->values[i] = value;
+	}
+}
+
+/*
+ * Takes the host that libpq is trying out of the login, and returns false if it has no
+ * other.  Unless it blocks, libpq cannot be made to leave a host that has accepted the
+ * connection and says nothing, so the attempt must be started again.
+ */
+bool
+px_drop_current_host(PxLogin *login, const PGconn *conn)
+{
+	List *hosts = items_of_option(login, "host");
+	List *ports = items_of_option(login, "port");
+	ListCell *lc;
+
+	if (hosts == NIL)
+		hosts = items_of_option(login, "hostaddr");
+	foreach(lc, list_length(hosts) > 1 ? hosts : NIL)
+	{
+		int position = foreach_current_index(lc);
+		const char *port =
+			list_length(ports) == list_length(hosts) ? list_nth(ports, position) : "";
+
+		if (strcmp(lfirst(lc), PQhost(conn)) != 0 ||
+			(*port != '\0' && strcmp(port, PQport(conn)) != 0))
+			continue;
+		drop_item(login, "host", position);
+		drop_item(login, "hostaddr", position);
+		drop_item(login, "port", position);
+		return true;
+	}
+	return false;
+}
+
 /* Acts on the attempt's status.  Each address that libpq tries has its own deadline. */
 static void
 review_attempt(Attempt *attempt)
@@ -370,6 +438,25 @@ poll_attempt(Attempt *attempt)
 {
 	attempt->status = PQconnectPoll(attempt->conn);
 	review_attempt(attempt);
+}
+
+static void
+time_out_attempt(Attempt *attempt)
+{
+	if (px_drop_current_host(attempt->login, attempt->conn))
+	{
+		PQfinish(attempt->conn);
+		ReleaseExternalFD();
+		attempt->conn = NULL;
+		attempt->address = NULL;
+		start_attempt(attempt);
+		return;
+	}
+
+	/* When its socket fails, libpq goes on to any other address of the host. */
+	attempt->has_timed_out = true;
+	shutdown(PQsocket(attempt->conn), SHUT_RDWR);
+	poll_attempt(attempt);
 }
 
 /* libpq may change its socket at any step, so the set is good for one wait. */
@@ -436,13 +523,8 @@ run_attempts(const List *attempts)
 		{
 			Attempt *attempt = lfirst(lc);
 
-			/* When its socket fails, libpq goes on to any other address. */
 			if (attempt->conn != NULL && GetCurrentTimestamp() >= attempt->deadline)
-			{
-				attempt->has_timed_out = true;
-				shutdown(PQsocket(attempt->conn), SHUT_RDWR);
-				poll_attempt(attempt);
-			}
+				time_out_attempt(attempt);
 			if (attempt->conn == NULL)
 				waiting = foreach_delete_current(waiting, lc);
 		}

@@ -86,8 +86,18 @@ wait_for_socket(PxSide *side, uint32 events, int timeout_ms)
 	return wakeup;
 }
 
+static void
+close_side(PxSide *side)
+{
+	if (side->conn == NULL)
+		return;
+	PQfinish(side->conn);
+	ReleaseExternalFD();
+	side->conn = NULL;
+}
+
 static bool
-open_side(PxSide *side, const PxLogin *login)
+open_side(PxSide *side, PxLogin *login)
 {
 	PostgresPollingStatusType status = PGRES_POLLING_WRITING;
 	int timeout_ms;
@@ -113,8 +123,13 @@ open_side(PxSide *side, const PxLogin *login)
 								 timeout_ms > 0 ? timeout_ms : PATIENCE_MS);
 		if (wakeup == GAVE_WAY)
 			return fail(side, "no longer needed");
+		if (wakeup == TIMED_OUT && px_drop_current_host(login, side->conn))
+		{
+			close_side(side);
+			return open_side(side, login);
+		}
 
-		/* When its socket fails, libpq goes on to any other address. */
+		/* When its socket fails, libpq goes on to any other address of the host. */
 		if (wakeup == TIMED_OUT)
 			shutdown(PQsocket(side->conn), SHUT_RDWR);
 		status = PQconnectPoll(side->conn);
@@ -248,11 +263,7 @@ work_on_side(PxLogin *(*make_login)(const void *source), const void *source,
 	PG_END_TRY();
 
 	PQclear(side->result);
-	if (side->conn != NULL)
-	{
-		PQfinish(side->conn);
-		ReleaseExternalFD();
-	}
+	close_side(side);
 	if (error != NULL &&
 		error->sqlerrcode != ERRCODE_S_R_E_PROHIBITED_SQL_STATEMENT_ATTEMPTED)
 		ReThrowError(error);
