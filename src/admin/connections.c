@@ -69,7 +69,7 @@ describe(const PxConnection *connection, const char *column, bool checks_socket)
 	if (strcmp(column, "closed") == 0 && checks_socket)
 		return boolean_text(px_peer_has_closed(connection));
 	if (strcmp(column, "remote_backend_pid") == 0)
-		return psprintf("%d", PQbackendPID(connection->conn));
+		return psprintf("%d", connection->session.pid);
 	return NULL;
 }
 

@@ -293,6 +293,7 @@ finish_attempt(Attempt *attempt)
 		.has_our_encoding =
 			encoding != NULL && strcmp(encoding, GetDatabaseEncodingName()) == 0,
 		.major = PQserverVersion(conn) / 10000,
+		.pid = PQbackendPID(conn),
 		.is_outdated = connection->session.is_outdated,
 		.is_kept = attempt->is_kept,
 		.timeout_ms = PX_TIMEOUT_UNKNOWN,

@@ -29,6 +29,7 @@ typedef struct PxSession
 	bool takes_batches; /* it is a PostgreSQL that understands more than stock's SQL */
 	bool has_our_encoding;
 	int major;
+	int pid; /* which libpq no longer gives once the connection is lost */
 	bool is_outdated;		  /* it is to be closed when the transaction ends */
 	bool is_kept;			  /* otherwise it is closed then in any case */
 	bool is_configured;		  /* it has acknowledged its settings */

@@ -158,9 +158,7 @@ queue_session_settings(PxLeg *leg)
 	px_queue_command(leg->pipeline, "COMMIT", note_configuration);
 }
 
-/*
- * Nothing is lost with a transaction that has written nothing, even if its COMMIT fails.
- */
+/* For one that has only read, and is about to be replaced by another. */
 static void
 forget_transaction(PxConnection *connection)
 {

@@ -35,7 +35,7 @@ px_note_session(PxConnection *connection, const PGresult *result)
 	px_publish_backend(&connection->wait_slot, backend);
 
 	/* A pooler makes up the process id that it gives at start-up. */
-	session->is_direct = backend.pid == PQbackendPID(connection->conn);
+	session->is_direct = backend.pid == session->pid;
 	if (!parse_int(PQgetvalue(result, 0, 1), &session->timeout_ms, GUC_UNIT_MS, NULL))
 		session->timeout_ms = PX_TIMEOUT_UNKNOWN;
 	session->allows_prepare = strcmp(PQgetvalue(result, 0, 2), "0") != 0;
