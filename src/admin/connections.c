@@ -69,7 +69,7 @@ describe(const PxConnection *connection, const char *column, bool checks_socket)
 	if (strcmp(column, "closed") == 0 && checks_socket)
 		return boolean_text(px_peer_has_closed(connection));
 	if (strcmp(column, "remote_backend_pid") == 0)
-		return psprintf("%d", PQbackendPID(connection->conn));
+		return psprintf("%d", connection->session.pid);
 	return NULL;
 }
 
@@ -117,16 +117,14 @@ warn_of_use(const char *server)
 	if (server == NULL)
 		ereport(
 			WARNING,
-			(errcode(ERRCODE_OBJECT_IN_USE),
-			 errmsg(
-				 "cannot close dropped server connection because it is still in use")));
+			(errmsg(
+				"cannot close dropped server connection because it is still in use")));
 	else
 		ereport(
 			WARNING,
-			(errcode(ERRCODE_OBJECT_IN_USE),
-			 errmsg(
-				 "cannot close connection for server \"%s\" because it is still in use",
-				 server)));
+			(errmsg(
+				"cannot close connection for server \"%s\" because it is still in use",
+				server)));
 }
 
 /*

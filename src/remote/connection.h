@@ -29,6 +29,7 @@ typedef struct PxSession
 	bool takes_batches; /* it is a PostgreSQL that understands more than stock's SQL */
 	bool has_our_encoding;
 	int major;
+	int pid; /* which libpq no longer gives once the connection is lost */
 	bool is_outdated;		  /* it is to be closed when the transaction ends */
 	bool is_kept;			  /* otherwise it is closed then in any case */
 	bool is_configured;		  /* it has acknowledged its settings */
@@ -97,6 +98,7 @@ extern bool px_peer_has_closed(const PxConnection *connection);
 extern void px_close_connection(PxConnection *connection);
 extern void px_lose_connection(PxConnection *connection);
 extern void px_release_connections(void);
+extern bool px_drop_current_host(PxLogin *login, const PGconn *conn);
 extern int px_connect_timeout_ms(PGconn *conn);
 extern uint32 px_wait_event(void);
 
