@@ -29,18 +29,18 @@ typedef struct PxSession
 	bool takes_batches; /* it is a PostgreSQL that understands more than stock's SQL */
 	bool has_our_encoding;
 	int major;
-	int pid; /* which libpq no longer gives once the connection is lost */
-	bool is_outdated;		  /* it is to be closed when the transaction ends */
-	bool is_kept;			  /* otherwise it is closed then in any case */
-	bool is_configured;		  /* it has acknowledged its settings */
-	bool is_direct;			  /* it has shown that no pooler stands between */
-	bool has_unread_reply;	  /* to the COMMIT or ROLLBACK of the last transaction */
-	int timeout_ms;			  /* its statement_timeout */
-	List *known_zones;		  /* the names of time zones that it has been found to know */
-	List *statements;		  /* that pipeline.c has prepared */
-	uint64 unnamed;			  /* the PxRequest.statement that was parsed last, or 0 */
-	int64 instance;			  /* as PX_INSTANCE_SQL gives it, or 0 if it has not */
-	bool allows_prepare;	  /* its max_prepared_transactions is above 0 */
+	int pid;			   /* which libpq no longer gives once the connection is lost */
+	bool is_outdated;	   /* it is to be closed when the transaction ends */
+	bool is_kept;		   /* otherwise it is closed then in any case */
+	bool is_configured;	   /* it has acknowledged its settings */
+	bool is_direct;		   /* it has shown that no pooler stands between */
+	bool has_unread_reply; /* to the COMMIT or ROLLBACK of the last transaction */
+	int timeout_ms;		   /* its statement_timeout */
+	List *known_zones;	   /* the names of time zones that it has been found to know */
+	List *statements;	   /* that pipeline.c has prepared */
+	uint64 unnamed;		   /* the PxRequest.statement that was parsed last, or 0 */
+	int64 instance;		   /* as PX_INSTANCE_SQL gives it, or 0 if it has not */
+	bool allows_prepare;   /* its max_prepared_transactions is above 0 */
 	bool has_refused_prepare; /* for a reason that was not foreseen */
 } PxSession;
 
