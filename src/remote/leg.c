@@ -147,7 +147,7 @@ static void
 queue_session_settings(PxLeg *leg)
 {
 	static const char *const settings[] = {
-		"SET search_path = pg_catalog", "SET timezone = '" PX_SESSION_ZONE "'",
+		"SET search_path = pg_catalog", ("SET timezone = '" PX_SESSION_ZONE "'"),
 		"SET datestyle = ISO",			"SET intervalstyle = postgres",
 		"SET extra_float_digits = 3",
 	};

@@ -455,7 +455,7 @@ make_rehearsal(PxJob *job)
 static void
 hand_over_jobs(Round *round, const List *reads, PxTripKind kind)
 {
-	const PxJob *first = linitial(round->cursor->waiting);
+	PxJob *first = linitial(round->cursor->waiting);
 	PxRequest *request;
 	ListCell *lc;
 
@@ -476,7 +476,7 @@ hand_over_jobs(Round *round, const List *reads, PxTripKind kind)
 	request->params = palloc(sizeof(char *));
 	request->params[0] = print_jobs(round->sent);
 	request->is_vital = kind != PX_TRIP_SPECULATIVE;
-	request->arg = linitial(round->sent);
+	request->arg = first;
 	round->preliminaries = lappend(round->preliminaries, request);
 }
 

@@ -158,16 +158,14 @@ rows_for_window(const PxRefill *refill)
 	double bytes = (double) room_for_window(refill) * 3 / 4;
 	int64 bound = stream->query.bound;
 	int64 fitting = (int64) (bytes / stream->bytes_per_row);
-	int64 rows;
+	bool may_grow =
+		px_enable_pipelining && !(stream->query.locks && demand == PX_POSSIBLE);
+	int64 rows = stream->block;
 
-	if ((stream->query.locks && demand == PX_POSSIBLE) || !px_enable_pipelining)
-		rows = stream->block;
-	else if (stream->last_window > 0)
+	if (may_grow && stream->last_window > 0)
 		rows = stream->last_window * (demand == PX_CERTAIN ? CERTAIN_GROWTH : 2);
-	else if (demand == PX_CERTAIN || bound > 0)
+	else if (may_grow && (demand == PX_CERTAIN || bound > 0))
 		rows = Max(FIRST_WINDOW_ROWS, stream->block);
-	else
-		rows = stream->block;
 
 	rows = Max(Min(rows, fitting), 1);
 	if (!px_may_spill())

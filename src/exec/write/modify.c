@@ -222,7 +222,10 @@ prepare_results(PxModify *modify)
 		ExecInitExtraTupleSlot(modify->estate, RelationGetDescr(table), &TTSOpsVirtual);
 }
 
-/* The parameters of one row's write, in the current memory context. */
+/*
+ * The parameters of one row's write, in the current memory context.  An INSERT needs no
+ * plan_row.
+ */
 HeapTuple
 px_pack_write_params(const PxModify *modify, TupleTableSlot *row,
 					 TupleTableSlot *plan_row)
@@ -233,7 +236,7 @@ px_pack_write_params(const PxModify *modify, TupleTableSlot *row,
 	ListCell *lc;
 
 	px_check_bound(modify->table, row, modify->estate);
-	if (modify->ctid_position > 0)
+	if (plan_row != NULL && modify->ctid_position > 0)
 	{
 		values[i] = slot_getattr(plan_row, modify->ctid_position, &nulls[i]);
 		if (nulls[i++])

@@ -16,7 +16,6 @@ typedef struct PxScanLocks
 } PxScanLocks;
 
 extern PxScanLocks px_locks_of(PlannerInfo *root, const RelOptInfo *rel);
-extern bool px_lock_late(PlannerInfo *root, RelOptInfo *rel);
 extern const char *px_obstacle_in_locks(PlannerInfo *root, const RelOptInfo *rel);
 
 #endif /* PX_LOCKS_H */

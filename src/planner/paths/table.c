@@ -24,6 +24,7 @@
 #include "planner/paths/direct.h"
 #include "planner/paths/filter.h"
 #include "planner/paths/joins.h"
+#include "planner/paths/late_lock.h"
 #include "planner/paths/locks.h"
 #include "planner/paths/paths.h"
 #include "planner/paths/place.h"
