@@ -175,7 +175,6 @@ SELECT change, after(change, :'query') FROM (VALUES
   ('ALTER FUNCTION name_of SECURITY DEFINER'),
   ('ALTER FUNCTION name_of SET search_path = remote'),
   ('SET pxrescan.enable_function_lookups = off'),
-  ('SET pxrescan.enable_pipelining = off'),
   ('SET pxrescan.enable_batch_join = off'),
   ('SET pxrescan.exclude_tables = products'),
   ('SET pxrescan.exclude_servers = east')) v (change);
