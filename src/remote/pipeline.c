@@ -278,7 +278,10 @@ end_request(PxPipeline *pipeline, PxRequest *request, PxOutcome outcome)
 	request->reply.outcome = outcome;
 	request->reply.latency_us = pipeline->latency_us;
 	request->reply.elapsed_us = now - pipeline->step_began;
-	pipeline->step_began = now;
+
+	/* A check's reply waits for the next one's, whose time it must not take. */
+	if (!request->is_check)
+		pipeline->step_began = now;
 }
 
 static void
