@@ -31,6 +31,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
@@ -43,6 +44,9 @@
 #include "reasons.h"
 #include "settings.h"
 #include "side_effects.h"
+
+/* Of a FROM list that is only to be estimated. */
+#define MOST_ITEMS_SEARCHED 4
 
 /* Positions among the entry's functions. */
 enum
@@ -518,16 +522,38 @@ px_was_analyzed(const PxSubtree *subtree)
 	return true;
 }
 
+/*
+ * Only sizes are wanted, and the search for the best order of joins is exponential.  So
+ * core is made to join a long FROM list from left to right, until the GUC level ends.
+ */
+static void
+fix_join_order(FromExpr *from)
+{
+	if (list_length(from->fromlist) <= MOST_ITEMS_SEARCHED)
+		return;
+	set_config_option("from_collapse_limit", "1", PGC_USERSET, PGC_S_SESSION,
+					  GUC_ACTION_SAVE, true, 0, false);
+	while (list_length(from->fromlist) > 2)
+		from->fromlist = lcons(
+			makeFromExpr(list_make2(linitial(from->fromlist), lsecond(from->fromlist)),
+						 NULL),
+			list_copy_tail(from->fromlist, 2));
+}
+
 /* Has core estimate a closed SELECT, as if it were run here. */
 PxEstimate
 px_estimate_query(const PxPushdown *pushdown, Query *closed)
 {
 	PlannerGlobal *glob = makeNode(PlannerGlobal);
+	Query *query = copyObject(closed);
+	int guc_level = NewGUCNestLevel();
 	PlannerInfo *root;
 	PxEstimate estimate = {0};
 
 	glob->partition_directory = pushdown->glob->partition_directory;
-	root = px_plan_level(glob, copyObject(closed));
+	fix_join_order(query->jointree);
+	root = px_plan_level(glob, query);
+	AtEOXact_GUC(true, guc_level);
 	pushdown->glob->partition_directory = glob->partition_directory;
 	estimate.rows =
 		fetch_upper_rel(root, UPPERREL_FINAL, NULL)->cheapest_total_path->rows;
