@@ -45,6 +45,20 @@ SELECT compare($$ SELECT g.id FROM wanted w JOIN gates g ON g.state = w.state AN
 SELECT compare($$ SELECT (SELECT id FROM gates g WHERE g.width = w.width) FROM wanted w $$);
 SELECT compare($$ SELECT (SELECT id FROM gates g WHERE g.label = w.label) FROM wanted w $$);
 
+-- But not if it never reaches the scan, which a shard would parse with all the rest.
+CREATE FUNCTION pg_temp.unreached(condition text) RETURNS SETOF text LANGUAGE sql AS $f$
+  SELECT compare(format(query, condition)) || CASE WHEN explain_json(format(query, condition))::text ~ '"Relations"'
+                                                   THEN '; a subtree' ELSE '' END
+  FROM unnest(ARRAY[
+    $$ (SELECT id FROM gates WHERE id = 1) UNION ALL (SELECT id FROM gates WHERE %s) LIMIT 1 $$,
+    $$ SELECT coalesce(id, (SELECT id FROM gates WHERE %s)) FROM gates WHERE id = 1 $$]) query
+$f$;
+SELECT pxrescan_forget();
+BEGIN ISOLATION LEVEL REPEATABLE READ;
+SELECT pg_temp.unreached($$ state LIKE 'o%' $$);
+SELECT pg_temp.unreached('id = 2');
+COMMIT;
+
 -- Columns that are only returned may differ.
 SELECT compare($$ SELECT g.* FROM customers JOIN gates g USING (id) $$);
 

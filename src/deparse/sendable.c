@@ -47,6 +47,7 @@ typedef struct Search
 {
 	PxNeeds needs;
 	const List *as_stock;
+	PxNeeds of_stock;	  /* what those conditions would need, but for their columns */
 	List *levels;		  /* the enclosing queries, innermost first */
 	List *column_types;	  /* of the columns that the shard computes with */
 	List *other_types;	  /* that are not built in */
@@ -480,6 +481,37 @@ may_fail(Node *node)
 }
 
 static bool
+note_stock_function(Oid function, void *search)
+{
+	List **functions = &((Search *) search)->of_stock.functions;
+
+	*functions = list_append_unique_oid(*functions, function);
+	return false;
+}
+
+/* Notes what a shard must have, merely to parse a condition that goes as stock's does. */
+static bool
+note_stock_condition(Node *node, void *arg)
+{
+	Search *search = arg;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var) && ((Var *) node)->varattno > 0)
+	{
+		const Query *level = linitial(search->levels);
+		PxTableUse *use =
+			use_of(search, level, rt_fetch(((Var *) node)->varno, level->rtable));
+
+		use->filtered = list_append_unique_int(use->filtered, ((Var *) node)->varattno);
+	}
+	if (IsA(node, Const) || IsA(node, Param))
+		search->of_stock.sends_text |= px_may_hold_text(exprType(node));
+	check_functions_in_node(node, note_stock_function, search);
+	return expression_tree_walker(node, note_stock_condition, search);
+}
+
+static bool
 examine_where(Search *search, Node *quals)
 {
 	ListCell *lc;
@@ -487,8 +519,11 @@ examine_where(Search *search, Node *quals)
 	foreach(lc, make_ands_implicit((Expr *) quals))
 	{
 		if (list_member_ptr(search->as_stock, lfirst(lc)))
+		{
 			search->needs.may_fail |=
 				(px_expression_hazards(lfirst(lc)) & PX_HAZARD_FAILS) != 0;
+			note_stock_condition(lfirst(lc), search);
+		}
 		else if (examine(lfirst(lc), search))
 			return true;
 	}
@@ -782,6 +817,13 @@ is_unknown_type(Search *search, Oid type)
 		   need_extension(search, TypeRelationId, element);
 }
 
+/* Must a shard be asked whether it meets these needs, whatever the columns? */
+bool
+px_needs_check(const PxNeeds *needs)
+{
+	return needs->functions != NIL || needs->oldest_major > 0 || needs->sends_text;
+}
+
 static PxNeeds
 conclude(Search *search)
 {
@@ -799,8 +841,12 @@ conclude(Search *search)
 }
 
 /*
- * Examines a closed query.  Its conditions that are among "as_stock" need nothing.  The
- * result's tables include any other entries whose columns it reads.
+ * Examines a closed query.  The result's tables include any other entries whose columns
+ * it reads.
+ *
+ * Its conditions that are among "as_stock" need nothing, so long as the query is one scan
+ * that stock would run too.  In any other query stock might never reach them, whereas a
+ * shard rejects the whole statement if it cannot parse one.
  */
 PxNeeds
 px_examine_query(Query *query, const List *as_stock)
@@ -808,6 +854,12 @@ px_examine_query(Query *query, const List *as_stock)
 	Search search = {.as_stock = as_stock};
 
 	examine((Node *) query, &search);
+	if (px_needs_check(&search.needs))
+	{
+		search.needs.functions =
+			list_concat_unique_oid(search.needs.functions, search.of_stock.functions);
+		search.needs.sends_text |= search.of_stock.sends_text;
+	}
 	return conclude(&search);
 }
 

@@ -25,6 +25,7 @@ typedef struct PxTableUse
 	CmdType command;  /* of which it is the target, or CMD_SELECT */
 	List *computed;	  /* the attributes that the shard computes with */
 	List *returned;	  /* those that it only returns */
+	List *filtered;	  /* those in conditions that go as postgres_fdw sends them */
 } PxTableUse;
 
 /* What it takes to send something.  Only sendable.c writes these. */
@@ -47,6 +48,7 @@ typedef struct PxNeeds
 
 extern bool px_has_own_privileges(Oid function);
 extern bool px_is_assigned_untyped(const Query *write, const Node *value);
+extern bool px_needs_check(const PxNeeds *needs);
 extern PxNeeds px_examine_query(Query *query, const List *as_stock);
 extern PxNeeds px_examine_stock_query(Query *query);
 extern PxNeeds px_examine_for_level(Node *expr, Query *level);

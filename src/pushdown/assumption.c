@@ -51,8 +51,7 @@ px_make_premise(Oid table, const PxNeeds *needs, List *columns)
 	premise->table = table;
 	premise->zones = needs->portability.zones;
 	premise->uses_time_zone = needs->portability.needs_time_zone;
-	if (columns != NIL || needs->functions != NIL || needs->oldest_major > 0 ||
-		needs->sends_text)
+	if (columns != NIL || px_needs_check(needs))
 		premise->conditions = list_make1(px_make_condition(needs, columns));
 	return premise;
 }

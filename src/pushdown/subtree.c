@@ -206,7 +206,9 @@ px_find_premises(const PxSubtree *subtree, const PxMember *member, const PxNeeds
 
 		/* The time zone bears on how they are printed, and a UNION ALL on their types. */
 		if (needs->portability.needs_time_zone || list_length(lfirst(leaves)) > 1)
-			columns = list_concat(columns, use->returned);
+			columns = list_concat(list_concat(columns, use->returned), use->filtered);
+		else if (columns != NIL || px_needs_check(needs))
+			columns = list_concat(columns, use->filtered);
 		foreach(lc, obstacle == NULL ? lfirst(leaves) : NIL)
 		{
 			Oid leaf = ((PxLeafTable *) lfirst(lc))->rte->relid;

@@ -143,6 +143,15 @@ class Deployment:
         return [*load, "SET statement_timeout = '30s'", f"SET {SETTING} = 0"]
 
 
+# The twin has the shards' indexes only between calls of these.
+ADD_INDEXES, DROP_INDEXES = "add_shard_indexes()", "drop_shard_indexes()"
+
+
+def _procedure(name: str, statements: list[str]) -> str:
+    body = "".join(f"{statement}; " for statement in statements)
+    return f"CREATE PROCEDURE {name} LANGUAGE plpgsql AS {quote(f'BEGIN {body}END')}"
+
+
 @dataclass(frozen=True)
 class Twin(Deployment):
     """One machine: a database without pxrescan, in which every table is local."""
@@ -159,4 +168,12 @@ class Twin(Deployment):
         servers = [
             sql for i in SHARDS for sql in _server(f"{SERVER}{i}", {"batch_size": "1"})
         ]
-        return [(self.coordinator, _FRESH_SCHEMA + servers + definition.twin)]
+        indexes = {f"as_on_shard{n}": i for n, i in enumerate(definition.shard_indexes)}
+        procedures = [
+            _procedure(
+                ADD_INDEXES, [f"CREATE INDEX {n} ON {i}" for n, i in indexes.items()]
+            ),
+            _procedure(DROP_INDEXES, [f"DROP INDEX IF EXISTS {n}" for n in indexes]),
+        ]
+        sql = _FRESH_SCHEMA + servers + definition.twin + procedures
+        return [(self.coordinator, sql)]

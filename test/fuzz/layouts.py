@@ -59,6 +59,8 @@ class Definition:
     after_load: list[list[str]] = field(default_factory=list)
     # What the twin runs in place of a statement about a foreign table.
     stand_ins: dict[str, list[str]] = field(default_factory=dict)
+    # The indexes that only the shards have, as "table (column)" of the twin.
+    shard_indexes: list[str] = field(default_factory=list)
 
     def add_foreign(self, statement: str, *stand_ins: str) -> None:
         self.coordinator.append(statement)
@@ -210,6 +212,7 @@ class Layout:
         after_load = self.definition.after_load[shard]
         for column in self.table.indexed:
             after_load.append(f'CREATE INDEX ON "{remote_name}" ("{remote[column]}")')
+            self.definition.shard_indexes.append(f"{name} ({column})")
         if dice.chance(0.85):
             after_load.append(f'ANALYZE "{remote_name}"')
         create, *alterations = self._create(

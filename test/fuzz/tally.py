@@ -37,6 +37,7 @@ class Tally:
     waited: int = 0
     only_as_stock: int = 0
     only_as_twin: int = 0
+    only_as_other_plan: int = 0
     refused: int = 0
     kinds: Counter[str] = field(default_factory=Counter)
     yardsticks: Counter[str] = field(default_factory=Counter)
@@ -54,6 +55,7 @@ class Tally:
         self.waited += trial.waited
         self.only_as_stock += trial.only_as_stock
         self.only_as_twin += trial.only_as_twin
+        self.only_as_other_plan += trial.only_as_other_plan
         self.refused += trial.refused
         self.kinds[trial.case.kind] += 1
         self.yardsticks[trial.case.yardstick.value] += 1
@@ -118,6 +120,7 @@ class Tally:
             f" {self.waited} waited for a rival,"
             f" {self.only_as_stock} like stock but not the twin,"
             f" {self.only_as_twin} like the twin but not stock,"
+            f" {self.only_as_other_plan} failed as the twin does with other scans,"
             f" {self.refused} rightly refused,"
             f" {self.unanswered} unanswered by stock,"
             f" {self.failures['difference']} differences,"

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
+from deployment import ADD_INDEXES, DROP_INDEXES
 from session import Answer, ConnectionLost, Session
 from settings import Settings, set_statements
 from sqlstates import MORE_THAN_ONE_ROW
@@ -23,6 +24,10 @@ _WORK = re.compile(r"Relations: ([^']*)")
 # postgres_fdw declares a remote cursor in whichever savepoint is open at the first
 # fetch, and loses it if that is rolled back. When that shows depends on fetch_size.
 _LOST_CURSOR = re.compile(r'cursor "c\d+" does not exist')
+_RAISED_BY_SHARD = "remote SQL command"
+# A shard is not held to the scans that a case allows the coordinator and the twin.
+_SCANS = ("seqscan", "indexscan", "bitmapscan")
+_FORBIDS_SCAN = re.compile(f"SET LOCAL enable_({'|'.join(_SCANS)}) = off")
 
 
 @dataclass
@@ -60,6 +65,8 @@ class Trial:
     refused: bool = False
     # Whether an answer that is not stock's was accepted as the twin's.
     only_as_twin: bool = False
+    # Whether a shard's error was accepted as the twin's under another plan.
+    only_as_other_plan: bool = False
     # Whether pxrescan waited for a server while it was switched off.
     stock_was_ours: bool = False
     # Stock ran out of time or met a bug of its own: there is nothing to compare with.
@@ -189,6 +196,44 @@ def _twin_explains(trial: Trial) -> bool:
     return trial.only_as_twin
 
 
+def _with_any_scan(step: Step) -> Step:
+    statements = [s for s in step.statements if not _FORBIDS_SCAN.fullmatch(s)]
+    return replace(step, statements=statements)
+
+
+def _twin_fails_alike(trial: Trial, failure: Failure, scans: tuple[str, ...]) -> bool:
+    steps = list(map(_with_any_scan, trial.steps))
+    allowed = {f"enable_{scan}": "on" if scan in scans else "off" for scan in _SCANS}
+    twin = replace(trial.twin, settings=trial.twin.settings | allowed)
+    _play(trial, twin, steps)
+    trial.sides.pop()
+    twin.session.execute("; ".join(f"RESET {name}" for name in allowed))
+    own, other = twin.answers[failure.step], trial.candidate.answers[failure.step]
+    return own.sqlstate == other.sqlstate and not _compare(steps, twin, trial.candidate)
+
+
+def _other_plan_explains(trial: Trial, failure: Failure) -> bool:
+    """Whether a shard raised an error that one machine raises with other scans.
+
+    An index scan computes its key before any filter has rejected a row. The twin must
+    raise the very same error, and agree in every other step too.
+    """
+    error = trial.candidate.answers[failure.step]
+    if (
+        trial.case.yardstick is Yardstick.ONLY_STOCK
+        or error.sqlstate not in trial.steps[failure.step].errors
+        or _RAISED_BY_SHARD not in error.message
+    ):
+        return False
+    trial.twin.session.answer(do(f"CALL {ADD_INDEXES}"))
+    trial.only_as_other_plan = any(
+        _twin_fails_alike(trial, failure, allowed)
+        for allowed in (_SCANS, *((scan,) for scan in _SCANS))
+    )
+    trial.twin.session.execute(f"CALL {DROP_INDEXES}")
+    return trial.only_as_other_plan
+
+
 def _judge(trial: Trial) -> Failure | None:
     steps, reference, candidate = trial.steps, trial.reference, trial.candidate
     _play(trial, reference, steps)
@@ -200,7 +245,7 @@ def _judge(trial: Trial) -> Failure | None:
     trial.waited = candidate.session.waits > waits
     failure = _compare(steps, reference, candidate)
     explains = _stock_explains if reference is trial.twin else _twin_explains
-    if failure and not explains(trial):
+    if failure and not explains(trial) and not _other_plan_explains(trial, failure):
         return failure
     trial.batched = _work_batched(trial) > work
     return None
