@@ -109,3 +109,25 @@ CALL mirror('farmed_out');
 SELECT compare(format('SELECT count(DISTINCT (SELECT code FROM %s WHERE id = c.region + 1)) FROM customers c', name))
 FROM unnest('{vouchers, passed_on, farmed_out}'::text[]) name;
 SELECT compare('SELECT (SELECT name FROM sampled WHERE id = c.region + 1) FROM customers c');
+
+-- A shard's foreign table is sent a batch only if that holds the very reads of stock's.
+CREATE SEQUENCE remote.counter;
+CREATE VIEW remote.counted AS SELECT id, nextval('remote.counter') AS number FROM remote.papers;
+CREATE FOREIGN TABLE remote.relayed (id int, number bigint) SERVER west OPTIONS (schema_name 'remote', table_name 'counted');
+CREATE FOREIGN TABLE relayed (id int, number bigint) SERVER east OPTIONS (schema_name 'remote');
+\set number '(SELECT number FROM relayed WHERE id = c.id / 2 + 1)'
+SELECT keys_sent() \gset
+SELECT count(DISTINCT :number) FROM customers c;
+SELECT keys_sent(), last_value FROM remote.counter;
+ALTER SEQUENCE remote.counter RESTART;
+SELECT count(DISTINCT :number) FROM customers c;
+SELECT keys_sent(), last_value FROM remote.counter;
+ALTER SEQUENCE remote.counter RESTART;
+SELECT pxrescan_forget();
+SELECT id FROM customers c WHERE :number = 2 LIMIT 1;
+SELECT keys_sent(), last_value FROM remote.counter;
+SELECT batching(query) FROM unnest(ARRAY[
+  'SELECT id FROM customers c WHERE ' || :'number' || ' = 2 LIMIT 1',
+  'SELECT CASE WHEN id > 2 THEN ' || :'number' || ' END FROM customers c',
+  'SELECT ' || :'number' || ', (SELECT max(id) FROM papers) FROM customers c',
+  'SELECT number FROM customers JOIN relayed USING (id)']) query;

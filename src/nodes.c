@@ -30,7 +30,7 @@
 #define PxLeafPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, access) NODE(T, params) VALUE(T, scan_id) VALUE(T, visibility) \
 	VALUE(T, scan_demand) VALUE(T, row_demand) VALUE(T, table_demand) VALUE(T, bound) \
-	VALUE(T, exists_only) NODE(T, unsent)
+	VALUE(T, exists_only) VALUE(T, keys_are_certain) NODE(T, unsent)
 #define PxRescanPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, leaves) NODE(T, selectors) VALUE(T, mode) VALUE(T, effects) \
 	VALUE(T, link_param) VALUE(T, may_fail)

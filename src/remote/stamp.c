@@ -175,7 +175,7 @@ px_add_check(List *checks, PxFdwScan *scan, const PxTableFacts *facts)
 {
 	PxCheck *check;
 
-	if (facts->kind < PX_DERIVED_RELATION)
+	if (facts->kind < PX_DERIVED_RELATION && !facts->is_foreign)
 		return checks;
 	check = palloc(sizeof(PxCheck));
 	*check = (PxCheck){scan, facts->key.relid, facts->stamp};

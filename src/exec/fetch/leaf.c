@@ -314,6 +314,8 @@ px_start_leaf(PxLeaf *leaf)
 		case PX_BY_KEYS:
 			px_open_reader(leaf->group->cache, &leaf->reader, leaf->group->current,
 						   leaf->index);
+			if (!px_reuses_answers(strategy))
+				px_use_up_entry(leaf->group->current, leaf->index);
 			break;
 		case PX_BY_PULL:
 			px_seek_in_pull(leaf->pull);

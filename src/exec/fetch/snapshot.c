@@ -184,6 +184,15 @@ is_known_to_be_volatile(const PxFdwScan *scan)
 	return false;
 }
 
+/* A leaf whose keys are certain is its statement's only scan, and must lose no answer. */
+static bool
+has_keys_to_protect(const PxSnapshot *snapshot)
+{
+	const PxLeaf *first = snapshot->leaves != NIL ? linitial(snapshot->leaves) : NULL;
+
+	return first != NULL && !first->plan->keys_are_certain;
+}
+
 static bool
 proves_not_volatile(PxFdwScan *scan)
 {
@@ -222,7 +231,7 @@ px_before_read(PxFdwScan *scan)
 		const PxSnapshot *snapshot = dlist_container(PxSnapshot, link, iter.cur);
 
 		if (snapshot->estate == scan->node->ss.ps.state)
-			may_write |= snapshot->leaves != NIL && is_known_to_be_volatile(scan);
+			may_write |= has_keys_to_protect(snapshot) && is_known_to_be_volatile(scan);
 		else if (minds_writes(snapshot, scan->serverid))
 			may_write |= !proves_not_volatile(scan);
 	}

@@ -26,6 +26,7 @@
 #include "exec/fetch/strategy.h"
 #include "exec/support/activity.h"
 #include "fdw/private.h"
+#include "remote/shared_cursor.h"
 #include "remote/stamp.h"
 #include "remote/survey.h"
 #include "remote/xact.h"
@@ -70,6 +71,7 @@ struct PxStrategy
 	bool is_surveyed;
 	List *checks; /* of PxCheck, which the rest of this relies on */
 	bool is_stored;
+	bool is_volatile;	/* so that an answer is good for one use only */
 	bool all_fit;		/* no column that is pulled can fail to be converted */
 	bool takes_any_key; /* no value of a key can be refused by its column */
 	bool any_allowed;
@@ -259,6 +261,13 @@ px_takes_predictions(const PxStrategy *strategy)
 			strategy->is_stored || !strategy->is_surveyed);
 }
 
+/* May a key that comes again be given the same rows? */
+bool
+px_reuses_answers(const PxStrategy *strategy)
+{
+	return !strategy->is_volatile;
+}
+
 /* Is the pull the one read that stock makes, with its errors and side effects? */
 bool
 px_pull_is_stocks(const PxStrategy *strategy)
@@ -441,6 +450,14 @@ learn_subtree(PxStrategy *strategy, const PxSurvey *survey)
 	strategy->rows_per_key = survey->key.rows;
 }
 
+/* Would a batch read nothing that stock does not?  A shared cursor would run it twice. */
+static bool
+reads_each_key_once(const PxStrategy *strategy)
+{
+	return strategy->plan->keys_are_certain && !px_reads_through_cursor(strategy->scan) &&
+		   px_rows_still_wanted(strategy->scan->node->ss.ps.state) < 0;
+}
+
 /* Takes in what px_surveys_needed() returned, once those have been run. */
 void
 px_note_surveys(PxStrategy *strategy, const List *surveys)
@@ -456,10 +473,12 @@ px_note_surveys(PxStrategy *strategy, const List *surveys)
 	strategy->is_surveyed = strategy->is_stored = true;
 	foreach(lc, surveys)
 	{
-		PxRelationKind kind = ((PxSurvey *) lfirst(lc))->table.kind;
+		const PxTableFacts *facts = &((PxSurvey *) lfirst(lc))->table;
 
-		strategy->keys_allowed &= kind >= PX_DERIVED_RELATION;
-		strategy->is_stored &= kind == PX_STORED_RELATION;
+		strategy->keys_allowed &= facts->kind >= PX_DERIVED_RELATION ||
+								  (facts->is_foreign && reads_each_key_once(strategy));
+		strategy->is_stored &= facts->kind == PX_STORED_RELATION;
+		strategy->is_volatile |= facts->kind == PX_VOLATILE_RELATION;
 	}
 	place_bet(strategy, linitial(surveys));
 	if (px_scan_plan(strategy->scan)->scan.scanrelid > 0)

@@ -43,6 +43,7 @@ extern bool px_lacks_remote_index(const PxStrategy *strategy);
 extern double px_rows_to_expect(const PxStrategy *strategy, int nkeys);
 extern bool px_batch_may_fail(const PxStrategy *strategy);
 extern bool px_takes_predictions(const PxStrategy *strategy);
+extern bool px_reuses_answers(const PxStrategy *strategy);
 extern bool px_pull_is_stocks(const PxStrategy *strategy);
 extern bool px_pulls_through_stock(const PxStrategy *strategy);
 extern bool px_pull_is_a_choice(const PxStrategy *strategy);

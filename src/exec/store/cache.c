@@ -302,6 +302,17 @@ px_drop_first_rows(PxEntry *entry, int leaf)
 	*answer = (PxAnswer){.next = answer->next, .leaf = leaf};
 }
 
+static void
+unlink_answer(PxEntry *entry, int leaf)
+{
+	PxAnswer **link = &entry->answers;
+
+	while (*link != NULL && (*link)->leaf != leaf)
+		link = &(*link)->next;
+	if (*link != NULL)
+		*link = (*link)->next;
+}
+
 /*
  * Gives a key that is asked its outcome.  Unless it is answered its rows are dropped,
  * since a part must not pass for the whole.
@@ -309,18 +320,25 @@ px_drop_first_rows(PxEntry *entry, int leaf)
 void
 px_settle_entry(PxCache *cache, PxEntry *entry, int leaf, PxKeyState state)
 {
-	PxAnswer **link = &entry->answers;
-
 	Assert(px_key_state(entry, leaf) == PX_KEY_ASKED && state != PX_KEY_ASKED);
 	set_state_bits(entry, leaf, state == PX_KEY_HEAVY ? PX_KEY_FAILED : state);
 	if (state == PX_KEY_ANSWERED)
 		return;
-	while (*link != NULL && (*link)->leaf != leaf)
-		link = &(*link)->next;
-	if (*link != NULL)
-		*link = (*link)->next;
+	unlink_answer(entry, leaf);
 	if (state == PX_KEY_HEAVY)
 		add_answer(cache, entry, leaf, 0);
+}
+
+/*
+ * Takes an answered key's rows from it, though an open reader keeps them.  It then counts
+ * as failed, so that it is in no later batch.
+ */
+void
+px_use_up_entry(PxEntry *entry, int leaf)
+{
+	Assert(px_key_state(entry, leaf) == PX_KEY_ANSWERED);
+	set_state_bits(entry, leaf, PX_KEY_FAILED);
+	unlink_answer(entry, leaf);
 }
 
 /* Forgets every key.  Open readers go on with the rows that they have. */

@@ -77,6 +77,7 @@ extern bool px_mark_asked(PxEntry *entry, int leaf, uint16 batch);
 extern char *px_cache_add_row(PxCache *cache, PxEntry *entry, int leaf, int form,
 							  Size size);
 extern void px_settle_entry(PxCache *cache, PxEntry *entry, int leaf, PxKeyState state);
+extern void px_use_up_entry(PxEntry *entry, int leaf);
 extern void px_cache_flush(PxCache *cache);
 
 extern void px_open_reader(PxCache *cache, PxReader *reader, const PxEntry *entry,

@@ -247,6 +247,46 @@ px_note_fed(PxDriver *driver, const PxFeedPlan *feed)
 	driver->feed_may_fail |= feed->may_fail;
 }
 
+/*
+ * "is_certain" says that the subquery is run for every row of a read-ahead that feeds it.
+ */
+void
+px_note_call(PxDriver *driver, const SubPlan *subplan, bool is_certain)
+{
+	driver->is_scalar = subplan->subLinkType == EXPR_SUBLINK;
+	driver->may_be_spared |= !is_certain;
+}
+
+/*
+ * To be called once the driver has been fed.  "is_alone" says that the statement has no
+ * other foreign scan.
+ *
+ * A shard's own foreign table may hide a volatile function on a further server.  It can
+ * still be sent a batch that holds just the reads that stock would make: those of a
+ * scalar subquery which every row runs, with nothing between two of them that could
+ * notice.
+ */
+void
+px_settle_certainty(const PxAnalysis *analysis, const PxDriver *driver, bool is_alone)
+{
+	bool is_certain = is_alone && driver->is_scalar && driver->is_one_scan &&
+					  !driver->may_be_spared && driver->outer == NULL &&
+					  analysis->effects < PX_EFFECTS_SETTINGS &&
+					  !px_may_pause(analysis->cursor_options);
+	ListCell *scan;
+	ListCell *leaf;
+
+	forboth(scan, driver->scans, leaf, driver->leaves)
+	{
+		const PxRel *rel = ((PxScan *) lfirst(scan))->rel;
+
+		((PxLeafPlan *) lfirst(leaf))->keys_are_certain =
+			is_certain && rel->subtree == NULL;
+		if (!is_certain && rel->facts != NULL && rel->facts->is_foreign)
+			px_decline(lfirst(scan), px_because(PX_VOLATILE_VIEW, rel->declared.name));
+	}
+}
+
 /* Has whatever feeds the driver also feed one within it, as the relay says. */
 void
 px_add_relay(PxDriver *driver, PxFeedPlan *relay)
@@ -330,8 +370,7 @@ px_keys_of_scan(const PxDriver *driver, const PxScan *scan)
 
 /* Returns the driver's inner plan with a PxRescan on top. */
 Plan *
-px_serve(const PxAnalysis *analysis, const PxDriver *driver, Plan *inner,
-		 bool is_semi_join)
+px_serve(const PxAnalysis *analysis, PxDriver *driver, Plan *inner, bool is_semi_join)
 {
 	PxRescanPlan *rescan = px_make_node(PxRescanPlan);
 	bool broadcast = is_semi_join && px_enable_bc2host;
@@ -345,6 +384,8 @@ px_serve(const PxAnalysis *analysis, const PxDriver *driver, Plan *inner,
 		broadcast &= ((PxLeafPlan *) lfirst(leaf))->exists_only;
 		partitioned |= ((PxScan *) lfirst(scan))->is_partition;
 	}
+	driver->is_one_scan =
+		px_find_scan(analysis->scope, inner) != NULL && inner->qual == NIL;
 	rescan->leaves = driver->leaves;
 	rescan->selectors = driver->selectors;
 	rescan->effects = analysis->effects;

@@ -469,6 +469,8 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 
 		if (!driver->is_fed)
 			px_decline_driver(walk.analysis, driver, PX_NO_DRIVER);
+		px_settle_certainty(walk.analysis, driver,
+							list_length(walk.drivers) == 1 && walk.plain_scans == NIL);
 		report.needs_subtransactions |= driver->may_fail || driver->feed_may_fail;
 	}
 	report.batched_rewrites = bms_num_members(walk.batched_rewrites);

@@ -58,6 +58,8 @@ feed_calls(const Context *context, Plan *read_ahead, const List *calls,
 		const PxCall *call = lfirst(lc);
 		PxDriver *driver = driver_of(context, call->subplan);
 
+		px_note_call(driver, call->subplan,
+					 call->is_certain && !consumer.may_stop && !consumer.join_may_stop);
 		px_feed(context->analysis, read_ahead, driver, call->subplan->parParam,
 				call->subplan->args, call->guard, consumer);
 	}
@@ -132,6 +134,7 @@ outer_calls(const Context *context, void *expr)
 	{
 		PxCall *call = lfirst(lc);
 
+		call->is_certain = false;
 		if (px_refers_to_inner((Node *) call->guard))
 			call->guard = NULL;
 		if (px_refers_to_inner((Node *) call->subplan->args))

@@ -127,7 +127,8 @@ px_obstacle_to_batches(const RelOptInfo *rel)
 {
 	const PxRel *px = px_rel(rel);
 
-	if (px->facts != NULL && px->facts->kind == PX_VOLATILE_RELATION)
+	if (px->facts != NULL && px->facts->kind == PX_VOLATILE_RELATION &&
+		(!px->facts->is_foreign || px->subtree != NULL))
 		return px_because(PX_VOLATILE_VIEW, px->declared.name);
 	return px_obstacle_in_domains((Node *) rel->reltarget->exprs);
 }
