@@ -80,6 +80,7 @@ SELECT sent($$ SELECT c.name, count(*), count(o.id), max(o.id)
 RESET enable_nestloop;
 
 -- Without statistics, nothing says that it would shrink.
+SET pxrescan.enable_statistics = off;
 CREATE FOREIGN TABLE unknown_sales (shop int, price numeric(6, 2)) SERVER west
   OPTIONS (schema_name 'remote', table_name 'sales', use_remote_estimate 'true');
 \set query 'SELECT sum(price) FROM unknown_sales s JOIN customers c ON c.id = s.shop'
@@ -87,6 +88,7 @@ SELECT compare(:'query');
 SELECT node ->> 'Remote SQL' ~ 'GROUP BY' AS is_grouped
 FROM nodes_of(explain_json(:'query', 'VERBOSE') -> 'Plan') WHERE node ? 'Remote SQL';
 DROP FOREIGN TABLE unknown_sales;
+RESET pxrescan.enable_statistics;
 
 -- A sum overflows where stock's does, and only there.
 SELECT sent('SELECT sum(huge), avg(huge) FROM sales');

@@ -98,8 +98,8 @@ CALL mirror('report');
 SELECT (node -> 'Keys Sent')::int < 100, node -> 'Switched to Pull'
 FROM nodes_of(explain_json(:'query', 'ANALYZE') -> 'Plan') WHERE node ? 'Rescan';
 
--- The next plan knows what that run measured.
-SELECT compare(:'query');
+-- One slow reply changes no later plan.  After a second, runs go straight to the pull.
+SELECT compare(:'query'), counters(:'query', 'Keys Sent', 'Switched to Pull');
 
 -- A dear subquery is not sent along before it is first needed, where a cheap one is.
 SELECT counters($$ SELECT coalesce((SELECT price FROM products WHERE id = k.id),

@@ -32,7 +32,7 @@ SELECT counters('SELECT * FROM quantities WHERE n <= 6000', 'Keys Sent', 'Batche
 SELECT sum(cardinality("array")) = (SELECT count(*) FROM remote.orders) FROM quantities;
 
 -- A first reply that does not fit makes the next run careful again.
-CREATE TABLE remote.notices AS SELECT id, 'short' AS body FROM many;
+CREATE TABLE remote.notices WITH (fillfactor = 20) AS SELECT id, 'short' AS body FROM many;
 CREATE INDEX ON remote.notices (id);
 CALL mirror('notices');
 \set notices 'SELECT count((SELECT body FROM notices WHERE id = many.id)) FROM many WHERE n <= 1500'

@@ -5,6 +5,9 @@ LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
 
+-- What earlier tests have learned would change the counts.
+SELECT pxrescan_forget();
+
 -- postgres_fdw's connections cannot be recognised while caches are being discarded.
 SET debug_discard_caches = 0;
 SELECT count(*) FROM orders \gset

@@ -23,6 +23,7 @@
 #include "planner/planner.h"
 #include "remote/owner.h"
 #include "remote/recovery.h"
+#include "remote/shared_cache.h"
 #include "remote/transaction.h"
 #include "remote/waits.h"
 #include "remote/xact.h"
@@ -38,7 +39,7 @@ void
 _PG_init(void)
 {
 	static const PxSharedBlock *const blocks[] = {&px_stats_block, &px_waits_block,
-												  &px_recovery_block};
+												  &px_recovery_block, &px_cache_block};
 
 	/* First, since a load that fails here may be tried again. */
 	px_share_blocks(blocks, lengthof(blocks));

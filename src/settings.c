@@ -31,6 +31,7 @@ bool px_enable_pipelining = true;
 bool px_enable_batch_writes = true;
 bool px_enable_filters = true;
 bool px_enable_function_lookups = true;
+bool px_enable_statistics = true;
 bool px_explain_skipped = false;
 int px_batch_size = PX_DEFAULT_BATCH_SIZE;
 int px_broadcast_size = 100000;
@@ -55,6 +56,7 @@ REPLAN_ON_CHANGE(px_enable_function_lookups)
 REPLAN_ON_CHANGE(px_enable_filters)
 REPLAN_ON_CHANGE(px_enable_batch_writes)
 REPLAN_ON_CHANGE(px_enable_shard_work)
+REPLAN_ON_CHANGE(px_enable_statistics)
 REPLAN_ON_CHANGE(px_explain_skipped)
 
 static void
@@ -161,6 +163,9 @@ px_define_settings(void)
 	define_switch("pxrescan.enable_shard_work",
 				  "Enables running statements, or parts of them, on the shards.",
 				  &px_enable_shard_work, assign_px_enable_shard_work);
+	define_switch("pxrescan.enable_statistics",
+				  "Enables planning with the statistics that the shards keep.",
+				  &px_enable_statistics, assign_px_enable_statistics);
 	define_switch("pxrescan.explain_skipped",
 				  "Makes EXPLAIN say what is not batched or sent, and why.",
 				  &px_explain_skipped, assign_px_explain_skipped);

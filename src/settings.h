@@ -19,6 +19,7 @@ extern bool px_enable_pipelining;
 extern bool px_enable_batch_writes;
 extern bool px_enable_filters;
 extern bool px_enable_function_lookups;
+extern bool px_enable_statistics;
 extern bool px_explain_skipped;
 extern int px_batch_size;
 extern int px_broadcast_size;

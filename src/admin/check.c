@@ -30,6 +30,7 @@
 #include "fdw/options.h"
 #include "remote/connection.h"
 #include "remote/owner.h"
+#include "remote/shared_cache.h"
 #include "remote/survey.h"
 #include "remote/trip.h"
 #include "settings.h"
@@ -353,6 +354,7 @@ pxrescan_forget(PG_FUNCTION_ARGS)
 		CacheInvalidateRelcacheByTuple(table);
 		ReleaseSysCache(table);
 	}
+	px_empty_shared_cache();
 	CommandCounterIncrement();
 	PG_RETURN_VOID();
 }

@@ -14,6 +14,7 @@
 #include "exclude.h"
 #include "fdw/handler.h"
 #include "planner/paths/append.h"
+#include "planner/paths/estimates.h"
 #include "planner/paths/joins.h"
 #include "planner/paths/members.h"
 #include "planner/paths/paths.h"
@@ -53,7 +54,10 @@ wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 	if (current == NULL || rel->fdwroutine == NULL || !uses_postgres_fdw(rel))
 		return;
 	if (current->scope == NULL || px_handles_server(rel->serverid))
+	{
 		px_adopt_table(rel, current->scope, &current->sharing);
+		px_apply_shard_size(root, rel, table);
+	}
 	else
 		px_note_stock_server(current->scope, root, rel->serverid);
 }
@@ -85,7 +89,9 @@ static bool
 find_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attno,
 				VariableStatData *statistics)
 {
-	return (current != NULL && px_find_statistics(rte, attno, statistics)) ||
+	return (current != NULL &&
+			(px_find_statistics(rte, attno, statistics) ||
+			 px_find_column_statistics(root, rte, attno, statistics))) ||
 		   (next_relation_stats != NULL &&
 			next_relation_stats(root, rte, attno, statistics));
 }

@@ -4,8 +4,9 @@
  *
  * Facts last for pxrescan.facts_lifetime, or until the foreign table, a server, a user
  * mapping or an enum changes here.  They are only a guess until stamp.c has checked them
- * in the transaction.  Invalidation can come at any catalog access, so it only marks
- * entries: a pointer to one stays good until the next store.
+ * in the transaction, so those that another backend has learned serve as well as our own.
+ * Invalidation can come at any catalog access, so it only marks entries: a pointer to one
+ * stays good, and the lists in it until the table's facts are next looked for or stored.
  */
 #include "postgres.h"
 
@@ -24,9 +25,24 @@ typedef struct Entry
 {
 	PxTableFacts facts; /* begins with the hash key */
 	bool is_valid;
+	uint64 version; /* of the shared record that was last seen */
 } Entry;
 
+/* Facts are learned again once the table has doubled or halved, and by more than this. */
+#define FEW_PAGES 16
+
+/* The fields of PxTableFacts that are lists of integers. */
+static const Size lists[] = {offsetof(PxTableFacts, agreement),
+							 offsetof(PxTableFacts, misfits),
+							 offsetof(PxTableFacts, indexed)};
+
 static HTAB *tables;
+
+static List **
+list_in(PxTableFacts *facts, Size number)
+{
+	return (List **) ((char *) facts + lists[number]);
+}
 
 static void
 invalidate_table(Datum arg, Oid relid)
@@ -69,19 +85,170 @@ find_entry(const PxTableKey *table)
 	return entry != NULL && entry->is_valid ? entry : NULL;
 }
 
-/* Returns NULL if nothing current is known.  The result is good until the next store. */
+/* Returns a copy whose lists are in the current memory context. */
+PxTableFacts
+px_copy_facts(const PxTableFacts *facts)
+{
+	PxTableFacts copy = *facts;
+
+	for (Size i = 0; i < lengthof(lists); i++)
+		*list_in(&copy, i) = list_copy(*list_in(&copy, i));
+	return copy;
+}
+
+static Entry *
+store_locally(const PxTableFacts *facts)
+{
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+	PxTableFacts copy = px_copy_facts(facts);
+	Entry *entry;
+	bool found;
+
+	MemoryContextSwitchTo(caller);
+	entry = hash_search(tables, &facts->key, HASH_ENTER, &found);
+	Assert(facts != &entry->facts);
+	for (Size i = 0; found && i < lengthof(lists); i++)
+		list_free(*list_in(&entry->facts, i));
+	if (found && copy.settled_latency_us == 0)
+		copy.settled_latency_us = entry->facts.settled_latency_us;
+	*entry = (Entry){copy, true, found ? entry->version : 0};
+	return entry;
+}
+
+/* A failure to learn anything may have been this backend's alone. */
+static void
+share_facts(Entry *entry)
+{
+	StringInfoData record;
+
+	if (entry->facts.is_provisional || entry->facts.kind == PX_UNVERIFIED)
+		return;
+	initStringInfo(&record);
+	appendBinaryStringInfo(&record, (char *) &entry->facts, sizeof(PxTableFacts));
+	for (Size i = 0; i < lengthof(lists); i++)
+	{
+		const List *list = *list_in(&entry->facts, i);
+		int length = list_length(list);
+
+		appendBinaryStringInfo(&record, (char *) &length, sizeof(int));
+		for (int j = 0; j < length; j++)
+			appendBinaryStringInfo(&record, (char *) &(int){list_nth_int(list, j)},
+								   sizeof(int));
+	}
+	px_share_record(PX_RECORD_OF_FACTS, &entry->facts.key, entry->facts.declaration,
+					&record, &entry->version);
+	pfree(record.data);
+}
+
+/* Caches a copy of the facts, which must not themselves be in the cache. */
+void
+px_store_facts(const PxTableFacts *facts)
+{
+	if (tables == NULL)
+		create_cache();
+	share_facts(store_locally(facts));
+}
+
+static bool
+has_expired(const PxTableFacts *facts)
+{
+	return (facts->is_provisional && facts->stamp.checked_in != px_lock_epoch()) ||
+		   TimestampDifferenceExceeds(facts->learned_at, GetCurrentTimestamp(),
+									  px_facts_lifetime * 1000);
+}
+
+/* What the other backend has checked or measured for its own queries is left out. */
+static PxTableFacts *
+unpack_facts(char *record)
+{
+	PxTableFacts *facts = (PxTableFacts *) record;
+	const int *next = (int *) (facts + 1);
+
+	for (Size i = 0; i < lengthof(lists); i++)
+	{
+		*list_in(facts, i) = NIL;
+		for (int left = *next++; left > 0; left--)
+			*list_in(facts, i) = lappend_int(*list_in(facts, i), *next++);
+	}
+	facts->stamp.checked_in = 0;
+	for (int i = 0; i < PX_MAX_SHAPES; i++)
+	{
+		facts->shapes[i].nmeasured = 0;
+		facts->shapes[i].bytes_per_key = 0;
+	}
+	return facts;
+}
+
+/*
+ * Facts that this backend has dropped are not taken back from another.  Nor are ours
+ * replaced while they are checked, since that check would have to be made again.
+ */
+static void
+adopt_shared_facts(const PxTableKey *table)
+{
+	const Entry *old = hash_search(tables, table, HASH_FIND, NULL);
+	uint64 version = old != NULL ? old->version : 0;
+	char *record;
+	const PxTableFacts *facts;
+
+	if (old != NULL && old->is_valid && old->facts.stamp.checked_in == px_lock_epoch())
+		return;
+	record = px_read_newer_record(PX_RECORD_OF_FACTS, table, &version);
+	if (record == NULL)
+		return;
+	facts = unpack_facts(record);
+	if (!has_expired(facts) && px_knows_builtins(facts->major) &&
+		(old == NULL || facts->learned_at > old->facts.learned_at ||
+		 (facts->learned_at == old->facts.learned_at && old->is_valid)))
+		store_locally(facts)->version = version;
+}
+
+/* Returns NULL if nothing current is known.  The table must be locked. */
 const PxTableFacts *
 px_find_facts(Oid relid, Oid userid)
 {
-	const Entry *entry = find_entry(&(PxTableKey){relid, userid});
+	PxTableKey table = {relid, userid};
+	const Entry *entry;
 
-	if (entry == NULL ||
-		(entry->facts.is_provisional &&
-		 entry->facts.stamp.checked_in != px_lock_epoch()) ||
-		TimestampDifferenceExceeds(entry->facts.learned_at, GetCurrentTimestamp(),
-								   px_facts_lifetime * 1000))
-		return NULL;
-	return &entry->facts;
+	if (tables == NULL)
+		create_cache();
+	adopt_shared_facts(&table);
+	entry = find_entry(&table);
+	return entry != NULL && !has_expired(&entry->facts) ? &entry->facts : NULL;
+}
+
+/* Has the table surveyed again if it has quite another size than when it last was. */
+void
+px_expire_facts_unless_of_size(const PxTableKey *table, double pages)
+{
+	Entry *entry = find_entry(table);
+
+	if (entry != NULL &&
+		Max(pages, entry->facts.pages) > 2 * Min(pages, entry->facts.pages) + FEW_PAGES)
+		entry->facts.is_provisional = true;
+}
+
+/*
+ * Takes in how long the table's server took to answer.  Delays only ever add to that, so
+ * the least counts.  Plans go by it only once there are two, and only by its magnitude,
+ * so that chance does not change them.
+ */
+void
+px_note_latency(const PxTableKey *table, double latency_us)
+{
+	Entry *entry = find_entry(table);
+	double settled_us = PX_DEFAULT_LATENCY_US;
+
+	if (entry == NULL || latency_us <= 0)
+		return;
+	entry->facts.latency_us = Min(entry->facts.latency_us, latency_us);
+	while (2 * settled_us <= entry->facts.latency_us)
+		settled_us *= 2;
+	if (settled_us != entry->facts.settled_latency_us)
+	{
+		entry->facts.settled_latency_us = settled_us;
+		share_facts(entry);
+	}
 }
 
 /* Returns NULL if the shape has not been surveyed, or "facts" is NULL. */
@@ -142,41 +309,6 @@ px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from)
 	return true;
 }
 
-/* Returns a copy whose lists are in the current memory context. */
-PxTableFacts
-px_copy_facts(const PxTableFacts *facts)
-{
-	PxTableFacts copy = *facts;
-
-	copy.agreement = list_copy(facts->agreement);
-	copy.misfits = list_copy(facts->misfits);
-	copy.indexed = list_copy(facts->indexed);
-	return copy;
-}
-
-/* Caches a copy of the facts, which must not themselves be in the cache. */
-void
-px_store_facts(const PxTableFacts *facts)
-{
-	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-	PxTableFacts copy = px_copy_facts(facts);
-	Entry *entry;
-	bool found;
-
-	MemoryContextSwitchTo(caller);
-	if (tables == NULL)
-		create_cache();
-	entry = hash_search(tables, &facts->key, HASH_ENTER, &found);
-	Assert(facts != &entry->facts);
-	if (found)
-	{
-		list_free(entry->facts.agreement);
-		list_free(entry->facts.misfits);
-		list_free(entry->facts.indexed);
-	}
-	*entry = (Entry){copy, true};
-}
-
 /* Did the last survey find it so, however long ago that was? */
 bool
 px_was_found_volatile(const PxTableKey *table)
@@ -212,11 +344,15 @@ px_note_check(const PxTableKey *table, const PxStamp *stamp, bool has_passed)
 static PxShapeFacts *
 cached_shape(const PxTableKey *table, uint32 shape)
 {
-	return unconstify(PxShapeFacts *,
-					  px_find_shape(px_find_facts(table->relid, table->userid), shape));
+	const Entry *entry = find_entry(table);
+
+	return unconstify(PxShapeFacts *, px_find_shape(entry ? &entry->facts : NULL, shape));
 }
 
-/* Adds what a run has measured to the facts of a shape, if those are still cached. */
+/*
+ * Adds what a reply has shown to the facts of a shape, if those are still cached.  One
+ * slow reply may be chance, so later runs go by the quicker of the last two.
+ */
 void
 px_store_times(const PxTableKey *table, uint32 shape, const PxSearchTimes *times)
 {
@@ -224,8 +360,12 @@ px_store_times(const PxTableKey *table, uint32 shape, const PxSearchTimes *times
 
 	if (facts == NULL)
 		return;
-	facts->is_measured = true;
-	facts->measured = *times;
+	facts->measured =
+		(PxSearchTimes){Min(times->any_us, facts->last_measured.any_us),
+						Min(times->each_us, facts->last_measured.each_us),
+						Min(times->worst_us, facts->last_measured.worst_us)};
+	facts->last_measured = *times;
+	facts->nmeasured = Min(facts->nmeasured + 1, 2);
 }
 
 /* The same for the size of a key's rows.  "query" tells those of one shape apart. */

@@ -8,8 +8,12 @@
 #include "datatype/timestamp.h"
 
 #include "nodes.h"
+#include "remote/shared_cache.h"
 
 #define PX_MAX_SHAPES 16
+
+/* Plans are made as if no server were nearer than this. */
+#define PX_DEFAULT_LATENCY_US 500.0
 
 /* What the shard takes to find rows, beyond the time of an index look-up. */
 typedef struct PxSearchTimes
@@ -27,17 +31,12 @@ typedef struct PxShapeFacts
 	double cost;
 	double rows;
 	bool is_opaque; /* the cost leaves out a function's or another server's work */
-	bool is_measured;
-	PxSearchTimes measured;
-	uint32 sized_query;	  /* the last of this shape whose reply was measured */
-	double bytes_per_key; /* that its rows took in the cache */
+	int nmeasured;
+	PxSearchTimes last_measured;
+	PxSearchTimes measured; /* the quicker of the last two */
+	uint32 sized_query;		/* the last of this shape whose reply was measured */
+	double bytes_per_key;	/* that its rows took in the cache */
 } PxShapeFacts;
-
-typedef struct PxTableKey
-{
-	Oid relid;
-	Oid userid; /* so that nothing crosses from one user mapping to another */
-} PxTableKey;
 
 typedef enum PxRelationKind
 {
@@ -56,11 +55,15 @@ typedef struct PxStamp
 	uint64 checked_in; /* the px_lock_epoch() in which it was last found current */
 } PxStamp;
 
-/* Only survey.c writes these, but for what runs have measured. */
+/*
+ * Only survey.c writes these, but for what runs have measured.  Backends share them as
+ * bytes, so a field that is a pointer must be among facts.c's "lists".
+ */
 typedef struct PxTableFacts
 {
 	PxTableKey key;
 	TimestampTz learned_at;
+	uint64 declaration; /* as px_hash_declaration() gave it then */
 	PxStamp stamp;
 	bool is_provisional; /* it was being altered, so these last one epoch */
 	int major;			 /* the server's version */
@@ -72,11 +75,13 @@ typedef struct PxTableFacts
 	bool same_locale;	/* and encoding */
 	double rows;		/* negative if unknown */
 	double scan_cost;	/* of reading them all, in planner units */
-	double latency_us;
-	List *agreement; /* a PxAgreement for each attribute */
-	List *misfits;	 /* attributes whose remote values may not fit their declared type */
-	List *indexed;	 /* attributes with which some remote index begins */
-	int nshapes;	 /* ever learned; the oldest is overwritten */
+	double pages;		/* of the relation itself */
+	double latency_us;	/* the least that has been measured since they were learned */
+	double settled_latency_us; /* the same once there are two to go by; or 0 */
+	List *agreement;		   /* a PxAgreement for each attribute */
+	List *misfits; /* attributes whose remote values may not fit their declared type */
+	List *indexed; /* attributes with which some remote index begins */
+	int nshapes;   /* ever learned; the oldest is overwritten */
 	PxShapeFacts shapes[PX_MAX_SHAPES];
 } PxTableFacts;
 
@@ -88,6 +93,8 @@ extern bool px_condition_holds(const PxTableFacts *facts,
 extern bool px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from);
 extern PxTableFacts px_copy_facts(const PxTableFacts *facts);
 extern void px_store_facts(const PxTableFacts *facts);
+extern void px_expire_facts_unless_of_size(const PxTableKey *table, double pages);
+extern void px_note_latency(const PxTableKey *table, double latency_us);
 extern bool px_was_found_volatile(const PxTableKey *table);
 extern bool px_stamp_is_checked(const PxTableKey *table, const PxStamp *stamp);
 extern void px_note_check(const PxTableKey *table, const PxStamp *stamp, bool has_passed);

@@ -16,6 +16,9 @@
  * undoes that request alone: an answer whose locks had been given up could not be
  * kept, since a TRUNCATE could then commit, whatever our snapshot.
  *
+ * A request for statistics comes last, also in a savepoint, where its failure holds up
+ * nothing.
+ *
  * Even a read can write, through a view.  So a leg that is not read-only ends by asking
  * whether the remote transaction has an id, until it is known to have one.
  */
@@ -44,6 +47,7 @@ struct PxLeg
 	PxConnection *connection;
 	PxPipeline *pipeline;
 	List *requests;
+	PxRequest *extra;	/* NULL if there is none */
 	PxCommand *command; /* in their place */
 	PxTripKind kind;
 	int depth;		  /* that the queued commands lead to */
@@ -75,7 +79,11 @@ px_leg_connection(const PxLeg *leg)
 void
 px_add_to_leg(PxLeg *leg, PxRequest *request)
 {
-	leg->requests = lappend(leg->requests, request);
+	Assert(!request->is_extra || leg->extra == NULL);
+	if (request->is_extra)
+		leg->extra = request;
+	else
+		leg->requests = lappend(leg->requests, request);
 }
 
 static void
@@ -357,6 +365,16 @@ queue_plainly(PxLeg *leg, const List *requests)
 }
 
 static void
+queue_extra(PxLeg *leg)
+{
+	px_queue_command(leg->pipeline, OUTER_SAVEPOINT, note_savepoint);
+	px_queue_command(leg->pipeline, "SET LOCAL jit = off", NULL);
+	px_queue_request(leg->pipeline, leg->extra);
+	px_queue_command(leg->pipeline, "SET LOCAL jit TO DEFAULT", NULL);
+	px_queue_command(leg->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
+}
+
+static void
 end_pipeline(PxLeg *leg)
 {
 	if (leg->kind < PX_TRIP_SPECULATIVE && !leg->connection->xact.may_have_written)
@@ -396,6 +414,8 @@ px_start_leg(PxLeg *leg, PxTripKind kind)
 		queue_tentatively(leg, requests);
 	else
 		queue_in_savepoints(leg, requests);
+	if (leg->extra != NULL)
+		queue_extra(leg);
 	end_pipeline(leg);
 }
 
@@ -476,7 +496,8 @@ is_tolerable(const PxLeg *leg, const PxFailure *failure)
 	int code = px_sqlstate_of(failure->error);
 
 	if (failure->request == NULL || failure->request->is_vital ||
-		(leg->kind == PX_TRIP_PLAIN && !failure->request->is_check))
+		(leg->kind == PX_TRIP_PLAIN && !failure->request->is_check &&
+		 !failure->request->is_extra))
 		return false;
 	if (code == ERRCODE_QUERY_CANCELED)
 		return leg->kind != PX_TRIP_TENTATIVE && is_timeout(leg, failure);

@@ -22,6 +22,11 @@ typedef struct PxFdwScan
 	AttInMetadata *input;		   /* NULL until it is needed */
 	struct PxSharedCursor *shared; /* through which it reads its rows, or NULL */
 	bool uses_time_zone;		   /* its requests are run in the user's */
+
+	/* Only shard_stats.c uses these. */
+	bool has_asked_for_statistics; /* or has found that it need not */
+	double nrows;				   /* that its requests have brought */
+	double most_rows;			   /* that its tables are thought to have */
 } PxFdwScan;
 
 extern PxFdwScan *px_create_scan(ForeignScanState *node);

@@ -72,6 +72,7 @@ typedef struct PxRequest
 	const char *shown_sql; /* in an error, if not the same */
 	bool is_stocks;		   /* it is part of a scan that stock runs too */
 	bool is_check;		   /* it goes first, and may fail in a trip of any kind */
+	bool is_extra;		   /* it goes last, and may fail likewise */
 	bool is_binary;		   /* see binary.c */
 	bool is_vital;		   /* its failure is raised in a trip of any kind */
 	bool is_read;		   /* it is the first field of a PxRead */

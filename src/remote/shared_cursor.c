@@ -32,6 +32,7 @@
 
 #include "fdw/deparsed.h"
 #include "remote/error.h"
+#include "remote/shard_stats.h"
 #include "remote/shared_cursor.h"
 #include "remote/trip.h"
 #include "remote/xact.h"
@@ -719,6 +720,7 @@ px_run_reads(PxTripKind kind, const List *requests)
 {
 	List *reads = NIL;
 	List *others = NIL;
+	List *statistics = px_ask_for_statistics(requests);
 	List *cursors;
 	const ListCell *lc;
 	int round_trips;
@@ -732,10 +734,12 @@ px_run_reads(PxTripKind kind, const List *requests)
 		else
 			others = lappend(others, request);
 	}
-	round_trips = run_round(kind, cursors_with_work(reads, kind, true), reads, others);
+	round_trips = run_round(kind, cursors_with_work(reads, kind, true), reads,
+							list_concat(others, statistics));
 	while ((cursors = cursors_with_work(reads, kind, false)) != NIL)
 		round_trips += run_round(kind, cursors, reads, NIL);
 	foreach(lc, reads)
 		end_read(lfirst(lc));
+	px_take_statistics(statistics, requests);
 	return round_trips;
 }

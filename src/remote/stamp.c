@@ -15,6 +15,7 @@
 #include "postgres.h"
 
 #include "fdw/options.h"
+#include "remote/shard_stats.h"
 #include "remote/stamp.h"
 #include "remote/trip.h"
 #include "remote/values.h"
@@ -50,11 +51,13 @@
 #define IS_RECENT(age) \
 	age " <= age((txid_snapshot_xmin(txid_current_snapshot()) & 4294967295)::text::xid)"
 
-#define TAKE_STAMP_SQL \
-	LOCK_TABLES "SELECT " STAMP(", x") ", x IS NOT NULL, " \
+#define TAKE_STAMPS_SQL \
+	LOCK_TABLES ", stamps AS (SELECT n, c.oid, relpages, reltuples, " \
+	STAMP(", x") " AS stamp, x IS NOT NULL AS is_extended, " \
 	IS_RECENT("least(age(xmax), (SELECT min(age(e.xmax)) " LABEL_ROWS "), " \
 			  "(SELECT min(age(xmax)) FROM pg_attribute WHERE attrelid = c.oid))") \
-	" FROM pg_class c, LATERAL (SELECT " EXTENSION " OFFSET 0) e(x) " OF_TABLES
+	" AS is_outdated FROM unnest($1::regclass[]) WITH ORDINALITY u(id, n), " \
+	"pg_class c, LATERAL (SELECT " EXTENSION " OFFSET 0) e(x) WHERE c.oid = id) %s"
 
 /* The shard's log shows the statement that failed, and so this comment. */
 #define FAIL_UNLESS(condition) \
@@ -63,7 +66,8 @@
 #define CHECK_STAMPS_SQL(extension) \
 	LOCK_TABLES \
 	FAIL_UNLESS("ARRAY(SELECT " STAMP(extension) " FROM pg_class c " OF_TABLES \
-				") @> $2::int8[]")
+				") @> $2::int8[]") \
+	", ARRAY(SELECT " PX_PAGES_SQL("unnest($1::regclass[])") ")"
 
 /*
  * Does reading the relations call a volatile function, through any depth of views,
@@ -101,6 +105,8 @@ typedef struct CheckRequest
 {
 	PxRequest request; /* first, so that a list of these is a list of requests */
 	List *checks;	   /* NIL unless it is the last of that connection's requests */
+	List *relids;	   /* NIL unless it is the one that checks their stamps */
+	char *sizes;	   /* of those, as an array; NULL until it has passed */
 } CheckRequest;
 
 /* The remote names of these foreign tables, as an array. */
@@ -146,15 +152,17 @@ ask_about(PxRequest *request, const char *sql, const List *relids)
 }
 
 /*
- * Has the request lock the table and get its stamp.  It gets no row if the table is
- * new.
+ * Has the request lock the tables and run the query, which can read the relation
+ *
+ *	  stamps (n, oid, relpages, reltuples, stamp, is_extended, is_outdated)
+ *
+ * "n" is a table's position in the list, from 1.  A table that is newer than the snapshot
+ * has no row, and one that has changed since is outdated.
  */
 void
-px_ask_for_stamp(PxRequest *request, Oid relid)
+px_ask_with_stamps(PxRequest *request, const List *relids, const char *query)
 {
-	List *relids = list_make1_oid(relid);
-
-	ask_about(request, psprintf(TAKE_STAMP_SQL, from_list(relids)), relids);
+	ask_about(request, psprintf(TAKE_STAMPS_SQL, from_list(relids), query), relids);
 }
 
 /*
@@ -237,6 +245,13 @@ add_request(List **requests, PxFdwScan *scan, const char *sql)
 }
 
 static void
+read_sizes(void *request, const PGresult *result, int row)
+{
+	if (PQnfields(result) == 2)
+		((CheckRequest *) request)->sizes = pstrdup(PQgetvalue(result, row, 1));
+}
+
+static void
 request_stamps(List **requests, PxFdwScan *scan, const List *checks)
 {
 	List *relids = NIL;
@@ -263,6 +278,9 @@ request_stamps(List **requests, PxFdwScan *scan, const List *checks)
 						  : psprintf(CHECK_STAMPS_SQL(""), from_list(relids)),
 			  relids);
 	request->params[request->nparams++] = stamps.data;
+	request->on_row = read_sizes;
+	request->arg = request;
+	((CheckRequest *) request)->relids = relids;
 }
 
 /* A view or a policy can turn volatile with no change to the relation's own rows. */
@@ -325,6 +343,24 @@ px_request_checks(const List *checks)
 	return requests;
 }
 
+/* A check that passes also shows how large its tables are now, and how far away. */
+static void
+note_measures(const CheckRequest *request)
+{
+	char *next = request->sizes;
+	ListCell *lc;
+
+	foreach(lc, request->relids)
+	{
+		PxTableKey table = {lfirst_oid(lc), request->request.scan->userid};
+
+		if (next == NULL || *next == '\0')
+			return;
+		px_note_latency(&table, request->request.reply.latency_us);
+		px_note_remote_pages(&table, strtod(next + 1, &next));
+	}
+}
+
 /*
  * Returns false if any check has failed.  The other requests on its connection have then
  * not been run, and the facts of all the tables checked there are dropped.
@@ -350,6 +386,7 @@ px_conclude_checks(const List *requests)
 			check->stamp.checked_in = has_passed ? px_lock_epoch() : 0;
 			px_note_check(&table, &check->stamp, has_passed);
 		}
+		note_measures(request);
 		all_passed &= has_passed;
 	}
 	return all_passed;

@@ -17,15 +17,7 @@ typedef struct PxCheck
 	bool has_failed; /* the facts have been dropped, and must be learned again */
 } PxCheck;
 
-/* The columns of the row that px_ask_for_stamp() gets. */
-enum
-{
-	PX_STAMP_VALUE,
-	PX_STAMP_IS_EXTENDED,
-	PX_STAMP_IS_OUTDATED
-};
-
-extern void px_ask_for_stamp(PxRequest *request, Oid relid);
+extern void px_ask_with_stamps(PxRequest *request, const List *relids, const char *query);
 extern void px_ask_for_volatility(PxRequest *request, Oid relid);
 extern List *px_add_check(List *checks, PxFdwScan *scan, const PxTableFacts *facts);
 extern bool px_any_check_is_due(const List *checks);

@@ -5,14 +5,16 @@
  * The executor does this, just before it first sends keys to a table: a look-up
  * while planning could hang on a shard that the query would never contact.
  *
- * Size and indexes come from the shard's own EXPLAIN, which sees through views and
- * partitions and knows which index of any kind fits a condition.  A look-up that fails
- * leaves its facts unknown.  The table's stamp is taken first, since that locks it, and
- * nothing is learned of a table that has changed since the snapshot.
+ * One statement describes all of a server's tables, and takes their stamps.  Nothing is
+ * learned of a table that has changed since the snapshot.  How a key would be looked up
+ * comes from the shard's own EXPLAIN, which knows which index of any kind fits a
+ * condition.  So does the size of a relation that is more than one plain table.  A
+ * look-up that fails leaves its facts unknown.
  */
 #include "postgres.h"
 
 #include "access/table.h"
+#include "optimizer/optimizer.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
 
@@ -20,6 +22,7 @@
 #include "fdw/options.h"
 #include "remote/builtins.h"
 #include "remote/connection.h"
+#include "remote/shard_stats.h"
 #include "remote/sql.h"
 #include "remote/stamp.h"
 #include "remote/survey.h"
@@ -48,10 +51,32 @@
 	"LEFT JOIN pg_collation l ON l.oid = a.attcollation, "                               \
 	"LATERAL (SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.oid END, "        \
 	"CASE t.typtype WHEN 'd' THEN t.typtypmod ELSE a.atttypmod END) b(type, typmod) "    \
-	"WHERE c.oid = $1::text::regclass"
+	"WHERE c.oid = s.oid"
+
+/*
+ * A row for each table, and one for each column.  Partitions mostly have the same
+ * columns, so a column's row lists all the tables that it describes.
+ */
+/* clang-format off */
+#define SURVEY_SQL \
+	"SELECT * FROM (SELECT n, stamp, is_extended, is_outdated, " PX_SIZE_SQL ", " \
+	"current_setting('seq_page_cost'), current_setting('cpu_tuple_cost') " \
+	"FROM stamps c) t FULL JOIN " \
+	"(SELECT DISTINCT ON (d) string_agg(n::text, ' ') OVER (PARTITION BY d), d.* " \
+	"FROM stamps s, LATERAL (" COLUMNS_SQL " OFFSET 0) d) g ON false ORDER BY n"
+/* clang-format on */
 
 enum
 {
+	TABLE_POSITION,
+	TABLE_STAMP,
+	TABLE_IS_EXTENDED,
+	TABLE_IS_OUTDATED,
+	TABLE_PAGES,
+	TABLE_DENSITY,
+	TABLE_PAGE_COST,
+	TABLE_ROW_COST,
+	COLUMN_TABLES,
 	COLUMN_NAME,
 	COLUMN_TYPE,
 	COLUMN_BASE_TYPE,
@@ -72,6 +97,9 @@ enum
 #define BUILTINS_SQL                                                                     \
 	"SELECT oid, proname FROM pg_proc WHERE oid < " CppAsString2(FirstGenbkiObjectId)
 
+/* In one statement, since parsing a FROM list takes time in its length squared. */
+#define MOST_TABLES 1000
+
 typedef struct RemotePlan
 {
 	bool seen;
@@ -81,21 +109,32 @@ typedef struct RemotePlan
 	bool is_opaque;
 } RemotePlan;
 
-/* A survey that is under way. */
+/* How the shard would run a scan for one key. */
+typedef struct ShapeInquiry
+{
+	uint32 shape;
+	RemotePlan one_key;
+} ShapeInquiry;
+
+/* What is being asked about one table, for however many surveys. */
 typedef struct Inquiry
 {
-	PxSurvey *survey;
-	const char *name;		  /* the remote table's, as a parameter */
-	List *requests;			  /* all of its own */
-	PxRequest *stamp_request; /* NULL if only the shape is new */
+	PxSurvey *survey; /* the first of them, which is filled in as the answers come */
+	List *others;
+	List *shapes; /* of ShapeInquiry */
 	bool is_table_known;
+	PxRequest *description; /* which other tables may share; NULL if the table is known */
+	List *requests;			/* the rest of its own */
 	bool is_stamped;
 	PxRequest *builtins_request; /* NULL unless this one asks for them */
 	PxRelationKind kind;		 /* unless it proves volatile */
 	bool may_be_volatile;
 	const char *locale;
+	double pages;
+	double density;
+	double page_cost;
+	double row_cost;
 	RemotePlan whole_table;
-	RemotePlan one_key;
 } Inquiry;
 
 /*
@@ -136,28 +175,34 @@ is_true(const PGresult *result, int row, int column)
 	return PQgetvalue(result, row, column)[0] == 't';
 }
 
-static void
-read_stamp(void *arg, const PGresult *result, int row)
+static double
+number_at(const PGresult *result, int row, int column)
 {
-	Inquiry *inquiry = arg;
-	PxStamp *stamp = &inquiry->survey->table.stamp;
-
-	if (PQnfields(result) <= PX_STAMP_IS_OUTDATED)
-		return;
-	stamp->value = strtoll(PQgetvalue(result, row, PX_STAMP_VALUE), NULL, 10);
-	stamp->is_extended = is_true(result, row, PX_STAMP_IS_EXTENDED);
-	inquiry->is_stamped = !is_true(result, row, PX_STAMP_IS_OUTDATED);
+	return strtod(PQgetvalue(result, row, column), NULL);
 }
 
 static void
-read_column(void *arg, const PGresult *result, int row)
+read_table(Inquiry *inquiry, const PGresult *result, int row)
 {
-	Inquiry *inquiry = arg;
+	PxStamp *stamp = &inquiry->survey->table.stamp;
+
+	stamp->value = strtoll(PQgetvalue(result, row, TABLE_STAMP), NULL, 10);
+	stamp->is_extended = is_true(result, row, TABLE_IS_EXTENDED);
+	inquiry->is_stamped = !is_true(result, row, TABLE_IS_OUTDATED);
+	inquiry->pages = number_at(result, row, TABLE_PAGES);
+	inquiry->density = number_at(result, row, TABLE_DENSITY);
+	inquiry->page_cost = number_at(result, row, TABLE_PAGE_COST);
+	inquiry->row_cost = number_at(result, row, TABLE_ROW_COST);
+}
+
+static void
+read_column(Inquiry *inquiry, const PGresult *result, int row)
+{
 	PxTableFacts *facts = &inquiry->survey->table;
 	PxRemoteColumn *column = palloc(sizeof(PxRemoteColumn));
 	char relkind;
 
-	if (PQnfields(result) <= COLUMN_LOCALE || !inquiry->is_stamped)
+	if (!inquiry->is_stamped)
 		return;
 	column->name = pstrdup(PQgetvalue(result, row, COLUMN_NAME));
 	column->type = pstrdup(PQgetvalue(result, row, COLUMN_TYPE));
@@ -186,6 +231,25 @@ read_column(void *arg, const PGresult *result, int row)
 					   !is_true(result, row, COLUMN_HAS_CHILDREN) &&
 					   is_true(result, row, COLUMN_IS_READABLE);
 	inquiry->locale = pstrdup(PQgetvalue(result, row, COLUMN_LOCALE));
+}
+
+/* "arg" lists the inquiries that the request is for.  The tables' rows come first. */
+static void
+read_description(void *arg, const PGresult *result, int row)
+{
+	const List *inquiries = arg;
+	bool is_column;
+	char *positions;
+	long position;
+
+	if (PQnfields(result) <= COLUMN_LOCALE)
+		return;
+	is_column = PQgetisnull(result, row, TABLE_POSITION);
+	positions = PQgetvalue(result, row, is_column ? COLUMN_TABLES : TABLE_POSITION);
+	while ((position = strtol(positions, &positions, 10)) > 0 &&
+		   position <= list_length(inquiries))
+		(is_column ? read_column : read_table)(list_nth(inquiries, (int) position - 1),
+											   result, row);
 }
 
 static void
@@ -255,62 +319,119 @@ ask(Inquiry *inquiry, const char *sql, PxRowCallback on_row, void *arg)
 	return request;
 }
 
+/* Makes one request for all the tables, which are on one connection. */
 static void
-ask_about_table(Inquiry *inquiry)
+ask_for_description(List *inquiries)
 {
-	PxSurvey *survey = inquiry->survey;
-	PxRequest *columns;
+	PxRequest *request = palloc(sizeof(PxRequest));
+	List *relids = NIL;
+	ListCell *lc;
 
-	survey->table.major = survey->scan->connection->session.major;
-	inquiry->name = px_declaration_of(survey->relid).name;
-	inquiry->stamp_request = ask(inquiry, NULL, read_stamp, inquiry);
-	px_ask_for_stamp(inquiry->stamp_request, survey->relid);
-	columns = ask(inquiry, COLUMNS_SQL, read_column, inquiry);
-	columns->nparams = 1;
-	columns->params = &inquiry->name;
-	ask(inquiry, psprintf("EXPLAIN SELECT FROM %s", inquiry->name), read_plan_line,
-		&inquiry->whole_table);
+	*request = (PxRequest){.scan = ((Inquiry *) linitial(inquiries))->survey->scan,
+						   .on_row = read_description,
+						   .arg = inquiries};
+	foreach(lc, inquiries)
+	{
+		Inquiry *inquiry = lfirst(lc);
+
+		inquiry->description = request;
+		inquiry->survey->table.major = request->scan->connection->session.major;
+		inquiry->survey->table.declaration =
+			px_hash_declaration(&inquiry->survey->table.key);
+		relids = lappend_oid(relids, inquiry->survey->relid);
+	}
+	px_ask_with_stamps(request, relids, SURVEY_SQL);
 }
 
-/* Returns NULL if the cache has all that is wanted. */
-static Inquiry *
-consult_cache(PxSurvey *survey, bool refresh)
+static bool
+lacks_description(const Inquiry *inquiry)
 {
-	const PxFdwScan *scan = survey->scan;
-	const PxTableFacts *known =
-		refresh ? NULL : px_find_facts(survey->relid, scan->userid);
+	return !inquiry->is_table_known && inquiry->description == NULL;
+}
+
+static void
+ask_for_descriptions(const List *inquiries)
+{
+	const ListCell *outer;
+
+	foreach(outer, inquiries)
+	{
+		const Inquiry *first = lfirst(outer);
+		List *together = NIL;
+		const ListCell *lc;
+
+		if (!lacks_description(first))
+			continue;
+		for_each_from(lc, inquiries, foreach_current_index(outer))
+		{
+			Inquiry *inquiry = lfirst(lc);
+
+			if (lacks_description(inquiry) &&
+				inquiry->survey->scan->connection == first->survey->scan->connection &&
+				list_length(together) < MOST_TABLES)
+				together = lappend(together, inquiry);
+		}
+		ask_for_description(together);
+	}
+}
+
+/* Returns false unless the cache has all that is wanted. */
+static bool
+consult_cache(PxSurvey *survey, const PxTableFacts *known)
+{
 	const PxShapeFacts *shape = px_find_shape(known, survey->key.shape);
-	bool is_known = known != NULL;
-	Inquiry *inquiry;
 
 	survey->columns = NIL;
-	survey->table = is_known ? px_copy_facts(known)
-							 : (PxTableFacts){.key = {survey->relid, scan->userid},
-											  .learned_at = GetCurrentTimestamp(),
-											  .rows = -1};
+	survey->table = known != NULL
+						? px_copy_facts(known)
+						: (PxTableFacts){.key = {survey->relid, survey->scan->userid},
+										 .learned_at = GetCurrentTimestamp(),
+										 .rows = -1};
 	if (shape != NULL)
 		survey->key = *shape;
-	if (is_known && (shape != NULL || survey->keyed_sql == NULL))
-		return NULL;
+	return known != NULL && (shape != NULL || survey->keyed_sql == NULL);
+}
+
+/* Returns the inquiry about the survey's table, adding one if there is none. */
+static Inquiry *
+join_inquiry(List **inquiries, PxSurvey *survey, bool is_table_known)
+{
+	Inquiry *inquiry;
+	ListCell *lc;
+
+	foreach(lc, *inquiries)
+	{
+		inquiry = lfirst(lc);
+		if (inquiry->survey->relid == survey->relid &&
+			inquiry->survey->scan->userid == survey->scan->userid)
+		{
+			inquiry->others = lappend(inquiry->others, survey);
+			return inquiry;
+		}
+	}
 	inquiry = palloc(sizeof(Inquiry));
-	*inquiry = (Inquiry){.survey = survey, .is_table_known = is_known};
+	*inquiry = (Inquiry){.survey = survey, .is_table_known = is_table_known};
+	*inquiries = lappend(*inquiries, inquiry);
 	return inquiry;
 }
 
-/* Returns false if the server cannot be asked. */
-static bool
-begin_inquiry(Inquiry *inquiry)
+/* The request is the survey's own scan's, since the keyed SQL may need its time zone. */
+static void
+ask_about_shape(Inquiry *inquiry, const PxSurvey *survey)
 {
-	PxSurvey *survey = inquiry->survey;
+	ShapeInquiry *shape;
+	ListCell *lc;
 
-	if (!survey->scan->connection->session.takes_batches)
-		return false;
-	if (!inquiry->is_table_known)
-		ask_about_table(inquiry);
-	if (survey->keyed_sql != NULL)
-		ask(inquiry, px_sql_to_explain(survey->keyed_sql), read_plan_line,
-			&inquiry->one_key);
-	return true;
+	foreach(lc, inquiry->shapes)
+	{
+		if (((ShapeInquiry *) lfirst(lc))->shape == survey->key.shape)
+			return;
+	}
+	shape = palloc(sizeof(ShapeInquiry));
+	*shape = (ShapeInquiry){survey->key.shape};
+	inquiry->shapes = lappend(inquiry->shapes, shape);
+	ask(inquiry, px_sql_to_explain(survey->keyed_sql), read_plan_line, &shape->one_key)
+		->scan = survey->scan;
 }
 
 /* One shard answers for all those of its version. */
@@ -362,74 +483,143 @@ compare_columns(const Inquiry *inquiry)
 }
 
 static void
-conclude_shape(const Inquiry *inquiry)
+conclude_shape(PxTableFacts *facts, const ShapeInquiry *inquiry)
 {
-	PxSurvey *survey = inquiry->survey;
-	PxTableFacts *facts = &survey->table;
 	const RemotePlan *one_key = &inquiry->one_key;
-
-	survey->key =
-		(PxShapeFacts){survey->key.shape, Min(one_key->seq_scan_cost, one_key->cost),
-					   one_key->cost, one_key->rows, one_key->is_opaque};
+	PxShapeFacts shape = {inquiry->shape, Min(one_key->seq_scan_cost, one_key->cost),
+						  one_key->cost, one_key->rows, one_key->is_opaque};
 
 	/* An index that must be read whole is no help.  A descent costs under 10. */
 	if (facts->kind == PX_STORED_RELATION &&
 		one_key->cost > Max(facts->scan_cost / 2, 100) &&
 		one_key->rows < facts->rows / 1000)
-		survey->key.unindexed_cost = one_key->cost;
-	facts->shapes[facts->nshapes++ % PX_MAX_SHAPES] = survey->key;
+		shape.unindexed_cost = one_key->cost;
+	facts->shapes[facts->nshapes++ % PX_MAX_SHAPES] = shape;
+}
+
+/* A plain table is sized as the shard's planner would size it. */
+static void
+conclude_size(const Inquiry *inquiry)
+{
+	PxTableFacts *facts = &inquiry->survey->table;
+
+	if (inquiry->whole_table.seen)
+	{
+		facts->rows = inquiry->whole_table.rows;
+		facts->scan_cost = inquiry->whole_table.cost;
+	}
+	else if (inquiry->kind == PX_STORED_RELATION && !inquiry->may_be_volatile)
+	{
+		double pages = inquiry->density < 0 ? Max(inquiry->pages, PX_UNANALYZED_PAGES)
+											: inquiry->pages;
+
+		facts->rows =
+			clamp_row_est(px_rows_in_pages(facts->key.relid, pages, inquiry->density));
+		facts->scan_cost = pages * inquiry->page_cost + facts->rows * inquiry->row_cost;
+	}
+}
+
+static void
+conclude_table(const Inquiry *inquiry)
+{
+	PxTableFacts *facts = &inquiry->survey->table;
+	const PxReply *reply = &inquiry->description->reply;
+
+	compare_columns(inquiry);
+	conclude_size(inquiry);
+	if (!inquiry->may_be_volatile)
+		facts->kind = inquiry->kind;
+	facts->stamp.checked_in = px_lock_epoch();
+	facts->is_provisional = reply->outcome == PX_SUCCEEDED
+								? !inquiry->is_stamped
+								: reply->sqlstate == ERRCODE_LOCK_NOT_AVAILABLE;
+	facts->pages = inquiry->pages;
+	facts->latency_us = reply->latency_us;
+	if (inquiry->is_stamped)
+		px_note_remote_pages(&facts->key, facts->pages);
+}
+
+static void
+take_shape(PxSurvey *survey, const PxTableFacts *facts, uint32 shape)
+{
+	if (survey->keyed_sql != NULL && survey->key.shape == shape)
+		survey->key = *px_find_shape(facts, shape);
 }
 
 static void
 conclude(const Inquiry *inquiry)
 {
 	PxTableFacts *facts = &inquiry->survey->table;
+	ListCell *outer;
+	ListCell *lc;
 
-	if (inquiry->stamp_request != NULL)
-	{
-		const PxReply *reply = &inquiry->stamp_request->reply;
-
-		compare_columns(inquiry);
-		if (!inquiry->may_be_volatile)
-			facts->kind = inquiry->kind;
-		facts->stamp.checked_in = px_lock_epoch();
-		facts->is_provisional = reply->outcome == PX_SUCCEEDED
-									? !inquiry->is_stamped
-									: reply->sqlstate == ERRCODE_LOCK_NOT_AVAILABLE;
-		facts->latency_us = reply->latency_us;
-		facts->rows = inquiry->whole_table.seen ? inquiry->whole_table.rows : -1;
-		facts->scan_cost = inquiry->whole_table.cost;
-	}
+	if (inquiry->description != NULL)
+		conclude_table(inquiry);
 	if (inquiry->builtins_request != NULL &&
 		inquiry->builtins_request->reply.outcome == PX_SUCCEEDED)
 		px_complete_builtins(facts->major);
-	if (inquiry->survey->keyed_sql != NULL)
-		conclude_shape(inquiry);
+
+	/* The facts have room for only so many shapes, so each is handed out at once. */
+	foreach(outer, inquiry->shapes)
+	{
+		const ShapeInquiry *shape = lfirst(outer);
+
+		conclude_shape(facts, shape);
+		take_shape(inquiry->survey, facts, shape->shape);
+		foreach(lc, inquiry->others)
+			take_shape(lfirst(lc), facts, shape->shape);
+	}
+	foreach(lc, inquiry->others)
+		((PxSurvey *) lfirst(lc))->table = *facts;
 	px_store_facts(facts);
 }
 
-/* Without a stamp nothing else is of use, and it might wait for the same lock again. */
+/*
+ * One table that is gone fails the description of all, so each is then asked about alone.
+ * But a lock is not waited for again.
+ */
+static void
+split_failed_description(Inquiry *inquiry)
+{
+	const PxRequest *request = inquiry->description;
+
+	if (request != NULL && request->reply.outcome == PX_FAILED &&
+		request->reply.sqlstate != ERRCODE_LOCK_NOT_AVAILABLE &&
+		list_length(request->arg) > 1)
+	{
+		inquiry->is_stamped = false;
+		inquiry->survey->columns = NIL;
+		ask_for_description(list_make1(inquiry));
+	}
+}
+
+/* Without a description nothing else is of use, and it might wait for the same lock. */
 static List *
 unsent_requests(const List *inquiries)
 {
+	List *descriptions = NIL;
 	List *unsent = NIL;
 	const ListCell *outer;
 
 	foreach(outer, inquiries)
 	{
-		const Inquiry *inquiry = lfirst(outer);
+		Inquiry *inquiry = lfirst(outer);
+		PxRequest *description;
 		ListCell *lc;
 
-		if (inquiry->stamp_request != NULL &&
-			inquiry->stamp_request->reply.outcome == PX_FAILED)
+		split_failed_description(inquiry);
+		description = inquiry->description;
+		if (description != NULL && description->reply.outcome == PX_FAILED)
 			continue;
+		if (description != NULL && description->reply.outcome == PX_NOT_RUN)
+			descriptions = list_append_unique_ptr(descriptions, description);
 		foreach(lc, inquiry->requests)
 		{
 			if (((PxRequest *) lfirst(lc))->reply.outcome == PX_NOT_RUN)
 				unsent = lappend(unsent, lfirst(lc));
 		}
 	}
-	return unsent;
+	return list_concat(descriptions, unsent);
 }
 
 /* Those that a failure held up go again.  Returns the round trips taken. */
@@ -444,6 +634,37 @@ run_all(const List *inquiries)
 	return round_trips;
 }
 
+/* Returns an inquiry for each table of which the cache knows too little. */
+static List *
+begin_inquiries(const List *surveys, bool refresh)
+{
+	List *inquiries = NIL;
+	List *scans = NIL;
+	ListCell *lc;
+
+	foreach(lc, surveys)
+	{
+		PxSurvey *survey = lfirst(lc);
+		const PxTableFacts *known =
+			refresh ? NULL : px_find_facts(survey->relid, survey->scan->userid);
+		Inquiry *inquiry;
+
+		if (consult_cache(survey, known))
+			continue;
+		inquiry = join_inquiry(&inquiries, survey, known != NULL);
+		if (survey->keyed_sql != NULL)
+			ask_about_shape(inquiry, survey);
+		scans = lappend(scans, survey->scan);
+	}
+	px_connect_all(scans);
+	foreach(lc, inquiries)
+	{
+		if (!((Inquiry *) lfirst(lc))->survey->scan->connection->session.takes_batches)
+			inquiries = foreach_delete_current(inquiries, lc);
+	}
+	return inquiries;
+}
+
 /*
  * Fills in the surveys, from the cache unless "refresh", and caches what is learned.
  * Facts from the cache have yet to be checked.  Returns the round trips taken.
@@ -451,37 +672,24 @@ run_all(const List *inquiries)
 int
 px_run_surveys(const List *surveys, bool refresh)
 {
-	List *inquiries = NIL;
-	List *wanted = NIL;
-	List *scans = NIL;
-	const ListCell *lc;
+	List *inquiries = begin_inquiries(surveys, refresh);
+	ListCell *lc;
 	int round_trips;
 
-	foreach(lc, surveys)
-	{
-		Inquiry *inquiry = consult_cache(lfirst(lc), refresh);
-
-		if (inquiry == NULL)
-			continue;
-		wanted = lappend(wanted, inquiry);
-		scans = lappend(scans, inquiry->survey->scan);
-	}
-	px_connect_all(scans);
-	foreach(lc, wanted)
-	{
-		if (begin_inquiry(lfirst(lc)))
-			inquiries = lappend(inquiries, lfirst(lc));
-	}
+	ask_for_descriptions(inquiries);
 	ask_for_builtins(inquiries);
 	round_trips = run_all(inquiries);
 
 	foreach(lc, inquiries)
 	{
 		Inquiry *inquiry = lfirst(lc);
+		Oid relid = inquiry->survey->relid;
 
-		if (inquiry->may_be_volatile)
-			px_ask_for_volatility(ask(inquiry, NULL, read_volatility, inquiry),
-								  inquiry->survey->relid);
+		if (!inquiry->may_be_volatile)
+			continue;
+		px_ask_for_volatility(ask(inquiry, NULL, read_volatility, inquiry), relid);
+		ask(inquiry, psprintf("EXPLAIN SELECT FROM %s", px_declaration_of(relid).name),
+			read_plan_line, &inquiry->whole_table);
 	}
 	round_trips += run_all(inquiries);
 

@@ -13,7 +13,6 @@
 #include "remote/timing.h"
 #include "settings.h"
 
-#define DEFAULT_LATENCY_US 500.0
 #define UNKNOWN_TABLE_ROWS 100000.0 /* hopeful: the executor will find out */
 #define US_PER_REMOTE_COST 3.3
 #define SCAN_ROW_US 0.06
@@ -48,18 +47,18 @@ estimate_search(const PxTableFacts *table, const PxShapeFacts *shape)
 }
 
 /*
- * Sums up what is known of a table.  Either set of facts may be NULL, and
- * local_rows negative, if unknown.
+ * Sums up what is known of a table, for the planner: nothing that one slow reply could
+ * change.  Either set of facts may be NULL, and local_rows negative, if unknown.
  */
 PxTiming
 px_timing(const PxTableFacts *table, const PxShapeFacts *shape, double local_rows)
 {
-	PxTiming timing = {.latency_us = DEFAULT_LATENCY_US};
+	PxTiming timing = {.latency_us = PX_DEFAULT_LATENCY_US};
 
 	timing.table_rows = local_rows >= 0 ? local_rows : UNKNOWN_TABLE_ROWS;
 	timing.scan_us = timing.table_rows * SCAN_ROW_US;
-	if (table != NULL && table->latency_us > 0)
-		timing.latency_us = table->latency_us;
+	if (table != NULL && table->settled_latency_us > 0)
+		timing.latency_us = table->settled_latency_us;
 
 	/* A view's estimate is as much a guess as ours, so take the larger. */
 	if (table != NULL && table->rows >= 0 &&
@@ -71,9 +70,22 @@ px_timing(const PxTableFacts *table, const PxShapeFacts *shape, double local_row
 	if (table != NULL && shape != NULL)
 	{
 		timing.unindexed_us = shape->unindexed_cost * US_PER_REMOTE_COST;
-		timing.search =
-			shape->is_measured ? shape->measured : estimate_search(table, shape);
+		timing.search = estimate_search(table, shape);
 	}
+	return timing;
+}
+
+/* The same with the times that have been measured, for the executor. */
+PxTiming
+px_measured_timing(const PxTableFacts *table, const PxShapeFacts *shape,
+				   double local_rows)
+{
+	PxTiming timing = px_timing(table, shape, local_rows);
+
+	if (table->latency_us > 0)
+		timing.latency_us = table->latency_us;
+	if (shape->nmeasured > 1)
+		timing.search = shape->measured;
 	return timing;
 }
 

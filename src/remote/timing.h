@@ -25,6 +25,8 @@ typedef struct PxTiming
 
 extern PxTiming px_timing(const PxTableFacts *table, const PxShapeFacts *shape,
 						  double local_rows);
+extern PxTiming px_measured_timing(const PxTableFacts *table, const PxShapeFacts *shape,
+								   double local_rows);
 extern double px_time_of_keys(const PxTiming *timing, double keys, double batches,
 							  double rows, bool one_scan);
 extern double px_time_of_stock_pull(const PxTiming *timing, double rows, int fetch_size);

@@ -7,7 +7,7 @@
  * can be read once instead, the bet is lost when the keys have cost, or are expected to,
  * as much as that read. Until a key's cost is known to be low, a batch holds only as
  * many as would at worst cost a fraction of stock's way. Each reply corrects the model,
- * and the facts keep the correction for later plans.
+ * and the facts keep the correction for later runs.
  */
 #include "postgres.h"
 
@@ -200,6 +200,12 @@ px_count_batch(PxBet *bet, const PxBatchResult *result)
 		time_of_keys(bet, bet->search, result->nkeys, nrows, result->one_scan);
 	bet->keys_sent += result->nkeys;
 	bet->rows_per_key = nrows / result->nkeys;
+
+	/*
+	 * Where the shard's plan shows a quick look-up, slow replies are put down to chance.
+	 */
+	if (bet->terms.timing.search.worst_us > SLOW_KEY_US)
+		px_store_times(&bet->terms.table, bet->terms.shape, &bet->search);
 }
 
 /* Counts rows that were fetched for one key, and not cached. */
@@ -215,15 +221,4 @@ px_renew_bet(PxBet *bet)
 {
 	bet->spent_us = 0;
 	bet->uses = bet->keys_sent = 0;
-}
-
-/*
- * Keeps what was measured for later plans and runs.  Where the survey showed an index,
- * one slow reply may be chance, so that is done only once the bet is lost.
- */
-void
-px_remember_bet(const PxBet *bet, bool is_lost)
-{
-	if (bet->is_measured && (is_lost || bet->terms.timing.search.worst_us > SLOW_KEY_US))
-		px_store_times(&bet->terms.table, bet->terms.shape, &bet->search);
 }

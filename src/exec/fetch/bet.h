@@ -65,6 +65,5 @@ extern void px_count_use(PxBet *bet);
 extern void px_count_batch(PxBet *bet, const PxBatchResult *result);
 extern void px_count_stream(PxBet *bet, int64 nrows, int fetch_size);
 extern void px_renew_bet(PxBet *bet);
-extern void px_remember_bet(const PxBet *bet, bool is_lost);
 
 #endif /* PX_BET_H */

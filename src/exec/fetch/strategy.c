@@ -350,8 +350,8 @@ place_bet(PxStrategy *strategy, const PxSurvey *survey)
 	PxBetTerms terms = {
 		.table = survey->table.key,
 		.shape = survey->key.shape,
-		.timing = px_timing(&survey->table, &survey->key,
-							table ? table->rd_rel->reltuples : -1),
+		.timing = px_measured_timing(&survey->table, &survey->key,
+									 table ? table->rd_rel->reltuples : -1),
 		.is_hashable = strategy->is_hashable,
 		.locks = px_batch_locks(strategy->plan->access),
 		.key_limit = px_key_limit(strategy->rescan->mode),
@@ -529,8 +529,6 @@ consider_pull(PxStrategy *strategy, const PxOffer *offer)
 	strategy->pull_is_cheaper =
 		px_enable_pull && strategy->pull_allowed &&
 		px_bet_is_lost(&strategy->bet, offer, strategy->form == PX_FORM_ANY);
-	if (strategy->pull_is_cheaper)
-		px_remember_bet(&strategy->bet, true);
 }
 
 /* The leaf's own key is not in the cache.  Is it to be sent? */
@@ -618,7 +616,6 @@ px_note_batch(PxStrategy *strategy, const PxBatchResult *result)
 {
 	strategy->failures = 0;
 	px_count_batch(&strategy->bet, result);
-	px_remember_bet(&strategy->bet, false);
 
 	/* Some key has far more rows than the shard expected. */
 	if (result->is_cut_short)

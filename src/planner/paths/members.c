@@ -14,6 +14,7 @@
 #include "optimizer/pathnode.h"
 #include "utils/syscache.h"
 
+#include "planner/paths/estimates.h"
 #include "planner/paths/joins.h"
 #include "planner/paths/members.h"
 #include "planner/paths/paths.h"
@@ -189,6 +190,24 @@ px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel, PxScope *scope,
 		add_combined(root, rel, members, lfirst(lc), NIL, true);
 }
 
+static bool
+find_shard_statistics(const PxSubtree *subtree, const PxOrigin *origin,
+					  VariableStatData *statistics)
+{
+	ListCell *lc;
+
+	foreach(lc, subtree->tables)
+	{
+		const PxPartitions *table = lfirst(lc);
+
+		if (table->entry == origin->table->eref)
+			return px_find_column_statistics(
+				table->root, table->root->simple_rte_array[1],
+				((Var *) origin->expr)->varattno, statistics);
+	}
+	return false;
+}
+
 /*
  * An output that is a table's column has that one's statistics.  Only leakproof operators
  * may look at their values.  Returns false if the entry is no subtree's.
@@ -203,11 +222,14 @@ px_find_statistics(const RangeTblEntry *rte, AttrNumber attno,
 
 	if (origin == NULL || origin->table == NULL)
 		return false;
-	statistics->statsTuple = SearchSysCache3(
-		STATRELATTINH, ObjectIdGetDatum(origin->table->relid),
-		Int16GetDatum(((Var *) origin->expr)->varattno),
-		BoolGetDatum(origin->table->inh && has_subclass(origin->table->relid)));
-	statistics->freefunc = ReleaseSysCache;
+	if (!find_shard_statistics(subtree, origin, statistics))
+	{
+		statistics->statsTuple = SearchSysCache3(
+			STATRELATTINH, ObjectIdGetDatum(origin->table->relid),
+			Int16GetDatum(((Var *) origin->expr)->varattno),
+			BoolGetDatum(origin->table->inh && has_subclass(origin->table->relid)));
+		statistics->freefunc = ReleaseSysCache;
+	}
 	statistics->acl_ok = false;
 	return true;
 }

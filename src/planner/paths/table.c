@@ -33,22 +33,19 @@
 #include "planner/paths/varying.h"
 #include "planner/scope/scope.h"
 #include "reasons.h"
+#include "remote/shard_stats.h"
 #include "settings.h"
 
-/* The size that core gives a local table which was never vacuumed. */
-#define UNANALYZED_PAGES 10
-
 /*
- * No server is asked, whatever use_remote_estimate says.  A size that an earlier query
- * has learned goes only into the costs: without statistics, core would take each key of a
- * large table to have very many rows.
+ * No server is asked, whatever use_remote_estimate says.  A table that has no statistics,
+ * ours or its shard's, is sized as core sizes a new one.
  */
 static void
 estimate_size(PlannerInfo *root, RelOptInfo *rel, Oid table)
 {
 	if (rel->tuples < 0)
 	{
-		rel->pages = UNANALYZED_PAGES;
+		rel->pages = PX_UNANALYZED_PAGES;
 		rel->tuples =
 			floor((double) rel->pages * BLCKSZ /
 				  (double) (rel->reltarget->width + MAXALIGN(SizeofHeapTupleHeader)));
