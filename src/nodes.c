@@ -47,12 +47,13 @@
 	NODE(T, reason) NODE(T, unsent) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, demand) \
 	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition) VALUE(T, is_one_piece) \
 	VALUE(T, visibility) VALUE(T, expects_write) VALUE(T, starts_surely) \
-	VALUE(T, may_repeat) VALUE(T, writes) VALUE(T, locks)
+	VALUE(T, may_repeat) VALUE(T, writes) VALUE(T, locks) VALUE(T, rarity) \
+	VALUE(T, expected_rows)
 #define PxGangPlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
 #define PxPremisePlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, conditions) NODE(T, zones) VALUE(T, uses_time_zone) \
-	VALUE(T, table) VALUE(T, scan_id)
+	VALUE(T, joins_columns) VALUE(T, table) VALUE(T, scan_id)
 
 #define PxProvisoPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, premises) NODE(T, values) NODE(T, params) NODE(T, choices) NODE(T, query) \

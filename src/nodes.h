@@ -233,9 +233,11 @@ typedef struct PxScanPlan
 	List *most_rows; /* a LIMIT's count and offset, if it is sure to take no more */
 	int scan_id;
 	PxVisibility visibility;
-	PxDemand demand; /* for all of its rows */
-	bool is_paced;	 /* which is only possible if the client fetches in parts */
-	bool has_limit;	 /* its query ends in LIMIT or OFFSET */
+	int rarity; /* stock's rows for each of its own, if a shard must search; or 0 */
+	int expected_rows; /* that a LIMIT above will then take; 0 if unknown */
+	PxDemand demand;   /* for all of its rows */
+	bool is_paced;	   /* which is only possible if the client fetches in parts */
+	bool has_limit;	   /* its query ends in LIMIT or OFFSET */
 	bool is_partition;
 	bool expects_write; /* which a rescan is not to see either */
 	bool is_one_piece;	/* if all its rows are certain, they need no cursor */
@@ -262,6 +264,7 @@ typedef struct PxPremisePlan
 	List *conditions;	 /* of PxConditionPlan; if NIL, the table is not looked at */
 	List *zones;		 /* the names of time zones that its server must know */
 	bool uses_time_zone; /* the scan must be run in the user's */
+	bool joins_columns;	 /* the scan joins tables, and by no computed value */
 	Oid table;
 	int scan_id;
 } PxPremisePlan;

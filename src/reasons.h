@@ -39,6 +39,7 @@
 #define PX_NO_TIME_ZONE "it depends on the time zone, which cannot be set for this scan"
 #define PX_MAY_LEAK "it could raise an error on a row that a policy or a barrier hides"
 #define PX_FILTER_HAS_SUBQUERY "it holds a subquery"
+#define PX_TOO_MANY_FILTERS "the table is too small for so many filters"
 #define PX_FILTER_MAY_FAIL                                                               \
 	"it could raise an error on a row that a local condition rules out"
 #define PX_FILTER_REPLACED                                                               \

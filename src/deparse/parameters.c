@@ -173,7 +173,7 @@ make_parameter(Node *expr, const Position *position)
 	List **args = &position->parameters->args;
 	int32 typmod = exprTypmod(expr);
 	Oid type = getBaseTypeAndTypmod(exprType(expr), &typmod);
-	int number = 0;
+	int number;
 
 	expr = copyObject(expr);
 	if (position->depth > 0)
@@ -181,10 +181,12 @@ make_parameter(Node *expr, const Position *position)
 	if (type != exprType(expr))
 		expr = (Node *) makeRelabelType((Expr *) expr, type, typmod, exprCollation(expr),
 										COERCE_IMPLICIT_CAST);
-	while (number < list_length(*args) && !equal(list_nth(*args, number), expr))
-		number++;
-	if (number == list_length(*args))
+	number = px_find_expr(&position->parameters->arg_index, *args, expr);
+	if (number < 0)
+	{
+		number = list_length(*args);
 		*args = lappend(*args, expr);
+	}
 	return (Node *) px_make_param(PARAM_EXTERN, number + 1, expr);
 }
 

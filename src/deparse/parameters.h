@@ -7,6 +7,8 @@
 
 #include "nodes/pathnodes.h"
 
+#include "expr_index.h"
+
 /* Kept from one call to the next, for the parts of one remote query. */
 typedef struct PxParameters
 {
@@ -14,7 +16,8 @@ typedef struct PxParameters
 	List *operands;		 /* expressions that are to be parameters in any case */
 	bool takes_sublinks; /* so is an uncorrelated subquery that WHERE compares with */
 
-	List *args;			   /* the expression for each $n, as seen from the top level */
+	List *args; /* the expression for each $n, as seen from the top level */
+	PxExprIndex *arg_index;
 	List *as_stock;		   /* the resulting conditions that postgres_fdw sends too */
 	bool has_own_filters;  /* some condition on one table is not among those */
 	bool has_fallible_key; /* elsewhere, something of outer columns alone could fail */

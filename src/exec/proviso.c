@@ -34,6 +34,9 @@
 #include "remote/survey.h"
 #include "subxact.h"
 
+/* No join of such tables takes long, whatever its plan. */
+#define SMALL_TABLE_ROWS 100
+
 typedef struct Computation
 {
 	const PxProvisoPlan *proviso;
@@ -150,6 +153,36 @@ all_are_borne_out(const List *premises, const List *sources, const List *surveys
 	return true;
 }
 
+/*
+ * A shard that expects one row of a table will search another for each, and takes very
+ * long if it has underestimated.  Without an index a nested loop has nothing to gain, so
+ * such a join is to be planned without.  The arguments are those of all_are_borne_out().
+ */
+static void
+rule_out_loops(const List *premises, const List *sources)
+{
+	List *indexed = NIL; /* the scans of which some table may be searched quickly */
+	const ListCell *lc;
+	const ListCell *source;
+
+	forboth(lc, premises, source, sources)
+	{
+		const PxPremisePlan *premise = lfirst(lc);
+		const PxConditionPlan *condition = linitial(premise->conditions);
+		const PxSurvey *survey = lfirst(source);
+
+		if (!premise->joins_columns)
+			continue;
+		if (survey->table.kind != PX_STORED_RELATION || survey->table.has_children ||
+			list_intersection_int(survey->table.indexed, condition->columns) != NIL)
+			indexed = lappend(indexed, survey->scan);
+		survey->scan->avoids_loops |= survey->table.rows > SMALL_TABLE_ROWS &&
+									  px_leaf_at(&survey->scan->node->ss.ps) == NULL;
+	}
+	foreach(lc, indexed)
+		((PxFdwScan *) lfirst(lc))->avoids_loops = false;
+}
+
 static bool
 choices_are_made(const PxProvisoPlan *proviso, PlanState *const *nodes)
 {
@@ -211,6 +244,7 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 		return false;
 	foreach(lc, zoned)
 		((PxFdwScan *) lfirst(lc))->uses_time_zone = true;
+	rule_out_loops(premises, sources);
 	return check_stamps(notes->proviso, surveys, top) ||
 		   all_are_borne_out(premises, sources, surveys);
 }

@@ -12,6 +12,7 @@
 
 #include "exclude.h"
 #include "planner/finish/finish.h"
+#include "planner/rewrite/rare_calls.h"
 #include "planner/routine.h"
 #include "planner/planner.h"
 #include "planner/rewrite/function.h"
@@ -246,10 +247,18 @@ static void
 try_lookups(void *arg)
 {
 	Trial *trial = arg;
+	Request request = trial->request;
 
-	if (px_calls_lookups(trial->request.query))
+	if (px_calls_lookups(request.query))
+	{
+		List *rare;
+
+		px_plan_relations_in(NULL);
+		rare = px_find_rare_calls(request.query, request.params);
+		px_suspend_relations();
 		trial->statement = plan_until_fit(
-			trial->request, NULL, px_create_function_rewrite(trial->request.params));
+			request, NULL, px_create_function_rewrite(request.params, rare));
+	}
 	trial->has_succeeded = trial->statement != NULL;
 }
 

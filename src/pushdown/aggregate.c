@@ -25,6 +25,9 @@
 /* A square root is taken to so many more digits than are kept, and then rounded. */
 #define GUARD_DIGITS 40
 
+/* A variance has three partial aggregates, and uses each of them several times. */
+#define TERMS_OF_SPREAD 8
+
 typedef struct Splitting
 {
 	const Aggref *call;
@@ -105,6 +108,17 @@ px_aggregate_splits(const Aggref *call)
 		   (is_among(call, counts) || summation_of(call) != NULL ||
 			is_among(call, idempotent) || is_among(call, self_combining) ||
 			(measures_spread(call) && call->aggdistinct == NIL));
+}
+
+/* How many aggregates it takes to plan the call, if it is split. */
+int
+px_terms_of_aggregate(const Aggref *call)
+{
+	const Summation *summation = summation_of(call);
+
+	if (summation != NULL)
+		return call->aggfnoid == summation->average ? 2 : 1;
+	return call->aggstar || !measures_spread(call) ? 1 : TERMS_OF_SPREAD;
 }
 
 /* Might the aggregate itself raise an error, given more rows than it is? */

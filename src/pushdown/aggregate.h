@@ -11,6 +11,7 @@
 typedef Expr *(*PxPartialMaker)(Aggref *partial, void *arg);
 
 extern bool px_aggregate_splits(const Aggref *call);
+extern int px_terms_of_aggregate(const Aggref *call);
 extern bool px_aggregate_may_overflow(const Aggref *call);
 extern Expr *px_combine_partials(const Aggref *call, PxPartialMaker maker, void *arg);
 extern Expr *px_aggregate_groups(Aggref *call, PxPartialMaker maker, void *arg);

@@ -17,6 +17,7 @@
 #include "compat.h"
 #include "exprs.h"
 #include "pushdown/cut.h"
+#include "pushdown/payoff.h"
 
 typedef struct Rewriting
 {
@@ -211,12 +212,11 @@ px_fetch_output(PxCut *cut, Node *expr)
 {
 	Node *beneath =
 		bms_is_empty(cut->nulled_by) ? expr : px_beneath_joins(expr, cut->nulled_by);
-	const TargetEntry *output = tlist_member((Expr *) beneath, cut->outputs);
-	Var *column;
+	int position = px_find_expr(&cut->output_index, cut->outputs, beneath);
+	const TargetEntry *output =
+		position >= 0 ? list_nth(cut->outputs, position) : px_add_output(cut, beneath);
+	Var *column = px_make_var(cut->index, output->resno, expr);
 
-	if (output == NULL)
-		output = px_add_output(cut, beneath);
-	column = px_make_var(cut->index, output->resno, expr);
 	px_set_nulling_joins(
 		column, IsA(expr, Var)
 					? bms_intersect(px_nulling_joins((Var *) expr), cut->nulled_by)
@@ -311,6 +311,7 @@ PxSubtree *
 px_try_cut(PxPushdown *pushdown, PxCut *cut, int flags)
 {
 	Query *inner = cut->inner;
+	PxSubtree *subtree;
 
 	if (inner->commandType == CMD_SELECT)
 		inner->targetList = list_concat_copy(cut->outputs, inner->targetList);
@@ -327,7 +328,11 @@ px_try_cut(PxPushdown *pushdown, PxCut *cut, int flags)
 	if (!bms_is_empty(cut->nulled_by))
 		inner->jointree =
 			(FromExpr *) px_beneath_joins((Node *) inner->jointree, cut->nulled_by);
-	return cut->has_failed ? NULL : px_try_subtree(pushdown, inner, flags);
+	subtree = cut->has_failed ? NULL : px_try_subtree(pushdown, inner, flags);
+	return subtree != NULL && !subtree->is_as_stock &&
+				   px_repeats_wide_values(pushdown, subtree)
+			   ? NULL
+			   : subtree;
 }
 
 /* A query that returns all the columns of the entry, which moves down into it. */

@@ -5,6 +5,7 @@
 #ifndef PX_CUT_H
 #define PX_CUT_H
 
+#include "expr_index.h"
 #include "pushdown/subtree.h"
 
 /* Some items of a FROM list, or of inner joins, with conditions that read only them. */
@@ -26,6 +27,7 @@ typedef struct PxCut
 	Relids nulled_by;
 	int index;	   /* of the subtree in the outer query */
 	List *outputs; /* of TargetEntry */
+	PxExprIndex *output_index;
 	bool has_failed;
 } PxCut;
 

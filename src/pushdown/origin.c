@@ -22,10 +22,23 @@ px_has_limit(const Query *query)
 								DatumGetInt64(offset->constvalue) == 0));
 }
 
+/* The output may repeat a key's expression, without being that key's entry. */
 static bool
 is_among(const TargetEntry *output, List *clauses, List *tlist)
 {
-	return list_member(get_sortgrouplist_exprs(clauses, tlist), output->expr);
+	ListCell *lc;
+
+	if (get_sortgroupref_clause_noerr(output->ressortgroupref, clauses) != NULL)
+		return true;
+	foreach(lc, tlist)
+	{
+		const TargetEntry *key = lfirst(lc);
+
+		if (key->ressortgroupref != 0 && equal(key->expr, output->expr) &&
+			get_sortgroupref_clause_noerr(key->ressortgroupref, clauses) != NULL)
+			return true;
+	}
+	return false;
 }
 
 /*

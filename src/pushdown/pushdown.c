@@ -35,6 +35,7 @@
 #include "pushdown/from_list.h"
 #include "pushdown/normalize.h"
 #include "pushdown/partial.h"
+#include "pushdown/payoff.h"
 #include "pushdown/pushdown.h"
 #include "pushdown/whole_write.h"
 #include "settings.h"
@@ -531,14 +532,11 @@ offer_groups(PxPushdown *pushdown, Query *level)
  * join it.
  */
 static void
-offer_level(PxPushdown *pushdown, Query *level, Nesting nesting)
+offer_parts(PxPushdown *pushdown, Query *level, Nesting nesting)
 {
 	int nsubtrees = list_length(pushdown->subtrees);
-	bool is_remote;
+	bool is_remote = !px_reads_local_table(level, (Node *) level->jointree);
 
-	if (level->commandType != CMD_SELECT || level->hasModifyingCTE || !has_work(level))
-		return;
-	is_remote = !px_reads_local_table(level, (Node *) level->jointree);
 	if (is_remote && offer_stages(pushdown, level, nesting))
 		return;
 	if (!pushdown->may_recheck && level->setOperations == NULL &&
@@ -549,6 +547,18 @@ offer_level(PxPushdown *pushdown, Query *level, Nesting nesting)
 		(pushdown->may_recheck || px_is_correlated((Node *) level)))
 		make_offer(pushdown, (Offer){level, nesting == IS_STATEMENT, STAGE_FROM,
 									 PX_MUST_GO_AS_STOCK});
+}
+
+static void
+offer_level(PxPushdown *pushdown, Query *level, Nesting nesting)
+{
+	bool only_as_stock = pushdown->only_as_stock;
+
+	if (level->commandType != CMD_SELECT || level->hasModifyingCTE || !has_work(level))
+		return;
+	pushdown->only_as_stock = only_as_stock || !px_repays_planning(pushdown, level);
+	offer_parts(pushdown, level, nesting);
+	pushdown->only_as_stock = only_as_stock;
 }
 
 static bool offer_levels(Node *node, void *pushdown);

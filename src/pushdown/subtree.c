@@ -215,6 +215,7 @@ px_find_premises(const PxSubtree *subtree, const PxMember *member, const PxNeeds
 			PxPremisePlan *premise = px_make_premise(
 				leaf, needs, in_terms_of_leaf(columns, use->rte->relid, leaf));
 
+			premise->joins_columns = subtree->joins_columns;
 			obstacle = obstacle
 						   ? obstacle
 						   : px_obstacle_to_premise(premise, user_for(subtree->owner));
@@ -374,6 +375,27 @@ has_excluded_table(const PxSubtree *subtree)
 	return false;
 }
 
+/* Might a shard have an index on an expression, to serve such a comparison? */
+static bool
+joins_computed_values(Node *node, void *arg)
+{
+	const OpExpr *op = (OpExpr *) node;
+
+	if (node != NULL && IsA(node, Query))
+		return query_tree_walker((Query *) node, joins_computed_values, arg,
+								 QTW_IGNORE_JOINALIASES);
+	if (is_opclause(node) && op->opresulttype == BOOLOID && list_length(op->args) == 2)
+	{
+		Node *left = px_without_relabel(linitial(op->args));
+		Node *right = px_without_relabel(lsecond(op->args));
+
+		if (!IsA(left, Const) && !IsA(left, Param) && !IsA(right, Const) &&
+			!IsA(right, Param) && !(IsA(left, Var) && IsA(right, Var)))
+			return true;
+	}
+	return expression_tree_walker(node, joins_computed_values, arg);
+}
+
 static PxSubtree *
 try_with_premises(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 {
@@ -392,6 +414,8 @@ try_with_premises(PxPushdown *pushdown, Query *query, int flags, bool takes_subl
 		  px_place_query(query, subtree->tables, pushdown->equalities, flags,
 						 &subtree->placement)))
 		return NULL;
+	subtree->joins_columns = list_length(subtree->tables) > 1 &&
+							 !joins_computed_values((Node *) subtree->query, NULL);
 	foreach(lc, subtree->placement.members)
 	{
 		PxMember *member = lfirst(lc);
@@ -566,6 +590,7 @@ px_estimate_query(const PxPushdown *pushdown, Query *closed)
 		if (rel == NULL || rel->reloptkind != RELOPT_BASEREL)
 			continue;
 		estimate.input_rows += rel->rows;
+		estimate.input_bytes += rel->rows * rel->reltarget->width;
 		estimate.largest_rows = Max(estimate.largest_rows, rel->rows);
 	}
 	return estimate;

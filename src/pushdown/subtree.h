@@ -30,6 +30,7 @@ typedef struct PxEstimate
 	double rows;
 	double input_rows;	 /* of all the relations that it reads, after their conditions */
 	double largest_rows; /* of one of those */
+	double input_bytes;	 /* of the columns that are needed of them all */
 } PxEstimate;
 
 /* Only subtree.c writes these. */
@@ -43,7 +44,8 @@ typedef struct PxSubtree
 	PxPlacement placement;
 	Oid owner; /* of the view whose user mappings it goes by, if any */
 	bool writes;
-	bool is_as_stock; /* postgres_fdw would send it, so it has no premises */
+	bool joins_columns; /* see PxPremisePlan */
+	bool is_as_stock;	/* postgres_fdw would send it, so it has no premises */
 
 	/* once it is in the statement */
 	PxTemplate *template;

@@ -69,6 +69,7 @@ typedef struct PxTableFacts
 	int major;			 /* the server's version */
 	PxRelationKind kind;
 	bool is_foreign; /* it counts as volatile only because it is a foreign table there */
+	bool has_children;		  /* whose own indexes are not known */
 	bool is_plainly_lockable; /* a table without policies, whose rows we may lock */
 	bool has_ctids;		/* and one with no children, where currtid2() can follow them */
 	bool same_encoding; /* in the two databases */

@@ -278,19 +278,38 @@ queue_zone(PxPipeline *pipeline, const char *zone)
 }
 
 /*
- * Other queries rely on the session's time zone, so the user's is set just for a request
- * that needs it.  A rollback sets it back too.
+ * Up to version 17 a nested loop that cannot be avoided is given a huge cost, which would
+ * have the query compiled.  A speculative trip has that off throughout.
  */
 static void
-queue_in_zone(PxPipeline *pipeline, PxRequest *request)
+queue_loops(PxLeg *leg, const char *value)
 {
-	const char *zone = request->scan->uses_time_zone ? px_zone_to_set() : NULL;
+	px_queue_command(leg->pipeline, psprintf("SET LOCAL enable_nestloop TO %s", value),
+					 NULL);
+	if (leg->kind < PX_TRIP_SPECULATIVE)
+		px_queue_command(leg->pipeline, psprintf("SET LOCAL jit TO %s", value), NULL);
+}
+
+/*
+ * Other queries rely on the session's settings, so the user's time zone, for one, is set
+ * just for a request that needs it.  A rollback sets it back too.
+ */
+static void
+queue_request(PxLeg *leg, PxRequest *request)
+{
+	const PxFdwScan *scan = request->scan;
+	const char *zone = scan->uses_time_zone ? px_zone_to_set() : NULL;
+	bool avoids_loops = scan->avoids_loops && scan->shared == NULL;
 
 	if (zone != NULL)
-		queue_zone(pipeline, zone);
-	px_queue_request(pipeline, request);
+		queue_zone(leg->pipeline, zone);
+	if (avoids_loops)
+		queue_loops(leg, "off");
+	px_queue_request(leg->pipeline, request);
+	if (avoids_loops)
+		queue_loops(leg, "DEFAULT");
 	if (zone != NULL)
-		queue_zone(pipeline, PX_SESSION_ZONE);
+		queue_zone(leg->pipeline, PX_SESSION_ZONE);
 }
 
 /* Returns the leg's other requests. */
@@ -328,11 +347,11 @@ queue_in_savepoints(PxLeg *leg, const List *requests)
 		px_queue_flush(pipeline);
 	if (leg->kind >= PX_TRIP_SPECULATIVE)
 		queue_settings(leg);
-	queue_in_zone(pipeline, linitial(requests));
+	queue_request(leg, linitial(requests));
 	for_each_from(lc, requests, 1)
 	{
 		px_queue_command(pipeline, INNER_SAVEPOINT, note_savepoint);
-		queue_in_zone(pipeline, lfirst(lc));
+		queue_request(leg, lfirst(lc));
 		px_queue_command(pipeline, "RELEASE " INNER_SAVEPOINT, note_inner_release);
 	}
 	queue_release(leg);
@@ -348,7 +367,7 @@ queue_tentatively(PxLeg *leg, const List *requests)
 					 note_tentative_savepoint);
 	queue_lock_timeout(leg, 1);
 	foreach(lc, requests)
-		queue_in_zone(leg->pipeline, lfirst(lc));
+		queue_request(leg, lfirst(lc));
 	queue_lock_timeout(leg, LockTimeout);
 }
 
@@ -360,7 +379,7 @@ queue_plainly(PxLeg *leg, const List *requests)
 	foreach(lc, requests)
 	{
 		leg->connection->xact.may_have_written |= ((PxRequest *) lfirst(lc))->writes;
-		queue_in_zone(leg->pipeline, lfirst(lc));
+		queue_request(leg, lfirst(lc));
 	}
 }
 

@@ -22,6 +22,7 @@ typedef struct PxFdwScan
 	AttInMetadata *input;		   /* NULL until it is needed */
 	struct PxSharedCursor *shared; /* through which it reads its rows, or NULL */
 	bool uses_time_zone;		   /* its requests are run in the user's */
+	bool avoids_loops; /* and are planned without nested loops, if they can be */
 
 	/* Only shard_stats.c uses these. */
 	bool has_asked_for_statistics; /* or has found that it need not */

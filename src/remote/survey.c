@@ -221,6 +221,7 @@ read_column(Inquiry *inquiry, const PGresult *result, int row)
 	else
 		inquiry->kind =
 			strchr("rpm", relkind) ? PX_STORED_RELATION : PX_VOLATILE_RELATION;
+	facts->has_children = is_true(result, row, COLUMN_HAS_CHILDREN);
 	facts->is_foreign = relkind == RELKIND_FOREIGN_TABLE;
 	facts->stamp.runs_code =
 		relkind == RELKIND_VIEW || is_true(result, row, COLUMN_HAS_POLICIES);

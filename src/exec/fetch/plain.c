@@ -6,6 +6,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
 
@@ -16,6 +18,9 @@
 #include "remote/row.h"
 #include "remote/shared_cursor.h"
 #include "remote/values.h"
+
+/* Each fetch of rare rows lets the shard search so many times further than the last. */
+#define SEARCH_GROWTH 8
 
 /* Makes one in the current memory context. */
 PxPlainScan *
@@ -175,6 +180,7 @@ open_stream(PxPlainScan *plain, const List *bound_states)
 	};
 
 	plain->stream = px_open_stream(plain->scan, &query);
+	plain->nrefills = 0;
 }
 
 /*
@@ -203,6 +209,24 @@ demand_for_rows(const PxPlainScan *plain)
 }
 
 /*
+ * A shard answers a FETCH only once it has found all the rows, and may read its whole
+ * table in search of a block of rare ones.  So at first no more are asked for than are
+ * likely to be wanted, or than one of stock's blocks would hold.  Returns 0 once that is
+ * a block.
+ */
+static int64
+rare_rows_to_ask_for(const PxPlainScan *plain)
+{
+	double block = px_scan_fetch_size(px_scan_plan(plain->scan));
+	double wanted = (double) Max(plain->plan->expected_rows,
+								 px_rows_still_wanted(plain->scan->node->ss.ps.state));
+	double rows = ceil(Max(wanted, block * pow(SEARCH_GROWTH, Min(plain->nrefills, 20)) /
+									   plain->plan->rarity));
+
+	return rows < block ? (int64) rows : 0;
+}
+
+/*
  * Prepares the scan for a refill, which px_refill_plain_scan() is to make.  It must be
  * dry, or able to be fetched from early.
  */
@@ -217,6 +241,10 @@ px_plan_refill(PxPlainScan *plain, PxDemand scan_demand, Size budget)
 	if (plain->is_rationed)
 		refill.most_rows = px_rows_wanted(
 			plain->limit, plain->plan->is_paced ? plain->scan->node->ss.ps.state : NULL);
+	else if (refill.row_demand == PX_POSSIBLE && plain->plan != NULL &&
+			 plain->plan->rarity > 0)
+		refill.most_rows = rare_rows_to_ask_for(plain);
+	plain->nrefills++;
 	return refill;
 }
 

@@ -18,6 +18,7 @@ typedef struct PxPlainScan
 	List *bound_states;
 	PxStream *stream; /* NULL until the first row is wanted, and after a rescan */
 	int64 round_trips;
+	int nrefills;			 /* of the stream */
 	const LimitState *limit; /* which takes its rows, if it is rationed; or NULL */
 	bool is_rationed;		 /* see px_ration_plain_scan() */
 	bool locks;				 /* its query locks rows */

@@ -4,15 +4,24 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "optimizer/prep.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "exprs.h"
 #include "planner/finish/advice.h"
+#include "pushdown/payoff.h"
 
 /* A member that is expected to have no more rows than this is soon read to its end. */
 #define FEW_ROWS 100
+
+/*
+ * An estimate of still rarer matches, if it were wrong, would cost too many small
+ * fetches.
+ */
+#define GREATEST_RARITY 100000
 
 static PxDemand
 demand_of(PxConsumer consumer)
@@ -46,6 +55,13 @@ is_write(const PxScan *scan)
 		   (scan->rel->subtree != NULL && scan->rel->subtree->writes);
 }
 
+static bool
+is_large(const PxRel *rel)
+{
+	return Max(rel->analyzed_rows, rel->facts != NULL ? rel->facts->rows : 0) >=
+		   PX_LARGE_TABLE_ROWS;
+}
+
 /* "reason" is why the scan is not batched, or NULL if EXPLAIN is not to say. */
 PxScanPlan *
 px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibility,
@@ -67,17 +83,24 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibil
 	advice->has_limit = scan->has_limit;
 	advice->is_partition = get_rel_relispartition(linitial_oid(scan->rel->tables));
 
+	if (advice->most_rows == NIL && (consumer.may_stop || !consumer.join_may_stop))
+	{
+		advice->rarity = (int) Min(scan->rarity, GREATEST_RARITY);
+		advice->expected_rows =
+			(int) Min(ceil(consumer.fraction * plan->plan_rows), INT_MAX);
+	}
 	advice->writes = is_write(scan);
 	advice->locks = scan->locks;
 
 	/*
 	 * A shard plans a cursor to start fast, and without workers.  That is stock's way for
-	 * stock's queries, but a subtree should finish fast.
+	 * stock's queries, but a subtree should finish fast, unless it has no need to finish.
 	 */
 	if (scan->rel->subtree != NULL && !consumer.may_stop)
 	{
 		advice->demand = PX_CERTAIN;
-		advice->is_one_piece = true;
+		advice->is_one_piece = advice->writes || !is_large(scan->rel) ||
+							   !px_may_stop_early(scan->rel->subtree, scan->rel->facts);
 	}
 	advice->starts_surely = !advice->writes && (advice->demand == PX_CERTAIN ||
 												takes_some_rows(advice->most_rows));
@@ -115,6 +138,9 @@ px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer co
 	advice->is_paced = consumer.client_paced;
 	advice->expects_all = ((Plan *) linitial(members))->plan_rows <=
 						  Max(FEW_ROWS, 2 * consumer.fraction * plan->plan_rows);
+
+	/* If the first has a match early on, searching the others would take far longer. */
+	advice->expects_all &= first == NULL || first->rarity == 0 || !consumer.may_stop;
 	advice->expects_all |=
 		first != NULL && first->rel->subtree != NULL && !consumer.may_stop;
 	return advice;

@@ -14,7 +14,7 @@
 #include "compat.h"
 #include "planner/analyze/hazard.h"
 #include "planner/analyze/tree.h"
-#include "planner/finish/calls.h"
+#include "planner/analyze/calls.h"
 #include "planner/finish/feed.h"
 #include "planner/finish/owner.h"
 #include "planner/finish/pace.h"

@@ -11,21 +11,18 @@
 #include "optimizer/planmain.h"
 #include "utils/rls.h"
 
+#include "expr_index.h"
 #include "exprs.h"
 #include "side_effects.h"
 #include "planner/finish/proviso.h"
 
 static int
-slot_for(PlannedStmt *statement, PxProvisoPlan *proviso, Node *value)
+slot_for(PlannedStmt *statement, PxProvisoPlan *proviso, PxExprIndex **index, Node *value)
 {
-	ListCell *known;
-	ListCell *slot;
+	int position = px_find_expr(index, proviso->values, value);
 
-	forboth(known, proviso->values, slot, proviso->params)
-	{
-		if (equal(lfirst(known), value))
-			return lfirst_int(slot);
-	}
+	if (position >= 0)
+		return list_nth_int(proviso->params, position);
 	proviso->values = lappend(proviso->values, value);
 	proviso->params =
 		lappend_int(proviso->params, list_length(statement->paramExecTypes));
@@ -35,7 +32,8 @@ slot_for(PlannedStmt *statement, PxProvisoPlan *proviso, Node *value)
 
 /* Those of a direct write cannot fail, and are computed when it is sent. */
 static void
-give_slots(PlannedStmt *statement, PxProvisoPlan *proviso, ForeignScan *scan)
+give_slots(PlannedStmt *statement, PxProvisoPlan *proviso, PxExprIndex **index,
+		   ForeignScan *scan)
 {
 	ListCell *lc;
 
@@ -44,8 +42,8 @@ give_slots(PlannedStmt *statement, PxProvisoPlan *proviso, ForeignScan *scan)
 		Node *value = lfirst(lc);
 
 		if (!IsA(value, Param) && !IsA(value, Const) && px_is_value(value))
-			lfirst(lc) =
-				px_make_param(PARAM_EXEC, slot_for(statement, proviso, value), value);
+			lfirst(lc) = px_make_param(PARAM_EXEC,
+									   slot_for(statement, proviso, index, value), value);
 	}
 }
 
@@ -57,12 +55,13 @@ PxProvisoPlan *
 px_begin_proviso(const PxAnalysis *analysis)
 {
 	PxProvisoPlan *proviso = px_make_node(PxProvisoPlan);
+	PxExprIndex *index = NULL;
 	PxHazards hazards;
 	ListCell *lc;
 
 	foreach(lc,
 			px_allows(analysis->scope, PX_PREMISES) ? px_all_scans(analysis->scope) : NIL)
-		give_slots(analysis->statement, proviso, ((PxScan *) lfirst(lc))->plan);
+		give_slots(analysis->statement, proviso, &index, ((PxScan *) lfirst(lc))->plan);
 	hazards = px_expression_hazards((Node *) proviso->values);
 	if ((hazards & PX_HAZARD_MUTABLE) && analysis->effects >= PX_EFFECTS_SETTINGS)
 		px_forgo(analysis->scope, PX_PREMISES);

@@ -25,9 +25,17 @@
 #include "planner/paths/varying.h"
 #include "planner/rewrite/sublink.h"
 #include "planner/scope/scope.h"
+#include "pushdown/payoff.h"
 #include "reasons.h"
 #include "settings.h"
 #include "side_effects.h"
+
+/*
+ * A filter is examined, printed and planned for each partition, in the time that so many
+ * rows could be fetched.  That is worth minding only if there are very many.
+ */
+#define ROWS_OF_FILTER 100
+#define FEW_FILTERS 64
 
 /* Why fewer values of these columns must not be fetched than stock fetches, or NULL. */
 const char *
@@ -175,6 +183,8 @@ sort_conditions(const RelOptInfo *rel, bool must_not_fail)
 {
 	PlannerInfo *root = px_rel(rel)->root;
 	PxFilters filters = {rel->baserestrictinfo};
+	const char *common_obstacle = NULL;
+	int nexamined = 0;
 	ListCell *lc;
 
 	foreach(lc, rel->baserestrictinfo)
@@ -191,8 +201,18 @@ sort_conditions(const RelOptInfo *rel, bool must_not_fail)
 			filters.local = lappend(filters.local, condition);
 			continue;
 		}
-		else if ((obstacle = obstacle_to_filtering(rel)) == NULL)
-			obstacle = try_sending(rel, condition, must_not_fail, &filters.premises);
+		else
+		{
+			if (nexamined++ == 0)
+				common_obstacle = obstacle_to_filtering(rel);
+			if (common_obstacle == NULL && nexamined > FEW_FILTERS &&
+				nexamined > rel->tuples / ROWS_OF_FILTER)
+				common_obstacle = PX_TOO_MANY_FILTERS;
+			obstacle =
+				common_obstacle != NULL
+					? common_obstacle
+					: try_sending(rel, condition, must_not_fail, &filters.premises);
+		}
 
 		if (obstacle == NULL)
 			filters.sent = lappend(filters.sent, condition);
@@ -222,6 +242,7 @@ px_filters_of(const RelOptInfo *rel)
 		*filters = sort_conditions(rel, false);
 		if (filters->local != NIL && filters->premises != NIL)
 			*filters = sort_conditions(rel, true);
+		filters->has_volatile = px_volatile_filter(rel) != NULL;
 	}
 	return filters;
 }
@@ -234,4 +255,28 @@ px_sends_all_as_stock(const RelOptInfo *rel)
 
 	return filters->local == NIL &&
 		   list_length(filters->sent) == list_length(filters->as_stock);
+}
+
+/*
+ * How many rows stock would fetch for each that passes the filters sent, if the shard
+ * must search a large table for those.  Otherwise 0.
+ */
+double
+px_rarity_of_matches(const RelOptInfo *rel)
+{
+	const PxRel *px = px_rel(rel);
+	const PxFilters *filters = px_filters_of(rel);
+	List *columns;
+
+	if (px->subtree != NULL || filters->premises == NIL ||
+		rel->tuples < PX_LARGE_TABLE_ROWS)
+		return 0;
+	columns =
+		px_columns_in((Node *) extract_actual_clauses(filters->sent, false), px->varno);
+	if (px->facts != NULL && list_intersection_int(px->facts->indexed, columns) != NIL)
+		return 0;
+	return 1 / Max(clauselist_selectivity(
+					   px->root, list_difference_ptr(filters->sent, filters->as_stock),
+					   px->varno, JOIN_INNER, NULL),
+				   1 / rel->tuples);
 }

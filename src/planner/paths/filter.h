@@ -13,6 +13,7 @@ extern const char *px_obstacle_to_premises(const RelOptInfo *rel);
 extern void px_guess_selectivities(RelOptInfo *rel);
 extern bool px_is_sent_as_stock(const RelOptInfo *rel, RestrictInfo *condition);
 extern const PxFilters *px_filters_of(const RelOptInfo *rel);
+extern double px_rarity_of_matches(const RelOptInfo *rel);
 extern bool px_sends_all_as_stock(const RelOptInfo *rel);
 
 #endif /* PX_PATHS_FILTER_H */

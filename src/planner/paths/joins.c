@@ -38,12 +38,6 @@ struct PxFamily
 	RelOptInfo *last_estimated;
 };
 
-typedef struct MemberSearch
-{
-	List *done;
-	Expr *current;
-} MemberSearch;
-
 /* Makes the place where one partition's work is kept for the next. */
 PxFamily *
 px_create_family(void)
@@ -63,16 +57,11 @@ px_partitioned_top(const PlannerInfo *root, const RelOptInfo *rel)
 	return top->part_scheme != NULL ? top : NULL;
 }
 
-/* Matches one expression of the relation that has not been matched before. */
 static bool
-match_next_member(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
-				  EquivalenceMember *member, void *arg)
+is_in_class(PlannerInfo *root, RelOptInfo *rel, EquivalenceClass *class,
+			EquivalenceMember *member, void *wanted)
 {
-	MemberSearch *search = arg;
-
-	if (search->current == NULL && !list_member(search->done, member->em_expr))
-		search->current = member->em_expr;
-	return search->current != NULL && equal(search->current, member->em_expr);
+	return class == wanted;
 }
 
 /* The relation's join conditions, with those that equivalence classes imply. */
@@ -80,18 +69,14 @@ static List *
 join_conditions(PlannerInfo *root, RelOptInfo *rel)
 {
 	List *conditions = list_copy(rel->joininfo);
-	MemberSearch search = {NIL, NULL};
+	int index = -1;
 
-	while (rel->has_eclass_joins)
-	{
-		search.current = NULL;
+	while (rel->has_eclass_joins &&
+		   (index = bms_next_member(rel->eclass_indexes, index)) >= 0)
 		conditions = list_concat(conditions, generate_implied_equalities_for_column(
-												 root, rel, match_next_member, &search,
+												 root, rel, is_in_class,
+												 list_nth(root->eq_classes, index),
 												 rel->lateral_referencers));
-		if (search.current == NULL)
-			break;
-		search.done = lappend(search.done, search.current);
-	}
 	return conditions;
 }
 

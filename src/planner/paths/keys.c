@@ -179,8 +179,9 @@ can_send(RelOptInfo *rel, const PxKeyed *keyed, const PxClosed *closed, List **p
 {
 	const PxSubtree *subtree = px_rel(rel)->subtree;
 
-	return keyed->described->needs != PX_AGREE_NEVER && px_volatile_filter(rel) == NULL &&
-		   !may_lose_its_guard(rel, keyed) && can_compute_args(rel, closed) &&
+	return keyed->described->needs != PX_AGREE_NEVER &&
+		   !px_filters_of(rel)->has_volatile && !may_lose_its_guard(rel, keyed) &&
+		   can_compute_args(rel, closed) &&
 		   (subtree == NULL || (px_obstacle_to_premises(rel) == NULL &&
 								px_outputs_reach_tables(subtree, closed->columns) &&
 								px_assume(rel, closed, premises) == NULL));

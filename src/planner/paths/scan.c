@@ -67,16 +67,13 @@ typedef struct Printed
 } Printed;
 
 static int
-position_in(const List *list, const void *node)
+position_in(PxExprIndex **index, const List *list, const void *node)
 {
-	const ListCell *lc;
+	int position = px_find_expr(index, list, node);
 
-	foreach(lc, list)
-	{
-		if (equal(lfirst(lc), node))
-			return foreach_current_index(lc);
-	}
-	elog(ERROR, "a remote query lacks a condition or a parameter");
+	if (position < 0)
+		elog(ERROR, "a remote query lacks a condition or a parameter");
+	return position;
 }
 
 static const PxKeyed *
@@ -282,15 +279,16 @@ static PxQueryPlan *
 describe_query(const Printed *query, const List *all_args)
 {
 	PxQueryPlan *described = px_make_node(PxQueryPlan);
+	PxExprIndex *index = NULL;
 	ListCell *lc;
 
 	described->sql = (Node *) makeString(query->sql);
 	described->attrs = query->attrs;
 	foreach(lc, query->args)
-		described->params =
-			lappend_int(described->params, query->args == all_args
-											   ? foreach_current_index(lc)
-											   : position_in(all_args, lfirst(lc)));
+		described->params = lappend_int(described->params,
+										query->args == all_args
+											? foreach_current_index(lc)
+											: position_in(&index, all_args, lfirst(lc)));
 	return described;
 }
 
@@ -324,6 +322,7 @@ describe_keys(const Order *order, const ForeignScan *plan, const Printed *keyed,
 			  PxAccessPlan *access)
 {
 	Printed whole = print_query(order, SEND_NO_KEYS);
+	PxExprIndex *index = NULL;
 	ListCell *lc;
 
 	foreach(lc, order->keys->keyed)
@@ -331,7 +330,7 @@ describe_keys(const Order *order, const ForeignScan *plan, const Printed *keyed,
 		const PxKeyed *condition = lfirst(lc);
 
 		condition->described->position =
-			position_in(plan->fdw_recheck_quals, condition->original->clause);
+			position_in(&index, plan->fdw_recheck_quals, condition->original->clause);
 		access->conditions = lappend(access->conditions, condition->described);
 		access->may_fail |= condition->may_fail;
 	}
@@ -484,6 +483,7 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 		scan.premises = lappend(scan.premises, px->late_lock);
 	scan.locks = locks.locking != PX_NO_LOCK;
 	scan.has_limit = own.has_limit;
+	scan.rarity = px_rarity_of_matches(rel);
 	scan.is_joined = order.keys->keyed != NIL &&
 					 order.keys->njoined == list_length(order.keys->keyed) &&
 					 !px_varies(root, rel, (Node *) px->args);

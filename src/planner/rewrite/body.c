@@ -306,3 +306,10 @@ px_is_lookup(const FuncExpr *call)
 {
 	return judge(call, NIL) > 0;
 }
+
+/* How many tables and partitions it takes to plan a call of a look-up. */
+int
+px_tables_of_lookup(const FuncExpr *call)
+{
+	return judge(call, NIL);
+}

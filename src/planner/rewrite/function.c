@@ -137,13 +137,17 @@ px_calls_lookups(Query *query)
 	return found;
 }
 
-/* Lives in the current memory context.  "params" are those that the planner is given. */
+/*
+ * Lives in the current memory context.  "params" are those that the planner is given, and
+ * the FuncExprs in "barred" are to stay calls.
+ */
 PxFunctionRewrite *
-px_create_function_rewrite(ParamListInfo params)
+px_create_function_rewrite(ParamListInfo params, List *barred)
 {
 	PxFunctionRewrite *rewrite = palloc0(sizeof(PxFunctionRewrite));
 
 	rewrite->params = params;
+	rewrite->barred = barred;
 	return rewrite;
 }
 

@@ -14,7 +14,7 @@ typedef struct PxFunctionRewrite PxFunctionRewrite;
 extern void px_watch_functions(void);
 extern bool px_may_rewrite_call(const FuncExpr *call);
 extern bool px_calls_lookups(Query *query);
-extern PxFunctionRewrite *px_create_function_rewrite(ParamListInfo params);
+extern PxFunctionRewrite *px_create_function_rewrite(ParamListInfo params, List *barred);
 extern bool px_rewrite_functions(PxFunctionRewrite *rewrite, Query *query);
 extern bool px_confirm_functions(PxFunctionRewrite *rewrite, const PxScope *scope,
 								 PlannedStmt *statement);

@@ -30,8 +30,9 @@ typedef struct PxFilters
 	List *as_stock; /* of RestrictInfo, like the next two */
 	List *sent;		/* those, and the ones that have premises */
 	List *local;
-	List *premises; /* of PxPremisePlan, without a scan_id */
-	List *unsent;	/* see PxLeafPlan */
+	List *premises;	   /* of PxPremisePlan, without a scan_id */
+	List *unsent;	   /* see PxLeafPlan */
+	bool has_volatile; /* see px_volatile_filter() */
 } PxFilters;
 
 /* How a shard can sort a relation's rows. */

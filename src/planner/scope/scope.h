@@ -23,6 +23,7 @@ typedef struct PxScan
 	PxAccessPlan *access; /* NULL if it cannot be batched */
 	List *premises;		  /* of PxPremisePlan */
 	List *key_tests;	  /* that may prune its member; their values end its fdw_exprs */
+	double rarity;		  /* see px_rarity_of_matches() */
 	bool is_partition;
 	bool has_limit;	  /* its query ends in LIMIT or OFFSET */
 	bool locks;		  /* its query has a locking clause */

@@ -1,6 +1,6 @@
 /*
  * calls.c
- *	  Finds the SubPlans in an expression, and when each of them runs.
+ *	  Finds the SubPlans or other calls in an expression, and when each of them runs.
  *
  * A guard spares the shard keys that stock would not send.  It may admit too
  * much, so a condition that cannot safely be computed ahead is left out of it.
@@ -13,10 +13,11 @@
 #include "compat.h"
 #include "exprs.h"
 #include "side_effects.h"
-#include "planner/finish/calls.h"
+#include "planner/analyze/calls.h"
 
 typedef struct Search
 {
+	bool (*is_call)(Node *node);
 	bool within_aggregates; /* which calls are wanted: those, or the others */
 	bool in_aggregate;
 	bool in_test; /* of a SubPlan, whose Params are not set until it has run */
@@ -39,9 +40,12 @@ require(Search *search, Expr *condition)
 static Expr *
 make_when_test(const CaseExpr *choice, const CaseWhen *when)
 {
-	Expr *test = px_make_if(when->expr, (Expr *) makeBoolConst(true, false),
-							(Expr *) makeBoolConst(false, false));
+	Expr *test;
 
+	if (choice->arg == NULL)
+		return px_make_boolean_test(when->expr, IS_TRUE);
+	test = px_make_if(when->expr, (Expr *) makeBoolConst(true, false),
+					  (Expr *) makeBoolConst(false, false));
 	castNode(CaseExpr, test)->arg = choice->arg;
 	return test;
 }
@@ -96,11 +100,11 @@ find_in_aggregate(const Aggref *aggregate, Search search)
 }
 
 static void
-add_call(SubPlan *subplan, const Search *search)
+add_call(Node *node, const Search *search)
 {
 	PxCall *call = palloc(sizeof(PxCall));
 
-	call->subplan = subplan;
+	call->node = node;
 	call->guard = search->conditions ? make_ands_explicit(search->conditions) : NULL;
 	call->is_certain = !search->is_conditional && !search->in_test;
 	*search->calls = lappend(*search->calls, call);
@@ -113,8 +117,8 @@ find_calls(Node *node, void *arg)
 
 	if (node == NULL || IsA(node, WindowFunc))
 		return false;
-	if (IsA(node, SubPlan) && search->in_aggregate == search->within_aggregates)
-		add_call((SubPlan *) node, search);
+	if (search->in_aggregate == search->within_aggregates && search->is_call(node))
+		add_call(node, search);
 
 	if (IsA(node, SubPlan))
 	{
@@ -145,15 +149,28 @@ find_calls(Node *node, void *arg)
 }
 
 /*
- * Returns a PxCall for each SubPlan that is, or is not, within an aggregate's
- * arguments.  Those in a window function's arguments are left out.
+ * Returns a PxCall for each node that "is_call" accepts, and that is, or is not, within
+ * an aggregate's arguments.  Those in a window function's arguments are left out.
  */
 List *
-px_calls_in(Node *expr, bool within_aggregates)
+px_find_calls(Node *expr, bool (*is_call)(Node *node), bool within_aggregates)
 {
 	List *calls = NIL;
-	Search search = {.within_aggregates = within_aggregates, .calls = &calls};
+	Search search = {is_call, within_aggregates, .calls = &calls};
 
 	find_calls(expr, &search);
 	return calls;
+}
+
+static bool
+is_subplan(Node *node)
+{
+	return IsA(node, SubPlan);
+}
+
+/* The same for SubPlans. */
+List *
+px_calls_in(Node *expr, bool within_aggregates)
+{
+	return px_find_calls(expr, is_subplan, within_aggregates);
 }
