@@ -50,9 +50,8 @@ LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
                THEN @extschema@.pxrescan_has_remote_children(t) END
 $$;
 
--- Options that make up for what pxrescan now does.  From 100 rows up, a batch_size is about as
--- quick as a pipeline.  An excluded table may still need the option, so its server's is then
--- left alone too.
+-- Options that make up for what pxrescan now does.  An excluded table may still need one, so
+-- its server's is then left alone too.
 CREATE OR REPLACE FUNCTION pxrescan_check_options(server oid)
 RETURNS TABLE (topic text, object text, status text, detail text, fix text)
 LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
@@ -69,18 +68,10 @@ LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
         UNION ALL
         SELECT 'FOREIGN TABLE', name, option_name, option_value
         FROM tables, pg_options_to_table(ftoptions) WHERE NOT is_excluded)
-    SELECT 'option', name, CASE option WHEN 'batch_size' THEN 'warning' ELSE 'ok' END,
-        format('has %s %L, %s', option, value, CASE option WHEN 'batch_size'
-            THEN 'so an INSERT waits after that many rows; without it pxrescan pipelines them'
-            ELSE 'which pxrescan ignores' END),
-        CASE option WHEN 'batch_size'
-            THEN format('ALTER %s %s OPTIONS (SET batch_size ''1'');', kind, name) END
+    SELECT 'option', name, 'ok', format('has %s %L, which pxrescan ignores', option, value), NULL
     FROM given
-    WHERE CASE
-        WHEN option IN ('use_remote_estimate', 'async_capable', 'parallel_commit')
-            THEN value::boolean
-        WHEN option = 'batch_size' THEN value ~ '^([2-9]|[1-9][0-9])$'
-            AND current_setting('pxrescan.enable_batch_writes')::boolean END
+    WHERE CASE WHEN option IN ('use_remote_estimate', 'async_capable', 'parallel_commit')
+               THEN value::boolean END
     ORDER BY kind DESC, name, option
 $$;
 

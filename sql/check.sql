@@ -62,34 +62,24 @@ TABLE child;
 DROP TABLE sharded, child;
 DROP FOREIGN TABLE parent;
 
--- Options that only cost time or are ignored, on a server or a table.
+-- Options that are ignored, on a server or a table.
 ALTER SERVER shop OPTIONS (ADD use_remote_estimate 'true', ADD batch_size '10', ADD fetch_size '10000', ADD async_capable 'true');
 ALTER FOREIGN TABLE single OPTIONS (ADD use_remote_estimate 'on', ADD batch_size '50');
 SELECT object, status, detail, fix FROM elsewhere.pxrescan_check() WHERE topic = 'option';
 
 -- Where pxrescan does not do the work, they may be needed.
 SET pxrescan.exclude_tables = single;
-SELECT object, fix FROM findings;
+SELECT object, detail FROM elsewhere.pxrescan_check() WHERE topic = 'option';
 SET pxrescan.exclude_tables = items;
-SELECT object, fix FROM findings;
+SELECT object, detail FROM elsewhere.pxrescan_check() WHERE topic = 'option';
 RESET pxrescan.exclude_tables;
 SET pxrescan.exclude_servers = shop;
-SELECT count(*) FROM findings;
+SELECT count(*) FROM elsewhere.pxrescan_check() WHERE topic = 'option';
 SELECT detail FROM elsewhere.pxrescan_check() WHERE topic = 'commit';
 RESET pxrescan.exclude_servers;
-SET pxrescan.enable_batch_writes = off;
-SELECT count(*) FROM findings WHERE fix ~ 'batch_size';
-RESET pxrescan.enable_batch_writes;
 SET pxrescan.enabled = off;
 SELECT topic FROM findings;
 RESET pxrescan.enabled;
-
--- Their fixes end the warnings, and the INSERT is then pipelined.
-\set insert 'EXPLAIN (COSTS OFF) INSERT INTO items VALUES (1), (2), (3)'
-:insert;
-SELECT fix FROM findings \gexec
-SELECT count(*) FROM findings;
-:insert;
 
 -- A server with an option that pxrescan does not know is left to postgres_fdw.
 UPDATE pg_foreign_server SET srvoptions = srvoptions || '{from_the_future=on}';

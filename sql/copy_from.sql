@@ -62,11 +62,11 @@ SET work_mem = '64kB';
 COPY high (id) FROM PROGRAM 'seq 10 400; seq 400 2000';
 SELECT outcome() ~ '^{};';
 
--- More rows than work_mem holds.
+-- More rows than work_mem holds are still one COPY for each shard.
 \set QUIET off
 COPY loaded (id) FROM PROGRAM 'seq -100 3000';
 \set QUIET on
-SELECT count(*), sum(id), (SELECT sum(rows_written) > 3000 AND sum(write_batches) > 2 FROM pxrescan_stats) FROM loaded;
+SELECT count(*), sum(id), (SELECT sum(rows_written) > 3000 AND sum(write_batches) = 2 FROM pxrescan_stats) FROM loaded;
 RESET work_mem;
 SELECT outcome() IS NOT NULL;
 

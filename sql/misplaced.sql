@@ -41,14 +41,14 @@ ALTER TABLE lockers ATTACH PARTITION lockers_high FOR VALUES FROM (10) TO (20);
 CREATE VIEW pg_temp.placement AS
 SELECT tableoid::regclass, count(*), min(floor), max(floor), sum(uses) FROM lockers GROUP BY 1 ORDER BY 3;
 
--- An UPDATE that is sent whole: to one table, with RETURNING, and as a remote join.
-UPDATE lockers SET floor = floor + 1;
-UPDATE lockers SET floor = 5 WHERE id = 15 RETURNING id;
+-- An UPDATE of a partition that is sent whole: by itself, with RETURNING, and as a remote join.
+UPDATE lockers_low SET floor = floor + 1;
+UPDATE lockers_high SET floor = 5 WHERE id = 15 RETURNING id;
 UPDATE lockers_low l SET floor = p.id FROM products p WHERE p.id = l.id + 1;
-WITH moved AS (UPDATE lockers SET floor = NULL WHERE id = 3) SELECT;
+WITH moved AS (UPDATE lockers_low SET floor = NULL WHERE id = 3) SELECT;
 
 -- One that goes row by row, and INSERT and COPY into a partition.
-UPDATE lockers l SET floor = c.id + 5 FROM customers c WHERE c.id = l.id;
+UPDATE lockers_low l SET floor = c.id + 5 FROM customers c WHERE c.id = l.id;
 INSERT INTO lockers_low VALUES (20, 10, 0);
 INSERT INTO lockers_low SELECT 20, i, 0 FROM generate_series(5, 15) i;
 COPY lockers_high (id, floor) FROM stdin;
@@ -71,9 +71,9 @@ ROLLBACK;
 TABLE pg_temp.placement;
 
 -- A key may change within its partition.  That is still one statement, with its row count.
-SELECT count(*) FROM nodes_of(explain_json('UPDATE lockers SET floor = 7 WHERE id < 4') -> 'Plan')
+SELECT count(*) FROM nodes_of(explain_json('UPDATE lockers SET floor = 7 WHERE floor < 4') -> 'Plan')
 WHERE node ->> 'Node Type' = 'Foreign Scan' AND node ->> 'Operation' = 'Update';
-UPDATE lockers SET floor = 7, uses = 1 WHERE id < 4;
+UPDATE lockers SET floor = 7, uses = 1 WHERE floor < 4;
 \echo :ROW_COUNT
 UPDATE lockers SET floor = 12 WHERE id = 11 RETURNING id, uses;
 UPDATE lockers_low l SET floor = p.id FROM products p WHERE p.id = l.id - 1 AND l.id > 7;

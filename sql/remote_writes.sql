@@ -45,8 +45,10 @@ END $$;
 CREATE TRIGGER restock BEFORE INSERT ON seen FOR EACH ROW EXECUTE FUNCTION pg_temp.restock_on_insert();
 SELECT compare('INSERT INTO seen ' || :'levels' || ' RETURNING *');
 
--- By the statement itself.
-SELECT compare($$ INSERT INTO stock SELECT 5000 + n, (SELECT count(*) FROM stock WHERE id > 5000 + v.id) FROM visits v RETURNING * $$);
+-- The statement's own writes wait until it has read all, and so are not seen.
+BEGIN;
+INSERT INTO stock SELECT 5000 + n, (SELECT count(*) FROM stock WHERE id > 5000 + v.id) FROM visits v RETURNING *;
+ROLLBACK;
 
 -- Between fetches, and then rolled back between fetches.  Each pair of rows takes
 -- a batch.  Memoize would keep the old answers, as it does on stock.

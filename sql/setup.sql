@@ -189,6 +189,79 @@ BEGIN
   RETURN verdict || CASE WHEN verdict LIKE 'same rows%' THEN '; ' || fetched(query) ELSE '' END;
 END $$;
 
+-- Makes a table of three hash partitions twice: in the schema "one" with its rows, and in
+-- "sharded" with them in "remote".  The last partition has its columns in reverse order.
+-- Each command is run for the tables that hold rows, with %s for the name.
+CREATE SCHEMA one;
+CREATE SCHEMA sharded;
+CREATE PROCEDURE twins(name text, key text, columns text[], VARIADIC commands text[] = '{}')
+LANGUAGE plpgsql AS $$
+DECLARE
+  bound text;
+  command text;
+  list text := array_to_string(columns, ', ');
+BEGIN
+  EXECUTE format('CREATE TABLE one.%1$s (%2$s) PARTITION BY HASH (%3$s);
+                  CREATE TABLE sharded.%1$s (%2$s) PARTITION BY HASH (%3$s)', name, list, key);
+  FOR i IN 0..2 LOOP
+    bound := format('FOR VALUES WITH (MODULUS 3, REMAINDER %s)', i);
+    SELECT string_agg(c, ', ' ORDER BY CASE i WHEN 2 THEN -n ELSE n END) INTO list
+    FROM unnest(columns) WITH ORDINALITY u(c, n);
+    EXECUTE format('CREATE TABLE one.%1$s_%2$s PARTITION OF one.%1$s %4$s;
+                    CREATE TABLE remote.%1$s_%2$s (%3$s);
+                    CREATE FOREIGN TABLE sharded.%1$s_%2$s (%3$s) SERVER %5$s OPTIONS (schema_name ''remote'');
+                    ALTER TABLE sharded.%1$s ATTACH PARTITION sharded.%1$s_%2$s %4$s',
+                   name, i, list, bound, CASE i WHEN 2 THEN 'west' ELSE 'east' END);
+  END LOOP;
+  FOREACH command IN ARRAY commands LOOP
+    EXECUTE format(command, 'one.' || name);
+    FOR i IN 0..2 LOOP
+      EXECUTE format(command, format('remote.%s_%s', name, i));
+    END LOOP;
+  END LOOP;
+END $$;
+
+-- Runs a write in one of those schemas, notes what it returns and leaves, and undoes it.
+CREATE FUNCTION outcome_in(schema text, statement text, name text, OUT outcome text, OUT details text)
+LANGUAGE plpgsql AS $$
+DECLARE
+  returned record;
+  rows text[] := '{}';
+  nrows bigint;
+BEGIN
+  PERFORM set_config('search_path', schema || ', public', true);
+  IF statement ~ 'RETURNING [^()]*(\([^()]*\)[^()]*)*$' THEN
+    FOR returned IN EXECUTE statement LOOP
+      rows := rows || returned::text;
+    END LOOP;
+    nrows := cardinality(rows);
+  ELSE
+    EXECUTE statement;
+    GET DIAGNOSTICS nrows = ROW_COUNT;
+  END IF;
+  IF statement !~ '^\s*INSERT' THEN
+    rows := ARRAY(SELECT unnest(rows) ORDER BY 1);
+  END IF;
+  outcome := nrows || ' rows';
+  EXECUTE format('SELECT ARRAY(SELECT (tableoid::regclass, t)::text FROM %s t ORDER BY 1)', name) INTO details;
+  details := rows::text || details;
+  RAISE SQLSTATE 'PX000';
+EXCEPTION
+  WHEN SQLSTATE 'PX000' THEN NULL;
+  WHEN OTHERS THEN
+    outcome := 'error ' || SQLSTATE;
+    GET STACKED DIAGNOSTICS details = PG_EXCEPTION_DETAIL;
+END $$;
+
+-- What a write to the sharded twin comes to.  It says so if one machine's has another count
+-- or SQLSTATE, returns other rows or an INSERT's in another order, or leaves others.
+CREATE FUNCTION as_one(statement text, name text) RETURNS text LANGUAGE sql AS $$
+  SELECT CASE WHEN ours.outcome = 'error 0A000' AND local.outcome <> ours.outcome THEN 'refused: ' || ours.details
+              WHEN ours.outcome = local.outcome AND (ours.outcome LIKE 'error%' OR ours.details = local.details) THEN ours.outcome
+              ELSE format('DIFFERENT: %s, but one machine gives %s', ours, local) END
+  FROM outcome_in('sharded', statement, name) ours, outcome_in('one', statement, name) local
+$$;
+
 -- The keys sent since the last call, for statements that the above cannot wrap.
 CREATE FUNCTION keys_sent() RETURNS text LANGUAGE plpgsql AS $$
 DECLARE

@@ -1,5 +1,5 @@
 --
--- Pipelined INSERT, UPDATE and DELETE, and the statements that must not be.
+-- INSERT, UPDATE and DELETE whose rows are sent together, and those that must go row by row.
 --
 LOAD 'pxrescan';
 \pset format unaligned
@@ -32,7 +32,7 @@ CREATE SEQUENCE ticket;
 ANALYZE steps, bins, stock, ledger;
 
 CREATE VIEW contents AS
-SELECT ARRAY(SELECT t::text FROM stock t ORDER BY id) AS stock, ARRAY(SELECT t::text FROM ledger t) AS ledger,
+SELECT ARRAY(SELECT t::text FROM stock t ORDER BY id) AS stock, ARRAY(SELECT t::text FROM ledger t ORDER BY 1) AS ledger,
        ARRAY(SELECT (tableoid::regclass, t)::text FROM bins t ORDER BY id, amount) AS bins,
        ARRAY(SELECT what FROM seen ORDER BY n) AS seen;
 
@@ -64,7 +64,7 @@ EXCEPTION
   WHEN OTHERS THEN
     GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL, context = PG_EXCEPTION_CONTEXT;
     outcome := 'error ' || SQLSTATE;
-    details := concat(SQLERRM, detail, regexp_replace(context, 'PL/pgSQL function written.*| WHERE ctid = [^\n]*', '', 'g'));
+    details := concat(SQLERRM, detail, regexp_replace(context, 'PL/pgSQL function (written|as_one_machine).*|remote SQL command: [^\n]*', '', 'g'));
 END $$;
 
 -- Says whether stock agrees on the count, the rows returned and their order, the error and
@@ -80,8 +80,8 @@ BEGIN
   ours := effects(statement, has_rows);
   PERFORM discard_caches('0');
   SELECT format('pipelined %s in %s', sum(rows_written), sum(write_batches)) INTO how FROM pxrescan_stats;
-  IF NOT EXISTS (SELECT FROM outline(statement) WHERE outline ~ 'PxWrite') THEN
-    how := 'left to stock';
+  IF NOT EXISTS (SELECT FROM outline(statement) WHERE outline ~ 'PxWrite') OR batching(statement) ~ 'row by row' THEN
+    how := 'row by row';
   END IF;
   SET LOCAL pxrescan.enabled = off;
   stock := effects(statement, has_rows);
@@ -101,7 +101,7 @@ CREATE VIEW one_machine.also_bins_1 AS TABLE one_machine.bins;
 CREATE VIEW one_machine.bins_2 AS SELECT * FROM one_machine.bins WHERE id % 3 = 2;
 CREATE UNIQUE INDEX ON one_machine.bins (id);
 CREATE VIEW one_machine.contents AS
-SELECT ARRAY(SELECT t::text FROM one_machine.stock t ORDER BY id) AS stock, ARRAY(SELECT t::text FROM one_machine.ledger t) AS ledger,
+SELECT ARRAY(SELECT t::text FROM one_machine.stock t ORDER BY id) AS stock, ARRAY(SELECT t::text FROM one_machine.ledger t ORDER BY 1) AS ledger,
        ARRAY(SELECT ('bins_' || id % 3, t)::text FROM one_machine.bins t ORDER BY id, amount) AS bins, '{}'::text[] AS seen;
 CREATE FUNCTION as_one_machine(statement text, has_rows boolean = false) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -113,7 +113,7 @@ BEGIN
   twin := effects(statement, has_rows);
   SET LOCAL search_path = writes, public;
   RETURN CASE WHEN ours::text <> twin::text THEN format('DIFFERENT: %s, but one machine gives %s', ours, twin)
-              ELSE format('same, %s; %s', ours.outcome, CASE WHEN is_pipelined THEN 'pipelined' ELSE 'left to stock' END) END;
+              ELSE format('same, %s; %s', ours.outcome, CASE WHEN is_pipelined THEN 'pipelined' ELSE 'row by row' END) END;
 END $$;
 
 -- INSERT.
@@ -200,18 +200,13 @@ SET datestyle = 'German, DMY';
 SELECT returned($$ INSERT INTO dated (id, note) SELECT n, date '2020-03-01' + n FROM steps RETURNING * $$);
 RESET datestyle;
 
--- A shard's triggers fire for each row, may skip or change it, and see the rows before it.
+-- A shard's triggers fire for each row, and may skip or change it.
 CREATE FUNCTION shard.moderate() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-  IF TG_LEVEL = 'STATEMENT' THEN
-    INSERT INTO shard.ledger SELECT count(*), sum(amount), TG_OP FROM shard.stock;
-    RETURN NULL;
-  END IF;
   NEW.amount := NEW.amount * 2;
   RETURN CASE WHEN NEW.id % 5 <> 0 THEN NEW END;
 END $$;
 CREATE TRIGGER moderate BEFORE INSERT OR UPDATE ON shard.stock FOR EACH ROW EXECUTE FUNCTION shard.moderate();
-CREATE TRIGGER audit AFTER INSERT OR UPDATE ON shard.stock EXECUTE FUNCTION shard.moderate();
 SELECT written($$ INSERT INTO stock SELECT 100 + n, n FROM steps $$);
 SELECT returned($$ UPDATE stock SET amount = id::text::int WHERE id <= 12 RETURNING * $$);
 CREATE VIEW scarce AS SELECT * FROM stock WHERE amount < 24 WITH CHECK OPTION;
@@ -269,22 +264,34 @@ SELECT written($$ INSERT INTO ledger SELECT n, entries(n) FROM steps ORDER BY 2,
 SELECT returned($$ INSERT INTO ledger SELECT n, (SELECT amount FROM bins_2 WHERE id = n), to_char(n, '00') FROM steps
                    RETURNING (SELECT count(*) FROM steps WHERE n < id) $$);
 
--- All of these can.
-SELECT written($$ INSERT INTO ledger SELECT n FROM (SELECT n, row_number() OVER (ORDER BY n) FROM steps) s
+-- A stable function or a subquery in the input sees no row, as on one machine.
+SELECT as_one_machine($$ INSERT INTO ledger SELECT n FROM (SELECT n, row_number() OVER (ORDER BY n) FROM steps) s
                   WHERE row_number <= 4 - entries() $$);
-SELECT written($$ INSERT INTO ledger SELECT n, entries(n) FROM steps $$);
-SELECT written($$ INSERT INTO ledger SELECT n, length(query_to_xml('TABLE ledger', true, true, '')::text) FROM steps $$) ~ '^same.*stock$';
-SELECT written($$ INSERT INTO ledger SELECT n, length(table_to_xml('ledger', true, true, '')::text) FROM steps $$) ~ '^same.*stock$';
-SELECT written($$ INSERT INTO ledger SELECT n, (SELECT count(*) FROM ledger WHERE id < n) FROM steps $$);
+SELECT as_one_machine($$ INSERT INTO ledger SELECT n, entries(n) FROM steps $$);
+SELECT as_one_machine($$ INSERT INTO ledger SELECT n, length(table_to_xml('ledger', true, true, '')::text) FROM steps $$);
+SELECT as_one_machine($$ INSERT INTO ledger SELECT n, (SELECT count(*) FROM ledger WHERE id < n) FROM steps $$);
 SELECT as_one_machine($$ INSERT INTO ledger SELECT n, CASE WHEN n > 5 THEN (SELECT count(*) FROM ledger) END FROM steps $$);
 SELECT as_one_machine($$ INSERT INTO ledger SELECT n, coalesce(nullif(n, 5), (SELECT count(*) FROM ledger)) FROM steps $$);
 SELECT as_one_machine($$ INSERT INTO ledger SELECT n % 6 FROM steps WHERE n < 4 OR n % 6 NOT IN (SELECT id FROM ledger) $$);
 SELECT as_one_machine($$ INSERT INTO ledger VALUES (1), ((SELECT count(*) FROM ledger)) $$);
 SELECT as_one_machine($$ INSERT INTO ledger SELECT n FROM steps UNION ALL SELECT id FROM ledger $$);
-SELECT written($$ INSERT INTO ledger SELECT n, id FROM steps LEFT JOIN LATERAL (SELECT id FROM ledger WHERE id < n ORDER BY id DESC LIMIT 1) l ON true $$);
+SELECT as_one_machine($$ INSERT INTO ledger SELECT n, id FROM steps LEFT JOIN LATERAL (SELECT id FROM ledger WHERE id < n ORDER BY id DESC LIMIT 1) l ON true $$);
 SELECT as_one_machine($$ INSERT INTO bins SELECT id + 100, 0 FROM bins $$);
 CREATE FOREIGN TABLE also_bins_1 (id int, amount int) SERVER east OPTIONS (schema_name 'shard', table_name 'bins_1');
 SELECT as_one_machine($$ INSERT INTO also_bins_1 SELECT id * 3 + 301, 0 FROM bins $$);
+CREATE DOMAIN next_entry AS int CHECK (VALUE = entries() + 1);
+SELECT as_one_machine($$ INSERT INTO ledger SELECT n::next_entry FROM steps $$);
+SELECT as_one_machine($$ INSERT INTO ledger SELECT r.n FROM steps s, jsonb_to_record(to_jsonb(s)) r(n next_entry) $$);
+ALTER FOREIGN TABLE ledger ALTER amount SET DEFAULT entries();
+ALTER TABLE one_machine.ledger ALTER amount SET DEFAULT entries();
+SELECT as_one_machine($$ INSERT INTO ledger (id) TABLE steps $$);
+ALTER FOREIGN TABLE ledger ALTER amount DROP DEFAULT;
+ALTER TABLE one_machine.ledger ALTER amount DROP DEFAULT;
+
+-- A volatile function could see earlier rows, and so could what reads a written one.
+SELECT written($$ INSERT INTO ledger SELECT n, length(query_to_xml('TABLE ledger', true, true, '')::text) FROM steps $$);
+SELECT batching($$ INSERT INTO ledger SELECT n, length(query_to_xml('TABLE ledger', true, true, '')::text) FROM steps $$);
+SELECT batching($$ INSERT INTO ledger SELECT n FROM steps RETURNING entries(id) $$);
 SELECT returned($$ INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING (SELECT last_value FROM ticket) $$);
 SELECT returned($$ INSERT INTO ledger SELECT n FROM steps RETURNING entries(id) $$);
 SELECT as_one_machine($$ INSERT INTO ledger SELECT n FROM steps RETURNING (SELECT count(*) FROM ledger) $$, true);
@@ -296,13 +303,7 @@ SELECT as_one_machine($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps UNION
 SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT n FROM steps RETURNING id) SELECT * FROM ledger WHERE id >= (SELECT id FROM w LIMIT 1) $$);
 SELECT returned($$ WITH w AS (INSERT INTO ledger SELECT nextval('ticket') FROM steps RETURNING id) SELECT currval('ticket') FROM w $$);
 
--- So can a default, a domain, a check option and a trigger's condition.
-ALTER FOREIGN TABLE ledger ALTER amount SET DEFAULT entries();
-SELECT written($$ INSERT INTO ledger (id) TABLE steps $$);
-ALTER FOREIGN TABLE ledger ALTER amount DROP DEFAULT;
-CREATE DOMAIN next_entry AS int CHECK (VALUE = entries() + 1);
-SELECT written($$ INSERT INTO ledger SELECT n::next_entry FROM steps $$);
-SELECT written($$ INSERT INTO ledger SELECT r.n FROM steps s, jsonb_to_record(to_jsonb(s)) r(n next_entry) $$);
+-- So can a check option and a trigger's condition.
 CREATE VIEW last_entry AS SELECT * FROM ledger l WHERE NOT EXISTS (SELECT FROM ledger WHERE id > l.id) WITH CHECK OPTION;
 SELECT written($$ INSERT INTO last_entry SELECT n FROM steps $$);
 CREATE TRIGGER third AFTER INSERT ON ledger FOR EACH ROW WHEN (entries() = 3) EXECUTE FUNCTION note_row();
@@ -353,7 +354,7 @@ SELECT written('EXECUTE fill');
 SELECT returned($$ INSERT INTO bins SELECT 100 + n, n FROM steps RETURNING * $$);
 RESET pxrescan.exclude_servers;
 
--- postgres_fdw's own batch_size is left to it, where it applies.
+-- batch_size makes no difference.
 ALTER FOREIGN TABLE ledger OPTIONS (ADD batch_size '5');
 SELECT written($$ INSERT INTO ledger SELECT n FROM steps $$);
 SELECT returned($$ INSERT INTO ledger SELECT n FROM steps RETURNING id $$);

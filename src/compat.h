@@ -125,9 +125,35 @@ px_named_segment(const char *name, Size size, void (*initialize)(void *address))
 #endif
 
 #if PG_VERSION_NUM < 150000
+#define PX_HAS_MERGE 0
 #define px_is_merge(query) false
 #else
+#define PX_HAS_MERGE 1
 #define px_is_merge(query) ((query)->commandType == CMD_MERGE)
+#endif
+
+/* The rows that a WHEN clause of a MERGE is for, as 17 numbers them. */
+typedef enum PxMatchKind
+{
+	PX_MATCHED,
+	PX_NOT_MATCHED_BY_SOURCE,
+	PX_NOT_MATCHED_BY_TARGET
+} PxMatchKind;
+
+/* Once the join has been made, its condition is kept only if a row may have no source. */
+#if PG_VERSION_NUM < 170000
+#define px_match_kind_of(action)                                                         \
+	((action)->matched ? PX_MATCHED : PX_NOT_MATCHED_BY_TARGET)
+#define px_merge_join_condition(query) NULL
+#define px_is_merge_action_call(node) false
+#define px_forget_merge(query) ((query)->mergeActionList = NIL)
+#else
+#define px_match_kind_of(action) ((PxMatchKind) (action)->matchKind)
+#define px_merge_join_condition(query) ((query)->mergeJoinCondition)
+#define px_is_merge_action_call(node) IsA(node, MergeSupportFunc)
+#define px_forget_merge(query)                                                           \
+	((query)->mergeActionList = NIL, (query)->mergeJoinCondition = NULL,                 \
+	 (query)->mergeTargetRelation = 0)
 #endif
 
 #if PG_VERSION_NUM < 170000
@@ -468,11 +494,15 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 /* From 16 on, a Var says which outer joins may have made it null. */
 #if PG_VERSION_NUM < 160000
 #define px_beneath_joins(expr, joins) (expr)
+#define px_above_join(expr, entries, join) ((void) (entries), (Node *) (expr))
 #define px_nulling_joins(var) NULL
 #define px_set_nulling_joins(var, joins) ((void) (joins))
 #define px_flatten_join_aliases(query, expr) flatten_join_alias_vars(query, expr)
 #else
 #define px_beneath_joins(expr, joins) remove_nulling_relids(expr, joins, NULL)
+#define px_above_join(expr, entries, join)                                               \
+	((entries) != NULL ? add_nulling_relids(expr, entries, bms_make_singleton(join))     \
+					   : (Node *) (expr))
 #define px_nulling_joins(var) ((var)->varnullingrels)
 #define px_set_nulling_joins(var, joins) ((var)->varnullingrels = (joins))
 #define px_flatten_join_aliases(query, expr) flatten_join_alias_vars(NULL, query, expr)
@@ -483,6 +513,7 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 #define px_privileges_of(query, rte) ((void) (query), (Node *) NULL)
 #define px_owner_of_entry(query, rte) ((rte)->checkAsUser)
 #define px_set_privileges(query, rte, privileges) ((void) 0)
+#define px_copy_privileges(query, to, from) ((void) 0)
 #else
 #define px_privileges_of(query, rte)                                                     \
 	((rte)->perminfoindex > 0                                                            \
@@ -494,6 +525,10 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 		 : InvalidOid)
 #define px_set_privileges(query, rte, privileges)                                        \
 	((query)->rteperminfos = list_make1(privileges), (rte)->perminfoindex = 1)
+#define px_copy_privileges(query, to, from)                                              \
+	((query)->rteperminfos =                                                             \
+		 lappend((query)->rteperminfos, copyObject(px_privileges_of(query, from))),      \
+	 (to)->perminfoindex = list_length((query)->rteperminfos))
 #endif
 
 /*

@@ -236,3 +236,20 @@ px_make_quals(List *conditions)
 {
 	return conditions != NIL ? (Node *) make_ands_explicit(conditions) : NULL;
 }
+
+/* The statement if it writes, and those of its WITH queries that do. */
+List *
+px_writes_in(Query *statement)
+{
+	List *writes = statement->commandType != CMD_SELECT ? list_make1(statement) : NIL;
+	ListCell *lc;
+
+	foreach(lc, statement->cteList)
+	{
+		Query *query = (Query *) lfirst_node(CommonTableExpr, lc)->ctequery;
+
+		if (query->commandType != CMD_SELECT)
+			writes = lappend(writes, query);
+	}
+	return writes;
+}

@@ -24,6 +24,7 @@ extern Node *px_make_from_item(int rtindex);
 extern RangeTblEntry *px_make_unused_entry(void);
 extern RangeTblEntry *px_make_subquery_entry(Query *subquery, const char *name);
 extern Relids px_entries_in(const Node *item);
+extern List *px_writes_in(Query *statement);
 extern Node *px_make_quals(List *conditions);
 extern Expr *px_make_if(Expr *condition, Expr *result, Expr *otherwise);
 

@@ -64,8 +64,16 @@
 	NODE(T, proviso) NODE(T, scans) NODE(T, gangs) VALUE(T, nids) \
 	VALUE(T, may_recheck) VALUE(T, may_write) VALUE(T, locks_late)
 
+#define PxConflictPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, sql) NODE(T, arguments) NODE(T, columns) NODE(T, assigned) NODE(T, premise) \
+	VALUE(T, arguments_vary)
+
+#define PxActionPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, assigned) VALUE(T, operation)
+
 #define PxWritePlan_FIELDS(NODE, VALUE, T) \
-	VALUE(T, reads_all_first)
+	NODE(T, conflict) NODE(T, actions) NODE(T, identity) NODE(T, reason) \
+	VALUE(T, is_deferred) VALUE(T, reads_all_first)
 
 #define PxLockPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, marks) NODE(T, users) VALUE(T, demand) VALUE(T, is_limited) VALUE(T, is_paced)
@@ -117,6 +125,7 @@ static const NodeKind kinds[] = {
 	NODE_KIND(PxFeedPlan),		NODE_KIND(PxReadAheadPlan), NODE_KIND(PxScanPlan),
 	NODE_KIND(PxGangPlan),		NODE_KIND(PxPremisePlan),	NODE_KIND(PxProvisoPlan),
 	NODE_KIND(PxNotesPlan),		NODE_KIND(PxWritePlan),		NODE_KIND(PxLockPlan),
+	NODE_KIND(PxConflictPlan),	NODE_KIND(PxActionPlan),
 };
 
 static const NodeKind *

@@ -312,12 +312,60 @@ typedef struct PxNotesPlan
 	bool locks_late;		/* it has a PxLock */
 } PxNotesPlan;
 
-/* Stands beneath a ModifyTable whose writes to foreign tables are pipelined. */
+/*
+ * An ON CONFLICT clause, which core has not been shown.  The first parameters of its SQL
+ * stand for the arguments, and the rest for the remote names of the columns.  The table
+ * has the alias PX_TARGET_ALIAS.
+ */
+typedef struct PxConflictPlan
+{
+	ExtensibleNode node;
+	Node *sql;		 /* a string */
+	List *arguments; /* their positions in the input's rows */
+	List *columns;	 /* attributes of the table that the statement names, like the next */
+	List *assigned;	 /* by DO UPDATE */
+	PxPremisePlan *premise;
+	bool arguments_vary; /* from row to row */
+} PxConflictPlan;
+
+#define PX_TARGET_ALIAS "r"
+
+/* One WHEN clause of a MERGE, unless it does nothing. */
+typedef struct PxActionPlan
+{
+	ExtensibleNode node;
+	List *assigned; /* by an UPDATE: attributes of the table that the statement names */
+	CmdType operation;
+} PxActionPlan;
+
+/*
+ * Stands beneath a ModifyTable that writes to foreign tables.  An upsert or a MERGE is
+ * planned as a plain INSERT, so that core routes its rows, and this has the rest.  The
+ * input of a MERGE has the junk columns "ctid", PX_TABLE_COLUMN and PX_ACTION_COLUMN.
+ */
 typedef struct PxWritePlan
 {
 	ExtensibleNode node;
-	bool reads_all_first; /* no row is written until the input is exhausted */
+	PxConflictPlan *conflict; /* may be NULL */
+	List *actions;			  /* of PxActionPlan; NIL unless it is a MERGE */
+	List *identity;			  /* expressions whose values no two written rows may share */
+	Node *reason;			  /* why it is not deferred, as a string; may be NULL */
+	bool is_deferred;		  /* its rows are queued, and sent together */
+	bool reads_all_first;	  /* no row is written until the input is exhausted */
 } PxWritePlan;
+
+/* Is it an upsert or a MERGE? */
+static inline bool
+px_is_routed_write(const PxWritePlan *plan)
+{
+	return plan->conflict != NULL || plan->actions != NIL;
+}
+
+/* The position of a row's PxActionPlan, counting from 1. */
+#define PX_ACTION_COLUMN "pxrescan action"
+
+/* The tableoid of the row that it is to change.  Core has its own use for that name. */
+#define PX_TABLE_COLUMN "pxrescan table"
 
 /* Stands beneath a LockRows, and locks the rows of foreign tables that come through. */
 typedef struct PxLockPlan

@@ -68,6 +68,11 @@
 #define PX_KEY_FROM_SUBQUERY "its key is the result of another subquery"
 #define PX_NO_DRIVER "rows cannot be read ahead where the subquery stands"
 
+/* a write that goes row by row */
+#define PX_SEES_EARLIER_ROWS "something could look at the shard between two rows"
+#define PX_VOLATILE_AROUND_WRITE "volatile functions run both before and after each row"
+#define PX_OTHER_PARTITIONS "some partitions are local, or are not handled by pxrescan"
+
 extern const char *px_because(const char *reason, const char *cause);
 extern bool px_reason_is(const char *reason, const char *expected);
 extern const char *px_reason_for_stock_server(Oid serverid, bool is_unsupported);

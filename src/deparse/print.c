@@ -64,6 +64,8 @@ typedef struct Copy
 	List *levels; /* the enclosing queries, innermost first */
 	List *tables; /* a marker ends in its table's position here */
 	int naliases;
+	List **gaps; /* see px_print_with_gaps(); otherwise NULL */
+	int nparams;
 } Copy;
 
 static Node *copy_for_printing(Node *node, void *arg);
@@ -123,6 +125,12 @@ number_column(Copy *copy, const RangeTblEntry *rte, AttrNumber attno)
 	return (AttrNumber) list_length(gap->columns);
 }
 
+static bool
+is_proposed_row(const Query *query, int index)
+{
+	return query->onConflict != NULL && index == query->onConflict->exclRelIndex;
+}
+
 static Node *
 copy_var(Copy *copy, const Var *var)
 {
@@ -130,7 +138,8 @@ copy_var(Copy *copy, const Var *var)
 	const RangeTblEntry *rte = rt_fetch(var->varno, level->rtable);
 	AttrNumber attno = var->varattno;
 
-	if (rte->rtekind == RTE_RELATION && (int) var->varno != level->resultRelation)
+	if (rte->rtekind == RTE_RELATION && (int) var->varno != level->resultRelation &&
+		!is_proposed_row(level, (int) var->varno))
 		attno = number_column(copy, rte, attno);
 	return (Node *) makeVar((int) var->varno, attno, var->vartype, var->vartypmod,
 							var->varcollid, var->varlevelsup);
@@ -244,7 +253,7 @@ finish_entry(Copy *copy, Query *query, int index, Relids in_from)
 			rte->securityQuals, make_ands_implicit((Expr *) query->jointree->quals)));
 		return rte;
 	}
-	if (px_is_group_entry(rte))
+	if (px_is_group_entry(rte) || is_proposed_row(query, index))
 		return rte;
 	if (!bms_is_member(index, in_from) && query->setOperations == NULL)
 		return px_make_unused_entry();
@@ -292,12 +301,13 @@ finish_joins(Query *query, Node *item)
  * and cut a long string short.
  */
 static void
-copy_assignments(const Copy *copy, const Query *original, Query *query)
+copy_assignments(const Copy *copy, const Query *original, const List *originals,
+				 const List *copies)
 {
-	ListCell *from;
-	ListCell *to;
+	const ListCell *from;
+	const ListCell *to;
 
-	forboth(from, original->targetList, to, query->targetList)
+	forboth(from, originals, to, copies)
 	{
 		Node *value = (Node *) lfirst_node(TargetEntry, from)->expr;
 		Expr **printed = &lfirst_node(TargetEntry, to)->expr;
@@ -319,7 +329,6 @@ copy_assignments(const Copy *copy, const Query *original, Query *query)
 static void
 select_inserted_values(Copy *copy, Query *query)
 {
-	RangeTblEntry *target = rt_fetch(query->resultRelation, query->rtable);
 	RangeTblEntry *rte = makeNode(RangeTblEntry);
 	Query *select = px_make_select();
 	ListCell *lc;
@@ -328,9 +337,13 @@ select_inserted_values(Copy *copy, Query *query)
 	select->targetList = copyObject(query->targetList);
 	foreach(lc, query->rtable)
 	{
-		select->rtable = lappend(
-			select->rtable, lfirst(lc) == target ? px_make_unused_entry() : lfirst(lc));
-		lfirst(lc) = lfirst(lc) == target ? target : px_make_unused_entry();
+		int index = foreach_current_index(lc) + 1;
+		bool stays = index == query->resultRelation || is_proposed_row(query, index);
+
+		select->rtable =
+			lappend(select->rtable, stays ? px_make_unused_entry() : lfirst(lc));
+		if (!stays)
+			lfirst(lc) = px_make_unused_entry();
 	}
 	rte->rtekind = RTE_SUBQUERY;
 	rte->subquery = select;
@@ -388,7 +401,10 @@ copy_query(Copy *copy, Query *original)
 	query->override = OVERRIDING_NOT_SET;
 	query->isReturn = false;
 	if (query->commandType != CMD_SELECT)
-		copy_assignments(copy, original, query);
+		copy_assignments(copy, original, original->targetList, query->targetList);
+	if (query->onConflict != NULL)
+		copy_assignments(copy, original, original->onConflict->onConflictSet,
+						 query->onConflict->onConflictSet);
 	if (query->commandType == CMD_INSERT && query->jointree->fromlist != NIL)
 		select_inserted_values(copy, query);
 	return (Node *) query;
@@ -425,7 +441,11 @@ copy_for_printing(Node *node, void *arg)
 		case T_Query:
 			return copy_query(copy, (Query *) node);
 		case T_Var:
-			return copy_var(copy, (Var *) node);
+			if (copy->gaps == NULL)
+				return copy_var(copy, (Var *) node);
+			*copy->gaps = lappend(*copy->gaps, node);
+			return (Node *) px_make_param(PARAM_EXTERN,
+										  copy->nparams + list_length(*copy->gaps), node);
 		case T_Const:
 			if (((Const *) node)->consttype >= FirstGenbkiObjectId)
 				watch_labels();
@@ -595,6 +615,23 @@ px_print_query(Query *query, const List *as_stock)
 
 	px_reset_transmission_modes(level);
 	return template;
+}
+
+/*
+ * Prints a closed expression that has no subquery, for tables whose columns' names are
+ * not yet known.  Each column is added to *gaps, and printed as a parameter that follows
+ * the expression's own "nparams" by its position there.
+ */
+char *
+px_print_with_gaps(Node *expr, int nparams, List **gaps)
+{
+	int level = set_printing_modes();
+	Copy copy = {.gaps = gaps, .nparams = nparams};
+	const char *text =
+		deparse_expression(copy_for_printing(expr, &copy), NIL, false, false);
+
+	px_reset_transmission_modes(level);
+	return px_fill_template(cut_at_tables(&copy, text), NIL);
 }
 
 /* "sources" has the text for each gap. */

@@ -32,6 +32,7 @@ typedef struct PxPrinter
 extern PxTemplate *px_print_query(Query *query, const List *as_stock);
 extern char *px_print_scan(PxPrinter *printer, Query *query, const List *as_stock,
 						   const char *source);
+extern char *px_print_with_gaps(Node *expr, int nparams, List **gaps);
 extern char *px_fill_template(const PxTemplate *template, const List *sources);
 extern char *px_print_partitions(const PxGap *gap, Oid table, const List *partitions);
 

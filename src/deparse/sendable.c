@@ -109,7 +109,11 @@ examine_var(Search *search, const Var *var, bool is_only_returned)
 	if (search->levels == NIL || (int) var->varlevelsup >= list_length(search->levels))
 		return refuse(search, "a whole row of an outer query");
 	level = list_nth(search->levels, (int) var->varlevelsup);
-	rte = rt_fetch(var->varno, level->rtable);
+	rte =
+		rt_fetch(level->onConflict && (int) var->varno == level->onConflict->exclRelIndex
+					 ? level->resultRelation
+					 : (int) var->varno,
+				 level->rtable);
 	if (var->varattno == InvalidAttrNumber || rte->rtekind == RTE_JOIN)
 		return refuse(search, psprintf("the whole row of %s", rte->eref->aliasname));
 	if (var->varattno < 0 || px_names_old_or_new(var))
@@ -636,22 +640,34 @@ px_is_assigned_untyped(const Query *write, const Node *value)
 			(write->commandType == CMD_UPDATE || write->jointree->fromlist == NIL));
 }
 
+/* Is it "column = excluded.column", which is right whatever the remote column is? */
+bool
+px_assigns_proposed_value(const OnConflictExpr *clause, const TargetEntry *assignment)
+{
+	const Var *value = (Var *) assignment->expr;
+
+	return IsA(value, Var) && (int) value->varno == clause->exclRelIndex &&
+		   value->varattno == assignment->resno;
+}
+
 /* The shard makes the casts of an assignment again. */
 static bool
-examine_assignments(Search *search, Query *query)
+examine_assignments(Search *search, Query *query, const List *assignments)
 {
 	PxTableUse *target =
 		use_of(search, query, rt_fetch(query->resultRelation, query->rtable));
-	ListCell *lc;
+	const ListCell *lc;
 
-	foreach(lc, query->targetList)
+	foreach(lc, assignments)
 	{
 		const TargetEntry *assignment = lfirst(lc);
 		Node *value = strip_implicit_coercions((Node *) assignment->expr);
 
 		if (assignment->resjunk)
 			return refuse(search, "an assignment to several columns");
-		if (px_is_assigned_untyped(query, (Node *) assignment->expr))
+		if (px_is_assigned_untyped(query, (Node *) assignment->expr) ||
+			(query->onConflict != NULL &&
+			 px_assigns_proposed_value(query->onConflict, assignment)))
 			continue;
 		target->computed = list_append_unique_int(target->computed, assignment->resno);
 		search->needs.reads_domain |= getBaseType(exprType((Node *) assignment->expr)) !=
@@ -677,6 +693,28 @@ examine_assignments(Search *search, Query *query)
 	return false;
 }
 
+/* A column of the conflict target only tells the shard which index to use. */
+static bool
+examine_conflict(Search *search, Query *insert, const OnConflictExpr *clause)
+{
+	ListCell *lc;
+
+	if (OidIsValid(clause->constraint))
+		return refuse(search, "ON CONSTRAINT");
+	foreach(lc, clause->arbiterElems)
+	{
+		const InferenceElem *key = lfirst(lc);
+
+		if (OidIsValid(key->infercollid) || OidIsValid(key->inferopclass))
+			return refuse(search, "a collation or an operator class in its target");
+		if (!IsA(key->expr, Var) && examine(key->expr, search))
+			return true;
+	}
+	return examine((Node *) list_make2(clause->arbiterWhere, clause->onConflictWhere),
+				   search) ||
+		   examine_assignments(search, insert, clause->onConflictSet);
+}
+
 static const char *
 unsendable_clause(const Query *query)
 {
@@ -684,10 +722,6 @@ unsendable_clause(const Query *query)
 		return "a locking clause";
 	if (query->withCheckOptions != NIL)
 		return "a check of new rows";
-	if (query->onConflict != NULL && (query->onConflict->action != ONCONFLICT_NOTHING ||
-									  query->onConflict->arbiterElems != NIL ||
-									  OidIsValid(query->onConflict->constraint)))
-		return "ON CONFLICT";
 	if (query->commandType != CMD_SELECT && query->commandType != CMD_INSERT &&
 		query->commandType != CMD_UPDATE && query->commandType != CMD_DELETE)
 		return "MERGE";
@@ -727,7 +761,9 @@ examine_clauses(Search *search, Query *query)
 				   search) ||
 		   (query->commandType == CMD_SELECT
 				? examine_outputs(search, query, tlist)
-				: examine_assignments(search, query) ||
+				: examine_assignments(search, query, tlist) ||
+					  (query->onConflict &&
+					   examine_conflict(search, query, query->onConflict)) ||
 					  examine_outputs(search, query, query->returningList)) ||
 		   examine_with(search, query->havingQual, false) ||
 		   examine_keys(search,
@@ -878,6 +914,9 @@ examine_columns(Node *node, void *arg)
 			   examine_var(search, (Var *) node, false);
 	if (node == NULL || !IsA(node, Query))
 		return expression_tree_walker(node, examine_columns, arg);
+	if (query->onConflict != NULL && (query->onConflict->arbiterElems != NIL ||
+									  OidIsValid(query->onConflict->constraint)))
+		return refuse(search, "ON CONFLICT");
 	if (query->withCheckOptions != NIL ||
 		(query->commandType != CMD_SELECT && unsendable_clause(query) != NULL))
 		return refuse(search, unsendable_clause(query));
@@ -931,7 +970,17 @@ px_examine_for_level(Node *expr, Query *level)
 	return conclude(&search);
 }
 
-/* The same for one that rows are to be sorted by. */
+/* The same for a closed form of the INSERT's ON CONFLICT clause. */
+PxNeeds
+px_examine_conflict_clause(const OnConflictExpr *clause, Query *insert)
+{
+	Search search = {.levels = list_make1(insert)};
+
+	examine_conflict(&search, insert, clause);
+	return conclude(&search);
+}
+
+/* The same for an expression that rows are to be sorted by. */
 PxNeeds
 px_examine_order(Node *key, const SortGroupClause *clause, Query *level)
 {

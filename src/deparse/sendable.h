@@ -49,9 +49,12 @@ typedef struct PxNeeds
 extern bool px_has_own_privileges(Oid function);
 extern bool px_is_assigned_untyped(const Query *write, const Node *value);
 extern bool px_needs_check(const PxNeeds *needs);
+extern bool px_assigns_proposed_value(const OnConflictExpr *clause,
+									  const TargetEntry *assignment);
 extern PxNeeds px_examine_query(Query *query, const List *as_stock);
 extern PxNeeds px_examine_stock_query(Query *query);
 extern PxNeeds px_examine_for_level(Node *expr, Query *level);
+extern PxNeeds px_examine_conflict_clause(const OnConflictExpr *clause, Query *insert);
 extern PxNeeds px_examine_order(Node *key, const SortGroupClause *clause, Query *level);
 
 #endif /* PX_SENDABLE_H */

@@ -221,7 +221,7 @@ ask_together(LockState *state, const List *locks)
 		return true;
 	}
 	state->round_trips++;
-	return px_try_tentatively(requests);
+	return px_try_tentatively(requests) > 0;
 }
 
 /*

@@ -36,42 +36,56 @@ plan_modify(PlannerInfo *root, ModifyTable *plan, Index relid, int index)
 	return px_stock_routine()->PlanForeignModify(root, plan, relid, index);
 }
 
+/* postgres_fdw would run an upsert or a MERGE as the INSERT that it was planned as. */
+static void
+require_plain_write(const ModifyTableState *state, Oid serverid)
+{
+	const Plan *input = state->ps.plan != NULL ? outerPlan(state->ps.plan) : NULL;
+
+	if (px_is_custom_scan(input, PX_WRITE_NAME) &&
+		px_is_routed_write(px_private(PxWritePlan, input)))
+		px_refuse_outdated_plan(serverid);
+}
+
 static void
 begin_modify(ModifyTableState *state, ResultRelInfo *table, List *fdw_private, int index,
 			 int eflags)
 {
 	Oid serverid = server_of(table->ri_RelationDesc);
-	bool is_run = !(eflags & EXEC_FLAG_EXPLAIN_ONLY);
 
-	if (is_run ? px_claim_server(serverid) : px_handles_server(serverid))
-		px_begin_modify(state, table, eflags);
+	if ((eflags & EXEC_FLAG_EXPLAIN_ONLY) ? px_handles_server(serverid)
+										  : px_claim_server(serverid))
+		px_begin_modify(state, table, px_writer_of_node(state, table), eflags);
 	else if (fdw_private != NIL)
 		px_stock_routine()->BeginForeignModify(state, table, fdw_private, index, eflags);
 	else
 		px_refuse_outdated_plan(serverid);
-	if (is_run)
-		px_offer_to_write_node(state, table);
 }
 
-/* COPY has no plan.  A row that an UPDATE moves to this table is written at once. */
+/* COPY has no plan. */
 static void
 begin_insert(ModifyTableState *state, ResultRelInfo *table)
 {
-	if (px_claim_server(server_of(table->ri_RelationDesc)))
-		px_begin_insert(state, table);
+	Oid serverid = server_of(table->ri_RelationDesc);
+
+	if (px_claim_server(serverid))
+		px_begin_insert(state, table,
+						state->ps.plan != NULL ? px_writer_of_node(state, table)
+											   : px_writer_of_copy(state));
 	else
+	{
+		require_plain_write(state, serverid);
 		px_stock_routine()->BeginForeignInsert(state, table);
-	if (state->ps.plan == NULL)
-		px_offer_to_copy(state, table);
-	else if (state->operation == CMD_INSERT)
-		px_offer_to_write_node(state, table);
+	}
 }
 
 static void
 end_insert(EState *estate, ResultRelInfo *table)
 {
 	px_finish_copy(estate);
-	if (px_modify_of(table) == NULL)
+	if (px_modify_of(table) != NULL)
+		px_end_modify(estate, table);
+	else
 		px_stock_routine()->EndForeignInsert(estate, table);
 }
 

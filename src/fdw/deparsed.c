@@ -34,6 +34,19 @@ copy_to_param(StringInfo out, const char **sql)
 	return 0;
 }
 
+/* Returns the SQL with each $n replaced by the nth of the strings. */
+char *
+px_replace_params(const char *sql, const List *replacements)
+{
+	StringInfoData out;
+	int number;
+
+	initStringInfo(&out);
+	while ((number = copy_to_param(&out, &sql)) > 0)
+		appendStringInfoString(&out, list_nth(replacements, number - 1));
+	return out.data;
+}
+
 /*
  * Copies the query with each $n whose n - 1 is in "positions" replaced by the
  * column "px n" of the alias.  Given no alias, every parameter is replaced by a

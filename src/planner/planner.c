@@ -16,7 +16,9 @@
 #include "planner/routine.h"
 #include "planner/planner.h"
 #include "planner/rewrite/function.h"
+#include "planner/rewrite/merge.h"
 #include "planner/rewrite/sublink.h"
+#include "planner/rewrite/upsert.h"
 #include "pushdown/pushdown.h"
 #include "reasons.h"
 #include "foreign_tables.h"
@@ -108,8 +110,9 @@ inspect(Node *node, void *arg)
 static bool
 inserts_one_row(const Query *query)
 {
-	return query->commandType == CMD_INSERT && query->jointree->fromlist == NIL &&
-		   query->cteList == NIL && !query->hasSubLinks && !query->hasTargetSRFs;
+	return query->commandType == CMD_INSERT && !px_is_upsert(query) &&
+		   query->jointree->fromlist == NIL && query->cteList == NIL &&
+		   !query->hasSubLinks && !query->hasTargetSRFs;
 }
 
 static Findings
@@ -160,16 +163,24 @@ judge_plan(PlannedStmt *statement, const PxScope *scope, PxFinishReport report,
 
 /*
  * A write that is sent whole is planned as a SELECT, which must not be run in parallel.
+ * A MERGE is planned as an INSERT.
  */
 static PlannedStmt *
 plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport *report)
 {
 	const Query *original = request.query;
+	CmdType command = original->commandType;
+	PxRoutedWrites routed = {0};
 	PxPushdown *pushdown = NULL;
 	PlannedStmt *statement;
 	bool is_whole_write;
 
 	px_plan_relations_in(NULL);
+	if (px_enabled)
+	{
+		px_route_merges(request.query, &routed);
+		px_check_upserts(request.query);
+	}
 	if (px_may_handle_servers() &&
 		!px_reason_is(px_reason_for_stock_plan(scope), PX_OLD_MINOR))
 		pushdown = px_push_down(&request.query, request.params,
@@ -179,14 +190,16 @@ plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport 
 					 request.query->hasModifyingCTE != original->hasModifyingCTE;
 	if (is_whole_write)
 		request.options &= ~CURSOR_OPT_PARALLEL_OK;
+	if (px_enabled)
+		px_route_upserts(request.query, &routed);
 	px_note_pushdown(scope, pushdown);
 	px_plan_relations_in(scope);
 	statement = plan_as_usual(request);
-	*report = px_finish_plan(scope, statement, request.options);
+	*report = px_finish_plan(scope, statement, request.options, &routed);
 	px_end_pushdown(pushdown);
+	statement->commandType = command;
 	if (is_whole_write)
 	{
-		statement->commandType = original->commandType;
 		statement->hasReturning = original->returningList != NIL;
 		statement->hasModifyingCTE = original->hasModifyingCTE;
 	}

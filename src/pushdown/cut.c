@@ -111,6 +111,8 @@ entries_of_level(const Query *level)
 		if (lfirst_node(RangeTblEntry, lc)->rtekind == RTE_SUBQUERY)
 			entries = bms_add_member(entries, foreach_current_index(lc) + 1);
 	}
+	if (level->onConflict != NULL && level->onConflict->exclRelIndex > 0)
+		entries = bms_add_member(entries, level->onConflict->exclRelIndex);
 	return level->resultRelation > 0 ? bms_add_member(entries, level->resultRelation)
 									 : entries;
 }

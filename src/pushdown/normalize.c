@@ -214,6 +214,7 @@ fold_constants(Query *query, PlannerGlobal *glob)
 	ListCell *lc;
 
 	fold_conditions(folding.root, (Node *) query->jointree);
+	FOLD(query->onConflict);
 	FOLD(query->limitOffset);
 	FOLD(query->limitCount);
 	foreach(lc, query->rtable)

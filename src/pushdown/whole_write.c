@@ -31,23 +31,6 @@
 #include "pushdown/whole_write.h"
 #include "side_effects.h"
 
-/* The statement if it writes, and those of its WITH queries that do. */
-static List *
-writes_in(Query *statement)
-{
-	List *writes = statement->commandType != CMD_SELECT ? list_make1(statement) : NIL;
-	ListCell *lc;
-
-	foreach(lc, statement->cteList)
-	{
-		Query *query = (Query *) lfirst_node(CommonTableExpr, lc)->ctequery;
-
-		if (query->commandType != CMD_SELECT)
-			writes = lappend(writes, query);
-	}
-	return writes;
-}
-
 static RangeTblEntry *
 target_of(const Query *write)
 {
@@ -149,7 +132,10 @@ prepare_write(PxPushdown *pushdown, Query *statement, Query *write)
 	Relation table;
 	bool can_send;
 
-	if (px_is_merge(write) || !px_reaches_foreign_table(target))
+	/* An INSERT with junk columns stands for a MERGE. */
+	if (px_is_merge(write) || !px_reaches_foreign_table(target) ||
+		(write->commandType == CMD_INSERT && write->targetList != NIL &&
+		 llast_node(TargetEntry, write->targetList)->resjunk))
 		return false;
 	table = table_open(target->relid, NoLock);
 	can_send = !needs_modify_table(table);
@@ -185,7 +171,7 @@ px_is_direct_write(const Query *statement)
 	return px_stock_would_send(statement->jointree->quals, target, InvalidOid);
 }
 
-/* Rows that come from here are pipelined, and not printed. */
+/* Rows that come from here are routed, and not printed. */
 static bool
 inserts_local_rows(const Query *statement)
 {
@@ -196,7 +182,7 @@ inserts_local_rows(const Query *statement)
 		if (lfirst_node(RangeTblEntry, lc)->rtekind == RTE_VALUES)
 			return true;
 	}
-	return false;
+	return statement->onConflict != NULL && statement->jointree->fromlist == NIL;
 }
 
 /* Returns false if the statement is not to go whole.  It still means the same if so. */
@@ -207,7 +193,7 @@ px_prepare_writes(PxPushdown *pushdown, Query *statement)
 
 	if (px_is_direct_write(statement) || inserts_local_rows(statement))
 		return false;
-	foreach(lc, writes_in(statement))
+	foreach(lc, px_writes_in(statement))
 	{
 		if (!prepare_write(pushdown, statement, lfirst(lc)))
 			return false;
@@ -225,7 +211,15 @@ position_of(const PxSubtree *subtree, const RangeTblEntry *rte)
 	return position;
 }
 
-/* Might the UPDATE take a row outside the bounds of the table, or of its inheritance? */
+static List *
+assignments_of(const Query *write)
+{
+	if (write->onConflict != NULL)
+		return write->onConflict->onConflictSet;
+	return write->commandType == CMD_UPDATE ? write->targetList : NIL;
+}
+
+/* Might the write take a row outside the bounds of the table, or of its inheritance? */
 static bool
 sets_bound(const Query *update, Relation leaf)
 {
@@ -237,7 +231,7 @@ sets_bound(const Query *update, Relation leaf)
 		return constraints != NULL && constraints->num_check > 0 &&
 			   has_superclass(RelationGetRelid(leaf));
 	pull_varattnos((Node *) RelationGetPartitionQual(leaf), 1, &read);
-	foreach(lc, update->targetList)
+	foreach(lc, assignments_of(update))
 	{
 		char *name = get_attname(target_of(update)->relid,
 								 lfirst_node(TargetEntry, lc)->resno, false);
@@ -261,7 +255,7 @@ leaf_takes(const Query *write, const PxPartitions *target, const PxLeafTable *le
 				 !px_declaration_of(leaf->rte->relid).renames_columns &&
 				 (GetFdwRoutineForRelation(table, false)->IsForeignRelUpdatable(table) &
 				  (1 << write->commandType)) &&
-				 !(write->commandType == CMD_UPDATE && sets_bound(write, table)) &&
+				 !(assignments_of(write) != NIL && sets_bound(write, table)) &&
 				 !(write->commandType == CMD_INSERT && leaf->rel != target->rel &&
 				   leaf->rel != target->rel->part_rels[leaf->slot]);
 
@@ -306,7 +300,7 @@ px_writes_fit(const PxSubtree *subtree)
 {
 	ListCell *outer;
 
-	foreach(outer, writes_in(subtree->query))
+	foreach(outer, px_writes_in(subtree->query))
 	{
 		Query *write = lfirst(outer);
 		int position = position_of(subtree, target_of(write));

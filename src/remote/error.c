@@ -99,6 +99,24 @@ px_error_message(const PxRemoteError *error)
 	return error->message;
 }
 
+/*
+ * Returns the line of a COPY's data at which it failed, or 0 if the server has not said.
+ * That part of the context is dropped, since the line is not the user's.  The protocol
+ * has no field for it, but the wording is "COPY name, line 7" in most languages.
+ */
+int64
+px_take_copy_line(PxRemoteError *error)
+{
+	const char *context = error->context ? psprintf("\n%s", error->context) : "";
+	const char *start = strstr(context, "\nCOPY ");
+	const char *comma = start ? strstr(start, ", ") : NULL;
+
+	if (comma == NULL)
+		return 0;
+	error->context = start > context ? pnstrdup(context + 1, start - context - 1) : NULL;
+	return strtoll(comma + strcspn(comma, "0123456789\n"), NULL, 10);
+}
+
 /* An error context callback, given a foreign server's name. */
 void
 px_name_server_in_error(void *name)

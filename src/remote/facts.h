@@ -72,6 +72,7 @@ typedef struct PxTableFacts
 	bool has_children;		  /* whose own indexes are not known */
 	bool is_plainly_lockable; /* a table without policies, whose rows we may lock */
 	bool has_ctids;		/* and one with no children, where currtid2() can follow them */
+	bool takes_copy;	/* a COPY FROM does to it just what an INSERT does */
 	bool same_encoding; /* in the two databases */
 	bool same_locale;	/* and encoding */
 	double rows;		/* negative if unknown */

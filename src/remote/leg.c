@@ -19,6 +19,8 @@
  * A request for statistics comes last, also in a savepoint, where its failure holds up
  * nothing.
  *
+ * Each COPY follows the pipeline, unless something has failed.
+ *
  * Even a read can write, through a view.  So a leg that is not read-only ends by asking
  * whether the remote transaction has an id, until it is known to have one.
  */
@@ -47,7 +49,9 @@ struct PxLeg
 	PxConnection *connection;
 	PxPipeline *pipeline;
 	List *requests;
-	PxRequest *extra;	/* NULL if there is none */
+	PxRequest *extra; /* NULL if there is none */
+	List *copies;	  /* the requests that are such, and not among the others */
+	int ncopies_begun;
 	PxCommand *command; /* in their place */
 	PxTripKind kind;
 	int depth;		  /* that the queued commands lead to */
@@ -82,6 +86,8 @@ px_add_to_leg(PxLeg *leg, PxRequest *request)
 	Assert(!request->is_extra || leg->extra == NULL);
 	if (request->is_extra)
 		leg->extra = request;
+	else if (request->on_copy != NULL)
+		leg->copies = lappend(leg->copies, request);
 	else
 		leg->requests = lappend(leg->requests, request);
 }
@@ -145,7 +151,7 @@ level_of_requests(const PxLeg *leg)
 	int level = 1;
 	ListCell *lc;
 
-	foreach(lc, leg->requests)
+	foreach(lc, list_concat_copy(leg->requests, leg->copies))
 		level = Max(level, px_level_of_scan(((PxRequest *) lfirst(lc))->scan));
 	return level;
 }
@@ -216,13 +222,17 @@ queue_beginning(PxLeg *leg)
 	px_queue_flush(leg->pipeline);
 }
 
+static const char *
+set_lock_timeout(int timeout_ms)
+{
+	return timeout_ms > 0 ? psprintf("SET LOCAL lock_timeout = %d", timeout_ms)
+						  : "SET LOCAL lock_timeout TO DEFAULT";
+}
+
 static void
 queue_lock_timeout(PxLeg *leg, int timeout_ms)
 {
-	px_queue_command(leg->pipeline,
-					 timeout_ms > 0 ? psprintf("SET LOCAL lock_timeout = %d", timeout_ms)
-									: "SET LOCAL lock_timeout TO DEFAULT",
-					 NULL);
+	px_queue_command(leg->pipeline, set_lock_timeout(timeout_ms), NULL);
 }
 
 static void
@@ -305,7 +315,11 @@ queue_request(PxLeg *leg, PxRequest *request)
 		queue_zone(leg->pipeline, zone);
 	if (avoids_loops)
 		queue_loops(leg, "off");
+	if (request->has_null_elements)
+		px_queue_command(leg->pipeline, "SET LOCAL array_nulls = on", NULL);
 	px_queue_request(leg->pipeline, request);
+	if (request->has_null_elements)
+		px_queue_command(leg->pipeline, "SET LOCAL array_nulls TO DEFAULT", NULL);
 	if (avoids_loops)
 		queue_loops(leg, "DEFAULT");
 	if (zone != NULL)
@@ -414,9 +428,10 @@ px_start_leg(PxLeg *leg, PxTripKind kind)
 	List *requests;
 
 	Assert(session->takes_batches || kind == PX_TRIP_PLAIN || kind == PX_TRIP_EARLY);
+	Assert(leg->extra == NULL || leg->copies == NIL);
 	leg->kind = session->takes_batches ? kind : PX_TRIP_PLAIN;
 	queue_beginning(leg);
-	connection->xact.may_have_written |= !session->takes_batches;
+	connection->xact.may_have_written |= !session->takes_batches || leg->copies != NIL;
 	pass_on_lock_timeout(leg);
 	queue_closes(leg);
 	if (session->takes_batches &&
@@ -427,10 +442,10 @@ px_start_leg(PxLeg *leg, PxTripKind kind)
 		px_queue_flush(leg->pipeline);
 	}
 	requests = queue_checks(leg);
-	if (leg->kind == PX_TRIP_PLAIN || requests == NIL)
-		queue_plainly(leg, requests);
-	else if (leg->kind == PX_TRIP_TENTATIVE)
+	if (leg->kind == PX_TRIP_TENTATIVE && (requests != NIL || leg->copies != NIL))
 		queue_tentatively(leg, requests);
+	else if (leg->kind == PX_TRIP_PLAIN || requests == NIL)
+		queue_plainly(leg, requests);
 	else
 		queue_in_savepoints(leg, requests);
 	if (leg->extra != NULL)
@@ -516,7 +531,7 @@ is_tolerable(const PxLeg *leg, const PxFailure *failure)
 
 	if (failure->request == NULL || failure->request->is_vital ||
 		(leg->kind == PX_TRIP_PLAIN && !failure->request->is_check &&
-		 !failure->request->is_extra))
+		 !failure->request->is_extra && !failure->request->keeps_error))
 		return false;
 	if (code == ERRCODE_QUERY_CANCELED)
 		return leg->kind != PX_TRIP_TENTATIVE && is_timeout(leg, failure);
@@ -529,6 +544,18 @@ is_tolerable(const PxLeg *leg, const PxFailure *failure)
 		default:
 			return true;
 	}
+}
+
+static void
+start_next_copy(PxLeg *leg)
+{
+	PxRequest *request = list_nth(leg->copies, leg->ncopies_begun++);
+	const char *sql = request->sql;
+
+	if (leg->kind == PX_TRIP_TENTATIVE)
+		sql = psprintf("%s; %s; %s", set_lock_timeout(1), sql,
+					   set_lock_timeout(LockTimeout));
+	px_start_copy(leg->pipeline, request, sql);
 }
 
 /*
@@ -552,6 +579,13 @@ px_advance_leg(PxLeg *leg)
 	}
 	if (failure != NULL && !is_tolerable(leg, failure))
 		px_raise_error(px_describe_failure(leg->pipeline));
+	if (failure != NULL)
+		leg->copies = list_truncate(leg->copies, leg->ncopies_begun);
+	if (status == PX_PIPELINE_IDLE && leg->ncopies_begun < list_length(leg->copies))
+	{
+		start_next_copy(leg);
+		status = px_advance_pipeline(leg->pipeline);
+	}
 	if (status == PX_PIPELINE_LOST)
 	{
 		px_clear_failure(leg->pipeline);
@@ -559,15 +593,21 @@ px_advance_leg(PxLeg *leg)
 	}
 }
 
-/* If a request has failed in its savepoint, begins to undo it and returns true. */
+/*
+ * Keeps the error of a request that has failed, if that is wanted.  If it failed in its
+ * savepoint, begins to undo it and returns true.
+ */
 bool
 px_start_rollback(PxLeg *leg)
 {
+	const PxFailure *failure = px_pipeline_failure(leg->pipeline);
+
+	if (failure != NULL && failure->request != NULL &&
+		(leg->kind == PX_TRIP_EARLY || failure->request->keeps_error))
+		px_keep_failure(leg->pipeline);
 	if (leg->savepoints == 0)
 		return false;
 	Assert(leg->savepoints <= 2);
-	if (leg->kind == PX_TRIP_EARLY)
-		px_keep_failure(leg->pipeline);
 	px_clear_failure(leg->pipeline);
 	px_queue_command(leg->pipeline,
 					 leg->savepoints == 1 ? "ROLLBACK TO " OUTER_SAVEPOINT
@@ -585,7 +625,14 @@ px_requests_to_resend(const PxLeg *leg)
 	if (!leg->is_stale)
 		return NIL;
 	px_close_connection(leg->connection);
-	return leg->requests;
+	return list_concat_copy(leg->requests, leg->copies);
+}
+
+/* Those that it has taken besides the pipeline's. */
+int
+px_round_trips_of_copies(const PxLeg *leg)
+{
+	return leg->ncopies_begun * PX_ROUND_TRIPS_OF_COPY;
 }
 
 /*

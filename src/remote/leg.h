@@ -21,6 +21,7 @@ extern uint32 px_leg_events(const PxLeg *leg);
 extern void px_advance_leg(PxLeg *leg);
 extern bool px_start_rollback(PxLeg *leg);
 extern List *px_requests_to_resend(const PxLeg *leg);
+extern int px_round_trips_of_copies(const PxLeg *leg);
 extern void px_interrupt_leg(PxLeg *leg, TimestampTz grace, TimestampTz deadline);
 extern void px_wind_up_leg(PxLeg *leg, TimestampTz deadline);
 extern void px_end_leg(PxLeg *leg);

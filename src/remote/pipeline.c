@@ -10,6 +10,9 @@
  * A send never blocks, since that could not be cancelled.  One that fails marks
  * the pipeline as lost, which the next attempt to advance it reports.
  *
+ * libpq allows no COPY in a pipeline.  So the connection leaves that mode for one, which
+ * is then the only step.  It takes a round trip to begin, and another to end.
+ *
  * A recurring request is prepared for the life of the session, unless a pooler may stand
  * between.  That is for pxrescan's own queries alone: a user's would fail once a
  * migration had changed the type of a result, and keep the old types of its parameters.
@@ -17,6 +20,7 @@
 #include "postgres.h"
 
 #include "portability/instr_time.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
@@ -41,7 +45,8 @@ typedef enum StepKind
 {
 	STEP_QUERY,	  /* parses the SQL and runs it */
 	STEP_PREPARE, /* only parses it */
-	STEP_EXECUTE  /* runs what has been parsed */
+	STEP_EXECUTE, /* runs what has been parsed */
+	STEP_COPY	  /* runs a COPY FROM STDIN, and any commands around it */
 } StepKind;
 
 typedef struct Step
@@ -68,6 +73,7 @@ struct PxPipeline
 		LOST
 	} state;
 	bool unsent;		  /* libpq holds bytes that the socket would not take */
+	bool wants_rows;	  /* the server is reading those of a COPY */
 	bool is_cancelled;	  /* what is running is no longer wanted */
 	PxCounters *counters; /* the server's */
 	double sent_at;
@@ -111,6 +117,8 @@ send_step(PGconn *conn, const Step *step)
 	const char *name = step->statement ? step->statement->name : "";
 	int format = step->request != NULL && step->request->is_binary;
 
+	if (step->kind == STEP_COPY)
+		return PQexitPipelineMode(conn) && PQsendQuery(conn, step->sql);
 	if (step->kind == STEP_QUERY)
 		return PQsendQueryParams(conn, step->sql, nparams, NULL, params, NULL, NULL,
 								 format);
@@ -134,7 +142,7 @@ queue_step(PxPipeline *pipeline, Step step)
 		pipeline->step_began = now_us();
 		pipeline->state = FILLING;
 	}
-	if (step.kind == STEP_QUERY)
+	if (step.kind == STEP_QUERY || step.kind == STEP_COPY)
 		pipeline->connection->session.unnamed = 0;
 	pipeline->steps = lappend(pipeline->steps, palloc(sizeof(Step)));
 	*(Step *) llast(pipeline->steps) = step;
@@ -257,17 +265,30 @@ stream_current_step(const PxPipeline *pipeline)
 					   delivery == PX_ROW_BY_ROW ? 1 : ROWS_AT_A_TIME);
 }
 
-/* Ends the steps, and begins to send them. */
+/* Ends the steps, if there are any, and begins to send them. */
 void
 px_queue_sync(PxPipeline *pipeline)
 {
-	Assert(pipeline->state == FILLING || pipeline->state == LOST);
-	if (pipeline->state == LOST)
+	Assert(pipeline->state != RUNNING);
+	if (pipeline->state != FILLING)
 		return;
 	stream_current_step(pipeline);
 	pipeline->counters->round_trips++;
 	pipeline->sent_at = now_us();
 	pipeline->state = PQpipelineSync(pipeline->connection->conn) ? RUNNING : LOST;
+}
+
+/* Begins a COPY in an idle pipeline.  "sql" is the request's, with any other commands. */
+void
+px_start_copy(PxPipeline *pipeline, PxRequest *request, const char *sql)
+{
+	Assert(pipeline->state == IDLE);
+	request->reply = (PxReply){.outcome = PX_NOT_RUN};
+	queue_step(pipeline, (Step){STEP_COPY, sql, .request = request});
+	pipeline->counters->round_trips += PX_ROUND_TRIPS_OF_COPY;
+	pipeline->sent_at = now_us();
+	if (pipeline->state == FILLING)
+		pipeline->state = RUNNING;
 }
 
 static void
@@ -301,7 +322,7 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 	for (int row = 0; request->on_row != NULL && row < PQntuples(result); row++)
 		request->on_row(request->arg, result, row);
 	request->reply.nrows += PQntuples(result);
-	request->reply.ncounted = strtoll(PQcmdTuples(pipeline->result), NULL, 10);
+	request->reply.ncounted += strtoll(PQcmdTuples(pipeline->result), NULL, 10);
 	if (is_last)
 		end_request(pipeline, request, PX_SUCCEEDED);
 }
@@ -324,23 +345,64 @@ handle_failure(PxPipeline *pipeline, const Step *step)
 }
 
 static void
+become_idle(PxPipeline *pipeline)
+{
+	pipeline->state = IDLE;
+	pipeline->counters->wait_us += (int64) (now_us() - pipeline->sent_at);
+}
+
+static void
 handle_result(PxPipeline *pipeline)
 {
 	ExecStatusType status = PQresultStatus(pipeline->result);
+	const Step *step = current_step(pipeline);
 
 	if (px_is_partial_result(status))
-		handle_success(pipeline, current_step(pipeline), false);
+		handle_success(pipeline, step, false);
 	else if (status == PGRES_TUPLES_OK || status == PGRES_COMMAND_OK)
-		handle_success(pipeline, current_step(pipeline), true);
+		handle_success(pipeline, step, step->kind != STEP_COPY);
 	else if (status == PGRES_FATAL_ERROR || status == PGRES_BAD_RESPONSE)
-		handle_failure(pipeline, current_step(pipeline));
+		handle_failure(pipeline, step);
+	else if (status == PGRES_COPY_IN)
+		pipeline->wants_rows = true;
 	else if (status == PGRES_PIPELINE_SYNC)
-	{
-		pipeline->state = IDLE;
-		pipeline->counters->wait_us += (int64) (now_us() - pipeline->sent_at);
-	}
+		become_idle(pipeline);
 	PQclear(pipeline->result);
 	pipeline->result = NULL;
+}
+
+/* One portion at a time, so that the other servers get theirs.  Abort fails the COPY. */
+static bool
+send_copy_rows(PxPipeline *pipeline)
+{
+	PGconn *conn = pipeline->connection->conn;
+	const PxRequest *request = current_step(pipeline)->request;
+	StringInfoData data;
+	int status;
+
+	if (request == NULL)
+	{
+		pipeline->wants_rows = false;
+		return PQputCopyEnd(conn, "the transaction was aborted") > 0;
+	}
+	initStringInfo(&data);
+	pipeline->wants_rows = request->on_copy(request->arg, &data);
+	status = pipeline->wants_rows ? PQputCopyData(conn, data.data, data.len)
+								  : PQputCopyEnd(conn, NULL);
+	pfree(data.data);
+	return status > 0;
+}
+
+static void
+end_copy(PxPipeline *pipeline)
+{
+	PxRequest *request = current_step(pipeline)->request;
+
+	if (request != NULL && pipeline->failure.error == NULL)
+		end_request(pipeline, request, PX_SUCCEEDED);
+	become_idle(pipeline);
+	if (!PQenterPipelineMode(pipeline->connection->conn))
+		pipeline->state = LOST;
 }
 
 /*
@@ -356,16 +418,21 @@ px_advance_pipeline(PxPipeline *pipeline)
 
 	if (pipeline->state != RUNNING)
 		return pipeline->state == IDLE ? PX_PIPELINE_IDLE : PX_PIPELINE_LOST;
-	flushed = PQflush(conn);
+	flushed = pipeline->wants_rows && !pipeline->unsent && !send_copy_rows(pipeline)
+				  ? -1
+				  : PQflush(conn);
 	is_alive = flushed >= 0 && PQconsumeInput(conn);
 	pipeline->unsent = flushed > 0;
 
-	while (pipeline->state == RUNNING && px_skip_unread_reply(pipeline->connection) &&
+	while (pipeline->state == RUNNING && !pipeline->wants_rows &&
+		   px_skip_unread_reply(pipeline->connection) &&
 		   PQstatus(conn) == CONNECTION_OK && !PQisBusy(conn))
 	{
 		pipeline->result = PQgetResult(conn);
 		if (pipeline->result != NULL)
 			handle_result(pipeline);
+		else if (current_step(pipeline)->kind == STEP_COPY)
+			end_copy(pipeline);
 		else if (++pipeline->current > list_length(pipeline->steps))
 			pipeline->state = LOST;
 		else
@@ -384,7 +451,8 @@ px_pipeline_events(const PxPipeline *pipeline)
 {
 	if (pipeline->state != RUNNING)
 		return 0;
-	return WL_SOCKET_READABLE | (pipeline->unsent ? WL_SOCKET_WRITEABLE : 0);
+	return WL_SOCKET_READABLE |
+		   (pipeline->unsent || pipeline->wants_rows ? WL_SOCKET_WRITEABLE : 0);
 }
 
 /* Returns NULL if no step has failed. */
@@ -424,16 +492,13 @@ px_describe_failure(const PxPipeline *pipeline)
 											   : current_step(pipeline)->sql);
 }
 
-/* If a request has failed, puts the error in its reply. */
+/* Puts the error of the request that has failed in its reply. */
 void
 px_keep_failure(PxPipeline *pipeline)
 {
 	PxRequest *request = pipeline->failure.request;
-	MemoryContext caller;
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(request->scan));
 
-	if (request == NULL)
-		return;
-	caller = MemoryContextSwitchTo(request->scan->node->ss.ps.state->es_query_cxt);
 	request->reply.error = px_describe_failure(pipeline);
 	MemoryContextSwitchTo(caller);
 }

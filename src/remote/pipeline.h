@@ -8,6 +8,8 @@
 #include "datatype/timestamp.h"
 #include "remote/request.h"
 
+#define PX_ROUND_TRIPS_OF_COPY 2
+
 typedef struct PxPipeline PxPipeline;
 
 typedef enum PxPipelineStatus
@@ -37,6 +39,7 @@ extern void px_queue_recurring_command(PxPipeline *pipeline, const char *sql,
 extern void px_queue_request(PxPipeline *pipeline, PxRequest *request);
 extern void px_queue_flush(PxPipeline *pipeline);
 extern void px_queue_sync(PxPipeline *pipeline);
+extern void px_start_copy(PxPipeline *pipeline, PxRequest *request, const char *sql);
 extern PxPipelineStatus px_advance_pipeline(PxPipeline *pipeline);
 extern uint32 px_pipeline_events(const PxPipeline *pipeline);
 extern const PxFailure *px_pipeline_failure(const PxPipeline *pipeline);

@@ -5,6 +5,8 @@
 #ifndef PX_REQUEST_H
 #define PX_REQUEST_H
 
+#include "lib/stringinfo.h"
+
 #include "remote/connection.h"
 #include "remote/remote_scan.h"
 
@@ -59,11 +61,14 @@ typedef struct PxReply
 	int64 ncounted;		  /* by its command tag */
 	double latency_us;	  /* until the pipeline's first answer */
 	double elapsed_us;	  /* since the previous request on the connection ended */
-	PxRemoteError *error; /* in the query's memory, if it failed in an early trip */
+	PxRemoteError *error; /* in its scan's memory, if it failed and that is kept */
 } PxReply;
 
 /* Called in mid-trip, so it must not run user-defined code. */
 typedef void (*PxRowCallback)(void *arg, const PGresult *result, int row);
+
+/* The same.  It appends some of a COPY's rows, and returns false if none were left. */
+typedef bool (*PxCopyCallback)(void *arg, StringInfo data);
 
 typedef struct PxRequest
 {
@@ -77,12 +82,15 @@ typedef struct PxRequest
 	bool is_vital;		   /* its failure is raised in a trip of any kind */
 	bool is_read;		   /* it is the first field of a PxRead */
 	bool writes;		   /* it is a statement that does */
-	bool is_recurring;	   /* it is worth preparing: see pipeline.c */
+	bool keeps_error; /* in its reply, in a trip of any kind, for the caller to raise */
+	bool has_null_elements; /* in the arrays that are its parameters */
+	bool is_recurring;		/* it is worth preparing: see pipeline.c */
 	uint64 statement; /* if not 0, requests that have the same number have the same SQL */
 	PxDelivery delivery;
 	int nparams;
 	const char **params;
-	PxRowCallback on_row; /* NULL if its rows are of no interest */
+	PxRowCallback on_row;	/* NULL if its rows are of no interest */
+	PxCopyCallback on_copy; /* NULL unless it is a COPY FROM STDIN, which goes last */
 	void *arg;
 	PxReply reply;
 } PxRequest;

@@ -41,6 +41,8 @@
 	"c.relkind IN ('r', 'p') AND NOT c.relrowsecurity "                                  \
 	"AND has_any_column_privilege(c.oid, 'UPDATE') AND NOT pg_is_in_recovery(), "        \
 	"has_table_privilege(c.oid, 'SELECT'), "                                             \
+	"c.relkind IN ('r', 'p') AND NOT c.relrowsecurity AND NOT c.relhasrules "            \
+	"AND every(a.attidentity <> 'a') OVER (), "                                          \
 	"(SELECT concat_ws(' ', "                                                            \
 	"coalesce(j ->> 'datlocprovider', 'c'), j ->> 'datcollate', j ->> 'datctype', "      \
 	"j ->> 'daticulocale', j ->> 'datlocale', j ->> 'daticurules') "                     \
@@ -91,6 +93,7 @@ enum
 	COLUMN_HAS_CHILDREN,
 	COLUMN_IS_LOCKABLE,
 	COLUMN_IS_READABLE,
+	COLUMN_TAKES_COPY,
 	COLUMN_LOCALE
 };
 
@@ -231,6 +234,7 @@ read_column(Inquiry *inquiry, const PGresult *result, int row)
 	facts->has_ctids = facts->is_plainly_lockable && relkind == RELKIND_RELATION &&
 					   !is_true(result, row, COLUMN_HAS_CHILDREN) &&
 					   is_true(result, row, COLUMN_IS_READABLE);
+	facts->takes_copy = is_true(result, row, COLUMN_TAKES_COPY);
 	inquiry->locale = pstrdup(PQgetvalue(result, row, COLUMN_LOCALE));
 }
 

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -20,6 +21,21 @@
 
 #define CLEANUP_LIMIT_MS 30000 /* as long as postgres_fdw waits */
 #define GRACE_MS 500
+
+/*
+ * Each savepoint that has locked or written takes a subtransaction id.  More than 64 in
+ * one transaction slow down every snapshot on that server.
+ */
+#define MOST_SAVEPOINTS 8
+
+/* What the tentative trips of one statement have come to. */
+typedef struct Savepoints
+{
+	TimestampTz started_at;
+	CommandId command;
+	int nkept;
+	bool has_undone;
+} Savepoints;
 
 static MemoryContext trip_memory; /* reset after each trip */
 static List *legs;
@@ -219,6 +235,7 @@ int
 px_run_trip(PxTripKind kind, const List *requests)
 {
 	bool must_roll_back = false;
+	int for_copies = 0;
 	List *to_resend = NIL;
 	ListCell *lc;
 
@@ -230,13 +247,16 @@ px_run_trip(PxTripKind kind, const List *requests)
 		must_roll_back |= px_start_rollback(lfirst(lc));
 	finish_legs();
 	foreach(lc, legs)
+	{
+		for_copies = Max(for_copies, px_round_trips_of_copies(lfirst(lc)));
 		to_resend = list_concat(to_resend, px_requests_to_resend(lfirst(lc)));
+	}
 	end_trip();
 
 	note_counted_writes(requests);
 
 	/* A connection that has just been opened is never taken to be stale. */
-	return 1 + must_roll_back + px_run_trip(kind, to_resend);
+	return 1 + for_copies + must_roll_back + px_run_trip(kind, to_resend);
 }
 
 static void
@@ -349,7 +369,8 @@ undo_trip(const List *requests)
 
 		connections = list_append_unique_ptr(connections, request->scan->connection);
 		if (!request->is_check)
-			request->reply = (PxReply){.outcome = PX_NOT_RUN};
+			request->reply =
+				(PxReply){.outcome = PX_NOT_RUN, .error = request->reply.error};
 	}
 	foreach(lc, connections)
 	{
@@ -396,26 +417,54 @@ px_spans_connections(const List *requests)
 	return false;
 }
 
+/* The count starts afresh with each statement. */
+static Savepoints *
+savepoints_of_statement(void)
+{
+	static Savepoints savepoints;
+
+	if (savepoints.started_at != GetCurrentStatementStartTimestamp() ||
+		savepoints.command != GetCurrentCommandId(false))
+		savepoints =
+			(Savepoints){GetCurrentStatementStartTimestamp(), GetCurrentCommandId(false)};
+	return &savepoints;
+}
+
 /*
- * Runs the requests in a tentative trip.  Returns false, with nothing done, if one fails
- * or would have to wait for a lock, or if a server cannot be sent such a trip.
+ * Runs the requests in a tentative trip, and returns the round trips taken.  Returns 0,
+ * with nothing done, if one fails or would have to wait for a lock, or if a server cannot
+ * be sent such a trip.
+ *
+ * Once a statement has kept its share of savepoints, and has met no other writer, its
+ * trips are plain ones.  A deadlock that they lead to is found like any other.
  */
-bool
+int
 px_try_tentatively(const List *requests)
 {
+	Savepoints *savepoints = savepoints_of_statement();
+	bool is_plain = savepoints->nkept >= MOST_SAVEPOINTS && !savepoints->has_undone;
 	bool has_succeeded = true;
+	int round_trips;
 	const ListCell *lc;
 
 	connect_for(requests);
 	foreach(lc, requests)
 	{
-		if (!((PxRequest *) lfirst(lc))->scan->connection->session.takes_batches)
-			return false;
+		const PxRequest *request = lfirst(lc);
+
+		if (!request->scan->connection->session.takes_batches)
+			return 0;
+		is_plain &= !request->is_check;
 	}
-	px_run_trip(PX_TRIP_TENTATIVE, requests);
-	foreach(lc, requests)
+	round_trips = px_run_trip(is_plain ? PX_TRIP_PLAIN : PX_TRIP_TENTATIVE, requests);
+	foreach(lc, is_plain ? NIL : requests)
 		has_succeeded &= ((PxRequest *) lfirst(lc))->reply.outcome == PX_SUCCEEDED;
-	if (!has_succeeded)
-		undo_trip(requests);
-	return has_succeeded;
+	if (has_succeeded)
+	{
+		savepoints->nkept++;
+		return round_trips;
+	}
+	savepoints->has_undone = true;
+	undo_trip(requests);
+	return 0;
 }

@@ -9,7 +9,7 @@
 
 extern int px_run_trip(PxTripKind kind, const List *requests);
 extern bool px_spans_connections(const List *requests);
-extern bool px_try_tentatively(const List *requests);
+extern int px_try_tentatively(const List *requests);
 extern PxCommand *px_make_command(PxConnection *connection, const char *sql, int depth);
 extern const PxCommand *px_try_commands(const List *commands);
 extern void px_run_commands(const List *commands);

@@ -22,6 +22,7 @@ from schemas import Schema
 from scope import Context
 from scripts import script_case
 from steps import Case, Step, Yardstick, do
+from upserts import upsert_case
 from writes import local_write, remote_write
 
 
@@ -159,6 +160,7 @@ KINDS: dict[str, tuple[Callable[[Context], Case], float]] = {
     "script": (script_case, 8),
     "change": (change_case, 12),
     "edit": (edit_case, 10),
+    "upsert": (upsert_case, 20),
     "interleaved": (interleaved_case, 6),
     "recheck": (recheck_case, 5),
     "migration": (migration_case, 4),

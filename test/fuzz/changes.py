@@ -3,8 +3,8 @@
 Stock's plans must agree on every write. So no join reads the table that an INSERT
 fills, a row is matched at most once, and rows whose order matters come in that of id.
 
-What a case writes is read either by correlated subqueries and functions, which see it
-as on stock, or by uncorrelated scans, which may miss it as on the twin.
+What a case writes is read either by a function after each row, which sees it as on
+stock, or by subqueries and functions in the input, which miss it as on the twin.
 """
 
 import sqlstates
@@ -22,7 +22,7 @@ class _Writer:
         self.table, self.other = dice.sample(WRITABLE, 2)
         self._first_id = 0
         self.blind = dice.chance(0.5)
-        # What an uncorrelated scan may read.
+        # What the input may read.
         self._scanned = [self.table, self.other] if self.blind else []
 
     def _numbers(self) -> str:
@@ -45,7 +45,7 @@ class _Writer:
     def _observer(self, n: str) -> str:
         """A number that may depend on what has been written so far."""
         dice = self.dice
-        seen = dice.choice([self.table, self.table, self.other, *FROZEN])
+        seen = dice.choice([*self._scanned, *self._scanned, *FROZEN])
         count = f"SELECT count(*) FROM {seen.name} c"
         correlated = [f"({count} WHERE c.z = {n} % 4)", f"size_of('{seen.name}', {n})"]
         uncorrelated = [
@@ -54,9 +54,7 @@ class _Writer:
             f"coalesce(nullif({n}, 3), ({count}))",
             f"(EXISTS ({count}) OR {n} = 0)::int",
         ]
-        if seen.frozen:
-            return dice.choice(correlated + uncorrelated)
-        return dice.choice(uncorrelated if self.blind else correlated)
+        return dice.choice(correlated + uncorrelated)
 
     def _rows(self) -> str:
         dice, numbers = self.dice, self._numbers()
@@ -150,7 +148,7 @@ def change_case(context: Context) -> Case:
     if not writer.blind:
         # These see their own writes as on stock. Sent whole, they rightly see none.
         steps.append(do("SET LOCAL pxrescan.enable_shard_work = off"))
-    if dice.chance(0.9):
+    if dice.chance(0.5):
         options = "OPTIONS (SET batch_size '1')"
         steps.append(do(*(f"ALTER SERVER {SERVER}{i} {options}" for i in SHARDS)))
     for _ in range(dice.randint(1, 3)):

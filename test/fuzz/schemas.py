@@ -40,6 +40,8 @@ class Schema:
     matching: list[Table] = field(default_factory=list)
     unmatched: list[Table] = field(default_factory=list)
     neighbours: list[Table] = field(default_factory=list)
+    # Two more that are unique by tenant and id: one sharded alike, one on one server.
+    unique: list[Table] = field(default_factory=list)
 
     @property
     def unsplit(self) -> Table:
@@ -105,6 +107,18 @@ class _Builder:
         if dice.chance(0.7):
             sql.append(f"ANALYZE {name}")
         return table
+
+    def make_unique(self, table: Table) -> None:
+        """By tenant and id. Only the shards and the twin know."""
+        self.definition.add_foreign(
+            f"COMMENT ON COLUMN {table.name}.id IS 'unique'",
+            f"CREATE UNIQUE INDEX ON {table.name} (tenant, id)",
+        )
+        for shard, part in table.remote_parts:
+            names = table.remote_columns[part]
+            self.definition.after_load[shard].append(
+                f"CREATE UNIQUE INDEX ON {part} ({names['tenant']}, {names['id']})"
+            )
 
     def card(self, local: Table, remote: Table) -> Table:
         """Has a row for some or all of the local table's."""
@@ -204,6 +218,10 @@ def _add_tenant_tables(builder: _Builder, schema: Schema, shard_count: int) -> N
     schema.matching = tables(["s1", "s2"], lambda layout: layout.sharded(alike))
     schema.unmatched = tables(["s3"], lambda layout: layout.sharded(unlike))
     schema.neighbours = tables(["p1", "p2"], lambda layout: layout.on_shard(home))
+    schema.unique = tables(["u1"], lambda layout: layout.sharded(alike))
+    schema.unique += tables(["u2"], lambda layout: layout.on_shard(home))
+    for table in schema.unique:
+        builder.make_unique(table)
 
 
 def generate_schema(dice: Dice, shard_count: int) -> Schema:

@@ -47,6 +47,7 @@ class Context:
     def __init__(self, dice: Dice, schema: Schema, version: int) -> None:
         self.dice = dice
         self.schema = schema
+        self.version = version
         self.has_merge = version >= 15
         self.local_tables = schema.local
         self.remote_tables = schema.remote

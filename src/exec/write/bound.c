@@ -52,18 +52,25 @@ px_prepare_bound(ResultRelInfo *table, CmdType operation, EState *estate)
 		table->ri_PartitionCheckExpr = ExecPrepareCheck(bound, estate);
 }
 
+/* Does the row pass whatever test px_prepare_bound() has prepared? */
+bool
+px_is_within_bound(ResultRelInfo *table, TupleTableSlot *row, EState *estate)
+{
+	return table->ri_PartitionCheckExpr == NULL ||
+		   ExecPartitionCheck(table, row, estate, false);
+}
+
 /* Raises an error unless the row may be written to the table. */
 void
 px_check_bound(ResultRelInfo *table, TupleTableSlot *row, EState *estate)
 {
-	if (table->ri_PartitionCheckExpr != NULL &&
-		!ExecPartitionCheck(table, row, estate, false))
+	if (!px_is_within_bound(table, row, estate))
 		ereport(
 			ERROR,
 			(errcode(ERRCODE_CHECK_VIOLATION),
 			 errmsg("new row for foreign table \"%s\" violates its partition constraint",
 					RelationGetRelationName(table->ri_RelationDesc)),
 			 errhint(
-				 "Insert rows through the parent table. To move a row to another partition, delete it and insert it again."),
+				 "Insert rows, and set their partition key, through the parent table."),
 			 errtable(table->ri_RelationDesc)));
 }

@@ -9,6 +9,7 @@
 #include "nodes/pathnodes.h"
 
 extern void px_prepare_bound(ResultRelInfo *table, CmdType operation, EState *estate);
+extern bool px_is_within_bound(ResultRelInfo *table, TupleTableSlot *row, EState *estate);
 extern void px_check_bound(ResultRelInfo *table, TupleTableSlot *row, EState *estate);
 
 #endif /* PX_BOUND_H */

@@ -7,7 +7,7 @@
  * shard then skips are taken off its count when it returns.
  *
  * The last rows are sent when COPY closes its first foreign table.  That is after any
- * AFTER triggers have fired, so a table that has some is left to stock.
+ * AFTER triggers have fired, so a table that has some is written row by row.
  */
 #include "postgres.h"
 
@@ -19,7 +19,7 @@
 #include "utils/rel.h"
 
 #include "exec/write/copy.h"
-#include "exec/write/queue.h"
+#include "exec/write/modify.h"
 #include "fdw/options.h"
 #include "settings.h"
 
@@ -30,12 +30,12 @@
 typedef struct Copy
 {
 	const CopyStmt *statement;
-	ModifyTableState *state; /* NULL until it opens a foreign table */
+	PxWriter *writer; /* NULL until it opens a foreign table */
 	bool is_judged;
 	int64 rows_before;	  /* that came before it was */
 	CopyFromState source; /* NULL unless its writes are put off */
-	PxWriteQueue *queue;  /* likewise, and once they have all been sent */
-	int64 nunwritten;	  /* of the rows that it has counted */
+	bool has_ended;
+	int64 nunwritten; /* of the rows that it has counted */
 } Copy;
 
 static Copy *current;
@@ -70,7 +70,7 @@ expressions_of(const CopyStmt *statement, CopyFromState source)
 static bool
 is_worth_judging(Copy *copy)
 {
-	Relation table = copy->state->resultRelInfo->ri_RelationDesc;
+	Relation table = copy->writer->state->resultRelInfo->ri_RelationDesc;
 
 	return table->rd_rel->relkind != RELKIND_PARTITIONED_TABLE ||
 		   ++copy->rows_before * PARTITIONS_PER_WAIT >=
@@ -82,13 +82,16 @@ judge_copy(Copy *copy)
 {
 	CopyFromState source =
 		is_context_of_copy(error_context_stack) ? error_context_stack->arg : NULL;
+	PxSender *sender;
 
 	copy->is_judged = true;
-	if (source == NULL || source->rel != copy->state->resultRelInfo->ri_RelationDesc ||
+	if (source == NULL ||
+		source->rel != copy->writer->state->resultRelInfo->ri_RelationDesc ||
 		!can_defer(source->rel, expressions_of(copy->statement, source)))
 		return;
 	copy->source = source;
-	copy->queue = px_create_write_queue(copy->state);
+	sender = &px_queue_of(copy->writer)->sender;
+	sender->names_lines = sender->is_counted = true;
 }
 
 /* Worded as COPY words it for a row that it has buffered. */
@@ -97,7 +100,7 @@ name_line(void *arg)
 {
 	const Copy *copy = arg;
 	const char *table = RelationGetRelationName(copy->source->rel);
-	int64 line = px_write_in_progress(copy->queue);
+	int64 line = copy->writer->queue->sender.failed_line;
 
 	if (line > 0)
 		errcontext("COPY %s, line %lld", table, (long long) line);
@@ -114,50 +117,67 @@ send_rows(Copy *copy)
 									name_line, copy};
 
 	error_context_stack = &context;
-	copy->nunwritten -= px_send_writes(copy->queue);
+	copy->nunwritten -= px_send_writes(px_queue_of(copy->writer));
 	error_context_stack = outer;
 }
 
 static TupleTableSlot *
-write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
-		  TupleTableSlot *plan_row)
+defer_row(void *owner, PxWrite write)
 {
-	PxTarget *target = px_target_at(table);
-	Copy *copy = target->owner;
+	Copy *copy = owner;
 
 	if (!copy->is_judged && is_worth_judging(copy))
 		judge_copy(copy);
-	if (copy->queue == NULL || target->modify == NULL || target->needs_results)
-		return target->write_at_once(estate, table, row, plan_row);
-	px_queue_write(copy->queue,
-				   (PxWrite){target, (int64) copy->source->cur_lineno, row, NULL});
-	copy->nunwritten++;
-	if (px_write_queue_is_full(copy->queue, 0))
+	if (copy->source == NULL)
+		return px_write_row_at_once(&write);
+
+	/* A partition may have gained a trigger since then. */
+	if (px_write_needs_result(&write))
+	{
 		send_rows(copy);
-	return row;
+		return px_write_row_at_once(&write);
+	}
+	write.line = (int64) copy->source->cur_lineno;
+	px_queue_row(&write);
+	copy->nunwritten++;
+	if (px_write_queue_is_full(copy->writer->queue, 0))
+		send_rows(copy);
+	return write.row;
 }
 
-/* Takes over an insertion that has just begun, if it is a COPY command's. */
-void
-px_offer_to_copy(ModifyTableState *state, ResultRelInfo *table)
+/*
+ * Returns the writer for a table whose insertion is beginning without a plan, or NULL if
+ * it is to have its own.  Core then batches by batch_size, where it can.
+ */
+PxWriter *
+px_writer_of_copy(ModifyTableState *state)
 {
-	if (current == NULL || !px_enabled || !px_enable_batch_writes)
-		return;
-	if (current->state == NULL)
-		current->state = state;
-	if (current->state == state)
-		px_take_over_target(state, table, write_row, current);
+	const TriggerDesc *triggers = state->resultRelInfo->ri_TrigDesc;
+
+	if (current == NULL || !px_enabled || !px_enable_batch_writes ||
+		(triggers != NULL && triggers->trig_insert_after_statement))
+		return NULL;
+	if (current->writer == NULL)
+	{
+		current->writer = px_create_writer(state, NULL);
+		current->writer->handler = defer_row;
+		current->writer->owner = current;
+	}
+	return !current->has_ended && current->writer->state == state ? current->writer
+																  : NULL;
 }
 
 /* To be called before an insertion is ended.  If it is a COPY's, sends what remains. */
 void
 px_finish_copy(const EState *estate)
 {
-	if (current == NULL || current->queue == NULL || current->state->ps.state != estate)
+	if (current == NULL || current->writer == NULL || current->has_ended ||
+		current->writer->state->ps.state != estate)
 		return;
-	send_rows(current);
-	px_end_write_queue(current->queue);
-	current->queue = NULL;
+	if (current->source != NULL)
+		send_rows(current);
+	px_end_writer(current->writer);
+	current->has_ended = true;
 }
 
 static void
@@ -179,7 +199,7 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 		current = outer;
 	}
 	PG_END_TRY();
-	Assert(copy.queue == NULL);
+	Assert(copy.writer == NULL || copy.has_ended);
 	if (tag != NULL)
 		tag->nprocessed -= copy.nunwritten;
 }

@@ -1,17 +1,17 @@
 /*
  * copy.h
- *	  Pipelining of COPY FROM.
+ *	  Queues the rows that COPY FROM writes to foreign tables.
  */
 #ifndef PX_COPY_H
 #define PX_COPY_H
 
-#include "nodes/execnodes.h"
+#include "exec/write/writer.h"
 
 /* May a COPY that evaluates these expressions for each row put off its remote writes? */
 typedef bool (*PxCopyJudge)(Relation table, List *expressions);
 
 extern void px_hook_copy(PxCopyJudge judge);
-extern void px_offer_to_copy(ModifyTableState *state, ResultRelInfo *table);
+extern PxWriter *px_writer_of_copy(ModifyTableState *state);
 extern void px_finish_copy(const EState *estate);
 
 #endif /* PX_COPY_H */

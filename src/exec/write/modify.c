@@ -1,61 +1,69 @@
 /*
  * modify.c
- *	  Writes a ModifyTable's or a COPY's rows to one foreign table, each with a statement.
+ *	  The callbacks through which a ModifyTable or a COPY writes to one foreign table.
  *
- * An INSERT gives a value for every column, so no remote default applies.  An UPDATE or
- * DELETE names its row by ctid.  If the remote table has partitions or children, each may
- * have a row with that ctid, so the statement is made to fail rather than write to
- * several.
+ * Each row is queued for a target.  Unless the writer has a handler that puts it off, the
+ * queue is sent at once, and the row gets its result.
+ *
+ * The target is the table's own, but for two cases.  A row whose new key belongs in
+ * another partition leaves one and arrives in the other.  And a MERGE comes as an INSERT
+ * of each row as it is to be, whose junk columns say what to do, and to which old row.
  */
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "catalog/partition.h"
 #include "executor/executor.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/builtins.h"
+#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "exec/fetch/snapshot.h"
 #include "exec/write/bound.h"
+#include "exec/write/conflict.h"
 #include "exec/write/modify.h"
+#include "exec/write/move.h"
 #include "fdw/options.h"
+#include "partition_bound.h"
 #include "remote/row.h"
-#include "remote/trip.h"
-#include "remote/values.h"
 
-/* That one statement can have, by the protocol. */
-#define MOST_PARAMS PG_UINT16_MAX
-
-/* The row that a write has returned. */
-typedef struct Returned
+struct PxModify
 {
-	const PxModify *modify;
-	HeapTuple packed;
-} Returned;
+	ResultRelInfo *table;
+	PxWriter *writer;
+	bool owns_writer;
+	PxTarget *by_ctid; /* of an UPDATE or DELETE; otherwise NULL */
+	PxTarget *insert;  /* NULL until a row is routed here */
+	List *identity;	   /* see PxWritePlan */
+	bool may_conflict_out_of_bound;
 
-static uint64 last_statement;
+	/* for a MERGE: positions in the plan's row */
+	AttrNumber action_position;
+	AttrNumber tableoid_position;
+
+	/* once a row has moved out of it */
+	ProjectionInfo *returning; /* core's own */
+	Oid holder;				   /* the table that has the row at hand */
+};
 
 static bool
-is_generated(Relation table, int attno)
+has_column(const Bitmapset *set, int attno)
 {
-	return TupleDescAttr(RelationGetDescr(table), attno - 1)->attgenerated != '\0';
+	return bms_is_member(attno - FirstLowInvalidHeapAttributeNumber, set);
 }
 
 /* The columns of a set that is in the form that pull_varattnos() gives. */
 static List *
 columns_in(Relation table, const Bitmapset *set)
 {
-	bool has_all =
-		bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, set);
 	List *columns = NIL;
 	ListCell *lc;
 
 	foreach(lc, lappend_int(px_columns_of(table), SelfItemPointerAttributeNumber))
 	{
-		if ((has_all && lfirst_int(lc) > 0) ||
-			bms_is_member(lfirst_int(lc) - FirstLowInvalidHeapAttributeNumber, set))
+		if (has_column(set, lfirst_int(lc)) ||
+			(lfirst_int(lc) > 0 && has_column(set, InvalidAttrNumber)))
 			columns = lappend_int(columns, lfirst_int(lc));
 	}
 	return columns;
@@ -87,9 +95,8 @@ collect_columns(Node *node, void *set)
 	return false;
 }
 
-/* Has the table an AFTER trigger for each row of that operation? */
-bool
-px_has_after_row_trigger(const ResultRelInfo *table, CmdType operation)
+static bool
+has_after_row_trigger(const ResultRelInfo *table, CmdType operation)
 {
 	const TriggerDesc *triggers = table->ri_TrigDesc;
 
@@ -101,291 +108,413 @@ px_has_after_row_trigger(const ResultRelInfo *table, CmdType operation)
 								   : triggers->trig_delete_after_row;
 }
 
-/* "readers" are the table's RETURNING list and check options. */
+/* A policy is applied before a row is written, and a view's check option after. */
 static List *
-columns_to_return(const ResultRelInfo *table, CmdType operation, List *readers)
+check_options_in(const List *options)
 {
+	List *of_views = NIL;
+	const ListCell *lc;
+
+	foreach(lc, options)
+	{
+		if (lfirst_node(WithCheckOption, lc)->kind == WCO_VIEW_CHECK)
+			of_views = lappend(of_views, lfirst(lc));
+	}
+	return of_views;
+}
+
+static void
+refuse_triggers(const PxModify *modify, const TriggerDesc *triggers, Relation table)
+{
+	bool is_merge = modify->writer->plan->actions != NIL;
+
+	if (triggers != NULL &&
+		(is_merge || triggers->trig_insert_after_row || triggers->trig_insert_new_table ||
+		 triggers->trig_update_before_row || triggers->trig_update_after_row ||
+		 triggers->trig_update_before_statement || triggers->trig_update_after_statement))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("cannot run %s on table \"%s\", which has a local trigger",
+							   is_merge ? "MERGE" : "ON CONFLICT DO UPDATE",
+							   RelationGetRelationName(table)),
+						errhint("Create the trigger on the remote tables instead.")));
+}
+
+/*
+ * Returns the columns that must come back from an upsert: those of a bound that it may
+ * break, and those of domains, whose constraints are checked as they arrive.
+ */
+static Bitmapset *
+begin_upsert(PxModify *modify, PxTarget *model)
+{
+	const PxWriter *writer = modify->writer;
+	const PxConflictPlan *conflict = writer->plan->conflict;
+	Relation named = writer->state->rootResultRelInfo->ri_RelationDesc;
+	List *assigned = px_columns_by_name(conflict->assigned, named, model->table);
+	List *bound = px_bound_of(model->table);
+	Bitmapset *read = NULL;
+	ListCell *lc;
+
+	px_add_conflict_clause(model, conflict, named);
+	modify->may_conflict_out_of_bound =
+		assigned != NIL && px_bound_reads_any(bound, px_column_set(assigned));
+	if (modify->may_conflict_out_of_bound)
+	{
+		pull_varattnos((Node *) bound, 1, &read);
+		modify->table->ri_PartitionCheckExpr =
+			ExecPrepareCheck(bound, writer->state->ps.state);
+	}
+	foreach(lc, assigned)
+	{
+		Oid type =
+			TupleDescAttr(RelationGetDescr(model->table), lfirst_int(lc) - 1)->atttypid;
+
+		if (getBaseType(type) != type)
+			read =
+				bms_add_member(read, lfirst_int(lc) - FirstLowInvalidHeapAttributeNumber);
+	}
+	return read;
+}
+
+/* What an upsert or a MERGE adds to the INSERT that it has been planned as. */
+static Bitmapset *
+begin_routed(PxModify *modify, PxTarget *model)
+{
+	ModifyTableState *state = modify->writer->state;
+	const PxWritePlan *plan = modify->writer->plan;
+	Relation named = state->rootResultRelInfo->ri_RelationDesc;
+	List *plan_columns = outerPlan(state->ps.plan)->targetlist;
+
+	if (plan->actions != NIL || plan->conflict->assigned != NIL)
+	{
+		refuse_triggers(modify, named->trigdesc, named);
+		refuse_triggers(modify, modify->table->ri_TrigDesc, model->table);
+	}
+	modify->identity = ExecInitExprList(
+		map_partition_varattnos(plan->identity, 1, model->table, named), NULL);
+	if (plan->conflict != NULL)
+		return begin_upsert(modify, model);
+	modify->action_position =
+		ExecFindJunkAttributeInTlist(plan_columns, PX_ACTION_COLUMN);
+	modify->tableoid_position =
+		ExecFindJunkAttributeInTlist(plan_columns, PX_TABLE_COLUMN);
+	return NULL;
+}
+
+static PxTarget *
+create_target(PxModify *modify, CmdType operation, List *returning, List *options,
+			  bool is_run)
+{
+	ResultRelInfo *table = modify->table;
+	ModifyTableState *state = modify->writer->state;
+	const ModifyTable *plan = (ModifyTable *) state->ps.plan;
+	const PxWritePlan *own = modify->writer->plan;
+	EState *estate = state->ps.state;
+	List *readers = list_concat_copy(returning, check_options_in(options));
+	PxTarget model = {table->ri_RelationDesc, NULL, operation,
+					  columns_to_set(table, operation, estate)};
 	Bitmapset *read = NULL;
 
-	if (px_has_after_row_trigger(table, operation))
-		read = bms_make_singleton(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber);
+	/* Core has refused DO UPDATE, unless the planner has taken it out. */
+	Assert(plan == NULL || plan->onConflictAction != ONCONFLICT_UPDATE);
+	if (is_run)
+	{
+		model.scan = px_scan_of_table(model.table, px_writing_user(table, estate));
+		px_prepare_bound(table, operation, estate);
+	}
+	if (plan != NULL && plan->onConflictAction == ONCONFLICT_NOTHING)
+		model.on_conflict = "ON CONFLICT DO NOTHING";
+	if (px_is_routed_write(own))
+		read = begin_routed(modify, &model);
+	if (has_after_row_trigger(table, operation))
+		read =
+			bms_add_member(read, InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber);
 	collect_columns((Node *) readers, &read);
-	return columns_in(table->ri_RelationDesc, read);
+	model.returned_columns = columns_in(model.table, read);
+
+	/* That is how a client tells an upsert's new rows from those that it has updated. */
+	model.returns_xmax =
+		own->conflict != NULL && has_column(read, MaxTransactionIdAttributeNumber);
+	model.needs_results =
+		readers != NIL || read != NULL || own->identity != NIL || own->actions != NIL;
+	return px_create_target(model, state);
 }
 
-/* Appends each column's value, after its name if "with_names". */
-static void
-append_values(StringInfo sql, const PxModify *modify, bool with_names, int *nparams)
+static PxTarget *
+own_target(const PxWrite *write)
 {
-	Relation table = modify->table->ri_RelationDesc;
-	ListCell *lc;
-
-	foreach(lc, modify->columns)
-	{
-		if (foreach_current_index(lc) > 0)
-			appendStringInfoString(sql, ", ");
-		if (with_names)
-			appendStringInfo(
-				sql,
-				"%s = ", px_remote_column_list(table, list_make1_int(lfirst_int(lc))));
-		if (is_generated(table, lfirst_int(lc)))
-			appendStringInfoString(sql, "DEFAULT");
-		else
-			appendStringInfo(sql, "$%d", ++*nparams);
-	}
+	return write->operation == CMD_INSERT ? write->modify->insert
+										  : write->modify->by_ctid;
 }
 
-static const char *
-print_insert(const PxModify *modify, int nrows)
-{
-	Relation table = modify->table->ri_RelationDesc;
-	StringInfoData sql;
-	int nparams = 0;
-
-	initStringInfo(&sql);
-	appendStringInfo(&sql, "INSERT INTO %s",
-					 px_declaration_of(RelationGetRelid(table)).name);
-	if (modify->columns == NIL)
-		appendStringInfoString(&sql, " DEFAULT VALUES");
-	else
-		appendStringInfo(&sql, "(%s) VALUES ",
-						 px_remote_column_list(table, modify->columns));
-	for (int i = 0; i < nrows && modify->columns != NIL; i++)
-	{
-		appendStringInfoString(&sql, i > 0 ? ", (" : "(");
-		append_values(&sql, modify, false, &nparams);
-		appendStringInfoChar(&sql, ')');
-	}
-	appendStringInfoString(&sql, modify->ending);
-	return sql.data;
-}
-
-static const char *
-print_write_by_ctid(const PxModify *modify, CmdType operation)
-{
-	const char *name =
-		px_declaration_of(RelationGetRelid(modify->table->ri_RelationDesc)).name;
-	StringInfoData sql;
-	int nparams = 1;
-
-	initStringInfo(&sql);
-	appendStringInfo(&sql, operation == CMD_UPDATE ? "UPDATE %s SET " : "DELETE FROM %s",
-					 name);
-	append_values(&sql, modify, true, &nparams);
-	appendStringInfo(&sql, " WHERE ctid = (SELECT ctid FROM %s WHERE ctid = $1)%s", name,
-					 modify->ending);
-	return sql.data;
-}
-
-static void
-prepare_params(PxModify *modify)
-{
-	Relation table = modify->table->ri_RelationDesc;
-	AttrNumber attno = 1;
-	ListCell *lc;
-
-	foreach(lc, modify->columns)
-	{
-		if (!is_generated(table, lfirst_int(lc)))
-			modify->sent_columns = lappend_int(modify->sent_columns, lfirst_int(lc));
-	}
-	modify->params = CreateTemplateTupleDesc((modify->ctid_position > 0) +
-											 list_length(modify->sent_columns));
-	if (modify->ctid_position > 0)
-		TupleDescInitEntry(modify->params, attno++, NULL, TIDOID, -1, 0);
-	foreach(lc, modify->sent_columns)
-		TupleDescCopyEntry(modify->params, attno++, RelationGetDescr(table),
-						   (AttrNumber) lfirst_int(lc));
-	modify->output = palloc(modify->params->natts * sizeof(FmgrInfo));
-	for (int i = 0; i < modify->params->natts; i++)
-	{
-		Oid function;
-		bool is_varlena;
-
-		getTypeOutputInfo(TupleDescAttr(modify->params, i)->atttypid, &function,
-						  &is_varlena);
-		fmgr_info(function, &modify->output[i]);
-	}
-}
-
-static void
-prepare_results(PxModify *modify)
-{
-	Relation table = modify->table->ri_RelationDesc;
-
-	modify->ending = psprintf("%s RETURNING %s", modify->ending,
-							  px_remote_column_list(table, modify->returned_columns));
-	modify->input = TupleDescGetAttInMetadata(RelationGetDescr(table));
-	modify->results = CreateTemplateTupleDesc(1);
-	TupleDescInitEntry(modify->results, 1, NULL, BYTEAOID, -1, 0);
-	modify->decoded =
-		ExecInitExtraTupleSlot(modify->estate, RelationGetDescr(table), &TTSOpsVirtual);
-}
-
-/*
- * The parameters of one row's write, in the current memory context.  An INSERT needs no
- * plan_row.
- */
-HeapTuple
-px_pack_write_params(const PxModify *modify, TupleTableSlot *row,
-					 TupleTableSlot *plan_row)
-{
-	Datum *values = palloc(modify->params->natts * sizeof(Datum));
-	bool *nulls = palloc(modify->params->natts * sizeof(bool));
-	int i = 0;
-	ListCell *lc;
-
-	px_check_bound(modify->table, row, modify->estate);
-	if (plan_row != NULL && modify->ctid_position > 0)
-	{
-		values[i] = slot_getattr(plan_row, modify->ctid_position, &nulls[i]);
-		if (nulls[i++])
-			elog(ERROR, "ctid is NULL");
-	}
-	foreach(lc, modify->sent_columns)
-	{
-		values[i] = slot_getattr(row, lfirst_int(lc), &nulls[i]);
-		i++;
-	}
-	return heap_form_tuple(modify->params, values, nulls);
-}
-
-static void
-print_params(const PxModify *modify, HeapTuple packed, const char **texts)
-{
-	int nparams = modify->params->natts;
-	Datum *values = palloc(nparams * sizeof(Datum));
-	bool *nulls = palloc(nparams * sizeof(bool));
-
-	heap_deform_tuple(packed, modify->params, values, nulls);
-	for (int i = 0; i < nparams; i++)
-		texts[i] = nulls[i] ? NULL : OutputFunctionCall(&modify->output[i], values[i]);
-	pfree(values);
-	pfree(nulls);
-}
-
-/* The request that writes one row.  The caller must have set the transmission modes. */
-PxRequest
-px_make_write_request(const PxModify *modify, HeapTuple params)
-{
-	PxRequest request = {.scan = modify->scan,
-						 .sql = modify->sql,
-						 .is_stocks = true,
-						 .writes = true,
-						 .statement = modify->statement,
-						 .nparams = modify->params->natts,
-						 .params = palloc(modify->params->natts * sizeof(char *))};
-
-	print_params(modify, params, request.params);
-	return request;
-}
-
-/*
- * Did that request write its row?  A remote trigger or rule may have kept it from doing
- * so.
- */
+/* Must the row come back through px_take_result(), once it has been sent? */
 bool
-px_was_written(const PxModify *modify, const PxReply *reply)
+px_write_needs_result(const PxWrite *write)
 {
-	Assert(reply->outcome == PX_SUCCEEDED);
-	return (modify->returned_columns != NIL ? reply->nrows : reply->ncounted) > 0;
+	return own_target(write)->needs_results;
 }
 
-/* A returned row, still as text, since an input function must not run in mid-trip. */
-HeapTuple
-px_pack_result(const PxModify *modify, const PGresult *result, int row)
+static void
+queue_for(const PxWrite *write, PxTarget *target, TupleTableSlot *row, bool is_arrival)
 {
-	int ncolumns = list_length(modify->returned_columns);
-	Size size;
-	bytea *packed;
-
-	if (ncolumns == 0 || PQnfields(result) != ncolumns)
-		elog(ERROR, "remote query result does not match the foreign table");
-	size = VARHDRSZ + px_packed_size(result, row, 0, ncolumns);
-	packed = palloc(size);
-	SET_VARSIZE(packed, size);
-	px_pack_row(result, row, 0, ncolumns, VARDATA(packed));
-	return heap_form_tuple(modify->results, &(Datum){PointerGetDatum(packed)},
-						   &(bool){false});
+	px_queue_write(px_queue_of(write->modify->writer),
+				   (PxQueuedRow){target, write->line, .is_arrival = is_arrival}, row,
+				   write->plan_row);
 }
 
-/* Converts a returned row into the slot.  Columns that were not returned are null. */
-void
-px_store_result(const PxModify *modify, HeapTuple packed, TupleTableSlot *slot)
+static void
+queue_departure(const PxWrite *write, Oid source)
 {
-	MemoryContext caller =
-		MemoryContextSwitchTo(GetPerTupleMemoryContext(modify->estate));
+	queue_for(
+		write,
+		px_target_by_oid(write->modify->writer, source, PX_DEPARTURE, own_target(write)),
+		NULL, false);
+}
+
+/* Stores a row of the write's table in a target's slot. */
+static TupleTableSlot *
+row_for(const PxWrite *write, const PxTarget *target)
+{
+	Relation table = write->modify->table->ri_RelationDesc;
+
+	if (target->table == table)
+		return write->row;
+	ExecForceStoreHeapTuple(
+		px_convert_tuple(ExecCopySlotHeapTuple(write->row), table, target->table),
+		target->slot, false);
+	return target->slot;
+}
+
+static void
+queue_merge_action(const PxWrite *write)
+{
+	const PxModify *modify = write->modify;
 	bool isnull;
-	bytea *text = DatumGetByteaPP(heap_getattr(packed, 1, modify->results, &isnull));
+	int number =
+		DatumGetInt32(slot_getattr(write->plan_row, modify->action_position, &isnull));
+	const PxActionPlan *action = list_nth(modify->writer->plan->actions, number - 1);
+	Oid holder;
 
-	px_decode_table_row(modify->table->ri_RelationDesc, modify->input,
-						modify->returned_columns, VARDATA_ANY(text), modify->decoded);
-	MemoryContextSwitchTo(caller);
-	ExecForceStoreHeapTuple(px_form_tuple(modify->decoded), slot, true);
+	if (action->operation == CMD_INSERT)
+	{
+		queue_for(write, modify->insert, write->row, false);
+		return;
+	}
+	holder = DatumGetObjectId(
+		slot_getattr(write->plan_row, modify->tableoid_position, &isnull));
+	if (action->operation == CMD_UPDATE &&
+		holder != RelationGetRelid(modify->insert->table))
+	{
+		queue_departure(write, holder);
+		queue_for(write, modify->insert, write->row, true);
+	}
+	else
+		queue_for(write, px_target_by_oid(modify->writer, holder, number, modify->insert),
+				  write->row, false);
 }
 
-/* An error context callback for a write, given its PxModify. */
+/* Only an UPDATE of the parent's key has been planned so that no row is updated twice. */
+static bool
+may_move_rows(const PxWrite *write)
+{
+	const PxModify *modify = write->modify;
+	const ModifyTableState *state = modify->writer->state;
+
+	return write->operation == CMD_UPDATE && !modify->owns_writer &&
+		   ((ModifyTable *) state->ps.plan)->partColsUpdated &&
+		   state->rootResultRelInfo != modify->table;
+}
+
+/* Returns the row's new partition, or NULL if it stays. */
+static ResultRelInfo *
+destination_of(const PxWrite *write)
+{
+	ResultRelInfo *table = write->modify->table;
+	ModifyTableState *state = write->modify->writer->state;
+	Relation source = table->ri_RelationDesc;
+	ResultRelInfo *destination;
+
+	if (!may_move_rows(write) || px_is_within_bound(table, write->row, state->ps.state))
+	{
+		px_check_bound(table, write->row, state->ps.state);
+		return NULL;
+	}
+	destination = px_find_new_partition(state, source, ExecCopySlotHeapTuple(write->row));
+	px_require_no_move_triggers(state, source, destination->ri_RelationDesc);
+	if (destination->ri_FdwRoutine != NULL && px_modify_of(destination) == NULL)
+		px_refuse_move(source, "Its new partition is not one that pxrescan writes to.");
+	return destination;
+}
+
+/*
+ * Core applies no policy to a foreign table's new row.  Returns the partition that the
+ * row has yet to be inserted into, if that is a local one.
+ */
+static ResultRelInfo *
+queue_row(const PxWrite *write)
+{
+	const PxModify *modify = write->modify;
+	const ModifyTableState *state = modify->writer->state;
+	ResultRelInfo *destination;
+
+	if (write->operation != CMD_DELETE && modify->table->ri_WithCheckOptions != NIL)
+		ExecWithCheckOptions(state->operation == CMD_UPDATE ? WCO_RLS_UPDATE_CHECK
+															: WCO_RLS_INSERT_CHECK,
+							 modify->table, write->row, state->ps.state);
+	destination = write->operation != CMD_DELETE ? destination_of(write) : NULL;
+	if (modify->writer->plan->actions != NIL)
+		queue_merge_action(write);
+	else if (destination == NULL)
+		queue_for(write, own_target(write), write->row, false);
+	else
+	{
+		queue_departure(write, RelationGetRelid(modify->table->ri_RelationDesc));
+		if (destination->ri_FdwRoutine == NULL)
+			return destination;
+		queue_for(write, px_modify_of(destination)->insert,
+				  row_for(write, px_modify_of(destination)->insert), true);
+	}
+	return NULL;
+}
+
+static MemoryContext
+switch_to_row_memory(const PxWrite *write)
+{
+	return MemoryContextSwitchTo(
+		GetPerTupleMemoryContext(write->modify->writer->state->ps.state));
+}
+
+/* Adds the row to its writer's queue.  The statement's table has no local partition. */
 void
-px_explain_shared_ctid(void *modify)
+px_queue_row(const PxWrite *write)
 {
-	if (((PxModify *) modify)->ctid_position > 0 &&
-		geterrcode() == ERRCODE_CARDINALITY_VIOLATION)
-		errhint(
-			"If the remote table has partitions or children, a ctid does not identify a row of it. Write through a foreign table for each of those.");
+	MemoryContext caller = switch_to_row_memory(write);
+
+	if (queue_row(write) != NULL)
+		px_refuse_move(write->modify->table->ri_RelationDesc,
+					   "A local partition was attached after the statement was planned.");
+	MemoryContextSwitchTo(caller);
 }
 
-static void
-run_write(PxModify *modify, PxRequest *request)
+static Datum
+project_for_holder(ExprState *state, ExprContext *econtext, bool *isnull)
 {
-	ErrorContextCallback context = {error_context_stack, px_explain_shared_ctid, modify};
+	const PxModify *modify = state->evalfunc_private;
 
-	px_before_write(modify->scan->serverid, modify->estate);
-	error_context_stack = &context;
-	px_run_trip(PX_TRIP_PLAIN, list_make1(request));
-	error_context_stack = context.previous;
+	modify->returning->pi_state.flags = state->flags;
+	econtext->ecxt_scantuple->tts_tableOid = modify->holder;
+	return ExecEvalExpr(&modify->returning->pi_state, econtext, isnull);
 }
 
-/* A remote rule may return several rows for one, and then the first counts. */
+/* Core would give RETURNING the old partition's tableoid, just before projecting it. */
 static void
-keep_returned(void *arg, const PGresult *result, int row)
+note_holder(PxModify *modify, Relation holder)
 {
-	Returned *returned = arg;
+	ResultRelInfo *table = modify->table;
 
-	if (returned->packed == NULL)
-		returned->packed = px_pack_result(returned->modify, result, row);
+	modify->holder = RelationGetRelid(holder);
+	if (holder == table->ri_RelationDesc || modify->returning != NULL ||
+		table->ri_projectReturning == NULL)
+		return;
+	modify->returning = table->ri_projectReturning;
+	table->ri_projectReturning = MemoryContextAlloc(
+		modify->writer->state->ps.state->es_query_cxt, sizeof(ProjectionInfo));
+	*table->ri_projectReturning = *modify->returning;
+	table->ri_projectReturning->pi_state.evalfunc = project_for_holder;
+	table->ri_projectReturning->pi_state.evalfunc_private = modify;
+}
+
+/* Worded as core words it. */
+static void
+check_upserted_row(const PxWrite *write)
+{
+	ResultRelInfo *table = write->modify->table;
+	EState *estate = write->modify->writer->state->ps.state;
+
+	if (table->ri_RelationDesc->rd_rel->relispartition &&
+		!px_is_within_bound(table, write->row, estate))
+		ereport(ERROR, (errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("invalid ON UPDATE specification"),
+						errdetail("The updated row would belong in another partition.")));
+	px_check_bound(table, write->row, estate);
+}
+
+/*
+ * Returns what the callback should for the next row that needs a result: the write's slot
+ * with any returned row in it, or NULL if nothing was written.
+ */
+TupleTableSlot *
+px_take_result(const PxWrite *write)
+{
+	PxModify *modify = write->modify;
+	MemoryContext caller = switch_to_row_memory(write);
+	PxWriteResult result = px_next_write_result(modify->writer->queue);
+
+	if (modify->identity != NIL)
+		px_note_written_row(modify->writer, modify->identity, write,
+							result.target != NULL);
+	if (result.returned != NULL)
+		result.returned = px_convert_tuple(result.returned, result.target->table,
+										   modify->table->ri_RelationDesc);
+	MemoryContextSwitchTo(caller);
+	if (result.target == NULL)
+		return NULL;
+	if (result.returned != NULL)
+		ExecForceStoreHeapTuple(heap_copytuple(result.returned), write->row, true);
+	note_holder(modify, result.target->table);
+	if (modify->may_conflict_out_of_bound)
+		check_upserted_row(write);
+	return write->row;
+}
+
+/* Writes one row, and returns what the callback should.  No other may be queued. */
+TupleTableSlot *
+px_write_row_at_once(const PxWrite *write)
+{
+	PxModify *modify = write->modify;
+	PxWriteQueue *queue = px_queue_of(modify->writer);
+	MemoryContext caller = switch_to_row_memory(write);
+	ResultRelInfo *local = queue_row(write);
+	int64 ndeparted = queue->ndeparted;
+	bool is_written = px_send_writes(queue) > 0;
+
+	if (local != NULL && queue->ndeparted > ndeparted)
+	{
+		px_insert_locally(modify->writer->state, local,
+						  px_convert_tuple(ExecCopySlotHeapTuple(write->row),
+										   modify->table->ri_RelationDesc,
+										   local->ri_RelationDesc));
+		note_holder(modify, local->ri_RelationDesc);
+		is_written = true;
+	}
+	MemoryContextSwitchTo(caller);
+	if (local == NULL && px_write_needs_result(write))
+		return px_take_result(write);
+	return is_written ? write->row : NULL;
 }
 
 static TupleTableSlot *
-write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
-		  TupleTableSlot *plan_row)
+write_row(PxWrite write)
 {
-	PxModify *modify = table->ri_FdwState;
-	MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(estate));
-	HeapTuple params = px_pack_write_params(modify, row, plan_row);
-	int modes = px_set_transmission_modes();
-	PxRequest request = px_make_write_request(modify, params);
-	Returned returned = {modify};
+	const PxWriter *writer = write.modify->writer;
 
-	px_reset_transmission_modes(modes);
-	request.on_row = keep_returned;
-	request.arg = &returned;
-	run_write(modify, &request);
-	MemoryContextSwitchTo(caller);
-	if (returned.packed != NULL)
-		px_store_result(modify, returned.packed, row);
-	return px_was_written(modify, &request.reply) ? row : NULL;
+	return writer->handler != NULL ? writer->handler(writer->owner, write)
+								   : px_write_row_at_once(&write);
 }
 
-static void
-prepare_batch(PxModify *modify, int nrows)
+static TupleTableSlot *
+insert_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
+		   TupleTableSlot *plan_row)
 {
-	const char *sql = print_insert(modify, nrows);
+	return write_row((PxWrite){table->ri_FdwState, CMD_INSERT, row, plan_row});
+}
 
-	if (modify->batch_sql != NULL)
-		pfree(unconstify(char *, modify->batch_sql));
-	modify->batch_sql = MemoryContextStrdup(modify->estate->es_query_cxt, sql);
-	modify->batch_statement = ++last_statement;
-	modify->batch_rows = nrows;
+static TupleTableSlot *
+change_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
+		   TupleTableSlot *plan_row)
+{
+	PxModify *modify = table->ri_FdwState;
+
+	return write_row((PxWrite){modify, modify->by_ctid->operation, row, plan_row});
 }
 
 static TupleTableSlot **
@@ -393,155 +522,130 @@ insert_rows(EState *estate, ResultRelInfo *table, TupleTableSlot **rows,
 			TupleTableSlot **plan_rows, int *nrows)
 {
 	PxModify *modify = table->ri_FdwState;
-	MemoryContext memory = AllocSetContextCreate(
-		CurrentMemoryContext, "pxrescan inserted rows", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(memory);
-	HeapTuple *params = palloc(*nrows * sizeof(HeapTuple));
-	int width = modify->params->natts;
-	PxRequest request = {modify->scan, .is_stocks = true, .writes = true,
-						 .nparams = *nrows * width};
-	int modes;
 
-	if (*nrows != modify->batch_rows)
-		prepare_batch(modify, *nrows);
-	request.sql = modify->batch_sql;
-	request.statement = modify->batch_statement;
-	request.params = palloc(request.nparams * sizeof(char *));
 	for (int i = 0; i < *nrows; i++)
-		params[i] = px_pack_write_params(modify, rows[i], NULL);
-	modes = px_set_transmission_modes();
-	for (int i = 0; i < *nrows; i++)
-		print_params(modify, params[i], request.params + (ptrdiff_t) i * width);
-	px_reset_transmission_modes(modes);
-	run_write(modify, &request);
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(memory);
-	*nrows = (int) request.reply.ncounted;
+		px_queue_row(&(PxWrite){modify, CMD_INSERT, rows[i]});
+	*nrows = (int) px_send_writes(modify->writer->queue);
 	return *nrows > 0 ? rows : NULL;
 }
 
-/* A row must go alone if anything is to look at the table before or after it. */
+/*
+ * Rows that are not put off still go together if batch_size says so, unless anything is
+ * to look at the table before or after each.
+ */
 static int
 rows_per_insert(ResultRelInfo *table)
 {
 	const PxModify *modify = table->ri_FdwState;
+	const PxWriter *writer = modify->writer;
 
-	if (table->ri_projectReturning != NULL || table->ri_WithCheckOptions != NIL ||
-		px_has_after_row_trigger(table, CMD_INSERT) || modify->columns == NIL ||
+	if (writer->state->operation != CMD_INSERT || writer->plan->is_deferred ||
+		writer->plan->conflict != NULL || modify->insert->needs_results ||
+		(writer->state->ps.plan == NULL && writer->handler != NULL) ||
+		table->ri_WithCheckOptions != NIL ||
 		(table->ri_TrigDesc != NULL && table->ri_TrigDesc->trig_insert_before_row))
 		return 1;
-	return Min(px_batch_size_of(RelationGetRelid(table->ri_RelationDesc)),
-			   MOST_PARAMS / Max(modify->params->natts, 1));
+	return px_batch_size_of(RelationGetRelid(table->ri_RelationDesc));
 }
 
 static void
 explain_modify(ModifyTableState *state, ResultRelInfo *table, List *fdw_private,
 			   int index, ExplainState *es)
 {
+	const PxModify *modify = table->ri_FdwState;
+
 	if (!es->verbose)
 		return;
-	ExplainPropertyText("Remote SQL", ((PxModify *) table->ri_FdwState)->sql, es);
+	ExplainPropertyText("Remote SQL",
+						(modify->by_ctid ? modify->by_ctid : modify->insert)->sql, es);
 	if (table->ri_BatchSize > 0)
 		ExplainPropertyInteger("Batch Size", NULL, table->ri_BatchSize, es);
 }
 
-/* The table gets a routine of its own, which has none of postgres_fdw's writing in it. */
-static void
-install_callbacks(ResultRelInfo *table)
+/* The callback for the end of a write that has begun here. */
+void
+px_end_modify(EState *estate, ResultRelInfo *table)
 {
+	PxModify *modify = table->ri_FdwState;
+
+	if (modify->owns_writer)
+		px_end_writer(modify->writer);
+	modify->owns_writer = false;
+}
+
+/* The table gets a routine of its own, which has none of postgres_fdw's writing in it. */
+static PxModify *
+take_over(ModifyTableState *state, ResultRelInfo *table, PxWriter *writer)
+{
+	PxModify *modify = palloc(sizeof(PxModify));
 	FdwRoutine *routine = palloc(sizeof(FdwRoutine));
 
+	*modify = (PxModify){table, writer != NULL ? writer : px_create_writer(state, NULL),
+						 .owns_writer = writer == NULL};
 	*routine = *table->ri_FdwRoutine;
-	routine->ExecForeignInsert = routine->ExecForeignUpdate = routine->ExecForeignDelete =
-		write_row;
+	routine->ExecForeignInsert = insert_row;
+	routine->ExecForeignUpdate = routine->ExecForeignDelete = change_row;
 	routine->ExecForeignBatchInsert = insert_rows;
 	routine->GetForeignModifyBatchSize = rows_per_insert;
 	routine->ExplainForeignModify = explain_modify;
-	routine->EndForeignModify = NULL;
+	routine->EndForeignModify = px_end_modify;
 	table->ri_FdwRoutine = routine;
-}
-
-static void
-begin_write(ModifyTableState *state, ResultRelInfo *table, CmdType operation,
-			List *readers, bool is_run)
-{
-	const ModifyTable *plan = (ModifyTable *) state->ps.plan;
-	EState *estate = state->ps.state;
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-	PxModify *modify = palloc(sizeof(PxModify));
-
-	/* Core has refused DO UPDATE, for want of an index. */
-	Assert(plan == NULL || plan->onConflictAction != ONCONFLICT_UPDATE);
-	*modify = (PxModify){
-		.table = table,
-		.estate = estate,
-		.statement = ++last_statement,
-		.columns = columns_to_set(table, operation, estate),
-		.ending = plan && plan->onConflictAction == ONCONFLICT_NOTHING
-					  ? " ON CONFLICT DO NOTHING"
-					  : "",
-		.returned_columns = columns_to_return(table, operation, readers),
-	};
-	if (operation != CMD_INSERT)
-		modify->ctid_position =
-			ExecFindJunkAttributeInTlist(outerPlan(plan)->targetlist, "ctid");
-	prepare_params(modify);
-	if (modify->returned_columns != NIL)
-		prepare_results(modify);
-	modify->sql = operation == CMD_INSERT ? print_insert(modify, 1)
-										  : print_write_by_ctid(modify, operation);
-	if (is_run)
-	{
-		modify->scan =
-			px_scan_of_table(table->ri_RelationDesc, px_writing_user(table, estate));
-		px_prepare_bound(table, operation, estate);
-	}
 	table->ri_FdwState = modify;
-	install_callbacks(table);
-	MemoryContextSwitchTo(caller);
+	return modify;
 }
 
-/* The index of the table in the plan's lists, which pruning may have left longer. */
-static int
-position_in_plan(const ModifyTable *plan, const ResultRelInfo *table)
+/* The table's member of one of the plan's lists, which pruning may have left longer. */
+static List *
+list_for(const ResultRelInfo *table, const ModifyTable *plan, const List *lists)
 {
 	int position = 0;
 
+	if (lists == NIL)
+		return NIL;
 	while ((Index) list_nth_int(plan->resultRelations, position) !=
 		   table->ri_RangeTableIndex)
 		position++;
-	return position;
+	return list_nth(lists, position);
 }
 
-/* Begins the write to one of a ModifyTable's own tables.  It contacts no server. */
+/*
+ * Begins the write to one of a ModifyTable's own tables.  It contacts no server.  Without
+ * a writer, the table has one to itself.
+ */
 void
-px_begin_modify(ModifyTableState *state, ResultRelInfo *table, int eflags)
+px_begin_modify(ModifyTableState *state, ResultRelInfo *table, PxWriter *writer,
+				int eflags)
 {
 	const ModifyTable *plan = (ModifyTable *) state->ps.plan;
-	List *readers = NIL;
+	MemoryContext caller = MemoryContextSwitchTo(state->ps.state->es_query_cxt);
+	PxModify *modify = take_over(state, table, writer);
 
-	if (plan->returningLists != NIL)
-		readers =
-			list_make1(list_nth(plan->returningLists, position_in_plan(plan, table)));
-	if (plan->withCheckOptionLists != NIL)
-		readers = lappend(
-			readers, list_nth(plan->withCheckOptionLists, position_in_plan(plan, table)));
-	begin_write(state, table, state->operation, readers,
-				!(eflags & EXEC_FLAG_EXPLAIN_ONLY));
+	*(state->operation == CMD_INSERT ? &modify->insert : &modify->by_ctid) =
+		create_target(modify, state->operation,
+					  list_for(table, plan, plan->returningLists),
+					  list_for(table, plan, plan->withCheckOptionLists),
+					  !(eflags & EXEC_FLAG_EXPLAIN_ONLY));
+	MemoryContextSwitchTo(caller);
 }
 
 /* The same for a table that COPY writes to, or that rows are routed to. */
 void
-px_begin_insert(ModifyTableState *state, ResultRelInfo *table)
+px_begin_insert(ModifyTableState *state, ResultRelInfo *table, PxWriter *writer)
 {
+	MemoryContext caller = MemoryContextSwitchTo(state->ps.state->es_query_cxt);
+	PxModify *modify = px_modify_of(table);
+
 	/* The UPDATE would come to the row there, and change it again. */
-	if (table->ri_usesFdwDirectModify || table->ri_FdwState != NULL)
+	if (table->ri_usesFdwDirectModify)
 		ereport(ERROR,
 				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				 errmsg("cannot route tuples into foreign table to be updated \"%s\"",
 						RelationGetRelationName(table->ri_RelationDesc))));
-	begin_write(state, table, CMD_INSERT,
-				list_make2(table->ri_returningList, table->ri_WithCheckOptions), true);
+	if (modify == NULL)
+		modify = take_over(state, table, writer);
+	modify->insert = create_target(modify, CMD_INSERT, table->ri_returningList,
+								   table->ri_WithCheckOptions, true);
+	MemoryContextSwitchTo(caller);
 }
 
 /* Returns NULL unless the write has been begun here. */

@@ -2,26 +2,27 @@
  * node.c
  *	  The PxWrite node: feeds a ModifyTable, and has its remote writes sent in rounds.
  *
- * ModifyTable routes each row and computes its new values as ever.  The write is then
- * only queued, and ModifyTable is told that no row was affected, so it does nothing
- * more.  When the input ends or the queue is full, the writes are sent.
+ * ModifyTable routes each row and computes its new values as ever.  If the writes are
+ * deferred, the row is then only queued, and ModifyTable is told that none was affected,
+ * so it does nothing more.  When the input ends or the queue is full, the writes are
+ * sent.
  *
  * If all that remains to do for a row is to count it, that is done here.  Otherwise the
  * row is "replayed": it goes through ModifyTable again, and this time gets its result,
- * for RETURNING, check options and AFTER triggers.  A table on a server of
- * postgres_fdw's has its rows replayed too, and that writes them then.
+ * for RETURNING, check options and AFTER triggers.
  *
  * The planner has made sure that nothing can tell that the writes were put off, and that
  * nothing which comes before a write minds being done twice.
  */
 #include "postgres.h"
 
+#include "utils/rel.h"
 #include "utils/tuplestore.h"
 
 #include "compat.h"
 #include "exec/support/activity.h"
+#include "exec/write/modify.h"
 #include "exec/write/node.h"
-#include "exec/write/queue.h"
 #include "nodes.h"
 
 /* What a tuplestore adds to each row. */
@@ -34,10 +35,8 @@ typedef struct WriteState
 	bool is_exhausted;
 
 	/* The rest is unset until there is a foreign table to write to. */
-	ModifyTableState *parent;
-	PxWriteQueue *queue;
-	int64 nqueued;
-	Tuplestorestate *replays;
+	PxWriter *writer;
+	Tuplestorestate *replays; /* NULL until there are any */
 	int64 replays_size;
 	TupleTableSlot *replay_slot;
 	bool is_replaying;
@@ -46,6 +45,17 @@ typedef struct WriteState
 static void
 keep_for_replay(WriteState *state, TupleTableSlot *row)
 {
+	if (state->replays == NULL)
+	{
+		EState *estate = state->css.ss.ps.state;
+		MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+		state->replays =
+			tuplestore_begin_heap(false, false, (int) (px_write_budget() / 1024));
+		state->replay_slot = ExecInitExtraTupleSlot(
+			estate, ExecGetResultType(outerPlanState(state)), &TTSOpsMinimalTuple);
+		MemoryContextSwitchTo(caller);
+	}
 	slot_getallattrs(row);
 	state->replays_size +=
 		ROW_OVERHEAD + (int64) heap_compute_data_size(row->tts_tupleDescriptor,
@@ -66,40 +76,45 @@ may_stop_early(const ModifyTableState *parent)
 }
 
 static TupleTableSlot *
-write_row(EState *estate, ResultRelInfo *table, TupleTableSlot *row,
-		  TupleTableSlot *plan_row)
+defer_row(void *owner, PxWrite write)
 {
-	PxTarget *target = px_target_at(table);
-	WriteState *state = target->owner;
-	bool may_stop = may_stop_early(state->parent);
-	bool is_pipelined = target->modify != NULL && !may_stop;
+	WriteState *state = owner;
+	bool may_stop = may_stop_early(state->writer->state);
 
-	if (state->is_replaying && is_pipelined)
-		return px_next_write_result(state->queue, target, row);
-	if (state->is_replaying || (may_stop && !state->plan->reads_all_first))
-		return target->write_at_once(estate, table, row, plan_row);
-	if (is_pipelined)
-		px_queue_write(state->queue, (PxWrite){target, ++state->nqueued, row, plan_row});
-	if (!is_pipelined || target->needs_results)
-		keep_for_replay(state, plan_row);
+	if (may_stop && (state->is_replaying || !state->plan->reads_all_first))
+		return px_write_row_at_once(&write);
+	if (state->is_replaying)
+		return px_take_result(&write);
+	if (!may_stop)
+		px_queue_row(&write);
+	if (may_stop || px_write_needs_result(&write))
+		keep_for_replay(state, write.plan_row);
 	return NULL;
+}
+
+/* NULL until a row has been queued. */
+static PxWriteQueue *
+queue_of(const WriteState *state)
+{
+	return state->writer != NULL && state->plan->is_deferred ? state->writer->queue
+															 : NULL;
 }
 
 static bool
 is_round_over(const WriteState *state)
 {
-	return state->queue != NULL && !state->plan->reads_all_first &&
-		   px_write_queue_is_full(state->queue, state->replays_size);
+	return queue_of(state) != NULL && !state->plan->reads_all_first &&
+		   px_write_queue_is_full(queue_of(state), state->replays_size);
 }
 
 static void
 send_round(WriteState *state)
 {
-	int64 nwritten = px_send_writes(state->queue);
+	int64 nwritten = queue_of(state) != NULL ? px_send_writes(queue_of(state)) : 0;
 
-	if (state->parent->canSetTag)
-		state->parent->ps.state->es_processed += nwritten;
-	state->is_replaying = true;
+	if (nwritten > 0 && state->writer->state->canSetTag)
+		state->css.ss.ps.state->es_processed += nwritten;
+	state->is_replaying = state->replays != NULL;
 }
 
 /* Returns false, and ends the round, if there is none left. */
@@ -130,7 +145,11 @@ exec_write(CustomScanState *node)
 		if (state->is_replaying && fetch_replay(state))
 			return state->replay_slot;
 		if (state->is_exhausted)
+		{
+			if (state->writer != NULL)
+				px_check_repeats(state->writer);
 			return NULL;
+		}
 		if (!is_round_over(state))
 		{
 			TupleTableSlot *row = ExecProcNode(outerPlanState(node));
@@ -139,8 +158,7 @@ exec_write(CustomScanState *node)
 				return row;
 			state->is_exhausted = true;
 		}
-		if (state->queue != NULL)
-			send_round(state);
+		send_round(state);
 	}
 }
 
@@ -163,7 +181,7 @@ rescan_write(CustomScanState *node)
 {
 	WriteState *state = (WriteState *) node;
 
-	Assert(state->queue == NULL);
+	Assert(state->writer == NULL);
 	state->is_exhausted = false;
 	if (outerPlanState(node)->chgParam == NULL)
 		ExecReScan(outerPlanState(node));
@@ -174,11 +192,10 @@ end_write(CustomScanState *node)
 {
 	WriteState *state = (WriteState *) node;
 
-	if (state->queue != NULL)
-	{
-		px_end_write_queue(state->queue);
+	if (state->writer != NULL)
+		px_end_writer(state->writer);
+	if (state->replays != NULL)
 		tuplestore_end(state->replays);
-	}
 	ExecEndNode(outerPlanState(node));
 }
 
@@ -186,16 +203,21 @@ static void
 explain_write(CustomScanState *node, List *ancestors, ExplainState *es)
 {
 	const WriteState *state = (WriteState *) node;
-	PxWriteTotals totals = {0};
+	const PxWritePlan *plan = state->plan;
+	const PxWriteQueue *queue = state->writer != NULL ? state->writer->queue : NULL;
 
-	if (state->plan->reads_all_first || es->format != EXPLAIN_FORMAT_TEXT)
-		ExplainPropertyBool("Reads All First", state->plan->reads_all_first, es);
+	if (px_is_routed_write(plan))
+		ExplainPropertyText("Runs As", plan->conflict != NULL ? "upsert" : "MERGE", es);
+	if (plan->reason != NULL)
+		ExplainPropertyText("Pxrescan", psprintf("row by row: %s", strVal(plan->reason)),
+							es);
+	if (plan->reads_all_first || es->format != EXPLAIN_FORMAT_TEXT)
+		ExplainPropertyBool("Reads All First", plan->reads_all_first, es);
 	if (!es->analyze)
 		return;
-	if (state->queue != NULL)
-		totals = px_write_totals(state->queue);
-	ExplainPropertyInteger("Rows Sent", NULL, totals.rows_sent, es);
-	ExplainPropertyInteger("Round Trips", NULL, totals.round_trips, es);
+	ExplainPropertyInteger("Rows Sent", NULL, queue ? queue->rows_sent : 0, es);
+	ExplainPropertyInteger("Round Trips", NULL, queue ? queue->sender.round_trips : 0,
+						   es);
 }
 
 static Node *
@@ -216,44 +238,34 @@ create_state(CustomScan *plan)
 	return (Node *) state;
 }
 
-static void
-attach_to_parent(WriteState *state, ModifyTableState *parent)
-{
-	EState *estate = parent->ps.state;
-	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
-
-	state->parent = parent;
-	state->queue = px_create_write_queue(parent);
-	state->replays =
-		tuplestore_begin_heap(false, false, (int) (px_write_budget() / 1024));
-	state->replay_slot = ExecInitExtraTupleSlot(
-		estate, ExecGetResultType(outerPlanState(state)), &TTSOpsMinimalTuple);
-	MemoryContextSwitchTo(caller);
-}
-
 /*
- * A partition is not locked until a row comes to it, so it may have changed since
- * planning.
+ * Returns the writer for a table whose write is beginning, or NULL if it is to have its
+ * own.  A partition is not locked until a row comes to it, so it may have gained a
+ * trigger since planning.  An upsert or a MERGE then cannot do without the node.
  */
-static bool
-has_gained_trigger(const ModifyTableState *parent, const ResultRelInfo *table)
-{
-	return parent->operation == CMD_INSERT && table->ri_TrigDesc != NULL &&
-		   table->ri_TrigDesc->trig_insert_before_row;
-}
-
-/* Takes over a write that has just begun, if a PxWrite feeds it. */
-void
-px_offer_to_write_node(ModifyTableState *parent, ResultRelInfo *table)
+PxWriter *
+px_writer_of_node(ModifyTableState *parent, const ResultRelInfo *table)
 {
 	WriteState *state = (WriteState *) outerPlanState(parent);
 
-	if (!px_is_custom_scan(outerPlan(parent->ps.plan), PX_WRITE_NAME) ||
-		has_gained_trigger(parent, table))
-		return;
-	if (state->queue == NULL)
-		attach_to_parent(state, parent);
-	px_take_over_target(parent, table, write_row, state);
+	if (!px_is_custom_scan(outerPlan(parent->ps.plan), PX_WRITE_NAME))
+		return NULL;
+	if (state->plan->is_deferred && parent->operation == CMD_INSERT &&
+		table->ri_TrigDesc != NULL && table->ri_TrigDesc->trig_insert_before_row)
+	{
+		if (!px_is_routed_write(state->plan))
+			return NULL;
+		ereport(ERROR, (errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+						errmsg("foreign table \"%s\" has gained a trigger since planning",
+							   RelationGetRelationName(table->ri_RelationDesc))));
+	}
+	if (state->writer == NULL)
+	{
+		state->writer = px_create_writer(parent, state->plan);
+		state->writer->handler = state->plan->is_deferred ? defer_row : NULL;
+		state->writer->owner = state;
+	}
+	return state->writer;
 }
 
 /* To be called once, when the library is loaded. */

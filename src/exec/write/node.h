@@ -5,9 +5,9 @@
 #ifndef PX_WRITE_NODE_H
 #define PX_WRITE_NODE_H
 
-#include "nodes/execnodes.h"
+#include "exec/write/writer.h"
 
 extern void px_register_write(void);
-extern void px_offer_to_write_node(ModifyTableState *parent, ResultRelInfo *table);
+extern PxWriter *px_writer_of_node(ModifyTableState *parent, const ResultRelInfo *table);
 
 #endif /* PX_WRITE_NODE_H */

@@ -5,34 +5,34 @@
 #ifndef PX_QUEUE_H
 #define PX_QUEUE_H
 
-#include "exec/write/target.h"
+#include "exec/store/spool.h"
+#include "exec/write/shipment.h"
 
-typedef struct PxWriteQueue PxWriteQueue;
-
-typedef struct PxWriteTotals
+/* Only queue.c writes these. */
+typedef struct PxWriteQueue
 {
+	PxSender sender;
+	bool could_copy; /* all the rows that it holds */
 	int64 rows_sent;
-	int64 round_trips;
-} PxWriteTotals;
+	int64 ndeparted; /* the rows that departures have deleted */
+	PxSpool results;
+	int64 next_result; /* a position in those */
+} PxWriteQueue;
 
-/* A write to be queued. */
-typedef struct PxWrite
+/* What became of a row whose target needs results. */
+typedef struct PxWriteResult
 {
-	PxTarget *target;
-	int64 number; /* greater than that of any earlier one */
-	TupleTableSlot *row;
-	TupleTableSlot *plan_row; /* NULL in COPY */
-} PxWrite;
+	const PxTarget *target; /* NULL if it was not written */
+	HeapTuple returned;		/* NULL if the target returns nothing */
+} PxWriteResult;
 
 extern Size px_write_budget(void);
-extern PxWriteQueue *px_create_write_queue(const ModifyTableState *state);
-extern void px_queue_write(PxWriteQueue *queue, PxWrite write);
+extern PxWriteQueue *px_create_write_queue(PxSender sender);
+extern void px_queue_write(PxWriteQueue *queue, PxQueuedRow write, TupleTableSlot *row,
+						   TupleTableSlot *plan_row);
 extern bool px_write_queue_is_full(const PxWriteQueue *queue, int64 other_bytes);
 extern int64 px_send_writes(PxWriteQueue *queue);
-extern int64 px_write_in_progress(const PxWriteQueue *queue);
-extern TupleTableSlot *px_next_write_result(PxWriteQueue *queue, const PxTarget *target,
-											TupleTableSlot *slot);
-extern PxWriteTotals px_write_totals(const PxWriteQueue *queue);
+extern PxWriteResult px_next_write_result(PxWriteQueue *queue);
 extern void px_end_write_queue(PxWriteQueue *queue);
 
 #endif /* PX_QUEUE_H */

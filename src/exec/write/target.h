@@ -1,32 +1,63 @@
 /*
  * target.h
- *	  A foreign table whose writes may be put off.
+ *	  One kind of write to one foreign table, and its SQL.
  */
 #ifndef PX_EXEC_WRITE_TARGET_H
 #define PX_EXEC_WRITE_TARGET_H
 
-#include "exec/write/modify.h"
+#include "remote/facts.h"
+#include "remote/request.h"
 
-/* Stands in for ExecForeignInsert, ExecForeignUpdate or ExecForeignDelete. */
-typedef ExecForeignInsert_function PxWriteCallback;
-
-/* Only target.c writes these. */
 typedef struct PxTarget
 {
-	FdwRoutine routine; /* first, so that the table's ri_FdwRoutine leads here */
-	PxWriteCallback write_at_once;
-	void *owner;
-	const PxModify *modify; /* NULL if only postgres_fdw may write to it */
-	bool needs_results;		/* RETURNING, a check option or a trigger looks at each row */
+	/* What px_create_target() is given. */
+	Relation table;
+	PxFdwScan *scan; /* NULL if it is only to be explained */
+	CmdType operation;
+	List *columns; /* that it sets */
+	List *returned_columns;
+	const char *on_conflict; /* NULL if none; its parameters are the arguments */
+	List *arguments;		 /* their positions in the plan's row */
+	bool arguments_vary;	 /* from row to row */
+	PxPremisePlan *premise;	 /* of on_conflict; may be NULL */
+	bool returns_xmax;
+	bool needs_results; /* each row's writer is to learn what became of it */
+	bool is_departure;	/* a DELETE of rows that are moving to another partition */
+
+	/* Only target.c writes these. */
+	List *sent_columns;		  /* those that it sets, and that are not generated */
+	AttrNumber ctid_position; /* in the plan's row; 0 for an INSERT */
+	TupleDesc params;		  /* of one row: any ctid, those columns, the arguments */
+	FmgrInfo *output;		  /* for each */
+	const char *sql;		  /* for one row */
+	uint64 statement;		  /* see PxRequest */
+	AttInMetadata *input;	  /* NULL if no column is returned */
+	TupleTableSlot *slot;	  /* has the table's columns */
+
+	/* Only the queue that its rows go through writes these. */
+	struct PxLane *lane;
+	int64 nstatements;
 } PxTarget;
 
-extern PxTarget *px_take_over_target(ModifyTableState *state, ResultRelInfo *table,
-									 PxWriteCallback write, void *owner);
+extern PxTarget *px_create_target(PxTarget model, const ModifyTableState *state);
+extern HeapTuple px_pack_write(const PxTarget *target, TupleTableSlot *row,
+							   TupleTableSlot *plan_row);
+extern bool px_could_copy(const PxTarget *target);
+extern bool px_takes_arrays(const PxTarget *target, const PxTableFacts *facts);
+extern PxRequest px_request_for_row(const PxTarget *target, HeapTupleHeader row);
+extern PxRequest px_request_for_arrays(const PxTarget *target, const List *rows);
+extern PxRequest px_request_for_copy(const PxTarget *target);
+extern void px_append_copy_line(const PxTarget *target, HeapTupleHeader row,
+								StringInfo data);
+extern bytea *px_pack_result(const PxTarget *target, const PGresult *result, int row,
+							 int first_column);
+extern HeapTuple px_unpack_result(const PxTarget *target, const char *packed);
 
-static inline PxTarget *
-px_target_at(const ResultRelInfo *table)
+/* Does a statement for several rows begin each that it returns with that one's number? */
+static inline bool
+px_numbers_results(const PxTarget *target)
 {
-	return (PxTarget *) table->ri_FdwRoutine;
+	return target->needs_results || target->is_departure;
 }
 
 #endif /* PX_EXEC_WRITE_TARGET_H */

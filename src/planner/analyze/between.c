@@ -2,58 +2,59 @@
  * between.c
  *	  Finds what runs between the writes of two rows, and could see the first.
  *
- * Stock writes each row before it computes the next, and a shard shows a transaction all
- * its earlier writes. So whatever runs between two rows and can read a written server
- * must keep the statement as it is: a trigger, a function that may run a query, or a
- * foreign scan that starts then. Work that is done before the first row does not count.
+ * On one machine a trigger or a volatile function sees the statement's earlier rows, so
+ * those must have been sent.  A stable function or a subquery sees none of them, but a
+ * shard shows it all that have been.  If it computes the input, it is enough to send
+ * nothing until that is exhausted.  Work that is done before the first row does not
+ * count.
  *
- * A scan that a join starts late or again is the exception. Stock could have hashed that
- * side, and then it sees none of the writes. It sees none here either, since the input
- * is then read to its end before anything is sent.  The same goes for the later
- * partitions of a subquery that locks the rows to be written.
+ * A scan that is run just once does not count either: exec/fetch/snapshot.c declares its
+ * cursor ahead of the first write.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
 #include "catalog/pg_proc.h"
+#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/prep.h"
-#include "parser/parsetree.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
-#include "fdw/options.h"
+#include "nodes.h"
 #include "planner/analyze/between.h"
-#include "side_effects.h"
 #include "planner/analyze/tree.h"
+#include "side_effects.h"
 
 /* When a node is started, relative to the first row that is written.  Each is worse. */
 typedef enum Start
 {
-	STARTS_FIRST,	/* once, and before it */
-	STARTS_IN_TURN, /* once, after the partitions before it */
-	STARTS_JOINED,	/* whenever a join needs it */
-	STARTS_LATER,
+	STARTS_FIRST,  /* once, and before it */
+	STARTS_ONCE,   /* perhaps after it */
+	STARTS_JOINED, /* whenever a join needs it */
+	STARTS_FOR_ROW,
 	NSTARTS
 } Start;
-
-/* Besides those of between.h. */
-#define READS_RESULTS 0x08		 /* the writer's own, one by one */
-#define READS_RESULTS_LATER 0x10 /* and not only for a join */
 
 typedef struct Search
 {
 	const PlannedStmt *statement;
 	const ModifyTable *writer;
-	const PxTargets *targets;
+	List *servers;		/* that the statement writes to */
 	List *init_plans;	/* the SubPlan of each that has been passed */
 	Bitmapset *visited; /* plan_id * NSTARTS + start */
-	bool is_first;		/* the expression at hand is sure to precede the first row */
-	bits8 findings;
+	PxFindings *findings;
 } Search;
 
 static void visit_plan(Search *search, Plan *plan, Start start);
+
+static void
+note(const char **finding, const char *name)
+{
+	if (*finding == NULL)
+		*finding = name != NULL ? name : "an expression";
+}
 
 /* A volatile one shows in its hazards.  Of stable built-ins, table_to_xml() can. */
 static bool
@@ -62,13 +63,6 @@ can_run_query(Oid function, void *arg)
 	return func_volatile(function) == PROVOLATILE_STABLE &&
 		   (function >= FirstGenbkiObjectId ||
 			strstr(get_func_name(function), "_to_xml") != NULL);
-}
-
-static bool
-has_mutable_check(Oid type)
-{
-	return type >= FirstGenbkiObjectId &&
-		   px_conversion_hazards((Node *) makeVar(1, 1, type, -1, InvalidOid, 0)) != 0;
 }
 
 /* Counts the code that it runs without naming it: an aggregate's, and a domain's. */
@@ -84,31 +78,48 @@ node_can_run_query(Node *node)
 }
 
 static bool
-find_query(Node *node, void *arg)
+find_reader(Node *node, void *findings)
 {
-	return node != NULL &&
-		   (node_can_run_query(node) || expression_tree_walker(node, find_query, arg));
+	if (node != NULL && node_can_run_query(node))
+		note(&((PxFindings *) findings)->reader, px_name_node(node));
+	return expression_tree_walker(node, find_reader, findings);
 }
 
-/* Without those of their subqueries. */
-bits8
-px_findings_in_expressions(List *expressions)
+/* Adds to the findings, but not for the expressions' subqueries. */
+void
+px_find_in_expressions(PxFindings *findings, List *expressions)
 {
 	PxHazards hazards = px_expression_hazards((Node *) expressions);
+	PxCulprit culprit = {PX_HAZARD_WRITES | PX_HAZARD_SETS};
 
-	if ((hazards & (PX_HAZARD_WRITES | PX_HAZARD_SETS)) ||
-		find_query((Node *) expressions, NULL))
-		return PX_COULD_SEE_WRITES;
-	return (hazards & PX_HAZARD_VOLATILE) ? PX_CALLS_VOLATILE : 0;
+	if (hazards & culprit.hazard)
+	{
+		px_find_culprit((Node *) expressions, &culprit);
+		note(&findings->watcher, culprit.name);
+	}
+	findings->calls_volatile |= (hazards & PX_HAZARD_VOLATILE) != 0;
+	find_reader((Node *) expressions, findings);
 }
 
-/* In all that writing a row evaluates, and converting one that is returned. */
-bits8
-px_findings_in_targets(const PxTargets *targets, Oid root)
+static void
+find_in_conversions(PxFindings *findings, Node *columns)
 {
-	if ((targets->triggers & PX_BEFORE_ROW) || has_mutable_check(get_rel_type_id(root)))
-		return PX_COULD_SEE_WRITES;
-	return px_findings_in_expressions(targets->expressions);
+	PxHazards hazards = px_conversion_hazards(columns);
+
+	if (hazards != 0)
+		note(hazards & PX_HAZARD_VOLATILE ? &findings->watcher : &findings->reader,
+			 "a domain's constraint");
+}
+
+/* The same for all that writing a row evaluates, and converting one that is returned. */
+void
+px_find_in_targets(PxFindings *findings, const PxTargets *targets, Oid root)
+{
+	if (targets->triggers & PX_BEFORE_ROW)
+		note(&findings->watcher, "a BEFORE ROW trigger");
+	find_in_conversions(findings,
+						(Node *) makeVar(1, 1, get_rel_type_id(root), -1, InvalidOid, 0));
+	px_find_in_expressions(findings, targets->expressions);
 }
 
 static void
@@ -122,60 +133,37 @@ visit_subplan(Search *search, int plan_id, Start start)
 	visit_plan(search, *px_subplan_link(search->statement, plan_id), start);
 }
 
-/* An InitPlan runs when its result is first read. */
+/* The InitPlans that set any of the parameters. */
+static List *
+init_plans_for(const Search *search, const Bitmapset *params)
+{
+	List *found = NIL;
+	ListCell *lc;
+
+	foreach(lc, search->init_plans)
+	{
+		if (bms_overlap_list(params, lfirst_node(SubPlan, lc)->setParam))
+			found = lappend(found, lfirst(lc));
+	}
+	return found;
+}
+
+/* An InitPlan runs when its result is first read, which may be for any row. */
 static void
-visit_param(Search *search, const Param *param)
+visit_expressions(Search *search, List *expressions, Start start)
 {
 	ListCell *lc;
 
-	foreach(lc, param->paramkind == PARAM_EXEC ? search->init_plans : NIL)
+	px_find_in_expressions(search->findings, expressions);
+	foreach(lc, init_plans_for(search, px_exec_params_of((Node *) expressions)))
+		visit_subplan(search, lfirst_node(SubPlan, lc)->plan_id, Max(start, STARTS_ONCE));
+	foreach(lc, px_subplans_in((Node *) expressions))
 	{
-		const SubPlan *init = lfirst(lc);
+		const SubPlan *subplan = lfirst(lc);
 
-		if (list_member_int(init->setParam, param->paramid))
-			visit_subplan(search, init->plan_id, STARTS_LATER);
+		visit_subplan(search, subplan->plan_id,
+					  subplan->useHashTable ? Max(start, STARTS_ONCE) : STARTS_FOR_ROW);
 	}
-}
-
-static bool
-visit_subqueries(Node *node, void *arg)
-{
-	Search *search = arg;
-	bool is_first = search->is_first;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Param) && !is_first)
-		visit_param(search, (Param *) node);
-	if (IsA(node, SubPlan) && !(is_first && ((SubPlan *) node)->useHashTable))
-		visit_subplan(search, ((SubPlan *) node)->plan_id, STARTS_LATER);
-
-	if (IsA(node, CoalesceExpr))
-	{
-		visit_subqueries(linitial(((CoalesceExpr *) node)->args), search);
-		node = (Node *) list_copy_tail(((CoalesceExpr *) node)->args, 1);
-		search->is_first = false;
-	}
-	else
-		search->is_first = is_first && px_evaluates_all_arguments(node);
-	expression_tree_walker(node, visit_subqueries, search);
-	search->is_first = is_first;
-	return false;
-}
-
-/* is_first says that they are evaluated for the first row, as well as for later ones. */
-static void
-visit_expressions(Search *search, List *expressions, bool is_first)
-{
-	search->findings |= px_findings_in_expressions(expressions);
-	search->is_first = is_first;
-	visit_subqueries((Node *) expressions, search);
-}
-
-static const ModifyTable *
-writer_at(const Plan *plan)
-{
-	return plan != NULL && IsA(plan, ModifyTable) ? (const ModifyTable *) plan : NULL;
 }
 
 /* The statement's ModifyTable nodes: those of its CTEs, and its own. */
@@ -187,62 +175,30 @@ px_writers_of(const PlannedStmt *statement)
 
 	foreach(lc, lappend(list_copy(statement->subplans), statement->planTree))
 	{
-		if (writer_at(lfirst(lc)) != NULL)
-			writers = lappend(writers, unconstify(ModifyTable *, writer_at(lfirst(lc))));
+		if (lfirst(lc) != NULL && IsA(lfirst(lc), ModifyTable))
+			writers = lappend(writers, lfirst(lc));
 	}
 	return writers;
 }
 
-/* Two foreign tables may stand for the same remote one. */
-static bool
-scans_written_table(const Search *search, const ForeignScan *scan)
-{
-	int index = -1;
-
-	while ((index = bms_next_member(scan->fs_relids, index)) >= 0)
-	{
-		Oid table = px_table_at(search->statement, index);
-
-		if (OidIsValid(table) &&
-			list_member(search->targets->remote_names, makeString(px_remote_name(table))))
-			return true;
-	}
-	return false;
-}
-
-static bool
-is_locked(const Search *search, const ForeignScan *scan)
-{
-	const PlanRowMark *mark =
-		get_plan_rowmark(search->statement->rowMarks, scan->scan.scanrelid);
-
-	return mark != NULL && mark->strength != LCS_NONE;
-}
-
-/* A remote cursor sees no write that is made after it has been opened. */
+/* No cursor can be declared ahead for a scan whose parameters have yet to be set. */
 static void
 visit_foreign_scan(Search *search, const ForeignScan *scan, Start start)
 {
-	bool finds_rows_to_write =
-		bms_overlap_list(scan->fs_relids, search->writer->resultRelations);
+	PxFindings *findings = search->findings;
 
 	/* A leaf's keys are here, and in none of the expressions that the node itself has. */
-	visit_expressions(search, scan->fdw_recheck_quals, start == STARTS_FIRST);
-	if (px_conversion_hazards((Node *) px_node_expressions(&scan->scan.plan)) != 0)
-		search->findings |= PX_COULD_SEE_WRITES;
-	if (start == STARTS_FIRST ||
-		!list_member_oid(search->targets->servers, scan->fs_server))
+	visit_expressions(search, scan->fdw_recheck_quals, start);
+	find_in_conversions(findings, (Node *) px_node_expressions(&scan->scan.plan));
+	if (start == STARTS_FIRST || !list_member_oid(search->servers, scan->fs_server))
 		return;
-	if (start == STARTS_IN_TURN)
-	{
-		if (!finds_rows_to_write && scans_written_table(search, scan))
-			search->findings |=
-				is_locked(search, scan) ? PX_JOINS_WRITTEN : PX_COULD_SEE_WRITES;
-	}
-	else
-		search->findings |= start == STARTS_JOINED || finds_rows_to_write
-								? PX_JOINS_WRITTEN
-								: PX_COULD_SEE_WRITES;
+	if (start == STARTS_FOR_ROW ||
+		init_plans_for(search, px_exec_params_of((Node *) scan->fdw_exprs)) != NIL)
+		note(&findings->reader,
+			 psprintf("a subquery on server %s",
+					  quote_identifier(GetForeignServer(scan->fs_server)->servername)));
+	else if (start == STARTS_JOINED)
+		findings->joins_written = true;
 }
 
 static void
@@ -251,10 +207,10 @@ visit_other_writer(Search *search, const ModifyTable *plan, Start start)
 	PxTargets targets =
 		px_describe_targets(px_tables_of_writer(search->statement, plan), PX_ANY_EVENT);
 
-	search->findings |= px_findings_in_targets(
-		&targets, px_table_at(search->statement, plan->nominalRelation));
+	px_find_in_targets(search->findings, &targets,
+					   px_table_at(search->statement, plan->nominalRelation));
 	if (start != STARTS_FIRST && (targets.triggers & PX_BEFORE_STATEMENT))
-		search->findings |= PX_COULD_SEE_WRITES;
+		note(&search->findings->watcher, "a BEFORE STATEMENT trigger");
 }
 
 /* A LATERAL subquery gives a join no choice of sides, and may leave no node. */
@@ -273,21 +229,13 @@ has_lateral_subquery(const PlannedStmt *statement)
 	return false;
 }
 
-static bool
-appends_partitions(const PlannedStmt *statement, const Append *append)
-{
-	int index = bms_next_member(append->apprelids, -1);
-
-	return index > 0 && rt_fetch(index, statement->rtable)->rtekind == RTE_RELATION;
-}
-
 /* When the child starts, if its parent starts first. */
 static Start
 start_of_child(const PlannedStmt *statement, const Plan *plan, int position)
 {
-	if (IsA(plan, Append) && (position > 0 || ((const Append *) plan)->nasyncplans > 0))
-		return appends_partitions(statement, (const Append *) plan) ? STARTS_IN_TURN
-																	: STARTS_LATER;
+	if (IsA(plan, Append))
+		return position > 0 || ((const Append *) plan)->nasyncplans > 0 ? STARTS_ONCE
+																		: STARTS_FIRST;
 	if (position == 0)
 		return STARTS_FIRST;
 	switch (nodeTag(plan))
@@ -295,54 +243,15 @@ start_of_child(const PlannedStmt *statement, const Plan *plan, int position)
 		case T_NestLoop:
 			return ((const NestLoop *) plan)->nestParams != NIL &&
 						   has_lateral_subquery(statement)
-					   ? STARTS_LATER
+					   ? STARTS_FOR_ROW
 					   : STARTS_JOINED;
 		case T_MergeJoin:
-			return STARTS_JOINED;
+			return STARTS_ONCE;
 		case T_RecursiveUnion:
-			return STARTS_LATER;
+			return STARTS_FOR_ROW;
 		default:
 			return STARTS_FIRST;
 	}
-}
-
-static void
-visit_node(Search *search, Plan *plan, Start start)
-{
-	bool is_first = start == STARTS_FIRST;
-
-	search->init_plans = list_concat_copy(search->init_plans, plan->initPlan);
-	visit_expressions(search,
-					  is_first ? px_later_expressions(plan) : px_node_expressions(plan),
-					  is_first && px_evaluates_all_for_first_row(plan));
-	if (IsA(plan, ForeignScan))
-		visit_foreign_scan(search, (ForeignScan *) plan, start);
-	else if (IsA(plan, ModifyTable))
-		visit_other_writer(search, (ModifyTable *) plan, start);
-	else if (px_scans_sequence(search->statement, plan))
-		search->findings |= PX_CALLS_VOLATILE;
-	else if (!px_is_known_node(plan))
-		search->findings |= PX_COULD_SEE_WRITES;
-}
-
-/* Does the node take all the writer's results at once, doing nothing of note? */
-static bool
-drains_results(const Search *search, Plan *plan)
-{
-	Search within = *search;
-	Plan *scan = plan->lefttree;
-
-	if (!px_reads_all_input_first(plan) || plan->righttree != NULL)
-		return false;
-	if (!IsA(scan, CteScan) ||
-		writer_at(*px_subplan_link(search->statement, ((CteScan *) scan)->ctePlanId)) !=
-			search->writer)
-		return false;
-	within.visited = NULL;
-	within.findings = 0;
-	for (; plan != NULL; plan = plan->lefttree)
-		visit_node(&within, plan, STARTS_LATER);
-	return within.findings == 0;
 }
 
 static void
@@ -352,16 +261,23 @@ visit_plan(Search *search, Plan *plan, Start start)
 
 	check_stack_depth();
 	if (plan == &search->writer->plan)
-	{
-		search->findings |=
-			READS_RESULTS | (start == STARTS_LATER ? READS_RESULTS_LATER : 0);
 		return;
-	}
-	visit_node(search, plan, start);
-	if (IsA(plan, CteScan))
+	search->init_plans = list_concat_copy(search->init_plans, plan->initPlan);
+	visit_expressions(search,
+					  start == STARTS_FIRST ? px_later_expressions(plan)
+											: px_node_expressions(plan),
+					  start);
+	if (IsA(plan, ForeignScan))
+		visit_foreign_scan(search, (ForeignScan *) plan, start);
+	else if (IsA(plan, ModifyTable))
+		visit_other_writer(search, (ModifyTable *) plan, start);
+	else if (IsA(plan, CteScan))
 		visit_subplan(search, ((CteScan *) plan)->ctePlanId, start);
-	if ((start == STARTS_FIRST && px_reads_all_input_first(plan)) ||
-		drains_results(search, plan))
+	else if (px_scans_sequence(search->statement, plan))
+		search->findings->calls_volatile = true;
+	else if (!px_is_known_node(plan))
+		note(&search->findings->watcher, "another extension's plan node");
+	if (start == STARTS_FIRST && px_reads_all_input_first(plan))
 		return;
 	foreach(lc, px_child_links(plan))
 	{
@@ -372,73 +288,24 @@ visit_plan(Search *search, Plan *plan, Start start)
 }
 
 /*
- * What computing the writer's next row may do.  If its rows feed other writers, putting
- * it off delays their writes too.
+ * Adds to "before" what computing the writer's next row may do, and to "after" what may
+ * be done with one that has been written.  If a CTE returns that, it is all the rest of
+ * the statement.  "servers" are those that any part of the statement writes to.
  */
-static bits8
-findings_in_input(Search search)
-{
-	const PlannedStmt *statement = search.statement;
-	List *tables = NIL;
-	PxTargets delayed;
-	ListCell *lc;
-
-	if (search.writer->returningLists != NIL &&
-		writer_at(statement->planTree) != search.writer)
-	{
-		foreach(lc, px_writers_of(statement))
-			tables = list_concat(tables, px_tables_of_writer(statement, lfirst(lc)));
-		delayed = px_describe_targets(tables, 0);
-		search.targets = &delayed;
-	}
-	visit_plan(&search, search.writer->plan.lefttree, STARTS_FIRST);
-	return search.findings;
-}
-
-/* What the writer itself may do with a row. */
-static bits8
-findings_in_writer(Search search)
-{
-	visit_expressions(&search, px_node_expressions(&search.writer->plan), false);
-	return search.findings |
-		   px_findings_in_targets(
-			   search.targets,
-			   px_table_at(search.statement, search.writer->nominalRelation));
-}
-
-/*
- * What the rest of the statement may do while a CTE has returned only some of its rows. A
- * CTE that writes and is not read runs at the end, perhaps before this one has finished.
- */
-static bits8
-findings_in_readers(Search search)
-{
-	const PlannedStmt *statement = search.statement;
-
-	if (search.writer->returningLists == NIL ||
-		writer_at(statement->planTree) == search.writer)
-		return 0;
-	visit_plan(&search, statement->planTree, STARTS_JOINED);
-	for (int id = 1; id <= list_length(statement->subplans); id++)
-	{
-		const ModifyTable *other = writer_at(*px_subplan_link(statement, id));
-
-		if (other != NULL && other != search.writer &&
-			!bms_is_member(id * NSTARTS + STARTS_JOINED, search.visited))
-			visit_subplan(&search, id, STARTS_LATER);
-	}
-	if ((search.findings & PX_JOINS_WRITTEN) && (search.findings & READS_RESULTS_LATER))
-		search.findings |= PX_COULD_SEE_WRITES;
-	return (search.findings & READS_RESULTS) ? search.findings : 0;
-}
-
-/* Finds what may happen before a row's write, and what may follow it. */
 void
 px_look_between_rows(const PlannedStmt *statement, const ModifyTable *writer,
-					 const PxTargets *targets, bits8 *before, bits8 *after)
+					 List *servers, PxFindings *before, PxFindings *after)
 {
-	Search search = {statement, writer, targets, writer->plan.initPlan};
+	List *init_plans =
+		list_concat_copy(statement->planTree->initPlan, writer->plan.initPlan);
+	Search search = {statement, writer, servers, init_plans, NULL, before};
+	ListCell *lc;
 
-	*before = findings_in_input(search);
-	*after = findings_in_writer(search) | findings_in_readers(search);
+	visit_plan(&search, writer->plan.lefttree, STARTS_FIRST);
+	search = (Search){statement, writer, servers, init_plans, NULL, after};
+	visit_expressions(&search, px_node_expressions(&writer->plan), STARTS_ONCE);
+	if (writer->returningLists == NIL || statement->planTree == &writer->plan)
+		return;
+	foreach(lc, list_append_unique_ptr(px_writers_of(statement), statement->planTree))
+		visit_plan(&search, lfirst(lc), STARTS_ONCE);
 }

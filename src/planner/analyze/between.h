@@ -7,15 +7,19 @@
 
 #include "planner/analyze/targets.h"
 
-/* What may happen between two rows. */
-#define PX_COULD_SEE_WRITES 0x01
-#define PX_JOINS_WRITTEN 0x02 /* a join may start a scan of a written server */
-#define PX_CALLS_VOLATILE 0x04
+/* The strings are for EXPLAIN, and NULL if there is no such thing. */
+typedef struct PxFindings
+{
+	const char *watcher; /* code that one machine would show the earlier rows */
+	const char *reader;	 /* what it would show none, and a shard those that were sent */
+	bool joins_written;	 /* a join may start a scan of a written server again */
+	bool calls_volatile;
+} PxFindings;
 
-extern bits8 px_findings_in_expressions(List *expressions);
-extern bits8 px_findings_in_targets(const PxTargets *targets, Oid root);
+extern void px_find_in_expressions(PxFindings *findings, List *expressions);
+extern void px_find_in_targets(PxFindings *findings, const PxTargets *targets, Oid root);
 extern List *px_writers_of(const PlannedStmt *statement);
 extern void px_look_between_rows(const PlannedStmt *statement, const ModifyTable *writer,
-								 const PxTargets *targets, bits8 *before, bits8 *after);
+								 List *servers, PxFindings *before, PxFindings *after);
 
 #endif /* PX_BETWEEN_H */

@@ -20,7 +20,6 @@
 #include "compat.h"
 #include "exclude.h"
 #include "fdw/handler.h"
-#include "fdw/options.h"
 #include "planner/analyze/targets.h"
 #include "remote/owner.h"
 
@@ -102,12 +101,19 @@ add_checks(PxTargets *targets, Oid table)
 static void
 add_foreign_table(PxTargets *targets, Oid table, bits8 triggers)
 {
-	targets->servers =
-		list_append_unique_oid(targets->servers, GetForeignServerIdByRelId(table));
-	targets->remote_names =
-		lappend(targets->remote_names, makeString(px_remote_name(table)));
+	Oid server = GetForeignServerIdByRelId(table);
+
+	if (!list_member_oid(targets->servers, server))
+	{
+		bool is_postgres = px_is_postgres_fdw(server);
+		bool is_ours = is_postgres && px_handles_server(server);
+
+		targets->servers = lappend_oid(targets->servers, server);
+		targets->has_other_wrapper |= !is_postgres;
+		targets->has_ours |= is_ours;
+		targets->has_others |= !is_ours;
+	}
 	targets->foreign_triggers |= triggers;
-	targets->has_batch_size |= !(triggers & PX_AFTER_ROW) && px_batch_size_of(table) > 1;
 	targets->has_excluded |= px_table_is_excluded(table);
 }
 
@@ -126,7 +132,7 @@ add_table(PxTargets *targets, Oid table, int events)
 		add_foreign_table(targets, table, triggers);
 	else if (form->relkind != RELKIND_PARTITIONED_TABLE)
 	{
-		targets->has_local = true;
+		targets->has_others = true;
 		if (form->relchecks > 0)
 			add_checks(targets, table);
 	}
@@ -179,20 +185,4 @@ px_tables_of_writer(const PlannedStmt *statement, const ModifyTable *plan)
 
 	/* An inheritance parent that is scanned is among them already. */
 	return list_append_unique_oid(tables, root);
-}
-
-/* Are they all postgres_fdw's, and may any be sent pipelines? */
-bool
-px_takes_pipelines(const PxTargets *targets)
-{
-	bool has_server = false;
-	ListCell *lc;
-
-	foreach(lc, targets->servers)
-	{
-		if (!px_is_postgres_fdw(lfirst_oid(lc)))
-			return false;
-		has_server |= px_handles_server(lfirst_oid(lc));
-	}
-	return has_server && !targets->has_excluded;
 }

@@ -22,12 +22,12 @@ typedef struct PxTargets
 {
 	List *tables;
 	List *servers;
-	List *remote_names; /* of the foreign tables, as Strings */
-	List *expressions;	/* that storing a row evaluates */
+	List *expressions; /* that storing a row evaluates */
 	bits8 triggers;
 	bits8 foreign_triggers;
-	bool has_local;
-	bool has_batch_size; /* some foreign table without an AFTER ROW trigger has */
+	bool has_ours;	 /* foreign tables that pxrescan writes to */
+	bool has_others; /* any that it does not, local ones among them */
+	bool has_other_wrapper;
 	bool has_excluded;
 } PxTargets;
 
@@ -35,6 +35,5 @@ extern PxTargets px_describe_targets(List *tables, int events);
 extern List *px_with_partitions(Oid table);
 extern Oid px_table_at(const PlannedStmt *statement, Index index);
 extern List *px_tables_of_writer(const PlannedStmt *statement, const ModifyTable *plan);
-extern bool px_takes_pipelines(const PxTargets *targets);
 
 #endif /* PX_TARGETS_H */

@@ -13,9 +13,10 @@
 #include "planner/analyze/between.h"
 #include "planner/analyze/writes.h"
 #include "foreign_tables.h"
+#include "reasons.h"
 #include "settings.h"
 
-/* In planner units: for a row that is not pipelined, and for each partition. */
+/* In planner units: for a row that is sent by itself, and for each partition. */
 #define COST_OF_WAIT 100
 #define COST_OF_EXAMINING 1
 
@@ -73,34 +74,60 @@ event_of(const ModifyTable *writer)
 	}
 }
 
-static bool
-suits_targets(const ModifyTable *writer, const PxTargets *targets)
+/* Returns why the writes to such tables cannot be put off, or NULL. */
+static const char *
+obstacle_in_targets(const PxTargets *targets, bool needs_order)
 {
-	bool reads_results =
-		writer->returningLists != NIL || writer->withCheckOptionLists != NIL;
+	if (!is_switched_on())
+		return px_enabled ? PX_WRITES_DISABLED : PX_DISABLED;
+	if (targets->has_excluded)
+		return PX_TABLE_EXCLUDED;
+	if (targets->triggers & PX_WITH_TRANSITION_TABLE)
+		return px_because(PX_SEES_EARLIER_ROWS, "a trigger with a transition table");
 
-	if (!px_takes_pipelines(targets) || (targets->triggers & PX_WITH_TRANSITION_TABLE))
-		return false;
+	/* Their rows are written at once, so they would overtake ours. */
+	if (!targets->has_ours || targets->has_other_wrapper ||
+		(targets->has_others && needs_order))
+		return PX_OTHER_PARTITIONS;
+	return NULL;
+}
 
-	/* A local row is written at once, so it would overtake the remote ones. */
-	if (targets->has_local && (reads_results || writer->partColsUpdated ||
-							   (targets->foreign_triggers & PX_AFTER_ROW)))
-		return false;
+static const char *
+obstacle_in_findings(const PxFindings *before, const PxFindings *after)
+{
+	const char *culprit = before->watcher ? before->watcher : after->watcher;
 
-	/* Statements of several rows are the user's choice, and a remote trigger can tell. */
-	return !(writer->operation == CMD_INSERT && targets->has_batch_size &&
-			 !reads_results);
+	if (culprit != NULL || after->reader != NULL)
+		return px_because(PX_SEES_EARLIER_ROWS, culprit ? culprit : after->reader);
+
+	/* currval() could tell that the input's nextval() had run ahead. */
+	return before->calls_volatile && after->calls_volatile ? PX_VOLATILE_AROUND_WRITE
+														   : NULL;
+}
+
+/* Deferring one CTE's writes may delay those of another, which it feeds. */
+static List *
+servers_written_by(const PlannedStmt *statement, const PxTargets *targets)
+{
+	List *writers = px_writers_of(statement);
+	List *tables = NIL;
+	ListCell *lc;
+
+	if (list_length(writers) == 1)
+		return targets->servers;
+	foreach(lc, writers)
+		tables = list_concat(tables, px_tables_of_writer(statement, lfirst(lc)));
+	return px_describe_targets(tables, 0).servers;
 }
 
 static PxWriteReport
 examine_writer(const PlannedStmt *statement, ModifyTable *writer, bool has_scans)
 {
 	PxWriteReport report = {writer};
-	bool is_wanted =
-		is_switched_on() && event_of(writer) != 0 && may_gain(statement, writer);
+	bool is_wanted = event_of(writer) != 0 && may_gain(statement, writer);
+	PxFindings before = {0};
+	PxFindings after = {0};
 	PxTargets targets;
-	bits8 before;
-	bits8 after;
 
 	if (!px_reaches_foreign_table(rt_fetch(writer->nominalRelation, statement->rtable)) ||
 		!(is_wanted || has_scans))
@@ -110,14 +137,22 @@ examine_writer(const PlannedStmt *statement, ModifyTable *writer, bool has_scans
 	report.tables = targets.tables;
 	report.servers = targets.servers;
 	report.has_statement_trigger = (targets.triggers & PX_BEFORE_STATEMENT) != 0;
-	if (!is_wanted || !suits_targets(writer, &targets))
+	if (!is_wanted || targets.servers == NIL)
+		return report;
+	report.reason = obstacle_in_targets(
+		&targets, writer->returningLists != NIL || writer->withCheckOptionLists != NIL ||
+					  writer->partColsUpdated ||
+					  (targets.foreign_triggers & PX_AFTER_ROW));
+	if (report.reason != NULL)
 		return report;
 
-	/* currval() could tell that the input's nextval() had run ahead. */
-	px_look_between_rows(statement, writer, &targets, &before, &after);
-	report.is_deferred = !((before | after) & PX_COULD_SEE_WRITES) &&
-						 !(before & after & PX_CALLS_VOLATILE);
-	report.reads_all_first = report.is_deferred && ((before | after) & PX_JOINS_WRITTEN);
+	px_find_in_targets(&after, &targets, px_table_at(statement, writer->nominalRelation));
+	px_look_between_rows(statement, writer, servers_written_by(statement, &targets),
+						 &before, &after);
+	report.reason = obstacle_in_findings(&before, &after);
+	report.is_deferred = report.reason == NULL;
+	report.reads_all_first =
+		report.is_deferred && (before.reader != NULL || before.joins_written);
 	return report;
 }
 
@@ -147,10 +182,11 @@ px_can_defer_copy(Relation table, List *expressions)
 	Oid root = RelationGetRelid(table);
 	PxTargets targets =
 		px_describe_targets(px_with_partitions(root), TRIGGER_TYPE_INSERT);
-	bits8 findings =
-		px_findings_in_expressions(expressions) | px_findings_in_targets(&targets, root);
+	PxFindings findings = {0};
 
-	return is_switched_on() && px_takes_pipelines(&targets) &&
-		   !(targets.triggers & ~PX_BEFORE_STATEMENT) &&
-		   !(findings & PX_COULD_SEE_WRITES);
+	px_find_in_expressions(&findings, expressions);
+	px_find_in_targets(&findings, &targets, root);
+	return obstacle_in_targets(&targets, false) == NULL &&
+		   !(targets.triggers & ~PX_BEFORE_STATEMENT) && findings.watcher == NULL &&
+		   findings.reader == NULL;
 }

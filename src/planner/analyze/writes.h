@@ -16,6 +16,7 @@ typedef struct PxWriteReport
 	List *tables;		  /* OIDs of those whose definitions the rest of this rests on */
 	bool is_deferred;	  /* no scan of its input will then see any of its writes */
 	bool reads_all_first; /* which takes sending none until the input is exhausted */
+	const char *reason;	  /* why it is not, if that would have gained anything */
 	bool has_statement_trigger; /* that runs before it */
 } PxWriteReport;
 

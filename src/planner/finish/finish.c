@@ -505,7 +505,8 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
  * and must not be run.
  */
 PxFinishReport
-px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
+px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options,
+			   const PxRoutedWrites *routed)
 {
 	List *choices = px_finish_subtrees(scope, statement);
 	List *writes = px_examine_writes(statement, px_has_scans(scope));
@@ -516,6 +517,6 @@ px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options)
 		report = finish_scans(scope, statement, cursor_options, writes, choices, notes);
 	else if (notes->scans != NIL)
 		statement->subplans = lappend(statement->subplans, px_make_notes(scope, notes));
-	px_finish_writes(scope, statement, writes);
+	px_finish_writes(scope, statement, writes, routed);
 	return report;
 }

@@ -5,6 +5,7 @@
 #ifndef PX_FINISH_H
 #define PX_FINISH_H
 
+#include "planner/rewrite/routed.h"
 #include "planner/scope/scope.h"
 
 typedef struct PxFinishReport
@@ -14,6 +15,6 @@ typedef struct PxFinishReport
 } PxFinishReport;
 
 extern PxFinishReport px_finish_plan(PxScope *scope, PlannedStmt *statement,
-									 int cursor_options);
+									 int cursor_options, const PxRoutedWrites *routed);
 
 #endif /* PX_FINISH_H */

@@ -84,14 +84,11 @@ px_make_stage(const PxScope *scope, const Plan *owner)
 
 /* Returns a PxWrite with that plan_node_id, which passes on the child's rows. */
 Plan *
-px_put_write_above(Plan *child, int id, bool reads_all_first)
+px_put_write_above(Plan *child, int id, PxWritePlan *write)
 {
-	PxWritePlan *write = px_make_node(PxWritePlan);
 	Plan *plan = put_above(id, child, PX_WRITE_NAME, write);
 	ListCell *own;
 	ListCell *below;
-
-	write->reads_all_first = reads_all_first;
 
 	/* ModifyTable insists on a null constant for a dropped or generated column. */
 	forboth(own, plan->targetlist, below, child->targetlist)

@@ -12,7 +12,7 @@ extern Plan *px_put_read_ahead_above(const PxScope *scope, Plan *child);
 extern Plan *px_split_off(const PxScope *scope, Plan *owner, int first_qual);
 extern Expr *px_compute_below(Plan *plan, Expr *expr);
 extern Plan *px_make_notes(const PxScope *scope, PxNotesPlan *notes);
-extern Plan *px_put_write_above(Plan *child, int id, bool reads_all_first);
+extern Plan *px_put_write_above(Plan *child, int id, PxWritePlan *write);
 extern Plan *px_put_lock_above(const PxScope *scope, Plan *child, PxLockPlan *lock);
 extern Plan *px_make_stage(const PxScope *scope, const Plan *owner);
 

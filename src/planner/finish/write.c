@@ -18,6 +18,7 @@
 #include "planner/finish/splice.h"
 #include "planner/finish/write.h"
 #include "remote/owner.h"
+#include "settings.h"
 
 static int
 last_id_within(Plan *plan)
@@ -56,25 +57,57 @@ next_node_id(const PxScope *scope, const PlannedStmt *statement)
 	return last + 1;
 }
 
+static bool
+may_move_rows(const PxWriteReport *report)
+{
+	const ModifyTable *writer = report->writer;
+
+	return writer->operation == CMD_UPDATE && writer->partColsUpdated &&
+		   report->servers != NIL &&
+		   bms_num_members(writer->fdwDirectModifyPlans) <
+			   list_length(writer->resultRelations);
+}
+
+/* Returns NULL if the ModifyTable needs no node. */
+static PxWritePlan *
+plan_for_writer(const PxWriteReport *report, const PxRoutedWrites *routed)
+{
+	PxWritePlan *plan = px_routed_plan_of(routed, report->writer);
+	bool has_reason = px_explain_skipped && report->reason != NULL;
+
+	if (plan == NULL && !report->is_deferred && !has_reason && !may_move_rows(report))
+		return NULL;
+	if (plan == NULL)
+		plan = px_make_node(PxWritePlan);
+	plan->is_deferred = report->is_deferred;
+	plan->reads_all_first = report->reads_all_first;
+	plan->reason = has_reason ? (Node *) makeString(pstrdup(report->reason)) : NULL;
+	return plan;
+}
+
 /* To be called last, with the reports of px_examine_writes(). */
 void
-px_finish_writes(const PxScope *scope, PlannedStmt *statement, const List *writes)
+px_finish_writes(const PxScope *scope, PlannedStmt *statement, const List *writes,
+				 const PxRoutedWrites *routed)
 {
 	const ListCell *lc;
 
+	statement->relationOids =
+		list_concat(statement->relationOids, routed->glob.relationOids);
+	statement->invalItems = list_concat(statement->invalItems, routed->glob.invalItems);
 	foreach(lc, writes)
 	{
 		const PxWriteReport *report = lfirst(lc);
 		Plan *writer = &report->writer->plan;
+		PxWritePlan *plan = plan_for_writer(report, routed);
 
 		/* A trigger that is added to a partition, or dropped, must discard the plan. */
 		statement->relationOids = list_concat(statement->relationOids, report->tables);
 		if (report->servers != NIL && px_may_handle_servers())
 			px_keep_targets(statement, report->writer, px_minor_version());
-		if (report->is_deferred)
-			writer->lefttree =
-				px_put_write_above(writer->lefttree, next_node_id(scope, statement),
-								   report->reads_all_first);
+		if (plan != NULL)
+			writer->lefttree = px_put_write_above(writer->lefttree,
+												  next_node_id(scope, statement), plan);
 	}
 }
 

@@ -5,11 +5,12 @@
  * This is done for one table or partition at a time, if postgres_fdw would send all of
  * the scan's conditions and all of the new values.  The statement is printed in its form,
  * and so has no premises.  A value may also be the current time, as a parameter.  Core
- *does not ask if the table has row triggers, generated columns or a check option.  A
- *write that joins is a matter for pushdown/whole_write.c.
+ * does not ask if the table has row triggers, generated columns or a check option.  A
+ * write that joins is a matter for pushdown/whole_write.c.
  *
- * An UPDATE that sets a column of its partition's bound is made to return all of those
- * columns, so that the executor can test the new rows.
+ * An UPDATE that may move rows between partitions is not sent so.  Any other that sets a
+ * column of its table's bound is made to return all of those columns, so that the
+ * executor can test the new rows.
  */
 #include "postgres.h"
 
@@ -17,9 +18,12 @@
 #include "nodes/makefuncs.h"
 #include "optimizer/appendinfo.h"
 #include "optimizer/optimizer.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
 #include "deparse/stock.h"
+#include "exclude.h"
 #include "exprs.h"
 #include "fdw/private.h"
 #include "partition_bound.h"
@@ -94,6 +98,38 @@ bound_at_risk(const RelOptInfo *rel, const List *attrs)
 	return bound;
 }
 
+/* "assignments" are numbered by the attributes that they set. */
+static Node *
+with_new_constants(Node *node, void *assignments)
+{
+	const TargetEntry *assignment =
+		node != NULL && IsA(node, Var)
+			? get_tle_by_resno(assignments, ((Var *) node)->varattno)
+			: NULL;
+
+	if (assignment != NULL && IsA(assignment->expr, Const))
+		return (Node *) assignment->expr;
+	return expression_tree_mutator(node, with_new_constants, assignments);
+}
+
+/*
+ * Even a partition that no row leaves is ruled out if another may be left, since it would
+ * update the rows that had arrived from there.
+ */
+static bool
+may_move_rows(const ModifyTable *plan, const RelOptInfo *rel, List *bound,
+			  List *assignments)
+{
+	const Const *holds;
+
+	if (!plan->partColsUpdated || px_is_left_to_stock(linitial_oid(px_rel(rel)->tables)))
+		return false;
+	holds = (Const *) eval_const_expressions(
+		NULL, with_new_constants((Node *) make_ands_explicit(bound), assignments));
+	return list_length(plan->resultRelations) > 1 || !IsA(holds, Const) ||
+		   holds->constisnull || !DatumGetBool(holds->constvalue);
+}
+
 /* PlanDirectModify. */
 bool
 px_plan_direct_write(PlannerInfo *root, ModifyTable *plan, Index relid, int index)
@@ -124,11 +160,14 @@ px_plan_direct_write(PlannerInfo *root, ModifyTable *plan, Index relid, int inde
 	{
 		List *values;
 		List *attrs;
+		List *bound;
 
 		get_translated_update_targetlist(root, relid, &values, &attrs);
-		if (!add_assignments(rel, &write, values, attrs, &parameters))
+		bound = bound_at_risk(rel, attrs);
+		if (!add_assignments(rel, &write, values, attrs, &parameters) ||
+			may_move_rows(plan, rel, bound, write.targetList))
 			return false;
-		read = list_concat_copy(read, bound_at_risk(rel, attrs));
+		read = list_concat_copy(read, bound);
 	}
 	foreach(lc, scan->fdw_recheck_quals)
 		conditions = lappend(conditions, px_close(rel, lfirst(lc), true, &parameters));

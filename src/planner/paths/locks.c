@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "optimizer/prep.h"
 #include "optimizer/restrictinfo.h"
 
@@ -15,6 +16,25 @@
 #include "reasons.h"
 #include "settings.h"
 
+/* The INSERT that stands for a MERGE has the ctid of each row that it is to change. */
+static bool
+is_merged_into(const Query *query, const RelOptInfo *rel)
+{
+	ListCell *lc;
+
+	foreach(lc, query->commandType == CMD_INSERT ? query->targetList : NIL)
+	{
+		const TargetEntry *column = lfirst(lc);
+		const Var *ctid = (Var *) column->expr;
+
+		if (column->resjunk && IsA(ctid, Var) &&
+			ctid->varattno == SelfItemPointerAttributeNumber &&
+			bms_is_member((int) ctid->varno, rel->top_parent_relids))
+			return true;
+	}
+	return false;
+}
+
 /* Of a table's scan.  One that is locked late takes none. */
 PxScanLocks
 px_locks_of(PlannerInfo *root, const RelOptInfo *rel)
@@ -22,7 +42,8 @@ px_locks_of(PlannerInfo *root, const RelOptInfo *rel)
 	const PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
 	CmdType command = root->parse->commandType;
 
-	/* Core refuses a MERGE into a foreign partition, but only after planning it. */
+	if (is_merged_into(root->parse, rel))
+		return (PxScanLocks){PX_LOCK_TO_WRITE, LCS_FORNOKEYUPDATE};
 	if ((command == CMD_UPDATE || command == CMD_DELETE) &&
 		bms_is_member((int) rel->relid, root->all_result_relids))
 		return (PxScanLocks){PX_LOCK_TO_WRITE,
