@@ -111,3 +111,5 @@ SELECT count(DISTINCT xmin::text) BETWEEN 2 AND 9, count(DISTINCT (xmin::text, c
 DROP VIEW pg_temp.verdict;
 DROP TABLE source, one.loads, sharded.loads;
 DROP FOREIGN TABLE arrivals, cargo, plain;
+DROP TABLE remote.arrivals, remote.cargo, remote.diverted, remote.plain;
+DROP TYPE mood, pair, code;

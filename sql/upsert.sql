@@ -141,3 +141,4 @@ DROP OWNED BY regress_upserter;
 DROP ROLE regress_upserter;
 DROP FOREIGN TABLE counts, totals_0;
 DROP TABLE one.levels, one.totals, one.sales, levels, totals, sales;
+DROP FUNCTION bump, keep_row;

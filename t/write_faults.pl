@@ -1,4 +1,4 @@
-# Cancels, errors and dead shards in the middle of a pipeline of writes.
+# Cancels, errors and dead shards in the middle of a set of writes.
 use strict;
 use warnings;
 
@@ -103,7 +103,7 @@ for my $name (sort keys %WRITES)
 	$session->run("BEGIN; INSERT INTO notes VALUES ('lost'), ('lost'); SAVEPOINT s");
 	my ($gate, $backend) = stop_at(1, $WRITES{INSERT});
 
-	is(on_shard(2, "SELECT count(*) FROM pg_locks WHERE relation = 'items'::regclass"),
+	is(on_shard(2, "SELECT count(*) FROM pg_locks WHERE relation = 'items'::regclass AND mode = 'RowExclusiveLock'"),
 		0, 'shard 2 is not written to until shard 1 is done');
 	on_shard(1, "SELECT pg_terminate_backend($backend, 60000)");
 	$session->error;
@@ -118,11 +118,39 @@ for my $name (sort keys %WRITES)
 	$session->run("ALTER SERVER shard1 OPTIONS (ADD options '-c lock_timeout=10ms')");
 	like(
 		$session->messages($WRITES{COPY}),
-		qr/ERROR:  55P03.*remote SQL command: INSERT.*COPY items, line \d+/s,
+		qr/ERROR:  55P03.*remote SQL command: COPY.*COPY items/s,
 		"a shard's timeout is raised"
 	);
 	$gate->quit;
 	$session->run('ALTER SERVER shard1 OPTIONS (DROP options)');
+}
+
+# The shard stops at the first row of a COPY that no socket buffer could hold.
+{
+	my $write = q{INSERT INTO notes SELECT repeat('x', 1000) FROM generate_series(1, 40000) WHERE random() < 2};
+
+	on_shard(
+		1, q{
+		CREATE FUNCTION stop_first() RETURNS trigger LANGUAGE plpgsql AS
+			'BEGIN PERFORM public.gate(5000); RETURN NEW; END';
+		CREATE TRIGGER stop BEFORE INSERT ON notes FOR EACH ROW EXECUTE FUNCTION stop_first();
+	}
+	);
+	$session->run('BEGIN; SAVEPOINT s');
+	my ($gate, $backend) = stop_at(1, $write);
+	like(on_shard(1, "SELECT query FROM pg_stat_activity WHERE pid = $backend"),
+		qr/^COPY/, 'a large INSERT is a COPY');
+	$coordinator->safe_psql('postgres', 'SELECT pg_cancel_backend(' . $session->pid . ')');
+	like($session->error, qr/ERROR:  57014/, 'which can be cancelled while it is sent');
+	is($session->run("ROLLBACK TO s; SELECT count(*) FROM notes WHERE note ~ '^x'; COMMIT"),
+		0, 'and leaves the transaction as it was');
+	$gate->quit;
+
+	($gate, $backend) = stop_at(1, $write);
+	on_shard(1, "SELECT pg_terminate_backend($backend, 60000)");
+	like($session->error, qr/ERROR:  08006/, 'the end of its backend is raised');
+	$gate->quit;
+	on_shard(1, 'DROP TRIGGER stop ON notes');
 }
 
 # Not the wait of a write that is tried side by side, which is given up at once.
@@ -210,7 +238,7 @@ $session->run("CREATE FOREIGN TABLE $_ (count bigint) SERVER shard1")
 
 	$session->run(
 		q{SET work_mem = '64kB'; SELECT pxrescan_stats_reset();
-		  INSERT INTO notes SELECT 'many' FROM generate_series(1, 20000) WHERE random() < 2;
+		  INSERT INTO notes SELECT 'many' FROM generate_series(1, 90000) WHERE random() < 2 ON CONFLICT DO NOTHING;
 		  RESET work_mem}
 	);
 	is(
