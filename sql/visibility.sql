@@ -100,7 +100,7 @@ SELECT compare('INSERT INTO all_badges SELECT pg_temp.missing() RETURNING id');
 SELECT batching(:'listed');
 
 -- A subquery is run for each row, and sees what a statement that is still running has
--- written, as the caller of its cursor has.  The caller of a stable function reads all first.
+-- written: here the caller of its function, and the caller of its cursor.
 CREATE FUNCTION pg_temp.tallies() RETURNS SETOF bigint STABLE LANGUAGE sql
 AS 'SELECT (SELECT count(*) FROM badges WHERE id = g.n / 10) FROM guests g';
 SELECT keys_sent() \gset

@@ -264,11 +264,7 @@ SELECT written($$ INSERT INTO ledger SELECT n, entries(n) FROM steps ORDER BY 2,
 SELECT returned($$ INSERT INTO ledger SELECT n, (SELECT amount FROM bins_2 WHERE id = n), to_char(n, '00') FROM steps
                    RETURNING (SELECT count(*) FROM steps WHERE n < id) $$);
 
--- A stable function or a subquery in the input sees no row, as on one machine.
-SELECT as_one_machine($$ INSERT INTO ledger SELECT n FROM (SELECT n, row_number() OVER (ORDER BY n) FROM steps) s
-                  WHERE row_number <= 4 - entries() $$);
-SELECT as_one_machine($$ INSERT INTO ledger SELECT n, entries(n) FROM steps $$);
-SELECT as_one_machine($$ INSERT INTO ledger SELECT n, length(table_to_xml('ledger', true, true, '')::text) FROM steps $$);
+-- A subquery in the input sees no row, as on one machine.
 SELECT as_one_machine($$ INSERT INTO ledger SELECT n, (SELECT count(*) FROM ledger WHERE id < n) FROM steps $$);
 SELECT as_one_machine($$ INSERT INTO ledger SELECT n, CASE WHEN n > 5 THEN (SELECT count(*) FROM ledger) END FROM steps $$);
 SELECT as_one_machine($$ INSERT INTO ledger SELECT n, coalesce(nullif(n, 5), (SELECT count(*) FROM ledger)) FROM steps $$);
@@ -279,16 +275,18 @@ SELECT as_one_machine($$ INSERT INTO ledger SELECT n, id FROM steps LEFT JOIN LA
 SELECT as_one_machine($$ INSERT INTO bins SELECT id + 100, 0 FROM bins $$);
 CREATE FOREIGN TABLE also_bins_1 (id int, amount int) SERVER east OPTIONS (schema_name 'shard', table_name 'bins_1');
 SELECT as_one_machine($$ INSERT INTO also_bins_1 SELECT id * 3 + 301, 0 FROM bins $$);
-CREATE DOMAIN next_entry AS int CHECK (VALUE = entries() + 1);
-SELECT as_one_machine($$ INSERT INTO ledger SELECT n::next_entry FROM steps $$);
-SELECT as_one_machine($$ INSERT INTO ledger SELECT r.n FROM steps s, jsonb_to_record(to_jsonb(s)) r(n next_entry) $$);
-ALTER FOREIGN TABLE ledger ALTER amount SET DEFAULT entries();
-ALTER TABLE one_machine.ledger ALTER amount SET DEFAULT entries();
-SELECT as_one_machine($$ INSERT INTO ledger (id) TABLE steps $$);
-ALTER FOREIGN TABLE ledger ALTER amount DROP DEFAULT;
-ALTER TABLE one_machine.ledger ALTER amount DROP DEFAULT;
 
--- A volatile function could see earlier rows, and so could what reads a written one.
+-- A function could see earlier rows, also in a domain or a default.  So could what reads a written one.
+SELECT written($$ INSERT INTO ledger SELECT n FROM (SELECT n, row_number() OVER (ORDER BY n) FROM steps) s
+                  WHERE row_number <= 4 - entries() $$);
+SELECT written($$ INSERT INTO ledger SELECT n, entries(n) FROM steps $$);
+SELECT written($$ INSERT INTO ledger SELECT n, length(table_to_xml('ledger', true, true, '')::text) FROM steps $$);
+CREATE DOMAIN next_entry AS int CHECK (VALUE = entries() + 1);
+SELECT written($$ INSERT INTO ledger SELECT n::next_entry FROM steps $$);
+SELECT written($$ INSERT INTO ledger SELECT r.n FROM steps s, jsonb_to_record(to_jsonb(s)) r(n next_entry) $$);
+ALTER FOREIGN TABLE ledger ALTER amount SET DEFAULT entries();
+SELECT written($$ INSERT INTO ledger (id) TABLE steps $$);
+ALTER FOREIGN TABLE ledger ALTER amount DROP DEFAULT;
 SELECT written($$ INSERT INTO ledger SELECT n, length(query_to_xml('TABLE ledger', true, true, '')::text) FROM steps $$);
 SELECT batching($$ INSERT INTO ledger SELECT n, length(query_to_xml('TABLE ledger', true, true, '')::text) FROM steps $$);
 SELECT batching($$ INSERT INTO ledger SELECT n FROM steps RETURNING entries(id) $$);

@@ -3,8 +3,8 @@
 Stock's plans must agree on every write. So no join reads the table that an INSERT
 fills, a row is matched at most once, and rows whose order matters come in that of id.
 
-What a case writes is read either by a function after each row, which sees it as on
-stock, or by subqueries and functions in the input, which miss it as on the twin.
+What a case writes is read either by functions, which see it as on stock, or by
+subqueries, which miss it as on the twin.
 """
 
 import sqlstates
@@ -22,7 +22,7 @@ class _Writer:
         self.table, self.other = dice.sample(WRITABLE, 2)
         self._first_id = 0
         self.blind = dice.chance(0.5)
-        # What the input may read.
+        # What a scan or a subquery may read.
         self._scanned = [self.table, self.other] if self.blind else []
 
     def _numbers(self) -> str:
@@ -45,16 +45,19 @@ class _Writer:
     def _observer(self, n: str) -> str:
         """A number that may depend on what has been written so far."""
         dice = self.dice
-        seen = dice.choice([*self._scanned, *self._scanned, *FROZEN])
+        seen = dice.choice([self.table, self.table, self.other, *FROZEN])
         count = f"SELECT count(*) FROM {seen.name} c"
-        correlated = [f"({count} WHERE c.z = {n} % 4)", f"size_of('{seen.name}', {n})"]
-        uncorrelated = [
+        call = f"size_of('{seen.name}', {n})"
+        subqueries = [
+            f"({count} WHERE c.z = {n} % 4)",
             f"({count})",
             f"CASE WHEN {n} > 3 THEN ({count}) END",
             f"coalesce(nullif({n}, 3), ({count}))",
             f"(EXISTS ({count}) OR {n} = 0)::int",
         ]
-        return dice.choice(correlated + uncorrelated)
+        if seen.frozen:
+            return dice.choice([call, *subqueries])
+        return dice.choice(subqueries) if self.blind else call
 
     def _rows(self) -> str:
         dice, numbers = self.dice, self._numbers()

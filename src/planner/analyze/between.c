@@ -3,10 +3,11 @@
  *	  Finds what runs between the writes of two rows, and could see the first.
  *
  * On one machine a trigger or a volatile function sees the statement's earlier rows, so
- * those must have been sent.  A stable function or a subquery sees none of them, but a
- * shard shows it all that have been.  If it computes the input, it is enough to send
- * nothing until that is exhausted.  Work that is done before the first row does not
- * count.
+ * those must have been sent.  A stable function of the user's may call a volatile one,
+ * and counts too.  Work that is done before the first row does not.
+ *
+ * A subquery sees none of those rows on one machine, but a shard shows it all that have
+ * been sent.  If it computes the input, it is enough to send nothing until that ends.
  *
  * A scan that is run just once does not count either: exec/fetch/snapshot.c declares its
  * cursor ahead of the first write.
@@ -78,11 +79,11 @@ node_can_run_query(Node *node)
 }
 
 static bool
-find_reader(Node *node, void *findings)
+find_query(Node *node, void *findings)
 {
 	if (node != NULL && node_can_run_query(node))
-		note(&((PxFindings *) findings)->reader, px_name_node(node));
-	return expression_tree_walker(node, find_reader, findings);
+		note(&((PxFindings *) findings)->watcher, px_name_node(node));
+	return expression_tree_walker(node, find_query, findings);
 }
 
 /* Adds to the findings, but not for the expressions' subqueries. */
@@ -98,17 +99,14 @@ px_find_in_expressions(PxFindings *findings, List *expressions)
 		note(&findings->watcher, culprit.name);
 	}
 	findings->calls_volatile |= (hazards & PX_HAZARD_VOLATILE) != 0;
-	find_reader((Node *) expressions, findings);
+	find_query((Node *) expressions, findings);
 }
 
 static void
 find_in_conversions(PxFindings *findings, Node *columns)
 {
-	PxHazards hazards = px_conversion_hazards(columns);
-
-	if (hazards != 0)
-		note(hazards & PX_HAZARD_VOLATILE ? &findings->watcher : &findings->reader,
-			 "a domain's constraint");
+	if (px_conversion_hazards(columns) != 0)
+		note(&findings->watcher, "a domain's constraint");
 }
 
 /* The same for all that writing a row evaluates, and converting one that is returned. */

@@ -10,8 +10,8 @@
 /* The strings are for EXPLAIN, and NULL if there is no such thing. */
 typedef struct PxFindings
 {
-	const char *watcher; /* code that one machine would show the earlier rows */
-	const char *reader;	 /* what it would show none, and a shard those that were sent */
+	const char *watcher; /* code that may look at the earlier rows */
+	const char *reader;	 /* a subquery that a shard would show those that were sent */
 	bool joins_written;	 /* a join may start a scan of a written server again */
 	bool calls_volatile;
 } PxFindings;

@@ -187,6 +187,5 @@ px_can_defer_copy(Relation table, List *expressions)
 	px_find_in_expressions(&findings, expressions);
 	px_find_in_targets(&findings, &targets, root);
 	return obstacle_in_targets(&targets, false) == NULL &&
-		   !(targets.triggers & ~PX_BEFORE_STATEMENT) && findings.watcher == NULL &&
-		   findings.reader == NULL;
+		   !(targets.triggers & ~PX_BEFORE_STATEMENT) && findings.watcher == NULL;
 }
