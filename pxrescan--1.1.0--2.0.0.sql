@@ -34,12 +34,18 @@ LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
     FROM state, unnest(gids, are_committed) u(gid, is_committed)
 $$;
 
+CREATE FUNCTION pxrescan_has_shard_statistics(foreign_table regclass) RETURNS boolean
+    AS 'MODULE_PATHNAME' LANGUAGE C STRICT;
+
 -- For a table that was found on its server.
 CREATE OR REPLACE FUNCTION pxrescan_check_table(t regclass)
 RETURNS TABLE (topic text, object text, status text, detail text, fix text)
 LANGUAGE sql STRICT SET search_path = pg_catalog, pg_temp AS $$
-    SELECT 'statistics', t::text, 'warning', 'has never been analyzed', format('ANALYZE %s;', t)
-    FROM pg_class WHERE oid = t AND reltuples < 0
+    SELECT 'statistics', t::text, 'warning', 'has no statistics, here or on its server',
+        format('ANALYZE %s;', t)
+    FROM pg_class
+    WHERE oid = t AND CASE WHEN reltuples < 0
+                           THEN NOT @extschema@.pxrescan_has_shard_statistics(t) END
     UNION ALL
     SELECT 'target', t::text, 'warning',
         'is partitioned or inherited on the remote server, so an UPDATE or DELETE that is '

@@ -36,6 +36,15 @@ SELECT replace(replace(fix, 'schema_name ...', $$schema_name 'remote'$$), '...',
 FROM findings WHERE topic = 'table' \gexec
 SELECT topic, object, detail, fix FROM findings WHERE topic <> 'statistics';
 DROP FOREIGN TABLE a_gone, b_gone;
+
+-- ANALYZE is advised only where the shard has no statistics, and the table is not tiny.
+CREATE TABLE remote.stock WITH (autovacuum_enabled = off) AS SELECT generate_series(1, 1000) AS id;
+CREATE VIEW remote.in_stock AS TABLE remote.stock;
+IMPORT FOREIGN SCHEMA remote LIMIT TO (stock, in_stock) FROM SERVER shop INTO public;
+TABLE findings;
+ANALYZE remote.stock;
+TABLE findings;
+DROP FOREIGN TABLE stock, in_stock;
 ANALYZE items;
 
 -- A table that the remote user may not look for is not said to be missing.

@@ -48,3 +48,7 @@ SELECT compare(:'query'), counters(:'query');
 SELECT compare($$ SELECT * FROM customers c WHERE EXISTS
                   (SELECT FROM orders o WHERE o.customer_id = c.id AND double_of(o.quantity) = 6) $$);
 SELECT compare($$ SELECT * FROM customers c JOIN products p ON double_of(p.id) = c.id $$);
+
+-- A sorted foreign table could have been read whole, so its rows are read ahead under a LIMIT.
+SELECT compare($$ SELECT id FROM products p WHERE (SELECT quantity FROM orders WHERE customer_id = p.id LIMIT 1) IS NOT NULL
+                  ORDER BY id LIMIT 20 $$, true);

@@ -44,7 +44,8 @@
 	VALUE(T, lookahead) VALUE(T, pacing) VALUE(T, expected_rows) \
 	VALUE(T, poses_as_scan)
 #define PxScanPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, reason) NODE(T, unsent) NODE(T, most_rows) VALUE(T, scan_id) VALUE(T, demand) \
+	NODE(T, reason) NODE(T, unsent) NODE(T, most_rows) NODE(T, stock_query) \
+	NODE(T, own_filters) VALUE(T, scan_id) VALUE(T, demand) \
 	VALUE(T, is_paced) VALUE(T, has_limit) VALUE(T, is_partition) VALUE(T, is_one_piece) \
 	VALUE(T, visibility) VALUE(T, expects_write) VALUE(T, starts_surely) \
 	VALUE(T, may_repeat) VALUE(T, writes) VALUE(T, locks) VALUE(T, rarity) \

@@ -103,7 +103,7 @@ typedef struct PxQueryPlan
 	ExtensibleNode node;
 	Node *sql;	  /* a string */
 	List *attrs;  /* the columns that it returns */
-	List *params; /* its parameters, as positions in the leaf's params */
+	List *params; /* its parameters, as positions in the leaf's or the scan's own */
 } PxQueryPlan;
 
 /*
@@ -231,6 +231,9 @@ typedef struct PxScanPlan
 	Node *reason;	 /* why it is not batched, as a string; may be NULL */
 	List *unsent;	 /* see PxLeafPlan */
 	List *most_rows; /* a LIMIT's count and offset, if it is sure to take no more */
+	PxQueryPlan
+		*stock_query;  /* which needs no premises; NULL unless those may be deferred */
+	List *own_filters; /* that it leaves out, as positions in fdw_recheck_quals */
 	int scan_id;
 	PxVisibility visibility;
 	int rarity; /* stock's rows for each of its own, if a shard must search; or 0 */

@@ -53,6 +53,7 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_is_excluded);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_ping);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_probe);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_has_remote_children);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_has_shard_statistics);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_forget);
 
 /* The setting by which new connections load the library, or NULL. */
@@ -302,22 +303,26 @@ note_answer(void *answer, const PGresult *result, int row)
 	*(bool *) answer = PQgetvalue(result, row, 0)[0] == 't';
 }
 
-/* False if the server will not say. */
+/*
+ * Asks a question about the remote table, which is $1.  False if the server will not say.
+ */
 static bool
-has_remote_children(PxFdwScan *scan, Oid table)
+server_affirms(Oid table, const char *sql)
 {
-	const char *name = px_declaration_of(table).name;
+	const char *name;
 	bool answer = false;
-	PxRequest request = {.scan = scan,
-						 .sql = "SELECT EXISTS (SELECT FROM pg_catalog.pg_inherits "
-								"WHERE inhparent = $1::pg_catalog.regclass)",
-						 .nparams = 1,
-						 .params = &name,
-						 .on_row = note_answer,
-						 .arg = &answer};
+	PxRequest request = {
+		.sql = sql, .nparams = 1, .params = &name, .on_row = note_answer, .arg = &answer};
+	Relation rel;
 
-	if (px_knows_options_of(scan->serverid) && px_connect(scan)->takes_batches)
+	require_postgres_fdw(table);
+	rel = open_for_reading(table);
+	name = px_declaration_of(table).name;
+	request.scan = px_scan_of_table(rel, GetUserId());
+	if (px_knows_options_of(request.scan->serverid) &&
+		px_connect(request.scan)->takes_batches)
 		px_run_trip(PX_TRIP_SPECULATIVE, list_make1(&request));
+	end_reading(rel, request.scan);
 	return answer;
 }
 
@@ -325,17 +330,23 @@ has_remote_children(PxFdwScan *scan, Oid table)
 Datum
 pxrescan_has_remote_children(PG_FUNCTION_ARGS)
 {
-	Oid table = PG_GETARG_OID(0);
-	Relation rel;
-	PxFdwScan *scan;
-	bool answer;
+	PG_RETURN_BOOL(server_affirms(PG_GETARG_OID(0),
+								  "SELECT EXISTS (SELECT FROM pg_catalog.pg_inherits "
+								  "WHERE inhparent = $1::pg_catalog.regclass)"));
+}
 
-	require_postgres_fdw(table);
-	rel = open_for_reading(table);
-	scan = px_scan_of_table(rel, GetUserId());
-	answer = has_remote_children(scan, table);
-	end_reading(rel, scan);
-	PG_RETURN_BOOL(answer);
+/*
+ * Has the shard statistics for us?  A table of one page may be too small for autovacuum.
+ */
+Datum
+pxrescan_has_shard_statistics(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(server_affirms(
+		PG_GETARG_OID(0),
+		"SELECT relkind = 'r' AND NOT relhassubclass AND pg_relation_size(c.oid) <= 8192 "
+		"OR EXISTS (SELECT FROM pg_stats WHERE schemaname = nspname AND tablename = relname "
+		"AND inherited = relhassubclass) FROM pg_class c, pg_namespace n "
+		"WHERE c.oid = $1::regclass AND n.oid = relnamespace"));
 }
 
 /* Facts and plans both depend on a table's relcache entry.  Takes effect at commit. */

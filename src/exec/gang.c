@@ -16,6 +16,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 
+#include "exec/fetch/deferred.h"
 #include "exec/fetch/snapshot.h"
 #include "exec/gang.h"
 #include "exec/store/spool.h"
@@ -284,6 +285,7 @@ px_refill_with_others(PxPlainScan *dry, PxGang *gang, const List *company,
 	Size share = Max(memory / Max(nsharers, 1), PX_SMALLEST_SHARE_KB * 1024);
 	ListCell *lc;
 
+	px_check_deferred_premises(lcons(dry, list_copy(riders)));
 	refills[0] = px_plan_refill(dry, PX_CERTAIN, merges ? share : memory);
 	foreach(lc, riders)
 		refills[foreach_current_index(lc) + 1] = px_plan_refill(

@@ -7,12 +7,14 @@
  * can be computed: stock might never have come to one that fails. If not, the plan is
  * ended before it has done anything, and one that needs neither takes its place.
  *
- * So the tables' stamps must be checked now, and not when a scan comes to need them.
+ * So the tables' stamps must be checked now, and not when a scan comes to need them.  The
+ * exception is a scan that can do without its premises: see deferred.c.
  */
 #include "postgres.h"
 
 #include "catalog/namespace.h"
 #include "commands/trigger.h"
+#include "exec/fetch/deferred.h"
 #include "exec/first_trip.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
@@ -27,6 +29,7 @@
 
 #include "exec/proviso.h"
 #include "exec/rescan.h"
+#include "exec/scan.h"
 #include "exec/support/activity.h"
 #include "exec/support/sandbox.h"
 #include "remote/connection.h"
@@ -96,14 +99,6 @@ collect_nodes(PlanState *node, void *arg)
 	return planstate_tree_walker(node, collect_nodes, arg);
 }
 
-static bool
-is_borne_out(const PxPremisePlan *premise, const PxTableFacts *facts)
-{
-	return facts->kind >=
-			   (premise->uses_time_zone ? PX_STORED_RELATION : PX_DERIVED_RELATION) &&
-		   px_can_move(facts, premise->conditions, PX_LOCAL);
-}
-
 /* Returns false if any of the surveys' facts prove to be out of date. */
 static bool
 check_stamps(const PxProvisoPlan *proviso, const List *surveys, PlanState *top)
@@ -143,7 +138,7 @@ all_are_borne_out(const List *premises, const List *sources, const List *surveys
 	px_run_surveys(surveys, false);
 	forboth(premise, premises, source, sources)
 	{
-		if (!is_borne_out(lfirst(premise), &((PxSurvey *) lfirst(source))->table))
+		if (!px_premise_holds(&((PxSurvey *) lfirst(source))->table, lfirst(premise)))
 		{
 			/* A plan that is made now will know better. */
 			ResetPlanCache();
@@ -211,6 +206,8 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 	List *zones = NIL;
 	List *with_zones = NIL; /* the scans that depend on any */
 	List *zoned = NIL;		/* the scans that are to be run in the user's */
+	int last_scan_id = -1;
+	bool defers = false;
 	ListCell *lc;
 
 	collect_nodes(top, &search);
@@ -219,10 +216,20 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 	foreach(lc, notes->proviso->premises)
 	{
 		PxPremisePlan *premise = lfirst(lc);
+		PxPlainScan *plain;
 		PxFdwScan *scan;
 
 		if (search.nodes[premise->scan_id] == NULL)
 			continue;
+		plain = px_plain_scan_at(search.nodes[premise->scan_id]);
+		if (premise->scan_id != last_scan_id)
+			defers = px_can_defer_premises(plain, premise->table);
+		last_scan_id = premise->scan_id;
+		if (defers)
+		{
+			px_defer_premise(plain, premise);
+			continue;
+		}
 		scan = px_scan_of(castNode(ForeignScanState, search.nodes[premise->scan_id]));
 		if (premise->uses_time_zone || premise->zones != NIL)
 			with_zones = lappend(with_zones, scan);

@@ -83,6 +83,15 @@ iterate_scan(ForeignScanState *node)
 	TakenScan *taken = node->fdw_state;
 	TupleTableSlot *slot = next_row(taken);
 
+	while (taken->plain->is_as_stock && !TupIsNull(slot) &&
+		   !px_passes_filters(taken->plain, slot))
+	{
+		InstrCountFiltered1(node, 1);
+		ExecClearTuple(slot);
+		ResetExprContext(node->ss.ps.ps_ExprContext);
+		CHECK_FOR_INTERRUPTS();
+		slot = next_row(taken);
+	}
 	if (!px_plain_scan_writes(taken->plain))
 		return slot;
 	count_written(node, false, take_uncounted(taken));

@@ -121,8 +121,16 @@ may_have_own_transaction(Use *use, const EState *estate, List **surveys)
 	foreach(lc, use->leaves)
 		add_tables(use, ((PxLeaf *) lfirst(lc))->scan);
 	foreach(lc, use->plain_scans)
-		unknown =
-			list_concat(unknown, add_tables(use, ((PxPlainScan *) lfirst(lc))->scan));
+	{
+		const PxPlainScan *plain = lfirst(lc);
+		List *own = add_tables(use, plain->scan);
+
+		/*
+		 * One whose premises may be deferred is surveyed if it is reached, like a leaf.
+		 */
+		if (plain->plan->stock_query == NULL)
+			unknown = list_concat(unknown, own);
+	}
 	if (has_volatile_table(use) || (unknown != NIL && !px_has_callers_snapshot(estate)))
 		return false;
 	*surveys = list_concat(*surveys, unknown);

@@ -25,7 +25,8 @@ typedef struct Entry
 {
 	PxTableFacts facts; /* begins with the hash key */
 	bool is_valid;
-	uint64 version; /* of the shared record that was last seen */
+	uint64 version;		   /* of the shared record that was last seen */
+	uint64 latest_version; /* of any, when that was last looked for */
 } Entry;
 
 /* Facts are learned again once the table has doubled or halved, and by more than this. */
@@ -186,13 +187,17 @@ unpack_facts(char *record)
 static void
 adopt_shared_facts(const PxTableKey *table)
 {
-	const Entry *old = hash_search(tables, table, HASH_FIND, NULL);
+	Entry *old = hash_search(tables, table, HASH_FIND, NULL);
 	uint64 version = old != NULL ? old->version : 0;
 	char *record;
 	const PxTableFacts *facts;
 
-	if (old != NULL && old->is_valid && old->facts.stamp.checked_in == px_lock_epoch())
+	if (old != NULL &&
+		(old->latest_version == px_latest_version() ||
+		 (old->is_valid && old->facts.stamp.checked_in == px_lock_epoch())))
 		return;
+	if (old != NULL)
+		old->latest_version = px_latest_version();
 	record = px_read_newer_record(PX_RECORD_OF_FACTS, table, &version);
 	if (record == NULL)
 		return;
@@ -307,6 +312,15 @@ px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from)
 			return false;
 	}
 	return true;
+}
+
+/* Do the facts bear out what the premise asks of its table? */
+bool
+px_premise_holds(const PxTableFacts *facts, const PxPremisePlan *premise)
+{
+	return facts->kind >=
+			   (premise->uses_time_zone ? PX_STORED_RELATION : PX_DERIVED_RELATION) &&
+		   px_can_move(facts, premise->conditions, PX_LOCAL);
 }
 
 /* Did the last survey find it so, however long ago that was? */

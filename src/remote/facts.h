@@ -93,6 +93,7 @@ extern PxAgreement px_agreement_of(const PxTableFacts *facts, AttrNumber attno);
 extern bool px_condition_holds(const PxTableFacts *facts,
 							   const PxConditionPlan *condition);
 extern bool px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from);
+extern bool px_premise_holds(const PxTableFacts *facts, const PxPremisePlan *premise);
 extern PxTableFacts px_copy_facts(const PxTableFacts *facts);
 extern void px_store_facts(const PxTableFacts *facts);
 extern void px_expire_facts_unless_of_size(const PxTableKey *table, double pages);

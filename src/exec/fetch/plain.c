@@ -86,6 +86,44 @@ px_vouch_for_scan(PxPlainScan *plain)
 	plain->is_repeatable = px_scan_plan(plain->scan)->operation == CMD_SELECT;
 }
 
+/* Says that the scan's own query is not to be run until the premise has been checked. */
+void
+px_defer_premise(PxPlainScan *plain, PxPremisePlan *premise)
+{
+	Assert(plain->plan->stock_query != NULL && plain->stream == NULL);
+	plain->unchecked = lappend(plain->unchecked, premise);
+}
+
+/* Chooses between the scan's own query and stock's, once and for all. */
+void
+px_settle_premises(PxPlainScan *plain, bool do_hold)
+{
+	MemoryContext caller =
+		MemoryContextSwitchTo(plain->scan->node->ss.ps.state->es_query_cxt);
+	List *filters = NIL;
+	ListCell *lc;
+
+	foreach(lc, do_hold ? plain->unchecked : NIL)
+		plain->scan->uses_time_zone |= ((PxPremisePlan *) lfirst(lc))->uses_time_zone;
+	foreach(lc, do_hold ? NIL : plain->plan->own_filters)
+		filters = lappend(filters, list_nth(px_scan_plan(plain->scan)->fdw_recheck_quals,
+											lfirst_int(lc)));
+	plain->filters = ExecInitQual(filters, NULL);
+	plain->is_as_stock = !do_hold;
+	plain->unchecked = NIL;
+	MemoryContextSwitchTo(caller);
+}
+
+/* Would the scan's own query have returned the row? */
+bool
+px_passes_filters(const PxPlainScan *plain, TupleTableSlot *slot)
+{
+	ExprContext *econtext = plain->scan->node->ss.ps.ps_ExprContext;
+
+	econtext->ecxt_scantuple = slot;
+	return ExecQual(plain->filters, econtext);
+}
+
 /* Must it be refilled before it can give its next row? */
 bool
 px_plain_scan_is_dry(const PxPlainScan *plain)
@@ -156,6 +194,23 @@ px_offer_plain_query(PxFdwScan *scan, const PxScanPlan *plan)
 				   types, true);
 }
 
+/* Stock's query has some of the same parameters.  The bound is not for its rows. */
+static void
+change_to_stock_query(PxStreamQuery *query, const PxQueryPlan *stock)
+{
+	const char **own = query->params;
+	ListCell *lc;
+
+	query->sql = strVal(stock->sql);
+	query->nparams = list_length(stock->params);
+	query->params = palloc(query->nparams * sizeof(char *));
+	foreach(lc, stock->params)
+		query->params[foreach_current_index(lc)] = own[lfirst_int(lc)];
+	query->attrs = stock->attrs;
+	query->ncolumns = list_length(stock->attrs);
+	query->bound = -1;
+}
+
 static void
 open_stream(PxPlainScan *plain, const List *bound_states)
 {
@@ -179,6 +234,10 @@ open_stream(PxPlainScan *plain, const List *bound_states)
 		.is_pull = plain->plan != NULL && !px_plain_scan_contends(plain),
 	};
 
+	if (plain->unchecked != NIL)
+		px_settle_premises(plain, false);
+	if (plain->is_as_stock)
+		change_to_stock_query(&query, plain->plan->stock_query);
 	plain->stream = px_open_stream(plain->scan, &query);
 	plain->nrefills = 0;
 }
@@ -242,7 +301,7 @@ px_plan_refill(PxPlainScan *plain, PxDemand scan_demand, Size budget)
 		refill.most_rows = px_rows_wanted(
 			plain->limit, plain->plan->is_paced ? plain->scan->node->ss.ps.state : NULL);
 	else if (refill.row_demand == PX_POSSIBLE && plain->plan != NULL &&
-			 plain->plan->rarity > 0)
+			 plain->plan->rarity > 0 && !plain->is_as_stock)
 		refill.most_rows = rare_rows_to_ask_for(plain);
 	plain->nrefills++;
 	return refill;
@@ -266,7 +325,9 @@ px_next_plain_row(PxPlainScan *plain)
 {
 	TupleTableSlot *slot = plain->scan->node->ss.ss_ScanTupleSlot;
 	const char *packed = px_next_stream_row(plain->stream);
-	PxRowLayout layout = {.attrs = px_scan_attrs(px_scan_plan(plain->scan))};
+	PxRowLayout layout = {.attrs = plain->is_as_stock
+									   ? plain->plan->stock_query->attrs
+									   : px_scan_attrs(px_scan_plan(plain->scan))};
 
 	return packed ? px_return_row(plain->scan, &layout, packed, slot)
 				  : ExecClearTuple(slot);

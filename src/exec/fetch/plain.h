@@ -24,6 +24,9 @@ typedef struct PxPlainScan
 	bool locks;				 /* its query locks rows */
 	bool is_rescanned;		 /* with the same parameters */
 	bool is_repeatable;		 /* see px_vouch_for_scan() */
+	List *unchecked;		 /* its PxPremisePlans, while they are deferred */
+	bool is_as_stock;		 /* it runs the plan's stock_query, for good */
+	ExprState *filters;		 /* which that leaves out */
 } PxPlainScan;
 
 extern PxPlainScan *px_create_plain_scan(PxFdwScan *scan, int eflags);
@@ -32,6 +35,9 @@ extern void px_ration_plain_scan(PxPlainScan *plain, const LimitState *limit);
 extern bool px_plain_scan_writes(const PxPlainScan *plain);
 extern bool px_plain_scan_contends(const PxPlainScan *plain);
 extern void px_offer_plain_query(PxFdwScan *scan, const PxScanPlan *plan);
+extern void px_defer_premise(PxPlainScan *plain, PxPremisePlan *premise);
+extern void px_settle_premises(PxPlainScan *plain, bool do_hold);
+extern bool px_passes_filters(const PxPlainScan *plain, TupleTableSlot *slot);
 extern void px_vouch_for_scan(PxPlainScan *plain);
 extern bool px_plain_scan_is_dry(const PxPlainScan *plain);
 extern bool px_can_fetch_early(const PxPlainScan *plain);

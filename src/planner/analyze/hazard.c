@@ -103,9 +103,13 @@ foreign_scan_hazards(Search search, const Plan *plan, Start start)
 	const PxScan *scan = px_find_scan(search.analysis->scope, plan);
 	PxHazards hazards = px_conversion_hazards((Node *) px_node_expressions(plan));
 
-	/* Stock is free to hash either table of a join, and so to read all of it first. */
+	/*
+	 * Stock is free to hash either table of a join, or to sort a table here, and so to
+	 * read all of it first.
+	 */
 	if (scan == NULL ||
-		!(scan->access ? scan->is_joined : start != STARTS_AGAIN && search.of_join))
+		!(scan->access ? scan->is_joined
+					   : start != STARTS_AGAIN && (search.of_join || scan->is_sorted)))
 		return hazards | PX_HAZARD_FAILS |
 			   (start != STARTS_FIRST ? PX_HAZARD_MUTABLE : 0);
 

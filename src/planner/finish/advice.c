@@ -17,6 +17,9 @@
 /* A member that is expected to have no more rows than this is soon read to its end. */
 #define FEW_ROWS 100
 
+/* To ask more members than this takes longer than the wait that it may save. */
+#define FEW_MEMBERS 16
+
 /*
  * An estimate of still rarer matches, if it were wrong, would cost too many small
  * fetches.
@@ -76,6 +79,8 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibil
 	if (scan->rel->facts == NULL || scan->rel->facts->kind != PX_VOLATILE_RELATION)
 		advice->most_rows = bound_of(plan, consumer);
 	advice->unsent = px_unsent_of(scan);
+	advice->stock_query = scan->stock_query;
+	advice->own_filters = scan->own_filters;
 	advice->scan_id = plan->plan_node_id;
 	advice->visibility = visibility;
 	advice->demand = demand_of(consumer);
@@ -107,6 +112,18 @@ px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibil
 	return advice;
 }
 
+/* Is the first member likely to have all the rows that are wanted of an Append? */
+static bool
+first_is_enough(const Plan *append, const List *members, PxConsumer consumer)
+{
+	double rows = ((Plan *) linitial(members))->plan_rows;
+	double wanted = consumer.first_row_only ? 1 : consumer.fraction * append->plan_rows;
+
+	if (rows > FEW_ROWS)
+		return rows > 2 * wanted;
+	return list_length(members) > FEW_MEMBERS && wanted > 0 && rows > 4 * wanted;
+}
+
 /*
  * Returns NULL unless the node's members may be asked side by side.  A read that is
  * opened early would miss what the statement writes meanwhile.  Writes are all run.
@@ -136,8 +153,7 @@ px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer co
 	advice->append_id = plan->plan_node_id;
 	advice->demand = demand_of(consumer);
 	advice->is_paced = consumer.client_paced;
-	advice->expects_all = ((Plan *) linitial(members))->plan_rows <=
-						  Max(FEW_ROWS, 2 * consumer.fraction * plan->plan_rows);
+	advice->expects_all = !first_is_enough(plan, members, consumer);
 
 	/* If the first has a match early on, searching the others would take far longer. */
 	advice->expects_all &= first == NULL || first->rarity == 0 || !consumer.may_stop;

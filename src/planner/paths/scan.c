@@ -53,7 +53,8 @@ typedef struct Order
 
 typedef enum Sending
 {
-	SEND_AS_STOCK,
+	SEND_AS_STOCK, /* and the filters that have premises */
+	SEND_ONLY_AS_STOCK,
 	SEND_ALL_KEYS,
 	SEND_NO_KEYS
 } Sending;
@@ -92,6 +93,8 @@ find_keyed(const PxKeys *keys, const RestrictInfo *condition)
 static bool
 is_sent(const Order *order, const RestrictInfo *condition, Sending sending)
 {
+	if (sending == SEND_ONLY_AS_STOCK)
+		return list_member_ptr(order->as_stock, condition);
 	if (sending != SEND_AS_STOCK && find_keyed(order->keys, condition) != NULL)
 		return sending == SEND_ALL_KEYS;
 	return list_member_ptr(px_filters_of(order->rel)->sent, condition) ||
@@ -341,6 +344,41 @@ describe_keys(const Order *order, const ForeignScan *plan, const Printed *keyed,
 	access->any_column = order->keys->any_column;
 }
 
+/*
+ * Might the query stop before it comes to a partition that has never been surveyed?  Only
+ * the premises of filters can be done without.
+ */
+static bool
+may_defer_premises(const Order *order, const PxScan *scan)
+{
+	const PxRel *px = scan->rel;
+
+	return order->root->tuple_fraction > 0 && scan->is_partition && px->subtree == NULL &&
+		   px->facts == NULL && scan->access == NULL && order->keys->keyed == NIL &&
+		   order->root->parse->commandType == CMD_SELECT &&
+		   order->root->rowMarks == NIL && scan->premises != NIL &&
+		   list_length(scan->premises) ==
+			   list_length(px_filters_of(order->rel)->premises);
+}
+
+static void
+describe_stock_query(const Order *order, const Printed *own, PxScan *scan)
+{
+	Printed stock = print_query(order, SEND_ONLY_AS_STOCK);
+	int position = 0;
+	ListCell *lc;
+
+	scan->stock_query = describe_query(&stock, own->args);
+	foreach(lc, order->conditions)
+	{
+		if (!is_sent(order, lfirst(lc), SEND_AS_STOCK))
+			continue;
+		if (!is_sent(order, lfirst(lc), SEND_ONLY_AS_STOCK))
+			scan->own_filters = lappend_int(scan->own_filters, position);
+		position++;
+	}
+}
+
 static bool
 has_one_row(const Query *query)
 {
@@ -482,6 +520,7 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	if (px->late_lock != NULL)
 		scan.premises = lappend(scan.premises, px->late_lock);
 	scan.locks = locks.locking != PX_NO_LOCK;
+	scan.is_sorted = order.sort.keys != NIL;
 	scan.has_limit = own.has_limit;
 	scan.rarity = px_rarity_of_matches(rel);
 	scan.is_joined = order.keys->keyed != NIL &&
@@ -489,6 +528,8 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 					 !px_varies(root, rel, (Node *) px->args);
 	if (px->subtree != NULL)
 		describe_member(&order, &scan);
+	if (may_defer_premises(&order, &scan))
+		describe_stock_query(&order, &own, &scan);
 	px_remember_scan(px->scope, &scan);
 	return scan.plan;
 }

@@ -24,7 +24,10 @@ typedef struct PxScan
 	List *premises;		  /* of PxPremisePlan */
 	List *key_tests;	  /* that may prune its member; their values end its fdw_exprs */
 	double rarity;		  /* see px_rarity_of_matches() */
+	PxQueryPlan *stock_query; /* see PxScanPlan, as for the next */
+	List *own_filters;
 	bool is_partition;
+	bool is_sorted;	  /* by its shard */
 	bool has_limit;	  /* its query ends in LIMIT or OFFSET */
 	bool locks;		  /* its query has a locking clause */
 	bool has_one_row; /* at most */
