@@ -62,6 +62,7 @@ RESET pxrescan.batch_size;
 CREATE TEMP TABLE most AS SELECT generate_series(1, 60000) AS id;
 ANALYZE most;
 ALTER FOREIGN TABLE parts OPTIONS (ADD fetch_size '10');
+SET pxrescan.enable_bc2host = off;
 \set query 'SELECT sum(kind) FROM most JOIN parts USING (id)'
 SELECT batching(:'query') = 'batch_join';
 SET pxrescan.enable_pipelining = off;

@@ -514,6 +514,8 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 #define px_owner_of_entry(query, rte) ((rte)->checkAsUser)
 #define px_set_privileges(query, rte, privileges) ((void) 0)
 #define px_copy_privileges(query, to, from) ((void) 0)
+#define px_append_range_table(query, other)                                              \
+	((query)->rtable = list_concat((query)->rtable, (other)->rtable))
 #else
 #define px_privileges_of(query, rte)                                                     \
 	((rte)->perminfoindex > 0                                                            \
@@ -529,6 +531,10 @@ px_writing_user(ResultRelInfo *table, EState *estate)
 	((query)->rteperminfos =                                                             \
 		 lappend((query)->rteperminfos, copyObject(px_privileges_of(query, from))),      \
 	 (to)->perminfoindex = list_length((query)->rteperminfos))
+#define px_append_range_table(query, other)                                              \
+	((query)->rteperminfos = list_copy((query)->rteperminfos),                           \
+	 CombineRangeTables(&(query)->rtable, &(query)->rteperminfos, (other)->rtable,       \
+						(other)->rteperminfos))
 #endif
 
 /*

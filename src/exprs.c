@@ -7,7 +7,9 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
+#include "parser/parse_oper.h"
 #include "parser/parse_relation.h"
 #include "utils/lsyscache.h"
 
@@ -228,6 +230,76 @@ px_entries_in(const Node *item)
 	foreach(lc, castNode(FromExpr, unconstify(Node *, item))->fromlist)
 		entries = bms_join(entries, px_entries_in(lfirst(lc)));
 	return entries;
+}
+
+/* The range table indexes of the tree's columns that are so many levels up. */
+Relids
+px_entries_read_by(Node *tree, int levelsup)
+{
+	Relids entries = NULL;
+	ListCell *lc;
+
+	foreach(lc, pull_vars_of_level(tree, levelsup))
+		entries = bms_add_member(entries, (int) lfirst_node(Var, lc)->varno);
+	return entries;
+}
+
+/* The columns of its own level that an expression reads, in its subqueries too. */
+List *
+px_columns_read_by(Node *expr)
+{
+	List *columns = copyObject(pull_vars_of_level(expr, 0));
+	ListCell *lc;
+
+	foreach(lc, columns)
+		lfirst_node(Var, lc)->varlevelsup = 0;
+	return columns;
+}
+
+/* Does the query return groups of its rows? */
+bool
+px_is_grouped(const Query *query)
+{
+	return query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL ||
+		   query->havingQual != NULL;
+}
+
+/* Has it a FROM clause, perhaps a WHERE, and otherwise just a plain select list? */
+bool
+px_only_joins(const Query *query)
+{
+	return query->jointree->fromlist != NIL && !px_is_grouped(query) &&
+		   !query->hasWindowFuncs && !query->hasTargetSRFs &&
+		   query->distinctClause == NIL && query->sortClause == NIL &&
+		   query->limitCount == NULL && query->limitOffset == NULL &&
+		   query->cteList == NIL && query->rowMarks == NIL;
+}
+
+/* Makes the output a key, with its type's usual equality, and returns the clause. */
+SortGroupClause *
+px_make_group_clause(TargetEntry *output)
+{
+	SortGroupClause *clause = makeNode(SortGroupClause);
+
+	clause->tleSortGroupRef = output->ressortgroupref = output->resno;
+	get_sort_group_operators(exprType((Node *) output->expr), false, false, false,
+							 &clause->sortop, &clause->eqop, NULL, &clause->hashable);
+	return clause;
+}
+
+static Node *
+copy_tree(Node *node, void *arg)
+{
+	return node != NULL && IsA(node, Query)
+			   ? (Node *) query_tree_mutator((Query *) node, copy_tree, arg, 0)
+			   : expression_tree_mutator(node, copy_tree, arg);
+}
+
+/* Copies a query or an expression, whose entries can still be known by their erefs. */
+Node *
+px_copy_keeping_erefs(Node *tree)
+{
+	return copy_tree(tree, NULL);
 }
 
 /* The AND of the conditions, or NULL if there are none. */

@@ -25,6 +25,12 @@ extern RangeTblEntry *px_make_unused_entry(void);
 extern RangeTblEntry *px_make_subquery_entry(Query *subquery, const char *name);
 extern Relids px_entries_in(const Node *item);
 extern List *px_writes_in(Query *statement);
+extern Relids px_entries_read_by(Node *tree, int levelsup);
+extern List *px_columns_read_by(Node *expr);
+extern bool px_is_grouped(const Query *query);
+extern bool px_only_joins(const Query *query);
+extern SortGroupClause *px_make_group_clause(TargetEntry *output);
+extern Node *px_copy_keeping_erefs(Node *tree);
 extern Node *px_make_quals(List *conditions);
 extern Expr *px_make_if(Expr *condition, Expr *result, Expr *otherwise);
 

@@ -57,9 +57,14 @@
 	VALUE(T, joins_columns) VALUE(T, table) VALUE(T, scan_id)
 
 #define PxProvisoPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, premises) NODE(T, values) NODE(T, params) NODE(T, choices) NODE(T, query) \
+	NODE(T, premises) NODE(T, values) NODE(T, params) NODE(T, choices) \
+	NODE(T, broadcasts) NODE(T, query) \
 	VALUE(T, cursor_options) VALUE(T, may_fail) VALUE(T, must_not_pause) \
 	VALUE(T, has_functions) VALUE(T, row_security) VALUE(T, is_repeatable)
+
+#define PxBroadcastPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, types) VALUE(T, nkeys) VALUE(T, nscans) VALUE(T, param) VALUE(T, most_rows) \
+	VALUE(T, is_remote)
 
 #define PxNotesPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, proviso) NODE(T, scans) NODE(T, gangs) VALUE(T, nids) \
@@ -126,7 +131,7 @@ static const NodeKind kinds[] = {
 	NODE_KIND(PxFeedPlan),		NODE_KIND(PxReadAheadPlan), NODE_KIND(PxScanPlan),
 	NODE_KIND(PxGangPlan),		NODE_KIND(PxPremisePlan),	NODE_KIND(PxProvisoPlan),
 	NODE_KIND(PxNotesPlan),		NODE_KIND(PxWritePlan),		NODE_KIND(PxLockPlan),
-	NODE_KIND(PxConflictPlan),	NODE_KIND(PxActionPlan),
+	NODE_KIND(PxConflictPlan),	NODE_KIND(PxActionPlan),	NODE_KIND(PxBroadcastPlan),
 };
 
 static const NodeKind *

@@ -25,6 +25,7 @@
 #define PX_NOTES_NAME "PxNotes"
 #define PX_WRITE_NAME "PxWrite"
 #define PX_LOCK_NAME "PxLock"
+#define PX_BROADCAST_NAME "PxBroadcast"
 
 /*
  * Doing what stock does comes down to four questions.  The planner answers each
@@ -283,6 +284,7 @@ typedef struct PxProvisoPlan
 	List *values;	/* stable expressions, which must raise no error */
 	List *params;	/* the PARAM_EXEC id that each is stored in */
 	List *choices;	/* ids of the Appends that pruning must leave with just one member */
+	List *broadcasts; /* the plan_ids of the InitPlans that have a PxBroadcast */
 	Query *query;
 	int cursor_options;
 	bool may_fail;		 /* computing the values */
@@ -294,6 +296,9 @@ typedef struct PxProvisoPlan
 
 #define PX_CURSOR_OPT_NO_PREMISES 0x40000000
 #define PX_CURSOR_OPT_MAY_PAUSE 0x20000000
+#define PX_CURSOR_OPT_NO_BROADCASTS 0x10000000
+#define PX_CURSOR_OPT_KEYS_REPEAT 0x08000000 /* in a table that is broadcast */
+#define PX_CURSOR_OPTS 0x78000000
 
 /* Is a plan with these options for a cursor, or for a loop in a function? */
 static inline bool
@@ -314,6 +319,18 @@ typedef struct PxNotesPlan
 	bool may_write;			/* it or its functions, to a foreign table */
 	bool locks_late;		/* it has a PxLock */
 } PxNotesPlan;
+
+/* Stands on top of an InitPlan, and gathers its rows into arrays. */
+typedef struct PxBroadcastPlan
+{
+	ExtensibleNode node;
+	List *types;	  /* of the columns */
+	int nkeys;		  /* so many of the first must be unique */
+	int nscans;		  /* that send the arrays */
+	int param;		  /* PARAM_EXEC id of the InitPlan's result */
+	double most_rows; /* that are worth sending */
+	bool is_remote;	  /* it reads a foreign table */
+} PxBroadcastPlan;
 
 /*
  * An ON CONFLICT clause, which core has not been shown.  The first parameters of its SQL

@@ -10,6 +10,7 @@
 #include "admin/connections.h"
 #include "admin/preload.h"
 #include "exec/fetch/snapshot.h"
+#include "exec/arrays.h"
 #include "exec/lock.h"
 #include "exec/notes.h"
 #include "exec/read_ahead.h"
@@ -52,6 +53,7 @@ _PG_init(void)
 	px_register_notes();
 	px_register_write();
 	px_register_lock();
+	px_register_broadcast();
 	px_hook_scans();
 	px_wrap_connection_functions();
 	px_hook_copy(px_can_defer_copy);

@@ -54,6 +54,7 @@
 #define PX_PULL_IS_CHEAPER "a pull is cheaper"
 #define PX_DRIVES_JOIN "its own rows are the keys of a join"
 #define PX_PUSHED_DOWN "the remote server runs the join or the aggregate itself"
+#define PX_IS_SENT_TABLES "small tables are broadcast to it"
 
 /* a rescan */
 #define PX_MODE_DISABLED "its mode is switched off by a pxrescan.enable setting"

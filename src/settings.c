@@ -33,6 +33,7 @@ bool px_enable_filters = true;
 bool px_enable_function_lookups = true;
 bool px_enable_statistics = true;
 bool px_explain_skipped = false;
+bool px_debug_force_broadcast = false;
 int px_batch_size = PX_DEFAULT_BATCH_SIZE;
 int px_broadcast_size = 100000;
 int px_facts_lifetime = 300;
@@ -58,6 +59,14 @@ REPLAN_ON_CHANGE(px_enable_batch_writes)
 REPLAN_ON_CHANGE(px_enable_shard_work)
 REPLAN_ON_CHANGE(px_enable_statistics)
 REPLAN_ON_CHANGE(px_explain_skipped)
+REPLAN_ON_CHANGE(px_debug_force_broadcast)
+
+static void
+assign_broadcast_size(int value, void *extra)
+{
+	if (value != px_broadcast_size)
+		ResetPlanCache();
+}
 
 static void
 assign_exclusions(const char *value, void *extra)
@@ -141,9 +150,10 @@ px_define_settings(void)
 	define_switch("pxrescan.enable_px_batch_rescan",
 				  "Enables batching of keys for foreign partitions.",
 				  &px_enable_px_batch_rescan, assign_px_enable_px_batch_rescan);
-	define_switch("pxrescan.enable_bc2host",
-				  "Enables broadcasting of keys for semi and anti joins.",
-				  &px_enable_bc2host, assign_px_enable_bc2host);
+	define_switch(
+		"pxrescan.enable_bc2host",
+		"Enables broadcasting of small tables, and of keys for semi and anti joins.",
+		&px_enable_bc2host, assign_px_enable_bc2host);
 	define_switch("pxrescan.enable_pull",
 				  "Lets a running query change from sending keys to one pull.",
 				  &px_enable_pull, NULL);
@@ -169,15 +179,18 @@ px_define_settings(void)
 	define_switch("pxrescan.explain_skipped",
 				  "Makes EXPLAIN say what is not batched or sent, and why.",
 				  &px_explain_skipped, assign_px_explain_skipped);
+	define_switch("pxrescan.debug_force_broadcast",
+				  "Broadcasts every table that can be, whatever it costs.",
+				  &px_debug_force_broadcast, assign_px_debug_force_broadcast);
 
 	DefineCustomIntVariable("pxrescan.batch_size",
 							"Sets the most distinct keys in one batch.", NULL,
 							&px_batch_size, px_batch_size, 1, MAX_KEYS, PGC_USERSET,
 							GUC_EXPLAIN, NULL, NULL, NULL);
 	DefineCustomIntVariable("pxrescan.broadcast_size",
-							"Sets the most distinct keys in one broadcast.", NULL,
+							"Sets the most rows or distinct keys in one broadcast.", NULL,
 							&px_broadcast_size, px_broadcast_size, 1, MAX_KEYS,
-							PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
+							PGC_USERSET, GUC_EXPLAIN, NULL, assign_broadcast_size, NULL);
 	DefineCustomIntVariable("pxrescan.facts_lifetime",
 							"Sets how long facts about a remote table are kept.", NULL,
 							&px_facts_lifetime, px_facts_lifetime, 0, INT_MAX / 1000,

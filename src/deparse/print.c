@@ -271,7 +271,10 @@ finish_entry(Copy *copy, Query *query, int index, Relids in_from)
 			   : marker;
 }
 
-/* Gives each join all the columns of its two sides, and returns how many the item has. */
+/*
+ * Gives each join all the columns of its two sides, and returns how many the item has.
+ * ruleutils needs a join's entry to come after theirs, so it is moved to the end.
+ */
 static int
 finish_joins(Query *query, Node *item)
 {
@@ -284,6 +287,9 @@ finish_joins(Query *query, Node *item)
 	rte = rt_fetch(castNode(JoinExpr, item)->rtindex, query->rtable);
 	rte->joinleftcols = numbers_up_to(finish_joins(query, join->larg));
 	rte->joinrightcols = numbers_up_to(finish_joins(query, join->rarg));
+	lfirst(list_nth_cell(query->rtable, join->rtindex - 1)) = px_make_unused_entry();
+	query->rtable = lappend(query->rtable, rte);
+	join->rtindex = list_length(query->rtable);
 	rte->joinmergedcols = 0;
 	rte->joinaliasvars = join->usingClause = NIL;
 	rte->alias = rte->join_using_alias = join->alias = join->join_using_alias = NULL;

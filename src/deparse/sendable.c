@@ -478,9 +478,14 @@ examine_type(Search *search, const Node *node)
 static bool
 may_fail(Node *node)
 {
+	Oid function = IsA(node, FuncExpr) ? ((FuncExpr *) node)->funcid : InvalidOid;
+
 	if (IsA(node, SubLink))
 		return ((SubLink *) node)->subLinkType == EXPR_SUBLINK ||
 			   ((SubLink *) node)->subLinkType == ROWCOMPARE_SUBLINK;
+	if (function == F_UNNEST_ANYARRAY || function == F_CARDINALITY ||
+		function == F_GENERATE_SERIES_INT4_INT4)
+		return false;
 	return !IsA(node, CollateExpr) && !IsA(node, WindowFunc) && px_node_may_fail(node);
 }
 
@@ -720,6 +725,8 @@ unsendable_clause(const Query *query)
 {
 	if (query->rowMarks != NIL)
 		return "a locking clause";
+	if (query->constraintDeps != NIL)
+		return "a column that depends on a primary key in GROUP BY";
 	if (query->withCheckOptions != NIL)
 		return "a check of new rows";
 	if (query->commandType != CMD_SELECT && query->commandType != CMD_INSERT &&

@@ -8,8 +8,9 @@
 #include "exec/explain.h"
 #include "exec/fetch/keyed.h"
 
-static void
-explain_mode(PxMode mode, ExplainState *es)
+/* Shows which of the three modes a node is in. */
+void
+px_explain_mode(PxMode mode, ExplainState *es)
 {
 	static const struct
 	{
@@ -121,7 +122,7 @@ px_explain_link(const PxLink *link, ExplainState *es)
 	foreach(lc, link->leaves)
 		unsent = list_concat_unique(unsent, ((PxLeaf *) lfirst(lc))->plan->unsent);
 
-	explain_mode(link->plan->mode, es);
+	px_explain_mode(link->plan->mode, es);
 	px_explain_unsent(unsent, es);
 	if (es->verbose)
 		explain_sql(link, es);

@@ -7,6 +7,7 @@
 
 #include "exec/link.h"
 
+extern void px_explain_mode(PxMode mode, ExplainState *es);
 extern void px_explain_link(const PxLink *link, ExplainState *es);
 extern void px_explain_unsent(const List *unsent, ExplainState *es);
 

@@ -14,6 +14,7 @@
 
 #include "catalog/namespace.h"
 #include "commands/trigger.h"
+#include "exec/arrays.h"
 #include "exec/fetch/deferred.h"
 #include "exec/first_trip.h"
 #include "executor/executor.h"
@@ -104,9 +105,13 @@ static bool
 check_stamps(const PxProvisoPlan *proviso, const List *surveys, PlanState *top)
 {
 	List *checks = px_checks_of(surveys);
+	PlanState *remote = px_first_remote_broadcast(proviso, top->state);
 
-	if (px_any_check_is_due(checks))
-		px_make_first_trip(top, proviso->is_repeatable, surveys, checks);
+	/* The first trip is for a table that is to be broadcast, or else sends them all. */
+	if (px_any_check_is_due(checks) &&
+		(remote != NULL || px_gather_broadcasts(proviso, top->state) == 0))
+		px_make_first_trip(remote ? remote : top, proviso->is_repeatable, surveys,
+						   checks);
 	return px_run_checks(checks);
 }
 
@@ -272,7 +277,7 @@ find_fault(const PxNotesPlan *notes, const QueryDesc *query, int eflags)
 		return PX_CURSOR_OPT_NO_PREMISES;
 	}
 	return try_values(proviso, query->estate) && premises_hold(notes, query->planstate)
-			   ? 0
+			   ? px_gather_broadcasts(proviso, query->estate)
 			   : PX_CURSOR_OPT_NO_PREMISES;
 }
 

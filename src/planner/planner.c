@@ -140,9 +140,7 @@ static PlannedStmt *
 plan_as_usual(Request request)
 {
 	return (next_planner ? next_planner : standard_planner)(
-		request.query, request.text,
-		request.options & ~(PX_CURSOR_OPT_NO_PREMISES | PX_CURSOR_OPT_MAY_PAUSE),
-		request.params);
+		request.query, request.text, request.options & ~PX_CURSOR_OPTS, request.params);
 }
 
 /* "nrewrites" counts the INs that were rewritten.  "functions" may be NULL. */
@@ -175,6 +173,8 @@ plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport 
 	PlannedStmt *statement;
 	bool is_whole_write;
 
+	if (!px_allows(scope, PX_BROADCASTS))
+		request.options |= PX_CURSOR_OPT_NO_BROADCASTS;
 	px_plan_relations_in(NULL);
 	if (px_enabled)
 	{
@@ -183,7 +183,7 @@ plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport 
 	}
 	if (px_may_handle_servers() &&
 		!px_reason_is(px_reason_for_stock_plan(scope), PX_OLD_MINOR))
-		pushdown = px_push_down(&request.query, request.params,
+		pushdown = px_push_down(&request.query, request.params, request.options,
 								obstacle != NULL || !px_enable_shard_work ||
 									!px_allows(scope, PX_PREMISES));
 	is_whole_write = request.query->commandType != original->commandType ||

@@ -371,18 +371,12 @@ link_outputs(PxEqualities *equalities, const RangeTblEntry *rte)
 static void
 note_reference(Reading *reading, RangeTblEntry *rte)
 {
-	ListCell *lc;
+	CommonTableExpr *cte = px_find_cte(reading->levels, rte);
 
-	foreach(lc,
-			(int) rte->ctelevelsup < list_length(reading->levels)
-				? list_nth_node(Query, reading->levels, (int) rte->ctelevelsup)->cteList
-				: NIL)
-	{
-		if (strcmp(lfirst_node(CommonTableExpr, lc)->ctename, rte->ctename) != 0)
-			continue;
-		reading->references = lappend(reading->references, rte);
-		reading->ctes = lappend(reading->ctes, lfirst(lc));
-	}
+	if (cte == NULL)
+		return;
+	reading->references = lappend(reading->references, rte);
+	reading->ctes = lappend(reading->ctes, cte);
 }
 
 static bool

@@ -58,17 +58,6 @@ px_reads_local_table(const Query *level, const Node *item)
 	return false;
 }
 
-static Relids
-entries_read_by(Node *tree, int levelsup)
-{
-	Relids entries = NULL;
-	ListCell *lc;
-
-	foreach(lc, pull_vars_of_level(tree, levelsup))
-		entries = bms_add_member(entries, (int) lfirst_node(Var, lc)->varno);
-	return entries;
-}
-
 /* The level's other entries that a lateral item reads. */
 static Relids
 lateral_entries_of(const Query *level, const Node *item)
@@ -83,11 +72,11 @@ lateral_entries_of(const Query *level, const Node *item)
 
 		if (rte->lateral)
 			read = bms_join(
-				read, bms_join(entries_read_by((Node *) rte->subquery, 1),
-							   entries_read_by((Node *) list_make3(rte->functions,
-																   rte->values_lists,
-																   rte->tablefunc),
-											   0)));
+				read, bms_join(px_entries_read_by((Node *) rte->subquery, 1),
+							   px_entries_read_by((Node *) list_make3(rte->functions,
+																	  rte->values_lists,
+																	  rte->tablefunc),
+												  0)));
 	}
 	return bms_del_members(read, own);
 }
@@ -104,6 +93,13 @@ may_fail(Node *node, void *arg)
 		IsA(node, CommonTableExpr) || IsA(node, RangeTblFunction))
 		return expression_tree_walker(node, may_fail, arg);
 	return (px_expression_hazards(node) & PX_HAZARD_FAILS) != 0;
+}
+
+/* Could any expression of a query, or of a part of one, raise an error? */
+bool
+px_tree_may_fail(Node *tree)
+{
+	return may_fail(tree, NULL);
 }
 
 /*
@@ -141,7 +137,7 @@ conditions_within(const List *conditions, Relids entries)
 
 	foreach(lc, conditions)
 	{
-		Relids read = entries_read_by(lfirst(lc), 0);
+		Relids read = px_entries_read_by(lfirst(lc), 0);
 
 		if (!bms_is_empty(read) && bms_is_subset(read, entries))
 			within = lappend(within, lfirst(lc));
@@ -170,6 +166,16 @@ try_group(PxPushdown *pushdown, PxCut *cut)
 					  px_may_exclude_tables() ? PX_AS_STOCK_IF_EXCLUDED : 0);
 }
 
+/* A broadcast has been chosen by an estimate already. */
+static bool
+ends_in_broadcast(const Query *level, const PxFromGroup *group)
+{
+	const RangeTblRef *item = llast(group->items);
+
+	return IsA(item, RangeTblRef) &&
+		   px_broadcast_at(rt_fetch(item->rtindex, level->rtable)) != NULL;
+}
+
 static bool
 can_run(const FromList *list, const PxFromGroup *group)
 {
@@ -178,6 +184,7 @@ can_run(const FromList *list, const PxFromGroup *group)
 	PxEstimate estimate;
 
 	if (subtree == NULL || list_length(group->items) == 1 ||
+		ends_in_broadcast(list->level, group) ||
 		(list->is_whole && list_length(group->items) == list_length(list->items)))
 		return subtree != NULL;
 	estimate = px_estimate_query(list->pushdown, subtree->query);
@@ -361,7 +368,8 @@ px_send_group(PxPushdown *pushdown, Query *level, const PxFromGroup *group)
 	subtree = try_group(pushdown, &cut);
 
 	/* Anything less is for the table's own scan, or for a subquery's own level. */
-	if (subtree == NULL || list_length(subtree->tables) < 2 ||
+	if (subtree == NULL ||
+		list_length(subtree->tables) + list_length(subtree->broadcasts) < 2 ||
 		(bms_membership(cut.entries) == BMS_SINGLETON &&
 		 !contain_subplans(cut.inner->jointree->quals)))
 		return false;

@@ -95,24 +95,37 @@ may_be_made_null(const Node *item, int index, bool is_nullable)
 	return false;
 }
 
+/*
+ * The WITH query that the entry refers to, or NULL if none of the levels has it.  They
+ * are the entry's own and those around it, innermost first.
+ */
+CommonTableExpr *
+px_find_cte(const List *levels, const RangeTblEntry *rte)
+{
+	ListCell *lc;
+
+	if (rte->rtekind != RTE_CTE || (int) rte->ctelevelsup >= list_length(levels))
+		return NULL;
+	foreach(lc, list_nth_node(Query, levels, (int) rte->ctelevelsup)->cteList)
+	{
+		if (strcmp(lfirst_node(CommonTableExpr, lc)->ctename, rte->ctename) == 0)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
 /* Returns the query of a subquery or a CTE, and sets *levels to those around it. */
 static Query *
 query_of(const RangeTblEntry *rte, List **levels)
 {
-	ListCell *lc;
+	const CommonTableExpr *cte = px_find_cte(*levels, rte);
 
 	if (rte->rtekind == RTE_SUBQUERY)
 		return rte->subquery;
-	if (rte->rtekind != RTE_CTE || rte->self_reference ||
-		(int) rte->ctelevelsup >= list_length(*levels))
+	if (cte == NULL || rte->self_reference)
 		return NULL;
 	*levels = list_copy_tail(*levels, (int) rte->ctelevelsup);
-	foreach(lc, linitial_node(Query, *levels)->cteList)
-	{
-		if (strcmp(lfirst_node(CommonTableExpr, lc)->ctename, rte->ctename) == 0)
-			return (Query *) lfirst_node(CommonTableExpr, lc)->ctequery;
-	}
-	return NULL;
+	return (Query *) cte->ctequery;
 }
 
 /*

@@ -18,6 +18,7 @@ typedef struct PxOrigin
 extern bool px_has_limit(const Query *query);
 extern bool px_output_takes_conditions(Query *query, const TargetEntry *output);
 extern List *px_outputs_of(const Query *query);
+extern CommonTableExpr *px_find_cte(const List *levels, const RangeTblEntry *rte);
 extern PxOrigin px_origin_of(Query *query, const TargetEntry *output, List *levels);
 
 #endif /* PX_ORIGIN_H */

@@ -13,6 +13,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/sysattr.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
@@ -22,7 +24,6 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
-#include "parser/parse_oper.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/array.h"
@@ -40,6 +41,12 @@
 /* What a shard must save, in rows and as a factor, to be asked to group. */
 #define MIN_ROWS_SAVED 10
 #define MIN_SHRINKAGE 2
+
+/*
+ * Core supposes that a table's columns are correlated, and so never expects several of
+ * them to make more groups than this share of its rows.  The keys of a fact table do.
+ */
+#define CORES_CAP_ON_GROUPS 0.1
 
 /* A key that selects this share of a table pays for reading all of it. */
 #define WIDE_KEY_SHARE 0.02
@@ -64,15 +71,9 @@ fetch_key(Grouping *grouping, Node *key)
 	Query *inner = grouping->cut.inner;
 	Var *column = (Var *) px_fetch_output(&grouping->cut, key);
 	TargetEntry *output = list_nth(grouping->cut.outputs, column->varattno - 1);
-	SortGroupClause *clause;
 
-	if (output->ressortgroupref != 0)
-		return (Node *) column;
-	clause = makeNode(SortGroupClause);
-	clause->tleSortGroupRef = output->ressortgroupref = output->resno;
-	get_sort_group_operators(exprType(key), false, false, false, &clause->sortop,
-							 &clause->eqop, NULL, &clause->hashable);
-	inner->groupClause = lappend(inner->groupClause, clause);
+	if (output->ressortgroupref == 0)
+		inner->groupClause = lappend(inner->groupClause, px_make_group_clause(output));
 	return (Node *) column;
 }
 
@@ -119,16 +120,22 @@ has_array_test(Node *node, void *arg)
 							expression_tree_walker(node, has_array_test, arg));
 }
 
-/*
- * A partial aggregate covers the rows that the joins remove, and not those they make up.
- */
+/* May it be computed for rows that a join will remove?  It must not fail on those. */
+bool
+px_aggregate_may_precede_joins(const Aggref *call)
+{
+	return !px_aggregate_may_overflow(call) &&
+		   !px_may_fail_remotely(
+			   (Node *) list_make2(get_tlist_exprs(call->args, true), call->aggfilter));
+}
+
+/* A partial aggregate does not cover the rows that the joins make up. */
 static bool
 may_precede_joins(const Grouping *grouping, const Aggref *call)
 {
 	Node *args = (Node *) get_tlist_exprs(call->args, true);
 
-	if (px_aggregate_may_overflow(call) ||
-		px_may_fail_remotely((Node *) list_make2(args, call->aggfilter)))
+	if (!px_aggregate_may_precede_joins(call))
 		return false;
 	return bms_is_empty(grouping->group->nulled_by) ||
 		   (contain_var_clause(args) && !contain_nonstrict_functions(args) &&
@@ -350,6 +357,8 @@ estimate_groups(const Grouping *grouping, const PxSubtree *subtree)
 	estimate = px_estimate_query(grouping->pushdown, &query);
 	if (query.groupClause == NIL)
 		return Min(estimate.rows, DEFAULT_NUM_DISTINCT * nmembers);
+	if (estimate.rows >= floor(estimate.largest_rows * CORES_CAP_ON_GROUPS))
+		estimate.rows = Max(estimate.rows, estimate.combinations);
 	rows = Min(estimate.rows * (groups_by_shard_key(grouping, subtree) ? 1 : nmembers),
 			   estimate.largest_rows);
 	if (!px_was_analyzed(subtree))

@@ -11,6 +11,7 @@
  * window or DISTINCT above it must include its key, and there may be no LIMIT.  Every
  * other table must have the same bounds and servers, and its key must be equated with the
  * anchor's.  Each arm of a set operation has an anchor, as has each side of a full join.
+ * If the anchor is in a WITH query, all the references to that must be joined on its key.
  *
  * Like partition pruning, this trusts every row to be within its partition's bounds.
  */
@@ -59,6 +60,13 @@ typedef struct TableSearch
 	const List *skipped; /* queries that are not looked into */
 	List *found;
 } TableSearch;
+
+typedef struct ReferenceSearch
+{
+	const char *name; /* of a WITH query */
+	int depth;		  /* beneath the level that has it */
+	List *found;	  /* the erefs */
+} ReferenceSearch;
 
 static bool spread_query(Search *search, Query *query, const Alias *entry,
 						 Spread *spread);
@@ -243,6 +251,84 @@ full_join_equates(const Search *search, const Query *level, const JoinExpr *join
 	return true;
 }
 
+static bool
+find_references(Node *node, void *arg)
+{
+	ReferenceSearch *search = arg;
+	const RangeTblEntry *rte = (RangeTblEntry *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		search->depth++;
+		query_tree_walker((Query *) node, find_references, arg,
+						  QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
+		search->depth--;
+		return false;
+	}
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, find_references, arg);
+	if (rte->rtekind == RTE_CTE && (int) rte->ctelevelsup == search->depth &&
+		strcmp(rte->ctename, search->name) == 0)
+		search->found = lappend(search->found, rte->eref);
+	return false;
+}
+
+/* The outputs in which the query returns the key, or NIL unless it returns all of it. */
+static List *
+outputs_of_key(const Search *search, const Query *query, const List *key)
+{
+	List *attnos = NIL;
+	const ListCell *column;
+
+	foreach(column, key)
+	{
+		ListCell *lc;
+
+		foreach(lc, query->targetList)
+		{
+			const TargetEntry *output = lfirst(lc);
+
+			if (list_length(attnos) == foreach_current_index(column) &&
+				!output->resjunk &&
+				leads_to(search, query, lfirst(column), (Node *) output->expr))
+				attnos = lappend_int(attnos, output->resno);
+		}
+	}
+	return list_length(attnos) == list_length(key) ? attnos : NIL;
+}
+
+/* A shard computes one slot of the level's WITH query, which all its references read. */
+static bool
+spread_cte(Search *search, Query *level, const RangeTblEntry *rte, Spread *spread,
+		   List **subqueries)
+{
+	const CommonTableExpr *cte = px_find_cte(list_make1(level), rte);
+	Query *query = cte != NULL ? (Query *) cte->ctequery : NULL;
+	ReferenceSearch references = {rte->ctename, -1};
+	List *attnos;
+	ListCell *lc;
+
+	if (query == NULL || cte->cterecursive || query->commandType != CMD_SELECT ||
+		query->setOperations != NULL || !spread_query(search, query, NULL, spread) ||
+		spread->keys == NIL || spread->has_full_join)
+		return false;
+	attnos = outputs_of_key(search, query, linitial(spread->keys));
+	if (attnos == NIL)
+		return false;
+	spread->keys = list_make1(make_key(rte->eref, attnos));
+	find_references((Node *) level, &references);
+	foreach(lc, references.found)
+	{
+		if (!key_follows(search, make_key(lfirst(lc), attnos), linitial(spread->keys)))
+			return false;
+	}
+	search->needs_slots = true;
+	*subqueries = lappend(*subqueries, query);
+	return true;
+}
+
 /* Sets *subqueries to those of the level that hold an anchor. */
 static bool
 spread_item(Search *search, Query *level, Node *item, Spread *spread, List **subqueries)
@@ -264,7 +350,8 @@ spread_item(Search *search, Query *level, Node *item, Spread *spread, List **sub
 				 spread_query(search, rte->subquery, rte->eref, spread))
 			*subqueries = lappend(*subqueries, rte->subquery);
 		else
-			return false;
+			return rte->rtekind == RTE_CTE &&
+				   spread_cte(search, level, rte, spread, subqueries);
 		return true;
 	}
 	if (IsA(item, FromExpr))

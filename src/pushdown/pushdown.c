@@ -9,6 +9,8 @@
  * 2. where its grouping cannot go whole, as partial groups;
  * 3. in groups of the items of its FROM list, perhaps grouped beneath their joins.
  *
+ * Small tables that are worth sending along are chosen first (see star_levels.c).
+ *
  * What postgres_fdw would send of a level goes as stock (see subtree.c).  Nothing else is
  * sent of one that locks rows, or in a plan that may have no premises.
  *
@@ -32,11 +34,13 @@
 #include "compat.h"
 #include "exprs.h"
 #include "foreign_tables.h"
+#include "nodes.h"
 #include "pushdown/from_list.h"
 #include "pushdown/normalize.h"
 #include "pushdown/partial.h"
 #include "pushdown/payoff.h"
 #include "pushdown/pushdown.h"
+#include "pushdown/star_levels.h"
 #include "pushdown/whole_write.h"
 #include "settings.h"
 #include "side_effects.h"
@@ -83,13 +87,6 @@ typedef struct WorkSearch
 } WorkSearch;
 
 static bool
-is_grouped(const Query *query)
-{
-	return query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL ||
-		   query->havingQual != NULL;
-}
-
-static bool
 has_stage(const Query *query, Stage stage)
 {
 	switch (stage)
@@ -97,7 +94,7 @@ has_stage(const Query *query, Stage stage)
 		case STAGE_FROM:
 			return true;
 		case STAGE_GROUP:
-			return is_grouped(query);
+			return px_is_grouped(query);
 		case STAGE_WINDOW:
 			return query->hasWindowFuncs;
 		case STAGE_DISTINCT:
@@ -120,7 +117,8 @@ find_work(Node *node, void *arg)
 		return false;
 	if (IsA(node, RangeTblEntry))
 	{
-		search->ntables += px_reaches_foreign_table((RangeTblEntry *) node);
+		search->ntables += px_reaches_foreign_table((RangeTblEntry *) node) ||
+						   px_broadcast_at((RangeTblEntry *) node) != NULL;
 		return false;
 	}
 	if (!IsA(node, Query))
@@ -129,7 +127,7 @@ find_work(Node *node, void *arg)
 					  QTW_EXAMINE_RTES_BEFORE | QTW_IGNORE_JOINALIASES);
 	if (search->ntables == before)
 		return false;
-	search->has_work |= query->commandType != CMD_SELECT || is_grouped(query) ||
+	search->has_work |= query->commandType != CMD_SELECT || px_is_grouped(query) ||
 						query->hasWindowFuncs || query->distinctClause != NIL ||
 						query->cteList != NIL ||
 						(search->counts_limits && px_has_limit(query));
@@ -235,7 +233,7 @@ static bool
 is_computed_remotely(const Offer *offer, Node *expr)
 {
 	if (!offer->computes_outputs || expression_returns_set(expr) ||
-		(offer->stage < STAGE_GROUP && is_grouped(offer->level)) ||
+		(offer->stage < STAGE_GROUP && px_is_grouped(offer->level)) ||
 		(offer->stage < STAGE_WINDOW && contain_window_function(expr)))
 		return false;
 	if (contain_subplans(expr))
@@ -373,7 +371,7 @@ make_offer(PxPushdown *pushdown, Offer offer)
 	if (subtree == NULL || !has_work(cut.inner) || !is_sound(&cut, &offer, subtree) ||
 		!px_repays_each_call(pushdown, subtree))
 		return false;
-	if (offer.stage >= STAGE_GROUP && is_grouped(offer.level) &&
+	if (offer.stage >= STAGE_GROUP && px_is_grouped(offer.level) &&
 		offer.level->groupClause == NIL)
 		rows = 1;
 	else if (!offer.is_statement)
@@ -458,10 +456,10 @@ offer_stages(PxPushdown *pushdown, Query *level, Nesting nesting)
 		if (offer_stage(pushdown, offer))
 			return true;
 		offer.repeats_distinct = true;
-		if (stage == STAGE_DISTINCT && level->hasDistinctOn && !is_grouped(level) &&
+		if (stage == STAGE_DISTINCT && level->hasDistinctOn && !px_is_grouped(level) &&
 			offer_stage(pushdown, offer))
 			return true;
-		if (stage == (is_grouped(level) ? STAGE_GROUP : STAGE_DISTINCT) &&
+		if (stage == (px_is_grouped(level) ? STAGE_GROUP : STAGE_DISTINCT) &&
 			!pushdown->only_as_stock && px_send_partial_groups(pushdown, level, NULL))
 			return true;
 		if (stage == STAGE_GROUP && level->havingQual != NULL &&
@@ -624,12 +622,14 @@ offer_write(PxPushdown *pushdown, Query *statement)
  * to look for.  With "only_as_stock", no subtree has premises.
  */
 PxPushdown *
-px_push_down(Query **statement, ParamListInfo params, bool only_as_stock)
+px_push_down(Query **statement, ParamListInfo params, int cursor_options,
+			 bool only_as_stock)
 {
 	PxPushdown *pushdown;
 	Query *query;
 
-	if (!has_work(*statement) ||
+	if (!(has_work(*statement) ||
+		  (px_enable_bc2host && px_filters_by_other_tables(*statement))) ||
 		(!(*statement)->hasSubLinks && px_is_direct_write(*statement)))
 		return NULL;
 	query = copyObject(*statement);
@@ -643,9 +643,21 @@ px_push_down(Query **statement, ParamListInfo params, bool only_as_stock)
 	px_read_conditions(pushdown->equalities, (Node *) query);
 	if (query->commandType != CMD_SELECT || query->hasModifyingCTE)
 		offer_write(pushdown, query);
-	else
+	if (px_enable_bc2host && !(cursor_options & PX_CURSOR_OPT_NO_BROADCASTS) &&
+		!only_as_stock && !pushdown->may_recheck && !query->hasModifyingCTE &&
+		pushdown->subtrees == NIL)
+		px_choose_broadcasts(pushdown, query, cursor_options);
+	if (pushdown->subtrees == NIL)
 		offer_level(pushdown, query, IS_STATEMENT);
 	query_tree_walker(query, offer_levels, pushdown, QTW_IGNORE_JOINALIASES);
+
+	/* No subtree has taken some table that was to be sent. */
+	if (pushdown->broadcasts != NIL && px_has_broadcast_entry(query))
+	{
+		px_end_pushdown(pushdown);
+		return px_push_down(statement, params,
+							cursor_options | PX_CURSOR_OPT_NO_BROADCASTS, only_as_stock);
+	}
 	if (pushdown->subtrees != NIL)
 		*statement = query;
 	return pushdown;

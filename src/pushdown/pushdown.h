@@ -8,7 +8,7 @@
 #include "pushdown/subtree.h"
 
 extern PxPushdown *px_push_down(Query **statement, ParamListInfo params,
-								bool only_as_stock);
+								int cursor_options, bool only_as_stock);
 extern void px_end_pushdown(PxPushdown *pushdown);
 
 #endif /* PX_PUSHDOWN_H */

@@ -33,6 +33,7 @@
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
 
 #include "compat.h"
 #include "deparse/parameters.h"
@@ -336,7 +337,8 @@ try_as_stock(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 	PxSubtree *subtree;
 	ListCell *lc;
 
-	if (!px_has_stock_clauses(query))
+	if (!px_has_stock_clauses(query) ||
+		(pushdown->broadcasts != NIL && px_has_broadcast_entry(query)))
 		return NULL;
 	subtree = palloc0(sizeof(PxSubtree));
 	subtree->is_as_stock = true;
@@ -407,6 +409,9 @@ try_with_premises(PxPushdown *pushdown, Query *query, int flags, bool takes_subl
 	subtree->query = (Query *) px_parameterize((Node *) query, &parameters);
 	subtree->args = parameters.args;
 	subtree->as_stock = parameters.as_stock;
+	if (pushdown->broadcasts != NIL)
+		subtree->broadcasts =
+			px_unnest_broadcasts(subtree->query, list_length(subtree->args));
 	subtree->needs = px_examine_query(subtree->query, subtree->as_stock);
 	obstacle = obstacle_in_query(subtree, &parameters);
 	if (obstacle == NULL &&
@@ -566,21 +571,31 @@ fix_join_order(FromExpr *from)
 			list_copy_tail(from->fromlist, 2));
 }
 
-/* Has core estimate a closed SELECT, as if it were run here. */
-PxEstimate
-px_estimate_query(const PxPushdown *pushdown, Query *closed)
+/* Has core plan a copy of an uncorrelated SELECT, as if it were run here. */
+PlannerInfo *
+px_plan_for_estimate(const PxPushdown *pushdown, Query *query)
 {
 	PlannerGlobal *glob = makeNode(PlannerGlobal);
-	Query *query = copyObject(closed);
 	int guc_level = NewGUCNestLevel();
 	PlannerInfo *root;
-	PxEstimate estimate = {0};
 
+	query = copyObject(px_with_broadcast_queries(query, pushdown->broadcasts));
 	glob->partition_directory = pushdown->glob->partition_directory;
 	fix_join_order(query->jointree);
 	root = px_plan_level(glob, query);
 	AtEOXact_GUC(true, guc_level);
 	pushdown->glob->partition_directory = glob->partition_directory;
+	return root;
+}
+
+/* Returns the sizes in such a plan of a closed SELECT. */
+PxEstimate
+px_estimate_query(const PxPushdown *pushdown, Query *closed)
+{
+	PlannerInfo *root = px_plan_for_estimate(pushdown, closed);
+	PxEstimate estimate = {.combinations = 1};
+	ListCell *lc;
+
 	estimate.rows =
 		fetch_upper_rel(root, UPPERREL_FINAL, NULL)->cheapest_total_path->rows;
 	for (int i = 1; i < root->simple_rel_array_size; i++)
@@ -593,6 +608,9 @@ px_estimate_query(const PxPushdown *pushdown, Query *closed)
 		estimate.input_bytes += rel->rows * rel->reltarget->width;
 		estimate.largest_rows = Max(estimate.largest_rows, rel->rows);
 	}
+	foreach(lc, get_sortgrouplist_exprs(root->parse->groupClause, root->processed_tlist))
+		estimate.combinations *= estimate_num_groups(root, list_make1(lfirst(lc)),
+													 estimate.largest_rows, NULL, NULL);
 	return estimate;
 }
 
@@ -663,7 +681,8 @@ describe_outputs(const PxPushdown *pushdown, PxSubtree *subtree)
 
 /*
  * Prints the subtree, and returns the entry that stands for it, which is expected to have
- * so many rows.  Its arguments are the subtree's, and then the values of its key tests.
+ * so many rows.  Its arguments are the subtree's, then a subquery for each broadcast,
+ * and then the values of its key tests.
  */
 RangeTblEntry *
 px_make_subtree_entry(PxPushdown *pushdown, PxSubtree *subtree, double rows)
@@ -696,6 +715,9 @@ px_make_subtree_entry(PxPushdown *pushdown, PxSubtree *subtree, double rows)
 										   PointerGetDatum(subtree), false, true)));
 	foreach(lc, subtree->args)
 		rte->functions = lappend(rte->functions, make_function(lfirst(lc)));
+	foreach(lc, subtree->broadcasts)
+		rte->functions =
+			lappend(rte->functions, make_function(px_make_broadcast_link(lfirst(lc))));
 	foreach(lc, subtree->placement.key_tests)
 		rte->functions =
 			lappend(rte->functions,

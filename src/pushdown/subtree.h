@@ -8,6 +8,7 @@
 #include "nodes/pathnodes.h"
 
 #include "deparse/print.h"
+#include "pushdown/broadcast.h"
 #include "pushdown/origin.h"
 #include "pushdown/placement.h"
 
@@ -19,6 +20,7 @@ typedef struct PxPushdown
 	List *
 		partitions; /* of PxPartitions, for each use of a table that has been looked at */
 	List *subtrees; /* those that have been put into it */
+	List *broadcasts;	 /* the PxBroadcasts that have been chosen */
 	List *unsent_tables; /* for EXPLAIN: OIDs of tables whose work stays here */
 	List *unsent;		 /* and for each a String that says why */
 	bool only_as_stock;	 /* no subtree may have premises */
@@ -31,13 +33,15 @@ typedef struct PxEstimate
 	double input_rows;	 /* of all the relations that it reads, after their conditions */
 	double largest_rows; /* of one of those */
 	double input_bytes;	 /* of the columns that are needed of them all */
+	double combinations; /* of the values of its GROUP BY keys, were they independent */
 } PxEstimate;
 
 /* Only subtree.c writes these. */
 typedef struct PxSubtree
 {
-	Query *query; /* closed */
-	List *args;	  /* for its parameters */
+	Query *query;	  /* closed */
+	List *args;		  /* for its parameters */
+	List *broadcasts; /* whose arrays are the parameters after those */
 	List *as_stock;
 	PxNeeds needs; /* whose tables are just the real ones */
 	List *tables;  /* the PxPartitions of each */
@@ -59,6 +63,7 @@ extern bool px_can_send_expression(Node *expr, Query *level);
 extern bool px_may_fail_remotely(Node *expr);
 extern bool px_is_correlated(Node *tree);
 extern bool px_was_analyzed(const PxSubtree *subtree);
+extern PlannerInfo *px_plan_for_estimate(const PxPushdown *pushdown, Query *query);
 extern PxEstimate px_estimate_query(const PxPushdown *pushdown, Query *closed);
 extern const char *px_find_premises(const PxSubtree *subtree, const PxMember *member,
 									const PxNeeds *needs, const List *outputs,

@@ -6,6 +6,7 @@ from typing import Callable, Iterable
 
 import joins
 import reports
+import stars
 import wholes
 import zones
 from changes import change_case
@@ -171,6 +172,7 @@ KINDS: dict[str, tuple[Callable[[Context], Case], float]] = {
     "one-tenant": (wholes.one_tenant_case, 16),
     "all-shards": (wholes.all_shards_case, 20),
     "keyed-part": (wholes.keyed_part_case, 12),
+    "star": (stars.star_case, 16),
     "whole-write": (wholes.whole_write_case, 12),
 }
 

@@ -28,6 +28,7 @@ class Tally:
     wholes: int = 0
     wholes_explained: Counter[str] = field(default_factory=Counter)
     wholes_sent: Counter[str] = field(default_factory=Counter)
+    stars_broadcast: int = 0
     others_explained: int = 0
     others_sent: int = 0
     errors: int = 0
@@ -79,6 +80,9 @@ class Tally:
         if trial.sent_whole is not None and trial.case.is_whole:
             self.wholes_explained[trial.case.kind] += 1
             self.wholes_sent[trial.case.kind] += trial.sent_whole
+            self.stars_broadcast += trial.case.kind == "star" and "bc2host" in (
+                trial.modes or ()
+            )
         elif trial.sent_whole is not None:
             self.others_explained += 1
             self.others_sent += trial.sent_whole
@@ -96,7 +100,8 @@ class Tally:
             f"{_share(sent.total(), explained.total())} of {explained.total()}"
             f" statements made for it ({', '.join(kinds) or 'none'}),"
             f" {_share(self.others_sent, self.others_explained)}"
-            f" of {self.others_explained} other plans"
+            f" of {self.others_explained} other plans,"
+            f" {_share(self.stars_broadcast, explained['star'])} of stars broadcast"
         )
 
     def summary(self, seconds: float) -> str:

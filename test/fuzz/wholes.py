@@ -17,7 +17,7 @@ _SETTING = "fuzz.tenant"
 Ask = Callable[[Reach], Query]
 
 
-def _case(setup: list[str], steps: list[Step], subject: str) -> Case:
+def twin_case(setup: list[str], steps: list[Step], subject: str) -> Case:
     setup = ["BEGIN", *setup]
     return Case(
         [do(*setup), *steps, do("ROLLBACK", "DEALLOCATE ALL")],
@@ -30,7 +30,7 @@ def _case(setup: list[str], steps: list[Step], subject: str) -> Case:
 
 def _direct(reach: Reach, ask: Ask) -> Case:
     question = ask(reach)
-    return _case([], [Step([question.sql], question.ordered)], question.sql)
+    return twin_case([], [Step([question.sql], question.ordered)], question.sql)
 
 
 def _sharded(context: Context) -> Reach:
@@ -66,7 +66,7 @@ def _by_parameter(reach: Reach, ask: Ask) -> Case:
         f"EXECUTE plan ({dice.randrange(4)}, {tenant})"
         for tenant in (first, dice.weighted({second: 9, "NULL": 1}))
     ]
-    return _case(setup, _in_turn([[run] for run in runs], question), runs[0])
+    return twin_case(setup, _in_turn([[run] for run in runs], question), runs[0])
 
 
 def _in_turn(runs: list[list[str]], question: Query) -> list[Step]:
@@ -78,7 +78,7 @@ def _as_each(context: Context, setup: list[str], question: Query) -> Case:
     first, second = (f"SET LOCAL {_SETTING} = {value}" for value in _tenants(context))
     setup = [*setup, first, f"PREPARE plan AS {question.sql}"]
     runs = [["EXECUTE plan"], [second, "EXECUTE plan"]]
-    return _case(setup, _in_turn(runs, question), "EXECUTE plan")
+    return twin_case(setup, _in_turn(runs, question), "EXECUTE plan")
 
 
 def _setting(context: Context) -> str:

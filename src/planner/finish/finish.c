@@ -35,8 +35,9 @@ typedef struct Position
 {
 	bool may_waive; /* none could spare the query an error by stopping */
 	bool may_repeat;
-	bool may_skip;	  /* it may not be run, though the statement is run to its end */
-	bool is_sealed;	  /* see write.c */
+	bool may_skip;	/* it may not be run, though the statement is run to its end */
+	bool is_sealed; /* see write.c */
+	PxBroadcastPlan *broadcast; /* that it is part of, or NULL */
 	bool drives_loop; /* its rows, with no other join between, set a loop's parameters */
 } Position;
 
@@ -120,9 +121,35 @@ visit_subplan(Walk *walk, int plan_id, const List *params, PxConsumer consumer)
 		*link = px_serve(walk->analysis, driver, *link, false);
 }
 
+/* Wherever it stands, it is run once, to its end, as the executor starts. */
+static void
+visit_broadcast(Walk *walk, const SubPlan *init, PxBroadcastPlan *broadcast)
+{
+	Plan **link = px_subplan_link(walk->statement, init->plan_id);
+	Position above = walk->position;
+	PxDriver *driver = walk->driver;
+
+	if (list_member_int(walk->proviso->broadcasts, init->plan_id))
+		return;
+	walk->position = (Position){.broadcast = broadcast};
+	walk->driver = NULL;
+	visit_subplan(walk, init->plan_id, NIL, px_consumer_of_subplan(init, 1));
+	walk->driver = driver;
+	walk->position = above;
+	*link = px_put_broadcast_above(walk->analysis->scope, *link, broadcast);
+	walk->proviso->broadcasts = lappend_int(walk->proviso->broadcasts, init->plan_id);
+}
+
 static void
 visit_init_plan(Walk *walk, const SubPlan *init, double loops)
 {
+	PxBroadcastPlan *broadcast = px_describe_broadcast(walk->analysis->scope, init);
+
+	if (broadcast != NULL)
+	{
+		visit_broadcast(walk, init, broadcast);
+		return;
+	}
 	px_note_init_plan(walk->driver, init,
 					  (*px_subplan_link(walk->statement, init->plan_id))->extParam);
 	if (init->subLinkType != CTE_SUBLINK)
@@ -210,6 +237,11 @@ static void
 visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 {
 	px_add_premises(walk->proviso, scan);
+	if (walk->position.broadcast != NULL)
+	{
+		walk->position.broadcast->is_remote = true;
+		px_add_early_scan(walk->proviso, scan);
+	}
 	if (scan->rel->late_lock != NULL)
 		walk->late_scans = lappend(walk->late_scans, unconstify(PxScan *, scan));
 	walk->differs_from_stock |=
@@ -493,7 +525,8 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 	if (notes->may_recheck && needs_time_zone(walk.proviso))
 		px_forgo(scope, PX_PREMISES);
 	if (walk.proviso->premises != NIL || choices != NIL || walk.proviso->values != NIL ||
-		walk.proviso->must_not_pause || walk.proviso->has_functions)
+		walk.proviso->broadcasts != NIL || walk.proviso->must_not_pause ||
+		walk.proviso->has_functions)
 		notes->proviso = walk.proviso;
 	if (notes->scans != NIL || walk.differs_from_stock)
 		statement->subplans = lappend(statement->subplans, px_make_notes(scope, notes));

@@ -15,6 +15,7 @@
 #include "exprs.h"
 #include "side_effects.h"
 #include "planner/finish/proviso.h"
+#include "pushdown/assumption.h"
 
 static int
 slot_for(PlannedStmt *statement, PxProvisoPlan *proviso, PxExprIndex **index, Node *value)
@@ -88,5 +89,66 @@ px_add_premises(PxProvisoPlan *proviso, const PxScan *scan)
 
 		premise->scan_id = scan->plan->scan.plan.plan_node_id;
 		proviso->premises = lappend(proviso->premises, premise);
+	}
+}
+
+/* Returns NULL unless the InitPlan reads a table that some scan is to send. */
+PxBroadcastPlan *
+px_describe_broadcast(const PxScope *scope, const SubPlan *init)
+{
+	const PxPushdown *pushdown = px_pushdown_of(scope);
+	ListCell *outer;
+
+	foreach(outer, pushdown && pushdown->broadcasts ? px_all_scans(scope) : NIL)
+	{
+		const PxRel *px = ((PxScan *) lfirst(outer))->rel;
+		ListCell *lc;
+
+		foreach(lc, px->init_plans)
+		{
+			const PxBroadcast *table =
+				list_nth(px->subtree->broadcasts, foreach_current_index(lc));
+			PxBroadcastPlan *plan;
+
+			if (lfirst_node(SubPlan, lc)->plan_id != init->plan_id)
+				continue;
+			plan = px_make_node(PxBroadcastPlan);
+			plan->types = px_broadcast_types(table);
+			plan->nkeys = table->nkeys;
+			plan->most_rows = table->most_rows;
+			plan->nscans = px->subtree->placement.needs_choice
+							   ? 1
+							   : list_length(px->subtree->placement.members);
+			plan->param = linitial_int(init->setParam);
+			return plan;
+		}
+	}
+	return NULL;
+}
+
+/*
+ * The scan is part of a broadcast, and so is run while the plan may yet be replaced.
+ * That takes a premise for each table: that reading it leaves no trace.
+ */
+void
+px_add_early_scan(PxProvisoPlan *proviso, const PxScan *scan)
+{
+	const PxRel *px = scan->rel;
+	Oid owner =
+		px->subtree ? px->subtree->owner : px->root->simple_rel_array[px->varno]->userid;
+	ListCell *lc;
+
+	foreach(lc, scan->rel->tables)
+	{
+		PxPremisePlan *premise = px_make_node(PxPremisePlan);
+
+		premise->table = lfirst_oid(lc);
+		premise->conditions = list_make1(px_make_condition(&(PxNeeds){0}, NIL));
+		premise->scan_id = scan->plan->scan.plan.plan_node_id;
+		proviso->premises = lappend(proviso->premises, premise);
+		if (scan->rel->exclusion != NULL ||
+			px_obstacle_to_premise(premise, OidIsValid(owner) ? owner : GetUserId()) !=
+				NULL)
+			px_forgo(scan->rel->scope, PX_BROADCASTS);
 	}
 }

@@ -63,6 +63,18 @@ px_put_lock_above(const PxScope *scope, Plan *child, PxLockPlan *lock)
 	return put_above(px_next_plan_node_id(scope), child, PX_LOCK_NAME, lock);
 }
 
+/* Returns a PxBroadcast, which makes one row of all the child's. */
+Plan *
+px_put_broadcast_above(const PxScope *scope, Plan *child, PxBroadcastPlan *broadcast)
+{
+	Plan *plan =
+		put_above(px_next_plan_node_id(scope), child, PX_BROADCAST_NAME, broadcast);
+
+	plan->startup_cost = plan->total_cost;
+	plan->plan_rows = 1;
+	return plan;
+}
+
 /* Returns a PxReadAhead that passes on the child's rows, and feeds nothing yet. */
 Plan *
 px_put_read_ahead_above(const PxScope *scope, Plan *child)

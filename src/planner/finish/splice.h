@@ -14,6 +14,8 @@ extern Expr *px_compute_below(Plan *plan, Expr *expr);
 extern Plan *px_make_notes(const PxScope *scope, PxNotesPlan *notes);
 extern Plan *px_put_write_above(Plan *child, int id, PxWritePlan *write);
 extern Plan *px_put_lock_above(const PxScope *scope, Plan *child, PxLockPlan *lock);
+extern Plan *px_put_broadcast_above(const PxScope *scope, Plan *child,
+									PxBroadcastPlan *broadcast);
 extern Plan *px_make_stage(const PxScope *scope, const Plan *owner);
 
 #endif /* PX_SPLICE_H */

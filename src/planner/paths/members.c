@@ -20,6 +20,7 @@
 #include "planner/paths/paths.h"
 #include "planner/paths/place.h"
 #include "planner/paths/scan.h"
+#include "planner/paths/varying.h"
 #include "planner/scope/scope.h"
 #include "pushdown/equalities.h"
 #include "pushdown/origin.h"
@@ -146,6 +147,27 @@ add_combined(PlannerInfo *root, RelOptInfo *rel, const List *members,
 }
 
 /*
+ * Adds the arrays of the subtree's broadcasts to its arguments, given the results of
+ * their InitPlans.  It then takes no keys, since each batch would send the arrays again.
+ */
+static void
+add_broadcasts(PxRel *px, const List *results)
+{
+	const ListCell *broadcast;
+	const ListCell *result;
+
+	forboth(broadcast, px->subtree->broadcasts, result, results)
+	{
+		px->args =
+			list_concat(px->args, px_broadcast_arrays(lfirst(broadcast), lfirst(result)));
+		px->init_plans =
+			lappend(px->init_plans,
+					px_init_plan_for(px->root, lfirst_node(Param, result)->paramid));
+		px->obstacle = PX_IS_SENT_TABLES;
+	}
+}
+
+/*
  * Replaces the paths that core has made for a function.  It cannot merge lateral scans.
  */
 void
@@ -170,12 +192,14 @@ px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel, PxScope *scope,
 		.level = px_make_level(rte),
 		.subtree = subtree,
 		.args = list_truncate(list_copy(args), nargs),
-		.key_tests = key_tests_with(subtree, list_copy_tail(args, nargs)),
+		.key_tests = key_tests_with(
+			subtree, list_copy_tail(args, nargs + list_length(subtree->broadcasts))),
 	};
 	List *members = NIL;
 	bool takes_keys = true;
 	ListCell *lc;
 
+	add_broadcasts(&model, list_copy_tail(args, nargs));
 	rel->pathlist = rel->partial_pathlist = NIL;
 	rel->consider_parallel = false;
 	foreach(lc, subtree->placement.members)

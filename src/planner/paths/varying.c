@@ -19,8 +19,8 @@ typedef struct Context
 } Context;
 
 /* Returns NULL unless an InitPlan of that query level sets the parameter. */
-static const SubPlan *
-init_plan_for(const PlannerInfo *root, int paramid)
+SubPlan *
+px_init_plan_for(const PlannerInfo *root, int paramid)
 {
 	ListCell *lc;
 
@@ -35,7 +35,7 @@ init_plan_for(const PlannerInfo *root, int paramid)
 static bool
 is_init_plan_result(const PlannerInfo *root, int paramid)
 {
-	return root != NULL && (init_plan_for(root, paramid) != NULL ||
+	return root != NULL && (px_init_plan_for(root, paramid) != NULL ||
 							is_init_plan_result(root->parent_root, paramid));
 }
 
@@ -45,7 +45,7 @@ static bool reads_outer_row(Node *node, void *root);
 static bool
 is_correlated_result(const PlannerInfo *root, int paramid)
 {
-	const SubPlan *init = init_plan_for(root, paramid);
+	const SubPlan *init = px_init_plan_for(root, paramid);
 	PlannerInfo *subroot =
 		init ? list_nth(root->glob->subroots, init->plan_id - 1) : NULL;
 

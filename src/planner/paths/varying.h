@@ -7,6 +7,7 @@
 
 #include "nodes/pathnodes.h"
 
+extern SubPlan *px_init_plan_for(const PlannerInfo *root, int paramid);
 extern bool px_reads_init_plan(PlannerInfo *root, Node *expr);
 extern bool px_varies(PlannerInfo *root, const RelOptInfo *rel, Node *expr);
 

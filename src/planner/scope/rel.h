@@ -74,6 +74,7 @@ typedef struct PxRel
 	const PxMember *member;
 	char *member_sql; /* NULL until it is printed */
 	List *args;		  /* for the subtree's parameters */
+	List *init_plans; /* the SubPlan of each of its broadcasts */
 	List *key_tests;  /* the placement's, with their values as core has them */
 } PxRel;
 

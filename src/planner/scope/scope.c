@@ -345,12 +345,12 @@ px_has_bar(const PxScope *scope, const char *reason)
 
 /*
  * Has later attempts do without the extra.  This attempt's plan must not be run.  Without
- * premises there are fewer subtrees, and so the uses are others.
+ * premises or broadcasts there are fewer subtrees, and so the uses are others.
  */
 void
 px_forgo(PxScope *scope, PxExtra extra)
 {
-	if (extra == PX_PREMISES && px_allows(scope, extra))
+	if (extra != PX_RELAYS && px_allows(scope, extra))
 		px_lift_bars(scope);
 	scope->forgone |= extra;
 	scope->attempt.has_declined = true;

@@ -11,8 +11,9 @@
 /* What a statement can do without, and yet be batched. */
 typedef enum PxExtra
 {
-	PX_PREMISES = 0x01, /* sending work that stock does here */
-	PX_RELAYS = 0x02	/* predicting keys through a local plan */
+	PX_PREMISES = 0x01,	 /* sending work that stock does here */
+	PX_RELAYS = 0x02,	 /* predicting keys through a local plan */
+	PX_BROADCASTS = 0x04 /* sending small tables */
 } PxExtra;
 
 /* A ForeignScan that we have planned.  It does not change once remembered. */
