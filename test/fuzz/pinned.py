@@ -129,9 +129,13 @@ def pinned_case(context: Context) -> Case:
     steps.append(Step([*sink.setup, sink.statement], errors=errors))
     aborted = frozenset([sqlstates.TRANSACTION_ABORTED])
     steps += [Step([sql], errors=aborted) for sql in sink.checks + _traces(context)]
+    yardstick = _yardstick(context)
+    has_twin = not {Hazard.VIEW, Hazard.MISMATCH} & set(context.hazards)
     return Case(
         [*steps, do("ROLLBACK")],
         None if sink.setup else sink.statement,
         tuple(hazard.name.lower() for hazard in context.hazards),
-        _yardstick(context),
+        # Subqueries see rows that go one by one as on stock, and miss those of a set.
+        Yardstick.EITHER if sink.is_remote and has_twin else yardstick,
+        shows_isolation=yardstick is Yardstick.ONLY_STOCK,
     )

@@ -77,7 +77,7 @@ def _isolation(dice: Dice, case: Case) -> str:
     if case.is_script:
         shows = bool(_SHOWS_ISOLATION.search(_text_of(case)))
     else:
-        shows = case.yardstick is Yardstick.ONLY_STOCK
+        shows = case.shows_isolation or case.yardstick is Yardstick.ONLY_STOCK
     return "repeatable read" if shows or dice.chance(0.25) else "read committed"
 
 

@@ -17,6 +17,8 @@ class Sink:
     # The objects that it needs, and queries that show what it did.
     setup: list[str] = field(default_factory=list)
     checks: list[str] = field(default_factory=list)
+    # It writes to the foreign table that its subqueries may read.
+    is_remote: bool = False
 
 
 def _effect(context: Context, row: Source) -> str:
@@ -97,4 +99,5 @@ def remote_sink(context: Context, table: Table, rows: str) -> Sink:
         f" SELECT {FIRST_ADDED_ID} + nextval('added'), k % 1000, 1, w"
         f"\nFROM ({rows}) src RETURNING id, k, w",
         setup,
+        is_remote=True,
     )

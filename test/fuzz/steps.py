@@ -49,6 +49,8 @@ class Case:
     cleanup: list[Step] = field(default_factory=list)
     # Whether it starts in a backend that has never contacted a shard.
     new_backend: bool = False
+    # Stock's answer may be the right one, and is another at READ COMMITTED.
+    shows_isolation: bool = False
     is_script: bool = False
     # Whether it is about writes to foreign tables, which are then what is counted.
     is_change: bool = False
