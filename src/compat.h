@@ -14,6 +14,7 @@
 #include "executor/execPartition.h"
 #include "executor/executor.h"
 #include "executor/functions.h"
+#include "funcapi.h"
 #include "libpq-fe.h"
 #include "libpq/libpq-be.h"
 #include "miscadmin.h"
@@ -451,14 +452,35 @@ px_cancel_query(PGconn *conn, TimestampTz deadline)
 #if PG_VERSION_NUM < 160000
 #define px_may_execute(function)                                                         \
 	(pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE) == ACLCHECK_OK)
+#define px_owns_table(table) pg_class_ownercheck(table, GetUserId())
 #define px_may_access_tables(statement) ExecCheckRTPerms((statement)->rtable, false)
 #else
 #define px_may_execute(function)                                                         \
 	(object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE) ==         \
 	 ACLCHECK_OK)
+#define px_owns_table(table) object_ownercheck(RelationRelationId, table, GetUserId())
 #define px_may_access_tables(statement)                                                  \
 	ExecCheckPermissions((statement)->rtable, (statement)->permInfos, false)
 #endif
+
+/* Readies a function to return its rows in a tuplestore. */
+static inline ReturnSetInfo *
+px_begin_result_set(FunctionCallInfo fcinfo)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+
+#if PG_VERSION_NUM < 150000
+	MemoryContext caller = MemoryContextSwitchTo(result->econtext->ecxt_per_query_memory);
+
+	get_call_result_type(fcinfo, NULL, &result->setDesc);
+	result->returnMode = SFRM_Materialize;
+	result->setResult = tuplestore_begin_heap(true, false, work_mem);
+	MemoryContextSwitchTo(caller);
+#else
+	InitMaterializedSRF(fcinfo, 0);
+#endif
+	return result;
+}
 
 /* The owner of the view that a foreign scan is read through, if any. */
 #if PG_VERSION_NUM < 160000

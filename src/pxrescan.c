@@ -29,6 +29,7 @@
 #include "remote/waits.h"
 #include "remote/xact.h"
 #include "settings.h"
+#include "statements.h"
 #include "stats.h"
 
 PG_MODULE_MAGIC;
@@ -40,11 +41,13 @@ void
 _PG_init(void)
 {
 	static const PxSharedBlock *const blocks[] = {&px_stats_block, &px_waits_block,
-												  &px_recovery_block, &px_cache_block};
+												  &px_recovery_block, &px_cache_block,
+												  &px_statements_block};
 
 	/* First, since a load that fails here may be tried again. */
 	px_share_blocks(blocks, lengthof(blocks));
 	px_init_stats();
+	px_watch_statements();
 	px_define_settings();
 	px_register_nodes();
 

@@ -32,6 +32,7 @@ bool px_enable_batch_writes = true;
 bool px_enable_filters = true;
 bool px_enable_function_lookups = true;
 bool px_enable_statistics = true;
+bool px_explain_remote = false;
 bool px_explain_skipped = false;
 bool px_debug_force_broadcast = false;
 int px_batch_size = PX_DEFAULT_BATCH_SIZE;
@@ -176,6 +177,9 @@ px_define_settings(void)
 	define_switch("pxrescan.enable_statistics",
 				  "Enables planning with the statistics that the shards keep.",
 				  &px_enable_statistics, assign_px_enable_statistics);
+	define_switch("pxrescan.explain_remote",
+				  "Makes EXPLAIN show the plans of the shards.", &px_explain_remote,
+				  NULL);
 	define_switch("pxrescan.explain_skipped",
 				  "Makes EXPLAIN say what is not batched or sent, and why.",
 				  &px_explain_skipped, assign_px_explain_skipped);

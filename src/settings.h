@@ -20,6 +20,7 @@ extern bool px_enable_batch_writes;
 extern bool px_enable_filters;
 extern bool px_enable_function_lookups;
 extern bool px_enable_statistics;
+extern bool px_explain_remote;
 extern bool px_explain_skipped;
 extern bool px_debug_force_broadcast;
 extern int px_batch_size;

@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 #include "utils/hsearch.h"
 
+#include "statements.h"
 #include "stats.h"
 
 #define MAX_SLOTS 4096
@@ -240,13 +241,14 @@ pxrescan_server_traffic(PG_FUNCTION_ARGS)
 	return values_as_row(fcinfo, values, lengthof(values));
 }
 
-/* Forgets the counters of this database's servers. */
+/* Forgets the counters of this database's servers and statements. */
 Datum
 pxrescan_stats_reset(PG_FUNCTION_ARGS)
 {
 	HASH_SEQ_STATUS scan;
 	OwnCounts *own;
 
+	px_reset_statements();
 	hash_seq_init(&scan, own_counts);
 	while ((own = hash_seq_search(&scan)) != NULL)
 		own->counters = zeros;

@@ -35,6 +35,16 @@
 #include "remote/trip.h"
 #include "settings.h"
 
+/* Each valid index, with what follows the table's name in its definition. */
+#define INDEXES_SQL                                                                      \
+	"SELECT indisunique, indisprimary, "                                                 \
+	"substring(pg_get_indexdef(indexrelid) FROM ' (USING \\w+ \\(.*)'), "                \
+	"ARRAY(SELECT attname FROM unnest(indkey) WITH ORDINALITY k(attnum, n) "             \
+	"JOIN pg_attribute a USING (attnum) WHERE attrelid = indrelid AND n <= indnkeyatts " \
+	"ORDER BY n) FROM pg_index WHERE indisvalid AND indrelid = $1::text::regclass"
+
+#define INDEX_FIELDS 4
+
 enum
 {
 	PROBE_RECOGNISED,
@@ -54,6 +64,7 @@ PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_ping);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_probe);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_has_remote_children);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_has_shard_statistics);
+PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_remote_indexes);
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_forget);
 
 /* The setting by which new connections load the library, or NULL. */
@@ -347,6 +358,53 @@ pxrescan_has_shard_statistics(PG_FUNCTION_ARGS)
 		"OR EXISTS (SELECT FROM pg_stats WHERE schemaname = nspname AND tablename = relname "
 		"AND inherited = relhassubclass) FROM pg_class c, pg_namespace n "
 		"WHERE c.oid = $1::regclass AND n.oid = relnamespace"));
+}
+
+static void
+keep_index(void *indexes, const PGresult *result, int row)
+{
+	char **fields = palloc(INDEX_FIELDS * sizeof(char *));
+
+	for (int i = 0; i < INDEX_FIELDS; i++)
+		fields[i] =
+			PQgetisnull(result, row, i) ? NULL : pstrdup(PQgetvalue(result, row, i));
+	*(List **) indexes = lappend(*(List **) indexes, fields);
+}
+
+/* The indexes of a remote table.  Fails if its server cannot say. */
+Datum
+pxrescan_remote_indexes(PG_FUNCTION_ARGS)
+{
+	const ReturnSetInfo *result = px_begin_result_set(fcinfo);
+	Oid table = PG_GETARG_OID(0);
+	List *indexes = NIL;
+	const char *name;
+	Relation rel;
+	PxRequest request = {.sql = INDEXES_SQL,
+						 .nparams = 1,
+						 .params = &name,
+						 .on_row = keep_index,
+						 .arg = &indexes};
+	ListCell *lc;
+
+	require_postgres_fdw(table);
+	if (result->setDesc->natts != INDEX_FIELDS)
+		elog(ERROR, "pxrescan_remote_indexes() is declared with the wrong columns");
+	rel = open_for_reading(table);
+	name = px_declaration_of(table).name;
+	request.scan = px_scan_of_table(rel, GetUserId());
+	if (!px_knows_options_of(request.scan->serverid))
+		ereport(ERROR,
+				(errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				 errmsg("the server of foreign table \"%s\" is left to postgres_fdw",
+						RelationGetRelationName(rel))));
+	px_run_trip(PX_TRIP_PLAIN, list_make1(&request));
+	end_reading(rel, request.scan);
+	foreach(lc, indexes)
+		tuplestore_puttuple(result->setResult,
+							BuildTupleFromCStrings(
+								TupleDescGetAttInMetadata(result->setDesc), lfirst(lc)));
+	return (Datum) 0;
 }
 
 /* Facts and plans both depend on a table's relcache entry.  Takes effect at commit. */

@@ -1,12 +1,16 @@
 /*
  * explain.c
- *	  EXPLAIN's output for the PxRescan node.
+ *	  EXPLAIN's output for the PxRescan node, and what it shares with other scans.
  */
 #include "postgres.h"
 
 #include "compat.h"
 #include "exec/explain.h"
 #include "exec/fetch/keyed.h"
+#include "remote/owner.h"
+#include "remote/sql.h"
+#include "remote/trip.h"
+#include "settings.h"
 
 /* Shows which of the three modes a node is in. */
 void
@@ -59,6 +63,35 @@ px_explain_unsent(const List *unsent, ExplainState *es)
 		strings = lappend(strings, strVal(lfirst(lc)));
 	if (strings != NIL)
 		explain_strings("Not Sent", strings, es);
+}
+
+static void
+add_line(void *lines, const PGresult *result, int row)
+{
+	*(List **) lines = lappend(*(List **) lines, pstrdup(PQgetvalue(result, row, 0)));
+}
+
+/*
+ * Adds the shard's plan for a scan's query, if pxrescan.explain_remote is on.  The query
+ * is not run, and its parameters are unknown to the shard's planner.
+ */
+void
+px_explain_remote_plan(const PxFdwScan *scan, const char *sql, ExplainState *es)
+{
+	List *lines = NIL;
+	PxRequest request = {.on_row = add_line, .arg = &lines};
+
+	if (!px_explain_remote || !px_claim_server(scan->serverid))
+		return;
+	request.scan = memcpy(palloc(sizeof(PxFdwScan)), scan, sizeof(PxFdwScan));
+	request.scan->connection = px_connection_for(scan->userid, scan->serverid);
+	request.sql = px_sql_to_explain(sql, es->costs);
+	if (px_connect(request.scan)->takes_batches)
+		px_run_trip(PX_TRIP_SPECULATIVE, list_make1(&request));
+	if (request.reply.outcome == PX_SUCCEEDED)
+		explain_strings("Remote Plan", lines, es);
+	else
+		explain_strings("Remote Plan", list_make1("not available"), es);
 }
 
 static void

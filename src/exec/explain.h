@@ -9,6 +9,8 @@
 
 extern void px_explain_mode(PxMode mode, ExplainState *es);
 extern void px_explain_link(const PxLink *link, ExplainState *es);
+extern void px_explain_remote_plan(const PxFdwScan *scan, const char *sql,
+								   struct ExplainState *es);
 extern void px_explain_unsent(const List *unsent, ExplainState *es);
 
 #endif /* PX_EXPLAIN_H */

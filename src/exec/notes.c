@@ -19,6 +19,7 @@
 #include "exec/rescan.h"
 #include "exec/scan.h"
 #include "exec/statement.h"
+#include "statements.h"
 
 typedef struct NotedRoutine
 {
@@ -156,7 +157,7 @@ notes_of(const QueryDesc *query)
 }
 
 static void
-executor_start(QueryDesc *query, int eflags)
+start_with_notes(QueryDesc *query, int eflags)
 {
 	const PxNotesPlan *notes = notes_of(query);
 	instr_time began;
@@ -171,12 +172,22 @@ executor_start(QueryDesc *query, int eflags)
 		return;
 	INSTR_TIME_SET_CURRENT(began);
 	if (px_replace_unfit_plan(notes, query, eflags))
-		executor_start(query, eflags);
+		start_with_notes(query, eflags);
 	else
 	{
 		INSTR_TIME_SET_CURRENT(state_of_notes(query->estate)->time_to_check);
 		INSTR_TIME_SUBTRACT(state_of_notes(query->estate)->time_to_check, began);
 	}
+}
+
+/* A plan's checks, and its first rows, may be asked for before it is run. */
+static void
+executor_start(QueryDesc *query, int eflags)
+{
+	PxTraffic before = px_traffic;
+
+	start_with_notes(query, eflags);
+	px_charge_statement((int64) query->plannedstmt->queryId, &before);
 }
 
 /* pg_stat_statements and auto_explain time only the run. */

@@ -12,9 +12,11 @@
 #include "utils/rel.h"
 
 #include "compat.h"
+#include "exec/explain.h"
 #include "exec/fetch/snapshot.h"
 #include "exec/lock.h"
 #include "exec/recheck.h"
+#include "exec/rescan.h"
 #include "exec/scan.h"
 #include "exec/support/activity.h"
 #include "exec/write/bound.h"
@@ -167,13 +169,27 @@ static void
 explain_scan(ForeignScanState *node, ExplainState *es)
 {
 	const TakenScan *taken = node->fdw_state;
+	const PxLeaf *leaf = px_leaf_at(&node->ss.ps);
 
 	px_stock_routine()->ExplainForeignScan(node, es);
+	px_explain_remote_plan(taken->scan,
+						   leaf != NULL ? strVal(leaf->plan->access->keyed->sql)
+										: px_scan_sql(px_scan_plan(taken->scan)),
+						   es);
 	if (taken->plain->plan == NULL)
 		return;
 	ExplainPropertyBool("Pipelined", true, es);
 	if (es->analyze)
 		ExplainPropertyInteger("Fetch Trips", NULL, taken->plain->round_trips, es);
+}
+
+static void
+explain_direct_write(ForeignScanState *node, ExplainState *es)
+{
+	const TakenScan *taken = node->fdw_state;
+
+	px_stock_routine()->ExplainDirectModify(node, es);
+	px_explain_remote_plan(taken->scan, px_scan_sql(px_scan_plan(taken->scan)), es);
 }
 
 /* Returns false, having done nothing, if the node's server is postgres_fdw's. */
@@ -196,6 +212,7 @@ take_over(ForeignScanState *node, int eflags)
 	routine->ReScanForeignScan = rescan_scan;
 	routine->EndForeignScan = routine->EndDirectModify = end_scan;
 	routine->ExplainForeignScan = explain_scan;
+	routine->ExplainDirectModify = explain_direct_write;
 	return true;
 }
 

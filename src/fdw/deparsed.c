@@ -4,7 +4,8 @@
  *
  * Its text holds no comments and no dollar quotes.  It doubles any quote inside a
  * name or a literal, and in an E'' literal any backslash too, so that every quote
- * character opens or closes something.  Each parameter has a cast.  No
+ * character opens or closes something.  Each parameter has a cast, unless it is assigned
+ * to a column.  No
  * server encoding has ASCII bytes inside a character.
  */
 #include "postgres.h"
@@ -61,7 +62,9 @@ px_append_rebound(StringInfo out, const char *sql, const char *alias,
 	while ((number = copy_to_param(out, &sql)) > 0)
 	{
 		if (alias == NULL)
-			appendStringInfoString(out, "(SELECT NULL)");
+			appendStringInfoString(out, strncmp(sql + (*sql == ')'), "::", 2) == 0
+											? "(SELECT NULL)"
+											: "NULL");
 		else if (list_member_int(positions, number - 1))
 			appendStringInfo(out, "%s.\"px %d\"", alias, number);
 		else

@@ -627,3 +627,12 @@ px_open_connections(const List *wanted, const List *users)
 	}
 	PG_END_TRY();
 }
+
+/*
+ * Has it closed when the transaction ends, since its session is no longer as we left it.
+ */
+void
+px_retire_connection(PxConnection *connection)
+{
+	connection->session.is_outdated = true;
+}

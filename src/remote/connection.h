@@ -97,6 +97,7 @@ extern bool px_skip_unread_reply(PxConnection *connection);
 extern bool px_peer_has_closed(const PxConnection *connection);
 extern void px_close_connection(PxConnection *connection);
 extern void px_lose_connection(PxConnection *connection);
+extern void px_retire_connection(PxConnection *connection);
 extern void px_release_connections(void);
 extern bool px_drop_current_host(PxLogin *login, const PGconn *conn);
 extern int px_connect_timeout_ms(PGconn *conn);

@@ -26,6 +26,7 @@
 #include "compat.h"
 #include "remote/error.h"
 #include "remote/pipeline.h"
+#include "statements.h"
 #include "stats.h"
 
 #define ROWS_AT_A_TIME 16
@@ -117,6 +118,9 @@ send_step(PGconn *conn, const Step *step)
 	const char *name = step->statement ? step->statement->name : "";
 	int format = step->request != NULL && step->request->is_binary;
 
+	px_traffic.bytes_sent += step->kind != STEP_EXECUTE ? (int64) strlen(step->sql) : 0;
+	for (int i = 0; i < nparams && step->kind != STEP_PREPARE; i++)
+		px_traffic.bytes_sent += params[i] != NULL ? (int64) strlen(params[i]) : 0;
 	if (step->kind == STEP_COPY)
 		return PQexitPipelineMode(conn) && PQsendQuery(conn, step->sql);
 	if (step->kind == STEP_QUERY)
@@ -306,10 +310,26 @@ end_request(PxPipeline *pipeline, PxRequest *request, PxOutcome outcome)
 }
 
 static void
+count_result(const PxRequest *request, const PGresult *result, int64 ncounted)
+{
+	int nrows = PQntuples(result);
+	int ncolumns = PQnfields(result);
+
+	for (int row = 0; row < nrows; row++)
+	{
+		for (int column = 0; column < ncolumns; column++)
+			px_traffic.bytes_received += PQgetlength(result, row, column);
+	}
+	px_traffic.rows_received += request->is_check || request->is_extra ? 0 : nrows;
+	px_traffic.rows_written += request->writes ? ncounted : 0;
+}
+
+static void
 handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 {
 	const PGresult *result = pipeline->result;
 	PxRequest *request = step->request;
+	int64 ncounted;
 
 	if (pipeline->latency_us == 0)
 		pipeline->latency_us = now_us() - pipeline->step_began;
@@ -322,7 +342,9 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 	for (int row = 0; request->on_row != NULL && row < PQntuples(result); row++)
 		request->on_row(request->arg, result, row);
 	request->reply.nrows += PQntuples(result);
-	request->reply.ncounted += strtoll(PQcmdTuples(pipeline->result), NULL, 10);
+	ncounted = strtoll(PQcmdTuples(pipeline->result), NULL, 10);
+	request->reply.ncounted += ncounted;
+	count_result(request, result, ncounted);
 	if (is_last)
 		end_request(pipeline, request, PX_SUCCEEDED);
 }
@@ -389,6 +411,7 @@ send_copy_rows(PxPipeline *pipeline)
 	pipeline->wants_rows = request->on_copy(request->arg, &data);
 	status = pipeline->wants_rows ? PQputCopyData(conn, data.data, data.len)
 								  : PQputCopyEnd(conn, NULL);
+	px_traffic.bytes_sent += data.len;
 	pfree(data.data);
 	return status > 0;
 }

@@ -121,12 +121,12 @@ px_sql_for_any_key(const char *table_sql, int ncolumns, int key_column, int key_
 
 /* Asks for the scan's plan, with parameters that the shard cannot see through. */
 char *
-px_sql_to_explain(const char *scan_sql)
+px_sql_to_explain(const char *scan_sql, bool with_costs)
 {
 	StringInfoData out;
 
 	initStringInfo(&out);
-	appendStringInfoString(&out, "EXPLAIN ");
+	appendStringInfoString(&out, with_costs ? "EXPLAIN " : "EXPLAIN (COSTS OFF) ");
 	px_append_rebound(&out, scan_sql, NULL, NIL);
 	return out.data;
 }

@@ -33,6 +33,6 @@ extern const char *px_locking_clause(LockClauseStrength strength,
 									 LockWaitPolicy wait_policy, const char *table);
 extern char *px_sql_to_lock_rows(const char *table, const char *columns,
 								 const char *locking_clause);
-extern char *px_sql_to_explain(const char *scan_sql);
+extern char *px_sql_to_explain(const char *scan_sql, bool with_costs);
 
 #endif /* PX_SQL_H */

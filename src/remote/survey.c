@@ -435,7 +435,8 @@ ask_about_shape(Inquiry *inquiry, const PxSurvey *survey)
 	shape = palloc(sizeof(ShapeInquiry));
 	*shape = (ShapeInquiry){survey->key.shape};
 	inquiry->shapes = lappend(inquiry->shapes, shape);
-	ask(inquiry, px_sql_to_explain(survey->keyed_sql), read_plan_line, &shape->one_key)
+	ask(inquiry, px_sql_to_explain(survey->keyed_sql, true), read_plan_line,
+		&shape->one_key)
 		->scan = survey->scan;
 }
 

@@ -18,6 +18,7 @@
 #include "remote/error.h"
 #include "remote/pipeline.h"
 #include "remote/trip.h"
+#include "statements.h"
 
 #define CLEANUP_LIMIT_MS 30000 /* as long as postgres_fdw waits */
 #define GRACE_MS 500
@@ -88,6 +89,7 @@ static void
 finish_legs(void)
 {
 	PxDeadlockWatch watch = {0};
+	TimestampTz began = GetCurrentTimestamp();
 	ListCell *lc;
 
 	foreach(lc, legs)
@@ -118,6 +120,8 @@ finish_legs(void)
 		}
 		CHECK_FOR_INTERRUPTS();
 	}
+	px_traffic.waits++;
+	px_traffic.wait_us += GetCurrentTimestamp() - began;
 }
 
 /* Returns the memory context to switch back to. */
@@ -245,7 +249,8 @@ px_run_trip(PxTripKind kind, const List *requests)
 	finish_legs();
 	foreach(lc, legs)
 		must_roll_back |= px_start_rollback(lfirst(lc));
-	finish_legs();
+	if (must_roll_back)
+		finish_legs();
 	foreach(lc, legs)
 	{
 		for_copies = Max(for_copies, px_round_trips_of_copies(lfirst(lc)));
@@ -254,6 +259,7 @@ px_run_trip(PxTripKind kind, const List *requests)
 	end_trip();
 
 	note_counted_writes(requests);
+	px_traffic.waits += for_copies;
 
 	/* A connection that has just been opened is never taken to be stale. */
 	return 1 + for_copies + must_roll_back + px_run_trip(kind, to_resend);

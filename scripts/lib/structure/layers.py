@@ -10,7 +10,6 @@ from typing import Optional
 # middle may not use each other.
 TOP = ["src/pxrescan.c"]
 STACKS = [
-    ["src/admin"],
     [
         "src/planner",
         "src/planner/finish",
@@ -22,6 +21,7 @@ STACKS = [
         "src/deparse",
     ],
     [
+        "src/admin",
         "src/exec",
         "src/exec/write",
         "src/exec/readahead",

@@ -1,6 +1,7 @@
 /*
  * activity.c
- *	  Notices remote writes, and how many rows the client has asked for.
+ *	  Notices remote writes, how many rows the client has asked for, and whose traffic it
+ *is.
  *
  * A statement reads each server as of one moment, so a cached answer goes stale only when
  * this backend writes, or rolls a write back.  That can happen
@@ -13,9 +14,11 @@
 
 #include "tcop/pquery.h"
 #include "tcop/utility.h"
+#include "utils/backend_status.h"
 
 #include "compat.h"
 #include "exec/support/activity.h"
+#include "statements.h"
 
 /* A statement that is being run. */
 typedef struct Frame
@@ -35,6 +38,7 @@ static Frame current;
 
 static ExecutorRun_hook_type next_executor_run;
 static ExecutorFinish_hook_type next_executor_finish;
+static ExecutorEnd_hook_type next_executor_end;
 static ProcessUtility_hook_type next_process_utility;
 
 static bool
@@ -105,9 +109,10 @@ px_has_last_snapshot(const EState *estate)
 }
 
 /* Makes the call in a new frame.  A writer that fails is rolled back, so not noted. */
-#define CALL_IN_FRAME(frame, call)                                                       \
+#define CALL_IN_FRAME(frame, queryid, call)                                              \
 	do                                                                                   \
 	{                                                                                    \
+		PxTraffic before = px_traffic;                                                   \
 		Frame outer = current;                                                           \
                                                                                          \
 		note_any_write();                                                                \
@@ -122,6 +127,7 @@ px_has_last_snapshot(const EState *estate)
 			current = outer;                                                             \
 		}                                                                                \
 		PG_END_TRY();                                                                    \
+		px_charge_statement(queryid, &before);                                           \
 	} while (0)
 
 static void
@@ -134,8 +140,9 @@ executor_run(PX_EXECUTOR_RUN_PARAMS)
 	if (px_has_callers_snapshot(query->estate))
 		frame.snapshot = px_number_of_snapshot(query->estate);
 
-	CALL_IN_FRAME(frame, (next_executor_run ? next_executor_run : standard_ExecutorRun)(
-							 PX_EXECUTOR_RUN_ARGS));
+	CALL_IN_FRAME(frame, (int64) query->plannedstmt->queryId,
+				  (next_executor_run ? next_executor_run
+									 : standard_ExecutorRun)(PX_EXECUTOR_RUN_ARGS));
 }
 
 /* This is where a data-modifying CTE that nobody read does its work. */
@@ -144,8 +151,29 @@ executor_finish(QueryDesc *query)
 {
 	Frame frame = {.estate = query->estate, .has_successors = true};
 
-	CALL_IN_FRAME(frame, (next_executor_finish ? next_executor_finish
-											   : standard_ExecutorFinish)(query));
+	CALL_IN_FRAME(
+		frame, (int64) query->plannedstmt->queryId,
+		(next_executor_finish ? next_executor_finish : standard_ExecutorFinish)(query));
+}
+
+static void
+executor_end(QueryDesc *query)
+{
+	px_count_call((int64) query->plannedstmt->queryId);
+	(next_executor_end ? next_executor_end : standard_ExecutorEnd)(query);
+}
+
+/*
+ * pg_stat_statements takes the id out of a utility statement before it passes that on.
+ * An EXECUTE is charged to the statement that it runs.
+ */
+static int64
+queryid_of(const PlannedStmt *statement, ProcessUtilityContext context)
+{
+	if (IsA(statement->utilityStmt, ExecuteStmt))
+		return 0;
+	return (int64) (context == PROCESS_UTILITY_TOPLEVEL ? pgstat_get_my_query_id()
+														: statement->queryId);
 }
 
 static void
@@ -154,6 +182,7 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 				QueryEnvironment *environment, DestReceiver *dest, QueryCompletion *tag)
 {
 	const Node *command = statement->utilityStmt;
+	int64 queryid = queryid_of(statement, context);
 	Frame frame = {.has_successors = current.has_successors || current.estate != NULL ||
 									 IsA(command, DoStmt) || IsA(command, CallStmt),
 				   .is_bulk_write =
@@ -161,9 +190,10 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 					   (IsA(command, CopyStmt) && ((const CopyStmt *) command)->is_from)};
 
 	CALL_IN_FRAME(
-		frame,
+		frame, queryid,
 		(next_process_utility ? next_process_utility : standard_ProcessUtility)(
 			statement, text, read_only_tree, context, params, environment, dest, tag));
+	px_count_call(queryid);
 }
 
 /* Subtransaction ids grow, so a later one has been this one's child. */
@@ -210,6 +240,8 @@ px_watch_activity(void)
 	ExecutorRun_hook = executor_run;
 	next_executor_finish = ExecutorFinish_hook;
 	ExecutorFinish_hook = executor_finish;
+	next_executor_end = ExecutorEnd_hook;
+	ExecutorEnd_hook = executor_end;
 	next_process_utility = ProcessUtility_hook;
 	ProcessUtility_hook = process_utility;
 	RegisterXactCallback(on_transaction_event, NULL);
