@@ -13,6 +13,7 @@
 
 #include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
+#include "port/pg_bswap.h"
 #include "utils/fmgrprotos.h"
 
 #include "remote/binary.h"
@@ -100,7 +101,14 @@ Datum
 px_receive_value(Form_pg_attribute column, const char *bytes, int length)
 {
 	StringInfoData value = {.data = unconstify(char *, bytes), .len = length};
+	uint32 word;
 
+	/* For the commonest type, the call would take longer than parsing its text. */
+	if (column->atttypid == INT4OID && length == sizeof(word))
+	{
+		memcpy(&word, bytes, sizeof(word));
+		return Int32GetDatum((int32) pg_ntoh32(word));
+	}
 	return DirectFunctionCall3(receiver_of(column->atttypid), PointerGetDatum(&value),
 							   ObjectIdGetDatum(column->atttypid),
 							   Int32GetDatum(column->atttypmod));

@@ -329,7 +329,7 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 {
 	const PGresult *result = pipeline->result;
 	PxRequest *request = step->request;
-	int64 ncounted;
+	int64 ncounted = 0;
 
 	if (pipeline->latency_us == 0)
 		pipeline->latency_us = now_us() - pipeline->step_began;
@@ -342,7 +342,8 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 	for (int row = 0; request->on_row != NULL && row < PQntuples(result); row++)
 		request->on_row(request->arg, result, row);
 	request->reply.nrows += PQntuples(result);
-	ncounted = strtoll(PQcmdTuples(pipeline->result), NULL, 10);
+	if (!px_is_partial_result(PQresultStatus(result)))
+		ncounted = strtoll(PQcmdTuples(pipeline->result), NULL, 10);
 	request->reply.ncounted += ncounted;
 	count_result(request, result, ncounted);
 	if (is_last)
