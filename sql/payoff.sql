@@ -39,6 +39,11 @@ CALL mirror('rents');
 SELECT placed(format('SELECT %s FROM charters l JOIN rents r ON r.lease = l.id WHERE coalesce(r.id, 0) > 0 %s', outputs, rest))
 FROM (VALUES ('terms', ''), ('terms || r.id', ''), ('length(terms)', ''), ('terms', 'AND r.id < 20')) v(outputs, rest);
 
+-- Or narrow ones, only for them to be aggregated here.
+SELECT placed(format('SELECT string_agg(md5(pg_column_size(a.id + b.id)::text), '''') IS NULL
+                      FROM rents a JOIN rents b USING (%s) WHERE coalesce(a.id, 0) > 0', key))
+FROM unnest('{lease, id}'::text[]) key;
+
 -- A join without an index reads each table once, however few rows the shard expects.
 CREATE TABLE remote.homes AS SELECT i AS person, i % 100 AS country, i % 100 AS city FROM generate_series(1, 3000) i;
 CREATE TABLE remote.offices AS TABLE remote.homes;
@@ -95,7 +100,11 @@ SELECT split_part(compare(query), ';', 1), explain_json(query)::text ~ 'PxRescan
   'SELECT CASE WHEN region > 0 THEN weight_of(id) END FROM customers',
   'SELECT CASE WHEN region < 0 THEN weight_of(id) END FROM customers',
   'SELECT region, sum(coalesce(id, weight_of(id))) FROM customers GROUP BY 1',
-  'SELECT id FROM customers WHERE id = 3 AND weight_of(id) > 0']) query;
+  'SELECT id FROM customers WHERE id = 3 AND weight_of(id) > 0',
+  'SELECT (SELECT weight_of(c.id) WHERE c.region > 0) FROM customers c',
+  'SELECT (SELECT weight_of(c.id) WHERE c.region > 0) FROM customers c WHERE id = 1',
+  'SELECT weight_of(id) FROM customers ORDER BY id LIMIT 2',
+  'SELECT weight_of(id) FROM customers ORDER BY 1 LIMIT 2']) query;
 
 RESET search_path;
 DROP SCHEMA payoff CASCADE;

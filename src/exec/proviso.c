@@ -176,8 +176,7 @@ rule_out_loops(const List *premises, const List *sources)
 		if (survey->table.kind != PX_STORED_RELATION || survey->table.has_children ||
 			list_intersection_int(survey->table.indexed, condition->columns) != NIL)
 			indexed = lappend(indexed, survey->scan);
-		survey->scan->avoids_loops |= survey->table.rows > SMALL_TABLE_ROWS &&
-									  px_leaf_at(&survey->scan->node->ss.ps) == NULL;
+		survey->scan->avoids_loops |= survey->table.rows > SMALL_TABLE_ROWS;
 	}
 	foreach(lc, indexed)
 		((PxFdwScan *) lfirst(lc))->avoids_loops = false;

@@ -331,8 +331,11 @@ px_try_cut(PxPushdown *pushdown, PxCut *cut, int flags)
 		inner->jointree =
 			(FromExpr *) px_beneath_joins((Node *) inner->jointree, cut->nulled_by);
 	subtree = cut->has_failed ? NULL : px_try_subtree(pushdown, inner, flags);
-	return subtree != NULL && !subtree->is_as_stock &&
-				   px_repeats_wide_values(pushdown, subtree)
+	if (subtree == NULL)
+		return NULL;
+	return px_multiplies_data(pushdown, subtree,
+							  cut->outer->hasAggs && cut->outputs != NIL &&
+								  !inner->hasAggs && inner->groupClause == NIL)
 			   ? NULL
 			   : subtree;
 }

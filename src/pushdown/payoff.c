@@ -176,21 +176,25 @@ width_of_wide_outputs(const PxSubtree *subtree)
 }
 
 /*
- * Would the subtree's joins send a wide value so many times over, that its tables are
- * less to fetch than its result?
+ * Would the subtree's joins repeat values so often, that its tables are less to fetch
+ * than its result?  Narrow values count only if "is_summed_up": a client would take as
+ * long to get them.
  */
 bool
-px_repeats_wide_values(const PxPushdown *pushdown, const PxSubtree *subtree)
+px_multiplies_data(const PxPushdown *pushdown, const PxSubtree *subtree,
+				   bool is_summed_up)
 {
-	int width = list_length(subtree->tables) > 1 && !subtree->writes
-					? width_of_wide_outputs(subtree)
-					: 0;
 	PxEstimate estimate;
+	int width;
 
-	if (width == 0)
+	if (list_length(subtree->tables) == 1 || subtree->writes || subtree->is_as_stock)
+		return false;
+	width = width_of_wide_outputs(subtree);
+	if (width == 0 && !is_summed_up)
 		return false;
 	estimate = px_estimate_query(pushdown, subtree->query);
-	return estimate.rows * width > 2 * estimate.input_bytes + BYTES_OF_TRIP;
+	return estimate.rows * (PX_BYTES_OF_ROW + width) >
+		   2 * estimate.input_bytes + BYTES_OF_TRIP;
 }
 
 static bool

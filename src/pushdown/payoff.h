@@ -16,7 +16,8 @@
 extern double px_estimate_input(const PxPushdown *pushdown, const Query *level,
 								Node *conditions);
 extern bool px_repays_planning(const PxPushdown *pushdown, Query *level);
-extern bool px_repeats_wide_values(const PxPushdown *pushdown, const PxSubtree *subtree);
+extern bool px_multiplies_data(const PxPushdown *pushdown, const PxSubtree *subtree,
+							   bool is_summed_up);
 extern bool px_may_stop_early(const PxSubtree *subtree, const PxTableFacts *facts);
 
 #endif /* PX_PAYOFF_H */

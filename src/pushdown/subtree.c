@@ -377,24 +377,31 @@ has_excluded_table(const PxSubtree *subtree)
 	return false;
 }
 
-/* Might a shard have an index on an expression, to serve such a comparison? */
+/* *first is the first column that has been met, and NULL to begin with. */
+static bool
+reads_two_entries(Node *node, void *first)
+{
+	const Var *var = (Var *) node;
+	const Var **known = first;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_walker(node, reads_two_entries, first);
+	if (*known == NULL)
+		*known = var;
+	return var->varno != (*known)->varno || var->varlevelsup != (*known)->varlevelsup;
+}
+
+/* Might a shard have an index on an expression, to serve such a join? */
 static bool
 joins_computed_values(Node *node, void *arg)
 {
-	const OpExpr *op = (OpExpr *) node;
-
 	if (node != NULL && IsA(node, Query))
 		return query_tree_walker((Query *) node, joins_computed_values, arg,
 								 QTW_IGNORE_JOINALIASES);
-	if (is_opclause(node) && op->opresulttype == BOOLOID && list_length(op->args) == 2)
-	{
-		Node *left = px_without_relabel(linitial(op->args));
-		Node *right = px_without_relabel(lsecond(op->args));
-
-		if (!IsA(left, Const) && !IsA(left, Param) && !IsA(right, Const) &&
-			!IsA(right, Param) && !(IsA(left, Var) && IsA(right, Var)))
-			return true;
-	}
+	if (is_opclause(node) && exprType(node) == BOOLOID &&
+		reads_two_entries(node, &(const Var *){NULL}))
+		return !IsA(px_without_relabel(linitial(((OpExpr *) node)->args)), Var) ||
+			   !IsA(px_without_relabel(llast(((OpExpr *) node)->args)), Var);
 	return expression_tree_walker(node, joins_computed_values, arg);
 }
 
@@ -571,6 +578,24 @@ fix_join_order(FromExpr *from)
 			list_copy_tail(from->fromlist, 2));
 }
 
+static double
+bytes_of_tables(const PlannerInfo *root)
+{
+	double bytes = 0;
+
+	check_stack_depth();
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+	{
+		const RelOptInfo *rel = root->simple_rel_array[i];
+
+		if (rel != NULL && rel->reloptkind == RELOPT_BASEREL)
+			bytes += rel->subroot != NULL
+						 ? bytes_of_tables(rel->subroot)
+						 : rel->rows * (PX_BYTES_OF_ROW + rel->reltarget->width);
+	}
+	return bytes;
+}
+
 /* Has core plan a copy of an uncorrelated SELECT, as if it were run here. */
 PlannerInfo *
 px_plan_for_estimate(const PxPushdown *pushdown, Query *query)
@@ -598,6 +623,7 @@ px_estimate_query(const PxPushdown *pushdown, Query *closed)
 
 	estimate.rows =
 		fetch_upper_rel(root, UPPERREL_FINAL, NULL)->cheapest_total_path->rows;
+	estimate.input_bytes = bytes_of_tables(root);
 	for (int i = 1; i < root->simple_rel_array_size; i++)
 	{
 		const RelOptInfo *rel = root->simple_rel_array[i];
@@ -605,7 +631,6 @@ px_estimate_query(const PxPushdown *pushdown, Query *closed)
 		if (rel == NULL || rel->reloptkind != RELOPT_BASEREL)
 			continue;
 		estimate.input_rows += rel->rows;
-		estimate.input_bytes += rel->rows * rel->reltarget->width;
 		estimate.largest_rows = Max(estimate.largest_rows, rel->rows);
 	}
 	foreach(lc, get_sortgrouplist_exprs(root->parse->groupClause, root->processed_tlist))

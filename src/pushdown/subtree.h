@@ -27,12 +27,15 @@ typedef struct PxPushdown
 	bool may_recheck;	 /* EvalPlanQual may run some of its plan */
 } PxPushdown;
 
+/* Fetching a row takes as long as fetching so many more bytes. */
+#define PX_BYTES_OF_ROW 50
+
 typedef struct PxEstimate
 {
 	double rows;
 	double input_rows;	 /* of all the relations that it reads, after their conditions */
 	double largest_rows; /* of one of those */
-	double input_bytes;	 /* of the columns that are needed of them all */
+	double input_bytes;	 /* of fetching its tables, after their conditions */
 	double combinations; /* of the values of its GROUP BY keys, were they independent */
 } PxEstimate;
 

@@ -309,7 +309,8 @@ queue_request(PxLeg *leg, PxRequest *request)
 {
 	const PxFdwScan *scan = request->scan;
 	const char *zone = scan->uses_time_zone ? px_zone_to_set() : NULL;
-	bool avoids_loops = scan->avoids_loops && scan->shared == NULL;
+	bool avoids_loops =
+		scan->avoids_loops && scan->shared == NULL && leg->kind != PX_TRIP_SURVEY;
 
 	if (zone != NULL)
 		queue_zone(leg->pipeline, zone);

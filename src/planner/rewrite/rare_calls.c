@@ -13,8 +13,10 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/float.h"
 
 #include "compat.h"
+#include "deparse/parameters.h"
 #include "exprs.h"
 #include "planner/analyze/calls.h"
 #include "planner/rewrite/body.h"
@@ -32,6 +34,7 @@
 typedef struct Search
 {
 	PxPushdown estimator; /* has only what estimates need */
+	List *levels;		  /* the one at hand and those around it, innermost first */
 	List *rare;
 } Search;
 
@@ -64,61 +67,111 @@ earlier_conditions(const Query *level)
 	return conditions;
 }
 
-/* A guard may read groups or windows, of which the FROM list knows nothing. */
+/*
+ * A guard may read groups or windows, of which the FROM list knows nothing.  And to
+ * estimate it core would call its stable functions, which stock might never do.
+ */
 static Node *
 guard_on_input(Query *level, const PxCall *call)
 {
 	Node *guard = px_flatten_groups(level, (Node *) call->guard);
 
 	return contain_aggs_of_level(guard, 0) || contain_windowfuncs(guard) ||
-				   expression_returns_set(guard) || lookups_in(guard) != NIL
+				   expression_returns_set(guard) || contain_mutable_functions(guard)
 			   ? NULL
 			   : guard;
 }
 
-/* Has core estimate the rows that come to the call, or returns -1. */
+/*
+ * Has core estimate how many rows of the first level pass the guard, over all its runs.
+ * Returns a negative number if it cannot.
+ */
 static double
-estimate_calls(Search *search, Query *level, const PxCall *call, bool is_output)
+estimate_rows(Search *search, List *levels, Node *guard)
 {
-	List *conditions = earlier_conditions(level);
+	Query level = *linitial_node(Query, levels);
+	Query *closed = &level;
+	List *conditions = earlier_conditions(&level);
+	double runs = 1;
 
-	if (is_output)
-		conditions = lappend(conditions, guard_on_input(level, call));
-	return px_estimate_input(&search->estimator, level,
-							 px_make_quals(list_delete_ptr(conditions, NULL)));
+	if (px_is_correlated((Node *) &level))
+		runs = list_length(levels) > 1
+				   ? estimate_rows(search, list_copy_tail(levels, 1), NULL)
+				   : -1;
+	if (runs < 0)
+		return runs;
+	level.targetList = NIL;
+	level.jointree = makeFromExpr(
+		level.jointree->fromlist,
+		px_make_quals(guard != NULL ? lappend(conditions, guard) : conditions));
+	if (px_is_correlated((Node *) &level))
+		closed = (Query *) px_parameterize((Node *) &level, &(PxParameters){0});
+	return runs * px_estimate_input(&search->estimator, closed, closed->jointree->quals);
+}
+
+/* Core computes an output that is no key only for the rows that a LIMIT takes. */
+static double
+most_rows_of(const Query *level, const TargetEntry *output)
+{
+	Node *count = eval_const_expressions(NULL, level->limitCount);
+
+	if (count == NULL || !IsA(count, Const) || ((Const *) count)->constisnull ||
+		level->limitOffset != NULL || output->ressortgroupref != 0 || level->hasAggs ||
+		px_is_correlated((Node *) level))
+		return get_float8_infinity();
+	return (double) DatumGetInt64(((Const *) count)->constvalue);
+}
+
+/* "output" is the target entry that holds the call, or NULL if it is in WHERE. */
+static void
+examine_call(Search *search, const PxCall *call, const TargetEntry *output)
+{
+	Query *level = linitial(search->levels);
+	double ncalls = estimate_rows(search, search->levels,
+								  output != NULL ? guard_on_input(level, call) : NULL);
+
+	if (output != NULL)
+		ncalls = Min(ncalls, most_rows_of(level, output));
+
+	/* Core never estimates fewer rows than one. */
+	if (ncalls >= 0 &&
+		(ncalls - 1) * CALL_US < px_tables_of_lookup((FuncExpr *) call->node) * TABLE_US)
+		search->rare = lappend(search->rare, call->node);
 }
 
 static void
-examine_level(Search *search, Query *level)
+examine_level(Search *search, const Query *level)
 {
-	List *in_outputs = lookups_in((Node *) level->targetList);
-	List *calls = list_concat_copy(in_outputs, lookups_in(level->jointree->quals));
 	int ntables = 0;
+	ListCell *output;
 	ListCell *lc;
 
-	foreach(lc, calls)
+	foreach(lc,
+			lookups_in((Node *) list_make2(level->targetList, level->jointree->quals)))
 		ntables += px_tables_of_lookup((FuncExpr *) ((PxCall *) lfirst(lc))->node);
-	foreach(lc, ntables > FEW_TABLES ? calls : NIL)
+	if (ntables <= FEW_TABLES)
+		return;
+	foreach(lc, lookups_in(level->jointree->quals))
+		examine_call(search, lfirst(lc), NULL);
+	foreach(output, level->targetList)
 	{
-		const PxCall *call = lfirst(lc);
-		double ncalls = estimate_calls(
-			search, level, call, foreach_current_index(lc) < list_length(in_outputs));
-
-		/* Core never estimates fewer rows than one. */
-		if (ncalls >= 0 && (ncalls - 1) * CALL_US <
-							   px_tables_of_lookup((FuncExpr *) call->node) * TABLE_US)
-			search->rare = lappend(search->rare, call->node);
+		foreach(lc, lookups_in(lfirst(output)))
+			examine_call(search, lfirst(lc), lfirst(output));
 	}
 }
 
 static bool
-examine_levels(Node *node, void *search)
+examine_levels(Node *node, void *arg)
 {
+	Search *search = arg;
+
 	if (node == NULL || !IsA(node, Query))
 		return expression_tree_walker(node, examine_levels, search);
+	search->levels = lcons(node, search->levels);
 	examine_level(search, (Query *) node);
-	return query_tree_walker((Query *) node, examine_levels, search,
-							 QTW_IGNORE_JOINALIASES);
+	query_tree_walker((Query *) node, examine_levels, search, QTW_IGNORE_JOINALIASES);
+	search->levels = list_delete_first(search->levels);
+	return false;
 }
 
 /*
