@@ -342,7 +342,9 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 	for (int row = 0; request->on_row != NULL && row < PQntuples(result); row++)
 		request->on_row(request->arg, result, row);
 	request->reply.nrows += PQntuples(result);
-	if (!px_is_partial_result(PQresultStatus(result)))
+
+	/* libpq leaves the command's tag with the last chunk of rows, if that is not full. */
+	if (*PQcmdStatus(pipeline->result) != '\0')
 		ncounted = strtoll(PQcmdTuples(pipeline->result), NULL, 10);
 	request->reply.ncounted += ncounted;
 	count_result(request, result, ncounted);

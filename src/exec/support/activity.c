@@ -1,7 +1,6 @@
 /*
  * activity.c
- *	  Notices remote writes, how many rows the client has asked for, and whose traffic it
- *is.
+ *	  Notices remote writes, how many rows the client wants, and what a statement costs.
  *
  * A statement reads each server as of one moment, so a cached answer goes stale only when
  * this backend writes, or rolls a write back.  That can happen
