@@ -64,7 +64,10 @@ typedef struct PxReply
 	PxRemoteError *error; /* in its scan's memory, if it failed and that is kept */
 } PxReply;
 
-/* Called in mid-trip, so it must not run user-defined code. */
+/*
+ * Called in mid-trip, so it must not run user-defined code.  The current memory context
+ * is that of whoever runs the trip, and may be reset as soon as that has ended.
+ */
 typedef void (*PxRowCallback)(void *arg, const PGresult *result, int row);
 
 /* The same.  It appends some of a COPY's rows, and returns false if none were left. */

@@ -14,6 +14,8 @@
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
+
 #include "fdw/options.h"
 #include "remote/shard_stats.h"
 #include "remote/stamp.h"
@@ -248,7 +250,8 @@ static void
 read_sizes(void *request, const PGresult *result, int row)
 {
 	if (PQnfields(result) == 2)
-		((CheckRequest *) request)->sizes = pstrdup(PQgetvalue(result, row, 1));
+		((CheckRequest *) request)->sizes = MemoryContextStrdup(
+			GetMemoryChunkContext(request), PQgetvalue(result, row, 1));
 }
 
 static void
