@@ -1,0 +1,1 @@
+"""A small Django application, for t/django.pl.  It knows nothing of shards."""
