@@ -19,10 +19,18 @@ px_need_program() {
 px_install_missing() {
 	((${#px_missing_packages[@]})) || return 0
 	local packages=("${px_missing_packages[@]}") apt=(env DEBIAN_FRONTEND=noninteractive apt-get)
+	local answer
 	px_missing_packages=()
 
 	command -v apt-get >/dev/null ||
 		px_die "install this system's equivalent of these Debian packages: ${packages[*]}"
+	px_note "About to install with apt-get: ${packages[*]}"
+	[[ ${packages[*]} != *postgresql-[0-9]* ]] ||
+		px_note "Debian's server package also creates and starts a cluster of its own."
+	if [[ -t 0 && -t 2 ]]; then
+		read -r -p "Go on? [Y/n] " answer || answer=no
+		[[ $answer != [nN]* ]] || px_die "stopped without installing them"
+	fi
 	if ((EUID != 0)); then
 		sudo true 2>/dev/null ||
 			px_die "ask an administrator to run: apt-get install ${packages[*]}"
@@ -30,7 +38,6 @@ px_install_missing() {
 	fi
 	apt+=(-o DPkg::Lock::Timeout=300)
 
-	px_note "Installing ${packages[*]}"
 	# One unreachable source need not matter; the installation says if it does.
 	"${apt[@]}" update -qq || true
 	# Upgrading a server package would restart the machine's own clusters.
