@@ -1,5 +1,5 @@
 # A coordinator goes on batching after pg_dump and restore, pg_upgrade, and an update of
-# the extension from version 1.0.0.
+# the extension from each earlier version.  Its own views and grants are kept.
 use strict;
 use warnings;
 
@@ -19,6 +19,9 @@ my $directory = PostgreSQL::Test::Utils::tempdir;
 my $NEWEST    = $old->safe_psql('postgres',
 	"SELECT default_version FROM pg_available_extensions WHERE name = 'pxrescan'");
 
+# Each has a database of that name.
+my @VERSIONS = qw(1.0.0 1.1.0);
+
 sub check_coordinator
 {
 	my ($node, $database, $version, $name) = @_;
@@ -32,12 +35,8 @@ sub check_coordinator
 	batches_ok($session, "$name: batches");
 	is($session->run('SELECT keys_sent FROM all_keys'),
 		200, "$name: a view on its view works");
-	is(
-		$session->run(
-			"SELECT count(*) FROM pxrescan_check() WHERE detail ~ '^reachable'"),
-		2,
-		"$name: pxrescan_check() works"
-	);
+	is($session->run("SELECT count(*) FROM findings WHERE detail ~ '^reachable'"),
+		2, "$name: a view on pxrescan_check() works");
 	is(
 		$session->run(
 			q{SELECT has_function_privilege('public', 'pxrescan_forget()', 'EXECUTE'),
@@ -56,7 +55,7 @@ sub check_coordinator
 # A dump names no version, so what is restored has the newest.
 sub dump_and_restore
 {
-	my ($node, $name) = @_;
+	my ($node, $database, $name) = @_;
 
 	$node->safe_psql(
 		'postgres', q{
@@ -64,7 +63,7 @@ sub dump_and_restore
 		ALTER DATABASE restored SET pxrescan.enable_pull = off;
 	}
 	);
-	$node->command_ok([ 'pg_dump', '-Fc', '-f', "$directory/dump", 'postgres' ],
+	$node->command_ok([ 'pg_dump', '-Fc', '-f', "$directory/dump", $database ],
 		"$name: pg_dump");
 	$node->command_ok(
 		[ 'pg_restore', '--exit-on-error', '-d', 'restored', "$directory/dump" ],
@@ -74,22 +73,27 @@ sub dump_and_restore
 	return;
 }
 
-$old->safe_psql(
-	'postgres', q{
-	DROP EXTENSION pxrescan;
-	CREATE EXTENSION pxrescan VERSION '1.0.0';
-	CREATE VIEW every_column AS SELECT * FROM pxrescan_stats;
-	CREATE VIEW all_keys AS SELECT sum(keys_sent) AS keys_sent FROM every_column;
-	CREATE ROLE operator;
-	GRANT EXECUTE ON FUNCTION pxrescan_forget() TO operator;
-	REVOKE SELECT ON pxrescan_stats FROM PUBLIC;
-	GRANT SELECT ON pxrescan_stats TO operator;
-	REVOKE EXECUTE ON FUNCTION pxrescan_check_server(oid) FROM PUBLIC;
-	ALTER DATABASE postgres SET session_preload_libraries = pxrescan;
+$old->safe_psql('postgres', 'DROP EXTENSION pxrescan; CREATE ROLE operator');
+for my $version (@VERSIONS)
+{
+	$old->safe_psql('template1', qq{CREATE DATABASE "$version" TEMPLATE postgres});
+	$old->safe_psql(
+		$version, qq{
+		CREATE EXTENSION pxrescan VERSION '$version';
+		CREATE VIEW every_column AS SELECT * FROM pxrescan_stats;
+		CREATE VIEW all_keys AS SELECT sum(keys_sent) AS keys_sent FROM every_column;
+		CREATE VIEW findings AS SELECT * FROM pxrescan_check();
+		GRANT EXECUTE ON FUNCTION pxrescan_forget() TO operator;
+		REVOKE SELECT ON pxrescan_stats FROM PUBLIC;
+		GRANT SELECT ON pxrescan_stats TO operator;
+		REVOKE EXECUTE ON FUNCTION pxrescan_check_server(oid) FROM PUBLIC;
+		ALTER DATABASE "$version" SET session_preload_libraries = pxrescan;
+		ALTER DATABASE "$version" SET pxrescan.enable_pull = off;
+	}
+	);
+	check_coordinator($old, $version, $version, "$version, not updated");
+	dump_and_restore($old, $version, "$version, not updated");
 }
-);
-check_coordinator($old, 'postgres', '1.0.0', 'not updated');
-dump_and_restore($old, 'not updated');
 $old->stop;
 
 # It takes over the old port, where shard 2 is looked for.
@@ -109,10 +113,16 @@ command_ok(
 );
 chdir $FindBin::RealBin or die "could not leave $directory: $!";
 $new->start;
-check_coordinator($new, 'postgres', '1.0.0', 'upgraded');
 
-$new->safe_psql('postgres', 'ALTER EXTENSION pxrescan UPDATE');
-check_coordinator($new, 'postgres', $NEWEST, 'updated');
-dump_and_restore($new, 'updated');
+for my $version (@VERSIONS)
+{
+	check_coordinator($new, $version, $version, "$version, upgraded");
+
+	$new->safe_psql($version, 'ALTER EXTENSION pxrescan UPDATE');
+	check_coordinator($new, $version, $NEWEST, "$version, updated");
+	is($new->safe_psql($version, "SELECT misplaced FROM pxrescan_check_rows('items')"),
+		"0\n0", "$version, updated: has the new functions");
+	dump_and_restore($new, $version, "$version, updated");
+}
 
 done_testing();
