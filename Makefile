@@ -4,7 +4,7 @@ MODULE_big = pxrescan
 PGFILEDESC = "pxrescan - batched remote rescans for postgres_fdw"
 
 srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
-in_src = $(sort $(wildcard $(addprefix $(srcdir)/src/,$(1) */$(1) */*/$(1))))
+in_src = $(sort $(wildcard $(addprefix $(srcdir)/src/,$(1) */$(1))))
 SOURCES = $(patsubst $(srcdir)/%,%,$(call in_src,*.c))
 OBJS = $(SOURCES:.c=.o)
 DATA = $(notdir $(wildcard $(srcdir)/pxrescan--*.sql))

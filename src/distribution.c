@@ -1,7 +1,7 @@
 /*
  * distribution.c
  *	  Reads the statistics of a column, merges those of a table's partitions, and puts
- *them in the form that the planner takes.
+ *	  them in the form that the planner takes.
  *
  * All results are in the current memory context, and share nothing with their inputs.
  */

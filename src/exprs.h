@@ -6,6 +6,7 @@
 #define PX_EXPRS_H
 
 #include "nodes/pathnodes.h"
+#include "nodes/pg_list.h"
 
 extern Node *px_without_relabel(Node *expr);
 extern Expr *px_make_bigint(int64 value);
@@ -33,5 +34,9 @@ extern SortGroupClause *px_make_group_clause(TargetEntry *output);
 extern Node *px_copy_keeping_erefs(Node *tree);
 extern Node *px_make_quals(List *conditions);
 extern Expr *px_make_if(Expr *condition, Expr *result, Expr *otherwise);
+
+typedef struct PxExprIndex PxExprIndex;
+
+extern int px_find_expr(PxExprIndex **index, const List *list, const Node *expr);
 
 #endif /* PX_EXPRS_H */

@@ -1,6 +1,6 @@
 /*
  * foreign_tables.c
- *	  Remembers which tables have foreign descendants.
+ *	  Says which tables have foreign descendants, and what bounds those have.
  *
  * Every statement asks, so one that reads only local tables must get its answer
  * without listing their partitions.
@@ -12,16 +12,27 @@
 #include "postgres.h"
 
 #include "access/genam.h"
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_foreign_table.h"
 #include "catalog/pg_inherits.h"
+#include "optimizer/optimizer.h"
 #include "utils/hsearch.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "foreign_tables.h"
+#include "settings.h"
+
+/*
+ * ------------------------------------------------------------
+ * Remembers which tables have foreign descendants.
+ * ------------------------------------------------------------
+ */
 
 typedef enum Answer
 {
@@ -129,4 +140,52 @@ px_reaches_foreign_table(const RangeTblEntry *rte)
 		(rte->relkind == RELKIND_RELATION && rte->inh && has_subclass(rte->relid)))
 		return has_foreign_descendant(rte->relid);
 	return rte->relkind == RELKIND_FOREIGN_TABLE;
+}
+
+/*
+ * ------------------------------------------------------------
+ * The conditions by which a foreign partition is pruned.
+ *
+ * The CHECK constraints of an inheritance child are trusted just as a partition's bounds
+ * are, and serve as its bound.  The executor tests each new row against it, and the
+ * planner has an UPDATE return the columns for that.
+ * ------------------------------------------------------------
+ */
+
+/*
+ * The conditions that the table's rows must not fail, with 1 for its varno; NIL if
+ * none.
+ */
+List *
+px_bound_of(Relation table)
+{
+	const TupleConstr *constraints = RelationGetDescr(table)->constr;
+	List *bound = NIL;
+
+	if (px_is_left_to_stock(RelationGetRelid(table)))
+		return NIL;
+	if (table->rd_rel->relispartition)
+		return RelationGetPartitionQual(table);
+	if (constraints == NULL || constraints->num_check == 0 ||
+		!has_superclass(RelationGetRelid(table)))
+		return NIL;
+	for (int i = 0; i < constraints->num_check; i++)
+	{
+		Node *check = stringToNode(constraints->check[i].ccbin);
+
+		if (constraints->check[i].ccvalid && !contain_mutable_functions(check))
+			bound = lappend(bound, check);
+	}
+	return bound;
+}
+
+/* Does it read any of the columns?  They are in the form that pull_varattnos() gives. */
+bool
+px_bound_reads_any(const List *bound, const Bitmapset *columns)
+{
+	Bitmapset *read = NULL;
+
+	pull_varattnos((Node *) bound, 1, &read);
+	return bms_overlap(read, columns) ||
+		   bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, read);
 }

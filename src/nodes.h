@@ -151,7 +151,8 @@ typedef struct PxLeafPlan
 	PxDemand table_demand; /* for the rows that no key selects, in some plan of stock's */
 	int bound;			   /* no key needs more rows than this; 0 if unknown */
 	bool exists_only;	   /* nothing looks at the columns of its rows */
-	bool keys_are_certain; /* stock sends every key that can be predicted; see driver.c */
+	bool keys_are_certain; /* stock sends every key that can be predicted; see
+							  planner/loops.c */
 	List *unsent;		   /* for EXPLAIN: its local conditions, each with why */
 } PxLeafPlan;
 

@@ -11,7 +11,6 @@
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
-#include "exclude.h"
 #include "exprs.h"
 #include "reasons.h"
 #include "remote/owner.h"

@@ -1,6 +1,6 @@
 /*
  * settings.c
- *	  Defines the pxrescan.* configuration parameters.
+ *	  Defines the pxrescan.* settings, and says which servers and tables they exclude.
  *
  * PostgreSQL keeps a cached plan when a planner setting changes.  These
  * settings are the way to switch the extension off in a hurry, so a change to
@@ -10,13 +10,27 @@
 
 #include <limits.h>
 
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
+#include "foreign/fdwapi.h"
+#include "foreign/foreign.h"
 #include "miscadmin.h"
 #include "parser/scansup.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/plancache.h"
 #include "utils/varlena.h"
 
 #include "compat.h"
 #include "settings.h"
+
+/*
+ * ------------------------------------------------------------
+ * Defines the pxrescan.* configuration parameters.
+ * ------------------------------------------------------------
+ */
 
 #define MAX_KEYS 10000000
 #define LARGEST_BUDGET_KB 65536
@@ -217,4 +231,101 @@ Size
 px_work_mem(void)
 {
 	return (Size) Min(work_mem, LARGEST_BUDGET_KB) * 1024;
+}
+
+/*
+ * ------------------------------------------------------------
+ * Matches servers and tables against pxrescan.exclude_servers and
+ * pxrescan.exclude_tables.
+ *
+ * Names are compared and never looked up, so that an exclusion does not depend
+ * on the search path or the privileges of whoever runs the query.
+ * ------------------------------------------------------------
+ */
+
+/* A name without a schema matches in every schema. */
+static bool
+name_matches_table(const List *name, Oid relid)
+{
+	const char *table = get_rel_name(relid);
+	const char *schema;
+
+	if (table == NULL || strcmp(llast(name), table) != 0)
+		return false;
+	if (list_length(name) == 1)
+		return true;
+	schema = get_namespace_name(get_rel_namespace(relid));
+	return schema != NULL && strcmp(linitial(name), schema) == 0;
+}
+
+bool
+px_server_is_excluded(Oid serverid)
+{
+	List *names;
+	ListCell *lc;
+
+	px_parse_names(px_exclude_servers, 1, &names);
+	foreach(lc, names)
+	{
+		if (strcmp(linitial(lfirst(lc)), GetForeignServer(serverid)->servername) == 0)
+			return true;
+	}
+	return false;
+}
+
+static List *
+append_parents(List *relids, Oid child)
+{
+	Relation catalog = table_open(InheritsRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+
+	ScanKeyInit(&key, Anum_pg_inherits_inhrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(child));
+	scan = systable_beginscan(catalog, InheritsRelidSeqnoIndexId, true, NULL, 1, &key);
+	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		relids = list_append_unique_oid(relids,
+										((Form_pg_inherits) GETSTRUCT(tuple))->inhparent);
+	systable_endscan(scan);
+	table_close(catalog, AccessShareLock);
+	return relids;
+}
+
+/* Is it the name of the table, or of any that it is a partition or child of? */
+bool
+px_name_covers_table(const List *name, Oid relid)
+{
+	List *family = list_make1_oid(relid);
+
+	for (int i = 0; i < list_length(family); i++)
+	{
+		if (name_matches_table(name, list_nth_oid(family, i)))
+			return true;
+		family = append_parents(family, list_nth_oid(family, i));
+	}
+	return false;
+}
+
+bool
+px_table_is_excluded(Oid relid)
+{
+	List *names;
+	ListCell *lc;
+
+	px_parse_names(px_exclude_tables, 2, &names);
+	foreach(lc, names)
+	{
+		if (px_name_covers_table(lfirst(lc), relid))
+			return true;
+	}
+	return false;
+}
+
+/* Is the foreign table to get exactly postgres_fdw's own statements, by any setting? */
+bool
+px_is_left_to_stock(Oid table)
+{
+	return !px_enabled || px_table_is_excluded(table) ||
+		   px_server_is_excluded(GetForeignServerIdByRelId(table));
 }

@@ -1,6 +1,6 @@
 /*
  * settings.h
- *	  The pxrescan.* configuration parameters.
+ *	  Defines the pxrescan.* settings, and says which servers and tables they exclude.
  */
 #ifndef PX_SETTINGS_H
 #define PX_SETTINGS_H
@@ -32,5 +32,10 @@ extern char *px_exclude_tables;
 extern void px_define_settings(void);
 extern Size px_work_mem(void);
 extern bool px_parse_names(const char *text, int max_parts, List **names);
+
+extern bool px_name_covers_table(const List *name, Oid relid);
+extern bool px_server_is_excluded(Oid serverid);
+extern bool px_table_is_excluded(Oid relid);
+extern bool px_is_left_to_stock(Oid table);
 
 #endif /* PX_SETTINGS_H */

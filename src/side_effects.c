@@ -400,8 +400,8 @@ node_hazards(Node *node)
 }
 
 /* Is the node known to evaluate all that is beneath it, each time? */
-bool
-px_evaluates_all_arguments(const Node *node)
+static bool
+evaluates_all_arguments(const Node *node)
 {
 	switch (nodeTag(node))
 	{
@@ -444,7 +444,7 @@ examine(Node *node, void *arg)
 		report->conditional_params =
 			bms_add_member(report->conditional_params, ((Param *) node)->paramid);
 
-	is_conditional = !px_evaluates_all_arguments(node);
+	is_conditional = !evaluates_all_arguments(node);
 	search->conditionals += is_conditional;
 	expression_tree_walker(node, examine, arg);
 	search->conditionals -= is_conditional;

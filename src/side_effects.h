@@ -39,7 +39,6 @@ extern PxHazards px_expression_hazards(Node *expr);
 extern void px_find_culprit(Node *expr, PxCulprit *culprit);
 extern PxHazards px_conversion_hazards(Node *expr);
 extern PxHazards px_domain_hazards(const Node *node);
-extern bool px_evaluates_all_arguments(const Node *node);
 extern bool px_needs_at_once(const Plan *plan, const SubPlan *init);
 extern bool px_is_value(Node *expr);
 extern bool px_can_compute_ahead(Node *expr);

@@ -15,7 +15,7 @@
 #include "utils/tuplestore.h"
 
 #include "admin/connections.h"
-#include "fdw/handler.h"
+#include "handler.h"
 #include "remote/connection.h"
 
 /* postgres_fdw's own.  Version 1.2 of its extension lists more columns. */

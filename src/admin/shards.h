@@ -1,15 +1,11 @@
 /*
  * shards.h
- *	  Runs commands on the remote tables of a sharded table.
+ *	  The SQL functions that create a table's shards, run commands on them and check
+ *	  their rows.
  */
-#ifndef PX_ADMIN_SHARDS_H
-#define PX_ADMIN_SHARDS_H
+#ifndef PX_SHARDS_H
+#define PX_SHARDS_H
 
 #include "remote/remote_scan.h"
 
-extern List *px_foreign_partitions_of(Oid table, LOCKMODE mode);
-extern PxFdwScan *px_claim_table(Oid table);
-extern void px_require_ownership(Oid table);
-extern void px_run_on_shards(const List *partitions, const char *command);
-
-#endif /* PX_ADMIN_SHARDS_H */
+#endif /* PX_SHARDS_H */

@@ -7,7 +7,7 @@
 
 #include "nodes/pathnodes.h"
 
-#include "expr_index.h"
+#include "exprs.h"
 
 /* Kept from one call to the next, for the parts of one remote query. */
 typedef struct PxParameters

@@ -42,7 +42,7 @@
 #include "deparse/sendable.h"
 #include "deparse/stock.h"
 #include "exprs.h"
-#include "fdw/options.h"
+#include "options.h"
 #include "remote/values.h"
 
 #define MARKER "px_gap_0123456789_0123456789_0123456789_0123456789_0123456789_at_"

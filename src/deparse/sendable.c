@@ -37,7 +37,7 @@
 #include "deparse/sendable.h"
 #include "deparse/stock.h"
 #include "exprs.h"
-#include "remote/types.h"
+#include "remote/column_match.h"
 #include "side_effects.h"
 
 /* Any shard that is sent more than stock's SQL is of this version at least. */

@@ -31,8 +31,8 @@
 #include "compat.h"
 #include "deparse/stock.h"
 #include "exprs.h"
-#include "fdw/options.h"
-#include "remote/types.h"
+#include "options.h"
+#include "remote/column_match.h"
 
 /* postgres_fdw takes a sorted scan to cost so many times as much. */
 #define STOCK_SORT_FACTOR 1.2

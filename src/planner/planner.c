@@ -1,30 +1,167 @@
 /*
  * planner.c
- *	  The planner hook: decides whether a statement is of interest, and runs the
- *	  passes over it until every scan that was costed as batched is batched.
+ *	  The planner's hooks, and the loop that plans until all that was costed as batched
+ *	  is.
  */
 #include "postgres.h"
 
 #include "access/transam.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/paths.h"
+#include "optimizer/plancat.h"
 #include "optimizer/planner.h"
 #include "parser/parsetree.h"
 
-#include "exclude.h"
-#include "planner/finish/finish.h"
-#include "planner/rewrite/rare_calls.h"
-#include "planner/routine.h"
-#include "planner/planner.h"
-#include "planner/rewrite/function.h"
-#include "planner/rewrite/merge.h"
-#include "planner/rewrite/sublink.h"
-#include "planner/rewrite/upsert.h"
-#include "pushdown/pushdown.h"
-#include "reasons.h"
 #include "foreign_tables.h"
+#include "handler.h"
+#include "planner/cost.h"
+#include "planner/estimates.h"
+#include "planner/finish.h"
+#include "planner/function_calls.h"
+#include "planner/merge.h"
+#include "planner/paths.h"
+#include "planner/planner.h"
+#include "planner/subtree_scan.h"
+#include "planner/table_scan.h"
+#include "planner/upsert.h"
+#include "pushdown/pushdown.h"
+#include "pushdown/sublink.h"
+#include "reasons.h"
 #include "remote/owner.h"
 #include "settings.h"
 #include "subxact.h"
+
+/*
+ * ------------------------------------------------------------
+ * Hooks the planning of foreign tables and of subtrees.
+ *
+ * Core passes its hooks nothing of ours, so the scope is in a static variable.  From
+ * here on it is reached through the relation.
+ * ------------------------------------------------------------
+ */
+
+struct PxRelationSetting
+{
+	PxScope *scope; /* NULL while rows are only estimated */
+	PxSharing sharing;
+};
+
+static PxRelationSetting *current; /* NULL while relations are left alone */
+static get_relation_info_hook_type next_relation_info;
+static set_rel_pathlist_hook_type next_rel_paths;
+static create_upper_paths_hook_type next_upper_paths;
+static get_relation_stats_hook_type next_relation_stats;
+
+static bool
+uses_postgres_fdw(const RelOptInfo *rel)
+{
+	/* Libraries are never unloaded, so a callback's address identifies its wrapper. */
+	static GetForeignPlan_function recognised;
+
+	if (rel->fdwroutine->GetForeignPlan != recognised &&
+		px_is_postgres_fdw(rel->serverid))
+		recognised = rel->fdwroutine->GetForeignPlan;
+	return rel->fdwroutine->GetForeignPlan == recognised;
+}
+
+static void
+wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
+{
+	if (next_relation_info != NULL)
+		next_relation_info(root, table, is_parent, rel);
+	if (current == NULL || rel->fdwroutine == NULL || !uses_postgres_fdw(rel))
+		return;
+	if (current->scope == NULL || px_handles_server(rel->serverid))
+	{
+		px_adopt_table(rel, current->scope, &current->sharing);
+		px_apply_shard_size(root, rel, table);
+	}
+	else
+		px_note_stock_server(current->scope, root, rel->serverid);
+}
+
+/* Ours come last, since no other path could run a subtree. */
+static void
+add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *rte)
+{
+	if (next_rel_paths != NULL)
+		next_rel_paths(root, rel, index, rte);
+	if (current != NULL && current->scope != NULL && px_subtree_at(rte) != NULL &&
+		!IS_DUMMY_REL(rel))
+		px_add_subtree_paths(root, rel, current->scope, &current->sharing);
+}
+
+static void
+add_upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input,
+				RelOptInfo *output, void *extra)
+{
+	ListCell *lc;
+
+	if (next_upper_paths != NULL)
+		next_upper_paths(root, stage, input, output, extra);
+	foreach(lc, current != NULL && stage == UPPERREL_FINAL ? output->pathlist : NIL)
+		px_read_local_members_first(lfirst(lc));
+}
+
+static bool
+find_statistics(PlannerInfo *root, RangeTblEntry *rte, AttrNumber attno,
+				VariableStatData *statistics)
+{
+	return (current != NULL &&
+			(px_find_statistics(rte, attno, statistics) ||
+			 px_find_column_statistics(root, rte, attno, statistics))) ||
+		   (next_relation_stats != NULL &&
+			next_relation_stats(root, rte, attno, statistics));
+}
+
+/* To be called once, when the library is loaded. */
+static void
+hook_relations(void)
+{
+	next_relation_info = get_relation_info_hook;
+	get_relation_info_hook = wrap_relation;
+	next_rel_paths = set_rel_pathlist_hook;
+	set_rel_pathlist_hook = add_rel_paths;
+	next_upper_paths = create_upper_paths_hook;
+	create_upper_paths_hook = add_upper_paths;
+	next_relation_stats = get_relation_stats_hook;
+	get_relation_stats_hook = find_statistics;
+}
+
+/*
+ * The tables that core comes to from now on belong to a new attempt in the scope.
+ * Without one, their rows are only estimated.
+ */
+static void
+plan_relations_in(PxScope *scope)
+{
+	current = palloc(sizeof(PxRelationSetting));
+	*current = (PxRelationSetting){scope, {px_create_family()}};
+}
+
+/* Leaves tables alone from now on.  Returns what was in force, or NULL if nothing. */
+static PxRelationSetting *
+suspend_relations(void)
+{
+	PxRelationSetting *suspended = current;
+
+	current = NULL;
+	return suspended;
+}
+
+/* Puts back what suspend_relations() returned. */
+static void
+resume_relations(PxRelationSetting *suspended)
+{
+	current = suspended;
+}
+
+/*
+ * ------------------------------------------------------------
+ * The planner hook: decides whether a statement is of interest, and runs the passes over
+ * it until every scan that was costed as batched is batched.
+ * ------------------------------------------------------------
+ */
 
 /* After this many plans that cannot be run, nothing in the statement is batched. */
 #define MAX_HOPEFUL_PLANS 5
@@ -175,7 +312,7 @@ plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport 
 
 	if (!px_allows(scope, PX_BROADCASTS))
 		request.options |= PX_CURSOR_OPT_NO_BROADCASTS;
-	px_plan_relations_in(NULL);
+	plan_relations_in(NULL);
 	if (px_enabled)
 	{
 		px_route_merges(request.query, &routed);
@@ -193,7 +330,7 @@ plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport 
 	if (px_enabled)
 		px_route_upserts(request.query, &routed);
 	px_note_pushdown(scope, pushdown);
-	px_plan_relations_in(scope);
+	plan_relations_in(scope);
 	statement = plan_as_usual(request);
 	*report = px_finish_plan(scope, statement, request.options, &routed);
 	px_end_pushdown(pushdown);
@@ -266,9 +403,9 @@ try_lookups(void *arg)
 	{
 		List *rare;
 
-		px_plan_relations_in(NULL);
+		plan_relations_in(NULL);
 		rare = px_find_rare_calls(request.query, request.params);
-		px_suspend_relations();
+		suspend_relations();
 		trial->statement = plan_until_fit(
 			request, NULL, px_create_function_rewrite(request.params, rare));
 	}
@@ -303,7 +440,7 @@ plan_by_findings(Request request, Findings findings)
 
 		if (statement != NULL)
 			return statement;
-		px_suspend_relations();
+		suspend_relations();
 	}
 	return findings.may_read_remotely ? plan_until_fit(request, obstacle, NULL)
 									  : plan_as_usual(request);
@@ -315,7 +452,7 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 {
 	Request request = {query, text, options, params};
 	Findings findings = findings_in(query);
-	PxRelationSetting *outer = px_suspend_relations();
+	PxRelationSetting *outer = suspend_relations();
 	PlannedStmt *statement;
 
 	if (!findings.may_read_remotely && !findings.may_call_lookup && outer == NULL)
@@ -326,7 +463,7 @@ plan_statement(Query *query, const char *text, int options, ParamListInfo params
 	}
 	PG_FINALLY();
 	{
-		px_resume_relations(outer);
+		resume_relations(outer);
 	}
 	PG_END_TRY();
 	return statement;
@@ -338,7 +475,7 @@ px_hook_planner(void)
 {
 	next_planner = planner_hook;
 	planner_hook = plan_statement;
-	px_hook_relations();
+	hook_relations();
 	px_watch_tables();
 	px_watch_functions();
 }

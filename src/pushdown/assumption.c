@@ -14,10 +14,10 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
-#include "fdw/options.h"
+#include "options.h"
 #include "pushdown/assumption.h"
 #include "reasons.h"
-#include "remote/builtins.h"
+#include "remote/facts.h"
 
 /* What the needs ask of a table, of which these attributes are computed with. */
 PxConditionPlan *
@@ -77,8 +77,8 @@ px_obstacle_in_needs(const PxNeeds *needs, Oid serverid)
 }
 
 /* Why the condition is known not to hold, or NULL.  The facts may be NULL. */
-const char *
-px_obstacle_in_facts(const PxTableFacts *facts, const PxConditionPlan *condition)
+static const char *
+obstacle_in_facts(const PxTableFacts *facts, const PxConditionPlan *condition)
 {
 	Oid missing;
 	ListCell *lc;
@@ -114,7 +114,7 @@ px_obstacle_to_premise(const PxPremisePlan *premise, Oid userid)
 						  px_remote_name(premise->table));
 	if (premise->uses_time_zone && facts->kind != PX_STORED_RELATION)
 		return PX_NO_TIME_ZONE;
-	return px_obstacle_in_facts(facts, linitial(premise->conditions));
+	return obstacle_in_facts(facts, linitial(premise->conditions));
 }
 
 /*

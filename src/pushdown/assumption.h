@@ -14,8 +14,6 @@
 extern PxConditionPlan *px_make_condition(const PxNeeds *needs, List *columns);
 extern PxPremisePlan *px_make_premise(Oid table, const PxNeeds *needs, List *columns);
 extern const char *px_obstacle_in_needs(const PxNeeds *needs, Oid serverid);
-extern const char *px_obstacle_in_facts(const PxTableFacts *facts,
-										const PxConditionPlan *condition);
 extern const char *px_obstacle_to_premise(const PxPremisePlan *premise, Oid userid);
 extern void px_depend_on_functions(PlannerGlobal *glob, const List *functions);
 

@@ -5,7 +5,7 @@
 #ifndef PX_CUT_H
 #define PX_CUT_H
 
-#include "expr_index.h"
+#include "exprs.h"
 #include "pushdown/subtree.h"
 
 /* Some items of a FROM list, or of inner joins, with conditions that read only them. */

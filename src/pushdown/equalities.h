@@ -1,6 +1,6 @@
 /*
  * equalities.h
- *	  What a statement's conditions say of each column.
+ *	  Where each column comes from, and what a statement's conditions say of it.
  */
 #ifndef PX_EQUALITIES_H
 #define PX_EQUALITIES_H
@@ -8,6 +8,19 @@
 #include "nodes/pathnodes.h"
 
 #include "deparse/sendable.h"
+
+typedef struct PxOrigin
+{
+	Node *expr;			  /* a column of the table, or what stands where the trail ends */
+	RangeTblEntry *table; /* NULL in the second case */
+	bool takes_conditions; /* one on the column can be applied to the table instead */
+	bool is_exact; /* every value is the origin's, and none a NULL that is made up */
+} PxOrigin;
+
+extern bool px_has_limit(const Query *query);
+extern List *px_outputs_of(const Query *query);
+extern CommonTableExpr *px_find_cte(const List *levels, const RangeTblEntry *rte);
+extern PxOrigin px_origin_of(Query *query, const TargetEntry *output, List *levels);
 
 typedef struct PxEqualities PxEqualities;
 

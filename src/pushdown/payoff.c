@@ -18,7 +18,7 @@
 #include "compat.h"
 #include "exprs.h"
 #include "pushdown/aggregate.h"
-#include "pushdown/origin.h"
+#include "pushdown/equalities.h"
 #include "pushdown/payoff.h"
 
 /*

@@ -9,7 +9,7 @@
 
 #include "deparse/print.h"
 #include "pushdown/broadcast.h"
-#include "pushdown/origin.h"
+#include "pushdown/equalities.h"
 #include "pushdown/placement.h"
 
 /* The search for the subtrees of one statement. */

@@ -26,8 +26,8 @@
 #include "compat.h"
 #include "deparse/stock.h"
 #include "exprs.h"
-#include "fdw/options.h"
 #include "foreign_tables.h"
+#include "options.h"
 #include "pushdown/whole_write.h"
 #include "side_effects.h"
 
@@ -147,7 +147,7 @@ prepare_write(PxPushdown *pushdown, Query *statement, Query *write)
 }
 
 /*
- * Is it an UPDATE or DELETE that planner/paths/direct.c can send to each partition, with
+ * Is it an UPDATE or DELETE that planner/table_scan.c can send to each partition, with
  * nothing to be checked?  If so, it has no subtrees.
  */
 bool

@@ -1,6 +1,7 @@
 /*
  * auth.c
- *	  Turns a server's and a user mapping's options into a login, by postgres_fdw's rules.
+ *	  Turns a server's and a user mapping's options into a login, by postgres_fdw's
+ *	  rules.
  *
  * This file is a security boundary.  libpq runs as the operating system's user of this
  * server, and would use that user's password file, certificates and peer identity.  So
@@ -15,7 +16,7 @@
 #include "utils/guc.h"
 
 #include "compat.h"
-#include "fdw/options.h"
+#include "options.h"
 #include "remote/auth.h"
 
 /* Is it an option that postgres_fdw passes on to libpq? */

@@ -2,8 +2,8 @@
  * auth.h
  *	  Who may connect to a server, and with what.
  */
-#ifndef PX_REMOTE_AUTH_H
-#define PX_REMOTE_AUTH_H
+#ifndef PX_AUTH_H
+#define PX_AUTH_H
 
 #include "foreign/foreign.h"
 #include "libpq-fe.h"
@@ -23,4 +23,4 @@ extern bool px_is_libpq_option(const char *name);
 extern PxLogin *px_make_login(const ForeignServer *server, const UserMapping *mapping);
 extern void px_check_login(const PxLogin *login, PGconn *conn);
 
-#endif /* PX_REMOTE_AUTH_H */
+#endif /* PX_AUTH_H */

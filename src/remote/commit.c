@@ -23,10 +23,9 @@
 
 #include "remote/commit.h"
 #include "remote/error.h"
-#include "remote/gid.h"
 #include "remote/recovery.h"
-#include "remote/side.h"
-#include "remote/trip.h"
+#include "remote/round_trip.h"
+#include "remote/side_connection.h"
 
 /* What is needed to ask, should the reply to a COMMIT be lost. */
 #define IDENTITY_SQL                                                                     \

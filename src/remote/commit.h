@@ -2,8 +2,8 @@
  * commit.h
  *	  Commits the remote transactions that have written.
  */
-#ifndef PX_REMOTE_COMMIT_H
-#define PX_REMOTE_COMMIT_H
+#ifndef PX_COMMIT_H
+#define PX_COMMIT_H
 
 #include "nodes/pg_list.h"
 
@@ -12,4 +12,4 @@ extern bool px_has_prepared(void);
 extern void px_finish_prepared(bool commits);
 extern void px_hand_over_prepared(void);
 
-#endif /* PX_REMOTE_COMMIT_H */
+#endif /* PX_COMMIT_H */

@@ -24,11 +24,11 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "fdw/options.h"
+#include "options.h"
 #include "remote/auth.h"
 #include "remote/connection.h"
+#include "remote/lock_waits.h"
 #include "remote/owner.h"
-#include "remote/waits.h"
 
 /* How long a connection that is being closed is given to deliver its last reply. */
 #define LAST_REPLY_MS 500

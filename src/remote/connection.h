@@ -2,8 +2,8 @@
  * connection.h
  *	  A connection to a server, for one user mapping.
  */
-#ifndef PX_REMOTE_CONNECTION_H
-#define PX_REMOTE_CONNECTION_H
+#ifndef PX_CONNECTION_H
+#define PX_CONNECTION_H
 
 #include "datatype/timestamp.h"
 #include "lib/ilist.h"
@@ -55,7 +55,7 @@ typedef struct PxRemoteXact
 	bool may_have_written; /* or locked rows */
 	int depth;			   /* 0 until it has begun, and one more for each savepoint */
 	int live_depth;
-	uint64 snapshot; /* the local one that it has been begun for, or 0: see isolation.c */
+	uint64 snapshot;	 /* the local one that it has been begun for, or 0: see xact.c */
 	int lock_timeout_ms; /* as it was last set; 0 for the server's own */
 	bool has_set_lock_timeout;
 } PxRemoteXact;
@@ -79,7 +79,7 @@ typedef struct PxConnection
 	uint32 server_hash;
 	NameData server_name;
 	PGconn *conn;  /* NULL unless it is open, in pipeline mode and not blocking */
-	int wait_slot; /* its number in waits.c, or 0 */
+	int wait_slot; /* its number in lock_waits.c, or 0 */
 	PxSession session;
 	PxRemoteXact xact;
 
@@ -103,4 +103,4 @@ extern bool px_drop_current_host(PxLogin *login, const PGconn *conn);
 extern int px_connect_timeout_ms(PGconn *conn);
 extern uint32 px_wait_event(void);
 
-#endif /* PX_REMOTE_CONNECTION_H */
+#endif /* PX_CONNECTION_H */

@@ -25,9 +25,9 @@
 #include "utils/timestamp.h"
 
 #include "remote/deadlock.h"
+#include "remote/lock_waits.h"
 #include "remote/recovery.h"
-#include "remote/side.h"
-#include "remote/waits.h"
+#include "remote/side_connection.h"
 
 /* The row has the time when the wait began, on servers that record it. */
 #define WAITS_SQL                                                                        \

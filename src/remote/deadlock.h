@@ -2,8 +2,8 @@
  * deadlock.h
  *	  Finds deadlocks that no one server can see.
  */
-#ifndef PX_REMOTE_DEADLOCK_H
-#define PX_REMOTE_DEADLOCK_H
+#ifndef PX_DEADLOCK_H
+#define PX_DEADLOCK_H
 
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
@@ -19,4 +19,4 @@ typedef struct PxDeadlockWatch
 extern long px_time_until_look(PxDeadlockWatch *watch);
 extern void px_look_for_deadlock(PxDeadlockWatch *watch, const List *awaited);
 
-#endif /* PX_REMOTE_DEADLOCK_H */
+#endif /* PX_DEADLOCK_H */

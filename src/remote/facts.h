@@ -1,14 +1,20 @@
 /*
  * facts.h
- *	  What has been learned about remote tables.
+ *	  This backend's cache of facts about remote tables.
  */
 #ifndef PX_FACTS_H
 #define PX_FACTS_H
 
 #include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
 
 #include "nodes.h"
 #include "remote/shared_cache.h"
+
+extern bool px_knows_builtins(int major);
+extern void px_store_builtin(int major, Oid function, const char *name);
+extern void px_complete_builtins(int major);
+extern Oid px_missing_builtin(int major, const List *functions);
 
 #define PX_MAX_SHAPES 16
 
@@ -56,7 +62,7 @@ typedef struct PxStamp
 } PxStamp;
 
 /*
- * Only survey.c writes these, but for what runs have measured.  Backends share them as
+ * Only describe.c writes these, but for what runs have measured.  Backends share them as
  * bytes, so a field that is a pointer must be among facts.c's "lists".
  */
 typedef struct PxTableFacts

@@ -25,7 +25,6 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "exclude.h"
 #include "remote/auth.h"
 #include "remote/owner.h"
 #include "settings.h"

@@ -2,8 +2,8 @@
  * owner.h
  *	  Whether a server is pxrescan's or postgres_fdw's in this transaction.
  */
-#ifndef PX_REMOTE_OWNER_H
-#define PX_REMOTE_OWNER_H
+#ifndef PX_OWNER_H
+#define PX_OWNER_H
 
 extern void px_watch_owners(void);
 extern bool px_handles_server(Oid serverid);
@@ -14,4 +14,4 @@ extern bool px_is_unsupported_server(Oid serverid);
 extern void px_note_unsupported_server(Oid serverid);
 extern void px_refuse_outdated_plan(Oid serverid);
 
-#endif /* PX_REMOTE_OWNER_H */
+#endif /* PX_OWNER_H */

@@ -26,7 +26,6 @@
 #include "compat.h"
 #include "remote/error.h"
 #include "remote/pipeline.h"
-#include "statements.h"
 #include "stats.h"
 
 #define ROWS_AT_A_TIME 16

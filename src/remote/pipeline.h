@@ -6,6 +6,7 @@
 #define PX_PIPELINE_H
 
 #include "datatype/timestamp.h"
+
 #include "remote/request.h"
 
 #define PX_ROUND_TRIPS_OF_COPY 2

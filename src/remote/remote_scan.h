@@ -2,8 +2,8 @@
  * remote_scan.h
  *	  On whose behalf a server is asked.
  */
-#ifndef PX_REMOTE_REMOTE_SCAN_H
-#define PX_REMOTE_REMOTE_SCAN_H
+#ifndef PX_REMOTE_SCAN_H
+#define PX_REMOTE_SCAN_H
 
 #include "foreign/fdwapi.h"
 #include "funcapi.h"
@@ -45,4 +45,4 @@ px_scan_plan(const PxFdwScan *scan)
 	return (ForeignScan *) scan->node->ss.ps.plan;
 }
 
-#endif /* PX_REMOTE_REMOTE_SCAN_H */
+#endif /* PX_REMOTE_SCAN_H */

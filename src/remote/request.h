@@ -81,7 +81,7 @@ typedef struct PxRequest
 	bool is_stocks;		   /* it is part of a scan that stock runs too */
 	bool is_check;		   /* it goes first, and may fail in a trip of any kind */
 	bool is_extra;		   /* it goes last, and may fail likewise */
-	bool is_binary;		   /* see binary.c */
+	bool is_binary;		   /* see row.c */
 	bool is_vital;		   /* its failure is raised in a trip of any kind */
 	bool is_read;		   /* it is the first field of a PxRead */
 	bool writes;		   /* it is a statement that does */

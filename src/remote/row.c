@@ -1,6 +1,6 @@
 /*
  * row.c
- *	  Turns remote rows into tuples, as postgres_fdw does.
+ *	  Turns remote rows, in text or binary, into tuples.
  *
  * Input functions can fail and can run user-defined code, so they wait until a
  * row is really read.  Until then each column is a marker byte, followed by a
@@ -10,12 +10,129 @@
 
 #include "access/htup_details.h"
 #include "access/sysattr.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "lib/stringinfo.h"
+#include "port/pg_bswap.h"
 #include "utils/fmgrprotos.h"
 #include "utils/rel.h"
 
-#include "remote/binary.h"
 #include "remote/row.h"
+
+/*
+ * ------------------------------------------------------------
+ * Says which rows may be asked for in binary, and converts their values.
+ *
+ * Binary spares both servers the printing and parsing of numbers and times.  But bytes of
+ * one type can pass for a value of another, so the types must be known.  A cursor's first
+ * rows come as text and show them, and they cannot change while it is open.
+ *
+ * A type is listed only if every version sends it alike, and receiving it gives what
+ * reading its text would.  That leaves out interval, which has had infinities since 17.
+ * ------------------------------------------------------------
+ */
+
+static PGFunction
+receiver_of(Oid type)
+{
+	switch (type)
+	{
+		case BOOLOID:
+			return boolrecv;
+		case INT2OID:
+			return int2recv;
+		case INT4OID:
+			return int4recv;
+		case INT8OID:
+			return int8recv;
+		case FLOAT4OID:
+			return float4recv;
+		case FLOAT8OID:
+			return float8recv;
+		case NUMERICOID:
+			return numeric_recv;
+		case DATEOID:
+			return date_recv;
+		case TIMEOID:
+			return time_recv;
+		case TIMESTAMPOID:
+			return timestamp_recv;
+		case TIMESTAMPTZOID:
+			return timestamptz_recv;
+		case UUIDOID:
+			return uuid_recv;
+		case BYTEAOID:
+			return bytearecv;
+		default:
+			return NULL;
+	}
+}
+
+/*
+ * Where its text begins, for a type whose binary form is that; otherwise -1.  Such a
+ * value goes to the input function as ever.  The receive function would convert it from
+ * the encoding of our own client.
+ */
+static int
+text_offset_in_type(Oid type)
+{
+	switch (type)
+	{
+		case TEXTOID:
+		case VARCHAROID:
+		case BPCHAROID:
+		case JSONOID:
+			return 0;
+		case JSONBOID:
+			return 1;
+		default:
+			return -1;
+	}
+}
+
+/* Could more rows like the result's come in binary?  They are for these attributes. */
+bool
+px_could_be_binary(const PGresult *result, TupleDesc tupdesc, const List *attrs)
+{
+	const ListCell *lc;
+
+	foreach(lc, attrs)
+	{
+		Oid type = PQftype(result, foreach_current_index(lc));
+
+		if (lfirst_int(lc) <= 0)
+			return false;
+		if (text_offset_in_type(type) < 0 &&
+			(receiver_of(type) == NULL ||
+			 type != TupleDescAttr(tupdesc, lfirst_int(lc) - 1)->atttypid))
+			return false;
+	}
+	return attrs != NIL;
+}
+
+/* Converts a value of a row that px_could_be_binary() has allowed, unless it is text. */
+static Datum
+receive_value(Form_pg_attribute column, const char *bytes, int length)
+{
+	StringInfoData value = {.data = unconstify(char *, bytes), .len = length};
+	uint32 word;
+
+	/* For the commonest type, the call would take longer than parsing its text. */
+	if (column->atttypid == INT4OID && length == sizeof(word))
+	{
+		memcpy(&word, bytes, sizeof(word));
+		return Int32GetDatum((int32) pg_ntoh32(word));
+	}
+	return DirectFunctionCall3(receiver_of(column->atttypid), PointerGetDatum(&value),
+							   ObjectIdGetDatum(column->atttypid),
+							   Int32GetDatum(column->atttypmod));
+}
+
+/*
+ * ------------------------------------------------------------
+ * Turns remote rows into tuples, as postgres_fdw does.
+ * ------------------------------------------------------------
+ */
 
 enum
 {
@@ -35,7 +152,8 @@ typedef struct Position
 static inline int
 text_offset(const PGresult *result, int column)
 {
-	return PQfformat(result, column) == 0 ? 0 : px_text_offset(PQftype(result, column));
+	return PQfformat(result, column) == 0 ? 0
+										  : text_offset_in_type(PQftype(result, column));
 }
 
 /* The bytes that these columns of a result's row take when packed. */
@@ -158,9 +276,9 @@ describe_position(void *arg)
  * context and its remote ctid in tts_tid.  Columns that are absent or skipped are
  * NULL.  *current is kept at the column being converted, for an error's context.
  */
-void
-px_convert_row(AttInMetadata *input, const PxRowLayout *layout, const char *packed,
-			   TupleTableSlot *slot, AttrNumber *current)
+static void
+convert_row(AttInMetadata *input, const PxRowLayout *layout, const char *packed,
+			TupleTableSlot *slot, AttrNumber *current)
 {
 	const ListCell *lc;
 
@@ -186,8 +304,8 @@ px_convert_row(AttInMetadata *input, const PxRowLayout *layout, const char *pack
 		*current = (AttrNumber) lfirst_int(lc);
 		if (mark == MARK_BINARY)
 		{
-			slot->tts_values[i] = px_receive_value(TupleDescAttr(input->tupdesc, i),
-												   packed - length, length);
+			slot->tts_values[i] =
+				receive_value(TupleDescAttr(input->tupdesc, i), packed - length, length);
 			slot->tts_isnull[i] = false;
 		}
 		else if (i >= 0)
@@ -213,7 +331,7 @@ px_decode_row(PxFdwScan *scan, AttInMetadata *input, const PxRowLayout *layout,
 	ErrorContextCallback context = {error_context_stack, describe_position, &position};
 
 	error_context_stack = &context;
-	px_convert_row(input, layout, packed, slot, &position.attno);
+	convert_row(input, layout, packed, slot, &position.attno);
 	error_context_stack = context.previous;
 }
 
@@ -240,7 +358,7 @@ px_decode_table_row(Relation table, AttInMetadata *input, List *attrs, const cha
 									&position};
 
 	error_context_stack = &context;
-	px_convert_row(input, &(PxRowLayout){attrs}, packed, slot, &position.attno);
+	convert_row(input, &(PxRowLayout){attrs}, packed, slot, &position.attno);
 	error_context_stack = context.previous;
 }
 

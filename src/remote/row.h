@@ -1,11 +1,17 @@
 /*
  * row.h
- *	  Remote rows: packed when they arrive, converted when they are used.
+ *	  Turns remote rows, in text or binary, into tuples.
  */
 #ifndef PX_ROW_H
 #define PX_ROW_H
 
+#include "access/tupdesc.h"
+#include "libpq-fe.h"
+
 #include "remote/remote_scan.h"
+
+extern bool px_could_be_binary(const PGresult *result, TupleDesc tupdesc,
+							   const List *attrs);
 
 /* The columns of a packed row. */
 typedef struct PxRowLayout
@@ -19,8 +25,6 @@ extern void px_pack_row(const PGresult *result, int row, int first, int count, c
 extern bool px_same_packed_rows(const char *a, const char *b, int ncolumns);
 extern Bitmapset *px_column_set(const List *attrs);
 extern PxRowLayout px_row_layout(List *attrs, const Bitmapset *wanted);
-extern void px_convert_row(AttInMetadata *input, const PxRowLayout *layout,
-						   const char *packed, TupleTableSlot *slot, AttrNumber *current);
 extern void px_decode_row(PxFdwScan *scan, AttInMetadata *input,
 						  const PxRowLayout *layout, const char *packed,
 						  TupleTableSlot *slot);

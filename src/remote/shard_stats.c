@@ -1,6 +1,7 @@
 /*
  * shard_stats.c
- *	  Gets the sizes and column statistics of remote tables from the shards' own catalogs.
+ *	  Gets the sizes and column statistics of remote tables from the shards' own
+ *	  catalogs.
  *
  * Autovacuum keeps those up to date, and never analyzes a foreign table.  So the first
  * trip that reads a table also asks for them, in one statement for each server, and later
@@ -32,10 +33,10 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "fdw/options.h"
+#include "options.h"
+#include "remote/column_match.h"
 #include "remote/facts.h"
 #include "remote/shard_stats.h"
-#include "remote/types.h"
 #include "remote/values.h"
 #include "settings.h"
 #include "subxact.h"

@@ -26,7 +26,7 @@
 #include "utils/rel.h"
 #include "utils/syscache.h"
 
-#include "fdw/options.h"
+#include "options.h"
 #include "remote/auth.h"
 #include "remote/shared_cache.h"
 

@@ -30,11 +30,11 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
-#include "fdw/deparsed.h"
+#include "fdw_private.h"
 #include "remote/error.h"
+#include "remote/round_trip.h"
 #include "remote/shard_stats.h"
 #include "remote/shared_cursor.h"
-#include "remote/trip.h"
 #include "remote/xact.h"
 
 #define JOBS_SETTING "'pxrescan_cursor.jobs'"

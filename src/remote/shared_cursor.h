@@ -2,8 +2,8 @@
  * shared_cursor.h
  *	  One remote cursor that runs all of a statement's queries for a server.
  */
-#ifndef PX_REMOTE_SHARED_CURSOR_H
-#define PX_REMOTE_SHARED_CURSOR_H
+#ifndef PX_SHARED_CURSOR_H
+#define PX_SHARED_CURSOR_H
 
 #include "remote/request.h"
 
@@ -42,4 +42,4 @@ px_reads_through_cursor(const PxFdwScan *scan)
 	return scan->shared != NULL && scan->connection->session.takes_batches;
 }
 
-#endif /* PX_REMOTE_SHARED_CURSOR_H */
+#endif /* PX_SHARED_CURSOR_H */

@@ -16,10 +16,10 @@
 
 #include "utils/memutils.h"
 
-#include "fdw/options.h"
+#include "options.h"
+#include "remote/round_trip.h"
 #include "remote/shard_stats.h"
 #include "remote/stamp.h"
-#include "remote/trip.h"
 #include "remote/values.h"
 #include "remote/xact.h"
 

@@ -1,7 +1,7 @@
 /*
  * timing.c
- *	  The model by which both the planner and the executor choose between
- *	  sending keys and pulling a table.
+ *	  The model by which both the planner and the executor choose between sending keys
+ *	  and pulling a table.
  *
  * The constants are rough figures for narrow rows in shared buffers.  The
  * choices that they decide are close only where either outcome will do.

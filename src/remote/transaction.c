@@ -14,10 +14,10 @@
 #include "utils/memutils.h"
 
 #include "remote/commit.h"
-#include "remote/leg.h"
+#include "remote/exchange.h"
 #include "remote/recovery.h"
+#include "remote/round_trip.h"
 #include "remote/transaction.h"
-#include "remote/trip.h"
 #include "settings.h"
 
 /* For the commands that end a level, which may be during abort.  Reset after each. */

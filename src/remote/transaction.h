@@ -2,9 +2,9 @@
  * transaction.h
  *	  Ends the remote transactions with the local one.
  */
-#ifndef PX_REMOTE_TRANSACTION_H
-#define PX_REMOTE_TRANSACTION_H
+#ifndef PX_TRANSACTION_H
+#define PX_TRANSACTION_H
 
 extern void px_watch_endings(void);
 
-#endif /* PX_REMOTE_TRANSACTION_H */
+#endif /* PX_TRANSACTION_H */

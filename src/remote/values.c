@@ -26,8 +26,8 @@ set_for_transmission(const char *name, const char *value)
 }
 
 /* The transmission modes but for search_path, so that the planner can still estimate. */
-int
-px_set_transmission_styles(void)
+static int
+set_transmission_styles(void)
 {
 	int level = NewGUCNestLevel();
 
@@ -47,7 +47,7 @@ px_set_transmission_styles(void)
 int
 px_set_transmission_modes(void)
 {
-	int level = px_set_transmission_styles();
+	int level = set_transmission_styles();
 
 	set_for_transmission("search_path", "pg_catalog");
 	return level;

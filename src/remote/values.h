@@ -7,7 +7,6 @@
 
 #include "lib/stringinfo.h"
 
-extern int px_set_transmission_styles(void);
 extern int px_set_transmission_modes(void);
 extern void px_reset_transmission_modes(int level);
 extern const char *px_zone_to_set(void);

@@ -1,6 +1,6 @@
 /*
  * xact.h
- *	  What the local transaction has done on the servers.
+ *	  Follows the local transaction's nesting, the remote cursors, and remote isolation.
  */
 #ifndef PX_XACT_H
 #define PX_XACT_H
@@ -21,5 +21,10 @@ extern void px_note_overdue_cursor(uint32 number);
 extern List *px_take_overdue_cursors(const PxConnection *connection);
 
 #define PX_CURSOR_NAME "pxrescan_%u"
+
+extern bool px_join_connection(PxConnection *connection, uint64 snapshot);
+extern void px_leave_connection(PxConnection *connection, bool may_have_left_trace);
+extern bool px_must_restart(const PxConnection *connection);
+extern const char *px_start_command_for(const PxConnection *connection);
 
 #endif /* PX_XACT_H */

@@ -10,34 +10,11 @@ from typing import Optional
 # middle may not use each other.
 TOP = ["src/pxrescan.c"]
 STACKS = [
-    [
-        "src/planner",
-        "src/planner/finish",
-        "src/planner/paths",
-        "src/planner/rewrite",
-        "src/planner/analyze",
-        "src/planner/scope",
-        "src/pushdown",
-        "src/deparse",
-    ],
-    [
-        "src/admin",
-        "src/exec",
-        "src/exec/write",
-        "src/exec/readahead",
-        "src/exec/fetch",
-        "src/exec/store",
-        "src/exec/support",
-    ],
+    ["src/admin"],
+    ["src/planner", "src/pushdown", "src/deparse"],
+    ["src/executor"],
 ]
-BOTTOM = ["src/remote", "src/fdw", "src"]
-
-# These know no shard, so they may not use even some of the layers below them.
-BARRED = {
-    "src/exec/readahead": ["src/exec/fetch", "src/remote", "src/fdw"],
-    "src/exec/store": ["src/remote", "src/fdw"],
-    "src/exec/support": ["src/remote", "src/fdw"],
-}
+BOTTOM = ["src/remote", "src"]
 
 _ORDERS = [TOP + stack + BOTTOM for stack in STACKS]
 
@@ -50,6 +27,4 @@ def layer_of(source: Path) -> Optional[str]:
 
 
 def may_use(user: str, used: str) -> bool:
-    return used not in BARRED.get(user, []) and any(
-        used in order[order.index(user) :] for order in _ORDERS if user in order
-    )
+    return any(used in order[order.index(user) :] for order in _ORDERS if user in order)

@@ -1,0 +1,731 @@
+/*
+ * batch.c
+ *	  Collects keys for the leaves of one PxRescan, and sends them in one trip.
+ *
+ * A batch is opened, filled and sent, over and over.  Its size follows the room in the
+ * caches, the memory that its requests will take, and a window that shrinks when a batch
+ * fails and doubles when one does not.
+ */
+#include "postgres.h"
+
+#include "executor/activity.h"
+#include "executor/batch.h"
+#include "executor/batch_request.h"
+#include "remote/describe.h"
+#include "remote/round_trip.h"
+#include "remote/shared_cursor.h"
+#include "remote/stamp.h"
+#include "remote/values.h"
+#include "settings.h"
+
+#define BATCHES_PER_TRIP 8
+#define SHRINK_FACTOR 8
+#define SAMPLE_SIZE 16
+
+/* A key's text is in our buffer and in libpq's, and both grow by doubling. */
+#define COPIES_OF_KEY 4
+
+/* libpq never shrinks its buffer, so a trip stays within this whatever work_mem is. */
+#define LARGEST_TRIP ((Size) 8 * 1024 * 1024)
+
+/* A group's part of the batch. */
+typedef struct Share
+{
+	double bytes_per_key; /* of its rows */
+	bool is_recalled;	  /* that figure is from an earlier run */
+	Size key_size;		  /* of the latest */
+	bool is_predictable;  /* its parameters can be read without running an InitPlan */
+	int key_limit;
+	int nkeys;
+	int ntaken;			/* by the strategies; a key counts once for each leaf */
+	PxEntry *predicted; /* for the row that is being routed */
+} Share;
+
+struct PxBatch
+{
+	PxMode mode;
+	List *leaves;
+	List *groups;
+	Share *shares;			   /* by the group's number */
+	List **asked;			   /* entries, by the leaf's number */
+	int *servers;			   /* a number for its connection, likewise */
+	const PxEntry **last_keys; /* by that number */
+
+	int window; /* the most keys for the next trip */
+	int64 keys_sent;
+	uint64 write_mark;
+	uint64 losses;
+	bool has_failed;
+	bool locks_in_turn;
+	PxBatchTotals totals;
+
+	/* while it is open */
+	MemoryContext memory;
+	uint16 number;
+	double rows_ahead;
+	Size request_bytes;
+	int nbatches; /* of the leaf that has most */
+};
+
+/* The position of the OID in the list, to which it is added if it is new. */
+static int
+number_of(List **oids, Oid oid)
+{
+	int position = 0;
+
+	*oids = list_append_unique_oid(*oids, oid);
+	while (list_nth_oid(*oids, position) != oid)
+		position++;
+	return position;
+}
+
+/* Makes a batch that is not yet open, in the current memory context. */
+PxBatch *
+px_create_batch(PxMode mode, List *leaves, List *groups)
+{
+	PxBatch *batch = palloc(sizeof(PxBatch));
+	List *mappings = NIL;
+	ListCell *lc;
+
+	*batch = (PxBatch){
+		.mode = mode,
+		.leaves = leaves,
+		.groups = groups,
+		.shares = palloc0(list_length(groups) * sizeof(Share)),
+		.asked = palloc0(list_length(leaves) * sizeof(List *)),
+		.servers = palloc(list_length(leaves) * sizeof(int)),
+		.last_keys = palloc0(list_length(leaves) * sizeof(PxEntry *)),
+		.window = INT_MAX,
+	};
+
+	foreach(lc, leaves)
+	{
+		const PxLeaf *leaf = lfirst(lc);
+		const Plan *scan = leaf->scan->node->ss.ps.plan;
+
+		batch->servers[leaf->number] =
+			number_of(&mappings,
+					  leaf->scan->connection ? leaf->scan->connection->umid : InvalidOid);
+
+		/* Until a reply shows better, trust the planner on the size of a key's rows. */
+		if (leaf->index == 0)
+			batch->shares[leaf->group->number].bytes_per_key =
+				Min(Max(scan->plan_rows, 1), 10) *
+				(scan->plan_width + (double) sizeof(PxRow));
+	}
+	return batch;
+}
+
+/*
+ * Once a reply has shown how large they are, several batches share a trip, and the
+ * shard works on one while the last is being stored.  A trip may also be as large as
+ * all those before it.  A low batch_size is taken as a wish for short trips.
+ */
+static int
+keys_per_trip(const PxBatch *batch, const Share *share)
+{
+	int64 limit = px_key_limit(batch->mode);
+
+	if ((batch->totals.batches > 0 || share->is_recalled) &&
+		limit >= PX_DEFAULT_BATCH_SIZE)
+		limit = Max(limit * BATCHES_PER_TRIP, batch->keys_sent);
+	return (int) Min(limit, batch->window);
+}
+
+/* Flushes the group's cache if too little room is left for a batch worth its trip. */
+void
+px_make_room(PxBatch *batch, PxGroup *group)
+{
+	double budget = (double) px_cache_budget(group->cache);
+	double room = budget - (double) px_cache_used(group->cache);
+	const Share *share = &batch->shares[group->number];
+	double bytes_per_key =
+		share->bytes_per_key + (double) (share->key_size + 4 * sizeof(PxEntry));
+
+	if (room < budget / 2 && room < 2.0 * keys_per_trip(batch, share) * bytes_per_key)
+		px_flush_group(group);
+}
+
+/*
+ * Begins a batch, in the current memory context, which must last until it is sent.
+ * Caches may be flushed.
+ */
+void
+px_open_batch(PxBatch *batch)
+{
+	bool has_written = px_has_written_since(&batch->write_mark);
+	ListCell *lc;
+
+	batch->memory = CurrentMemoryContext;
+	batch->number = batch->number % PG_UINT16_MAX + 1;
+	batch->rows_ahead = 0;
+	batch->request_bytes = 0;
+	batch->nbatches = 0;
+	memset(batch->last_keys, 0, list_length(batch->leaves) * sizeof(PxEntry *));
+
+	foreach(lc, batch->groups)
+	{
+		PxGroup *group = lfirst(lc);
+		Share *share = &batch->shares[group->number];
+		const EState *estate = group->econtext->ecxt_estate;
+
+		/* There may be a write for every row. */
+		if (has_written && group->plan->visibility == PX_READ_AT_RESCAN)
+			batch->window = 1;
+		share->key_limit = keys_per_trip(batch, share);
+		share->nkeys = share->ntaken = 0;
+		share->is_predictable = px_params_are_ready(group->key.reads, estate) &&
+								px_params_are_ready(group->fixed.reads, estate);
+		px_check_writes(group);
+		if (share->is_predictable)
+			px_check_fixed_params(group);
+		px_make_room(batch, group);
+	}
+}
+
+/* An earlier run's reply serves as well as this one's first, and saves waiting for it. */
+static void
+recall_size(const PxBatch *batch, Share *share, const PxLeaf *leaf)
+{
+	double bytes_per_key = px_recall_size(leaf);
+
+	if (bytes_per_key == 0)
+		return;
+	share->bytes_per_key = bytes_per_key;
+	share->is_recalled = true;
+	share->key_limit = keys_per_trip(batch, share);
+}
+
+static void
+add_key(PxBatch *batch, const PxLeaf *leaf, PxEntry *entry)
+{
+	Share *share = &batch->shares[leaf->group->number];
+	const PxEntry **last_key = &batch->last_keys[batch->servers[leaf->number]];
+	MemoryContext caller = MemoryContextSwitchTo(batch->memory);
+
+	batch->asked[leaf->number] = lappend(batch->asked[leaf->number], entry);
+	MemoryContextSwitchTo(caller);
+	share->nkeys += px_mark_asked(entry, leaf->index, batch->number);
+	share->key_size = entry->key_size;
+	if (share->nkeys == share->key_limit && batch->totals.batches == 0)
+		recall_size(batch, share, leaf);
+
+	batch->request_bytes += 2 * sizeof(ListCell);
+	if (*last_key != entry)
+		batch->request_bytes +=
+			COPIES_OF_KEY * px_payload_of_image(&leaf->group->key, entry->key_size);
+	*last_key = entry;
+}
+
+/* Adds the key that the leaf really has.  Returns false if it cannot be computed. */
+bool
+px_add_current_key(PxBatch *batch, PxLeaf *leaf)
+{
+	PxEntry *entry = px_current_entry(leaf->group);
+
+	if (entry != NULL)
+		add_key(batch, leaf, entry);
+	return entry != NULL;
+}
+
+/* To be called each time that a prediction has set the parameters. */
+void
+px_begin_predicted_row(PxBatch *batch)
+{
+	for (int i = 0; i < list_length(batch->groups); i++)
+		batch->shares[i].predicted = NULL;
+}
+
+/* Adds the key that the parameters now make, if the leaf needs and takes it. */
+void
+px_add_predicted_key(PxBatch *batch, PxLeaf *leaf, ExprContext *econtext)
+{
+	Share *share = &batch->shares[leaf->group->number];
+
+	if (!share->is_predictable || !px_takes_predictions(leaf->strategy))
+		return;
+	if (share->predicted == NULL)
+		share->predicted = px_predicted_entry(leaf->group, econtext);
+	if (px_key_state(share->predicted, leaf->index) == PX_KEY_UNKNOWN)
+		add_key(batch, leaf, share->predicted);
+}
+
+static Size
+room_for_requests(void)
+{
+	return Min(px_work_mem(), LARGEST_TRIP);
+}
+
+/* Would one more key be too many, or it or its rows not fit? */
+bool
+px_batch_is_full(const PxBatch *batch)
+{
+	ListCell *lc;
+
+	foreach(lc, batch->groups)
+	{
+		const PxGroup *group = lfirst(lc);
+		const Share *share = &batch->shares[group->number];
+
+		if (share->nkeys >= share->key_limit ||
+			(share->nkeys > 0 && (double) px_cache_used(group->cache) +
+										 (share->nkeys + 1) * share->bytes_per_key >
+									 0.9 * (double) px_cache_budget(group->cache)))
+			return true;
+	}
+	return batch->request_bytes >= room_for_requests();
+}
+
+/* Says how many driving rows are to come, for each row that the batch covers. */
+void
+px_expect_more_rows(PxBatch *batch, double rows_ahead)
+{
+	batch->rows_ahead = rows_ahead;
+}
+
+/* A leaf that has keys to send. */
+typedef struct Asker
+{
+	PxBatch *batch;
+	PxLeaf *leaf;
+	List *surveys;
+	List *parcels; /* one for each batch of the trip */
+} Asker;
+
+/* The leaf that missed comes first, so that no other's failure can hold it up. */
+static List *
+find_askers(const List *batches, const PxLeaf *first)
+{
+	List *askers = NIL;
+	const ListCell *outer;
+
+	foreach(outer, batches)
+	{
+		PxBatch *batch = lfirst(outer);
+		ListCell *lc;
+
+		foreach(lc, batch->leaves)
+		{
+			PxLeaf *leaf = lfirst(lc);
+			Asker *asker;
+
+			if (batch->asked[leaf->number] == NIL)
+				continue;
+			asker = palloc(sizeof(Asker));
+			*asker = (Asker){batch, leaf};
+			askers = leaf == first ? lcons(asker, askers) : lappend(askers, asker);
+		}
+	}
+	return askers;
+}
+
+static List **
+keys_of(const Asker *asker)
+{
+	return &asker->batch->asked[asker->leaf->number];
+}
+
+/* Takes back all but the leaf's first keys.  They will be predicted again. */
+static void
+withdraw_keys(const Asker *asker, int keep)
+{
+	const PxLeaf *leaf = asker->leaf;
+	List **asked = keys_of(asker);
+	ListCell *lc;
+
+	for_each_from(lc, *asked, Min(keep, list_length(*asked)))
+		px_settle_entry(leaf->group->cache, lfirst(lc), leaf->index, PX_KEY_UNKNOWN);
+	asker->batch->losses += keep < list_length(*asked);
+	*asked = list_truncate(*asked, keep);
+}
+
+/* The keys' size is judged by a sample. */
+static PxOffer
+describe_offer(const Asker *asker, bool is_needed)
+{
+	const PxGroup *group = asker->leaf->group;
+	const List *asked = *keys_of(asker);
+	PxOffer offer = {.nkeys = list_length(asked),
+					 .rows_ahead = asker->batch->rows_ahead,
+					 .uses = group->uses,
+					 .is_needed = is_needed};
+	int count = Min(offer.nkeys, SAMPLE_SIZE);
+
+	for (int i = 0; i < count; i++)
+	{
+		const PxEntry *entry = list_nth(asked, i * (offer.nkeys / count));
+
+		offer.lookups += (double) px_lookups_in_image(&group->key, entry->key) / count;
+		offer.bytes += (double) px_payload_of_image(&group->key, entry->key_size) / count;
+	}
+	return offer;
+}
+
+/* Gives each strategy the facts that it lacks.  Returns the round trips taken. */
+static int
+survey_tables(const List *askers)
+{
+	List *surveys = NIL;
+	const ListCell *lc;
+	int round_trips;
+
+	foreach(lc, askers)
+	{
+		Asker *asker = lfirst(lc);
+
+		asker->surveys = px_surveys_needed(asker->leaf->strategy);
+		surveys = list_concat(surveys, asker->surveys);
+	}
+	round_trips = px_run_surveys(surveys, false);
+	foreach(lc, askers)
+		px_note_surveys(((Asker *) lfirst(lc))->leaf->strategy,
+						((Asker *) lfirst(lc))->surveys);
+	return round_trips;
+}
+
+static void
+connect_askers(const List *askers)
+{
+	List *scans = NIL;
+	const ListCell *lc;
+
+	foreach(lc, askers)
+	{
+		if (*keys_of(lfirst(lc)) != NIL)
+			scans = lappend(scans, ((Asker *) lfirst(lc))->leaf->scan);
+	}
+	px_connect_all(scans);
+}
+
+static List *
+request_checks(const List *askers, const List *others)
+{
+	List *checks = list_copy(others);
+	const ListCell *lc;
+
+	foreach(lc, askers)
+		checks =
+			list_concat(checks, px_checks_needed(((Asker *) lfirst(lc))->leaf->strategy));
+	return px_request_checks(checks);
+}
+
+/* Has each strategy decide, and withdraws the keys that it does not take after all. */
+static void
+consult_strategies(const List *askers, const PxLeaf *first)
+{
+	bool locks = px_batch_locks(((Asker *) linitial(askers))->leaf->plan->access);
+	const ListCell *lc;
+
+	foreach(lc, askers)
+	{
+		const Asker *asker = lfirst(lc);
+		PxOffer offer = describe_offer(asker, asker->leaf == first);
+
+		withdraw_keys(asker, px_decide_on_batch(asker->leaf->strategy, &offer));
+
+		/* A trip either takes locks or can be rolled back. */
+		if (px_batch_locks(asker->leaf->plan->access) != locks)
+			withdraw_keys(asker, 0);
+		asker->batch->shares[asker->leaf->group->number].ntaken +=
+			list_length(*keys_of(asker));
+	}
+}
+
+/* One at least. */
+static int
+keys_in_trip(const Share *share)
+{
+	return Max(Min(share->nkeys, share->ntaken), 1);
+}
+
+typedef struct SortedKey
+{
+	int64 value;
+	PxEntry *entry;
+} SortedKey;
+
+#define ST_SORT sort_by_value
+#define ST_ELEMENT_TYPE SortedKey
+#define ST_COMPARE(a, b) (((a)->value > (b)->value) - ((a)->value < (b)->value))
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+/* The entries' keys must be single values that are passed by value. */
+static void
+sort_keys(List *entries)
+{
+	SortedKey *keys = palloc(list_length(entries) * sizeof(SortedKey));
+	ListCell *lc;
+
+	foreach(lc, entries)
+		keys[foreach_current_index(lc)] =
+			(SortedKey){(int64) px_sole_value(((PxEntry *) lfirst(lc))->key), lfirst(lc)};
+	sort_by_value(keys, list_length(entries));
+	foreach(lc, entries)
+		lfirst(lc) = keys[foreach_current_index(lc)].entry;
+	pfree(keys);
+}
+
+/* Deals the leaf's keys out among as few batches as will hold them. */
+static void
+deal_keys(Asker *asker, List **parcels, Size *bytes)
+{
+	const PxLeaf *leaf = asker->leaf;
+	List *asked = *keys_of(asker);
+	const PxParamSet *key = &leaf->group->key;
+	int limit = px_key_limit(asker->batch->mode);
+	int nbatches = Max(list_length(asked) - 1, 0) / limit + 1;
+	int size = (list_length(asked) + nbatches - 1) / nbatches;
+	List *entries = NIL;
+	ListCell *lc;
+
+	/* Each batch then works in its own part of the shard's index. */
+	if (asker->batch->shares[leaf->group->number].nkeys > limit && key->count == 1 &&
+		key->params[0].typbyval)
+		sort_keys(asked);
+
+	foreach(lc, asked)
+	{
+		entries = lappend(entries, lfirst(lc));
+		if (list_length(entries) < size && lnext(asked, lc) != NULL)
+			continue;
+		asker->parcels = lappend(
+			asker->parcels, px_address_parcel(parcels, key, entries, leaf->scan, bytes));
+		entries = NIL;
+	}
+	*keys_of(asker) = NIL;
+	asker->batch->nbatches = Max(asker->batch->nbatches, list_length(asker->parcels));
+}
+
+/* Returns the PxKeyedRequests, and adds their PxRequests to *to_send. */
+static List *
+make_requests(const List *askers, List **to_send)
+{
+	int level = px_set_transmission_modes();
+	List *parcels = NIL;
+	List *requests = NIL;
+	Size bytes = 0;
+	const ListCell *outer;
+
+	/* A server's leaves were counted on to have the same keys, and may not. */
+	foreach(outer, askers)
+	{
+		if (bytes > room_for_requests() / 2)
+			withdraw_keys(lfirst(outer), 0);
+		deal_keys(lfirst(outer), &parcels, &bytes);
+	}
+
+	foreach(outer, askers)
+	{
+		const Asker *asker = lfirst(outer);
+		ListCell *lc;
+
+		foreach(lc, asker->parcels)
+		{
+			requests = lappend(requests, px_make_keyed_request(asker->leaf, lfirst(lc)));
+			*to_send =
+				lappend(px_append_stashing(*to_send, lfirst(lc), asker->leaf->scan),
+						px_request_to_send(llast(requests)));
+		}
+	}
+	px_reset_transmission_modes(level);
+	return requests;
+}
+
+/*
+ * Runs requests that lock rows on all their servers at once, unless one has had to wait.
+ * From then on they go to one server after another.  The keys of a trip that is undone
+ * are asked for again.
+ */
+static int
+lock_rows(PxBatch *batch, const List *requests)
+{
+	List *servers = NIL;
+	int round_trips = 0;
+	const ListCell *lc;
+	ListCell *server;
+
+	if (!batch->locks_in_turn && px_spans_connections(requests))
+	{
+		batch->locks_in_turn = !px_try_tentatively(requests);
+		return 1 + batch->locks_in_turn;
+	}
+	foreach(lc, requests)
+		servers =
+			list_append_unique_oid(servers, ((PxRequest *) lfirst(lc))->scan->serverid);
+	list_sort(servers, list_oid_cmp);
+	foreach(server, servers)
+	{
+		List *own = NIL;
+
+		foreach(lc, requests)
+		{
+			if (((PxRequest *) lfirst(lc))->scan->serverid == lfirst_oid(server))
+				own = lappend(own, lfirst(lc));
+		}
+		round_trips += px_run_trip(PX_TRIP_PLAIN, own);
+	}
+	return round_trips;
+}
+
+/* Fewer keys than fill a batch are too small a sample. */
+static void
+remember_sizes(const PxBatch *batch, bool is_reliable)
+{
+	ListCell *lc;
+
+	foreach(lc, batch->leaves)
+	{
+		const PxLeaf *leaf = lfirst(lc);
+		const Share *share = &batch->shares[leaf->group->number];
+
+		if (!is_reliable)
+			px_remember_size(leaf, 0);
+		else if (keys_in_trip(share) >= px_key_limit(batch->mode))
+			px_remember_size(leaf, share->bytes_per_key);
+	}
+}
+
+/* Settles the batch's keys, and sizes the next by how this one went. */
+static void
+close_batch(PxBatch *batch, const List *requests)
+{
+	bool shrink = false;
+	int nkeys = 1;
+	uint64 losses = batch->losses;
+	Size memory = batch->request_bytes;
+	ListCell *outer;
+
+	foreach(outer, batch->groups)
+	{
+		const PxGroup *group = lfirst(outer);
+		Share *share = &batch->shares[group->number];
+		double bytes = 0;
+		const ListCell *lc;
+
+		foreach(lc, requests)
+		{
+			PxKeyedReport report;
+
+			if (px_requesting_leaf(lfirst(lc))->group != group)
+				continue;
+			report = px_finish_keyed_request(lfirst(lc));
+			bytes += report.bytes;
+			shrink |= report.too_large;
+			batch->has_failed |= report.has_failed;
+			batch->losses += report.lost_keys;
+		}
+		if (bytes > 0)
+			share->bytes_per_key = bytes / keys_in_trip(share);
+		nkeys = Max(nkeys, keys_in_trip(share));
+		memory += px_cache_used(group->cache);
+	}
+	if (batch->nbatches == 0)
+		return;
+
+	if (batch->totals.batches == 0)
+		remember_sizes(batch, batch->losses == losses);
+	batch->keys_sent += nkeys;
+	batch->totals.batches += batch->nbatches;
+	batch->totals.peak_memory = Max(batch->totals.peak_memory, memory);
+	if (shrink)
+		batch->window = Max(nkeys / SHRINK_FACTOR, 1);
+	else if (nkeys >= batch->window)
+		batch->window = (int) Min((int64) batch->window * 2, INT_MAX);
+}
+
+/*
+ * Returns false if keys must be sent again, for a changed table or a trip that was
+ * undone.
+ */
+static bool
+send_keys(const List *batches, const List *askers, const PxLeaf *first,
+		  const List *other_checks)
+{
+	PxBatch *own = linitial(batches);
+	bool locked_in_turn = own->locks_in_turn;
+	List *checks;
+	List *to_send;
+	List *requests;
+	const ListCell *lc;
+
+	own->totals.round_trips += survey_tables(askers);
+	consult_strategies(askers, first);
+	checks = request_checks(askers, other_checks);
+	connect_askers(askers);
+	to_send = list_copy(checks);
+	requests = make_requests(askers, &to_send);
+	own->totals.round_trips += first != NULL && px_batch_locks(first->plan->access)
+								   ? lock_rows(own, to_send)
+								   : px_run_reads(PX_TRIP_SPECULATIVE, to_send);
+	foreach(lc, batches)
+		close_batch(lfirst(lc), requests);
+	if (px_conclude_checks(checks))
+		return own->locks_in_turn == locked_in_turn;
+	own->totals.round_trips += survey_tables(askers);
+	return false;
+}
+
+/*
+ * Sends the open batches in one trip, and stores what comes back.  The first batch holds
+ * the key that "first" has missed, and is charged with the round trips.  Returns how many
+ * keys that leaf's group had.  Sets *was_stale if some of them must be sent again.  If
+ * that is because a remote table had changed, the strategies have its new facts.
+ */
+int
+px_send_batches(const List *batches, PxLeaf *first, bool *was_stale)
+{
+	List *askers = find_askers(batches, first);
+
+	Assert(((Asker *) linitial(askers))->leaf == first);
+	*was_stale = !send_keys(batches, askers, first, NIL);
+	return keys_in_trip(&((PxBatch *) linitial(batches))->shares[first->group->number]);
+}
+
+/*
+ * The same before any key has been missed, behind these PxChecks.  If there are no keys,
+ * nothing is sent.  None of the leaves may lock rows.
+ */
+void
+px_send_batches_behind(const List *batches, const List *checks)
+{
+	List *askers = find_askers(batches, NULL);
+
+	if (askers != NIL)
+		send_keys(batches, askers, NULL, checks);
+}
+
+/* The next batch is to have no more keys than this. */
+void
+px_narrow_batch(PxBatch *batch, int most_keys)
+{
+	Assert(most_keys > 0);
+	batch->window = Min(batch->window, most_keys);
+}
+
+/* Has any of its requests ever failed on a shard? */
+bool
+px_batch_has_failed(const PxBatch *batch)
+{
+	return batch->has_failed;
+}
+
+/* Changes whenever keys that were predicted have been lost, and may be wanted again. */
+uint64
+px_batch_losses(const PxBatch *batch)
+{
+	uint64 losses = batch->losses;
+	ListCell *lc;
+
+	foreach(lc, batch->groups)
+		losses += px_cache_flushes(((PxGroup *) lfirst(lc))->cache);
+	return losses;
+}
+
+/* What has been sent so far. */
+const PxBatchTotals *
+px_batch_totals(const PxBatch *batch)
+{
+	return &batch->totals;
+}

@@ -1,0 +1,592 @@
+/*
+ * batch_request.c
+ *	  Turns a batched scan's keys into a request, and its reply into cache entries.
+ *
+ * A reply can be too large in three ways.  The whole has a LIMIT, since a remote
+ * view can be endless.  One key may have only so many rows; the rest of a "heavy"
+ * key's are left to a cursor.  And the cache can fill up.  A key that lost any row is
+ * never marked as answered.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "executor/batch_request.h"
+#include "executor/cache.h"
+#include "remote/batch_sql.h"
+#include "remote/request.h"
+#include "remote/shared_cursor.h"
+#include "remote/values.h"
+
+/*
+ * ------------------------------------------------------------
+ * Prints a list of keys once, and sends it to each server once.
+ *
+ * A key that no partition can rule out goes to them all. If several are on one server,
+ * the keys are stashed there in a setting, which the requests then read.
+ * ------------------------------------------------------------
+ */
+
+/* Fewer bytes than this are not worth another statement. */
+#define SMALLEST_STASH 1024
+
+/* Partitions come one after another, so an older parcel is not looked for. */
+#define RECENT_PARCELS 16
+
+static void
+append_key_value(StringInfo array, const PxParam *param, Datum value, bool isnull)
+{
+	char digits[MAXINT8LEN + 1];
+
+	if (isnull)
+		appendStringInfoString(array, "NULL");
+	else if (param->output.fn_oid == F_INT4OUT)
+		appendBinaryStringInfo(array, digits, pg_ltoa(DatumGetInt32(value), digits));
+	else if (param->output.fn_oid == F_INT8OUT)
+		appendBinaryStringInfo(array, digits, pg_lltoa(DatumGetInt64(value), digits));
+	else
+	{
+		char *text = px_print_value(param, value);
+
+		px_append_array_element(array, text);
+		pfree(text);
+	}
+}
+
+/* Returns an array literal for each column of the key. */
+static StringInfo
+print_keys(const PxParamSet *key, const List *entries)
+{
+	StringInfo arrays = palloc(key->count * sizeof(StringInfoData));
+	char *delimiters = palloc(key->count);
+	const ListCell *lc;
+
+	for (int i = 0; i < key->count; i++)
+	{
+		initStringInfo(&arrays[i]);
+		delimiters[i] = px_array_delimiter(key->params[i].type);
+	}
+	foreach(lc, entries)
+	{
+		const char *image = ((PxEntry *) lfirst(lc))->key;
+
+		for (int i = 0; i < key->count; i++)
+		{
+			Datum value;
+			bool isnull;
+
+			image = px_read_value(image, &key->params[i], &value, &isnull);
+			appendStringInfoCharMacro(&arrays[i], arrays[i].len ? delimiters[i] : '{');
+			append_key_value(&arrays[i], &key->params[i], value, isnull);
+		}
+	}
+	for (int i = 0; i < key->count; i++)
+		appendStringInfoChar(&arrays[i], '}');
+	return arrays;
+}
+
+static bool
+holds(const PxParcel *parcel, const List *entries)
+{
+	return list_length(parcel->entries) == list_length(entries) &&
+		   memcmp(parcel->entries->elements, entries->elements,
+				  list_length(entries) * sizeof(ListCell)) == 0;
+}
+
+static PxParcel *
+find_or_add(List **parcels, const PxParamSet *key, List *entries)
+{
+	PxParcel *parcel;
+	ListCell *lc;
+
+	for_each_from(lc, *parcels, Max(list_length(*parcels) - RECENT_PARCELS, 0))
+	{
+		if (holds(lfirst(lc), entries))
+		{
+			list_free(entries);
+			return lfirst(lc);
+		}
+	}
+
+	parcel = palloc(sizeof(PxParcel));
+	*parcel = (PxParcel){.entries = entries,
+						 .number = list_length(*parcels),
+						 .ncolumns = key->count,
+						 .arrays = print_keys(key, entries)};
+	for (int i = 0; i < key->count; i++)
+		parcel->size += parcel->arrays[i].len;
+	*parcels = lappend(*parcels, parcel);
+	return parcel;
+}
+
+/*
+ * Returns the parcel of those cache entries, which is added to the trip's parcels if it
+ * is new, and addresses it to the scan.  Adds to *bytes what the trip must now send
+ * besides. It takes the list over.  Needs the transmission modes.
+ */
+PxParcel *
+px_address_parcel(List **parcels, const PxParamSet *key, List *entries,
+				  const PxFdwScan *scan, Size *bytes)
+{
+	PxParcel *parcel = find_or_add(parcels, key, entries);
+
+	if (parcel->size >= SMALLEST_STASH && scan->shared == NULL &&
+		list_member_oid(parcel->bound_for, scan->connection->umid))
+		parcel->shared_by =
+			list_append_unique_oid(parcel->shared_by, scan->connection->umid);
+	else
+	{
+		parcel->bound_for =
+			list_append_unique_oid(parcel->bound_for, scan->connection->umid);
+		*bytes += parcel->size;
+	}
+	return parcel;
+}
+
+/* Does the scan's request read the keys from a stash?  Ask once all are addressed. */
+static bool
+parcel_is_stashed(const PxParcel *parcel, const PxFdwScan *scan)
+{
+	return list_member_oid(parcel->shared_by, scan->connection->umid);
+}
+
+/* The parameter by which the scan's request gets a column of the keys. */
+static const char *
+parcel_param(const PxParcel *parcel, const PxFdwScan *scan, int column)
+{
+	return parcel_is_stashed(parcel, scan)
+			   ? psprintf(PX_STASH_NAME, parcel->number, column)
+			   : parcel->arrays[column].data;
+}
+
+/* Adds any PxRequests that must come before the scan's own, to stash the keys. */
+List *
+px_append_stashing(List *requests, PxParcel *parcel, PxFdwScan *scan)
+{
+	if (!parcel_is_stashed(parcel, scan) ||
+		list_member_oid(parcel->stashed_on, scan->connection->umid))
+		return requests;
+
+	parcel->stashed_on = lappend_oid(parcel->stashed_on, scan->connection->umid);
+	for (int i = 0; i < parcel->ncolumns; i++)
+	{
+		PxRequest *request = palloc(sizeof(PxRequest));
+
+		*request = (PxRequest){.scan = scan,
+							   .sql = PX_STASH_SQL,
+							   .nparams = 2,
+							   .params = palloc(2 * sizeof(char *))};
+		request->params[0] = parcel_param(parcel, scan, i);
+		request->params[1] = parcel->arrays[i].data;
+		requests = lappend(requests, request);
+	}
+	return requests;
+}
+
+/*
+ * ------------------------------------------------------------
+ * Turns a leaf's keys into a request, and its reply into cache entries.
+ * ------------------------------------------------------------
+ */
+
+#define MIN_ROW_CAP 10000
+#define SMALLEST_ROW 32 /* bytes in the cache */
+
+struct PxKeyedRequest
+{
+	PxRead read;
+	PxLeaf *leaf;
+	PxCache *cache;
+	PxForm form;
+	List *entries; /* the keys sent, in order */
+	int ncolumns;  /* that are stored for each row */
+	int64 row_cap;
+	bool cap_is_a_bet;	   /* and not the most that memory would hold */
+	bool keeps_first_rows; /* of a key that has heavy_rows */
+	int heavy_rows;		   /* 0 if the number of rows does not matter */
+
+	/* for ANY */
+	int key_column;
+	FmgrInfo key_input;
+	Oid key_ioparam;
+	StringInfoData key_image;
+
+	int64 nrows;
+	double bytes;
+	int last_key;	 /* the ordinal of the latest row */
+	bool overflowed; /* some key was dropped for want of room */
+	bool found_heavy_key;
+};
+
+static int
+position_of_key_column(const PxAccessPlan *access)
+{
+	int position = 0;
+
+	while (list_nth_int(access->whole->attrs, position) != access->any_column)
+		position++;
+	return position;
+}
+
+/* "limit" is the SQL for the most rows of each key, or NULL. */
+static const char *
+sql_of_form(const PxLeaf *leaf, PxForm form, const char *limit, PxSqlOptions options)
+{
+	const PxAccessPlan *access = leaf->plan->access;
+	const PxParamSet *key = &leaf->group->key;
+	List *types = NIL;
+
+	options.exists_only = leaf->plan->exists_only;
+	options.is_ordered = access->is_ordered;
+	if (form == PX_FORM_ANY)
+		return px_sql_for_any_key(
+			strVal(access->whole->sql), list_length(access->whole->attrs),
+			position_of_key_column(access), list_length(access->whole->params),
+			key->params[0].type, options);
+
+	for (int i = 0; i < key->count; i++)
+		types = lappend_oid(types, key->params[i].type);
+	return px_sql_for_each_key(strVal(access->keyed->sql), access->key_params, types,
+							   access->has_limit, limit, options);
+}
+
+/* The query for a batch of so many keys, in the form that the strategy has chosen. */
+const char *
+px_batch_sql(const PxLeaf *leaf, int nkeys, bool is_stashed)
+{
+	int limit = px_rows_to_ask_for(leaf->strategy);
+
+	return sql_of_form(leaf, px_form(leaf->strategy),
+					   limit > 0 ? psprintf("%d", limit) : NULL,
+					   (PxSqlOptions){.is_opaque = px_hides_keys(leaf->strategy, nkeys),
+									  .is_joined = px_joins_keys(leaf->strategy, nkeys),
+									  .is_stashed = is_stashed});
+}
+
+/*
+ * The same for a shared cursor, whose queries are fixed when it is declared.  Two more
+ * parameters give the most rows for the batch and for each key.  The shard's planner sees
+ * no keys, so it must be told to hash them if it is to scan the table.
+ */
+static const char *
+sql_for_cursor(const PxLeaf *leaf, PxForm form, bool is_joined)
+{
+	const PxLeafPlan *plan = leaf->plan;
+	int nparams = form == PX_FORM_ANY ? list_length(plan->access->whole->params) + 1
+									  : list_length(plan->params);
+	const char *limit = plan->bound > 0 ? psprintf("%d", plan->bound)
+										: psprintf("$%d::bigint", nparams + 2);
+
+	return psprintf(
+		"%s LIMIT $%d::bigint",
+		sql_of_form(leaf, form, limit, (PxSqlOptions){.is_joined = is_joined}),
+		nparams + 1);
+}
+
+static List *
+param_types_of(const PxLeaf *leaf, const PxQueryPlan *query, const List *as_arrays)
+{
+	List *types = NIL;
+	ListCell *lc;
+
+	foreach(lc, query->params)
+	{
+		Oid type = exprType(list_nth(leaf->plan->params, lfirst_int(lc)));
+
+		types = lappend_oid(types, list_member_int(as_arrays, lfirst_int(lc))
+									   ? get_array_type(px_carrier_type(type))
+									   : type);
+	}
+	return types;
+}
+
+/*
+ * Offers the leaf's shared cursor every query that it may come to need, but for the
+ * scan's own.
+ */
+void
+px_offer_keyed_queries(const PxLeaf *leaf)
+{
+	const PxAccessPlan *access = leaf->plan->access;
+	PxSharedCursor *cursor = leaf->scan->shared;
+	List *limits = list_make2_oid(INT8OID, INT8OID);
+	int ncolumns = list_length(access->keyed->attrs);
+	int modes = px_set_transmission_modes();
+	List *types;
+
+	px_offer_query(cursor, strVal(access->keyed->sql), ncolumns,
+				   param_types_of(leaf, access->keyed, NIL), false);
+	px_offer_query(
+		cursor, sql_for_cursor(leaf, PX_FORM_EACH, false),
+		leaf->plan->exists_only ? 1 : ncolumns + 1,
+		list_concat(param_types_of(leaf, access->keyed, access->key_params), limits),
+		false);
+	if (access->whole != NULL)
+	{
+		ncolumns = list_length(access->whole->attrs);
+		types = param_types_of(leaf, access->whole, NIL);
+		px_offer_query(cursor, strVal(access->whole->sql), ncolumns, types,
+					   leaf->plan->table_demand == PX_CERTAIN);
+		types = lappend_oid(
+			types, get_array_type(px_carrier_type(leaf->group->key.params[0].type)));
+		for (int is_joined = 0; is_joined < 2 && access->any_column != InvalidAttrNumber;
+			 is_joined++)
+			px_offer_query(cursor, sql_for_cursor(leaf, PX_FORM_ANY, is_joined),
+						   leaf->plan->exists_only ? 1 : ncolumns,
+						   list_concat_copy(types, limits), false);
+	}
+	px_reset_transmission_modes(modes);
+}
+
+static void
+store_row(PxKeyedRequest *request, PxEntry *entry, const PGresult *result, int row,
+		  int first_column)
+{
+	int index = request->leaf->index;
+	Size size = px_packed_size(result, row, first_column, request->ncolumns);
+	PxKeyState state;
+	const PxAnswer *answer;
+	char *room;
+
+	request->nrows++;
+	if (entry == NULL)
+		ereport(ERROR, (errcode(ERRCODE_FDW_ERROR),
+						errmsg("remote server returned a row that was not asked for")));
+	state = px_key_state(entry, index);
+	if (state == PX_KEY_HEAVY)
+		return;
+	request->bytes += (double) (size + offsetof(PxRow, packed) + MAXIMUM_ALIGNOF / 2);
+	if (state != PX_KEY_ASKED)
+		return;
+
+	answer = px_find_answer(entry, index);
+	if (px_is_too_heavy(request->cache, answer, size) ||
+		(answer && answer->nrows + 1 == request->heavy_rows))
+	{
+		if (answer && answer->nrows < request->heavy_rows && request->keeps_first_rows)
+			px_cut_entry_short(entry, index);
+		else
+			px_settle_entry(request->cache, entry, index, PX_KEY_HEAVY);
+		request->found_heavy_key = true;
+	}
+	else if ((room = px_cache_add_row(request->cache, entry, index, request->form, size)))
+	{
+		px_pack_row(result, row, first_column, request->ncolumns, room);
+		request->bytes += answer ? 0 : sizeof(PxAnswer);
+	}
+	else
+	{
+		px_settle_entry(request->cache, entry, index,
+						list_length(request->entries) == 1 ? PX_KEY_HEAVY
+														   : PX_KEY_UNKNOWN);
+		request->overflowed = true;
+	}
+}
+
+static void
+receive_for_each(void *arg, const PGresult *result, int row)
+{
+	PxKeyedRequest *request = arg;
+	int ordinal = pg_strtoint32(PQgetvalue(result, row, 0));
+	bool valid = ordinal >= 1 && ordinal <= list_length(request->entries);
+
+	request->last_key = ordinal;
+	store_row(request, valid ? list_nth(request->entries, ordinal - 1) : NULL, result,
+			  row, 1);
+}
+
+/* This form is only for built-in types whose equal values are identical. */
+static void
+receive_for_any(void *arg, const PGresult *result, int row)
+{
+	PxKeyedRequest *request = arg;
+	const PxParam *param = &request->leaf->group->key.params[0];
+	Datum value = InputFunctionCall(&request->key_input,
+									PQgetvalue(result, row, request->key_column),
+									request->key_ioparam, -1);
+
+	request->key_image.len = 0;
+	px_append_value(&request->key_image, param, value, false);
+	if (!param->typbyval)
+		pfree(DatumGetPointer(value));
+	store_row(request, px_cache_find(request->cache, &request->key_image), result, row,
+			  0);
+}
+
+static void
+prepare_for_any(PxKeyedRequest *request, const PxParcel *parcel)
+{
+	const PxLeaf *leaf = request->leaf;
+	const PxAccessPlan *access = leaf->plan->access;
+	int nfixed = list_length(access->whole->params);
+	Oid input;
+
+	Assert(leaf->group->key.count == 1);
+	request->read.request.params =
+		px_params_for(access->whole, px_print_params(leaf->group, NULL), 1);
+	request->read.request.params[nfixed] = parcel_param(parcel, leaf->scan, 0);
+	request->read.request.nparams = nfixed + 1;
+	request->read.request.on_row = receive_for_any;
+	request->key_column = leaf->plan->exists_only ? 0 : position_of_key_column(access);
+	getTypeInputInfo(leaf->group->key.params[0].type, &input, &request->key_ioparam);
+	fmgr_info(input, &request->key_input);
+	initStringInfo(&request->key_image);
+}
+
+static void
+prepare_for_each(PxKeyedRequest *request, const PxParcel *parcel)
+{
+	const PxLeaf *leaf = request->leaf;
+	const PxGroup *group = leaf->group;
+
+	request->read.request.params = px_print_params(group, NULL);
+	for (int i = 0; i < group->key.count; i++)
+		request->read.request.params[group->key.params[i].position] =
+			parcel_param(parcel, leaf->scan, i);
+	request->read.request.nparams = list_length(leaf->plan->params);
+	request->read.request.on_row = receive_for_each;
+	request->keeps_first_rows = px_takes_first_rows(leaf->strategy);
+	if (leaf->plan->bound == 0)
+		request->heavy_rows = px_rows_to_ask_for(leaf->strategy);
+}
+
+static char *
+make_sql(const PxKeyedRequest *request, bool is_stashed)
+{
+	const PxAccessPlan *access = request->leaf->plan->access;
+	char *sql =
+		psprintf("%s LIMIT " INT64_FORMAT,
+				 px_batch_sql(request->leaf, list_length(request->entries), is_stashed),
+				 request->row_cap);
+
+	if (!px_batch_locks(access))
+		return sql;
+	return psprintf(
+		"%s%s", sql,
+		px_locking_clause(access->strength, access->wait_policy, PX_ROW_ALIAS));
+}
+
+static void
+prepare_for_cursor(PxKeyedRequest *request)
+{
+	const PxStrategy *strategy = request->leaf->strategy;
+	const PxLeafPlan *plan = request->leaf->plan;
+	PxRequest *sent = &request->read.request;
+	const char **params = palloc((sent->nparams + 2) * sizeof(char *));
+	int limit = px_rows_to_ask_for(strategy);
+
+	memcpy(params, sent->params, sent->nparams * sizeof(char *));
+	params[sent->nparams++] = psprintf(INT64_FORMAT, request->row_cap);
+	if (request->form == PX_FORM_EACH && plan->bound == 0 && !plan->access->has_limit)
+		params[sent->nparams++] = limit > 0 ? psprintf("%d", limit) : NULL;
+	sent->params = params;
+	sent->sql =
+		sql_for_cursor(request->leaf, request->form,
+					   request->form == PX_FORM_ANY && px_lacks_remote_index(strategy));
+	sent->is_read = true;
+	request->read.expected_rows =
+		px_rows_to_expect(strategy, list_length(request->entries));
+	request->read.may_fail = px_batch_may_fail(strategy);
+}
+
+/*
+ * The parcel's keys must be marked as asked of the leaf.  Needs the transmission modes.
+ */
+PxKeyedRequest *
+px_make_keyed_request(PxLeaf *leaf, const PxParcel *parcel)
+{
+	PxKeyedRequest *request = palloc0(sizeof(PxKeyedRequest));
+	int nkeys = list_length(parcel->entries);
+	int64 fitting =
+		Max(MIN_ROW_CAP, (int64) (px_cache_budget(leaf->group->cache) / SMALLEST_ROW));
+
+	Assert(px_method(leaf->strategy) == PX_BY_KEYS);
+	request->leaf = leaf;
+	request->cache = leaf->group->cache;
+	request->form = px_form(leaf->strategy);
+	request->entries = parcel->entries;
+	request->ncolumns = list_length(leaf->layouts[request->form].attrs);
+	request->row_cap =
+		(int64) Min((double) fitting, px_rows_to_bet_on(leaf->strategy, nkeys));
+	request->cap_is_a_bet = request->row_cap < fitting;
+
+	request->read.request.scan = leaf->scan;
+	request->read.request.arg = request;
+	if (request->form == PX_FORM_ANY)
+		prepare_for_any(request, parcel);
+	else
+		prepare_for_each(request, parcel);
+	if (px_reads_through_cursor(leaf->scan))
+		prepare_for_cursor(request);
+	else
+		request->read.request.sql =
+			make_sql(request, parcel_is_stashed(parcel, leaf->scan));
+	return request;
+}
+
+/* What is to be given to px_run_trip(). */
+PxRequest *
+px_request_to_send(PxKeyedRequest *request)
+{
+	return &request->read.request;
+}
+
+/* The leaf whose keys it holds. */
+const PxLeaf *
+px_requesting_leaf(const PxKeyedRequest *request)
+{
+	return request->leaf;
+}
+
+/* The state of a key whose rows did not all arrive.  Only a lone one can be blamed. */
+static PxKeyState
+state_of_unanswered(const PxKeyedRequest *request)
+{
+	PxOutcome outcome = request->read.request.reply.outcome;
+
+	if (list_length(request->entries) > 1 || outcome == PX_NOT_RUN)
+		return PX_KEY_UNKNOWN;
+	return outcome == PX_FAILED ? PX_KEY_FAILED : PX_KEY_HEAVY;
+}
+
+/* After the trip, gives each key its state.  None is left marked as asked. */
+PxKeyedReport
+px_finish_keyed_request(PxKeyedRequest *request)
+{
+	const PxReply *reply = &request->read.request.reply;
+	bool cut_short = request->nrows >= request->row_cap;
+	PxBatchResult result = {request->form == PX_FORM_ANY, list_length(request->entries),
+							request->nrows, cut_short, reply->elapsed_us};
+	int index = request->leaf->index;
+	int complete = result.nkeys;
+	ListCell *lc;
+
+	if (reply->outcome != PX_SUCCEEDED)
+		complete = 0;
+	else if (cut_short)
+		complete = request->form == PX_FORM_EACH ? request->last_key - 1 : 0;
+
+	foreach(lc, request->entries)
+	{
+		/* Rows that were rolled back are of no use. */
+		if (reply->outcome != PX_SUCCEEDED && px_is_cut_short(lfirst(lc), index))
+			px_drop_first_rows(lfirst(lc), index);
+		if (px_key_state(lfirst(lc), index) == PX_KEY_ASKED)
+			px_settle_entry(request->cache, lfirst(lc), index,
+							foreach_current_index(lc) < complete
+								? PX_KEY_ANSWERED
+								: state_of_unanswered(request));
+	}
+	px_count_request(request->leaf, &result, reply->outcome);
+	return (PxKeyedReport){
+		.bytes = request->bytes,
+		.has_failed = reply->outcome == PX_FAILED,
+		.lost_keys = complete < result.nkeys || request->overflowed,
+		.too_large = reply->outcome == PX_FAILED ||
+					 (cut_short && !request->found_heavy_key && !request->cap_is_a_bet),
+	};
+}

@@ -1,0 +1,527 @@
+/*
+ * plan_check.c
+ *	  Checks what a plan assumes, in its first round trip, and replaces a plan that
+ *	  fails.
+ *
+ * The planner contacts no server and computes no stable function. A plan that sends more
+ * than stock does is right only if the remote tables are as declared, and if its values
+ * can be computed: stock might never have come to one that fails. If not, the plan is
+ * ended before it has done anything, and one that needs neither takes its place.
+ *
+ * So the tables' stamps must be checked now, and not when a scan comes to need them.  The
+ * exception is a scan that can do without its premises: see unbatched_scan.c.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "commands/trigger.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "tcop/tcopprot.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/plancache.h"
+#include "utils/rls.h"
+
+#include "executor/activity.h"
+#include "executor/broadcast_node.h"
+#include "executor/foreign_scan.h"
+#include "executor/plan_check.h"
+#include "executor/read_ahead.h"
+#include "executor/rescan.h"
+#include "executor/snapshot.h"
+#include "executor/unbatched_scan.h"
+#include "remote/connection.h"
+#include "remote/describe.h"
+#include "remote/stamp.h"
+#include "side_effects.h"
+#include "subxact.h"
+
+/*
+ * ------------------------------------------------------------
+ * Makes a plan's first round trip as its executor starts, for checks to ride in.
+ *
+ * A plan can be replaced only before it is run, so that is when its tables' stamps are
+ * checked.  To spare the checks a wait of their own, the fetch or the batch that the plan
+ * would send first is sent then too, behind them.
+ *
+ * The plan may yet be replaced, and so only what is "repeatable" is done: what leaves no
+ * trace if it is done again.  If there is nothing of the kind, the checks go alone.
+ * ------------------------------------------------------------
+ */
+
+static bool
+is_repeatable_scan(const PlanState *node)
+{
+	const PxPlainScan *plain = px_plain_scan_at(node);
+
+	return plain != NULL && plain->is_repeatable;
+}
+
+/* Until an Append has pruned at run time, it has no valid members. */
+static PlanState *
+first_member(PlanState **members, const Bitmapset *valid)
+{
+	return bms_is_empty(valid) ? NULL : members[bms_next_member(valid, -1)];
+}
+
+static bool
+takes_some_rows(const Limit *limit)
+{
+	const Const *count = (const Const *) limit->limitCount;
+
+	return count == NULL || (IsA(count, Const) && (count->constisnull ||
+												   DatumGetInt64(count->constvalue) > 0));
+}
+
+static bool
+has_foreign_scan(PlanState *node, void *arg)
+{
+	return IsA(node, ForeignScanState) ||
+		   planstate_tree_walker(node, has_foreign_scan, arg);
+}
+
+/* Are its rows local?  A parameter could set off any other plan. */
+static bool
+is_local_read_ahead(PlanState *node)
+{
+	return px_is_custom_scan(node->plan, PX_READ_AHEAD_NAME) &&
+		   bms_is_empty(outerPlan(node->plan)->extParam) &&
+		   !has_foreign_scan(outerPlanState(node), NULL);
+}
+
+static PlanState *
+needed_init_plan(const PlanState *node)
+{
+	ListCell *lc;
+
+	foreach(lc, node->initPlan)
+	{
+		if (px_needs_at_once(node->plan, lfirst_node(SubPlanState, lc)->subplan))
+			return lfirst_node(SubPlanState, lc)->planstate;
+	}
+	return NULL;
+}
+
+/* Returns such a scan or read-ahead that running the node will soon come to, or NULL. */
+static PlanState *
+first_to_ask(PlanState *node)
+{
+	PlanState *found;
+
+	check_stack_depth();
+	if (node == NULL || is_repeatable_scan(node) || is_local_read_ahead(node))
+		return node;
+	switch (nodeTag(node))
+	{
+		case T_AppendState:
+			return first_to_ask(first_member(((AppendState *) node)->appendplans,
+											 ((AppendState *) node)->as_valid_subplans));
+		case T_MergeAppendState:
+			return first_to_ask(
+				first_member(((MergeAppendState *) node)->mergeplans,
+							 ((MergeAppendState *) node)->ms_valid_subplans));
+		case T_SubqueryScanState:
+			return first_to_ask(((SubqueryScanState *) node)->subplan);
+		case T_CteScanState:
+			return first_to_ask(((CteScanState *) node)->cteplanstate);
+		case T_HashJoinState:
+		case T_MergeJoinState:
+			found = first_to_ask(outerPlanState(node));
+			return found != NULL ? found : first_to_ask(innerPlanState(node));
+		case T_LimitState:
+			return takes_some_rows((Limit *) node->plan)
+					   ? first_to_ask(outerPlanState(node))
+					   : NULL;
+		case T_ResultState:
+			if (needed_init_plan(node) != NULL)
+				return first_to_ask(needed_init_plan(node));
+			return ((ResultState *) node)->resconstantqual == NULL
+					   ? first_to_ask(outerPlanState(node))
+					   : NULL;
+		case T_ForeignScanState:
+			return NULL;
+		default:
+			return first_to_ask(outerPlanState(node));
+	}
+}
+
+/* It is not known yet how many rows a function will ask for. */
+static bool
+may_fetch_now(const PlanState *scan)
+{
+	return px_starting_portal() == PX_PASSING_PORTAL ||
+		   px_plain_scan_at(scan)->plan->writes ||
+		   !px_plain_scan_at(scan)->plan->is_paced;
+}
+
+/* Nor how many a client will, which matters if one of them could fail. */
+static bool
+may_read_ahead_now(const PlanState *node)
+{
+	const PxReadAheadPlan *plan = px_private(PxReadAheadPlan, node->plan);
+
+	return plan->pacing == PX_NOT_PACED || (px_starting_portal() == PX_PASSING_PORTAL &&
+											plan->lookahead != PX_LOOK_AT_CERTAIN_ROWS);
+}
+
+/* A scan is repeatable if all its tables are among those that are about to be checked. */
+static void
+vouch_for_scans(const List *surveys)
+{
+	const PxFdwScan *last = NULL;
+	int nsurveyed = 0;
+	const ListCell *lc;
+
+	foreach(lc, surveys)
+	{
+		const PxSurvey *survey = lfirst(lc);
+		PxPlainScan *plain = px_plain_scan_at(&survey->scan->node->ss.ps);
+
+		if (survey->scan != last)
+			nsurveyed = 0;
+		last = survey->scan;
+		nsurveyed += survey->table.kind >= PX_DERIVED_RELATION;
+		if (plain != NULL &&
+			nsurveyed == list_length(px_tables_of_scan(survey->scan->node)))
+			px_vouch_for_scan(plain);
+	}
+}
+
+/*
+ * "is_repeatable" is said of the plan's own work.  "checks" are those of the surveys, of
+ * which a scan's must follow one another.  Any that are still due afterwards are left to
+ * the caller.
+ */
+static void
+make_first_trip(PlanState *top, bool is_repeatable, const List *surveys,
+				const List *checks)
+{
+	PlanState *node;
+
+	/* A cursor reads nothing until its first FETCH, and EXPLAIN must time it all. */
+	if (px_starting_portal() == PX_CURSOR_PORTAL || top->state->es_instrument != 0)
+		return;
+	vouch_for_scans(surveys);
+	node = first_to_ask(top);
+	if (node == NULL)
+		return;
+	if (IsA(node, ForeignScanState) && may_fetch_now(node))
+		px_prime_scan(node, checks);
+	else if (!IsA(node, ForeignScanState) && is_repeatable && may_read_ahead_now(node))
+		px_prime_read_ahead(node, checks);
+}
+
+/*
+ * ------------------------------------------------------------
+ * Checks what a plan takes on trust, before it is run.
+ * ------------------------------------------------------------
+ */
+
+/* No join of such tables takes long, whatever its plan. */
+#define SMALL_TABLE_ROWS 100
+
+typedef struct Computation
+{
+	const PxProvisoPlan *proviso;
+	EState *estate;
+} Computation;
+
+typedef struct NodeSearch
+{
+	int nids;
+	PlanState **nodes; /* by plan_node_id */
+} NodeSearch;
+
+/* In the current memory context, so that after an error none of it is used again. */
+static void
+compute_values(void *arg)
+{
+	const Computation *computation = arg;
+	EState *estate = computation->estate;
+	ExprContext *econtext = CreateStandaloneExprContext();
+	ListCell *value;
+	ListCell *id;
+
+	econtext->ecxt_param_list_info = estate->es_param_list_info;
+	forboth(value, computation->proviso->values, id, computation->proviso->params)
+	{
+		ParamExecData *param = &estate->es_param_exec_vals[lfirst_int(id)];
+		Datum datum = ExecEvalExprSwitchContext(ExecInitExpr(lfirst(value), NULL),
+												econtext, &param->isnull);
+		int16 length;
+		bool by_value;
+
+		get_typlenbyval(exprType(lfirst(value)), &length, &by_value);
+		param->value = param->isnull ? (Datum) 0 : datumCopy(datum, by_value, length);
+	}
+	FreeExprContext(econtext, true);
+}
+
+static bool
+try_values(const PxProvisoPlan *proviso, EState *estate)
+{
+	Computation computation = {proviso, estate};
+
+	if (proviso->may_fail)
+		return px_can_catch_errors() &&
+			   px_try(px_create_sandbox(), compute_values, &computation);
+	compute_values(&computation);
+	return true;
+}
+
+static bool
+collect_nodes(PlanState *node, void *arg)
+{
+	const NodeSearch *search = arg;
+
+	if (node->plan->plan_node_id < search->nids)
+		search->nodes[node->plan->plan_node_id] = node;
+	return planstate_tree_walker(node, collect_nodes, arg);
+}
+
+/* Returns false if any of the surveys' facts prove to be out of date. */
+static bool
+check_stamps(const PxProvisoPlan *proviso, const List *surveys, PlanState *top)
+{
+	List *checks = px_checks_of(surveys);
+	PlanState *remote = px_first_remote_broadcast(proviso, top->state);
+
+	/* The first trip is for a table that is to be broadcast, or else sends them all. */
+	if (px_any_check_is_due(checks) &&
+		(remote != NULL || px_gather_broadcasts(proviso, top->state) == 0))
+		make_first_trip(remote ? remote : top, proviso->is_repeatable, surveys, checks);
+	return px_run_checks(checks);
+}
+
+/* Returns the survey of the premise's table for the scan, adding one if there is none. */
+static PxSurvey *
+survey_for(List **surveys, const PxPremisePlan *premise, PxFdwScan *scan)
+{
+	/* A scan's premises follow one another. */
+	for (int i = list_length(*surveys) - 1; i >= 0; i--)
+	{
+		PxSurvey *survey = list_nth(*surveys, i);
+
+		if (survey->scan != scan)
+			break;
+		if (survey->relid == premise->table)
+			return survey;
+	}
+	*surveys = lappend(*surveys, px_make_survey(scan, premise->table, NULL, 0));
+	return llast(*surveys);
+}
+
+/* Runs the surveys.  "sources" has the one for each premise. */
+static bool
+all_are_borne_out(const List *premises, const List *sources, const List *surveys)
+{
+	const ListCell *premise;
+	const ListCell *source;
+
+	px_run_surveys(surveys, false);
+	forboth(premise, premises, source, sources)
+	{
+		if (!px_premise_holds(&((PxSurvey *) lfirst(source))->table, lfirst(premise)))
+		{
+			/* A plan that is made now will know better. */
+			ResetPlanCache();
+			return false;
+		}
+	}
+	return true;
+}
+
+/*
+ * A shard that expects one row of a table will search another for each, and takes very
+ * long if it has underestimated.  Without an index a nested loop has nothing to gain, so
+ * such a join is to be planned without.  The arguments are those of all_are_borne_out().
+ */
+static void
+rule_out_loops(const List *premises, const List *sources)
+{
+	List *indexed = NIL; /* the scans of which some table may be searched quickly */
+	const ListCell *lc;
+	const ListCell *source;
+
+	forboth(lc, premises, source, sources)
+	{
+		const PxPremisePlan *premise = lfirst(lc);
+		const PxConditionPlan *condition = linitial(premise->conditions);
+		const PxSurvey *survey = lfirst(source);
+
+		if (!premise->joins_columns)
+			continue;
+		if (survey->table.kind != PX_STORED_RELATION || survey->table.has_children ||
+			list_intersection_int(survey->table.indexed, condition->columns) != NIL)
+			indexed = lappend(indexed, survey->scan);
+		survey->scan->avoids_loops |= survey->table.rows > SMALL_TABLE_ROWS;
+	}
+	foreach(lc, indexed)
+		((PxFdwScan *) lfirst(lc))->avoids_loops = false;
+}
+
+static bool
+choices_are_made(const PxProvisoPlan *proviso, PlanState *const *nodes)
+{
+	ListCell *lc;
+
+	foreach(lc, proviso->choices)
+	{
+		const PlanState *node = nodes[lfirst_int(lc)];
+
+		if (node != NULL &&
+			(IsA(node, AppendState) ? ((const AppendState *) node)->as_nplans
+									: ((const MergeAppendState *) node)->ms_nplans) != 1)
+			return false;
+	}
+	return true;
+}
+
+/* A scan that start-up pruning has dropped needs none of its premises. */
+static bool
+premises_hold(const PxNotesPlan *notes, PlanState *top)
+{
+	NodeSearch search = {notes->nids, palloc0(notes->nids * sizeof(PlanState *))};
+	List *premises = NIL;
+	List *sources = NIL;
+	List *surveys = NIL;
+	List *zones = NIL;
+	List *with_zones = NIL; /* the scans that depend on any */
+	List *zoned = NIL;		/* the scans that are to be run in the user's */
+	int last_scan_id = -1;
+	bool defers = false;
+	ListCell *lc;
+
+	collect_nodes(top, &search);
+	if (!choices_are_made(notes->proviso, search.nodes))
+		return false;
+	foreach(lc, notes->proviso->premises)
+	{
+		PxPremisePlan *premise = lfirst(lc);
+		PxPlainScan *plain;
+		PxFdwScan *scan;
+
+		if (search.nodes[premise->scan_id] == NULL)
+			continue;
+		plain = px_plain_scan_at(search.nodes[premise->scan_id]);
+		if (premise->scan_id != last_scan_id)
+			defers = px_can_defer_premises(plain, premise->table);
+		last_scan_id = premise->scan_id;
+		if (defers)
+		{
+			px_defer_premise(plain, premise);
+			continue;
+		}
+		scan = px_scan_of(castNode(ForeignScanState, search.nodes[premise->scan_id]));
+		if (premise->uses_time_zone || premise->zones != NIL)
+			with_zones = lappend(with_zones, scan);
+		if (premise->uses_time_zone)
+			zoned = lappend(zoned, scan);
+		zones = px_ask_for_zones(zones, scan, premise);
+		if (premise->conditions == NIL)
+			continue;
+		premises = lappend(premises, premise);
+		sources = lappend(sources, survey_for(&surveys, premise, scan));
+	}
+	px_connect_all(with_zones);
+	foreach(lc, with_zones)
+	{
+		if (!px_connect(lfirst(lc))->takes_batches)
+			return false;
+	}
+	if (!all_are_borne_out(premises, sources, surveys) || !px_zones_are_known(zones))
+		return false;
+	foreach(lc, zoned)
+		((PxFdwScan *) lfirst(lc))->uses_time_zone = true;
+	rule_out_loops(premises, sources);
+	return check_stamps(notes->proviso, surveys, top) ||
+		   all_are_borne_out(premises, sources, surveys);
+}
+
+/* Returns the cursor options that a replacement must add, or 0 if the plan may be run. */
+static int
+find_fault(const PxNotesPlan *notes, const QueryDesc *query, int eflags)
+{
+	const PxProvisoPlan *proviso = notes->proviso;
+
+	if (proviso->must_not_pause && px_may_be_paused(query, eflags))
+		return PX_CURSOR_OPT_MAY_PAUSE;
+
+	/* Core knows only of the policies that the statement has as it is written. */
+	if (proviso->has_functions && proviso->row_security != row_security)
+	{
+		ResetPlanCache();
+		return PX_CURSOR_OPT_NO_PREMISES;
+	}
+	return try_values(proviso, query->estate) && premises_hold(notes, query->planstate)
+			   ? px_gather_broadcasts(proviso, query->estate)
+			   : PX_CURSOR_OPT_NO_PREMISES;
+}
+
+/*
+ * To be called when the executor has started, and its scans have had the planner's
+ * advice. If the proviso holds, it leaves the values in their slots and returns false.
+ * Otherwise it ends the executor, and gives the query a generic plan, which has yet to be
+ * started.
+ */
+bool
+px_replace_unfit_plan(const PxNotesPlan *notes, QueryDesc *query, int eflags)
+{
+	EState *estate = query->estate;
+	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+	int options = find_fault(notes, query, eflags);
+
+	MemoryContextSwitchTo(caller);
+	if (options == 0)
+		return false;
+	options |= notes->proviso->cursor_options;
+	if (estate->es_top_eflags & EXEC_FLAG_BACKWARD)
+		options |= CURSOR_OPT_SCROLL;
+
+	/* ExecutorFinish() would run the data-modifying CTEs. */
+	if (!(estate->es_top_eflags & EXEC_FLAG_SKIP_TRIGGERS))
+		AfterTriggerEndQuery(estate);
+	estate->es_finished = true;
+	standard_ExecutorEnd(query);
+
+	query->plannedstmt = pg_plan_query(copyObject(notes->proviso->query),
+									   query->sourceText, options, NULL);
+	return true;
+}
+
+/* What a SQL function that was called now would go by, in the current memory context. */
+PxCaller
+px_current_caller(void)
+{
+	return (PxCaller){GetUserId(), row_security, pstrdup(namespace_search_path)};
+}
+
+/*
+ * To be called each time that the plan is run.  A cursor's values go by the settings at
+ * its first FETCH, and any error in them is raised.  A plan that holds the bodies of
+ * functions is replaced if it is expected to pause, but that can be misjudged.
+ */
+void
+px_resume_proviso(const PxProvisoPlan *proviso, EState *estate, const PxCaller *first,
+				  bool is_first_run)
+{
+	if (proviso->has_functions &&
+		(first->user != GetUserId() || first->row_security != row_security ||
+		 strcmp(first->search_path, namespace_search_path) != 0))
+		ereport(
+			ERROR,
+			(errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			 errmsg(
+				 "cannot continue a query with batched functions after a change of role, \"row_security\" or \"search_path\""),
+			 errhint(
+				 "Read the query's rows through a cursor, or set pxrescan.enable_function_lookups to off.")));
+	if (is_first_run && (proviso->cursor_options & CURSOR_OPT_FAST_PLAN))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+
+		compute_values(&(Computation){proviso, estate});
+		MemoryContextSwitchTo(caller);
+	}
+}

@@ -1,0 +1,561 @@
+/*
+ * snapshot.c
+ *	  Has a statement read each server as of one moment, whoever writes meanwhile.
+ *
+ * On one machine a statement reads every table as of one moment.  A remote query sees
+ * all that the transaction has written so far, and a statement sends queries for as
+ * long as it runs: for a later partition, or a later batch of keys.  Meanwhile it may
+ * write, and so may its functions, the loop that reads it, or the client between two
+ * FETCHes.
+ *
+ * So before anything is written to a server, each scan that has yet to read there
+ * declares a cursor.  That reads no row, and sees no later write.  A batched join
+ * declares one for its whole table, which it pulls if it ever needs a key that is not
+ * in its cache.
+ *
+ * A correlated subquery is run afresh for each row, and sees earlier writes as on stock.
+ *
+ * None of this concerns a scan that reads through a shared cursor, which sees no later
+ * write.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "lib/ilist.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/memutils.h"
+
+#include "executor/activity.h"
+#include "executor/batch_request.h"
+#include "executor/snapshot.h"
+#include "executor/unbatched_scan.h"
+#include "fdw_private.h"
+#include "remote/describe.h"
+#include "remote/shared_cursor.h"
+#include "remote/xact.h"
+#include "settings.h"
+
+/*
+ * ------------------------------------------------------------
+ * Keeps a running statement's scans from seeing the writes that come after its start.
+ * ------------------------------------------------------------
+ */
+
+struct PxSnapshot
+{
+	dlist_node link; /* in "running" */
+	bool is_running;
+	const EState *estate;
+	SubTransactionId subxact; /* in which its executor started */
+	List *plain_scans;		  /* those that are run only once */
+	List *leaves;
+	List *declared_on; /* the servers on which its scans have their cursors */
+	MemoryContextCallback on_delete;
+};
+
+static dlist_head running = DLIST_STATIC_INIT(running);
+
+/* To be called if the statement fails.  Its scans are not touched again. */
+void
+px_drop_snapshot(PxSnapshot *snapshot)
+{
+	if (snapshot->is_running)
+		dlist_delete(&snapshot->link);
+	snapshot->is_running = false;
+}
+
+static void
+on_delete(void *snapshot)
+{
+	px_drop_snapshot(snapshot);
+}
+
+/* Makes one that lasts as long as the executor, whose memory context must be current. */
+PxSnapshot *
+px_create_snapshot(EState *estate, List *plain_scans, List *leaves)
+{
+	PxSnapshot *snapshot = palloc(sizeof(PxSnapshot));
+	ListCell *lc;
+
+	Assert(CurrentMemoryContext == estate->es_query_cxt);
+	*snapshot = (PxSnapshot){.estate = estate,
+							 .subxact = GetCurrentSubTransactionId(),
+							 .on_delete = {.func = on_delete, .arg = snapshot}};
+	foreach(lc, plain_scans)
+	{
+		if (((PxPlainScan *) lfirst(lc))->scan->shared == NULL)
+			snapshot->plain_scans = lappend(snapshot->plain_scans, lfirst(lc));
+	}
+	foreach(lc, leaves)
+	{
+		if (((PxLeaf *) lfirst(lc))->scan->shared == NULL)
+			snapshot->leaves = lappend(snapshot->leaves, lfirst(lc));
+	}
+	MemoryContextRegisterResetCallback(estate->es_query_cxt, &snapshot->on_delete);
+	return snapshot;
+}
+
+/*
+ * To be called when the statement is first run, which for a cursor is at its first
+ * FETCH.
+ */
+void
+px_take_snapshot(PxSnapshot *snapshot)
+{
+	Assert(!snapshot->is_running);
+	dlist_push_tail(&running, &snapshot->link);
+	snapshot->is_running = true;
+}
+
+/*
+ * Adds the streams that need a cursor.  The planner keeps leaves from their own writes.
+ */
+static List *
+open_streams(PxSnapshot *snapshot, Oid serverid, const EState *writer, List *streams)
+{
+	ListCell *lc;
+
+	foreach(lc, snapshot->plain_scans)
+	{
+		PxPlainScan *plain = lfirst(lc);
+
+		if (plain->scan->serverid == serverid)
+			streams = lappend(streams, px_open_ahead_of_write(plain));
+	}
+	foreach(lc, snapshot->estate != writer ? snapshot->leaves : NIL)
+	{
+		PxLeaf *leaf = lfirst(lc);
+
+		if (leaf->scan->serverid == serverid && leaf->plan->visibility == PX_READ_ONCE)
+			streams = lappend(streams, px_open_table_ahead_of_write(leaf));
+	}
+	return streams;
+}
+
+/*
+ * To be called before anything is sent to the server that may write.  "writer" is the
+ * executor whose ModifyTable does so, or NULL.
+ */
+void
+px_before_write(Oid serverid, const EState *writer)
+{
+	List *streams = NIL;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &running)
+	{
+		PxSnapshot *snapshot = dlist_container(PxSnapshot, link, iter.cur);
+		MemoryContext caller;
+
+		if (list_member_oid(snapshot->declared_on, serverid))
+			continue;
+		caller = MemoryContextSwitchTo(snapshot->estate->es_query_cxt);
+		streams = open_streams(snapshot, serverid, writer, streams);
+		snapshot->declared_on = lappend_oid(snapshot->declared_on, serverid);
+		MemoryContextSwitchTo(caller);
+	}
+	px_declare_streams(streams);
+	list_free(streams);
+}
+
+/* Would it make any difference to the statement if the server were written to now? */
+static bool
+minds_writes(const PxSnapshot *snapshot, Oid serverid)
+{
+	bool has_cursors = list_member_oid(snapshot->declared_on, serverid);
+	ListCell *lc;
+
+	foreach(lc, snapshot->leaves)
+	{
+		const PxLeaf *leaf = lfirst(lc);
+
+		if (leaf->scan->serverid == serverid &&
+			!(has_cursors && leaf->plan->visibility == PX_READ_ONCE))
+			return true;
+	}
+	foreach(lc, has_cursors ? NIL : snapshot->plain_scans)
+	{
+		const PxPlainScan *plain = lfirst(lc);
+
+		if (plain->scan->serverid == serverid && plain->stream == NULL)
+			return true;
+	}
+	return false;
+}
+
+static bool
+is_known_to_be_volatile(const PxFdwScan *scan)
+{
+	ListCell *lc;
+
+	foreach(lc, px_tables_of_scan(scan->node))
+	{
+		if (px_was_found_volatile(&(PxTableKey){lfirst_oid(lc), scan->userid}))
+			return true;
+	}
+	return false;
+}
+
+/* A leaf whose keys are certain is its statement's only scan, and must lose no answer. */
+static bool
+has_keys_to_protect(const PxSnapshot *snapshot)
+{
+	const PxLeaf *first = snapshot->leaves != NIL ? linitial(snapshot->leaves) : NULL;
+
+	return first != NULL && !first->plan->keys_are_certain;
+}
+
+static bool
+proves_not_volatile(PxFdwScan *scan)
+{
+	List *surveys = NIL;
+	ListCell *lc;
+
+	foreach(lc, px_tables_of_scan(scan->node))
+	{
+		if (px_table_is_excluded(lfirst_oid(lc)))
+			return false;
+		surveys = lappend(surveys, px_make_survey(scan, lfirst_oid(lc), NULL, 0));
+	}
+	px_run_checked_surveys(surveys);
+	foreach(lc, surveys)
+	{
+		if (((PxSurvey *) lfirst(lc))->table.kind < PX_DERIVED_RELATION)
+			return false;
+	}
+	return true;
+}
+
+/*
+ * To be called before a scan runs stock's query or fetches from it, since a remote view
+ * can write.  If that would matter to another statement, the shard is asked what the
+ * relation is.  The scan's own statement goes by what has been learned, so as not to ask
+ * about every table that drives a join.
+ */
+void
+px_before_read(PxFdwScan *scan)
+{
+	bool may_write = false;
+	dlist_iter iter;
+
+	dlist_foreach(iter, &running)
+	{
+		const PxSnapshot *snapshot = dlist_container(PxSnapshot, link, iter.cur);
+
+		if (snapshot->estate == scan->node->ss.ps.state)
+			may_write |= has_keys_to_protect(snapshot) && is_known_to_be_volatile(scan);
+		else if (minds_writes(snapshot, scan->serverid))
+			may_write |= !proves_not_volatile(scan);
+	}
+	if (!may_write)
+		return;
+	px_before_write(scan->serverid, NULL);
+	px_note_remote_write();
+}
+
+/*
+ * A cursor that was declared in the savepoint is gone, but so are the writes that it was
+ * declared for.  The executors that started in it may be freed only later.
+ */
+static void
+roll_back(SubTransactionId id)
+{
+	dlist_mutable_iter iter;
+
+	dlist_foreach_modify(iter, &running)
+	{
+		PxSnapshot *snapshot = dlist_container(PxSnapshot, link, iter.cur);
+
+		if (snapshot->subxact >= id)
+			px_drop_snapshot(snapshot);
+		else
+		{
+			list_free(snapshot->declared_on);
+			snapshot->declared_on = NIL;
+		}
+	}
+}
+
+static void
+on_subtransaction_event(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
+						void *arg)
+{
+	if (event == SUBXACT_EVENT_ABORT_SUB)
+		roll_back(id);
+}
+
+static void
+on_transaction_event(XactEvent event, void *arg)
+{
+	if (event == XACT_EVENT_ABORT || event == XACT_EVENT_PARALLEL_ABORT)
+		roll_back(TopSubTransactionId);
+}
+
+/* To be called once, when the library is loaded. */
+void
+px_watch_snapshots(void)
+{
+	RegisterXactCallback(on_transaction_event, NULL);
+	RegisterSubXactCallback(on_subtransaction_event, NULL);
+}
+
+/*
+ * ------------------------------------------------------------
+ * Gives a statement at READ COMMITTED one snapshot of each of its servers.
+ *
+ * remote/xact.c says whether a server's transaction has one anyway.  If not, a lone
+ * scan that is run once needs nothing more, and nor does one that locks rows, which reads
+ * their latest versions.  The others of that server share a cursor.
+ *
+ * A transaction of the statement's own ends before the local one, and with it whatever a
+ * remote view has done there.  So it is had only for tables that are known to leave no
+ * trace, or are about to be surveyed; or if no other statement is to follow.
+ * ------------------------------------------------------------
+ */
+
+/* The statement's part in one connection. */
+typedef struct Use
+{
+	PxConnection *connection;
+	List *plain_scans; /* that only read, like the next */
+	List *leaves;
+	List *tables;			/* of PxTableKey: all that those read */
+	bool contends;			/* some other scan writes or locks */
+	PxSharedCursor *cursor; /* NULL if it needs none */
+} Use;
+
+struct PxStatement
+{
+	List *uses; /* NIL once it has left them */
+	bool may_be_paused;
+	MemoryContextCallback on_delete;
+};
+
+/*
+ * Might other statements run between the plan's rows?  A SQL function that returns them
+ * one by one looks just like one that returns a single value, but for how many it is
+ * expected to have.
+ */
+bool
+px_may_be_paused(const QueryDesc *query, int eflags)
+{
+	return px_starting_portal() == PX_CURSOR_PORTAL ||
+		   (query->dest->mydest == DestSQLFunction &&
+			(eflags & EXEC_FLAG_SKIP_TRIGGERS) &&
+			query->plannedstmt->planTree->plan_rows > 1);
+}
+
+static Use *
+use_of(List **uses, const PxFdwScan *scan)
+{
+	Use *use;
+	ListCell *lc;
+
+	foreach(lc, *uses)
+	{
+		if (((Use *) lfirst(lc))->connection == scan->connection)
+			return lfirst(lc);
+	}
+	use = palloc(sizeof(Use));
+	*use = (Use){scan->connection};
+	*uses = lappend(*uses, use);
+	return use;
+}
+
+/* Returns the surveys that would tell whether the scan's tables are volatile. */
+static List *
+add_tables(Use *use, PxFdwScan *scan)
+{
+	List *surveys = NIL;
+	ListCell *lc;
+
+	foreach(lc, px_tables_of_scan(scan->node))
+	{
+		PxTableKey *table = palloc(sizeof(PxTableKey));
+
+		*table = (PxTableKey){lfirst_oid(lc), scan->userid};
+		use->tables = lappend(use->tables, table);
+		if (px_find_facts(table->relid, table->userid) == NULL)
+			surveys = lappend(surveys, px_make_survey(scan, table->relid, NULL, 0));
+	}
+	return surveys;
+}
+
+static bool
+has_volatile_table(const Use *use)
+{
+	ListCell *lc;
+
+	foreach(lc, use->tables)
+	{
+		if (px_was_found_volatile(lfirst(lc)))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A stable function is surveyed for, since it has no other way to its caller's snapshot.
+ */
+static bool
+may_have_own_transaction(Use *use, const EState *estate, List **surveys)
+{
+	List *unknown = NIL;
+	ListCell *lc;
+
+	if (use->contends)
+		return false;
+	if (px_has_last_snapshot(estate))
+		return true;
+	foreach(lc, use->leaves)
+		add_tables(use, ((PxLeaf *) lfirst(lc))->scan);
+	foreach(lc, use->plain_scans)
+	{
+		const PxPlainScan *plain = lfirst(lc);
+		List *own = add_tables(use, plain->scan);
+
+		/*
+		 * One whose premises may be deferred is surveyed if it is reached, like a leaf.
+		 */
+		if (plain->plan->stock_query == NULL)
+			unknown = list_concat(unknown, own);
+	}
+	if (has_volatile_table(use) || (unknown != NIL && !px_has_callers_snapshot(estate)))
+		return false;
+	*surveys = list_concat(*surveys, unknown);
+	return true;
+}
+
+static List *
+find_uses(const List *plain_scans, const List *leaves)
+{
+	List *uses = NIL;
+	const ListCell *lc;
+
+	foreach(lc, plain_scans)
+	{
+		PxPlainScan *plain = lfirst(lc);
+		Use *use = use_of(&uses, plain->scan);
+
+		if (px_plain_scan_contends(plain))
+			use->contends = true;
+		else
+			use->plain_scans = lappend(use->plain_scans, plain);
+	}
+	foreach(lc, leaves)
+	{
+		PxLeaf *leaf = lfirst(lc);
+		Use *use = use_of(&uses, leaf->scan);
+
+		if (px_batch_locks(leaf->plan->access))
+			use->contends = true;
+		else
+			use->leaves = lappend(use->leaves, leaf);
+	}
+	return uses;
+}
+
+static bool
+needs_several_requests(const Use *use)
+{
+	return use->leaves != NIL || list_length(use->plain_scans) > 1 ||
+		   (use->plain_scans != NIL &&
+			((PxPlainScan *) linitial(use->plain_scans))->plan->may_repeat);
+}
+
+static void
+share_cursor(Use *use, PxFdwScan *scan)
+{
+	if (use->cursor == NULL)
+		use->cursor = px_create_shared_cursor(scan);
+	scan->shared = use->cursor;
+}
+
+static void
+offer_queries(Use *use)
+{
+	ListCell *lc;
+
+	foreach(lc, use->plain_scans)
+	{
+		PxPlainScan *plain = lfirst(lc);
+
+		share_cursor(use, plain->scan);
+		px_offer_plain_query(plain->scan, plain->plan);
+	}
+	foreach(lc, use->leaves)
+	{
+		PxLeaf *leaf = lfirst(lc);
+
+		share_cursor(use, leaf->scan);
+		px_offer_plain_query(leaf->scan, NULL);
+		px_offer_keyed_queries(leaf);
+	}
+}
+
+static void
+leave_connections(void *arg)
+{
+	PxStatement *statement = arg;
+	ListCell *lc;
+
+	foreach(lc, statement->uses)
+	{
+		const Use *use = lfirst(lc);
+
+		if (use->cursor != NULL)
+			px_close_shared_cursor(use->cursor);
+		px_leave_connection(use->connection, has_volatile_table(use));
+	}
+	statement->uses = NIL;
+}
+
+/*
+ * To be called when the executor has started, in its memory context, and before anything
+ * is sent.  "may_write" is said of any foreign table.
+ */
+PxStatement *
+px_begin_statement(const QueryDesc *query, int eflags, bool may_write,
+				   const List *plain_scans, const List *leaves)
+{
+	PxStatement *statement = palloc(sizeof(PxStatement));
+	List *surveys = NIL;
+	uint64 snapshot;
+	ListCell *lc;
+
+	Assert(CurrentMemoryContext == query->estate->es_query_cxt);
+	*statement =
+		(PxStatement){.may_be_paused = px_may_be_paused(query, eflags),
+					  .on_delete = {.func = leave_connections, .arg = statement}};
+	if (IsolationUsesXactSnapshot() || (eflags & EXEC_FLAG_EXPLAIN_ONLY))
+		return statement;
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &statement->on_delete);
+	snapshot =
+		may_write || statement->may_be_paused ? 0 : px_number_of_snapshot(query->estate);
+	foreach(lc, find_uses(plain_scans, leaves))
+	{
+		Use *use = lfirst(lc);
+		bool is_alone =
+			snapshot != 0 && may_have_own_transaction(use, query->estate, &surveys);
+
+		statement->uses = lappend(statement->uses, use);
+		if (!px_join_connection(use->connection, is_alone ? snapshot : 0) &&
+			needs_several_requests(use))
+			offer_queries(use);
+	}
+	px_run_surveys(surveys, false);
+	return statement;
+}
+
+/*
+ * To be called after each run of the executor, for "count" rows.  A client's portal is
+ * not ended until the next replaces it, so a statement that is done leaves its
+ * connections now.
+ */
+void
+px_finish_statement(PxStatement *statement, const QueryDesc *query, uint64 count)
+{
+	if (!statement->may_be_paused && !query->plannedstmt->hasModifyingCTE &&
+		(count == 0 || query->estate->es_processed < count))
+		leave_connections(statement);
+}

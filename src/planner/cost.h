@@ -1,0 +1,31 @@
+/*
+ * cost.h
+ *	  Finds the ways to parameterize a foreign scan, and what each costs.
+ */
+#ifndef PX_COST_H
+#define PX_COST_H
+
+#include "nodes/pathnodes.h"
+
+#include "planner/paths.h"
+
+extern bool px_lacks_index(const RelOptInfo *rel, const PxKeys *keys);
+extern double px_pruning_factor(PlannerInfo *root, const RelOptInfo *rel,
+								const PxKeys *keys);
+extern Cost px_cost_of_key(PlannerInfo *root, const RelOptInfo *rel, const PxKeys *keys,
+						   double rows, double loops);
+extern double px_pull_fraction(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys);
+extern Cost px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys);
+extern Cost px_cost_of_needless_locks(PlannerInfo *root, const RelOptInfo *rel);
+extern Cost px_cost_of_first_row(const RelOptInfo *rel);
+extern Cost px_cost_of_lookup(const RelOptInfo *rel, const List *columns, double rows);
+extern int px_row_bound(PlannerInfo *root, List *pathkeys);
+extern double px_fewest_rows(const PlannerInfo *root, Relids set, const RelOptInfo *rel);
+
+typedef struct PxFamily PxFamily;
+
+extern PxFamily *px_create_family(void);
+extern RelOptInfo *px_partitioned_top(const PlannerInfo *root, const RelOptInfo *rel);
+extern List *px_parameterizations(PlannerInfo *root, RelOptInfo *rel);
+
+#endif /* PX_COST_H */

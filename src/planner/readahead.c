@@ -1,0 +1,454 @@
+/*
+ * readahead.c
+ *	  Decides what may be read ahead and how far, and connects a PxReadAhead to its
+ *	  loops.
+ *
+ * Within an enclosing rescan, a read-ahead sees only the rows of one outer key.  But if
+ * its rows come from a leaf, those of the keys to come are already in that leaf's
+ * cache.  Such a leaf is a "source".  And if they come from a cheap local plan, a copy
+ * of that can be run for the outer rows to come.  The outer read-ahead then has a
+ * "relay".
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+
+#include "planner/plan_tree.h"
+#include "planner/readahead.h"
+#include "reasons.h"
+
+/*
+ * ------------------------------------------------------------
+ * Fills in a PxReadAheadPlan, from its consumer's demand and its rows' hazards.
+ * ------------------------------------------------------------
+ */
+
+/* Allows for a LIMIT's need being underestimated, at the price of a few keys. */
+#define NEED_MARGIN 1.5
+
+/* A plan of this cost takes about as long as a few round trips. */
+#define CHEAP_PLAN_COST 2000
+
+static bool
+scans_a_table(const Plan *plan)
+{
+	switch (nodeTag(plan))
+	{
+		case T_SeqScan:
+		case T_SampleScan:
+		case T_IndexScan:
+		case T_IndexOnlyScan:
+		case T_BitmapHeapScan:
+		case T_TidScan:
+		case T_TidRangeScan:
+			return true;
+		default:
+			return px_is_custom_scan(plan, PX_READ_AHEAD_NAME) &&
+				   px_private(PxReadAheadPlan, plan)->poses_as_scan;
+	}
+}
+
+/* Would WHERE CURRENT OF find a table's scan by looking through the node? */
+static bool
+leads_to_scan(Plan *plan)
+{
+	ListCell *lc;
+
+	if (!IsA(plan, Append) && !IsA(plan, SubqueryScan) && !IsA(plan, Result) &&
+		!IsA(plan, Limit))
+		return false;
+	foreach(lc, px_child_links(plan))
+	{
+		if (scans_a_table(*(Plan **) lfirst(lc)) || leads_to_scan(*(Plan **) lfirst(lc)))
+			return true;
+	}
+	return false;
+}
+
+/* Why the read-ahead cannot do what is asked of its child besides giving rows. */
+static const char *
+obstacle_to_standing_in(const PxAnalysis *analysis, Plan *child, PxConsumer consumer)
+{
+	if (consumer.needs_mark)
+		return PX_NO_DRIVER;
+	if (consumer.current_of && leads_to_scan(child))
+		return PX_CURSOR;
+
+	/* Stepping back must find the same rows again. */
+	if (consumer.moves_backward &&
+		(px_driving_hazards(analysis, child, false) & PX_HAZARD_MUTABLE))
+		return PX_CURSOR;
+	return NULL;
+}
+
+/* Would too few rows be certain to make a batch of? */
+static bool
+has_uncertain_rows(const PxAnalysis *analysis, const Plan *read_ahead,
+				   const PxDriver *driver, PxConsumer consumer)
+{
+	bool is_cursor = (analysis->cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
+
+	/* A filter's last rows would go one a trip, where stock may hash an EXISTS. */
+	if (consumer.may_stop &&
+		(!consumer.limit_is_certain || (read_ahead->qual != NIL && driver->is_exists)))
+		return true;
+	return consumer.client_paced && is_cursor && !consumer.row_for_row;
+}
+
+static const char *
+blame(const char *reason, const PxAnalysis *analysis, const Plan *read_ahead,
+	  PxHazards hazard)
+{
+	return px_because(reason, px_driving_culprit(analysis, read_ahead->lefttree, hazard));
+}
+
+/* Why the rows must not be read ahead, or too few could be to make a batch. */
+static const char *
+obstacle_to_reading(const PxAnalysis *analysis, const Plan *read_ahead,
+					const PxDriver *driver, PxConsumer consumer, PxHazards hazards)
+{
+	if (hazards & PX_HAZARD_VOLATILE)
+		return blame(PX_VOLATILE, analysis, read_ahead, PX_HAZARD_VOLATILE);
+	if ((hazards & PX_HAZARD_MUTABLE) && analysis->effects >= PX_EFFECTS_SETTINGS)
+		return blame(PX_CHANGES_INPUT, analysis, read_ahead, PX_HAZARD_MUTABLE);
+	if ((hazards & PX_HAZARD_FAILS) &&
+		has_uncertain_rows(analysis, read_ahead, driver, consumer))
+		return blame(PX_MAY_STOP, analysis, read_ahead, PX_HAZARD_FAILS);
+	return NULL;
+}
+
+static bool
+rejects_rows(Plan *plan)
+{
+	ListCell *lc;
+
+	if (px_reads_all_input_first(plan))
+		return false;
+	foreach(lc, px_child_links(plan))
+	{
+		if (rejects_rows(*(Plan **) lfirst(lc)))
+			return true;
+	}
+	return plan->qual != NIL || px_is_join(plan);
+}
+
+/*
+ * The row that follows the last one needed may be nowhere in a large table.  So a dear
+ * plan that rejects rows is read no further than is certain, if that makes a batch.
+ */
+static PxLookahead
+lookahead_for(Plan *child, PxConsumer consumer, PxHazards hazards)
+{
+	bool has_certain_rows =
+		consumer.may_stop ? consumer.limit_is_certain : consumer.row_for_row;
+
+	if ((hazards & PX_HAZARD_FAILS) ||
+		(has_certain_rows && child->total_cost > CHEAP_PLAN_COST && rejects_rows(child)))
+		return PX_LOOK_AT_CERTAIN_ROWS;
+	return (hazards & PX_HAZARD_MUTABLE) ? PX_LOOK_UNLESS_PACED : PX_LOOK_FREELY;
+}
+
+static PxPacing
+pacing_of(PxConsumer consumer)
+{
+	if (!consumer.client_paced)
+		return PX_NOT_PACED;
+	return consumer.row_for_row ? PX_PACED_ROW_FOR_ROW : PX_PACED_LOOSELY;
+}
+
+/* Says how far the read-ahead may go for the driver, or declines the driver's scans. */
+void
+px_set_pace(const PxAnalysis *analysis, Plan *read_ahead, const PxDriver *driver,
+			PxConsumer consumer)
+{
+	PxReadAheadPlan *plan = px_private(PxReadAheadPlan, read_ahead);
+	Plan *child = read_ahead->lefttree;
+	PxHazards hazards = px_driving_hazards(analysis, child, px_drives_join(driver));
+	const char *obstacle = obstacle_to_standing_in(analysis, child, consumer);
+
+	if (px_may_fail_early(driver))
+		hazards &= ~PX_HAZARD_FAILS;
+	if (obstacle == NULL)
+		obstacle = obstacle_to_reading(analysis, read_ahead, driver, consumer, hazards);
+	if (obstacle != NULL)
+		px_decline_driver(analysis, driver, obstacle);
+
+	/* With several drivers, the strictest decides. */
+	plan->lookahead = Max(plan->lookahead, lookahead_for(child, consumer, hazards));
+	plan->demand = consumer.may_stop ? PX_POSSIBLE : PX_CERTAIN;
+	plan->pacing = pacing_of(consumer);
+	plan->least_rows = consumer.limit_is_certain ? consumer.limit : NIL;
+	plan->most_rows =
+		consumer.limit_is_bound && read_ahead->qual == NIL ? consumer.limit : NIL;
+	plan->expected_rows =
+		(int) Min(ceil(consumer.fraction * child->plan_rows * NEED_MARGIN), INT_MAX);
+	plan->poses_as_scan = consumer.current_of && scans_a_table(child);
+	if (consumer.moves_backward)
+		((CustomScan *) read_ahead)->flags |= CUSTOMPATH_SUPPORT_BACKWARD_SCAN;
+}
+
+/* Might the consumer be spared an error, in a row that it does not ask for? */
+bool
+px_may_spare_errors(const PxAnalysis *analysis, Plan *plan, PxConsumer consumer)
+{
+	bool is_cursor = (analysis->cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
+
+	return (consumer.may_stop || (consumer.client_paced && is_cursor)) &&
+		   (px_driving_hazards(analysis, plan, true) & PX_HAZARD_FAILS) != 0;
+}
+
+/* Has the read-ahead serve one more PxRescan. */
+static void
+append_feed(Plan *read_ahead, PxFeedPlan *feed)
+{
+	PxReadAheadPlan *plan = px_private(PxReadAheadPlan, read_ahead);
+
+	plan->feeds = lappend(plan->feeds, feed);
+}
+
+/*
+ * ------------------------------------------------------------
+ * Connects a read-ahead to a driver, and finds where else its rows can be foreseen.
+ * ------------------------------------------------------------
+ */
+
+/* Running a plan of this cost twice takes less than the round trip that it saves. */
+#define DEAREST_RELAY 300
+
+/* Returns the attnos of expressions that are all Vars with one varno, or NIL. */
+static List *
+attnos_of(const List *exprs, int *varno)
+{
+	List *attnos = NIL;
+	const ListCell *lc;
+
+	foreach(lc, exprs)
+	{
+		const Var *var = lfirst(lc);
+
+		if (!IsA(var, Var) || var->varattno <= 0 ||
+			(attnos != NIL && (int) var->varno != *varno))
+			return NIL;
+		*varno = (int) var->varno;
+		attnos = lappend_int(attnos, var->varattno);
+	}
+	return attnos;
+}
+
+static PxSourcePlan *
+make_source(const PxDriver *driver, const Plan *plan, List *columns)
+{
+	PxSourcePlan *source = px_make_node(PxSourcePlan);
+
+	source->columns = columns;
+	source->link_param = driver->link_param;
+	source->scan_id = plan->plan_node_id;
+	return source;
+}
+
+/* Finds the leaves, of "outer" or a driver around it, that these columns just repeat. */
+static List *
+trace(const PxScope *scope, const Plan *plan, const List *columns, const PxDriver *outer)
+{
+	const PxScan *scan = px_find_scan(scope, plan);
+	List *exprs = NIL;
+	List *sources = NIL;
+	List *attnos;
+	int varno = 0;
+	const ListCell *lc;
+
+	foreach(lc, columns)
+		exprs = lappend(
+			exprs,
+			list_nth_node(TargetEntry, plan->targetlist, lfirst_int(lc) - 1)->expr);
+	attnos = attnos_of(exprs, &varno);
+	if (attnos == NIL)
+		return NIL;
+
+	for (const PxDriver *driver = scan ? outer : NULL; driver; driver = driver->outer)
+	{
+		if (list_member_ptr(driver->scans, scan))
+			return list_make1(make_source(driver, plan, attnos));
+	}
+	if (px_is_join(plan))
+		return trace(scope, varno == INNER_VAR ? plan->righttree : plan->lefttree, attnos,
+					 outer);
+	if (varno != OUTER_VAR && !IsA(plan, SubqueryScan))
+		return NIL;
+	foreach(lc, px_child_links(unconstify(Plan *, plan)))
+		sources =
+			list_concat(sources, trace(scope, *(Plan **) lfirst(lc), attnos, outer));
+	return sources;
+}
+
+static bool
+may_hide_rows(const PxAnalysis *analysis)
+{
+	ListCell *lc;
+
+	foreach(lc, analysis->statement->rtable)
+	{
+		if (lfirst_node(RangeTblEntry, lc)->security_barrier)
+			return true;
+	}
+	return px_has_policies(analysis->scope);
+}
+
+/*
+ * If the expression is an outer driver's key for this very scan, and each of its rows has
+ * that in a column, returns the column, which can be traced.  Otherwise the expression.
+ */
+static Expr *
+key_as_column(const PxScope *scope, Plan *plan, Expr *expr, const PxDriver *outer)
+{
+	const PxScan *scan = px_find_scan(scope, plan);
+	AttrNumber column;
+
+	if (outer == NULL || !equal(px_keys_of_scan(outer, scan), list_make1(expr)) ||
+		scan->rel->subtree != NULL)
+		return expr;
+	column = scan->access->any_column;
+	if (!list_member_int(scan->access->keyed->attrs, column) ||
+		get_atttype(linitial_oid(scan->access->tables), column) !=
+			exprType((Node *) expr))
+		return expr;
+	return px_compute_below(plan, (Expr *) makeVar((int) scan->plan->scan.scanrelid,
+												   column, exprType((Node *) expr), -1,
+												   exprCollation((Node *) expr), 0));
+}
+
+/* Rows that a policy or a barrier hides are in the cache too, and must stay there. */
+static List *
+sources_of(const PxAnalysis *analysis, const Plan *child, const PxDriver *driver,
+		   const PxFeedPlan *feed)
+{
+	int varno = 0;
+
+	if (driver->outer == NULL || may_hide_rows(analysis) || feed->guard != NULL ||
+		!bms_is_subset(px_exec_params_of((Node *) px_keys_of(driver)), driver->params))
+		return NIL;
+	return trace(analysis->scope, child, attnos_of(feed->args, &varno), driver->outer);
+}
+
+/* Could the plan be run again, in an executor of its own, without a trace? */
+static bool
+is_repeatable(Plan *plan)
+{
+	ListCell *lc;
+
+	switch (nodeTag(plan))
+	{
+		case T_ForeignScan:
+		case T_CustomScan:
+		case T_CteScan:
+		case T_WorkTableScan:
+		case T_RecursiveUnion:
+		case T_NamedTuplestoreScan:
+		case T_SampleScan:
+		case T_Gather:
+		case T_GatherMerge:
+		case T_LockRows:
+			return false;
+		default:
+			break;
+	}
+	foreach(lc, px_child_links(plan))
+	{
+		if (!is_repeatable(*(Plan **) lfirst(lc)))
+			return false;
+	}
+	return px_is_known_node(plan) && plan->initPlan == NIL &&
+		   px_can_compute_ahead((Node *) px_node_expressions(plan));
+}
+
+static void
+offer_relay(const PxAnalysis *analysis, Plan *child, PxDriver *driver, PxFeedPlan *feed)
+{
+	PxFeedPlan *relay;
+
+	if (driver->outer == NULL || !bms_overlap(child->extParam, driver->outer->params) ||
+		child->total_cost > DEAREST_RELAY || !px_allows(analysis->scope, PX_RELAYS) ||
+		!is_repeatable(child))
+		return;
+
+	relay = px_make_node(PxFeedPlan);
+	relay->through = child;
+	relay->onward = feed;
+	relay->link_param = feed->link_param;
+	relay->may_fail = true;
+	px_add_relay(driver->outer, relay);
+	px_note_fed(driver, relay);
+}
+
+/* The same subquery may stand twice in an expression, under different guards. */
+static bool
+merge_with_known_feed(const PxReadAheadPlan *plan, const PxFeedPlan *feed)
+{
+	ListCell *lc;
+
+	foreach(lc, plan->feeds)
+	{
+		PxFeedPlan *known = lfirst(lc);
+
+		if (known->link_param != feed->link_param)
+			continue;
+		known->guard = known->guard && feed->guard
+						   ? make_orclause(list_make2(known->guard, feed->guard))
+						   : NULL;
+		known->may_fail |= feed->may_fail;
+		return true;
+	}
+	return false;
+}
+
+/* Completes a feed with how the read-ahead's rows set the parameters, and adds it. */
+static void
+add_feed(Plan *read_ahead, PxFeedPlan *feed, List *params, List *args, Expr *guard)
+{
+	feed->params = params;
+	feed->args = args;
+	feed->guard = guard;
+	feed->may_fail |=
+		(px_expression_hazards((Node *) list_make2(args, guard)) & PX_HAZARD_FAILS) != 0;
+	if (!merge_with_known_feed(px_private(PxReadAheadPlan, read_ahead), feed))
+		append_feed(read_ahead, feed);
+}
+
+/*
+ * Has the read-ahead predict the driver's parameters, or declines the driver's scans.
+ * The args give the params' values, and the guard, which may be NULL, says when the
+ * driver runs.
+ */
+void
+px_feed(const PxAnalysis *analysis, Plan *read_ahead, PxDriver *driver, List *params,
+		List *args, Expr *guard, PxConsumer consumer)
+{
+	PxFeedPlan *feed = px_make_node(PxFeedPlan);
+	ListCell *lc;
+
+	Assert(list_length(params) == list_length(args));
+	Assert(px_can_compute_ahead((Node *) guard));
+	if (!px_can_compute_ahead((Node *) args))
+		px_decline_driver(analysis, driver, PX_KEY_FROM_SUBQUERY);
+	px_set_pace(analysis, read_ahead, driver, consumer);
+
+	foreach(lc, driver->relays)
+		add_feed(read_ahead, copyObject((PxFeedPlan *) lfirst(lc)), params, args, guard);
+	if (driver->scans == NIL)
+		return;
+
+	args = list_copy(args);
+	foreach(lc, args)
+		lfirst(lc) = key_as_column(analysis->scope, read_ahead->lefttree, lfirst(lc),
+								   driver->outer);
+	feed->link_param = driver->link_param;
+	add_feed(read_ahead, feed, params, args, guard);
+	feed->sources = sources_of(analysis, read_ahead->lefttree, driver, feed);
+	feed->may_fail |= feed->sources != NIL;
+	px_note_fed(driver, feed);
+	offer_relay(analysis, read_ahead->lefttree, driver, feed);
+}

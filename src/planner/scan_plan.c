@@ -1,0 +1,529 @@
+/*
+ * scan_plan.c
+ *	  Makes a ForeignScan, and describes it for batching.
+ *
+ * A batched scan has up to three queries: its own, which sends the keys that stock would
+ * and is the fallback; the one that sends every keyed condition; and the one that sends
+ * none.
+ *
+ * Only core can turn an outer column into a parameter, and it does so only in a
+ * ForeignScan's own fields.  So the keyed query's parameters, and then the values that
+ * prune a subtree's members, ride at the end of fdw_exprs until the plan is finished.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/planmain.h"
+#include "optimizer/restrictinfo.h"
+#include "parser/parsetree.h"
+
+#include "exprs.h"
+#include "fdw_private.h"
+#include "planner/cost.h"
+#include "planner/filter.h"
+#include "planner/paths.h"
+#include "planner/plan_tree.h"
+#include "planner/scan_plan.h"
+#include "planner/state.h"
+#include "pushdown/equalities.h"
+#include "reasons.h"
+#include "remote/batch_sql.h"
+#include "side_effects.h"
+
+/* The arguments of GetForeignPlan, and what has been found of them. */
+typedef struct Order
+{
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	List *conditions; /* but for the pseudoconstant ones */
+	const PxKeys *keys;
+	PxOrder sort;
+	List *as_stock; /* the conditions that go as postgres_fdw sends them */
+} Order;
+
+typedef enum Sending
+{
+	SEND_AS_STOCK, /* and the filters that have premises */
+	SEND_ONLY_AS_STOCK,
+	SEND_ALL_KEYS,
+	SEND_NO_KEYS
+} Sending;
+
+typedef struct Printed
+{
+	char *sql;
+	List *attrs;
+	List *args;
+	bool has_limit;
+} Printed;
+
+static int
+position_in(PxExprIndex **index, const List *list, const void *node)
+{
+	int position = px_find_expr(index, list, node);
+
+	if (position < 0)
+		elog(ERROR, "a remote query lacks a condition or a parameter");
+	return position;
+}
+
+static const PxKeyed *
+find_keyed(const PxKeys *keys, const RestrictInfo *condition)
+{
+	ListCell *lc;
+
+	foreach(lc, keys->keyed)
+	{
+		if (((PxKeyed *) lfirst(lc))->original == condition)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+static bool
+is_sent(const Order *order, const RestrictInfo *condition, Sending sending)
+{
+	if (sending == SEND_ONLY_AS_STOCK)
+		return list_member_ptr(order->as_stock, condition);
+	if (sending != SEND_AS_STOCK && find_keyed(order->keys, condition) != NULL)
+		return sending == SEND_ALL_KEYS;
+	return list_member_ptr(px_filters_of(order->rel)->sent, condition) ||
+		   list_member_ptr(order->as_stock, condition);
+}
+
+static Var *
+make_column(const PxRel *px, int varno, int attno)
+{
+	return px->subtree != NULL
+			   ? px_make_var(varno, attno,
+							 (Node *) get_tle_by_resno(px_outputs_of(px->subtree->query),
+													   (AttrNumber) attno)
+								 ->expr)
+			   : px_make_table_var(varno, linitial_oid(px->tables), attno);
+}
+
+/*
+ * The attributes to fetch for the expressions.  Of the system columns, only ctid comes
+ * from the shard.  A dropped column has no name.
+ */
+List *
+px_attrs_read_by(const PxRel *px, List *exprs)
+{
+	Bitmapset *read = NULL;
+	List *attrs = NIL;
+	ListCell *lc;
+
+	pull_varattnos((Node *) exprs, px->varno, &read);
+	foreach(lc, linitial_node(RangeTblEntry, px->level->rtable)->eref->colnames)
+	{
+		int attno = foreach_current_index(lc) + 1;
+
+		if (bms_is_member(attno - FirstLowInvalidHeapAttributeNumber, read) ||
+			(bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber,
+						   read) &&
+			 strVal(lfirst(lc))[0] != '\0'))
+			attrs = lappend_int(attrs, attno);
+	}
+	if (bms_is_member(SelfItemPointerAttributeNumber - FirstLowInvalidHeapAttributeNumber,
+					  read))
+		attrs = lappend_int(attrs, SelfItemPointerAttributeNumber);
+	return attrs;
+}
+
+static TargetEntry *
+add_entry(Query *query, void *expr, bool is_junk)
+{
+	query->targetList =
+		lappend(query->targetList,
+				makeTargetEntry(expr, (AttrNumber) (list_length(query->targetList) + 1),
+								NULL, is_junk));
+	return llast(query->targetList);
+}
+
+static void
+add_clauses(const Order *order, Query *query, const List *attrs, PxParameters *parameters)
+{
+	const ListCell *key;
+	const ListCell *lc;
+
+	foreach(lc, attrs)
+		add_entry(query, make_column(px_rel(order->rel), 1, lfirst_int(lc)), false);
+	if (attrs == NIL)
+		add_entry(query, makeNullConst(BOOLOID, -1, InvalidOid), false);
+	forboth(key, order->sort.keys, lc, order->sort.clauses)
+	{
+		TargetEntry *entry = add_entry(
+			query, px_close(order->rel, lfirst(key), order->sort.is_as_stock, parameters),
+			true);
+		SortGroupClause *clause = copyObject(lfirst_node(SortGroupClause, lc));
+
+		clause->tleSortGroupRef = entry->ressortgroupref = entry->resno;
+		query->sortClause = lappend(query->sortClause, clause);
+	}
+}
+
+/* The result fetches the columns of the conditions that it leaves out. */
+static Printed
+print_query(const Order *order, Sending sending)
+{
+	PxRel *px = px_rel(order->rel);
+	PxParameters parameters = {.args = list_copy(px->args)};
+	List *read = list_copy(order->rel->reltarget->exprs);
+	List *sent = NIL;
+	Query query = *px->level;
+	const char *source = px->declared.name;
+	Printed printed;
+	ListCell *lc;
+
+	foreach(lc, order->conditions)
+	{
+		RestrictInfo *condition = lfirst(lc);
+		const PxKeyed *keyed =
+			sending == SEND_ALL_KEYS ? find_keyed(order->keys, condition) : NULL;
+
+		parameters.operands = keyed ? keyed->operands : NIL;
+		if (is_sent(order, condition, sending))
+			sent = lappend(sent, px_close(order->rel, (Node *) condition->clause,
+										  list_member_ptr(order->as_stock, condition),
+										  &parameters));
+		else
+			read = lappend(read, condition->clause);
+	}
+	parameters.operands = NIL;
+	printed = (Printed){.attrs = px_attrs_read_by(px, read), .args = px->args};
+	if (px->subtree != NULL)
+	{
+		const Query *inner = px->subtree->query;
+
+		if (px->member_sql == NULL)
+			px->member_sql = px_sql_of_member(px->subtree, px->member);
+		printed.sql = px->member_sql;
+		if (px->subtree->writes)
+			printed.attrs =
+				px_attrs_read_by(px, list_make1(makeVar(px->varno, InvalidAttrNumber,
+														RECORDOID, -1, InvalidOid, 0)));
+		if (sent == NIL && order->sort.keys == NIL &&
+			list_length(printed.attrs) == list_length(px->subtree->origins))
+		{
+			printed.has_limit = inner->limitCount != NULL || inner->limitOffset != NULL;
+			return printed;
+		}
+		source = psprintf("(%s)", printed.sql);
+	}
+	query.jointree = makeFromExpr(query.jointree->fromlist, px_make_quals(sent));
+	add_clauses(order, &query, printed.attrs, &parameters);
+	printed.sql =
+		px_print_scan(&px->sharing->printer, &query, parameters.as_stock, source);
+	printed.args = parameters.args;
+	return printed;
+}
+
+/* Stock applies a table's own conditions before those of a join, whatever they cost. */
+static List *
+in_stock_order(const Order *order)
+{
+	List *joins = list_difference_ptr(order->conditions, order->rel->baserestrictinfo);
+
+	return list_concat(list_difference_ptr(order->conditions, joins), joins);
+}
+
+/*
+ * Gives the scan the conditions that its own query does not send.
+ *
+ * Those that the keyed query sends are applied only by the fallback.  Whether they
+ * get to raise an error depends on what stock applies before them, so the fallback
+ * applies that too, if doing so twice cannot be noticed.
+ */
+static void
+add_local_conditions(const Order *order, ForeignScan *plan)
+{
+	List *rechecked = NIL;
+	bool has_moved = false;
+	bool lacks_guard = false;
+	ListCell *lc;
+
+	foreach(lc, in_stock_order(order))
+	{
+		RestrictInfo *condition = lfirst(lc);
+		Node *clause = (Node *) condition->clause;
+
+		if (is_sent(order, condition, SEND_AS_STOCK))
+			continue;
+		if (find_keyed(order->keys, condition) != NULL)
+		{
+			has_moved = true;
+			rechecked = lappend(rechecked, clause);
+			continue;
+		}
+		plan->scan.plan.qual = lappend(plan->scan.plan.qual, clause);
+		if (!px_can_compute_ahead(clause))
+			lacks_guard = true;
+		else if (!lacks_guard || !(px_expression_hazards(clause) & PX_HAZARD_FAILS))
+			rechecked = lappend(rechecked, clause);
+	}
+	if (has_moved)
+		plan->fdw_recheck_quals = list_concat(plan->fdw_recheck_quals, rechecked);
+}
+
+/*
+ * A subtree's arguments keep their numbers, though core may have made two of them equal.
+ */
+static PxQueryPlan *
+describe_query(const Printed *query, const List *all_args)
+{
+	PxQueryPlan *described = px_make_node(PxQueryPlan);
+	PxExprIndex *index = NULL;
+	ListCell *lc;
+
+	described->sql = (Node *) makeString(query->sql);
+	described->attrs = query->attrs;
+	foreach(lc, query->args)
+		described->params = lappend_int(described->params,
+										query->args == all_args
+											? foreach_current_index(lc)
+											: position_in(&index, all_args, lfirst(lc)));
+	return described;
+}
+
+/* Returns NULL if nothing that the keyed query is sent changes with a driving row. */
+static PxAccessPlan *
+describe_access(const Order *order, ForeignScan *plan, const Printed *keyed)
+{
+	PxAccessPlan *access = px_make_node(PxAccessPlan);
+	ListCell *lc;
+
+	foreach(lc, keyed->args)
+	{
+		if (px_varies(order->root, order->rel, lfirst(lc)))
+			access->key_params =
+				lappend_int(access->key_params, foreach_current_index(lc));
+	}
+	if (access->key_params == NIL)
+		return NULL;
+	access->tables = px_rel(order->rel)->tables;
+	access->keyed = describe_query(keyed, keyed->args);
+	access->shape = order->keys->shape;
+	access->key_demand = order->keys->key_demand;
+	access->has_limit = keyed->has_limit;
+	plan->fdw_exprs = list_concat_copy(plan->fdw_exprs, copyObject(keyed->args));
+	return access;
+}
+
+/* Leaves "whole" NULL if the keyed conditions cannot be applied afterwards. */
+static void
+describe_keys(const Order *order, const ForeignScan *plan, const Printed *keyed,
+			  PxAccessPlan *access)
+{
+	Printed whole = print_query(order, SEND_NO_KEYS);
+	PxExprIndex *index = NULL;
+	ListCell *lc;
+
+	foreach(lc, order->keys->keyed)
+	{
+		const PxKeyed *condition = lfirst(lc);
+
+		condition->described->position =
+			position_in(&index, plan->fdw_recheck_quals, condition->original->clause);
+		access->conditions = lappend(access->conditions, condition->described);
+		access->may_fail |= condition->may_fail;
+	}
+	access->whole_fraction = px_pull_fraction(order->root, order->rel, order->keys);
+	if (px_varies(order->root, order->rel, (Node *) whole.args))
+		return;
+	access->whole = describe_query(&whole, keyed->args);
+	access->any_column = order->keys->any_column;
+}
+
+/*
+ * Might the query stop before it comes to a partition that has never been surveyed?  Only
+ * the premises of filters can be done without.
+ */
+static bool
+may_defer_premises(const Order *order, const PxScan *scan)
+{
+	const PxRel *px = scan->rel;
+
+	return order->root->tuple_fraction > 0 && scan->is_partition && px->subtree == NULL &&
+		   px->facts == NULL && scan->access == NULL && order->keys->keyed == NIL &&
+		   order->root->parse->commandType == CMD_SELECT &&
+		   order->root->rowMarks == NIL && scan->premises != NIL &&
+		   list_length(scan->premises) ==
+			   list_length(px_filters_of(order->rel)->premises);
+}
+
+static void
+describe_stock_query(const Order *order, const Printed *own, PxScan *scan)
+{
+	Printed stock = print_query(order, SEND_ONLY_AS_STOCK);
+	int position = 0;
+	ListCell *lc;
+
+	scan->stock_query = describe_query(&stock, own->args);
+	foreach(lc, order->conditions)
+	{
+		if (!is_sent(order, lfirst(lc), SEND_AS_STOCK))
+			continue;
+		if (!is_sent(order, lfirst(lc), SEND_ONLY_AS_STOCK))
+			scan->own_filters = lappend_int(scan->own_filters, position);
+		position++;
+	}
+}
+
+static bool
+has_one_row(const Query *query)
+{
+	return (query->hasAggs && query->groupClause == NIL && query->groupingSets == NIL &&
+			!query->hasTargetSRFs) ||
+		   px_limits_to_one_row(query->limitCount, query->limitOption);
+}
+
+/* The tests, on the anchor's columns, by which an Append of the members can be pruned. */
+static List *
+find_key_tests(const Order *order)
+{
+	const PxRel *px = px_rel(order->rel);
+	const PxPlacement *placement = &px->subtree->placement;
+	List *tests = list_copy(px->key_tests);
+	ListCell *lc;
+
+	if (placement->anchor == NULL || list_length(placement->members) == 1)
+		return NIL;
+	foreach(lc, order->conditions)
+	{
+		Expr *test =
+			px_as_key_test(lfirst_node(RestrictInfo, lc)->clause, order->rel->relids);
+		int attno =
+			test
+				? list_nth_int(px->subtree->key_columns,
+							   px_as_column(linitial(px_operands_of(test)))->varattno - 1)
+				: 0;
+
+		if (attno > 0 && !contain_subplans((Node *) test) &&
+			(test = px_restate_test(
+				 test, px_make_table_var(1, placement->anchor->relid, attno))) != NULL)
+			tests = lappend(tests, test);
+	}
+	return tests;
+}
+
+static void
+describe_member(const Order *order, PxScan *scan)
+{
+	const PxRel *px = scan->rel;
+	Query *query = px->subtree->query;
+	ListCell *lc;
+
+	for (int attno = 1; attno <= list_length(px->subtree->origins); attno++)
+		scan->plan->fdw_scan_tlist =
+			lappend(scan->plan->fdw_scan_tlist,
+					makeTargetEntry((Expr *) make_column(px, px->varno, attno),
+									(AttrNumber) attno, NULL, false));
+	scan->premises = list_concat_copy(px->member->premises, scan->premises);
+	scan->is_partition = px->member->partition != NULL;
+	scan->locks = query->rowMarks != NIL;
+	scan->has_one_row = has_one_row(query);
+	scan->key_tests = find_key_tests(order);
+	foreach(lc, scan->key_tests)
+		scan->plan->fdw_exprs = lappend(scan->plan->fdw_exprs,
+										copyObject(lsecond(px_operands_of(lfirst(lc)))));
+	if (scan->access == NULL)
+		return;
+	scan->access->is_grouped = true;
+	scan->access->is_ordered |= query->sortClause != NIL;
+}
+
+static List *
+conditions_as_stock(const RelOptInfo *rel, const ForeignPath *path)
+{
+	const ParamPathInfo *params = path->path.param_info;
+	List *conditions = list_copy(px_filters_of(rel)->as_stock);
+	ListCell *lc;
+
+	foreach(lc, params != NULL && px_looks_rows_up(rel) ? params->ppi_clauses : NIL)
+	{
+		if (px_is_sent_as_stock(rel, lfirst(lc)))
+			conditions = lappend(conditions, lfirst(lc));
+	}
+	return conditions;
+}
+
+/* GetForeignPlan.  Every scan that it returns can be found in the scope. */
+ForeignScan *
+px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path,
+					 List *tlist, List *conditions, Plan *outer_plan)
+{
+	const PxRel *px = px_rel(rel);
+	PxScanLocks locks = px_locks_of(root, rel);
+	Order order = {root,
+				   rel,
+				   NIL,
+				   px_find_keys(root, rel, conditions),
+				   px_find_order(rel, path->path.pathkeys),
+				   conditions_as_stock(rel, path)};
+	PxScan scan = {
+		.rel = px, .is_partition = IS_OTHER_REL(rel), .rewrite = order.keys->rewrite};
+	List *sent = NIL;
+	Printed own;
+	ListCell *lc;
+
+	if (list_length(order.sort.keys) != list_length(path->path.pathkeys))
+		elog(ERROR, "a remote scan can no longer be sorted");
+	foreach(lc, conditions)
+	{
+		if (!lfirst_node(RestrictInfo, lc)->pseudoconstant)
+			order.conditions = lappend(order.conditions, lfirst(lc));
+		if (is_sent(&order, lfirst(lc), SEND_AS_STOCK))
+			sent = lappend(sent, lfirst_node(RestrictInfo, lc)->clause);
+	}
+	own = print_query(&order, SEND_AS_STOCK);
+	scan.plan = make_foreignscan(
+		tlist, NIL, rel->relid, copyObject(own.args),
+		px_make_scan_private(
+			psprintf("%s%s", own.sql,
+					 px_locking_clause(locks.strength, locks.wait_policy, NULL)),
+			own.attrs, px->declared.fetch_size),
+		NIL, list_copy(sent), NULL);
+	add_local_conditions(&order, scan.plan);
+	if (order.keys->is_batched)
+	{
+		Printed keyed =
+			order.keys->keyed != NIL ? print_query(&order, SEND_ALL_KEYS) : own;
+
+		scan.access = describe_access(&order, scan.plan, &keyed);
+		scan.access->locking = locks.locking;
+		scan.access->strength = locks.strength;
+		scan.access->wait_policy = locks.wait_policy;
+		scan.access->nsent = list_length(sent);
+		scan.access->is_ordered = order.sort.keys != NIL;
+		scan.access->is_infallible =
+			px->subtree == NULL &&
+			!(px_expression_hazards((Node *) list_make2(sent, order.sort.keys)) &
+			  PX_HAZARD_FAILS);
+		if (order.keys->keyed != NIL)
+			describe_keys(&order, scan.plan, &keyed, scan.access);
+		if (scan.plan->scan.plan.qual == NIL && !keyed.has_limit)
+			scan.access->bound = px_row_bound(root, path->path.pathkeys);
+	}
+	scan.premises =
+		list_concat(list_concat_copy(px_filters_of(rel)->premises, order.sort.premises),
+					order.keys->premises);
+	if (px->late_lock != NULL)
+		scan.premises = lappend(scan.premises, px->late_lock);
+	scan.locks = locks.locking != PX_NO_LOCK;
+	scan.is_sorted = order.sort.keys != NIL;
+	scan.has_limit = own.has_limit;
+	scan.rarity = px_rarity_of_matches(rel);
+	scan.is_joined = order.keys->keyed != NIL &&
+					 order.keys->njoined == list_length(order.keys->keyed) &&
+					 !px_varies(root, rel, (Node *) px->args);
+	if (px->subtree != NULL)
+		describe_member(&order, &scan);
+	if (may_defer_premises(&order, &scan))
+		describe_stock_query(&order, &own, &scan);
+	px_remember_scan(px->scope, &scan);
+	return scan.plan;
+}

@@ -1,0 +1,476 @@
+/*
+ * round_trip.c
+ *	  Starts a leg on each connection that has requests, and waits for them all.
+ *
+ * Nothing is in flight when a function here returns.  If one is left by an error,
+ * px_abandon_trip() winds the legs up during abort.  The executor's memory may be gone by
+ * then, hence trip_memory.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "remote/deadlock.h"
+#include "remote/error.h"
+#include "remote/pipeline.h"
+#include "remote/round_trip.h"
+#include "stats.h"
+
+#define CLEANUP_LIMIT_MS 30000 /* as long as postgres_fdw waits */
+#define GRACE_MS 500
+
+/*
+ * Each savepoint that has locked or written takes a subtransaction id.  More than 64 in
+ * one transaction slow down every snapshot on that server.
+ */
+#define MOST_SAVEPOINTS 8
+
+/* What the tentative trips of one statement have come to. */
+typedef struct Savepoints
+{
+	TimestampTz started_at;
+	CommandId command;
+	int nkept;
+	bool has_undone;
+} Savepoints;
+
+static MemoryContext trip_memory; /* reset after each trip */
+static List *legs;
+static WaitEventSet *wait_set;
+
+static void
+drop_wait_set(void)
+{
+	if (wait_set != NULL)
+		FreeWaitEventSet(wait_set);
+	wait_set = NULL;
+}
+
+/* Returns false if there is nothing to wait for. */
+static bool
+build_wait_set(void)
+{
+	ListCell *lc;
+
+	foreach(lc, legs)
+	{
+		PxLeg *leg = lfirst(lc);
+
+		if (px_leg_events(leg) == 0)
+			continue;
+		if (wait_set == NULL)
+			wait_set = px_create_wait_set(list_length(legs));
+		AddWaitEventToSet(wait_set, px_leg_events(leg),
+						  PQsocket(px_leg_connection(leg)->conn), NULL, leg);
+	}
+	return wait_set != NULL;
+}
+
+static void
+watch_for_deadlock(PxDeadlockWatch *watch)
+{
+	List *waiting = NIL;
+	ListCell *lc;
+
+	foreach(lc, legs)
+	{
+		if (px_leg_events(lfirst(lc)) != 0)
+			waiting = lappend(waiting, px_leg_connection(lfirst(lc)));
+	}
+	px_look_for_deadlock(watch, waiting);
+	list_free(waiting);
+}
+
+static void
+finish_legs(void)
+{
+	PxDeadlockWatch watch = {0};
+	TimestampTz began = GetCurrentTimestamp();
+	ListCell *lc;
+
+	foreach(lc, legs)
+		px_advance_leg(lfirst(lc));
+	while (wait_set != NULL || build_wait_set())
+	{
+		WaitEvent events[16];
+		int nevents = WaitEventSetWait(wait_set, px_time_until_look(&watch), events,
+									   lengthof(events), px_wait_event());
+
+		if (nevents == 0)
+			watch_for_deadlock(&watch);
+		for (int i = 0; i < nevents; i++)
+		{
+			PxLeg *leg = events[i].user_data;
+			uint32 awaited;
+
+			if (leg == NULL)
+			{
+				ResetLatch(MyLatch);
+				continue;
+			}
+			watch.next_look = 0;
+			awaited = px_leg_events(leg);
+			px_advance_leg(leg);
+			if (px_leg_events(leg) != awaited)
+				drop_wait_set();
+		}
+		CHECK_FOR_INTERRUPTS();
+	}
+	px_traffic.waits++;
+	px_traffic.wait_us += GetCurrentTimestamp() - began;
+}
+
+/* Returns the memory context to switch back to. */
+static MemoryContext
+begin_trip(void)
+{
+	Assert(legs == NIL);
+	if (trip_memory == NULL)
+		trip_memory = AllocSetContextCreate(TopMemoryContext, "pxrescan trip",
+											ALLOCSET_DEFAULT_SIZES);
+	return MemoryContextSwitchTo(trip_memory);
+}
+
+static void
+end_trip(void)
+{
+	ListCell *lc;
+
+	foreach(lc, legs)
+		px_end_leg(lfirst(lc));
+	legs = NIL;
+	MemoryContextReset(trip_memory);
+}
+
+static PxLeg *
+leg_for(PxConnection *connection)
+{
+	ListCell *lc;
+
+	foreach(lc, legs)
+	{
+		if (px_leg_connection(lfirst(lc)) == connection)
+			return lfirst(lc);
+	}
+	legs = lappend(legs, px_create_leg(connection));
+	return llast(legs);
+}
+
+static void
+connect_for(const List *requests)
+{
+	List *scans = NIL;
+	const ListCell *lc;
+
+	foreach(lc, requests)
+	{
+		if (scans == NIL || llast(scans) != ((PxRequest *) lfirst(lc))->scan)
+			scans = lappend(scans, ((PxRequest *) lfirst(lc))->scan);
+	}
+	px_connect_all(scans);
+	list_free(scans);
+}
+
+/* The requests could write what another statement is not to see, or begin a savepoint. */
+static void
+declare_cursors_before(const List *requests)
+{
+	const ListCell *lc;
+
+	foreach(lc, requests)
+	{
+		const PxRequest *request = lfirst(lc);
+		const ForeignScanState *node = request->writes ? NULL : request->scan->node;
+		dlist_head *cursors = &request->scan->connection->undeclared;
+
+		while (!dlist_is_empty(cursors))
+		{
+			PxUndeclared *oldest = dlist_head_element(PxUndeclared, link, cursors);
+
+			if (node != NULL && oldest->estate == node->ss.ps.state)
+				break;
+			oldest->declare(oldest);
+		}
+	}
+}
+
+/* Connecting reads the catalogs, so it is all done before any leg is made. */
+static void
+start_legs(PxTripKind kind, const List *requests)
+{
+	MemoryContext caller;
+	const ListCell *lc;
+
+	connect_for(requests);
+	declare_cursors_before(requests);
+	caller = begin_trip();
+	foreach(lc, requests)
+		px_add_to_leg(leg_for(((PxRequest *) lfirst(lc))->scan->connection), lfirst(lc));
+	foreach(lc, legs)
+		px_start_leg(lfirst(lc), kind);
+	MemoryContextSwitchTo(caller);
+}
+
+/* A write to a shard's own foreign table gives its transaction no id. */
+static void
+note_counted_writes(const List *requests)
+{
+	const ListCell *lc;
+
+	foreach(lc, requests)
+	{
+		const PxRequest *request = lfirst(lc);
+
+		if (request->writes && request->reply.ncounted > 0)
+			request->scan->connection->xact.may_have_written = true;
+	}
+}
+
+/*
+ * Runs the requests, those on one connection in list order, and fills in their replies.
+ * Returns the number of round trips on the
+ * busiest connection.
+ */
+int
+px_run_trip(PxTripKind kind, const List *requests)
+{
+	bool must_roll_back = false;
+	int for_copies = 0;
+	List *to_resend = NIL;
+	ListCell *lc;
+
+	if (requests == NIL)
+		return 0;
+	start_legs(kind, requests);
+	finish_legs();
+	foreach(lc, legs)
+		must_roll_back |= px_start_rollback(lfirst(lc));
+	if (must_roll_back)
+		finish_legs();
+	foreach(lc, legs)
+	{
+		for_copies = Max(for_copies, px_round_trips_of_copies(lfirst(lc)));
+		to_resend = list_concat(to_resend, px_requests_to_resend(lfirst(lc)));
+	}
+	end_trip();
+
+	note_counted_writes(requests);
+	px_traffic.waits += for_copies;
+
+	/* A connection that has just been opened is never taken to be stale. */
+	return 1 + for_copies + must_roll_back + px_run_trip(kind, to_resend);
+}
+
+static void
+wind_up_legs(TimestampTz deadline)
+{
+	ListCell *lc;
+
+	foreach(lc, legs)
+		px_wind_up_leg(lfirst(lc), deadline);
+	end_trip();
+}
+
+static TimestampTz
+cleanup_deadline(void)
+{
+	return TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CLEANUP_LIMIT_MS);
+}
+
+static void
+start_commands(const List *commands)
+{
+	MemoryContext caller = begin_trip();
+	const ListCell *lc;
+
+	foreach(lc, commands)
+	{
+		PxCommand *command = lfirst(lc);
+
+		legs = lappend(legs, px_create_leg(command->connection));
+		px_start_command(llast(legs), command);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* Describes a command, in the current memory context. */
+PxCommand *
+px_make_command(PxConnection *connection, const char *sql, int depth)
+{
+	PxCommand *command = palloc(sizeof(PxCommand));
+
+	*command = (PxCommand){connection, sql, depth};
+	return command;
+}
+
+/*
+ * Runs commands on different connections at once, and waits for them all.  Returns the
+ * first that has failed, or NULL.
+ */
+const PxCommand *
+px_try_commands(const List *commands)
+{
+	const ListCell *lc;
+
+	if (commands == NIL)
+		return NULL;
+	start_commands(commands);
+	finish_legs();
+	foreach(lc, legs)
+		px_conclude_command(lfirst(lc));
+	end_trip();
+	foreach(lc, commands)
+	{
+		if (!((PxCommand *) lfirst(lc))->has_succeeded)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
+/* The same, but a failure is raised. */
+static void
+run_commands(const List *commands)
+{
+	const PxCommand *failed = px_try_commands(commands);
+
+	if (failed != NULL)
+		px_raise_error(failed->error);
+}
+
+/*
+ * The same for a transaction that is past failing.  The wait has a limit and cannot be
+ * cancelled, and the connection of a command that fails is lost.
+ */
+void
+px_run_cleanup(const List *commands)
+{
+	const ListCell *lc;
+
+	if (commands == NIL)
+		return;
+	start_commands(commands);
+	wind_up_legs(cleanup_deadline());
+	foreach(lc, commands)
+	{
+		if (!((PxCommand *) lfirst(lc))->has_succeeded)
+			px_lose_connection(((PxCommand *) lfirst(lc))->connection);
+	}
+}
+
+/* Takes back all that the requests did in the last trip, which was tentative. */
+static void
+undo_trip(const List *requests)
+{
+	List *connections = NIL;
+	List *commands = NIL;
+	const ListCell *lc;
+
+	foreach(lc, requests)
+	{
+		PxRequest *request = lfirst(lc);
+
+		connections = list_append_unique_ptr(connections, request->scan->connection);
+		if (!request->is_check)
+			request->reply =
+				(PxReply){.outcome = PX_NOT_RUN, .error = request->reply.error};
+	}
+	foreach(lc, connections)
+	{
+		PxConnection *connection = lfirst(lc);
+		int depth = connection->xact.depth;
+
+		if (depth > connection->xact.live_depth)
+			commands = lappend(commands,
+							   px_make_command(connection, px_rollback_to(depth), depth));
+	}
+	run_commands(commands);
+}
+
+/* To be called first of all during abort. */
+void
+px_abandon_trip(void)
+{
+	TimestampTz grace;
+	TimestampTz deadline;
+	ListCell *lc;
+
+	if (legs == NIL)
+		return;
+	drop_wait_set();
+	grace = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), GRACE_MS);
+	deadline = cleanup_deadline();
+	foreach(lc, legs)
+		px_interrupt_leg(lfirst(lc), grace, deadline);
+	wind_up_legs(deadline);
+}
+
+/* Are the requests for more than one connection? */
+bool
+px_spans_connections(const List *requests)
+{
+	const ListCell *lc;
+
+	foreach(lc, requests)
+	{
+		if (((PxRequest *) lfirst(lc))->scan->connection !=
+			((PxRequest *) linitial(requests))->scan->connection)
+			return true;
+	}
+	return false;
+}
+
+/* The count starts afresh with each statement. */
+static Savepoints *
+savepoints_of_statement(void)
+{
+	static Savepoints savepoints;
+
+	if (savepoints.started_at != GetCurrentStatementStartTimestamp() ||
+		savepoints.command != GetCurrentCommandId(false))
+		savepoints =
+			(Savepoints){GetCurrentStatementStartTimestamp(), GetCurrentCommandId(false)};
+	return &savepoints;
+}
+
+/*
+ * Runs the requests in a tentative trip, and returns the round trips taken.  Returns 0,
+ * with nothing done, if one fails or would have to wait for a lock, or if a server cannot
+ * be sent such a trip.
+ *
+ * Once a statement has kept its share of savepoints, and has met no other writer, its
+ * trips are plain ones.  A deadlock that they lead to is found like any other.
+ */
+int
+px_try_tentatively(const List *requests)
+{
+	Savepoints *savepoints = savepoints_of_statement();
+	bool is_plain = savepoints->nkept >= MOST_SAVEPOINTS && !savepoints->has_undone;
+	bool has_succeeded = true;
+	int round_trips;
+	const ListCell *lc;
+
+	connect_for(requests);
+	foreach(lc, requests)
+	{
+		const PxRequest *request = lfirst(lc);
+
+		if (!request->scan->connection->session.takes_batches)
+			return 0;
+		is_plain &= !request->is_check;
+	}
+	round_trips = px_run_trip(is_plain ? PX_TRIP_PLAIN : PX_TRIP_TENTATIVE, requests);
+	foreach(lc, is_plain ? NIL : requests)
+		has_succeeded &= ((PxRequest *) lfirst(lc))->reply.outcome == PX_SUCCEEDED;
+	if (has_succeeded)
+	{
+		savepoints->nkept++;
+		return round_trips;
+	}
+	savepoints->has_undone = true;
+	undo_trip(requests);
+	return 0;
+}
