@@ -27,20 +27,20 @@
 	VALUE(T, may_fail) VALUE(T, locking) VALUE(T, strength) VALUE(T, wait_policy) \
 	VALUE(T, is_infallible) VALUE(T, is_ordered) \
 	VALUE(T, is_grouped)
-#define PxLeafPlan_FIELDS(NODE, VALUE, T) \
+#define PxBatchedScanPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, access) NODE(T, params) VALUE(T, scan_id) VALUE(T, visibility) \
 	VALUE(T, scan_demand) VALUE(T, row_demand) VALUE(T, table_demand) VALUE(T, bound) \
 	VALUE(T, exists_only) VALUE(T, keys_are_certain) NODE(T, unsent)
 #define PxRescanPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, leaves) NODE(T, selectors) VALUE(T, mode) VALUE(T, effects) \
+	NODE(T, batched_scans) NODE(T, pruning_nodes) VALUE(T, mode) VALUE(T, effects) \
 	VALUE(T, link_param) VALUE(T, may_fail)
-#define PxSourcePlan_FIELDS(NODE, VALUE, T) \
+#define PxCachedRowsPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, columns) VALUE(T, link_param) VALUE(T, scan_id)
-#define PxFeedPlan_FIELDS(NODE, VALUE, T) \
+#define PxKeySourcePlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, params) NODE(T, args) NODE(T, guard) NODE(T, sources) \
 	NODE(T, through) NODE(T, onward) VALUE(T, link_param) VALUE(T, may_fail)
 #define PxReadAheadPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, feeds) NODE(T, least_rows) NODE(T, most_rows) VALUE(T, demand) \
+	NODE(T, key_sources) NODE(T, least_rows) NODE(T, most_rows) VALUE(T, demand) \
 	VALUE(T, lookahead) VALUE(T, pacing) VALUE(T, expected_rows) \
 	VALUE(T, poses_as_scan)
 #define PxScanPlan_FIELDS(NODE, VALUE, T) \
@@ -50,14 +50,14 @@
 	VALUE(T, visibility) VALUE(T, expects_write) VALUE(T, starts_surely) \
 	VALUE(T, may_repeat) VALUE(T, writes) VALUE(T, locks) VALUE(T, rarity) \
 	VALUE(T, expected_rows)
-#define PxGangPlan_FIELDS(NODE, VALUE, T) \
+#define PxPrefetchPlan_FIELDS(NODE, VALUE, T) \
 	VALUE(T, append_id) VALUE(T, demand) VALUE(T, is_paced) VALUE(T, expects_all)
-#define PxPremisePlan_FIELDS(NODE, VALUE, T) \
+#define PxAssumptionPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, conditions) NODE(T, zones) VALUE(T, uses_time_zone) \
 	VALUE(T, joins_columns) VALUE(T, table) VALUE(T, scan_id)
 
-#define PxProvisoPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, premises) NODE(T, values) NODE(T, params) NODE(T, choices) \
+#define PxCheckPlan_FIELDS(NODE, VALUE, T) \
+	NODE(T, assumptions) NODE(T, values) NODE(T, params) NODE(T, choices) \
 	NODE(T, broadcasts) NODE(T, query) \
 	VALUE(T, cursor_options) VALUE(T, may_fail) VALUE(T, must_not_pause) \
 	VALUE(T, has_functions) VALUE(T, row_security) VALUE(T, is_repeatable)
@@ -67,11 +67,11 @@
 	VALUE(T, is_remote)
 
 #define PxNotesPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, proviso) NODE(T, scans) NODE(T, gangs) VALUE(T, nids) \
+	NODE(T, plan_check) NODE(T, scans) NODE(T, prefetches) VALUE(T, nids) \
 	VALUE(T, may_recheck) VALUE(T, may_write) VALUE(T, locks_late)
 
 #define PxConflictPlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, sql) NODE(T, arguments) NODE(T, columns) NODE(T, assigned) NODE(T, premise) \
+	NODE(T, sql) NODE(T, arguments) NODE(T, columns) NODE(T, assigned) NODE(T, assumption) \
 	VALUE(T, arguments_vary)
 
 #define PxActionPlan_FIELDS(NODE, VALUE, T) \
@@ -126,12 +126,15 @@ static void read_node(ExtensibleNode *node);
 #pragma GCC diagnostic error "-Wint-conversion"
 
 static const NodeKind kinds[] = {
-	NODE_KIND(PxConditionPlan), NODE_KIND(PxQueryPlan),		NODE_KIND(PxAccessPlan),
-	NODE_KIND(PxLeafPlan),		NODE_KIND(PxRescanPlan),	NODE_KIND(PxSourcePlan),
-	NODE_KIND(PxFeedPlan),		NODE_KIND(PxReadAheadPlan), NODE_KIND(PxScanPlan),
-	NODE_KIND(PxGangPlan),		NODE_KIND(PxPremisePlan),	NODE_KIND(PxProvisoPlan),
-	NODE_KIND(PxNotesPlan),		NODE_KIND(PxWritePlan),		NODE_KIND(PxLockPlan),
-	NODE_KIND(PxConflictPlan),	NODE_KIND(PxActionPlan),	NODE_KIND(PxBroadcastPlan),
+	NODE_KIND(PxConditionPlan),	 NODE_KIND(PxQueryPlan),
+	NODE_KIND(PxAccessPlan),	 NODE_KIND(PxBatchedScanPlan),
+	NODE_KIND(PxRescanPlan),	 NODE_KIND(PxCachedRowsPlan),
+	NODE_KIND(PxKeySourcePlan),	 NODE_KIND(PxReadAheadPlan),
+	NODE_KIND(PxScanPlan),		 NODE_KIND(PxPrefetchPlan),
+	NODE_KIND(PxAssumptionPlan), NODE_KIND(PxCheckPlan),
+	NODE_KIND(PxNotesPlan),		 NODE_KIND(PxWritePlan),
+	NODE_KIND(PxLockPlan),		 NODE_KIND(PxConflictPlan),
+	NODE_KIND(PxActionPlan),	 NODE_KIND(PxBroadcastPlan),
 };
 
 static const NodeKind *

@@ -3,11 +3,11 @@
  *	  What the planner tells the executor.  The two share nothing else.
  *
  *	  Nested Loop                  stock; or the read-ahead evaluates a SubPlan
- *	    ->  PxReadAhead            buffers driving rows
- *	          ->  driving plan
+ *	    ->  PxReadAhead            buffers outer rows
+ *	          ->  outer plan
  *	    ->  PxRescan               owns the batches and the cache
  *	          ->  inner plan       stock
- *	                ->  Foreign Scan   a "leaf": its rows come from the cache
+ *	                ->  Foreign Scan   batched: its rows come from the cache
  *
  * Both nodes are CustomScans with their child in lefttree, and one of the structs
  * below as the only member of custom_private.  A new field must also be listed in
@@ -71,7 +71,7 @@ typedef enum PxLocking
 } PxLocking;
 
 /* How alike a remote column and its declaration are.  Each includes those before it. */
-typedef enum PxAgreement
+typedef enum PxColumnMatch
 {
 	PX_AGREE_IN_NOTHING,
 	PX_AGREE_IN_NAME,	  /* of the type, whose meaning may yet differ */
@@ -80,7 +80,7 @@ typedef enum PxAgreement
 	PX_AGREE_IN_TYPE,	  /* its width too, though it may sort in another order */
 	PX_AGREE_IN_ALL,
 	PX_AGREE_NEVER /* no column does; only a condition may ask for this */
-} PxAgreement;
+} PxColumnMatch;
 
 /* What must be true of a table, for an expression to give one result in either place. */
 typedef struct PxConditionPlan
@@ -89,7 +89,7 @@ typedef struct PxConditionPlan
 	List *columns;
 	List *functions; /* the built-in ones that the shard must have */
 	PxPlace place;
-	PxAgreement needs;	 /* of each column */
+	PxColumnMatch needs; /* of each column */
 	bool needs_encoding; /* it sends text, so the databases must have the same */
 	bool needs_locale;	 /* the databases must have the same locale and encoding */
 	bool needs_version;	 /* the servers must have the same major version */
@@ -102,9 +102,10 @@ typedef struct PxConditionPlan
 typedef struct PxQueryPlan
 {
 	ExtensibleNode node;
-	Node *sql;	  /* a string */
-	List *attrs;  /* the columns that it returns */
-	List *params; /* its parameters, as positions in the leaf's or the scan's own */
+	Node *sql;	 /* a string */
+	List *attrs; /* the columns that it returns */
+	List *
+		params; /* its parameters, as positions in the batched scan's or the scan's own */
 } PxQueryPlan;
 
 /*
@@ -119,7 +120,7 @@ typedef struct PxAccessPlan
 	ExtensibleNode node;
 	List *tables;		/* OIDs of all that the queries read */
 	PxQueryPlan *keyed; /* for one key */
-	List *key_params;	/* those that change with the driving row; the rest are "fixed" */
+	List *key_params;	/* those that change with the outer row; the rest are "fixed" */
 	PxQueryPlan *whole; /* without the keyed conditions; NULL if there is no such query */
 	List *conditions;	/* of PxConditionPlan; what "whole" leaves out */
 	int nsent;
@@ -139,14 +140,14 @@ typedef struct PxAccessPlan
 } PxAccessPlan;
 
 /* A foreign scan that is answered from the cache. */
-typedef struct PxLeafPlan
+typedef struct PxBatchedScanPlan
 {
 	ExtensibleNode node;
 	PxAccessPlan *access;
 	List *params; /* expressions for the parameters of the keyed query */
 	int scan_id;  /* the ForeignScan's plan_node_id */
 	PxVisibility visibility;
-	PxDemand scan_demand;  /* for the scan, in a rescan that the selectors let through */
+	PxDemand scan_demand;  /* for the scan, in a rescan that pruning lets through */
 	PxDemand row_demand;   /* for a key's rows after the first */
 	PxDemand table_demand; /* for the rows that no key selects, in some plan of stock's */
 	int bound;			   /* no key needs more rows than this; 0 if unknown */
@@ -154,7 +155,7 @@ typedef struct PxLeafPlan
 	bool keys_are_certain; /* stock sends every key that can be predicted; see
 							  planner/loops.c */
 	List *unsent;		   /* for EXPLAIN: its local conditions, each with why */
-} PxLeafPlan;
+} PxBatchedScanPlan;
 
 typedef enum PxMode
 {
@@ -166,38 +167,42 @@ typedef enum PxMode
 typedef struct PxRescanPlan
 {
 	ExtensibleNode node;
-	List *leaves;	 /* of PxLeafPlan */
-	List *selectors; /* plan_node_ids whose pruning or one-time filter may be predicted */
+	List *batched_scans; /* of PxBatchedScanPlan */
+	List *pruning_nodes; /* plan_node_ids whose pruning or one-time filter may be
+							predicted */
 	PxMode mode;
 	PxEffects effects; /* of the whole statement */
 	int link_param;	   /* PARAM_EXEC slot that holds the executor's state */
-	bool may_fail;	   /* computing its keys and selectors */
+	bool may_fail;	   /* computing its keys and pruning */
 } PxRescanPlan;
 
-/* A leaf above a subquery, whose cached rows are that subquery's future driving rows. */
-typedef struct PxSourcePlan
+/*
+ * A batched scan above a subquery, whose cached rows are that subquery's future outer
+ * rows.
+ */
+typedef struct PxCachedRowsPlan
 {
 	ExtensibleNode node;
-	List *columns;	/* the scan's attribute for each of the feed's params */
+	List *columns;	/* the scan's attribute for each of the key source's params */
 	int link_param; /* of the PxRescan that serves the scan */
 	int scan_id;
-} PxSourcePlan;
+} PxCachedRowsPlan;
 
-/* How a driving row sets the parameters of one PxRescan. */
-typedef struct PxFeedPlan
+/* How an outer row sets the parameters of one PxRescan. */
+typedef struct PxKeySourcePlan
 {
 	ExtensibleNode node;
 	List *params;  /* PARAM_EXEC ids */
-	List *args;	   /* their values, in terms of the driving row as OUTER_VAR */
+	List *args;	   /* their values, in terms of the outer row as OUTER_VAR */
 	Expr *guard;   /* a row that fails it will not run the rescan; may be NULL */
-	List *sources; /* of PxSourcePlan */
+	List *sources; /* of PxCachedRowsPlan */
 	Plan *through; /* for a relay: the local plan whose rows drive the rescan */
-	struct PxFeedPlan *onward; /* and how they do */
+	struct PxKeySourcePlan *onward; /* and how they do */
 	int link_param;
 	bool may_fail; /* computing any of this */
-} PxFeedPlan;
+} PxKeySourcePlan;
 
-/* Which driving rows may be read before they are asked for.  Each is stricter. */
+/* Which outer rows may be read before they are asked for.  Each is stricter. */
 typedef enum PxLookahead
 {
 	PX_LOOK_FREELY,
@@ -205,7 +210,7 @@ typedef enum PxLookahead
 	PX_LOOK_AT_CERTAIN_ROWS
 } PxLookahead;
 
-/* How a client that fetches in parts bears on the driving rows. */
+/* How a client that fetches in parts bears on the outer rows. */
 typedef enum PxPacing
 {
 	PX_NOT_PACED,		  /* a node above reads them all first */
@@ -216,25 +221,25 @@ typedef enum PxPacing
 typedef struct PxReadAheadPlan
 {
 	ExtensibleNode node;
-	List *feeds;	  /* of PxFeedPlan */
-	List *least_rows; /* a LIMIT's count and offset, if it is sure to take so many */
-	List *most_rows;  /* the same, if it is sure to take no more */
-	PxDemand demand;  /* of the nodes above, for all of its rows */
+	List *key_sources; /* of PxKeySourcePlan */
+	List *least_rows;  /* a LIMIT's count and offset, if it is sure to take so many */
+	List *most_rows;   /* the same, if it is sure to take no more */
+	PxDemand demand;   /* of the nodes above, for all of its rows */
 	PxLookahead lookahead;
 	PxPacing pacing;
 	int expected_rows;	/* that a LIMIT above will take; 0 if unknown */
 	bool poses_as_scan; /* for WHERE CURRENT OF; its child scans a table */
 } PxReadAheadPlan;
 
-/* A foreign scan that is not a leaf: a "plain" one. */
+/* A foreign scan that is not batched. */
 typedef struct PxScanPlan
 {
 	ExtensibleNode node;
 	Node *reason;	 /* why it is not batched, as a string; may be NULL */
-	List *unsent;	 /* see PxLeafPlan */
+	List *unsent;	 /* see PxBatchedScanPlan */
 	List *most_rows; /* a LIMIT's count and offset, if it is sure to take no more */
 	PxQueryPlan
-		*stock_query;  /* which needs no premises; NULL unless those may be deferred */
+		*stock_query;  /* which needs no assumptions; NULL unless those may be deferred */
 	List *own_filters; /* that it leaves out, as positions in fdw_recheck_quals */
 	int scan_id;
 	PxVisibility visibility;
@@ -252,18 +257,18 @@ typedef struct PxScanPlan
 	bool locks;			/* its SQL has a locking clause */
 } PxScanPlan;
 
-/* An Append or MergeAppend whose plain scans may be asked side by side. */
-typedef struct PxGangPlan
+/* An Append or MergeAppend whose unbatched scans may be asked side by side. */
+typedef struct PxPrefetchPlan
 {
 	ExtensibleNode node;
 	int append_id;
 	PxDemand demand; /* for all of its rows */
 	bool is_paced;
 	bool expects_all; /* its first member is unlikely to be enough */
-} PxGangPlan;
+} PxPrefetchPlan;
 
 /* What must be true of a table, for a scan to send work that stock does here. */
-typedef struct PxPremisePlan
+typedef struct PxAssumptionPlan
 {
 	ExtensibleNode node;
 	List *conditions;	 /* of PxConditionPlan; if NIL, the table is not looked at */
@@ -272,19 +277,19 @@ typedef struct PxPremisePlan
 	bool joins_columns;	 /* the scan joins tables, and by no computed value */
 	Oid table;
 	int scan_id;
-} PxPremisePlan;
+} PxAssumptionPlan;
 
 /*
  * What the executor checks before it runs a plan.  If anything fails, it has the query
  * planned again with one of the options below.
  */
-typedef struct PxProvisoPlan
+typedef struct PxCheckPlan
 {
 	ExtensibleNode node;
-	List *premises; /* of PxPremisePlan */
-	List *values;	/* stable expressions, which must raise no error */
-	List *params;	/* the PARAM_EXEC id that each is stored in */
-	List *choices;	/* ids of the Appends that pruning must leave with just one member */
+	List *assumptions; /* of PxAssumptionPlan */
+	List *values;	   /* stable expressions, which must raise no error */
+	List *params;	   /* the PARAM_EXEC id that each is stored in */
+	List *choices; /* ids of the Appends that pruning must leave with just one member */
 	List *broadcasts; /* the plan_ids of the InitPlans that have a PxBroadcast */
 	Query *query;
 	int cursor_options;
@@ -293,9 +298,9 @@ typedef struct PxProvisoPlan
 	bool must_not_pause; /* no other statement may come between two of its rows */
 	bool has_functions;	 /* it holds the bodies of SQL functions */
 	bool row_security;	 /* as they were read */
-} PxProvisoPlan;
+} PxCheckPlan;
 
-#define PX_CURSOR_OPT_NO_PREMISES 0x40000000
+#define PX_CURSOR_OPT_NO_ASSUMPTIONS 0x40000000
 #define PX_CURSOR_OPT_MAY_PAUSE 0x20000000
 #define PX_CURSOR_OPT_NO_BROADCASTS 0x10000000
 #define PX_CURSOR_OPT_KEYS_REPEAT 0x08000000 /* in a table that is broadcast */
@@ -312,13 +317,13 @@ px_may_pause(int cursor_options)
 typedef struct PxNotesPlan
 {
 	ExtensibleNode node;
-	PxProvisoPlan *proviso; /* may be NULL */
-	List *scans;			/* of PxScanPlan */
-	List *gangs;			/* of PxGangPlan */
-	int nids;				/* more than any plan_node_id that they name */
-	bool may_recheck;		/* EvalPlanQual may run some of the plan */
-	bool may_write;			/* it or its functions, to a foreign table */
-	bool locks_late;		/* it has a PxLock */
+	PxCheckPlan *plan_check; /* may be NULL */
+	List *scans;			 /* of PxScanPlan */
+	List *prefetches;		 /* of PxPrefetchPlan */
+	int nids;				 /* more than any plan_node_id that they name */
+	bool may_recheck;		 /* EvalPlanQual may run some of the plan */
+	bool may_write;			 /* it or its functions, to a foreign table */
+	bool locks_late;		 /* it has a PxLock */
 } PxNotesPlan;
 
 /* Stands on top of an InitPlan, and gathers its rows into arrays. */
@@ -345,7 +350,7 @@ typedef struct PxConflictPlan
 	List *arguments; /* their positions in the input's rows */
 	List *columns;	 /* attributes of the table that the statement names, like the next */
 	List *assigned;	 /* by DO UPDATE */
-	PxPremisePlan *premise;
+	PxAssumptionPlan *assumption;
 	bool arguments_vary; /* from row to row */
 } PxConflictPlan;
 

@@ -67,7 +67,7 @@
 #define PX_SEES_WRITES "the statement writes to its server between two of its rows"
 #define PX_MAY_BE_OVERTAKEN "a write could come between two of its batches"
 #define PX_KEY_FROM_SUBQUERY "its key is the result of another subquery"
-#define PX_NO_DRIVER "rows cannot be read ahead where the subquery stands"
+#define PX_NO_LOOP "rows cannot be read ahead where the subquery stands"
 
 /* a write that goes row by row */
 #define PX_SEES_EARLIER_ROWS "something could look at the shard between two rows"

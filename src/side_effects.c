@@ -279,64 +279,64 @@ cannot_change_input(Oid function)
 static bool
 note_function(Oid function, void *arg)
 {
-	PxHazards *hazards = arg;
+	PxSideEffects *effects = arg;
 	char volatility =
 		OidIsValid(function) ? func_volatile(function) : PROVOLATILE_IMMUTABLE;
 
 	if (volatility == PROVOLATILE_STABLE && function != F_NOW)
-		*hazards |= PX_HAZARD_MUTABLE;
+		*effects |= PX_EFFECT_MUTABLE;
 	if (volatility != PROVOLATILE_VOLATILE)
 		return false;
-	*hazards |= PX_HAZARD_VOLATILE;
+	*effects |= PX_EFFECT_VOLATILE;
 	if (function == F_SET_CONFIG)
-		*hazards |= PX_HAZARD_SETS;
+		*effects |= PX_EFFECT_SETS;
 	else if (!cannot_change_input(function))
-		*hazards |= PX_HAZARD_SETS | PX_HAZARD_WRITES;
+		*effects |= PX_EFFECT_SETS | PX_EFFECT_WRITES;
 	return false;
 }
 
 /* An aggregate is marked immutable whatever its functions are. */
-static PxHazards
-aggregate_hazards(Oid function)
+static PxSideEffects
+aggregate_effects(Oid function)
 {
 	HeapTuple tuple = function >= FirstGenbkiObjectId
 						  ? SearchSysCache1(AGGFNOID, ObjectIdGetDatum(function))
 						  : NULL;
 	const FormData_pg_aggregate *aggregate;
-	PxHazards hazards = 0;
+	PxSideEffects effects = 0;
 
 	if (!HeapTupleIsValid(tuple))
 		return 0;
 	aggregate = (Form_pg_aggregate) GETSTRUCT(tuple);
-	note_function(aggregate->aggtransfn, &hazards);
-	note_function(aggregate->aggfinalfn, &hazards);
-	note_function(aggregate->aggcombinefn, &hazards);
-	note_function(aggregate->aggmtransfn, &hazards);
-	note_function(aggregate->aggminvtransfn, &hazards);
-	note_function(aggregate->aggmfinalfn, &hazards);
+	note_function(aggregate->aggtransfn, &effects);
+	note_function(aggregate->aggfinalfn, &effects);
+	note_function(aggregate->aggcombinefn, &effects);
+	note_function(aggregate->aggmtransfn, &effects);
+	note_function(aggregate->aggminvtransfn, &effects);
+	note_function(aggregate->aggmfinalfn, &effects);
 	ReleaseSysCache(tuple);
-	return hazards;
+	return effects;
 }
 
-static PxHazards
-constraint_hazards(Oid domain)
+static PxSideEffects
+constraint_effects(Oid domain)
 {
 	DomainConstraintRef *reference = palloc(sizeof(DomainConstraintRef));
-	PxHazards hazards = 0;
+	PxSideEffects effects = 0;
 	ListCell *lc;
 
 	InitDomainConstraintRef(domain, reference, CurrentMemoryContext, false);
 	foreach(lc, reference->constraints)
-		hazards |= px_expression_hazards(
+		effects |= px_expression_effects(
 			(Node *) lfirst_node(DomainConstraintState, lc)->check_expr);
-	return hazards;
+	return effects;
 }
 
-/* The hazards of the domains that making a value of the type may check. */
-static PxHazards
-type_hazards(Oid type)
+/* The side effects of the domains that making a value of the type may check. */
+static PxSideEffects
+type_effects(Oid type)
 {
-	PxHazards hazards = 0;
+	PxSideEffects effects = 0;
 	TupleDesc fields;
 
 	if (type < FirstGenbkiObjectId)
@@ -345,58 +345,58 @@ type_hazards(Oid type)
 	switch (get_typtype(type))
 	{
 		case TYPTYPE_DOMAIN:
-			return constraint_hazards(type) | type_hazards(getBaseType(type));
+			return constraint_effects(type) | type_effects(getBaseType(type));
 		case TYPTYPE_RANGE:
-			return type_hazards(get_range_subtype(type));
+			return type_effects(get_range_subtype(type));
 		case TYPTYPE_MULTIRANGE:
-			return type_hazards(get_multirange_range(type));
+			return type_effects(get_multirange_range(type));
 		case TYPTYPE_COMPOSITE:
 			fields = lookup_rowtype_tupdesc_copy(type, -1);
 			for (int i = 0; i < fields->natts; i++)
-				hazards |= type_hazards(TupleDescAttr(fields, i)->atttypid);
-			return hazards;
+				effects |= type_effects(TupleDescAttr(fields, i)->atttypid);
+			return effects;
 		default:
-			return type_hazards(get_element_type(type));
+			return type_effects(get_element_type(type));
 	}
 }
 
 /* Those of the domains that computing the node may check, without its arguments. */
-PxHazards
-px_domain_hazards(const Node *node)
+PxSideEffects
+px_domain_effects(const Node *node)
 {
 	const List *columns = NIL;
-	PxHazards hazards = 0;
+	PxSideEffects effects = 0;
 	const ListCell *lc;
 
 	if (IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO) || IsA(node, FuncExpr) ||
 		px_is_sql_json(node))
-		return type_hazards(exprType(node));
+		return type_effects(exprType(node));
 	if (IsA(node, RangeTblFunction))
 		columns = ((const RangeTblFunction *) node)->funccoltypes;
 	else if (IsA(node, TableFunc))
 		columns = ((const TableFunc *) node)->coltypes;
 	foreach(lc, columns)
-		hazards |= type_hazards(lfirst_oid(lc));
-	return hazards;
+		effects |= type_effects(lfirst_oid(lc));
+	return effects;
 }
 
-static PxHazards
-node_hazards(Node *node)
+static PxSideEffects
+node_effects(Node *node)
 {
-	PxHazards hazards =
-		px_domain_hazards(node) | (px_node_may_fail(node) ? PX_HAZARD_FAILS : 0);
+	PxSideEffects effects =
+		px_domain_effects(node) | (px_node_may_fail(node) ? PX_EFFECT_FAILS : 0);
 
-	check_functions_in_node(node, note_function, &hazards);
+	check_functions_in_node(node, note_function, &effects);
 	if (IsA(node, Aggref))
-		return hazards | aggregate_hazards(((Aggref *) node)->aggfnoid);
+		return effects | aggregate_effects(((Aggref *) node)->aggfnoid);
 	if (IsA(node, WindowFunc))
-		return hazards | aggregate_hazards(((WindowFunc *) node)->winfnoid);
+		return effects | aggregate_effects(((WindowFunc *) node)->winfnoid);
 	if (IsA(node, NextValueExpr))
-		return hazards | PX_HAZARD_VOLATILE;
+		return effects | PX_EFFECT_VOLATILE;
 	if (IsA(node, SQLValueFunction) &&
 		((SQLValueFunction *) node)->op >= SVFOP_CURRENT_ROLE)
-		return hazards | PX_HAZARD_MUTABLE;
-	return hazards;
+		return effects | PX_EFFECT_MUTABLE;
+	return effects;
 }
 
 /* Is the node known to evaluate all that is beneath it, each time? */
@@ -436,7 +436,7 @@ examine(Node *node, void *arg)
 
 	if (node == NULL || is_offset_from_now(node) || is_done(search, node))
 		return false;
-	report->hazards |= node_hazards(node);
+	report->effects |= node_effects(node);
 	if (IsA(node, SubPlan))
 		report->subplans = lappend(report->subplans, node);
 	if (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC &&
@@ -464,11 +464,11 @@ px_examine_expression(Node *expr, bool aggregates_are_done)
 	return search.report;
 }
 
-/* The expression's own hazards, without those of its subplans. */
-PxHazards
-px_expression_hazards(Node *expr)
+/* The expression's own side effects, without those of its subplans. */
+PxSideEffects
+px_expression_effects(Node *expr)
 {
-	return px_examine_expression(expr, false).hazards;
+	return px_examine_expression(expr, false).effects;
 }
 
 /* What the node calls, for a message; NULL if it calls nothing. */
@@ -490,41 +490,41 @@ px_name_node(const Node *node)
 }
 
 static bool
-find_culprit(Node *node, void *arg)
+find_cause(Node *node, void *arg)
 {
-	PxCulprit *culprit = arg;
+	PxCause *cause = arg;
 
 	if (node == NULL || is_offset_from_now(node))
 		return false;
-	if (node_hazards(node) & culprit->hazard)
-		culprit->name = px_name_node(node);
-	return culprit->name != NULL || expression_tree_walker(node, find_culprit, arg);
+	if (node_effects(node) & cause->effect)
+		cause->name = px_name_node(node);
+	return cause->name != NULL || expression_tree_walker(node, find_cause, arg);
 }
 
-/* Names a part of the expression that has the hazard, unless one has been named. */
+/* Names a part of the expression that has the side effect, unless one has been named. */
 void
-px_find_culprit(Node *expr, PxCulprit *culprit)
+px_find_cause(Node *expr, PxCause *cause)
 {
-	if (culprit->name == NULL)
-		find_culprit(expr, culprit);
+	if (cause->name == NULL)
+		find_cause(expr, cause);
 }
 
 static bool
-note_conversions(Node *node, void *hazards)
+note_conversions(Node *node, void *effects)
 {
 	if (node != NULL && IsA(node, Var))
-		*(PxHazards *) hazards |= type_hazards(((Var *) node)->vartype);
-	return expression_tree_walker(node, note_conversions, hazards);
+		*(PxSideEffects *) effects |= type_effects(((Var *) node)->vartype);
+	return expression_tree_walker(node, note_conversions, effects);
 }
 
 /* The side effects of converting the columns that it mentions from text. */
-PxHazards
-px_conversion_hazards(Node *expr)
+PxSideEffects
+px_conversion_effects(Node *expr)
 {
-	PxHazards hazards = 0;
+	PxSideEffects effects = 0;
 
-	note_conversions(expr, &hazards);
-	return hazards & ~PX_HAZARD_FAILS;
+	note_conversions(expr, &effects);
+	return effects & ~PX_EFFECT_FAILS;
 }
 
 /*
@@ -536,7 +536,7 @@ px_can_compute_ahead(Node *expr)
 {
 	PxExprReport report = px_examine_expression(expr, false);
 
-	return report.subplans == NIL && !(report.hazards & PX_HAZARD_VOLATILE);
+	return report.subplans == NIL && !(report.effects & PX_EFFECT_VOLATILE);
 }
 
 static bool

@@ -64,29 +64,29 @@ px_catch_error(void (*work)(void *arg), void *arg, const bool *keep)
  * ------------------------------------------------------------
  * Runs work in a subtransaction, with evaluation state that nothing else uses.
  *
- * Rolling back releases locks and buffers, but not what a function keeps in its
- * FmgrInfo.  A SQL function that failed would be resumed at its next call, in an
- * executor that is gone.  So whatever the work evaluates with is built in the
- * sandbox's memory, and is all thrown away after an error.
+ * Rolling back releases locks and buffers, but not what a function keeps in its FmgrInfo.
+ * A SQL function that failed would be resumed at its next call, in an executor that is
+ * gone.  So whatever the work evaluates with is built in the subtransaction state's
+ * memory, and is all thrown away after an error.
  * ------------------------------------------------------------
  */
 
-struct PxSandbox
+struct PxSubxactState
 {
 	MemoryContext memory;
 	uint64 generation; /* from 1; counts resets of the memory */
 };
 
 /* It lasts as long as the current memory context. */
-PxSandbox *
-px_create_sandbox(void)
+PxSubxactState *
+px_create_subxact_state(void)
 {
-	PxSandbox *sandbox = palloc(sizeof(PxSandbox));
+	PxSubxactState *subxact = palloc(sizeof(PxSubxactState));
 
-	sandbox->memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan sandbox",
-											ALLOCSET_SMALL_SIZES);
-	sandbox->generation = 1;
-	return sandbox;
+	subxact->memory = AllocSetContextCreate(
+		CurrentMemoryContext, "pxrescan subtransaction state", ALLOCSET_SMALL_SIZES);
+	subxact->generation = 1;
+	return subxact;
 }
 
 /* Could the error have come from the values that were worked on? */
@@ -111,7 +111,7 @@ is_about_values(int sqlstate)
  * values, such as a cancel, is raised again.
  */
 bool
-px_try(PxSandbox *sandbox, void (*work)(void *arg), void *arg)
+px_try_in_subxact(PxSubxactState *subxact, void (*work)(void *arg), void *arg)
 {
 	ErrorData *error = px_catch_error(work, arg, NULL);
 
@@ -120,22 +120,22 @@ px_try(PxSandbox *sandbox, void (*work)(void *arg), void *arg)
 	if (!is_about_values(error->sqlerrcode))
 		ReThrowError(error);
 	FreeErrorData(error);
-	MemoryContextReset(sandbox->memory);
-	sandbox->generation++;
+	MemoryContextReset(subxact->memory);
+	subxact->generation++;
 	return false;
 }
 
 /* Returns the state kept at "place".  It is built at first, and after each error. */
 void *
-px_sandboxed_state(PxSandbox *sandbox, PxSandboxed *place, void *(*build)(void *arg),
-				   void *arg)
+px_subxact_object(PxSubxactState *subxact, PxSubxactSlot *place,
+				  void *(*build)(void *arg), void *arg)
 {
-	if (place->generation != sandbox->generation)
+	if (place->generation != subxact->generation)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(sandbox->memory);
+		MemoryContext caller = MemoryContextSwitchTo(subxact->memory);
 
 		place->state = build(arg);
-		place->generation = sandbox->generation;
+		place->generation = subxact->generation;
 		MemoryContextSwitchTo(caller);
 	}
 	return place->state;
@@ -150,9 +150,9 @@ build_exprs(void *exprs)
 
 /* The same, for an ExprState for each of the expressions. */
 List *
-px_sandboxed_exprs(PxSandbox *sandbox, PxSandboxed *place, List *exprs)
+px_subxact_exprs(PxSubxactState *subxact, PxSubxactSlot *place, List *exprs)
 {
-	return px_sandboxed_state(sandbox, place, build_exprs, exprs);
+	return px_subxact_object(subxact, place, build_exprs, exprs);
 }
 
 static void *
@@ -163,8 +163,8 @@ build_qual(void *quals)
 
 /* Are all the conditions true?  Their state is kept at "place". */
 bool
-px_sandboxed_test(PxSandbox *sandbox, PxSandboxed *place, List *quals,
-				  ExprContext *econtext)
+px_subxact_test(PxSubxactState *subxact, PxSubxactSlot *place, List *quals,
+				ExprContext *econtext)
 {
-	return ExecQual(px_sandboxed_state(sandbox, place, build_qual, quals), econtext);
+	return ExecQual(px_subxact_object(subxact, place, build_qual, quals), econtext);
 }

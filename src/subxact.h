@@ -10,21 +10,25 @@
 extern bool px_can_catch_errors(void);
 extern ErrorData *px_catch_error(void (*work)(void *arg), void *arg, const bool *keep);
 
-typedef struct PxSandbox PxSandbox;
+typedef struct PxSubxactState PxSubxactState;
 
-/* Where a caller keeps state that it has built in a sandbox.  It starts as zeros. */
-typedef struct PxSandboxed
+/*
+ * Where a caller keeps state that it has built in a subtransaction state.  It starts as
+ * zeros.
+ */
+typedef struct PxSubxactSlot
 {
 	uint64 generation;
 	void *state;
-} PxSandboxed;
+} PxSubxactSlot;
 
-extern PxSandbox *px_create_sandbox(void);
-extern bool px_try(PxSandbox *sandbox, void (*work)(void *arg), void *arg);
-extern void *px_sandboxed_state(PxSandbox *sandbox, PxSandboxed *place,
-								void *(*build)(void *arg), void *arg);
-extern List *px_sandboxed_exprs(PxSandbox *sandbox, PxSandboxed *place, List *exprs);
-extern bool px_sandboxed_test(PxSandbox *sandbox, PxSandboxed *place, List *quals,
-							  ExprContext *econtext);
+extern PxSubxactState *px_create_subxact_state(void);
+extern bool px_try_in_subxact(PxSubxactState *subxact, void (*work)(void *arg),
+							  void *arg);
+extern void *px_subxact_object(PxSubxactState *subxact, PxSubxactSlot *place,
+							   void *(*build)(void *arg), void *arg);
+extern List *px_subxact_exprs(PxSubxactState *subxact, PxSubxactSlot *place, List *exprs);
+extern bool px_subxact_test(PxSubxactState *subxact, PxSubxactSlot *place, List *quals,
+							ExprContext *econtext);
 
 #endif /* PX_SUBXACT_H */

@@ -398,31 +398,34 @@ describe_table(PxFdwScan *scan, Relation table, Datum *values)
 	TupleDesc tupdesc = RelationGetDescr(table);
 	ArrayBuildState *columns = initArrayResult(TEXTOID, CurrentMemoryContext, false);
 	ArrayBuildState *types = initArrayResult(TEXTOID, CurrentMemoryContext, false);
-	PxSurvey *survey = px_make_survey(scan, RelationGetRelid(table), NULL, 0);
+	PxDescription *description =
+		px_make_description(scan, RelationGetRelid(table), NULL, 0);
 
-	px_run_surveys(list_make1(survey), true);
-	if (survey->columns == NIL)
-		require_remote_table(scan, survey->relid);
+	px_run_descriptions(list_make1(description), true);
+	if (description->columns == NIL)
+		require_remote_table(scan, description->relid);
 
 	/* A server that will not list the columns has not said that any is missing. */
-	for (int i = 0; i < tupdesc->natts && survey->columns != NIL; i++)
+	for (int i = 0; i < tupdesc->natts && description->columns != NIL; i++)
 	{
 		Form_pg_attribute local = TupleDescAttr(tupdesc, i);
 		const PxRemoteColumn *remote;
 
 		if (local->attisdropped ||
-			px_agreement_of(&survey->table, local->attnum) > PX_AGREE_IN_NOTHING)
+			px_column_match(&description->table, local->attnum) > PX_AGREE_IN_NOTHING)
 			continue;
-		remote = px_remote_column(survey, local->attnum);
+		remote = px_remote_column(description, local->attnum);
 		append_text(columns, NameStr(local->attname));
 		append_text(types, remote ? remote->type : NULL);
 	}
-	values[PROBE_LATENCY] = Float8GetDatum(survey->table.latency_us / 1000);
+	values[PROBE_LATENCY] = Float8GetDatum(description->table.latency_us / 1000);
 	values[PROBE_COLUMNS] = makeArrayResult(columns, CurrentMemoryContext);
 	values[PROBE_TYPES] = makeArrayResult(types, CurrentMemoryContext);
 }
 
-/* Surveys a foreign table afresh, with the caller's privileges.  Fails if it is gone. */
+/*
+ * Describes a foreign table afresh, with the caller's privileges.  Fails if it is gone.
+ */
 Datum
 pxrescan_probe(PG_FUNCTION_ARGS)
 {

@@ -468,9 +468,9 @@ print_hash_test(const FuncExpr *call, Oid partition)
 
 /* Returns NULL if the shard might place a row otherwise. */
 static const char *
-print_remote_count(const PxSurvey *survey)
+print_remote_count(const PxDescription *description)
 {
-	Oid partition = survey->relid;
+	Oid partition = description->relid;
 	List *bound = bound_of(partition);
 	PxDeclaration declared = px_declaration_of(partition);
 	StringInfoData sql;
@@ -481,7 +481,7 @@ print_remote_count(const PxSurvey *survey)
 		const Var *key = lfirst(lc);
 
 		if (key->varattno <= 0 || key->vartype >= FirstGenbkiObjectId ||
-			px_agreement_of(&survey->table, key->varattno) < PX_AGREE_IN_ALL)
+			px_column_match(&description->table, key->varattno) < PX_AGREE_IN_ALL)
 			return NULL;
 	}
 	initStringInfo(&sql);
@@ -512,9 +512,9 @@ read_count(void *count, const PGresult *result, int row)
 static void
 count_on_shards(const List *counts)
 {
-	List *surveys = NIL;
+	List *descriptions = NIL;
 	List *requests = NIL;
-	ListCell *survey;
+	ListCell *description;
 	const ListCell *lc;
 	int modes;
 
@@ -525,19 +525,20 @@ count_on_shards(const List *counts)
 		count->request.scan = claim_table(count->partition);
 		if (count->request.scan == NULL)
 			continue;
-		surveys = lappend(surveys,
-						  px_make_survey(count->request.scan, count->partition, NULL, 0));
+		descriptions =
+			lappend(descriptions,
+					px_make_description(count->request.scan, count->partition, NULL, 0));
 		requests = lappend(requests, count);
 	}
-	px_run_checked_surveys(surveys);
+	px_run_checked_descriptions(descriptions);
 	modes = px_set_transmission_modes();
-	forboth(lc, requests, survey, surveys)
-		((PxRequest *) lfirst(lc))->sql = print_remote_count(lfirst(survey));
+	forboth(lc, requests, description, descriptions)
+		((PxRequest *) lfirst(lc))->sql = print_remote_count(lfirst(description));
 	px_reset_transmission_modes(modes);
-	foreach(survey, requests)
+	foreach(description, requests)
 	{
-		if (((PxRequest *) lfirst(survey))->sql == NULL)
-			requests = foreach_delete_current(requests, survey);
+		if (((PxRequest *) lfirst(description))->sql == NULL)
+			requests = foreach_delete_current(requests, description);
 	}
 	px_run_trip(PX_TRIP_SPECULATIVE, requests);
 }

@@ -151,7 +151,7 @@ is_parameter(Node *node, const Position *position)
 		return contain_mutable_functions(node) || calls_users_function(node, NULL);
 	return (contain_mutable_functions(node) || calls_users_function(node, NULL)) &&
 		   !contain_subplans(node) && !expression_returns_set(node) &&
-		   !(px_expression_hazards(node) & (PX_HAZARD_FAILS | PX_HAZARD_VOLATILE));
+		   !(px_expression_effects(node) & (PX_EFFECT_FAILS | PX_EFFECT_VOLATILE));
 }
 
 /*

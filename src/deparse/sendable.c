@@ -59,9 +59,9 @@ typedef struct Search
 static bool examine(Node *node, void *arg);
 
 static bool
-refuse(Search *search, const char *culprit)
+refuse(Search *search, const char *cause)
 {
-	search->needs.culprit = culprit != NULL ? culprit : "an expression of this kind";
+	search->needs.cause = cause != NULL ? cause : "an expression of this kind";
 	return true;
 }
 
@@ -530,7 +530,7 @@ examine_where(Search *search, Node *quals)
 		if (list_member_ptr(search->as_stock, lfirst(lc)))
 		{
 			search->needs.may_fail |=
-				(px_expression_hazards(lfirst(lc)) & PX_HAZARD_FAILS) != 0;
+				(px_expression_effects(lfirst(lc)) & PX_EFFECT_FAILS) != 0;
 			note_stock_condition(lfirst(lc), search);
 		}
 		else if (examine(lfirst(lc), search))
@@ -875,10 +875,10 @@ conclude(Search *search)
 
 	foreach(lc, search->other_types)
 	{
-		if (needs->culprit == NULL && is_unknown_type(search, lfirst_oid(lc)))
+		if (needs->cause == NULL && is_unknown_type(search, lfirst_oid(lc)))
 			refuse(search, psprintf("type %s", format_type_be(lfirst_oid(lc))));
 	}
-	if (needs->culprit == NULL && search->loses_collation && needs->uses_order)
+	if (needs->cause == NULL && search->loses_collation && needs->uses_order)
 		refuse(search, "the collation of a parameter");
 	return *needs;
 }

@@ -31,7 +31,7 @@ typedef struct PxTableUse
 /* What it takes to send something.  Only sendable.c writes these. */
 typedef struct PxNeeds
 {
-	const char *culprit; /* names a part that cannot be sent at all; NULL if none */
+	const char *cause; /* names a part that cannot be sent at all; NULL if none */
 
 	List *tables;	  /* of PxTableUse */
 	List *functions;  /* the built-in ones that the shard must have */

@@ -3,8 +3,8 @@
  *	  Notices remote writes, how many rows are still wanted, and what a statement costs.
  *
  * A statement reads each server as of one moment, so a cached answer goes stale only when
- * this backend writes, or rolls a write back.  That can happen
- * between two driving rows: in a function, in a trigger, between FETCHes.
+ * this backend writes, or rolls a write back.  That can happen between two outer rows: in
+ * a function, in a trigger, between FETCHes.
  *
  * A writer counts from its start.  It is taken to have written whenever control
  * leaves it: when it calls another statement, and when it returns.

@@ -1,6 +1,6 @@
 /*
  * batch.c
- *	  Collects keys for the leaves of one PxRescan, and sends them in one trip.
+ *	  Collects keys for the batched scans of one PxRescan, and sends them in one trip.
  *
  * A batch is opened, filled and sent, over and over.  Its size follows the room in the
  * caches, the memory that its requests will take, and a window that shrinks when a batch
@@ -37,17 +37,17 @@ typedef struct Share
 	bool is_predictable;  /* its parameters can be read without running an InitPlan */
 	int key_limit;
 	int nkeys;
-	int ntaken;			/* by the strategies; a key counts once for each leaf */
-	PxEntry *predicted; /* for the row that is being routed */
+	int ntaken;			/* by the strategies; a key counts once for each batched scan */
+	PxEntry *predicted; /* for the row that is being predicted */
 } Share;
 
 struct PxBatch
 {
 	PxMode mode;
-	List *leaves;
+	List *batched_scans;
 	List *groups;
 	Share *shares;			   /* by the group's number */
-	List **asked;			   /* entries, by the leaf's number */
+	List **asked;			   /* entries, by the batched scan's number */
 	int *servers;			   /* a number for its connection, likewise */
 	const PxEntry **last_keys; /* by that number */
 
@@ -64,7 +64,7 @@ struct PxBatch
 	uint16 number;
 	double rows_ahead;
 	Size request_bytes;
-	int nbatches; /* of the leaf that has most */
+	int nbatches; /* of the batched scan that has most */
 };
 
 /* The position of the OID in the list, to which it is added if it is new. */
@@ -81,7 +81,7 @@ number_of(List **oids, Oid oid)
 
 /* Makes a batch that is not yet open, in the current memory context. */
 PxBatch *
-px_create_batch(PxMode mode, List *leaves, List *groups)
+px_create_batch(PxMode mode, List *batched_scans, List *groups)
 {
 	PxBatch *batch = palloc(sizeof(PxBatch));
 	List *mappings = NIL;
@@ -89,27 +89,27 @@ px_create_batch(PxMode mode, List *leaves, List *groups)
 
 	*batch = (PxBatch){
 		.mode = mode,
-		.leaves = leaves,
+		.batched_scans = batched_scans,
 		.groups = groups,
 		.shares = palloc0(list_length(groups) * sizeof(Share)),
-		.asked = palloc0(list_length(leaves) * sizeof(List *)),
-		.servers = palloc(list_length(leaves) * sizeof(int)),
-		.last_keys = palloc0(list_length(leaves) * sizeof(PxEntry *)),
+		.asked = palloc0(list_length(batched_scans) * sizeof(List *)),
+		.servers = palloc(list_length(batched_scans) * sizeof(int)),
+		.last_keys = palloc0(list_length(batched_scans) * sizeof(PxEntry *)),
 		.window = INT_MAX,
 	};
 
-	foreach(lc, leaves)
+	foreach(lc, batched_scans)
 	{
-		const PxLeaf *leaf = lfirst(lc);
-		const Plan *scan = leaf->scan->node->ss.ps.plan;
+		const PxBatchedScan *batched = lfirst(lc);
+		const Plan *scan = batched->scan->node->ss.ps.plan;
 
-		batch->servers[leaf->number] =
-			number_of(&mappings,
-					  leaf->scan->connection ? leaf->scan->connection->umid : InvalidOid);
+		batch->servers[batched->number] = number_of(
+			&mappings,
+			batched->scan->connection ? batched->scan->connection->umid : InvalidOid);
 
 		/* Until a reply shows better, trust the planner on the size of a key's rows. */
-		if (leaf->index == 0)
-			batch->shares[leaf->group->number].bytes_per_key =
+		if (batched->index == 0)
+			batch->shares[batched->group->number].bytes_per_key =
 				Min(Max(scan->plan_rows, 1), 10) *
 				(scan->plan_width + (double) sizeof(PxRow));
 	}
@@ -161,7 +161,7 @@ px_open_batch(PxBatch *batch)
 	batch->rows_ahead = 0;
 	batch->request_bytes = 0;
 	batch->nbatches = 0;
-	memset(batch->last_keys, 0, list_length(batch->leaves) * sizeof(PxEntry *));
+	memset(batch->last_keys, 0, list_length(batch->batched_scans) * sizeof(PxEntry *));
 
 	foreach(lc, batch->groups)
 	{
@@ -185,9 +185,9 @@ px_open_batch(PxBatch *batch)
 
 /* An earlier run's reply serves as well as this one's first, and saves waiting for it. */
 static void
-recall_size(const PxBatch *batch, Share *share, const PxLeaf *leaf)
+recall_size(const PxBatch *batch, Share *share, const PxBatchedScan *batched)
 {
-	double bytes_per_key = px_recall_size(leaf);
+	double bytes_per_key = px_recall_size(batched);
 
 	if (bytes_per_key == 0)
 		return;
@@ -197,34 +197,37 @@ recall_size(const PxBatch *batch, Share *share, const PxLeaf *leaf)
 }
 
 static void
-add_key(PxBatch *batch, const PxLeaf *leaf, PxEntry *entry)
+add_key(PxBatch *batch, const PxBatchedScan *batched, PxEntry *entry)
 {
-	Share *share = &batch->shares[leaf->group->number];
-	const PxEntry **last_key = &batch->last_keys[batch->servers[leaf->number]];
+	Share *share = &batch->shares[batched->group->number];
+	const PxEntry **last_key = &batch->last_keys[batch->servers[batched->number]];
 	MemoryContext caller = MemoryContextSwitchTo(batch->memory);
 
-	batch->asked[leaf->number] = lappend(batch->asked[leaf->number], entry);
+	batch->asked[batched->number] = lappend(batch->asked[batched->number], entry);
 	MemoryContextSwitchTo(caller);
-	share->nkeys += px_mark_asked(entry, leaf->index, batch->number);
+	share->nkeys += px_mark_asked(entry, batched->index, batch->number);
 	share->key_size = entry->key_size;
 	if (share->nkeys == share->key_limit && batch->totals.batches == 0)
-		recall_size(batch, share, leaf);
+		recall_size(batch, share, batched);
 
 	batch->request_bytes += 2 * sizeof(ListCell);
 	if (*last_key != entry)
 		batch->request_bytes +=
-			COPIES_OF_KEY * px_payload_of_image(&leaf->group->key, entry->key_size);
+			COPIES_OF_KEY *
+			px_payload_of_key_bytes(&batched->group->key, entry->key_size);
 	*last_key = entry;
 }
 
-/* Adds the key that the leaf really has.  Returns false if it cannot be computed. */
+/*
+ * Adds the key that the batched scan really has.  Returns false if it cannot be computed.
+ */
 bool
-px_add_current_key(PxBatch *batch, PxLeaf *leaf)
+px_add_current_key(PxBatch *batch, PxBatchedScan *batched)
 {
-	PxEntry *entry = px_current_entry(leaf->group);
+	PxEntry *entry = px_current_entry(batched->group);
 
 	if (entry != NULL)
-		add_key(batch, leaf, entry);
+		add_key(batch, batched, entry);
 	return entry != NULL;
 }
 
@@ -236,18 +239,18 @@ px_begin_predicted_row(PxBatch *batch)
 		batch->shares[i].predicted = NULL;
 }
 
-/* Adds the key that the parameters now make, if the leaf needs and takes it. */
+/* Adds the key that the parameters now make, if the batched scan needs and takes it. */
 void
-px_add_predicted_key(PxBatch *batch, PxLeaf *leaf, ExprContext *econtext)
+px_add_predicted_key(PxBatch *batch, PxBatchedScan *batched, ExprContext *econtext)
 {
-	Share *share = &batch->shares[leaf->group->number];
+	Share *share = &batch->shares[batched->group->number];
 
-	if (!share->is_predictable || !px_takes_predictions(leaf->strategy))
+	if (!share->is_predictable || !px_takes_predictions(batched->strategy))
 		return;
 	if (share->predicted == NULL)
-		share->predicted = px_predicted_entry(leaf->group, econtext);
-	if (px_key_state(share->predicted, leaf->index) == PX_KEY_UNKNOWN)
-		add_key(batch, leaf, share->predicted);
+		share->predicted = px_predicted_entry(batched->group, econtext);
+	if (px_key_state(share->predicted, batched->index) == PX_KEY_UNKNOWN)
+		add_key(batch, batched, share->predicted);
 }
 
 static Size
@@ -276,25 +279,25 @@ px_batch_is_full(const PxBatch *batch)
 	return batch->request_bytes >= room_for_requests();
 }
 
-/* Says how many driving rows are to come, for each row that the batch covers. */
+/* Says how many outer rows are to come, for each row that the batch covers. */
 void
 px_expect_more_rows(PxBatch *batch, double rows_ahead)
 {
 	batch->rows_ahead = rows_ahead;
 }
 
-/* A leaf that has keys to send. */
-typedef struct Asker
+/* A batched scan that has keys to send. */
+typedef struct Requester
 {
 	PxBatch *batch;
-	PxLeaf *leaf;
-	List *surveys;
-	List *parcels; /* one for each batch of the trip */
-} Asker;
+	PxBatchedScan *batched;
+	List *descriptions;
+	List *key_arrays; /* one for each batch of the trip */
+} Requester;
 
-/* The leaf that missed comes first, so that no other's failure can hold it up. */
+/* The batched scan that missed comes first, so that no other's failure can hold it up. */
 static List *
-find_askers(const List *batches, const PxLeaf *first)
+find_askers(const List *batches, const PxBatchedScan *first)
 {
 	List *askers = NIL;
 	const ListCell *outer;
@@ -304,82 +307,86 @@ find_askers(const List *batches, const PxLeaf *first)
 		PxBatch *batch = lfirst(outer);
 		ListCell *lc;
 
-		foreach(lc, batch->leaves)
+		foreach(lc, batch->batched_scans)
 		{
-			PxLeaf *leaf = lfirst(lc);
-			Asker *asker;
+			PxBatchedScan *batched = lfirst(lc);
+			Requester *requester;
 
-			if (batch->asked[leaf->number] == NIL)
+			if (batch->asked[batched->number] == NIL)
 				continue;
-			asker = palloc(sizeof(Asker));
-			*asker = (Asker){batch, leaf};
-			askers = leaf == first ? lcons(asker, askers) : lappend(askers, asker);
+			requester = palloc(sizeof(Requester));
+			*requester = (Requester){batch, batched};
+			askers =
+				batched == first ? lcons(requester, askers) : lappend(askers, requester);
 		}
 	}
 	return askers;
 }
 
 static List **
-keys_of(const Asker *asker)
+keys_of(const Requester *requester)
 {
-	return &asker->batch->asked[asker->leaf->number];
+	return &requester->batch->asked[requester->batched->number];
 }
 
-/* Takes back all but the leaf's first keys.  They will be predicted again. */
+/* Takes back all but the batched scan's first keys.  They will be predicted again. */
 static void
-withdraw_keys(const Asker *asker, int keep)
+withdraw_keys(const Requester *requester, int keep)
 {
-	const PxLeaf *leaf = asker->leaf;
-	List **asked = keys_of(asker);
+	const PxBatchedScan *batched = requester->batched;
+	List **asked = keys_of(requester);
 	ListCell *lc;
 
 	for_each_from(lc, *asked, Min(keep, list_length(*asked)))
-		px_settle_entry(leaf->group->cache, lfirst(lc), leaf->index, PX_KEY_UNKNOWN);
-	asker->batch->losses += keep < list_length(*asked);
+		px_settle_entry(batched->group->cache, lfirst(lc), batched->index,
+						PX_KEY_UNKNOWN);
+	requester->batch->losses += keep < list_length(*asked);
 	*asked = list_truncate(*asked, keep);
 }
 
 /* The keys' size is judged by a sample. */
-static PxOffer
-describe_offer(const Asker *asker, bool is_needed)
+static PxPendingKeys
+describe_pending_keys(const Requester *requester, bool is_needed)
 {
-	const PxGroup *group = asker->leaf->group;
-	const List *asked = *keys_of(asker);
-	PxOffer offer = {.nkeys = list_length(asked),
-					 .rows_ahead = asker->batch->rows_ahead,
-					 .uses = group->uses,
-					 .is_needed = is_needed};
-	int count = Min(offer.nkeys, SAMPLE_SIZE);
+	const PxGroup *group = requester->batched->group;
+	const List *asked = *keys_of(requester);
+	PxPendingKeys pending = {.nkeys = list_length(asked),
+							 .rows_ahead = requester->batch->rows_ahead,
+							 .uses = group->uses,
+							 .is_needed = is_needed};
+	int count = Min(pending.nkeys, SAMPLE_SIZE);
 
 	for (int i = 0; i < count; i++)
 	{
-		const PxEntry *entry = list_nth(asked, i * (offer.nkeys / count));
+		const PxEntry *entry = list_nth(asked, i * (pending.nkeys / count));
 
-		offer.lookups += (double) px_lookups_in_image(&group->key, entry->key) / count;
-		offer.bytes += (double) px_payload_of_image(&group->key, entry->key_size) / count;
+		pending.lookups +=
+			(double) px_lookups_in_key_bytes(&group->key, entry->key) / count;
+		pending.bytes +=
+			(double) px_payload_of_key_bytes(&group->key, entry->key_size) / count;
 	}
-	return offer;
+	return pending;
 }
 
 /* Gives each strategy the facts that it lacks.  Returns the round trips taken. */
 static int
-survey_tables(const List *askers)
+describe_remote_tables(const List *askers)
 {
-	List *surveys = NIL;
+	List *descriptions = NIL;
 	const ListCell *lc;
 	int round_trips;
 
 	foreach(lc, askers)
 	{
-		Asker *asker = lfirst(lc);
+		Requester *requester = lfirst(lc);
 
-		asker->surveys = px_surveys_needed(asker->leaf->strategy);
-		surveys = list_concat(surveys, asker->surveys);
+		requester->descriptions = px_descriptions_needed(requester->batched->strategy);
+		descriptions = list_concat(descriptions, requester->descriptions);
 	}
-	round_trips = px_run_surveys(surveys, false);
+	round_trips = px_run_descriptions(descriptions, false);
 	foreach(lc, askers)
-		px_note_surveys(((Asker *) lfirst(lc))->leaf->strategy,
-						((Asker *) lfirst(lc))->surveys);
+		px_note_descriptions(((Requester *) lfirst(lc))->batched->strategy,
+							 ((Requester *) lfirst(lc))->descriptions);
 	return round_trips;
 }
 
@@ -392,7 +399,7 @@ connect_askers(const List *askers)
 	foreach(lc, askers)
 	{
 		if (*keys_of(lfirst(lc)) != NIL)
-			scans = lappend(scans, ((Asker *) lfirst(lc))->leaf->scan);
+			scans = lappend(scans, ((Requester *) lfirst(lc))->batched->scan);
 	}
 	px_connect_all(scans);
 }
@@ -404,30 +411,32 @@ request_checks(const List *askers, const List *others)
 	const ListCell *lc;
 
 	foreach(lc, askers)
-		checks =
-			list_concat(checks, px_checks_needed(((Asker *) lfirst(lc))->leaf->strategy));
+		checks = list_concat(
+			checks, px_checks_needed(((Requester *) lfirst(lc))->batched->strategy));
 	return px_request_checks(checks);
 }
 
 /* Has each strategy decide, and withdraws the keys that it does not take after all. */
 static void
-consult_strategies(const List *askers, const PxLeaf *first)
+consult_strategies(const List *askers, const PxBatchedScan *first)
 {
-	bool locks = px_batch_locks(((Asker *) linitial(askers))->leaf->plan->access);
+	bool locks = px_batch_locks(((Requester *) linitial(askers))->batched->plan->access);
 	const ListCell *lc;
 
 	foreach(lc, askers)
 	{
-		const Asker *asker = lfirst(lc);
-		PxOffer offer = describe_offer(asker, asker->leaf == first);
+		const Requester *requester = lfirst(lc);
+		PxPendingKeys pending =
+			describe_pending_keys(requester, requester->batched == first);
 
-		withdraw_keys(asker, px_decide_on_batch(asker->leaf->strategy, &offer));
+		withdraw_keys(requester,
+					  px_decide_on_batch(requester->batched->strategy, &pending));
 
 		/* A trip either takes locks or can be rolled back. */
-		if (px_batch_locks(asker->leaf->plan->access) != locks)
-			withdraw_keys(asker, 0);
-		asker->batch->shares[asker->leaf->group->number].ntaken +=
-			list_length(*keys_of(asker));
+		if (px_batch_locks(requester->batched->plan->access) != locks)
+			withdraw_keys(requester, 0);
+		requester->batch->shares[requester->batched->group->number].ntaken +=
+			list_length(*keys_of(requester));
 	}
 }
 
@@ -467,22 +476,22 @@ sort_keys(List *entries)
 	pfree(keys);
 }
 
-/* Deals the leaf's keys out among as few batches as will hold them. */
+/* Deals the batched scan's keys out among as few batches as will hold them. */
 static void
-deal_keys(Asker *asker, List **parcels, Size *bytes)
+deal_keys(Requester *requester, List **key_arrays, Size *bytes)
 {
-	const PxLeaf *leaf = asker->leaf;
-	List *asked = *keys_of(asker);
-	const PxParamSet *key = &leaf->group->key;
-	int limit = px_key_limit(asker->batch->mode);
+	const PxBatchedScan *batched = requester->batched;
+	List *asked = *keys_of(requester);
+	const PxParamSet *key = &batched->group->key;
+	int limit = px_key_limit(requester->batch->mode);
 	int nbatches = Max(list_length(asked) - 1, 0) / limit + 1;
 	int size = (list_length(asked) + nbatches - 1) / nbatches;
 	List *entries = NIL;
 	ListCell *lc;
 
 	/* Each batch then works in its own part of the shard's index. */
-	if (asker->batch->shares[leaf->group->number].nkeys > limit && key->count == 1 &&
-		key->params[0].typbyval)
+	if (requester->batch->shares[batched->group->number].nkeys > limit &&
+		key->count == 1 && key->params[0].typbyval)
 		sort_keys(asked);
 
 	foreach(lc, asked)
@@ -490,12 +499,14 @@ deal_keys(Asker *asker, List **parcels, Size *bytes)
 		entries = lappend(entries, lfirst(lc));
 		if (list_length(entries) < size && lnext(asked, lc) != NULL)
 			continue;
-		asker->parcels = lappend(
-			asker->parcels, px_address_parcel(parcels, key, entries, leaf->scan, bytes));
+		requester->key_arrays =
+			lappend(requester->key_arrays,
+					px_address_key_array(key_arrays, key, entries, batched->scan, bytes));
 		entries = NIL;
 	}
-	*keys_of(asker) = NIL;
-	asker->batch->nbatches = Max(asker->batch->nbatches, list_length(asker->parcels));
+	*keys_of(requester) = NIL;
+	requester->batch->nbatches =
+		Max(requester->batch->nbatches, list_length(requester->key_arrays));
 }
 
 /* Returns the PxKeyedRequests, and adds their PxRequests to *to_send. */
@@ -503,30 +514,31 @@ static List *
 make_requests(const List *askers, List **to_send)
 {
 	int level = px_set_transmission_modes();
-	List *parcels = NIL;
+	List *key_arrays = NIL;
 	List *requests = NIL;
 	Size bytes = 0;
 	const ListCell *outer;
 
-	/* A server's leaves were counted on to have the same keys, and may not. */
+	/* A server's batched scans were counted on to have the same keys, and may not. */
 	foreach(outer, askers)
 	{
 		if (bytes > room_for_requests() / 2)
 			withdraw_keys(lfirst(outer), 0);
-		deal_keys(lfirst(outer), &parcels, &bytes);
+		deal_keys(lfirst(outer), &key_arrays, &bytes);
 	}
 
 	foreach(outer, askers)
 	{
-		const Asker *asker = lfirst(outer);
+		const Requester *requester = lfirst(outer);
 		ListCell *lc;
 
-		foreach(lc, asker->parcels)
+		foreach(lc, requester->key_arrays)
 		{
-			requests = lappend(requests, px_make_keyed_request(asker->leaf, lfirst(lc)));
-			*to_send =
-				lappend(px_append_stashing(*to_send, lfirst(lc), asker->leaf->scan),
-						px_request_to_send(llast(requests)));
+			requests =
+				lappend(requests, px_make_keyed_request(requester->batched, lfirst(lc)));
+			*to_send = lappend(
+				px_append_stashing(*to_send, lfirst(lc), requester->batched->scan),
+				px_request_to_send(llast(requests)));
 		}
 	}
 	px_reset_transmission_modes(level);
@@ -575,15 +587,15 @@ remember_sizes(const PxBatch *batch, bool is_reliable)
 {
 	ListCell *lc;
 
-	foreach(lc, batch->leaves)
+	foreach(lc, batch->batched_scans)
 	{
-		const PxLeaf *leaf = lfirst(lc);
-		const Share *share = &batch->shares[leaf->group->number];
+		const PxBatchedScan *batched = lfirst(lc);
+		const Share *share = &batch->shares[batched->group->number];
 
 		if (!is_reliable)
-			px_remember_size(leaf, 0);
+			px_remember_size(batched, 0);
 		else if (keys_in_trip(share) >= px_key_limit(batch->mode))
-			px_remember_size(leaf, share->bytes_per_key);
+			px_remember_size(batched, share->bytes_per_key);
 	}
 }
 
@@ -608,7 +620,7 @@ close_batch(PxBatch *batch, const List *requests)
 		{
 			PxKeyedReport report;
 
-			if (px_requesting_leaf(lfirst(lc))->group != group)
+			if (px_requesting_batched_scan(lfirst(lc))->group != group)
 				continue;
 			report = px_finish_keyed_request(lfirst(lc));
 			bytes += report.bytes;
@@ -640,7 +652,7 @@ close_batch(PxBatch *batch, const List *requests)
  * undone.
  */
 static bool
-send_keys(const List *batches, const List *askers, const PxLeaf *first,
+send_keys(const List *batches, const List *askers, const PxBatchedScan *first,
 		  const List *other_checks)
 {
 	PxBatch *own = linitial(batches);
@@ -650,7 +662,7 @@ send_keys(const List *batches, const List *askers, const PxLeaf *first,
 	List *requests;
 	const ListCell *lc;
 
-	own->totals.round_trips += survey_tables(askers);
+	own->totals.round_trips += describe_remote_tables(askers);
 	consult_strategies(askers, first);
 	checks = request_checks(askers, other_checks);
 	connect_askers(askers);
@@ -663,29 +675,30 @@ send_keys(const List *batches, const List *askers, const PxLeaf *first,
 		close_batch(lfirst(lc), requests);
 	if (px_conclude_checks(checks))
 		return own->locks_in_turn == locked_in_turn;
-	own->totals.round_trips += survey_tables(askers);
+	own->totals.round_trips += describe_remote_tables(askers);
 	return false;
 }
 
 /*
  * Sends the open batches in one trip, and stores what comes back.  The first batch holds
  * the key that "first" has missed, and is charged with the round trips.  Returns how many
- * keys that leaf's group had.  Sets *was_stale if some of them must be sent again.  If
- * that is because a remote table had changed, the strategies have its new facts.
+ * keys that batched scan's group had.  Sets *was_stale if some of them must be sent
+ * again.  If that is because a remote table had changed, the strategies have its new
+ * facts.
  */
 int
-px_send_batches(const List *batches, PxLeaf *first, bool *was_stale)
+px_send_batches(const List *batches, PxBatchedScan *first, bool *was_stale)
 {
 	List *askers = find_askers(batches, first);
 
-	Assert(((Asker *) linitial(askers))->leaf == first);
+	Assert(((Requester *) linitial(askers))->batched == first);
 	*was_stale = !send_keys(batches, askers, first, NIL);
 	return keys_in_trip(&((PxBatch *) linitial(batches))->shares[first->group->number]);
 }
 
 /*
  * The same before any key has been missed, behind these PxChecks.  If there are no keys,
- * nothing is sent.  None of the leaves may lock rows.
+ * nothing is sent.  None of the batched scans may lock rows.
  */
 void
 px_send_batches_behind(const List *batches, const List *checks)

@@ -17,15 +17,16 @@ typedef struct PxBatchTotals
 	Size peak_memory;
 } PxBatchTotals;
 
-extern PxBatch *px_create_batch(PxMode mode, List *leaves, List *groups);
+extern PxBatch *px_create_batch(PxMode mode, List *batched_scans, List *groups);
 extern void px_make_room(PxBatch *batch, PxGroup *group);
 extern void px_open_batch(PxBatch *batch);
-extern bool px_add_current_key(PxBatch *batch, PxLeaf *leaf);
+extern bool px_add_current_key(PxBatch *batch, PxBatchedScan *batched);
 extern void px_begin_predicted_row(PxBatch *batch);
-extern void px_add_predicted_key(PxBatch *batch, PxLeaf *leaf, ExprContext *econtext);
+extern void px_add_predicted_key(PxBatch *batch, PxBatchedScan *batched,
+								 ExprContext *econtext);
 extern bool px_batch_is_full(const PxBatch *batch);
 extern void px_expect_more_rows(PxBatch *batch, double rows_ahead);
-extern int px_send_batches(const List *batches, PxLeaf *first, bool *was_stale);
+extern int px_send_batches(const List *batches, PxBatchedScan *first, bool *was_stale);
 extern void px_send_batches_behind(const List *batches, const List *checks);
 extern void px_narrow_batch(PxBatch *batch, int most_keys);
 extern bool px_batch_has_failed(const PxBatch *batch);

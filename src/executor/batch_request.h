@@ -10,7 +10,7 @@
 #include "remote/remote_scan.h"
 
 /* Only batch_request.c writes these. */
-typedef struct PxParcel
+typedef struct PxKeyArray
 {
 	List *entries;
 	int number; /* in its trip */
@@ -22,11 +22,12 @@ typedef struct PxParcel
 	List *bound_for;
 	List *shared_by; /* several requests */
 	List *stashed_on;
-} PxParcel;
+} PxKeyArray;
 
-extern PxParcel *px_address_parcel(List **parcels, const PxParamSet *key, List *entries,
-								   const PxFdwScan *scan, Size *bytes);
-extern List *px_append_stashing(List *requests, PxParcel *parcel, PxFdwScan *scan);
+extern PxKeyArray *px_address_key_array(List **key_arrays, const PxParamSet *key,
+										List *entries, const PxFdwScan *scan,
+										Size *bytes);
+extern List *px_append_stashing(List *requests, PxKeyArray *key_array, PxFdwScan *scan);
 
 typedef struct PxKeyedRequest PxKeyedRequest;
 
@@ -39,11 +40,12 @@ typedef struct PxKeyedReport
 	bool too_large;	 /* fewer keys would have fared better */
 } PxKeyedReport;
 
-extern const char *px_batch_sql(const PxLeaf *leaf, int nkeys, bool is_stashed);
-extern void px_offer_keyed_queries(const PxLeaf *leaf);
-extern PxKeyedRequest *px_make_keyed_request(PxLeaf *leaf, const PxParcel *parcel);
+extern const char *px_batch_sql(const PxBatchedScan *batched, int nkeys, bool is_stashed);
+extern void px_offer_keyed_queries(const PxBatchedScan *batched);
+extern PxKeyedRequest *px_make_keyed_request(PxBatchedScan *batched,
+											 const PxKeyArray *key_array);
 extern PxRequest *px_request_to_send(PxKeyedRequest *request);
-extern const PxLeaf *px_requesting_leaf(const PxKeyedRequest *request);
+extern const PxBatchedScan *px_requesting_batched_scan(const PxKeyedRequest *request);
 extern PxKeyedReport px_finish_keyed_request(PxKeyedRequest *request);
 
 #endif /* PX_BATCH_REQUEST_H */

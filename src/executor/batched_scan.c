@@ -1,8 +1,9 @@
 /*
  * batched_scan.c
- *	  Returns the rows of a leaf's current key, by the method that its strategy chooses.
+ *	  Returns the rows of a batched scan's current key, by the method that its strategy
+ *	  chooses.
  *
- * Correctness never rests on reading ahead.  A leaf looks up the values that its
+ * Correctness never rests on reading ahead.  A batched scan looks up the values that its
  * parameters really have.
  */
 #include "postgres.h"
@@ -20,230 +21,234 @@
 #include "remote/batch_sql.h"
 #include "remote/values.h"
 
-static PxLeaf *
-create_leaf(const PxLeafPlan *plan, ForeignScanState *node, List **groups)
+static PxBatchedScan *
+create_batched_scan(const PxBatchedScanPlan *plan, ForeignScanState *node, List **groups)
 {
 	const PxAccessPlan *access = plan->access;
-	PxLeaf *leaf = palloc0(sizeof(PxLeaf));
+	PxBatchedScan *batched = palloc0(sizeof(PxBatchedScan));
 
-	leaf->plan = plan;
-	leaf->scan = px_scan_at(node);
-	leaf->routine = node->fdwroutine;
-	leaf->group = px_join_group(groups, plan, &leaf->index);
+	batched->plan = plan;
+	batched->scan = px_scan_at(node);
+	batched->routine = node->fdwroutine;
+	batched->group = px_join_group(groups, plan, &batched->index);
 	if (plan->exists_only)
-		return leaf;
+		return batched;
 
 	/* ANY also returns the key's column, which stock may neither fetch nor convert. */
-	leaf->layouts[PX_FORM_EACH].attrs = access->keyed->attrs;
+	batched->layouts[PX_FORM_EACH].attrs = access->keyed->attrs;
 	if (access->any_column != InvalidAttrNumber)
-		leaf->layouts[PX_FORM_ANY] =
+		batched->layouts[PX_FORM_ANY] =
 			px_row_layout(access->whole->attrs, px_column_set(access->keyed->attrs));
-	return leaf;
+	return batched;
 }
 
 /*
- * Makes a leaf of each PxLeafPlan and its ForeignScanState, which has just begun.
- * Their groups are returned too, and have yet to be started.
+ * Makes a batched scan of each PxBatchedScanPlan and its ForeignScanState, which has just
+ * begun.  Their groups are returned too, and have yet to be started.
  */
 List *
-px_create_leaves(const PxRescanPlan *rescan, const List *plans, const List *nodes,
-				 List **groups)
+px_create_batched_scans(const PxRescanPlan *rescan, const List *plans, const List *nodes,
+						List **groups)
 {
-	List *leaves = NIL;
+	List *batched_scans = NIL;
 	const ListCell *plan;
 	const ListCell *node;
 	ListCell *lc;
 
 	*groups = NIL;
 	forboth(plan, plans, node, nodes)
-		leaves = lappend(leaves, create_leaf(lfirst(plan), lfirst(node), groups));
-	foreach(lc, leaves)
+		batched_scans = lappend(batched_scans,
+								create_batched_scan(lfirst(plan), lfirst(node), groups));
+	foreach(lc, batched_scans)
 	{
-		PxLeaf *leaf = lfirst(lc);
+		PxBatchedScan *batched = lfirst(lc);
 
-		leaf->rescan = rescan;
-		leaf->number = foreach_current_index(lc);
-		leaf->siblings = leaves;
-		leaf->strategy =
-			px_create_strategy(leaf->plan, leaf->scan, rescan, leaf->group->nleaves);
+		batched->rescan = rescan;
+		batched->number = foreach_current_index(lc);
+		batched->siblings = batched_scans;
+		batched->strategy = px_create_strategy(batched->plan, batched->scan, rescan,
+											   batched->group->nbatched);
 	}
-	return leaves;
+	return batched_scans;
 }
 
 static MemoryContext
-query_memory(const PxLeaf *leaf)
+query_memory(const PxBatchedScan *batched)
 {
-	return leaf->scan->node->ss.ps.state->es_query_cxt;
+	return batched->scan->node->ss.ps.state->es_query_cxt;
 }
 
 static PxFallback *
-fallback_of(PxLeaf *leaf)
+fallback_of(PxBatchedScan *batched)
 {
-	MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
+	MemoryContext caller = MemoryContextSwitchTo(query_memory(batched));
 
-	if (leaf->fallback == NULL)
-		leaf->fallback = px_create_fallback(leaf->plan, leaf->scan, leaf->routine);
+	if (batched->fallback == NULL)
+		batched->fallback =
+			px_create_fallback(batched->plan, batched->scan, batched->routine);
 	MemoryContextSwitchTo(caller);
-	return leaf->fallback;
+	return batched->fallback;
 }
 
 /* Frees any copy of the table's rows. */
 static void
-drop_table(PxLeaf *leaf)
+drop_table(PxBatchedScan *batched)
 {
-	if (leaf->table != NULL)
-		px_read_table_from(leaf->fallback, NULL, NIL);
-	leaf->table = NULL;
-	px_unload_pull(leaf->pull);
+	if (batched->table != NULL)
+		px_read_table_from(batched->fallback, NULL, NIL);
+	batched->table = NULL;
+	px_unload_pull(batched->pull);
 }
 
 /* Tells the strategy what has happened since the last key. */
 static void
-catch_up(PxLeaf *leaf)
+catch_up(PxBatchedScan *batched)
 {
-	/* A setting may have changed since another leaf computed the key. */
-	if (leaf->rescan->effects >= PX_EFFECTS_SETTINGS)
-		px_forget_current_key(leaf->group);
+	/* A setting may have changed since another batched scan computed the key. */
+	if (batched->rescan->effects >= PX_EFFECTS_SETTINGS)
+		px_forget_current_key(batched->group);
 
-	px_check_writes(leaf->group);
-	if (px_has_written_since(&leaf->write_mark))
-		px_note_write(leaf->strategy);
-	if (leaf->nstreamed > 0 && px_note_streamed_rows(leaf->strategy, leaf->nstreamed))
-		px_flush_group(leaf->group);
-	leaf->nstreamed = 0;
-	if (leaf->pull == NULL && leaf->table == NULL)
+	px_check_writes(batched->group);
+	if (px_has_written_since(&batched->write_mark))
+		px_note_write(batched->strategy);
+	if (batched->ncursor_rows > 0 &&
+		px_note_cursor_rows(batched->strategy, batched->ncursor_rows))
+		px_flush_group(batched->group);
+	batched->ncursor_rows = 0;
+	if (batched->pull == NULL && batched->table == NULL)
 		return;
 
-	px_check_fixed_params(leaf->group);
-	if ((px_pull_is_loaded(leaf->pull) || leaf->table != NULL) &&
-		leaf->fixed_version != leaf->group->fixed_version)
+	px_check_fixed_params(batched->group);
+	if ((px_pull_is_loaded(batched->pull) || batched->table != NULL) &&
+		batched->fixed_version != batched->group->fixed_version)
 	{
-		px_note_stale_pull(leaf->strategy);
-		drop_table(leaf);
+		px_note_stale_pull(batched->strategy);
+		drop_table(batched);
 	}
-	if (leaf->table == NULL && px_method(leaf->strategy) != PX_BY_PULL)
-		drop_table(leaf);
+	if (batched->table == NULL && px_method(batched->strategy) != PX_BY_PULL)
+		drop_table(batched);
 }
 
 /* A key that cannot be computed has failed. */
 static PxKeyState
-state_of_current_key(PxLeaf *leaf)
+state_of_current_key(PxBatchedScan *batched)
 {
-	const PxEntry *entry = px_current_entry(leaf->group);
+	const PxEntry *entry = px_current_entry(batched->group);
 
-	return entry != NULL ? px_key_state(entry, leaf->index) : PX_KEY_FAILED;
+	return entry != NULL ? px_key_state(entry, batched->index) : PX_KEY_FAILED;
 }
 
 /* The first step in the scan of a key.  Returns true if a batch should be sent for it. */
 bool
-px_leaf_misses(PxLeaf *leaf)
+px_batched_scan_misses(PxBatchedScan *batched)
 {
 	PxKeyState state;
 
-	px_close_reader(leaf->group->cache, &leaf->reader);
-	catch_up(leaf);
-	if (px_method(leaf->strategy) != PX_BY_KEYS)
+	px_close_reader(batched->group->cache, &batched->reader);
+	catch_up(batched);
+	if (px_method(batched->strategy) != PX_BY_KEYS)
 		return false;
-	state = state_of_current_key(leaf);
+	state = state_of_current_key(batched);
 	Assert(state != PX_KEY_ASKED);
-	leaf->counters.cache_hits += state == PX_KEY_ANSWERED;
+	batched->counters.cache_hits += state == PX_KEY_ANSWERED;
 	return state == PX_KEY_UNKNOWN;
 }
 
-/* "first" is the leaf whose key is wanted, and may be this one. */
+/* "first" is the batched scan whose key is wanted, and may be this one. */
 static PxLoading
-prepare_pull(PxLeaf *leaf, const PxLeaf *first)
+prepare_pull(PxBatchedScan *batched, const PxBatchedScan *first)
 {
-	if (leaf->pull == NULL)
-		leaf->pull = px_create_pull(leaf->plan, leaf->scan, leaf->group,
-									list_length(leaf->siblings), first->pull);
-	leaf->fixed_version = leaf->group->fixed_version;
-	return (PxLoading){.pull = leaf->pull, .converts = px_pull_converts(leaf->strategy)};
+	if (batched->pull == NULL)
+		batched->pull = px_create_pull(batched->plan, batched->scan, batched->group,
+									   list_length(batched->siblings), first->pull);
+	batched->fixed_version = batched->group->fixed_version;
+	return (PxLoading){.pull = batched->pull,
+					   .converts = px_pull_converts(batched->strategy)};
 }
 
-/* The leaf, and the partitions that have lost their bets with it. */
+/* The batched scan, and the partitions that have spent their budgets with it. */
 static List *
-leaves_to_pull(PxLeaf *first)
+batched_scans_to_pull(PxBatchedScan *first)
 {
-	List *leaves = list_make1(first);
+	List *batched_scans = list_make1(first);
 	ListCell *lc;
 
 	foreach(lc, px_pull_is_a_choice(first->strategy) ? first->siblings : NIL)
 	{
-		PxLeaf *leaf = lfirst(lc);
+		PxBatchedScan *batched = lfirst(lc);
 
 		/* Loading would overwrite a row that a MergeAppend still holds. */
-		if (leaf == first || leaf->group != first->group ||
-			px_pull_is_loaded(leaf->pull) ||
-			!TupIsNull(leaf->scan->node->ss.ss_ScanTupleSlot) ||
-			list_length(leaves) > work_mem / 4 / PX_SMALLEST_SHARE_KB)
+		if (batched == first || batched->group != first->group ||
+			px_pull_is_loaded(batched->pull) ||
+			!TupIsNull(batched->scan->node->ss.ss_ScanTupleSlot) ||
+			list_length(batched_scans) > work_mem / 4 / PX_SMALLEST_SHARE_KB)
 			continue;
-		if (px_has_written_since(&leaf->write_mark))
-			px_note_write(leaf->strategy);
-		if (px_pull_is_a_choice(leaf->strategy))
-			leaves = lappend(leaves, leaf);
+		if (px_has_written_since(&batched->write_mark))
+			px_note_write(batched->strategy);
+		if (px_pull_is_a_choice(batched->strategy))
+			batched_scans = lappend(batched_scans, batched);
 	}
-	return leaves;
+	return batched_scans;
 }
 
 static void
-count_pull(PxLeaf *leaf, const PxLoading *loading)
+count_pull(PxBatchedScan *batched, const PxLoading *loading)
 {
-	leaf->counters.switched_pulls += px_pull_is_loaded(leaf->pull);
-	leaf->pull_memory = Max(leaf->pull_memory, loading->memory);
-	leaf->counters.rows_received += loading->nrows;
-	leaf->counters.rows_pulled += loading->nrows;
+	batched->counters.switched_pulls += px_pull_is_loaded(batched->pull);
+	batched->pull_memory = Max(batched->pull_memory, loading->memory);
+	batched->counters.rows_received += loading->nrows;
+	batched->counters.rows_pulled += loading->nrows;
 	if (loading->has_failed)
-		px_note_failed_pull(leaf->strategy);
+		px_note_failed_pull(batched->strategy);
 }
 
 /* Returns false, having told the strategy, if the table cannot be pulled after all. */
 static bool
-load_pull(PxLeaf *leaf)
+load_pull(PxBatchedScan *batched)
 {
 	MemoryContext caller;
 	PxLoading *loadings;
-	List *leaves;
+	List *batched_scans;
 	ListCell *lc;
 
-	if (px_pull_is_loaded(leaf->pull))
+	if (px_pull_is_loaded(batched->pull))
 		return true;
 
 	/* The cache's memory is better spent on sorting. */
-	px_flush_group(leaf->group);
-	px_check_fixed_params(leaf->group);
+	px_flush_group(batched->group);
+	px_check_fixed_params(batched->group);
 
 	/* Loading resets the memory that we were called in. */
-	caller = MemoryContextSwitchTo(query_memory(leaf));
-	leaves = leaves_to_pull(leaf);
-	loadings = palloc(list_length(leaves) * sizeof(PxLoading));
-	foreach(lc, leaves)
-		loadings[foreach_current_index(lc)] = prepare_pull(lfirst(lc), leaf);
+	caller = MemoryContextSwitchTo(query_memory(batched));
+	batched_scans = batched_scans_to_pull(batched);
+	loadings = palloc(list_length(batched_scans) * sizeof(PxLoading));
+	foreach(lc, batched_scans)
+		loadings[foreach_current_index(lc)] = prepare_pull(lfirst(lc), batched);
 
-	if (px_pulls_through_stock(leaf->strategy))
-		px_load_pull_from_stock(loadings, fallback_of(leaf));
+	if (px_pulls_through_stock(batched->strategy))
+		px_load_pull_from_stock(loadings, fallback_of(batched));
 	else
-		leaf->pull_trips += px_load_pulls(loadings, list_length(leaves),
-										  px_pull_is_stocks(leaf->strategy));
+		batched->pull_trips += px_load_pulls(loadings, list_length(batched_scans),
+											 px_pull_is_stocks(batched->strategy));
 
-	foreach(lc, leaves)
+	foreach(lc, batched_scans)
 		count_pull(lfirst(lc), &loadings[foreach_current_index(lc)]);
 	pfree(loadings);
-	list_free(leaves);
+	list_free(batched_scans);
 	MemoryContextSwitchTo(caller);
-	return px_pull_is_loaded(leaf->pull);
+	return px_pull_is_loaded(batched->pull);
 }
 
 /* The key is NULL for a query that has none. */
-static PxStream *
-open_stream(const PxLeaf *leaf, const PxQueryPlan *plan, const PxEntry *key,
+static PxCursor *
+open_cursor(const PxBatchedScan *batched, const PxQueryPlan *plan, const PxEntry *key,
 			PxLocking locking)
 {
 	int level = px_set_transmission_modes();
-	PxStreamQuery query = {
+	PxCursorQuery query = {
 		.sql = strVal(plan->sql),
 		.nparams = list_length(plan->params),
-		.params = px_params_for(plan, px_print_params(leaf->group, key), 0),
+		.params = px_params_for(plan, px_print_params(batched->group, key), 0),
 		.ncolumns = list_length(plan->attrs),
 		.bound = -1,
 		.locks = locking != PX_NO_LOCK,
@@ -252,98 +257,100 @@ open_stream(const PxLeaf *leaf, const PxQueryPlan *plan, const PxEntry *key,
 	px_reset_transmission_modes(level);
 	if (locking != PX_NO_LOCK)
 		query.sql = psprintf("%s%s", query.sql,
-							 px_locking_clause(leaf->plan->access->strength,
-											   leaf->plan->access->wait_policy, NULL));
-	return px_open_stream(leaf->scan, &query);
+							 px_locking_clause(batched->plan->access->strength,
+											   batched->plan->access->wait_policy, NULL));
+	return px_open_cursor(batched->scan, &query);
 }
 
 /*
- * For a leaf that must not see a write which is about to be made.  Returns a stream of
- * its whole table, for px_declare_streams(), or NULL if it needs none or can have none.
- * Call it in the query's memory.
+ * For a batched scan that must not see a write which is about to be made.  Returns a
+ * cursor of its whole table, for px_declare_cursors(), or NULL if it needs none or can
+ * have none.  Call it in the query's memory.
  */
-PxStream *
-px_open_table_ahead_of_write(PxLeaf *leaf)
+PxCursor *
+px_open_table_ahead_of_write(PxBatchedScan *batched)
 {
-	const PxAccessPlan *access = leaf->plan->access;
+	const PxAccessPlan *access = batched->plan->access;
 
-	Assert(leaf->plan->visibility == PX_READ_ONCE);
-	if (px_pull_is_loaded(leaf->pull) || leaf->table != NULL ||
-		!px_params_are_ready(leaf->group->fixed.reads, leaf->scan->node->ss.ps.state))
-		return leaf->table;
-	if (!px_connect(leaf->scan)->takes_batches)
+	Assert(batched->plan->visibility == PX_READ_ONCE);
+	if (px_pull_is_loaded(batched->pull) || batched->table != NULL ||
+		!px_params_are_ready(batched->group->fixed.reads,
+							 batched->scan->node->ss.ps.state))
+		return batched->table;
+	if (!px_connect(batched->scan)->takes_batches)
 		return NULL;
-	px_note_later_write(leaf->strategy);
+	px_note_later_write(batched->strategy);
 	if (access->whole == NULL)
 		return NULL;
-	px_check_fixed_params(leaf->group);
-	leaf->fixed_version = leaf->group->fixed_version;
-	leaf->table = open_stream(leaf, access->whole, NULL, access->locking);
-	px_read_table_from(fallback_of(leaf), leaf->table, access->whole->attrs);
-	return leaf->table;
+	px_check_fixed_params(batched->group);
+	batched->fixed_version = batched->group->fixed_version;
+	batched->table = open_cursor(batched, access->whole, NULL, access->locking);
+	px_read_table_from(fallback_of(batched), batched->table, access->whole->attrs);
+	return batched->table;
 }
 
 static void
-open_cursor(PxLeaf *leaf)
+open_keyed_cursor(PxBatchedScan *batched)
 {
-	Assert(leaf->cursor == NULL);
-	leaf->cursor = open_stream(leaf, leaf->plan->access->keyed,
-							   px_current_entry(leaf->group), PX_NO_LOCK);
+	Assert(batched->cursor == NULL);
+	batched->cursor = open_cursor(batched, batched->plan->access->keyed,
+								  px_current_entry(batched->group), PX_NO_LOCK);
 }
 
 /* The second step, after any batch: opens whatever the key's rows are to come from. */
 void
-px_start_leaf(PxLeaf *leaf)
+px_start_batched_scan(PxBatchedScan *batched)
 {
-	PxStrategy *strategy = leaf->strategy;
-	PxKeyState state =
-		px_method(strategy) == PX_BY_KEYS ? state_of_current_key(leaf) : PX_KEY_UNKNOWN;
+	PxStrategy *strategy = batched->strategy;
+	PxKeyState state = px_method(strategy) == PX_BY_KEYS ? state_of_current_key(batched)
+														 : PX_KEY_UNKNOWN;
 
-	leaf->reads_on = state == PX_KEY_HEAVY && px_takes_first_rows(strategy) &&
-					 px_is_cut_short(leaf->group->current, leaf->index);
-	leaf->method = px_decide_on_key(strategy, leaf->reads_on ? PX_KEY_ANSWERED : state);
-	if (leaf->method == PX_BY_PULL && !load_pull(leaf))
+	batched->reads_on = state == PX_KEY_OVERSIZED && px_takes_first_rows(strategy) &&
+						px_is_cut_short(batched->group->current, batched->index);
+	batched->method =
+		px_decide_on_key(strategy, batched->reads_on ? PX_KEY_ANSWERED : state);
+	if (batched->method == PX_BY_PULL && !load_pull(batched))
 	{
-		px_start_leaf(leaf);
+		px_start_batched_scan(batched);
 		return;
 	}
 
-	switch (leaf->method)
+	switch (batched->method)
 	{
 		case PX_BY_KEYS:
-			px_open_reader(leaf->group->cache, &leaf->reader, leaf->group->current,
-						   leaf->index);
+			px_open_reader(batched->group->cache, &batched->reader,
+						   batched->group->current, batched->index);
 			if (!px_reuses_answers(strategy))
-				px_use_up_entry(leaf->group->current, leaf->index);
+				px_use_up_entry(batched->group->current, batched->index);
 			break;
 		case PX_BY_PULL:
-			px_seek_in_pull(leaf->pull);
+			px_seek_in_pull(batched->pull);
 			break;
 		case PX_BY_CURSOR:
-			open_cursor(leaf);
+			open_keyed_cursor(batched);
 			break;
 		case PX_BY_STOCK:
-			fallback_of(leaf);
+			fallback_of(batched);
 			break;
 	}
-	if (leaf->method == PX_BY_CURSOR || leaf->method == PX_BY_STOCK)
-		leaf->counters.fallbacks++;
+	if (batched->method == PX_BY_CURSOR || batched->method == PX_BY_STOCK)
+		batched->counters.fallbacks++;
 	else
-		leaf->counters.rescans_avoided++;
+		batched->counters.rescans_avoided++;
 }
 
 /* Is it a row that the key has had from the cache?  Each of those counts once. */
 static bool
-was_returned(PxLeaf *leaf, const char *packed)
+was_returned(PxBatchedScan *batched, const char *packed)
 {
-	int ncolumns = list_length(leaf->layouts[PX_FORM_EACH].attrs);
+	int ncolumns = list_length(batched->layouts[PX_FORM_EACH].attrs);
 	ListCell *lc;
 
-	foreach(lc, leaf->returned)
+	foreach(lc, batched->returned)
 	{
 		if (px_same_packed_rows(((PxRow *) lfirst(lc))->packed, packed, ncolumns))
 		{
-			leaf->returned = foreach_delete_current(leaf->returned, lc);
+			batched->returned = foreach_delete_current(batched->returned, lc);
 			return true;
 		}
 	}
@@ -351,63 +358,64 @@ was_returned(PxLeaf *leaf, const char *packed)
 }
 
 static TupleTableSlot *
-next_cursor_row(PxLeaf *leaf, TupleTableSlot *slot)
+next_cursor_row(PxBatchedScan *batched, TupleTableSlot *slot)
 {
 	/* The list is never NIL, but with list_length() clang-tidy assumes it may be. */
-	PxRefill refill = {leaf->cursor, PX_POSSIBLE, PX_CERTAIN,
-					   (Size) work_mem * 1024 / leaf->siblings->length};
+	PxRefill refill = {batched->cursor, PX_POSSIBLE, PX_CERTAIN,
+					   (Size) work_mem * 1024 / batched->siblings->length};
 	const char *packed;
 
 	do
 	{
-		if (px_stream_is_dry(leaf->cursor))
-			px_refill_streams(&refill, 1, NIL);
-		packed = px_next_stream_row(leaf->cursor);
-		leaf->nstreamed++;
-	} while (packed != NULL && was_returned(leaf, packed));
+		if (px_cursor_is_empty(batched->cursor))
+			px_refill_cursors(&refill, 1, NIL);
+		packed = px_next_cursor_row(batched->cursor);
+		batched->ncursor_rows++;
+	} while (packed != NULL && was_returned(batched, packed));
 
-	return packed ? px_return_row(leaf->scan, &leaf->layouts[PX_FORM_EACH], packed, slot)
+	return packed ? px_return_row(batched->scan, &batched->layouts[PX_FORM_EACH], packed,
+								  slot)
 				  : ExecClearTuple(slot);
 }
 
 /* The cursor has the key's first rows too, and need not give them in the same order. */
 static TupleTableSlot *
-read_on(PxLeaf *leaf, TupleTableSlot *slot)
+read_on(PxBatchedScan *batched, TupleTableSlot *slot)
 {
-	MemoryContext caller = MemoryContextSwitchTo(query_memory(leaf));
+	MemoryContext caller = MemoryContextSwitchTo(query_memory(batched));
 
-	for (PxRow *row = leaf->reader.answer->first; row != NULL; row = row->next)
-		leaf->returned = lappend(leaf->returned, row);
+	for (PxRow *row = batched->reader.answer->first; row != NULL; row = row->next)
+		batched->returned = lappend(batched->returned, row);
 	MemoryContextSwitchTo(caller);
 
-	open_cursor(leaf);
-	leaf->method = PX_BY_CURSOR;
-	leaf->counters.rescans_avoided--;
-	leaf->counters.fallbacks++;
-	return next_cursor_row(leaf, slot);
+	open_keyed_cursor(batched);
+	batched->method = PX_BY_CURSOR;
+	batched->counters.rescans_avoided--;
+	batched->counters.fallbacks++;
+	return next_cursor_row(batched, slot);
 }
 
 static TupleTableSlot *
-next_cached_row(PxLeaf *leaf, TupleTableSlot *slot)
+next_cached_row(PxBatchedScan *batched, TupleTableSlot *slot)
 {
-	PxReader *reader = &leaf->reader;
+	PxReader *reader = &batched->reader;
 	const PxRow *row = px_read_row(reader);
 	const PxRowLayout *layout;
 	HeapTuple tuple;
 
 	if (row == NULL)
-		return leaf->reads_on && reader->answer != NULL ? read_on(leaf, slot)
-														: ExecClearTuple(slot);
+		return batched->reads_on && reader->answer != NULL ? read_on(batched, slot)
+														   : ExecClearTuple(slot);
 	if (row->tuple != NULL)
 		return ExecStoreHeapTuple(row->tuple, slot, false);
 
-	layout = &leaf->layouts[reader->answer->form];
+	layout = &batched->layouts[reader->answer->form];
 	if (!reader->keeps_tuples)
-		return px_return_row(leaf->scan, layout, row->packed, slot);
+		return px_return_row(batched->scan, layout, row->packed, slot);
 
-	px_decode_row(leaf->scan, px_scan_input(leaf->scan), layout, row->packed, slot);
+	px_decode_row(batched->scan, px_scan_input(batched->scan), layout, row->packed, slot);
 	tuple = px_form_tuple(slot);
-	px_keep_tuple(leaf->group->cache, reader, tuple);
+	px_keep_tuple(batched->group->cache, reader, tuple);
 	return ExecStoreHeapTuple(tuple, slot, false);
 }
 
@@ -416,32 +424,32 @@ next_cached_row(PxLeaf *leaf, TupleTableSlot *slot)
  * per-tuple memory, which is what the row lives in.
  */
 TupleTableSlot *
-px_next_leaf_row(PxLeaf *leaf)
+px_next_batched_scan_row(PxBatchedScan *batched)
 {
-	TupleTableSlot *slot = leaf->scan->node->ss.ss_ScanTupleSlot;
+	TupleTableSlot *slot = batched->scan->node->ss.ss_ScanTupleSlot;
 
-	switch (leaf->method)
+	switch (batched->method)
 	{
 		case PX_BY_KEYS:
-			return next_cached_row(leaf, slot);
+			return next_cached_row(batched, slot);
 		case PX_BY_PULL:
-			return px_next_pulled_row(leaf->pull, slot);
+			return px_next_pulled_row(batched->pull, slot);
 		case PX_BY_CURSOR:
-			return next_cursor_row(leaf, slot);
+			return next_cursor_row(batched, slot);
 		case PX_BY_STOCK:
 			break;
 	}
-	return px_next_fallback_row(leaf->fallback, &leaf->nstreamed);
+	return px_next_fallback_row(batched->fallback, &batched->ncursor_rows);
 }
 
 static void
-close_cursor(PxLeaf *leaf)
+close_cursor(PxBatchedScan *batched)
 {
-	if (leaf->cursor != NULL)
-		px_close_stream(leaf->cursor);
-	leaf->cursor = NULL;
-	list_free(leaf->returned);
-	leaf->returned = NIL;
+	if (batched->cursor != NULL)
+		px_close_cursor(batched->cursor);
+	batched->cursor = NULL;
+	list_free(batched->returned);
+	batched->returned = NIL;
 }
 
 /*
@@ -452,71 +460,73 @@ close_cursor(PxLeaf *leaf)
  * not see what has been written since.
  */
 bool
-px_rescan_leaf(PxLeaf *leaf)
+px_rescan_batched_scan(PxBatchedScan *batched)
 {
-	const PxAnswer *answer = leaf->reader.answer;
+	const PxAnswer *answer = batched->reader.answer;
 
-	px_rescan_fallback(leaf->fallback);
-	close_cursor(leaf);
-	return leaf->scan->node->ss.ps.chgParam == NULL && leaf->method == PX_BY_KEYS &&
-		   px_rewind_reader(&leaf->reader) &&
+	px_rescan_fallback(batched->fallback);
+	close_cursor(batched);
+	return batched->scan->node->ss.ps.chgParam == NULL && batched->method == PX_BY_KEYS &&
+		   px_rewind_reader(&batched->reader) &&
 		   (answer == NULL ||
-			answer->nrows < px_scan_fetch_size(px_scan_plan(leaf->scan)));
+			answer->nrows < px_scan_fetch_size(px_scan_plan(batched->scan)));
 }
 
 /* Adds a batch's request to the counters, and tells the strategy how it went. */
 void
-px_count_request(PxLeaf *leaf, const PxBatchResult *result, PxOutcome outcome)
+px_count_request(PxBatchedScan *batched, const PxBatchResult *result, PxOutcome outcome)
 {
-	leaf->counters.batches++;
-	leaf->counters.keys_sent += result->nkeys;
-	leaf->counters.rows_received += result->nrows;
+	batched->counters.batches++;
+	batched->counters.keys_sent += result->nkeys;
+	batched->counters.rows_received += result->nrows;
 	if (outcome == PX_SUCCEEDED)
-		px_note_batch(leaf->strategy, result);
+		px_note_batch(batched->strategy, result);
 	else if (outcome == PX_FAILED && result->nkeys == 1)
-		px_note_failed_key(leaf->strategy);
+		px_note_failed_key(batched->strategy);
 }
 
 static PxTableKey
-first_table(const PxLeaf *leaf)
+first_table(const PxBatchedScan *batched)
 {
-	return (PxTableKey){linitial_oid(leaf->plan->access->tables), leaf->scan->userid};
+	return (PxTableKey){linitial_oid(batched->plan->access->tables),
+						batched->scan->userid};
 }
 
 static uint32
-hash_of_query(const PxLeaf *leaf)
+hash_of_query(const PxBatchedScan *batched)
 {
-	const char *sql = strVal(leaf->plan->access->keyed->sql);
+	const char *sql = strVal(batched->plan->access->keyed->sql);
 
 	return hash_combine(hash_bytes((const unsigned char *) sql, (int) strlen(sql)),
-						leaf->plan->bound);
+						batched->plan->bound);
 }
 
 /* Keeps the size of its group's rows for later runs of the same query.  0 forgets it. */
 void
-px_remember_size(const PxLeaf *leaf, double bytes_per_key)
+px_remember_size(const PxBatchedScan *batched, double bytes_per_key)
 {
-	PxTableKey table = first_table(leaf);
+	PxTableKey table = first_table(batched);
 
-	px_store_size(&table, leaf->plan->access->shape, hash_of_query(leaf), bytes_per_key);
+	px_store_size(&table, batched->plan->access->shape, hash_of_query(batched),
+				  bytes_per_key);
 }
 
 /* The bytes that a key's rows took in an earlier run, or 0 if that is not known. */
 double
-px_recall_size(const PxLeaf *leaf)
+px_recall_size(const PxBatchedScan *batched)
 {
-	PxTableKey table = first_table(leaf);
+	PxTableKey table = first_table(batched);
 
-	return px_find_size(&table, leaf->plan->access->shape, hash_of_query(leaf));
+	return px_find_size(&table, batched->plan->access->shape, hash_of_query(batched));
 }
 
 /* Closes what it has open, and adds its counters to the server's. */
 void
-px_end_leaf(PxLeaf *leaf)
+px_end_batched_scan(PxBatchedScan *batched)
 {
-	close_cursor(leaf);
-	if (leaf->table != NULL)
-		px_read_table_from(leaf->fallback, NULL, NIL);
-	px_unload_pull(leaf->pull);
-	px_add_counters(px_counters_for(leaf->scan->serverid), &leaf->counters);
+	close_cursor(batched);
+	if (batched->table != NULL)
+		px_read_table_from(batched->fallback, NULL, NIL);
+	px_unload_pull(batched->pull);
+	px_add_counters(px_counters_for(batched->scan->serverid), &batched->counters);
 }

@@ -12,15 +12,15 @@
 #include "stats.h"
 
 /* Only batched_scan.c writes these. */
-typedef struct PxLeaf
+typedef struct PxBatchedScan
 {
-	const PxLeafPlan *plan;
+	const PxBatchedScanPlan *plan;
 	const PxRescanPlan *rescan;
 	PxFdwScan *scan;
 	const FdwRoutine *routine; /* that it had when it began */
 	PxGroup *group;
 	int index;		/* in the group */
-	int number;		/* among the leaves of its PxRescan */
+	int number;		/* among the batched scans of its PxRescan */
 	List *siblings; /* all of those, itself included */
 	PxStrategy *strategy;
 	PxRowLayout layouts[2]; /* of the rows that each form returns */
@@ -33,27 +33,27 @@ typedef struct PxLeaf
 	List *returned; /* those of them that the cursor has yet to repeat */
 	struct PxPull *pull;
 	uint64 fixed_version; /* the group's, when it began to read the table */
-	struct PxStream *cursor;
+	struct PxCursor *cursor;
 	struct PxFallback *fallback;
-	struct PxStream *table; /* opened ahead of a write, for the fallback to read */
-	int64 nstreamed;		/* reads of those last two, not yet told to the strategy */
+	struct PxCursor *table; /* opened ahead of a write, for the fallback to read */
+	int64 ncursor_rows;		/* reads of those last two, not yet told to the strategy */
 
 	PxCounters counters;
 	int pull_trips;
 	Size pull_memory;
-} PxLeaf;
+} PxBatchedScan;
 
-extern List *px_create_leaves(const PxRescanPlan *rescan, const List *plans,
-							  const List *nodes, List **groups);
-extern bool px_leaf_misses(PxLeaf *leaf);
-extern struct PxStream *px_open_table_ahead_of_write(PxLeaf *leaf);
-extern void px_start_leaf(PxLeaf *leaf);
-extern TupleTableSlot *px_next_leaf_row(PxLeaf *leaf);
-extern bool px_rescan_leaf(PxLeaf *leaf);
-extern void px_count_request(PxLeaf *leaf, const PxBatchResult *result,
+extern List *px_create_batched_scans(const PxRescanPlan *rescan, const List *plans,
+									 const List *nodes, List **groups);
+extern bool px_batched_scan_misses(PxBatchedScan *batched);
+extern struct PxCursor *px_open_table_ahead_of_write(PxBatchedScan *batched);
+extern void px_start_batched_scan(PxBatchedScan *batched);
+extern TupleTableSlot *px_next_batched_scan_row(PxBatchedScan *batched);
+extern bool px_rescan_batched_scan(PxBatchedScan *batched);
+extern void px_count_request(PxBatchedScan *batched, const PxBatchResult *result,
 							 PxOutcome outcome);
-extern void px_remember_size(const PxLeaf *leaf, double bytes_per_key);
-extern double px_recall_size(const PxLeaf *leaf);
-extern void px_end_leaf(PxLeaf *leaf);
+extern void px_remember_size(const PxBatchedScan *batched, double bytes_per_key);
+extern double px_recall_size(const PxBatchedScan *batched);
+extern void px_end_batched_scan(PxBatchedScan *batched);
 
 #endif /* PX_BATCHED_SCAN_H */

@@ -207,11 +207,11 @@ is_pending(const BroadcastState *state)
 
 /* The first of the plan's broadcasts that reads a foreign table, or NULL. */
 PlanState *
-px_first_remote_broadcast(const PxProvisoPlan *proviso, const EState *estate)
+px_first_remote_broadcast(const PxCheckPlan *plan_check, const EState *estate)
 {
 	ListCell *lc;
 
-	foreach(lc, proviso->broadcasts)
+	foreach(lc, plan_check->broadcasts)
 	{
 		BroadcastState *state = state_of(estate, lfirst_int(lc));
 
@@ -226,11 +226,11 @@ px_first_remote_broadcast(const PxProvisoPlan *proviso, const EState *estate)
  * that a replacement must add, or 0 if the plan may be run.
  */
 int
-px_gather_broadcasts(const PxProvisoPlan *proviso, EState *estate)
+px_gather_broadcasts(const PxCheckPlan *plan_check, EState *estate)
 {
 	ListCell *lc;
 
-	foreach(lc, proviso->broadcasts)
+	foreach(lc, plan_check->broadcasts)
 	{
 		BroadcastState *state = state_of(estate, lfirst_int(lc));
 

@@ -10,8 +10,8 @@
 #include "nodes.h"
 
 extern void px_register_broadcast(void);
-extern PlanState *px_first_remote_broadcast(const PxProvisoPlan *proviso,
+extern PlanState *px_first_remote_broadcast(const PxCheckPlan *plan_check,
 											const EState *estate);
-extern int px_gather_broadcasts(const PxProvisoPlan *proviso, EState *estate);
+extern int px_gather_broadcasts(const PxCheckPlan *plan_check, EState *estate);
 
 #endif /* PX_BROADCAST_NODE_H */

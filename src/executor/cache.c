@@ -24,14 +24,14 @@
 
 /*
  * ------------------------------------------------------------
- * Builds and reads images of parameter values.
+ * Turns the values of a key into bytes, and back.
  *
- * Keys are compared by image, because 1.0 and 1.00 are equal but a remote query
+ * Keys are compared as bytes, because 1.0 and 1.00 are equal but a remote query
  * can tell them apart, and because not every type has an equality operator.
  *
  * Each value is a word with its size, or NULL_SIZE, and then its bytes, padded
  * with zeros to a whole word.  Values are detoasted, so that storage does not
- * show in the image, and can be used in place as Datums.
+ * show in the bytes, and can be used in place as Datums.
  * ------------------------------------------------------------
  */
 
@@ -65,40 +65,40 @@ px_init_params(PxParamSet *set, const List *exprs, const List *positions)
 
 /* Returns where the value's bytes go. */
 static char *
-append_room(StringInfo image, int64 size)
+append_room(StringInfo key_bytes, int64 size)
 {
 	int length = (int) (WORD + TYPEALIGN(WORD, Max(size, 0)));
 	char *start;
 
-	if (image->len + length >= image->maxlen)
-		enlargeStringInfo(image, length);
-	start = image->data + image->len;
-	image->len += length;
+	if (key_bytes->len + length >= key_bytes->maxlen)
+		enlargeStringInfo(key_bytes, length);
+	start = key_bytes->data + key_bytes->len;
+	key_bytes->len += length;
 	*(int64 *) (start + length - WORD) = 0;
 	*(int64 *) start = size;
 	return start + WORD;
 }
 
-/* Adds a value to an image.  Detoasting it may leave garbage. */
+/* Adds a value to a key's bytes.  Detoasting it may leave garbage. */
 void
-px_append_value(StringInfo image, const PxParam *param, Datum value, bool isnull)
+px_append_value(StringInfo key_bytes, const PxParam *param, Datum value, bool isnull)
 {
 	if (isnull)
-		append_room(image, NULL_SIZE);
+		append_room(key_bytes, NULL_SIZE);
 	else if (param->typbyval)
 	{
 		Datum stored;
 
 		/* The bits beyond a narrow value's width are not always the same. */
 		store_att_byval(&stored, value, param->typlen);
-		*(Datum *) append_room(image, sizeof(Datum)) =
+		*(Datum *) append_room(key_bytes, sizeof(Datum)) =
 			fetch_att(&stored, true, param->typlen);
 	}
 	else if (param->typlen == -1)
 	{
 		struct varlena *flat = PG_DETOAST_DATUM_PACKED(value);
 		Size size = VARSIZE_ANY_EXHDR(flat);
-		char *to = append_room(image, (int64) (VARHDRSZ + size));
+		char *to = append_room(key_bytes, (int64) (VARHDRSZ + size));
 
 		SET_VARSIZE(to, VARHDRSZ + size);
 		memcpy(VARDATA(to), VARDATA_ANY(flat), size);
@@ -107,44 +107,45 @@ px_append_value(StringInfo image, const PxParam *param, Datum value, bool isnull
 	{
 		Size size = datumGetSize(value, false, param->typlen);
 
-		memcpy(append_room(image, (int64) size), DatumGetPointer(value), size);
+		memcpy(append_room(key_bytes, (int64) size), DatumGetPointer(value), size);
 	}
 }
 
 /*
- * Replaces the image with that of the set's values.  "states" has an ExprState for
+ * Replaces the bytes with those of the set's values.  "states" has an ExprState for
  * each, which works in the context's per-tuple memory.
  */
 void
-px_compute_image(StringInfo image, const PxParamSet *set, const List *states,
-				 ExprContext *econtext)
+px_compute_key_bytes(StringInfo key_bytes, const PxParamSet *set, const List *states,
+					 ExprContext *econtext)
 {
 	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
 
-	image->len = 0;
+	key_bytes->len = 0;
 	for (int i = 0; i < set->count; i++)
 	{
 		bool isnull;
 		Datum value = ExecEvalExpr(list_nth(states, i), econtext, &isnull);
 
-		px_append_value(image, &set->params[i], value, isnull);
+		px_append_value(key_bytes, &set->params[i], value, isnull);
 	}
 	MemoryContextSwitchTo(caller);
 }
 
-/* Reads one value, which points into the image.  Returns where the next starts. */
+/* Reads one value, which points into the bytes.  Returns where the next starts. */
 const char *
-px_read_value(const char *image, const PxParam *param, Datum *value, bool *isnull)
+px_read_value(const char *key_bytes, const PxParam *param, Datum *value, bool *isnull)
 {
-	int64 size = *(const int64 *) image;
+	int64 size = *(const int64 *) key_bytes;
 
-	image += WORD;
+	key_bytes += WORD;
 	*isnull = size == NULL_SIZE;
 	if (*isnull)
 		*value = (Datum) 0;
 	else
-		*value = param->typbyval ? *(const Datum *) image : PointerGetDatum(image);
-	return image + TYPEALIGN(WORD, Max(size, 0));
+		*value =
+			param->typbyval ? *(const Datum *) key_bytes : PointerGetDatum(key_bytes);
+	return key_bytes + TYPEALIGN(WORD, Max(size, 0));
 }
 
 /* Returns the text of a value that is not NULL. */
@@ -156,7 +157,7 @@ px_print_value(const PxParam *param, Datum value)
 
 /* Puts the text of each value at its position.  Needs the transmission modes. */
 void
-px_print_image(const PxParamSet *set, const char *image, const char **values)
+px_print_key_bytes(const PxParamSet *set, const char *key_bytes, const char **values)
 {
 	for (int i = 0; i < set->count; i++)
 	{
@@ -164,14 +165,14 @@ px_print_image(const PxParamSet *set, const char *image, const char **values)
 		Datum value;
 		bool isnull;
 
-		image = px_read_value(image, param, &value, &isnull);
+		key_bytes = px_read_value(key_bytes, param, &value, &isnull);
 		values[param->position] = isnull ? NULL : px_print_value(param, value);
 	}
 }
 
 /* The look-ups that the values call for: one, or one for each element of their arrays. */
 int
-px_lookups_in_image(const PxParamSet *set, const char *image)
+px_lookups_in_key_bytes(const PxParamSet *set, const char *key_bytes)
 {
 	int lookups = 0;
 
@@ -180,7 +181,7 @@ px_lookups_in_image(const PxParamSet *set, const char *image)
 		Datum value;
 		bool isnull;
 
-		image = px_read_value(image, &set->params[i], &value, &isnull);
+		key_bytes = px_read_value(key_bytes, &set->params[i], &value, &isnull);
 		if (set->params[i].is_array && !isnull)
 		{
 			const ArrayType *array = (ArrayType *) DatumGetPointer(value);
@@ -191,19 +192,19 @@ px_lookups_in_image(const PxParamSet *set, const char *image)
 	return Max(lookups, 1);
 }
 
-/* The bytes of the values themselves, in an image of that size. */
+/* The bytes of the values themselves, in a key of that size. */
 Size
-px_payload_of_image(const PxParamSet *set, Size size)
+px_payload_of_key_bytes(const PxParamSet *set, Size size)
 {
 	return size - set->count * WORD;
 }
 
-/* Of an image that holds one value, which is passed by value.  NULL gives 0. */
+/* Of a key that holds one value, which is passed by value.  NULL gives 0. */
 Datum
-px_sole_value(const char *image)
+px_sole_value(const char *key_bytes)
 {
-	return *(const int64 *) image == NULL_SIZE ? (Datum) 0
-											   : *(const Datum *) (image + WORD);
+	return *(const int64 *) key_bytes == NULL_SIZE ? (Datum) 0
+												   : *(const Datum *) (key_bytes + WORD);
 }
 
 /* Can these parameters be read without setting off an InitPlan? */
@@ -232,32 +233,32 @@ px_params_are_ready(const Bitmapset *ids, const EState *estate)
 /* Converting a row again costs more than keeping it, from about so many uses on. */
 #define USES_BEFORE_KEEPING 4
 
-typedef struct Image
+typedef struct KeyBytes
 {
 	const char *data;
 	uint32 size;
-} Image;
+} KeyBytes;
 
 typedef struct Bucket
 {
-	Image key; /* points into a PxEntry */
+	KeyBytes key; /* points into a PxEntry */
 	uint32 hash;
 	char status;
 } Bucket;
 
 static inline uint32
-hash_image(Image image)
+hash_key_bytes(KeyBytes key_bytes)
 {
-	const uint64 *words = (const uint64 *) image.data;
+	const uint64 *words = (const uint64 *) key_bytes.data;
 
 	/* A single value that is passed by value. */
-	if (image.size == 2 * sizeof(uint64))
+	if (key_bytes.size == 2 * sizeof(uint64))
 		return murmurhash32((uint32) words[1] ^ murmurhash32((uint32) (words[1] >> 32)));
-	return hash_bytes((const unsigned char *) image.data, (int) image.size);
+	return hash_bytes((const unsigned char *) key_bytes.data, (int) key_bytes.size);
 }
 
 static inline bool
-same_image(Image a, Image b)
+same_key_bytes(KeyBytes a, KeyBytes b)
 {
 	const uint64 *left = (const uint64 *) a.data;
 	const uint64 *right = (const uint64 *) b.data;
@@ -271,10 +272,10 @@ same_image(Image a, Image b)
 
 #define SH_PREFIX px_keys
 #define SH_ELEMENT_TYPE Bucket
-#define SH_KEY_TYPE Image
+#define SH_KEY_TYPE KeyBytes
 #define SH_KEY key
-#define SH_HASH_KEY(table, key) hash_image(key)
-#define SH_EQUAL(table, a, b) same_image(a, b)
+#define SH_HASH_KEY(table, key) hash_key_bytes(key)
+#define SH_EQUAL(table, a, b) same_key_bytes(a, b)
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, bucket) ((bucket)->hash)
 #define SH_SCOPE static inline
@@ -298,7 +299,7 @@ typedef struct PxGeneration
 struct PxCache
 {
 	MemoryContext owner;
-	int nleaves;
+	int nbatched;
 	Size budget;
 	PxGeneration *current; /* NULL if nothing is stored */
 	Size retired;		   /* the bytes that retired generations use */
@@ -308,12 +309,12 @@ struct PxCache
 
 /* Makes an empty cache, which lasts as long as the current memory context. */
 PxCache *
-px_create_cache(int nleaves, Size budget)
+px_create_cache(int nbatched, Size budget)
 {
 	PxCache *cache = palloc(sizeof(PxCache));
 
 	*cache =
-		(PxCache){.owner = CurrentMemoryContext, .nleaves = nleaves, .budget = budget};
+		(PxCache){.owner = CurrentMemoryContext, .nbatched = nbatched, .budget = budget};
 	dlist_init(&cache->readers);
 	return cache;
 }
@@ -380,13 +381,14 @@ entry_in(const Bucket *bucket)
 	return (PxEntry *) (bucket->key.data - offsetof(PxEntry, key));
 }
 
-/* Returns NULL if the key, as px_compute_image() gave it, has no entry. */
+/* Returns NULL if the key, as px_compute_key_bytes() gave it, has no entry. */
 PxEntry *
 px_cache_find(PxCache *cache, const StringInfoData *key)
 {
-	const Bucket *bucket = cache->current ? px_keys_lookup(cache->current->table,
-														   (Image){key->data, key->len})
-										  : NULL;
+	const Bucket *bucket =
+		cache->current
+			? px_keys_lookup(cache->current->table, (KeyBytes){key->data, key->len})
+			: NULL;
 
 	return bucket ? entry_in(bucket) : NULL;
 }
@@ -395,8 +397,8 @@ static void
 create_entry(PxCache *cache, Bucket *bucket)
 {
 	PxGeneration *generation = cache->current;
-	Image key = bucket->key;
-	Size state_size = (cache->nleaves + 3) / 4;
+	KeyBytes key = bucket->key;
+	Size state_size = (cache->nbatched + 3) / 4;
 	PxEntry *entry = allocate(generation, offsetof(PxEntry, key) + key.size + state_size);
 
 	memset(entry, 0, offsetof(PxEntry, key));
@@ -424,7 +426,8 @@ px_cache_enter(PxCache *cache, const StringInfoData *key)
 
 	if (cache->current == NULL)
 		cache->current = create_generation(cache->owner);
-	bucket = px_keys_insert(cache->current->table, (Image){key->data, key->len}, &found);
+	bucket =
+		px_keys_insert(cache->current->table, (KeyBytes){key->data, key->len}, &found);
 	if (!found)
 		create_entry(cache, bucket);
 	entry = entry_in(bucket);
@@ -433,57 +436,60 @@ px_cache_enter(PxCache *cache, const StringInfoData *key)
 }
 
 static inline void
-set_state_bits(PxEntry *entry, int leaf, PxKeyState state)
+set_state_bits(PxEntry *entry, int batched, PxKeyState state)
 {
-	uint8 *bits = (uint8 *) &entry->key[entry->key_size + leaf / 4];
+	uint8 *bits = (uint8 *) &entry->key[entry->key_size + batched / 4];
 
 	Assert(state < 4);
-	*bits = (*bits & ~(3 << (leaf % 4 * 2))) | (state << (leaf % 4 * 2));
+	*bits = (*bits & ~(3 << (batched % 4 * 2))) | (state << (batched % 4 * 2));
 }
 
-/* Marks an unknown key as asked of the leaf.  Returns true if it is new to the batch. */
+/*
+ * Marks an unknown key as asked of the batched scan.  Returns true if it is new to the
+ * batch.
+ */
 bool
-px_mark_asked(PxEntry *entry, int leaf, uint16 batch)
+px_mark_asked(PxEntry *entry, int batched, uint16 batch)
 {
 	bool is_new = entry->batch != batch;
 
-	Assert(px_key_state(entry, leaf) == PX_KEY_UNKNOWN);
-	set_state_bits(entry, leaf, PX_KEY_ASKED);
+	Assert(px_key_state(entry, batched) == PX_KEY_UNKNOWN);
+	set_state_bits(entry, batched, PX_KEY_ASKED);
 	entry->batch = batch;
 	return is_new;
 }
 
 static PxAnswer *
-add_answer(PxCache *cache, PxEntry *entry, int leaf, int form)
+add_answer(PxCache *cache, PxEntry *entry, int batched, int form)
 {
 	PxAnswer *answer = allocate(cache->current, sizeof(PxAnswer));
 
-	*answer = (PxAnswer){.next = entry->answers, .leaf = leaf, .form = form};
+	*answer = (PxAnswer){.next = entry->answers, .batched = batched, .form = form};
 	entry->answers = answer;
 	return answer;
 }
 
 /* Would one more row of that size leave the key with too much of the cache? */
 bool
-px_is_too_heavy(const PxCache *cache, const PxAnswer *answer, Size size)
+px_is_too_oversized(const PxCache *cache, const PxAnswer *answer, Size size)
 {
 	return (answer ? answer->bytes : 0) + size > px_cache_budget(cache) / 4;
 }
 
 /* Returns room for a packed row of a key that is asked, or NULL if the cache is full. */
 char *
-px_cache_add_row(PxCache *cache, PxEntry *entry, int leaf, int form, Size size)
+px_cache_add_row(PxCache *cache, PxEntry *entry, int batched, int form, Size size)
 {
 	PxGeneration *generation = cache->current;
-	PxAnswer *answer = px_find_answer(entry, leaf);
+	PxAnswer *answer = px_find_answer(entry, batched);
 	Size in_memory = offsetof(PxRow, packed) + size;
 	PxRow *row;
 
-	Assert(px_key_state(entry, leaf) == PX_KEY_ASKED);
+	Assert(px_key_state(entry, batched) == PX_KEY_ASKED);
 	if (generation->used + in_memory > px_cache_budget(cache))
 		return NULL;
 	if (answer == NULL)
-		answer = add_answer(cache, entry, leaf, form);
+		answer = add_answer(cache, entry, batched, form);
 
 	row = allocate(generation, in_memory);
 	row->next = NULL;
@@ -495,29 +501,30 @@ px_cache_add_row(PxCache *cache, PxEntry *entry, int leaf, int form, Size size)
 	return row->packed;
 }
 
-/* Makes a key that is asked heavy, but keeps the rows that it has so far. */
+/* Makes a key that is asked oversized, but keeps the rows that it has so far. */
 void
-px_cut_entry_short(PxEntry *entry, int leaf)
+px_cut_entry_short(PxEntry *entry, int batched)
 {
-	Assert(px_key_state(entry, leaf) == PX_KEY_ASKED && px_find_answer(entry, leaf));
-	set_state_bits(entry, leaf, PX_KEY_FAILED);
+	Assert(px_key_state(entry, batched) == PX_KEY_ASKED &&
+		   px_find_answer(entry, batched));
+	set_state_bits(entry, batched, PX_KEY_FAILED);
 }
 
-/* Leaves a key that was cut short heavy, and without rows. */
+/* Leaves a key that was cut short oversized, and without rows. */
 void
-px_drop_first_rows(PxEntry *entry, int leaf)
+px_drop_first_rows(PxEntry *entry, int batched)
 {
-	PxAnswer *answer = px_find_answer(entry, leaf);
+	PxAnswer *answer = px_find_answer(entry, batched);
 
-	*answer = (PxAnswer){.next = answer->next, .leaf = leaf};
+	*answer = (PxAnswer){.next = answer->next, .batched = batched};
 }
 
 static void
-unlink_answer(PxEntry *entry, int leaf)
+unlink_answer(PxEntry *entry, int batched)
 {
 	PxAnswer **link = &entry->answers;
 
-	while (*link != NULL && (*link)->leaf != leaf)
+	while (*link != NULL && (*link)->batched != batched)
 		link = &(*link)->next;
 	if (*link != NULL)
 		*link = (*link)->next;
@@ -528,15 +535,15 @@ unlink_answer(PxEntry *entry, int leaf)
  * since a part must not pass for the whole.
  */
 void
-px_settle_entry(PxCache *cache, PxEntry *entry, int leaf, PxKeyState state)
+px_settle_entry(PxCache *cache, PxEntry *entry, int batched, PxKeyState state)
 {
-	Assert(px_key_state(entry, leaf) == PX_KEY_ASKED && state != PX_KEY_ASKED);
-	set_state_bits(entry, leaf, state == PX_KEY_HEAVY ? PX_KEY_FAILED : state);
+	Assert(px_key_state(entry, batched) == PX_KEY_ASKED && state != PX_KEY_ASKED);
+	set_state_bits(entry, batched, state == PX_KEY_OVERSIZED ? PX_KEY_FAILED : state);
 	if (state == PX_KEY_ANSWERED)
 		return;
-	unlink_answer(entry, leaf);
-	if (state == PX_KEY_HEAVY)
-		add_answer(cache, entry, leaf, 0);
+	unlink_answer(entry, batched);
+	if (state == PX_KEY_OVERSIZED)
+		add_answer(cache, entry, batched, 0);
 }
 
 /*
@@ -544,11 +551,11 @@ px_settle_entry(PxCache *cache, PxEntry *entry, int leaf, PxKeyState state)
  * as failed, so that it is in no later batch.
  */
 void
-px_use_up_entry(PxEntry *entry, int leaf)
+px_use_up_entry(PxEntry *entry, int batched)
 {
-	Assert(px_key_state(entry, leaf) == PX_KEY_ANSWERED);
-	set_state_bits(entry, leaf, PX_KEY_FAILED);
-	unlink_answer(entry, leaf);
+	Assert(px_key_state(entry, batched) == PX_KEY_ANSWERED);
+	set_state_bits(entry, batched, PX_KEY_FAILED);
+	unlink_answer(entry, batched);
 }
 
 /* Forgets every key.  Open readers go on with the rows that they have. */
@@ -567,13 +574,14 @@ px_cache_flush(PxCache *cache)
 
 /* Begins to read the rows that a key has here.  The reader must be closed. */
 void
-px_open_reader(PxCache *cache, PxReader *reader, const PxEntry *entry, int leaf)
+px_open_reader(PxCache *cache, PxReader *reader, const PxEntry *entry, int batched)
 {
 	Assert(reader->generation == NULL);
-	Assert(px_key_state(entry, leaf) == PX_KEY_ANSWERED || px_is_cut_short(entry, leaf));
+	Assert(px_key_state(entry, batched) == PX_KEY_ANSWERED ||
+		   px_is_cut_short(entry, batched));
 	reader->generation = cache->current;
 	reader->generation->nreaders++;
-	reader->answer = px_find_answer(entry, leaf);
+	reader->answer = px_find_answer(entry, batched);
 	reader->current = NULL;
 	reader->keeps_tuples = entry->uses >= USES_BEFORE_KEEPING;
 	dlist_push_head(&cache->readers, &reader->link);

@@ -1,6 +1,6 @@
 /*
  * cursor.h
- *	  A remote cursor, read in windows that grow.
+ *	  A remote cursor, read in fetches that grow.
  */
 #ifndef PX_CURSOR_H
 #define PX_CURSOR_H
@@ -8,8 +8,8 @@
 #include "nodes.h"
 #include "remote/request.h"
 
-/* What a stream is to read. */
-typedef struct PxStreamQuery
+/* What a cursor is to read. */
+typedef struct PxCursorQuery
 {
 	const char *sql;
 	int nparams;
@@ -24,30 +24,30 @@ typedef struct PxStreamQuery
 	bool scrolls;	/* a rescan is to rewind the cursor, and so see no later write */
 	bool is_stocks; /* it is the query of stock's own scan */
 	bool is_pull;	/* and was planned as such, so the statistics count it */
-} PxStreamQuery;
+} PxCursorQuery;
 
-typedef struct PxStream PxStream;
+typedef struct PxCursor PxCursor;
 
-/* A stream that is to be fetched from. */
+/* A cursor that is to be fetched from. */
 typedef struct PxRefill
 {
-	PxStream *stream;
+	PxCursor *cursor;
 	PxDemand row_demand;  /* for the rows beyond those that stock would fetch next */
 	PxDemand scan_demand; /* for even those */
-	Size budget;		  /* of memory, for all that the stream holds */
+	Size budget;		  /* of memory, for all that the cursor holds */
 	int64 most_rows;	  /* that are to be fetched, since each is locked; or 0 */
 } PxRefill;
 
-extern const char *px_bounded_sql(const PxStreamQuery *query);
-extern PxStream *px_open_stream(PxFdwScan *scan, const PxStreamQuery *query);
-extern bool px_stream_is_dry(const PxStream *stream);
-extern bool px_stream_has_room(const PxStream *stream);
+extern const char *px_bounded_sql(const PxCursorQuery *query);
+extern PxCursor *px_open_cursor(PxFdwScan *scan, const PxCursorQuery *query);
+extern bool px_cursor_is_empty(const PxCursor *cursor);
+extern bool px_cursor_has_room(const PxCursor *cursor);
 extern bool px_is_taken_whole(const PxRefill *refill);
-extern int px_refill_streams(const PxRefill *refills, int count, const List *checks);
-extern void px_declare_streams(const List *streams);
-extern const char *px_next_stream_row(PxStream *stream);
-extern int64 px_rows_written(const PxStream *stream);
-extern bool px_rewind_stream(PxStream *stream);
-extern void px_close_stream(PxStream *stream);
+extern int px_refill_cursors(const PxRefill *refills, int count, const List *checks);
+extern void px_declare_cursors(const List *cursors);
+extern const char *px_next_cursor_row(PxCursor *cursor);
+extern int64 px_rows_written(const PxCursor *cursor);
+extern bool px_rewind_cursor(PxCursor *cursor);
+extern void px_close_cursor(PxCursor *cursor);
 
 #endif /* PX_CURSOR_H */

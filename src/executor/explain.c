@@ -52,7 +52,7 @@ explain_strings(const char *name, const List *strings, ExplainState *es)
 		ExplainPropertyText(name, lfirst(lc), es);
 }
 
-/* Names the conditions that stay local, given as in PxLeafPlan.unsent. */
+/* Names the conditions that stay local, given as in PxBatchedScanPlan.unsent. */
 void
 px_explain_unsent(const List *unsent, ExplainState *es)
 {
@@ -100,19 +100,19 @@ explain_sql(const PxLink *link, ExplainState *es)
 	List *queries = NIL;
 	ListCell *lc;
 
-	foreach(lc, link->leaves)
+	foreach(lc, link->batched_scans)
 	{
-		PxLeaf *leaf = lfirst(lc);
+		PxBatchedScan *batched = lfirst(lc);
 
-		if (px_method(leaf->strategy) == PX_BY_KEYS)
+		if (px_method(batched->strategy) == PX_BY_KEYS)
 			queries = lappend(
 				queries,
-				unconstify(char *, px_batch_sql(leaf,
-												(int) (leaf->counters.keys_sent /
-													   Max(leaf->counters.batches, 1)),
+				unconstify(char *, px_batch_sql(batched,
+												(int) (batched->counters.keys_sent /
+													   Max(batched->counters.batches, 1)),
 												false)));
-		else if (px_method(leaf->strategy) != PX_BY_STOCK)
-			queries = lappend(queries, strVal(leaf->plan->access->whole->sql));
+		else if (px_method(batched->strategy) != PX_BY_STOCK)
+			queries = lappend(queries, strVal(batched->plan->access->whole->sql));
 	}
 	explain_strings("Batched SQL", queries, es);
 }
@@ -126,13 +126,13 @@ explain_counters(const PxLink *link, ExplainState *es)
 	int64 round_trips = sent->round_trips;
 	ListCell *lc;
 
-	foreach(lc, link->leaves)
+	foreach(lc, link->batched_scans)
 	{
-		const PxLeaf *leaf = lfirst(lc);
+		const PxBatchedScan *batched = lfirst(lc);
 
-		px_add_counters(&total, &leaf->counters);
-		round_trips += leaf->pull_trips;
-		memory += leaf->pull_memory;
+		px_add_counters(&total, &batched->counters);
+		round_trips += batched->pull_trips;
+		memory += batched->pull_memory;
 	}
 	ExplainPropertyInteger("Batches", NULL, sent->batches, es);
 	ExplainPropertyInteger("Round Trips", NULL, round_trips, es);
@@ -152,8 +152,8 @@ px_explain_link(const PxLink *link, ExplainState *es)
 	List *unsent = NIL;
 	ListCell *lc;
 
-	foreach(lc, link->leaves)
-		unsent = list_concat_unique(unsent, ((PxLeaf *) lfirst(lc))->plan->unsent);
+	foreach(lc, link->batched_scans)
+		unsent = list_concat_unique(unsent, ((PxBatchedScan *) lfirst(lc))->plan->unsent);
 
 	px_explain_mode(link->plan->mode, es);
 	px_explain_unsent(unsent, es);

@@ -30,10 +30,11 @@
 typedef struct TakenScan
 {
 	PxFdwScan *scan; /* first, for px_scan_at() */
-	PxPlainScan *plain;
-	int64 ncounted; /* of the rows that it has written */
-	PxGang *gang;	/* NULL if it is in no Append's */
-	List *company; /* the statement's PxPlainScans that are sure to start, if it is one */
+	PxUnbatchedScan *unbatched;
+	int64 ncounted;		  /* of the rows that it has written */
+	PxPrefetch *prefetch; /* NULL if it is in no Append's */
+	List *independents; /* the statement's PxUnbatchedScans that are sure to start, if it
+						   is one */
 } TakenScan;
 
 static bool
@@ -59,20 +60,21 @@ count_written(const ForeignScanState *node, bool were_returned, int64 nrows)
 static TupleTableSlot *
 next_row(const TakenScan *taken)
 {
-	if (px_plain_scan_is_dry(taken->plain))
+	if (px_unbatched_scan_is_empty(taken->unbatched))
 	{
-		if (!px_plain_scan_writes(taken->plain))
+		if (!px_unbatched_scan_writes(taken->unbatched))
 			px_before_read(taken->scan);
-		px_refill_with_others(taken->plain, taken->gang, taken->company, NIL);
+		px_refill_with_others(taken->unbatched, taken->prefetch, taken->independents,
+							  NIL);
 	}
-	return px_next_plain_row(taken->plain);
+	return px_next_unbatched_row(taken->unbatched);
 }
 
 /* Returns how many of the rows that a write has written have yet to be counted. */
 static int64
 take_uncounted(TakenScan *taken)
 {
-	int64 nrows = px_rows_written(taken->plain->stream) - taken->ncounted;
+	int64 nrows = px_rows_written(taken->unbatched->cursor) - taken->ncounted;
 
 	taken->ncounted += nrows;
 	return nrows;
@@ -84,8 +86,8 @@ iterate_scan(ForeignScanState *node)
 	TakenScan *taken = node->fdw_state;
 	TupleTableSlot *slot = next_row(taken);
 
-	while (taken->plain->is_as_stock && !TupIsNull(slot) &&
-		   !px_passes_filters(taken->plain, slot))
+	while (taken->unbatched->is_as_stock && !TupIsNull(slot) &&
+		   !px_passes_filters(taken->unbatched, slot))
 	{
 		InstrCountFiltered1(node, 1);
 		ExecClearTuple(slot);
@@ -93,7 +95,7 @@ iterate_scan(ForeignScanState *node)
 		CHECK_FOR_INTERRUPTS();
 		slot = next_row(taken);
 	}
-	if (!px_plain_scan_writes(taken->plain))
+	if (!px_unbatched_scan_writes(taken->unbatched))
 		return slot;
 	count_written(node, false, take_uncounted(taken));
 	count_written(node, true, !TupIsNull(slot));
@@ -138,7 +140,7 @@ iterate_direct_write(ForeignScanState *node)
 	if (!TupIsNull(slot))
 		px_check_bound(table, slot, node->ss.ps.state);
 	else if (!px_direct_write_returns_rows(px_scan_plan(taken->scan)) &&
-			 taken->ncounted < px_rows_written(taken->plain->stream))
+			 taken->ncounted < px_rows_written(taken->unbatched->cursor))
 		ExecStoreAllNullTuple(slot);
 	else
 		return slot;
@@ -153,7 +155,7 @@ rescan_scan(ForeignScanState *node)
 {
 	const TakenScan *taken = node->fdw_state;
 
-	px_rescan_plain_scan(taken->plain);
+	px_rescan_unbatched_scan(taken->unbatched);
 }
 
 static void
@@ -161,25 +163,25 @@ end_scan(ForeignScanState *node)
 {
 	const TakenScan *taken = node->fdw_state;
 
-	px_close_plain_scan(taken->plain);
+	px_close_unbatched_scan(taken->unbatched);
 }
 
 static void
 explain_scan(ForeignScanState *node, ExplainState *es)
 {
 	const TakenScan *taken = node->fdw_state;
-	const PxLeaf *leaf = px_leaf_at(&node->ss.ps);
+	const PxBatchedScan *batched = px_batched_scan_at(&node->ss.ps);
 
 	px_stock_routine()->ExplainForeignScan(node, es);
 	px_explain_remote_plan(taken->scan,
-						   leaf != NULL ? strVal(leaf->plan->access->keyed->sql)
-										: px_scan_sql(px_scan_plan(taken->scan)),
+						   batched != NULL ? strVal(batched->plan->access->keyed->sql)
+										   : px_scan_sql(px_scan_plan(taken->scan)),
 						   es);
-	if (taken->plain->plan == NULL)
+	if (taken->unbatched->plan == NULL)
 		return;
 	ExplainPropertyBool("Pipelined", true, es);
 	if (es->analyze)
-		ExplainPropertyInteger("Fetch Trips", NULL, taken->plain->round_trips, es);
+		ExplainPropertyInteger("Fetch Trips", NULL, taken->unbatched->round_trips, es);
 }
 
 static void
@@ -204,7 +206,7 @@ take_over(ForeignScanState *node, int eflags)
 		return false;
 	taken = palloc0(sizeof(TakenScan));
 	taken->scan = px_create_scan(node);
-	taken->plain = px_create_plain_scan(taken->scan, eflags);
+	taken->unbatched = px_create_unbatched_scan(taken->scan, eflags);
 	node->fdw_state = taken;
 	routine->IterateForeignScan = iterate_scan;
 	routine->IterateDirectModify = iterate_direct_write;
@@ -253,24 +255,24 @@ px_advise_scan(PlanState *node, const PxScanPlan *plan)
 {
 	const TakenScan *taken = taken_at(node);
 
-	if (taken != NULL && taken->plain->plan == NULL)
-		px_advise_plain_scan(taken->plain, plan);
+	if (taken != NULL && taken->unbatched->plan == NULL)
+		px_advise_unbatched_scan(taken->unbatched, plan);
 }
 
 /* Has the scans beneath the node fetch together.  They must have been advised. */
 void
-px_form_gang(PlanState *append, const PxGangPlan *plan)
+px_form_prefetch_group(PlanState *append, const PxPrefetchPlan *plan)
 {
-	PxGang *gang = px_create_gang(append, plan);
+	PxPrefetch *prefetch = px_create_prefetch(append, plan);
 
-	for (int member = 0; member < px_gang_size(gang); member++)
+	for (int member = 0; member < px_prefetch_size(prefetch); member++)
 	{
-		TakenScan *taken = taken_at(px_gang_member_scan(gang, member));
+		TakenScan *taken = taken_at(px_prefetch_member_scan(prefetch, member));
 
-		if (taken == NULL || taken->plain->plan == NULL)
+		if (taken == NULL || taken->unbatched->plan == NULL)
 			continue;
-		taken->gang = gang;
-		px_enlist(gang, member, taken->plain);
+		taken->prefetch = prefetch;
+		px_enlist(prefetch, member, taken->unbatched);
 	}
 }
 
@@ -278,38 +280,39 @@ px_form_gang(PlanState *append, const PxGangPlan *plan)
  * Has the scans, which are all sure to start, be asked as soon as the first of them is.
  */
 void
-px_form_company(List *plain_scans)
+px_set_independent_scans(List *unbatched_scans)
 {
 	ListCell *lc;
 
-	foreach(lc, plain_scans)
-		taken_at(&((PxPlainScan *) lfirst(lc))->scan->node->ss.ps)->company = plain_scans;
+	foreach(lc, unbatched_scans)
+		taken_at(&((PxUnbatchedScan *) lfirst(lc))->scan->node->ss.ps)->independents =
+			unbatched_scans;
 }
 
 /* Goes down through the nodes that pass every row on, to those that lock rows. */
 static void
-ration(PlanState *node, const LimitState *limit)
+limit_scans(PlanState *node, const LimitState *limit)
 {
 	const TakenScan *taken;
 
 	if (node == NULL || node->qual != NULL)
 		return;
 	taken = taken_at(node);
-	if (taken != NULL && taken->plain->locks)
-		px_ration_plain_scan(taken->plain, limit);
+	if (taken != NULL && taken->unbatched->locks)
+		px_limit_unbatched_scan(taken->unbatched, limit);
 	else if (px_is_custom_scan(node->plan, PX_LOCK_NAME))
-		px_ration_lock(node, limit);
+		px_limit_lock(node, limit);
 	else if (IsA(node, SubqueryScanState))
-		ration(((SubqueryScanState *) node)->subplan, limit);
+		limit_scans(((SubqueryScanState *) node)->subplan, limit);
 	else if (IsA(node, AppendState))
 	{
 		for (int i = 0; i < ((AppendState *) node)->as_nplans; i++)
-			ration(((AppendState *) node)->appendplans[i], limit);
+			limit_scans(((AppendState *) node)->appendplans[i], limit);
 	}
 	else if (IsA(node, MergeAppendState) && ((MergeAppendState *) node)->ms_nplans == 1)
-		ration(((MergeAppendState *) node)->mergeplans[0], limit);
+		limit_scans(((MergeAppendState *) node)->mergeplans[0], limit);
 	else if (IsA(node, LockRowsState) || IsA(node, ResultState))
-		ration(outerPlanState(node), limit);
+		limit_scans(outerPlanState(node), limit);
 }
 
 /*
@@ -317,21 +320,21 @@ ration(PlanState *node, const LimitState *limit)
  * for each node of a plan, from the bottom up, once its scans have been advised.
  */
 void
-px_ration_locks(PlanState *node)
+px_limit_locks(PlanState *node)
 {
 	if (IsA(node, LockRowsState))
-		ration(node, NULL);
+		limit_scans(node, NULL);
 	else if (IsA(node, LimitState) && ((Limit *) node->plan)->limitCount != NULL)
-		ration(outerPlanState(node), (LimitState *) node);
+		limit_scans(outerPlanState(node), (LimitState *) node);
 }
 
-/* The node's plain scan, or NULL unless it is a scan that has been taken over. */
-PxPlainScan *
-px_plain_scan_at(const PlanState *node)
+/* The node's unbatched scan, or NULL unless it is a scan that has been taken over. */
+PxUnbatchedScan *
+px_unbatched_scan_at(const PlanState *node)
 {
 	const TakenScan *taken = taken_at(node);
 
-	return taken != NULL ? taken->plain : NULL;
+	return taken != NULL ? taken->unbatched : NULL;
 }
 
 /*
@@ -340,16 +343,17 @@ px_plain_scan_at(const PlanState *node)
  * is sent.
  */
 void
-px_prime_scan(const PlanState *node, const List *checks)
+px_prefetch_scan(const PlanState *node, const List *checks)
 {
 	const TakenScan *taken = taken_at(node);
 	List *requests;
 
-	Assert(taken->plain->is_repeatable);
-	if (!px_can_fetch_early(taken->plain))
+	Assert(taken->unbatched->is_repeatable);
+	if (!px_can_fetch_early(taken->unbatched))
 		return;
 	requests = px_request_checks(checks);
-	px_refill_with_others(taken->plain, taken->gang, taken->company, requests);
+	px_refill_with_others(taken->unbatched, taken->prefetch, taken->independents,
+						  requests);
 	px_conclude_checks(requests);
 }
 

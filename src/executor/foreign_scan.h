@@ -9,10 +9,10 @@
 
 extern void px_hook_scans(void);
 extern void px_advise_scan(PlanState *node, const PxScanPlan *plan);
-extern void px_ration_locks(PlanState *node);
-extern PxPlainScan *px_plain_scan_at(const PlanState *node);
-extern void px_prime_scan(const PlanState *node, const List *checks);
-extern void px_form_company(List *plain_scans);
-extern void px_form_gang(PlanState *append, const PxGangPlan *plan);
+extern void px_limit_locks(PlanState *node);
+extern PxUnbatchedScan *px_unbatched_scan_at(const PlanState *node);
+extern void px_prefetch_scan(const PlanState *node, const List *checks);
+extern void px_set_independent_scans(List *unbatched_scans);
+extern void px_form_prefetch_group(PlanState *append, const PxPrefetchPlan *plan);
 
 #endif /* PX_FOREIGN_SCAN_H */

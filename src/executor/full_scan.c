@@ -46,7 +46,7 @@ struct PxFallback
 	char *server_name;
 	ExprState *quals; /* NULL unless the keyed query sends more than stock's does */
 	bool is_open;
-	PxStream *table; /* if not NULL, its rows come in place of stock's */
+	PxCursor *table; /* if not NULL, its rows come in place of stock's */
 	PxRowLayout table_layout;
 };
 
@@ -59,7 +59,8 @@ unsent_quals(const PxAccessPlan *access, const ForeignScan *plan)
 
 /* Prepares, in the current memory context, to run the scan with these callbacks. */
 PxFallback *
-px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan, const FdwRoutine *routine)
+px_create_fallback(const PxBatchedScanPlan *plan, PxFdwScan *scan,
+				   const FdwRoutine *routine)
 {
 	PxFallback *fallback = palloc(sizeof(PxFallback));
 
@@ -73,14 +74,14 @@ px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan, const FdwRoutine *ro
 }
 
 /*
- * Has the rows come from a stream of the whole table, with these columns, until it is
+ * Has the rows come from a cursor of the whole table, with these columns, until it is
  * replaced by another or by NULL.  The fallback closes it then.
  */
 void
-px_read_table_from(PxFallback *fallback, PxStream *table, List *attrs)
+px_read_table_from(PxFallback *fallback, PxCursor *table, List *attrs)
 {
 	if (fallback->table != NULL)
-		px_close_stream(fallback->table);
+		px_close_cursor(fallback->table);
 	fallback->table = table;
 	fallback->table_layout.attrs = attrs;
 }
@@ -93,9 +94,9 @@ next_table_row(const PxFallback *fallback)
 					   (Size) work_mem * 1024 / 4};
 	const char *packed;
 
-	if (px_stream_is_dry(fallback->table))
-		px_refill_streams(&refill, 1, NIL);
-	packed = px_next_stream_row(fallback->table);
+	if (px_cursor_is_empty(fallback->table))
+		px_refill_cursors(&refill, 1, NIL);
+	packed = px_next_cursor_row(fallback->table);
 	return packed ? px_return_row(fallback->scan, &fallback->table_layout, packed, slot)
 				  : ExecClearTuple(slot);
 }
@@ -176,7 +177,7 @@ restart_fallback(PxFallback *fallback)
 
 /*
  * ------------------------------------------------------------
- * Pulls a leaf's table once, and finds each key's rows in the copy.
+ * Pulls a batched scan's table once, and finds each key's rows in the copy.
  * ------------------------------------------------------------
  */
 
@@ -220,7 +221,7 @@ struct PxPull
 	const PxQueryPlan *query;
 	PxFdwScan *scan;
 	const PxGroup *group;
-	int nsharers; /* the leaves that may hold a pull at once */
+	int nsharers; /* the batched scans that may hold a pull at once */
 	ExprState *quals;
 	List *row_terms;
 	KeyHash *key;
@@ -299,11 +300,11 @@ make_term(Node *expr, Oid function, Oid collation)
 }
 
 /*
- * Prepares, in the current memory context, to pull.  It contacts no server.  "sibling"
- * is another leaf's of the same group, or NULL.
+ * Prepares, in the current memory context, to pull.  It contacts no server.  "sibling" is
+ * another batched scan's of the same group, or NULL.
  */
 PxPull *
-px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan, const PxGroup *group,
+px_create_pull(const PxBatchedScanPlan *plan, PxFdwScan *scan, const PxGroup *group,
 			   int nsharers, const PxPull *sibling)
 {
 	const PxAccessPlan *access = plan->access;

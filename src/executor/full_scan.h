@@ -12,11 +12,11 @@
 
 typedef struct PxFallback PxFallback;
 
-extern PxFallback *px_create_fallback(const PxLeafPlan *plan, PxFdwScan *scan,
+extern PxFallback *px_create_fallback(const PxBatchedScanPlan *plan, PxFdwScan *scan,
 									  const FdwRoutine *routine);
 extern TupleTableSlot *px_next_fallback_row(PxFallback *fallback, int64 *nfetched);
 extern void px_rescan_fallback(PxFallback *fallback);
-extern void px_read_table_from(PxFallback *fallback, PxStream *table, List *attrs);
+extern void px_read_table_from(PxFallback *fallback, PxCursor *table, List *attrs);
 
 typedef struct PxPull PxPull;
 
@@ -32,7 +32,7 @@ typedef struct PxLoading
 } PxLoading;
 
 extern bool px_pull_is_hashable(const PxAccessPlan *access, const ForeignScan *plan);
-extern PxPull *px_create_pull(const PxLeafPlan *plan, PxFdwScan *scan,
+extern PxPull *px_create_pull(const PxBatchedScanPlan *plan, PxFdwScan *scan,
 							  const PxGroup *group, int nsharers, const PxPull *sibling);
 extern bool px_pull_is_loaded(const PxPull *pull);
 extern void px_seek_in_pull(PxPull *pull);

@@ -13,7 +13,7 @@
 #include "subxact.h"
 
 static PxGroup *
-create_group(const PxLeafPlan *plan, int number)
+create_group(const PxBatchedScanPlan *plan, int number)
 {
 	PxGroup *group = palloc0(sizeof(PxGroup));
 	List *fixed = NIL;
@@ -31,18 +31,18 @@ create_group(const PxLeafPlan *plan, int number)
 }
 
 static bool
-can_share(const PxLeafPlan *a, const PxLeafPlan *b)
+can_share(const PxBatchedScanPlan *a, const PxBatchedScanPlan *b)
 {
 	return equal(a->params, b->params) && a->visibility == b->visibility &&
 		   a->access->key_demand == b->access->key_demand;
 }
 
 /*
- * Returns the leaf's group, adding one to the list if none will do.  Sets *index to the
- * leaf's number in it.
+ * Returns the batched scan's group, adding one to the list if none will do.  Sets *index
+ * to the batched scan's number in it.
  */
 PxGroup *
-px_join_group(List **groups, const PxLeafPlan *plan, int *index)
+px_join_group(List **groups, const PxBatchedScanPlan *plan, int *index)
 {
 	PxGroup *group = NULL;
 	ListCell *lc;
@@ -58,22 +58,23 @@ px_join_group(List **groups, const PxLeafPlan *plan, int *index)
 		*groups = lappend(*groups, group);
 	}
 	Assert(group->cache == NULL);
-	*index = group->nleaves++;
+	*index = group->nbatched++;
 	return group;
 }
 
-/* Gives the group its cache.  No leaf may join it afterwards. */
+/* Gives the group its cache.  No batched scan may join it afterwards. */
 void
-px_start_group(PxGroup *group, Size budget, ExprContext *econtext, PxSandbox *sandbox)
+px_start_group(PxGroup *group, Size budget, ExprContext *econtext,
+			   PxSubxactState *subxact)
 {
-	group->cache = px_create_cache(group->nleaves, budget);
+	group->cache = px_create_cache(group->nbatched, budget);
 	group->econtext = econtext;
-	group->sandbox = sandbox;
+	group->subxact = subxact;
 
 	/* They have no parent node, so that they are never JIT-compiled. */
 	group->key_states = ExecInitExprList(group->key.exprs, NULL);
 	group->fixed_states = ExecInitExprList(group->fixed.exprs, NULL);
-	initStringInfo(&group->fixed_image);
+	initStringInfo(&group->fixed_key_bytes);
 	initStringInfo(&group->scratch);
 }
 
@@ -91,7 +92,7 @@ px_rescan_group(PxGroup *group, const Bitmapset *changed)
 {
 	px_forget_current_key(group);
 
-	/* With a new key, no leaf will go on from where it was. */
+	/* With a new key, no batched scan will go on from where it was. */
 	if (bms_overlap(changed, group->key.reads))
 		px_close_readers(group->cache);
 }
@@ -120,13 +121,13 @@ px_check_writes(PxGroup *group)
 void
 px_check_fixed_params(PxGroup *group)
 {
-	StringInfo known = &group->fixed_image;
+	StringInfo known = &group->fixed_key_bytes;
 	StringInfo actual = &group->scratch;
 
 	if (group->fixed.count == 0 || (known->len > 0 && bms_is_empty(group->fixed.reads)))
 		return;
 	ResetExprContext(group->econtext);
-	px_compute_image(actual, &group->fixed, group->fixed_states, group->econtext);
+	px_compute_key_bytes(actual, &group->fixed, group->fixed_states, group->econtext);
 	if (actual->len == known->len && memcmp(actual->data, known->data, known->len) == 0)
 		return;
 
@@ -137,18 +138,18 @@ px_check_fixed_params(PxGroup *group)
 }
 
 static void
-compute_in_sandbox(PxGroup *group, ExprContext *econtext)
+compute_in_subxact(PxGroup *group, ExprContext *econtext)
 {
-	px_compute_image(&group->scratch, &group->key,
-					 px_sandboxed_exprs(group->sandbox, &group->sandboxed_key_states,
-										group->key.exprs),
-					 econtext);
+	px_compute_key_bytes(
+		&group->scratch, &group->key,
+		px_subxact_exprs(group->subxact, &group->subxact_key_states, group->key.exprs),
+		econtext);
 }
 
 static void
 try_current_key(void *group)
 {
-	compute_in_sandbox(group, ((PxGroup *) group)->econtext);
+	compute_in_subxact(group, ((PxGroup *) group)->econtext);
 }
 
 /* A key that stock might not compute must not raise an error here. */
@@ -157,8 +158,10 @@ compute_current_key(PxGroup *group)
 {
 	ResetExprContext(group->econtext);
 	if (group->plan->access->key_demand == PX_POSSIBLE)
-		return px_can_catch_errors() && px_try(group->sandbox, try_current_key, group);
-	px_compute_image(&group->scratch, &group->key, group->key_states, group->econtext);
+		return px_can_catch_errors() &&
+			   px_try_in_subxact(group->subxact, try_current_key, group);
+	px_compute_key_bytes(&group->scratch, &group->key, group->key_states,
+						 group->econtext);
 	return true;
 }
 
@@ -181,11 +184,14 @@ px_current_entry(PxGroup *group)
 	return group->current;
 }
 
-/* The entry for the values that a prediction has given them.  Call it in the sandbox. */
+/*
+ * The entry for the values that a prediction has given them.  Call it in a
+ * subtransaction.
+ */
 PxEntry *
 px_predicted_entry(PxGroup *group, ExprContext *econtext)
 {
-	compute_in_sandbox(group, econtext);
+	compute_in_subxact(group, econtext);
 	return px_cache_enter(group->cache, &group->scratch);
 }
 
@@ -198,10 +204,10 @@ px_print_params(const PxGroup *group, const PxEntry *key)
 {
 	const char **values = palloc0(list_length(group->plan->params) * sizeof(char *));
 
-	Assert(group->fixed.count == 0 || group->fixed_image.len > 0);
-	px_print_image(&group->fixed, group->fixed_image.data, values);
+	Assert(group->fixed.count == 0 || group->fixed_key_bytes.len > 0);
+	px_print_key_bytes(&group->fixed, group->fixed_key_bytes.data, values);
 	if (key != NULL)
-		px_print_image(&group->key, key->key, values);
+		px_print_key_bytes(&group->key, key->key, values);
 	return values;
 }
 

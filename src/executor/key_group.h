@@ -9,12 +9,12 @@
 #include "nodes.h"
 #include "subxact.h"
 
-/* Leaves that have the same parameters.  Only key_group.c writes these. */
+/* Batched scans that have the same parameters.  Only key_group.c writes these. */
 typedef struct PxGroup
 {
-	const PxLeafPlan *plan; /* of the first */
-	int number;				/* among the groups of its PxRescan */
-	int nleaves;
+	const PxBatchedScanPlan *plan; /* of the first */
+	int number;					   /* among the groups of its PxRescan */
+	int nbatched;
 	PxParamSet key;
 	PxParamSet fixed;
 	PxCache *cache;
@@ -22,23 +22,23 @@ typedef struct PxGroup
 	uint64 fixed_version; /* counts changes to the fixed parameters' values */
 
 	ExprContext *econtext;
-	PxSandbox *sandbox;
+	PxSubxactState *subxact;
 	List *key_states;
 	List *fixed_states;
-	PxSandboxed sandboxed_key_states;
-	StringInfoData fixed_image; /* the values that the cache holds rows for */
+	PxSubxactSlot subxact_key_states;
+	StringInfoData fixed_key_bytes; /* the values that the cache holds rows for */
 	StringInfoData scratch;
 	uint64 write_mark;
 
-	/* until the next driving row, or flush */
+	/* until the next outer row, or flush */
 	uint64 key_version; /* changes whenever the key may have */
 	bool has_current;
 	PxEntry *current; /* NULL if the key cannot be computed */
 } PxGroup;
 
-extern PxGroup *px_join_group(List **groups, const PxLeafPlan *plan, int *index);
+extern PxGroup *px_join_group(List **groups, const PxBatchedScanPlan *plan, int *index);
 extern void px_start_group(PxGroup *group, Size budget, ExprContext *econtext,
-						   PxSandbox *sandbox);
+						   PxSubxactState *subxact);
 extern void px_rescan_group(PxGroup *group, const Bitmapset *changed);
 extern void px_forget_current_key(PxGroup *group);
 extern void px_flush_group(PxGroup *group);

@@ -442,7 +442,7 @@ px_refetch_row(EState *estate, ExecRowMark *mark, Datum ctid, TupleTableSlot *sl
 
 /* Tells a PxLock of the LIMIT that takes its rows, which may be NULL. */
 void
-px_ration_lock(PlanState *node, const LimitState *limit)
+px_limit_lock(PlanState *node, const LimitState *limit)
 {
 	((LockState *) node)->limit = limit;
 }

@@ -8,7 +8,7 @@
 #include "nodes/execnodes.h"
 
 extern void px_register_lock(void);
-extern void px_ration_lock(PlanState *node, const LimitState *limit);
+extern void px_limit_lock(PlanState *node, const LimitState *limit);
 extern void px_refetch_row(EState *estate, ExecRowMark *mark, Datum ctid,
 						   TupleTableSlot *slot, bool *is_updated);
 

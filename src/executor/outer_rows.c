@@ -2,8 +2,8 @@
  * outer_rows.c
  *	  Buffers the outer rows of a PxReadAhead, and decides how far to read ahead.
  *
- * Rows that are certain to be asked for can always be read.  Those that only may be
- * are read if that cannot be noticed, in strides that start small and grow.
+ * Rows that are certain to be asked for can always be read.  Those that only may be are
+ * read if that cannot be noticed, in steps that start small and grow.
  */
 #include "postgres.h"
 
@@ -37,9 +37,9 @@ px_create_buffer(const PxReadAheadPlan *plan, PlanState *child)
 	*buffer = (PxBuffer){
 		.plan = plan,
 		.child = child,
-		.memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan driving rows",
+		.memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan outer rows",
 										ALLOCSET_DEFAULT_SIZES),
-		.rows = palloc(FIRST_CAPACITY * sizeof(PxDrivingRow)),
+		.rows = palloc(FIRST_CAPACITY * sizeof(PxOuterRow)),
 		.capacity = FIRST_CAPACITY,
 	};
 	return buffer;
@@ -86,14 +86,13 @@ tid_of_row(const PlanState *scan)
 static Size
 add_row(PxBuffer *buffer, TupleTableSlot *slot)
 {
-	PxDrivingRow *row;
+	PxOuterRow *row;
 	MemoryContext caller;
 
 	if (buffer->nrows == buffer->capacity)
 	{
 		buffer->capacity *= 2;
-		buffer->rows =
-			repalloc_huge(buffer->rows, buffer->capacity * sizeof(PxDrivingRow));
+		buffer->rows = repalloc_huge(buffer->rows, buffer->capacity * sizeof(PxOuterRow));
 	}
 	row = &buffer->rows[buffer->nrows++];
 	caller = MemoryContextSwitchTo(buffer->memory);
@@ -154,50 +153,50 @@ px_step_back(PxBuffer *buffer)
 /* Enough that a batch is rarely cut short by the buffer's end, though keys repeat. */
 #define ROWS_PER_KEY 32
 #define MIN_BUFFER_ROWS 4096
-#define FIRST_STRIDE 16
-#define STRIDE_GROWTH 4
+#define FIRST_STEP 16
+#define STEP_GROWTH 4
 
-/* At most this many driving rows are expected for each that has been read. */
+/* At most this many outer rows are expected for each that has been read. */
 #define MOST_GROWTH 8
 
-struct PxPacer
+struct PxReadLimit
 {
 	const PxBuffer *buffer;
 	ExprContext *econtext;
 	List *least_rows; /* of ExprState */
 	List *most_rows;
 	int64 rows_returned; /* since the last rescan, less steps backward */
-	int64 stride;		 /* rows to read when they may not be needed */
+	int64 step;			 /* rows to read when they may not be needed */
 	bool is_at_end;		 /* the consumer has been told that there are no more */
 };
 
-/* Makes a pacer for the buffer, in the current memory context. */
-PxPacer *
-px_create_pacer(const PxBuffer *buffer)
+/* Makes a read limit for the buffer, in the current memory context. */
+PxReadLimit *
+px_create_read_limit(const PxBuffer *buffer)
 {
-	PxPacer *pacer = palloc(sizeof(PxPacer));
+	PxReadLimit *read_limit = palloc(sizeof(PxReadLimit));
 
-	*pacer = (PxPacer){
+	*read_limit = (PxReadLimit){
 		.buffer = buffer,
 		.econtext = CreateExprContext(buffer->child->state),
 		.least_rows = ExecInitExprList(buffer->plan->least_rows, NULL),
 		.most_rows = ExecInitExprList(buffer->plan->most_rows, NULL),
 	};
-	px_rescan_pacer(pacer);
-	return pacer;
+	px_rescan_read_limit(read_limit);
+	return read_limit;
 }
 
 /* Prepares for the rows to be asked for again. */
 void
-px_rescan_pacer(PxPacer *pacer)
+px_rescan_read_limit(PxReadLimit *read_limit)
 {
-	int expected = pacer->buffer->plan->expected_rows;
+	int expected = read_limit->buffer->plan->expected_rows;
 
 	/* A consumer that took every row last time will probably do so again. */
-	if (!pacer->is_at_end)
-		pacer->stride = expected > 0 ? expected : FIRST_STRIDE;
-	pacer->rows_returned = 0;
-	pacer->is_at_end = false;
+	if (!read_limit->is_at_end)
+		read_limit->step = expected > 0 ? expected : FIRST_STEP;
+	read_limit->rows_returned = 0;
+	read_limit->is_at_end = false;
 }
 
 /* -1 if it wants them all. */
@@ -210,11 +209,11 @@ rows_wanted_by_client(const PxBuffer *buffer)
 }
 
 static int64
-certain_rows(const PxPacer *pacer, int64 wanted)
+certain_rows(const PxReadLimit *read_limit, int64 wanted)
 {
-	const PxReadAheadPlan *plan = pacer->buffer->plan;
-	int64 limit = px_compute_limit(pacer->least_rows, pacer->econtext);
-	int64 rows = limit >= 0 ? limit - pacer->rows_returned : PG_INT64_MAX;
+	const PxReadAheadPlan *plan = read_limit->buffer->plan;
+	int64 limit = px_compute_limit(read_limit->least_rows, read_limit->econtext);
+	int64 rows = limit >= 0 ? limit - read_limit->rows_returned : PG_INT64_MAX;
 
 	if (plan->demand == PX_POSSIBLE && plan->least_rows == NIL)
 		return 1;
@@ -228,57 +227,57 @@ certain_rows(const PxPacer *pacer, int64 wanted)
  * largest batch that they feed, or 0 if they feed none.
  */
 int64
-px_next_stride(PxPacer *pacer, int most_keys)
+px_next_step(PxReadLimit *read_limit, int most_keys)
 {
-	PxLookahead lookahead = pacer->buffer->plan->lookahead;
-	int64 wanted = rows_wanted_by_client(pacer->buffer);
-	int64 bound = px_compute_limit(pacer->most_rows, pacer->econtext);
+	PxLookahead lookahead = read_limit->buffer->plan->lookahead;
+	int64 wanted = rows_wanted_by_client(read_limit->buffer);
+	int64 bound = px_compute_limit(read_limit->most_rows, read_limit->econtext);
 	int64 most =
 		most_keys > 0 ? Max((int64) most_keys * ROWS_PER_KEY, MIN_BUFFER_ROWS) : 1;
-	int64 rows = Max(certain_rows(pacer, wanted), 1);
+	int64 rows = Max(certain_rows(read_limit, wanted), 1);
 
-	ResetExprContext(pacer->econtext);
+	ResetExprContext(read_limit->econtext);
 
 	/* A Limit would have told a Sort beneath, but cannot reach it through our node. */
 	if (bound >= 0)
 	{
-		most = Min(most, bound - pacer->rows_returned);
-		if (pacer->rows_returned == 0)
-			ExecSetTupleBound(bound, pacer->buffer->child);
+		most = Min(most, bound - read_limit->rows_returned);
+		if (read_limit->rows_returned == 0)
+			ExecSetTupleBound(bound, read_limit->buffer->child);
 	}
 	if (rows < most && (lookahead == PX_LOOK_FREELY ||
 						(lookahead == PX_LOOK_UNLESS_PACED && wanted < 0)))
 	{
-		rows = Min(Max(Max(rows, wanted), pacer->stride), most);
-		pacer->stride = rows * STRIDE_GROWTH;
+		rows = Min(Max(Max(rows, wanted), read_limit->step), most);
+		read_limit->step = rows * STEP_GROWTH;
 	}
 	return Max(1, Min(rows, most));
 }
 
 /* The consumer has been given a row, in that direction. */
 void
-px_note_returned_row(PxPacer *pacer, bool forward)
+px_note_returned_row(PxReadLimit *read_limit, bool forward)
 {
 	/* The first step back from the end returns the last row again. */
 	if (forward)
-		pacer->rows_returned++;
-	else if (!pacer->is_at_end)
-		pacer->rows_returned--;
-	pacer->is_at_end = false;
+		read_limit->rows_returned++;
+	else if (!read_limit->is_at_end)
+		read_limit->rows_returned--;
+	read_limit->is_at_end = false;
 }
 
 /* The consumer has been told that there is no row in that direction. */
 void
-px_note_end_of_rows(PxPacer *pacer, bool forward)
+px_note_end_of_rows(PxReadLimit *read_limit, bool forward)
 {
-	pacer->is_at_end = forward;
+	read_limit->is_at_end = forward;
 	if (!forward)
-		pacer->rows_returned = 0;
+		read_limit->rows_returned = 0;
 }
 
 /*
- * The driving rows that will be wanted, from this one in the buffer on.  The
- * planner's estimate is believed only as far as the rows so far bear it out.
+ * The outer rows that will be wanted, from this one in the buffer on.  The planner's
+ * estimate is believed only as far as the rows so far bear it out.
  */
 static double
 rows_to_come(const PxBuffer *buffer, int next_row)
@@ -295,26 +294,26 @@ rows_to_come(const PxBuffer *buffer, int next_row)
 
 /*
  * ------------------------------------------------------------
- * Goes through the buffered rows on behalf of one feed.
+ * Goes through the buffered rows on behalf of one key source.
  *
  * It remembers how far it has got, so that each row is looked at once.
  * ------------------------------------------------------------
  */
 
-/* What computes one feed's parameters from a row. */
+/* What computes one key source's parameters from a row. */
 typedef struct Setter
 {
-	const PxFeedPlan *plan;
-	PxSandbox *sandbox;
-	PxSandboxed args;
-	PxSandboxed guard;
+	const PxKeySourcePlan *plan;
+	PxSubxactState *subxact;
+	PxSubxactSlot args;
+	PxSubxactSlot guard;
 	List *guards; /* the plan's guard, if it has one */
 	Bitmapset *arg_reads;
 	Bitmapset *guard_reads;
 	bool use_guard;
 } Setter;
 
-struct PxPeek
+struct PxBufferScan
 {
 	const PxBuffer *buffer;
 	TupleTableSlot *slot;
@@ -326,11 +325,11 @@ struct PxPeek
 };
 
 static Setter
-make_setter(const PxFeedPlan *plan, PxSandbox *sandbox)
+make_setter(const PxKeySourcePlan *plan, PxSubxactState *subxact)
 {
 	return (Setter){
 		.plan = plan,
-		.sandbox = sandbox,
+		.subxact = subxact,
 		.guards = plan->guard ? list_make1(plan->guard) : NIL,
 		.arg_reads = px_exec_params_of((Node *) plan->args),
 		.guard_reads = px_exec_params_of((Node *) plan->guard),
@@ -356,10 +355,10 @@ set_params(Setter *setter, TupleTableSlot *row, ExprContext *econtext)
 	CHECK_FOR_INTERRUPTS();
 	econtext->ecxt_outertuple = row;
 	if (setter->use_guard &&
-		!px_sandboxed_test(setter->sandbox, &setter->guard, setter->guards, econtext))
+		!px_subxact_test(setter->subxact, &setter->guard, setter->guards, econtext))
 		return false;
 
-	args = px_sandboxed_exprs(setter->sandbox, &setter->args, setter->plan->args);
+	args = px_subxact_exprs(setter->subxact, &setter->args, setter->plan->args);
 	forboth(id, setter->plan->params, arg, args)
 	{
 		ParamExecData *param = &econtext->ecxt_param_exec_vals[lfirst_int(id)];
@@ -369,21 +368,22 @@ set_params(Setter *setter, TupleTableSlot *row, ExprContext *econtext)
 	return true;
 }
 
-/* Makes a peek in the query's memory context, which must be current. */
-PxPeek *
-px_create_peek(const PxFeedPlan *plan, const PxBuffer *buffer, PxSandbox *sandbox)
+/* Makes a buffer scan in the query's memory context, which must be current. */
+PxBufferScan *
+px_create_buffer_scan(const PxKeySourcePlan *plan, const PxBuffer *buffer,
+					  PxSubxactState *subxact)
 {
-	PxPeek *peek = palloc(sizeof(PxPeek));
+	PxBufferScan *buffer_scan = palloc(sizeof(PxBufferScan));
 
-	*peek = (PxPeek){
+	*buffer_scan = (PxBufferScan){
 		.buffer = buffer,
 		.slot = ExecInitExtraTupleSlot(
 			buffer->child->state, ExecGetResultType(buffer->child), &TTSOpsMinimalTuple),
-		.own = make_setter(plan, sandbox),
+		.own = make_setter(plan, subxact),
 	};
 	if (plan->onward != NULL)
-		peek->onward = make_setter(plan->onward, sandbox);
-	return peek;
+		buffer_scan->onward = make_setter(plan->onward, subxact);
+	return buffer_scan;
 }
 
 /*
@@ -391,37 +391,38 @@ px_create_peek(const PxFeedPlan *plan, const PxBuffer *buffer, PxSandbox *sandbo
  * one.  Returns false if looking would set off an InitPlan.
  */
 bool
-px_begin_peek(PxPeek *peek, bool skip_current_row, bool start_again)
+px_begin_buffer_scan(PxBufferScan *buffer_scan, bool skip_current_row, bool start_again)
 {
-	const PxBuffer *buffer = peek->buffer;
+	const PxBuffer *buffer = buffer_scan->buffer;
 	const EState *estate = buffer->child->state;
-	const Plan *through = peek->own.plan->through;
+	const Plan *through = buffer_scan->own.plan->through;
 
-	if (start_again || peek->refills != buffer->refills)
-		peek->next_row = 0;
-	peek->refills = buffer->refills;
-	peek->next_row = Max(peek->next_row, buffer->position + skip_current_row);
-	peek->first_row = peek->next_row;
-	return begin_setter(&peek->own, estate) &&
+	if (start_again || buffer_scan->refills != buffer->refills)
+		buffer_scan->next_row = 0;
+	buffer_scan->refills = buffer->refills;
+	buffer_scan->next_row =
+		Max(buffer_scan->next_row, buffer->position + skip_current_row);
+	buffer_scan->first_row = buffer_scan->next_row;
+	return begin_setter(&buffer_scan->own, estate) &&
 		   (through == NULL || (px_params_are_ready(through->extParam, estate) &&
-								begin_setter(&peek->onward, estate)));
+								begin_setter(&buffer_scan->onward, estate)));
 }
 
 /*
- * Sets the feed's parameters for the next row that passes the guard, or returns false.
- * Call it in the sandbox, and in the context's per-tuple memory, which it resets.  After
- * an error it goes on from the row that follows.
+ * Sets the key source's parameters for the next row that passes the guard, or returns
+ * false.  Call it in a subtransaction, and in the context's per-tuple memory, which it
+ * resets.  After an error it goes on from the row that follows.
  */
 bool
-px_peek_next(PxPeek *peek, ExprContext *econtext)
+px_buffer_scan_next(PxBufferScan *buffer_scan, ExprContext *econtext)
 {
-	Assert(peek->refills == peek->buffer->refills);
-	while (peek->next_row < peek->buffer->nrows)
+	Assert(buffer_scan->refills == buffer_scan->buffer->refills);
+	while (buffer_scan->next_row < buffer_scan->buffer->nrows)
 	{
 		ResetExprContext(econtext);
-		ExecStoreMinimalTuple(peek->buffer->rows[peek->next_row++].tuple, peek->slot,
-							  false);
-		if (set_params(&peek->own, peek->slot, econtext))
+		ExecStoreMinimalTuple(buffer_scan->buffer->rows[buffer_scan->next_row++].tuple,
+							  buffer_scan->slot, false);
+		if (set_params(&buffer_scan->own, buffer_scan->slot, econtext))
 			return true;
 	}
 	return false;
@@ -432,15 +433,18 @@ px_peek_next(PxPeek *peek, ExprContext *econtext)
  * through.
  */
 bool
-px_peek_onward(PxPeek *peek, TupleTableSlot *row, ExprContext *econtext)
+px_buffer_scan_onward(PxBufferScan *buffer_scan, TupleTableSlot *row,
+					  ExprContext *econtext)
 {
-	return set_params(&peek->onward, row, econtext);
+	return set_params(&buffer_scan->onward, row, econtext);
 }
 
-/* The driving rows to come, for each that has been looked at since px_begin_peek(). */
+/*
+ * The outer rows to come, for each that has been looked at since px_begin_buffer_scan().
+ */
 double
-px_rows_beyond_peek(const PxPeek *peek)
+px_rows_beyond_buffer_scan(const PxBufferScan *buffer_scan)
 {
-	return rows_to_come(peek->buffer, peek->next_row) /
-		   (peek->next_row - peek->first_row + 1);
+	return rows_to_come(buffer_scan->buffer, buffer_scan->next_row) /
+		   (buffer_scan->next_row - buffer_scan->first_row + 1);
 }

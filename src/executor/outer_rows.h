@@ -10,11 +10,11 @@
 #include "nodes.h"
 #include "subxact.h"
 
-typedef struct PxDrivingRow
+typedef struct PxOuterRow
 {
 	MinimalTuple tuple;
 	ItemPointerData tid; /* if the node poses as a scan */
-} PxDrivingRow;
+} PxOuterRow;
 
 /* Only outer_rows.c writes these. */
 typedef struct PxBuffer
@@ -23,7 +23,7 @@ typedef struct PxBuffer
 	PlanState *child;
 	MemoryContext memory; /* reset at each refill */
 	uint64 refills;
-	PxDrivingRow *rows;
+	PxOuterRow *rows;
 	int capacity;
 	int nrows;
 	int position;	   /* of the current row */
@@ -39,21 +39,24 @@ extern bool px_advance_in_buffer(PxBuffer *buffer);
 extern void px_refill_buffer(PxBuffer *buffer, int64 most_rows);
 extern void px_step_back(PxBuffer *buffer);
 
-typedef struct PxPacer PxPacer;
+typedef struct PxReadLimit PxReadLimit;
 
-extern PxPacer *px_create_pacer(const PxBuffer *buffer);
-extern void px_rescan_pacer(PxPacer *pacer);
-extern void px_note_returned_row(PxPacer *pacer, bool forward);
-extern void px_note_end_of_rows(PxPacer *pacer, bool forward);
-extern int64 px_next_stride(PxPacer *pacer, int most_keys);
+extern PxReadLimit *px_create_read_limit(const PxBuffer *buffer);
+extern void px_rescan_read_limit(PxReadLimit *read_limit);
+extern void px_note_returned_row(PxReadLimit *read_limit, bool forward);
+extern void px_note_end_of_rows(PxReadLimit *read_limit, bool forward);
+extern int64 px_next_step(PxReadLimit *read_limit, int most_keys);
 
-typedef struct PxPeek PxPeek;
+typedef struct PxBufferScan PxBufferScan;
 
-extern PxPeek *px_create_peek(const PxFeedPlan *plan, const PxBuffer *buffer,
-							  PxSandbox *sandbox);
-extern bool px_begin_peek(PxPeek *peek, bool skip_current_row, bool start_again);
-extern bool px_peek_next(PxPeek *peek, ExprContext *econtext);
-extern double px_rows_beyond_peek(const PxPeek *peek);
-extern bool px_peek_onward(PxPeek *peek, TupleTableSlot *row, ExprContext *econtext);
+extern PxBufferScan *px_create_buffer_scan(const PxKeySourcePlan *plan,
+										   const PxBuffer *buffer,
+										   PxSubxactState *subxact);
+extern bool px_begin_buffer_scan(PxBufferScan *buffer_scan, bool skip_current_row,
+								 bool start_again);
+extern bool px_buffer_scan_next(PxBufferScan *buffer_scan, ExprContext *econtext);
+extern double px_rows_beyond_buffer_scan(const PxBufferScan *buffer_scan);
+extern bool px_buffer_scan_onward(PxBufferScan *buffer_scan, TupleTableSlot *row,
+								  ExprContext *econtext);
 
 #endif /* PX_OUTER_ROWS_H */

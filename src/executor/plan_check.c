@@ -9,7 +9,7 @@
  * ended before it has done anything, and one that needs neither takes its place.
  *
  * So the tables' stamps must be checked now, and not when a scan comes to need them.  The
- * exception is a scan that can do without its premises: see unbatched_scan.c.
+ * exception is a scan that can do without its assumptions: see unbatched_scan.c.
  */
 #include "postgres.h"
 
@@ -54,9 +54,9 @@
 static bool
 is_repeatable_scan(const PlanState *node)
 {
-	const PxPlainScan *plain = px_plain_scan_at(node);
+	const PxUnbatchedScan *unbatched = px_unbatched_scan_at(node);
 
-	return plain != NULL && plain->is_repeatable;
+	return unbatched != NULL && unbatched->is_repeatable;
 }
 
 /* Until an Append has pruned at run time, it has no valid members. */
@@ -152,8 +152,8 @@ static bool
 may_fetch_now(const PlanState *scan)
 {
 	return px_starting_portal() == PX_PASSING_PORTAL ||
-		   px_plain_scan_at(scan)->plan->writes ||
-		   !px_plain_scan_at(scan)->plan->is_paced;
+		   px_unbatched_scan_at(scan)->plan->writes ||
+		   !px_unbatched_scan_at(scan)->plan->is_paced;
 }
 
 /* Nor how many a client will, which matters if one of them could fail. */
@@ -168,34 +168,35 @@ may_read_ahead_now(const PlanState *node)
 
 /* A scan is repeatable if all its tables are among those that are about to be checked. */
 static void
-vouch_for_scans(const List *surveys)
+vouch_for_scans(const List *descriptions)
 {
 	const PxFdwScan *last = NULL;
-	int nsurveyed = 0;
+	int ndescribed = 0;
 	const ListCell *lc;
 
-	foreach(lc, surveys)
+	foreach(lc, descriptions)
 	{
-		const PxSurvey *survey = lfirst(lc);
-		PxPlainScan *plain = px_plain_scan_at(&survey->scan->node->ss.ps);
+		const PxDescription *description = lfirst(lc);
+		PxUnbatchedScan *unbatched =
+			px_unbatched_scan_at(&description->scan->node->ss.ps);
 
-		if (survey->scan != last)
-			nsurveyed = 0;
-		last = survey->scan;
-		nsurveyed += survey->table.kind >= PX_DERIVED_RELATION;
-		if (plain != NULL &&
-			nsurveyed == list_length(px_tables_of_scan(survey->scan->node)))
-			px_vouch_for_scan(plain);
+		if (description->scan != last)
+			ndescribed = 0;
+		last = description->scan;
+		ndescribed += description->table.kind >= PX_DERIVED_RELATION;
+		if (unbatched != NULL &&
+			ndescribed == list_length(px_tables_of_scan(description->scan->node)))
+			px_vouch_for_scan(unbatched);
 	}
 }
 
 /*
- * "is_repeatable" is said of the plan's own work.  "checks" are those of the surveys, of
- * which a scan's must follow one another.  Any that are still due afterwards are left to
- * the caller.
+ * "is_repeatable" is said of the plan's own work.  "checks" are those of the
+ * descriptions, of which a scan's must follow one another.  Any that are still due
+ * afterwards are left to the caller.
  */
 static void
-make_first_trip(PlanState *top, bool is_repeatable, const List *surveys,
+make_first_trip(PlanState *top, bool is_repeatable, const List *descriptions,
 				const List *checks)
 {
 	PlanState *node;
@@ -203,14 +204,14 @@ make_first_trip(PlanState *top, bool is_repeatable, const List *surveys,
 	/* A cursor reads nothing until its first FETCH, and EXPLAIN must time it all. */
 	if (px_starting_portal() == PX_CURSOR_PORTAL || top->state->es_instrument != 0)
 		return;
-	vouch_for_scans(surveys);
+	vouch_for_scans(descriptions);
 	node = first_to_ask(top);
 	if (node == NULL)
 		return;
 	if (IsA(node, ForeignScanState) && may_fetch_now(node))
-		px_prime_scan(node, checks);
+		px_prefetch_scan(node, checks);
 	else if (!IsA(node, ForeignScanState) && is_repeatable && may_read_ahead_now(node))
-		px_prime_read_ahead(node, checks);
+		px_prefetch_read_ahead(node, checks);
 }
 
 /*
@@ -224,7 +225,7 @@ make_first_trip(PlanState *top, bool is_repeatable, const List *surveys,
 
 typedef struct Computation
 {
-	const PxProvisoPlan *proviso;
+	const PxCheckPlan *plan_check;
 	EState *estate;
 } Computation;
 
@@ -245,7 +246,7 @@ compute_values(void *arg)
 	ListCell *id;
 
 	econtext->ecxt_param_list_info = estate->es_param_list_info;
-	forboth(value, computation->proviso->values, id, computation->proviso->params)
+	forboth(value, computation->plan_check->values, id, computation->plan_check->params)
 	{
 		ParamExecData *param = &estate->es_param_exec_vals[lfirst_int(id)];
 		Datum datum = ExecEvalExprSwitchContext(ExecInitExpr(lfirst(value), NULL),
@@ -260,13 +261,13 @@ compute_values(void *arg)
 }
 
 static bool
-try_values(const PxProvisoPlan *proviso, EState *estate)
+try_values(const PxCheckPlan *plan_check, EState *estate)
 {
-	Computation computation = {proviso, estate};
+	Computation computation = {plan_check, estate};
 
-	if (proviso->may_fail)
+	if (plan_check->may_fail)
 		return px_can_catch_errors() &&
-			   px_try(px_create_sandbox(), compute_values, &computation);
+			   px_try_in_subxact(px_create_subxact_state(), compute_values, &computation);
 	compute_values(&computation);
 	return true;
 }
@@ -281,49 +282,55 @@ collect_nodes(PlanState *node, void *arg)
 	return planstate_tree_walker(node, collect_nodes, arg);
 }
 
-/* Returns false if any of the surveys' facts prove to be out of date. */
+/* Returns false if any of the descriptions' facts prove to be out of date. */
 static bool
-check_stamps(const PxProvisoPlan *proviso, const List *surveys, PlanState *top)
+check_stamps(const PxCheckPlan *plan_check, const List *descriptions, PlanState *top)
 {
-	List *checks = px_checks_of(surveys);
-	PlanState *remote = px_first_remote_broadcast(proviso, top->state);
+	List *checks = px_checks_of(descriptions);
+	PlanState *remote = px_first_remote_broadcast(plan_check, top->state);
 
 	/* The first trip is for a table that is to be broadcast, or else sends them all. */
 	if (px_any_check_is_due(checks) &&
-		(remote != NULL || px_gather_broadcasts(proviso, top->state) == 0))
-		make_first_trip(remote ? remote : top, proviso->is_repeatable, surveys, checks);
+		(remote != NULL || px_gather_broadcasts(plan_check, top->state) == 0))
+		make_first_trip(remote ? remote : top, plan_check->is_repeatable, descriptions,
+						checks);
 	return px_run_checks(checks);
 }
 
-/* Returns the survey of the premise's table for the scan, adding one if there is none. */
-static PxSurvey *
-survey_for(List **surveys, const PxPremisePlan *premise, PxFdwScan *scan)
+/*
+ * Returns the description of the assumption's table for the scan, adding one if there is
+ * none.
+ */
+static PxDescription *
+description_for(List **descriptions, const PxAssumptionPlan *assumption, PxFdwScan *scan)
 {
-	/* A scan's premises follow one another. */
-	for (int i = list_length(*surveys) - 1; i >= 0; i--)
+	/* A scan's assumptions follow one another. */
+	for (int i = list_length(*descriptions) - 1; i >= 0; i--)
 	{
-		PxSurvey *survey = list_nth(*surveys, i);
+		PxDescription *description = list_nth(*descriptions, i);
 
-		if (survey->scan != scan)
+		if (description->scan != scan)
 			break;
-		if (survey->relid == premise->table)
-			return survey;
+		if (description->relid == assumption->table)
+			return description;
 	}
-	*surveys = lappend(*surveys, px_make_survey(scan, premise->table, NULL, 0));
-	return llast(*surveys);
+	*descriptions =
+		lappend(*descriptions, px_make_description(scan, assumption->table, NULL, 0));
+	return llast(*descriptions);
 }
 
-/* Runs the surveys.  "sources" has the one for each premise. */
+/* Runs the descriptions.  "sources" has the one for each assumption. */
 static bool
-all_are_borne_out(const List *premises, const List *sources, const List *surveys)
+all_are_borne_out(const List *assumptions, const List *sources, const List *descriptions)
 {
-	const ListCell *premise;
+	const ListCell *assumption;
 	const ListCell *source;
 
-	px_run_surveys(surveys, false);
-	forboth(premise, premises, source, sources)
+	px_run_descriptions(descriptions, false);
+	forboth(assumption, assumptions, source, sources)
 	{
-		if (!px_premise_holds(&((PxSurvey *) lfirst(source))->table, lfirst(premise)))
+		if (!px_assumption_holds(&((PxDescription *) lfirst(source))->table,
+								 lfirst(assumption)))
 		{
 			/* A plan that is made now will know better. */
 			ResetPlanCache();
@@ -339,35 +346,36 @@ all_are_borne_out(const List *premises, const List *sources, const List *surveys
  * such a join is to be planned without.  The arguments are those of all_are_borne_out().
  */
 static void
-rule_out_loops(const List *premises, const List *sources)
+rule_out_loops(const List *assumptions, const List *sources)
 {
 	List *indexed = NIL; /* the scans of which some table may be searched quickly */
 	const ListCell *lc;
 	const ListCell *source;
 
-	forboth(lc, premises, source, sources)
+	forboth(lc, assumptions, source, sources)
 	{
-		const PxPremisePlan *premise = lfirst(lc);
-		const PxConditionPlan *condition = linitial(premise->conditions);
-		const PxSurvey *survey = lfirst(source);
+		const PxAssumptionPlan *assumption = lfirst(lc);
+		const PxConditionPlan *condition = linitial(assumption->conditions);
+		const PxDescription *description = lfirst(source);
 
-		if (!premise->joins_columns)
+		if (!assumption->joins_columns)
 			continue;
-		if (survey->table.kind != PX_STORED_RELATION || survey->table.has_children ||
-			list_intersection_int(survey->table.indexed, condition->columns) != NIL)
-			indexed = lappend(indexed, survey->scan);
-		survey->scan->avoids_loops |= survey->table.rows > SMALL_TABLE_ROWS;
+		if (description->table.kind != PX_STORED_RELATION ||
+			description->table.has_children ||
+			list_intersection_int(description->table.indexed, condition->columns) != NIL)
+			indexed = lappend(indexed, description->scan);
+		description->scan->avoids_loops |= description->table.rows > SMALL_TABLE_ROWS;
 	}
 	foreach(lc, indexed)
 		((PxFdwScan *) lfirst(lc))->avoids_loops = false;
 }
 
 static bool
-choices_are_made(const PxProvisoPlan *proviso, PlanState *const *nodes)
+choices_are_made(const PxCheckPlan *plan_check, PlanState *const *nodes)
 {
 	ListCell *lc;
 
-	foreach(lc, proviso->choices)
+	foreach(lc, plan_check->choices)
 	{
 		const PlanState *node = nodes[lfirst_int(lc)];
 
@@ -379,14 +387,14 @@ choices_are_made(const PxProvisoPlan *proviso, PlanState *const *nodes)
 	return true;
 }
 
-/* A scan that start-up pruning has dropped needs none of its premises. */
+/* A scan that start-up pruning has dropped needs none of its assumptions. */
 static bool
-premises_hold(const PxNotesPlan *notes, PlanState *top)
+assumptions_hold(const PxNotesPlan *notes, PlanState *top)
 {
 	NodeSearch search = {notes->nids, palloc0(notes->nids * sizeof(PlanState *))};
-	List *premises = NIL;
+	List *assumptions = NIL;
 	List *sources = NIL;
-	List *surveys = NIL;
+	List *descriptions = NIL;
 	List *zones = NIL;
 	List *with_zones = NIL; /* the scans that depend on any */
 	List *zoned = NIL;		/* the scans that are to be run in the user's */
@@ -395,35 +403,35 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 	ListCell *lc;
 
 	collect_nodes(top, &search);
-	if (!choices_are_made(notes->proviso, search.nodes))
+	if (!choices_are_made(notes->plan_check, search.nodes))
 		return false;
-	foreach(lc, notes->proviso->premises)
+	foreach(lc, notes->plan_check->assumptions)
 	{
-		PxPremisePlan *premise = lfirst(lc);
-		PxPlainScan *plain;
+		PxAssumptionPlan *assumption = lfirst(lc);
+		PxUnbatchedScan *unbatched;
 		PxFdwScan *scan;
 
-		if (search.nodes[premise->scan_id] == NULL)
+		if (search.nodes[assumption->scan_id] == NULL)
 			continue;
-		plain = px_plain_scan_at(search.nodes[premise->scan_id]);
-		if (premise->scan_id != last_scan_id)
-			defers = px_can_defer_premises(plain, premise->table);
-		last_scan_id = premise->scan_id;
+		unbatched = px_unbatched_scan_at(search.nodes[assumption->scan_id]);
+		if (assumption->scan_id != last_scan_id)
+			defers = px_can_defer_assumptions(unbatched, assumption->table);
+		last_scan_id = assumption->scan_id;
 		if (defers)
 		{
-			px_defer_premise(plain, premise);
+			px_defer_assumption(unbatched, assumption);
 			continue;
 		}
-		scan = px_scan_of(castNode(ForeignScanState, search.nodes[premise->scan_id]));
-		if (premise->uses_time_zone || premise->zones != NIL)
+		scan = px_scan_of(castNode(ForeignScanState, search.nodes[assumption->scan_id]));
+		if (assumption->uses_time_zone || assumption->zones != NIL)
 			with_zones = lappend(with_zones, scan);
-		if (premise->uses_time_zone)
+		if (assumption->uses_time_zone)
 			zoned = lappend(zoned, scan);
-		zones = px_ask_for_zones(zones, scan, premise);
-		if (premise->conditions == NIL)
+		zones = px_ask_for_zones(zones, scan, assumption);
+		if (assumption->conditions == NIL)
 			continue;
-		premises = lappend(premises, premise);
-		sources = lappend(sources, survey_for(&surveys, premise, scan));
+		assumptions = lappend(assumptions, assumption);
+		sources = lappend(sources, description_for(&descriptions, assumption, scan));
 	}
 	px_connect_all(with_zones);
 	foreach(lc, with_zones)
@@ -431,38 +439,40 @@ premises_hold(const PxNotesPlan *notes, PlanState *top)
 		if (!px_connect(lfirst(lc))->takes_batches)
 			return false;
 	}
-	if (!all_are_borne_out(premises, sources, surveys) || !px_zones_are_known(zones))
+	if (!all_are_borne_out(assumptions, sources, descriptions) ||
+		!px_zones_are_known(zones))
 		return false;
 	foreach(lc, zoned)
 		((PxFdwScan *) lfirst(lc))->uses_time_zone = true;
-	rule_out_loops(premises, sources);
-	return check_stamps(notes->proviso, surveys, top) ||
-		   all_are_borne_out(premises, sources, surveys);
+	rule_out_loops(assumptions, sources);
+	return check_stamps(notes->plan_check, descriptions, top) ||
+		   all_are_borne_out(assumptions, sources, descriptions);
 }
 
 /* Returns the cursor options that a replacement must add, or 0 if the plan may be run. */
 static int
 find_fault(const PxNotesPlan *notes, const QueryDesc *query, int eflags)
 {
-	const PxProvisoPlan *proviso = notes->proviso;
+	const PxCheckPlan *plan_check = notes->plan_check;
 
-	if (proviso->must_not_pause && px_may_be_paused(query, eflags))
+	if (plan_check->must_not_pause && px_may_be_paused(query, eflags))
 		return PX_CURSOR_OPT_MAY_PAUSE;
 
 	/* Core knows only of the policies that the statement has as it is written. */
-	if (proviso->has_functions && proviso->row_security != row_security)
+	if (plan_check->has_functions && plan_check->row_security != row_security)
 	{
 		ResetPlanCache();
-		return PX_CURSOR_OPT_NO_PREMISES;
+		return PX_CURSOR_OPT_NO_ASSUMPTIONS;
 	}
-	return try_values(proviso, query->estate) && premises_hold(notes, query->planstate)
-			   ? px_gather_broadcasts(proviso, query->estate)
-			   : PX_CURSOR_OPT_NO_PREMISES;
+	return try_values(plan_check, query->estate) &&
+				   assumptions_hold(notes, query->planstate)
+			   ? px_gather_broadcasts(plan_check, query->estate)
+			   : PX_CURSOR_OPT_NO_ASSUMPTIONS;
 }
 
 /*
  * To be called when the executor has started, and its scans have had the planner's
- * advice. If the proviso holds, it leaves the values in their slots and returns false.
+ * advice. If the plan check holds, it leaves the values in their slots and returns false.
  * Otherwise it ends the executor, and gives the query a generic plan, which has yet to be
  * started.
  */
@@ -476,7 +486,7 @@ px_replace_unfit_plan(const PxNotesPlan *notes, QueryDesc *query, int eflags)
 	MemoryContextSwitchTo(caller);
 	if (options == 0)
 		return false;
-	options |= notes->proviso->cursor_options;
+	options |= notes->plan_check->cursor_options;
 	if (estate->es_top_eflags & EXEC_FLAG_BACKWARD)
 		options |= CURSOR_OPT_SCROLL;
 
@@ -486,7 +496,7 @@ px_replace_unfit_plan(const PxNotesPlan *notes, QueryDesc *query, int eflags)
 	estate->es_finished = true;
 	standard_ExecutorEnd(query);
 
-	query->plannedstmt = pg_plan_query(copyObject(notes->proviso->query),
+	query->plannedstmt = pg_plan_query(copyObject(notes->plan_check->query),
 									   query->sourceText, options, NULL);
 	return true;
 }
@@ -504,10 +514,10 @@ px_current_caller(void)
  * functions is replaced if it is expected to pause, but that can be misjudged.
  */
 void
-px_resume_proviso(const PxProvisoPlan *proviso, EState *estate, const PxCaller *first,
-				  bool is_first_run)
+px_resume_plan_check(const PxCheckPlan *plan_check, EState *estate, const PxCaller *first,
+					 bool is_first_run)
 {
-	if (proviso->has_functions &&
+	if (plan_check->has_functions &&
 		(first->user != GetUserId() || first->row_security != row_security ||
 		 strcmp(first->search_path, namespace_search_path) != 0))
 		ereport(
@@ -517,11 +527,11 @@ px_resume_proviso(const PxProvisoPlan *proviso, EState *estate, const PxCaller *
 				 "cannot continue a query with batched functions after a change of role, \"row_security\" or \"search_path\""),
 			 errhint(
 				 "Read the query's rows through a cursor, or set pxrescan.enable_function_lookups to off.")));
-	if (is_first_run && (proviso->cursor_options & CURSOR_OPT_FAST_PLAN))
+	if (is_first_run && (plan_check->cursor_options & CURSOR_OPT_FAST_PLAN))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 
-		compute_values(&(Computation){proviso, estate});
+		compute_values(&(Computation){plan_check, estate});
 		MemoryContextSwitchTo(caller);
 	}
 }

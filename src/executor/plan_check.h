@@ -21,7 +21,7 @@ typedef struct PxCaller
 
 extern bool px_replace_unfit_plan(const PxNotesPlan *notes, QueryDesc *query, int eflags);
 extern PxCaller px_current_caller(void);
-extern void px_resume_proviso(const PxProvisoPlan *proviso, EState *estate,
-							  const PxCaller *first, bool is_first_run);
+extern void px_resume_plan_check(const PxCheckPlan *plan_check, EState *estate,
+								 const PxCaller *first, bool is_first_run);
 
 #endif /* PX_PLAN_CHECK_H */

@@ -2,15 +2,15 @@
  * predict.c
  *	  Handles a cache miss: predicts the keys of later outer rows, and has them all sent.
  *
- * For each buffered row the rescan's parameters are set as that row would set
- * them, and the route is followed.  For a subquery within a subquery, the rows
- * in the enclosing scan's cache serve as driving rows too, and so do those that a local
- * plan gives for the enclosing driver's rows.
+ * For each buffered row the rescan's parameters are set as that row would set them, and
+ * the pruning tree is followed.  For a subquery within a subquery, the rows in the
+ * enclosing scan's cache serve as outer rows too, and so do those that a local plan gives
+ * for the enclosing loop's rows.
  *
- * None of it may be noticed.  The parameters are put back.  No InitPlan is set
- * off.  An expression may fail on a row that the query would never have got to,
- * so the work is done in the sandbox, and such a row is skipped: if it is
- * reached after all, it raises its error then.
+ * None of it may be noticed.  The parameters are put back.  No InitPlan is set off.  An
+ * expression may fail on a row that the query would never have got to, so the work is
+ * done in a subtransaction, and such a row is skipped: if it is reached after all, it
+ * raises its error then.
  */
 #include "postgres.h"
 
@@ -29,17 +29,17 @@
  * ------------------------------------------------------------
  * Runs a copy of a local plan, to see which rows it will give for other parameters.
  *
- * It has an executor of its own, with the statement's snapshot. That is started and
- * ended within the sandbox, so after an error there is nothing to clean up.
+ * It has an executor of its own, with the statement's snapshot. That is started and ended
+ * within a subtransaction, so after an error there is nothing to clean up.
  * ------------------------------------------------------------
  */
 
 /* Starts the executor, in the current memory context. */
 static QueryDesc *
-start_shadow(Plan *plan, EState *estate)
+start_plan_copy(Plan *plan, EState *estate)
 {
 	PlannedStmt *statement = makeNode(PlannedStmt);
-	QueryDesc *shadow;
+	QueryDesc *plan_copy;
 
 	*statement = *estate->es_plannedstmt;
 	statement->commandType = CMD_SELECT;
@@ -49,34 +49,34 @@ start_shadow(Plan *plan, EState *estate)
 	statement->subplans = statement->resultRelations = statement->rowMarks = NIL;
 	statement->jitFlags = PGJIT_NONE;
 
-	shadow = CreateQueryDesc(statement, estate->es_sourceText, estate->es_snapshot,
-							 InvalidSnapshot, None_Receiver, estate->es_param_list_info,
-							 estate->es_queryEnv, 0);
-	standard_ExecutorStart(shadow, 0);
-	return shadow;
+	plan_copy = CreateQueryDesc(statement, estate->es_sourceText, estate->es_snapshot,
+								InvalidSnapshot, None_Receiver,
+								estate->es_param_list_info, estate->es_queryEnv, 0);
+	standard_ExecutorStart(plan_copy, 0);
+	return plan_copy;
 }
 
 /* Has its rows begin again, for the values that the statement's parameters now have. */
 static void
-rescan_shadow(const QueryDesc *shadow, const EState *estate)
+rescan_plan_copy(const QueryDesc *plan_copy, const EState *estate)
 {
-	const Bitmapset *params = shadow->plannedstmt->planTree->extParam;
-	MemoryContext caller = MemoryContextSwitchTo(shadow->estate->es_query_cxt);
+	const Bitmapset *params = plan_copy->plannedstmt->planTree->extParam;
+	MemoryContext caller = MemoryContextSwitchTo(plan_copy->estate->es_query_cxt);
 	int id = -1;
 
 	while ((id = bms_next_member(params, id)) >= 0)
-		shadow->estate->es_param_exec_vals[id] = estate->es_param_exec_vals[id];
-	shadow->planstate->chgParam = bms_copy(params);
-	ExecReScan(shadow->planstate);
+		plan_copy->estate->es_param_exec_vals[id] = estate->es_param_exec_vals[id];
+	plan_copy->planstate->chgParam = bms_copy(params);
+	ExecReScan(plan_copy->planstate);
 	MemoryContextSwitchTo(caller);
 }
 
 /* Returns NULL after the last. */
 static TupleTableSlot *
-next_shadow_row(const QueryDesc *shadow)
+next_plan_copy_row(const QueryDesc *plan_copy)
 {
-	MemoryContext caller = MemoryContextSwitchTo(shadow->estate->es_query_cxt);
-	TupleTableSlot *slot = ExecProcNode(shadow->planstate);
+	MemoryContext caller = MemoryContextSwitchTo(plan_copy->estate->es_query_cxt);
+	TupleTableSlot *slot = ExecProcNode(plan_copy->planstate);
 
 	MemoryContextSwitchTo(caller);
 	return TupIsNull(slot) ? NULL : slot;
@@ -84,11 +84,11 @@ next_shadow_row(const QueryDesc *shadow)
 
 /* Ends the executor, and frees it. */
 static void
-end_shadow(QueryDesc *shadow)
+end_plan_copy(QueryDesc *plan_copy)
 {
-	standard_ExecutorFinish(shadow);
-	standard_ExecutorEnd(shadow);
-	FreeQueryDesc(shadow);
+	standard_ExecutorFinish(plan_copy);
+	standard_ExecutorEnd(plan_copy);
+	FreeQueryDesc(plan_copy);
 }
 
 /*
@@ -102,26 +102,28 @@ end_shadow(QueryDesc *shadow)
 
 #define MIN_BUDGET ((Size) 64 * 1024)
 
-typedef struct LeafSearch
+typedef struct BatchedScanSearch
 {
 	int nids;
-	const PxLeafPlan **wanted; /* by scan_id, as is the next */
-	PxLeaf **made;
+	const PxBatchedScanPlan **wanted; /* by scan_id, as is the next */
+	PxBatchedScan **made;
 	List *plans;
 	List *nodes;
-} LeafSearch;
+} BatchedScanSearch;
 
-/* A SubPlan can be reached by more than one way, so a leaf is wanted only once. */
+/*
+ * A SubPlan can be reached by more than one way, so a batched scan is wanted only once.
+ */
 static bool
 collect_scans(PlanState *node, void *arg)
 {
-	LeafSearch *search = arg;
+	BatchedScanSearch *search = arg;
 	int id = node->plan->plan_node_id;
 
 	if (id < search->nids && search->wanted[id] != NULL)
 	{
 		search->plans =
-			lappend(search->plans, unconstify(PxLeafPlan *, search->wanted[id]));
+			lappend(search->plans, unconstify(PxBatchedScanPlan *, search->wanted[id]));
 		search->nodes = lappend(search->nodes, castNode(ForeignScanState, node));
 		search->wanted[id] = NULL;
 	}
@@ -129,35 +131,36 @@ collect_scans(PlanState *node, void *arg)
 }
 
 static void *
-leaf_at(const PlanState *node, void *arg)
+batched_scan_at(const PlanState *node, void *arg)
 {
-	const LeafSearch *search = arg;
+	const BatchedScanSearch *search = arg;
 	int id = node->plan->plan_node_id;
 
 	return id < search->nids ? search->made[id] : NULL;
 }
 
-/* Leaves that were pruned at executor start-up are not there to be found. */
+/* Batched scans that were pruned at executor start-up are not there to be found. */
 static void
-find_leaves(PxLink *link)
+find_batched_scans(PxLink *link)
 {
-	LeafSearch search = {0};
+	BatchedScanSearch search = {0};
 	ListCell *lc;
 
-	foreach(lc, link->plan->leaves)
-		search.nids = Max(search.nids, ((PxLeafPlan *) lfirst(lc))->scan_id + 1);
-	search.wanted = palloc0(search.nids * sizeof(PxLeafPlan *));
-	search.made = palloc0(search.nids * sizeof(PxLeaf *));
-	foreach(lc, link->plan->leaves)
-		search.wanted[((PxLeafPlan *) lfirst(lc))->scan_id] = lfirst(lc);
+	foreach(lc, link->plan->batched_scans)
+		search.nids = Max(search.nids, ((PxBatchedScanPlan *) lfirst(lc))->scan_id + 1);
+	search.wanted = palloc0(search.nids * sizeof(PxBatchedScanPlan *));
+	search.made = palloc0(search.nids * sizeof(PxBatchedScan *));
+	foreach(lc, link->plan->batched_scans)
+		search.wanted[((PxBatchedScanPlan *) lfirst(lc))->scan_id] = lfirst(lc);
 	collect_scans(outerPlanState(link->node), &search);
 
-	link->leaves =
-		px_create_leaves(link->plan, search.plans, search.nodes, &link->groups);
-	foreach(lc, link->leaves)
-		search.made[((PxLeaf *) lfirst(lc))->plan->scan_id] = lfirst(lc);
-	link->route = px_build_route(outerPlanState(link->node), link->plan->selectors,
-								 link->sandbox, leaf_at, &search);
+	link->batched_scans =
+		px_create_batched_scans(link->plan, search.plans, search.nodes, &link->groups);
+	foreach(lc, link->batched_scans)
+		search.made[((PxBatchedScan *) lfirst(lc))->plan->scan_id] = lfirst(lc);
+	link->pruning_tree =
+		px_build_pruning_tree(outerPlanState(link->node), link->plan->pruning_nodes,
+							  link->subxact, batched_scan_at, &search);
 	pfree(search.wanted);
 	pfree(search.made);
 }
@@ -171,22 +174,25 @@ px_create_link(PlanState *rescan)
 
 	link->plan = px_private(PxRescanPlan, rescan->plan);
 	link->node = rescan;
-	link->sandbox = px_create_sandbox();
-	find_leaves(link);
+	link->subxact = px_create_subxact_state();
+	find_batched_scans(link);
 	foreach(lc, link->groups)
 	{
 		Size share = px_work_mem() / list_length(link->groups);
 
 		px_start_group(lfirst(lc), Max(share, MIN_BUDGET), rescan->ps_ExprContext,
-					   link->sandbox);
+					   link->subxact);
 	}
-	link->batch = px_create_batch(link->plan->mode, link->leaves, link->groups);
+	link->batch = px_create_batch(link->plan->mode, link->batched_scans, link->groups);
 	rescan->state->es_param_exec_vals[link->plan->link_param].value =
 		PointerGetDatum(link);
 	return link;
 }
 
-/* Returns NULL if that PxRescan has not begun, or none of its leaves survived pruning. */
+/*
+ * Returns NULL if that PxRescan has not begun, or none of its batched scans survived
+ * pruning.
+ */
 static PxLink *
 find_link(EState *estate, int link_param)
 {
@@ -194,11 +200,12 @@ find_link(EState *estate, int link_param)
 		(PxLink *) DatumGetPointer(estate->es_param_exec_vals[link_param].value);
 
 	/* EvalPlanQual copies the parameters of the plan that it checks for. */
-	return link != NULL && link->node->state == estate && link->leaves != NIL ? link
-																			  : NULL;
+	return link != NULL && link->node->state == estate && link->batched_scans != NIL
+			   ? link
+			   : NULL;
 }
 
-/* Says whose driving row is about to set the parameters. */
+/* Says whose outer row is about to set the parameters. */
 static void
 attach_predictor(PxLink *link, struct PxPredictor *predictor, bool is_relay)
 {
@@ -209,20 +216,20 @@ attach_predictor(PxLink *link, struct PxPredictor *predictor, bool is_relay)
  * ------------------------------------------------------------
  * Sets a nested subquery's parameters from the rows of the outer keys to come.
  *
- * Driving rows come in the order in which their keys entered the enclosing leaf's
+ * Outer rows come in the order in which their keys entered the enclosing batched scan's
  * cache, so that is the order in which they are gone through.
  * ------------------------------------------------------------
  */
 
-struct PxSource
+struct PxCachedRows
 {
-	const PxSourcePlan *plan;
+	const PxCachedRowsPlan *plan;
 	const List *params;
-	const PxLink *link; /* of the subquery */
-	const PxLeaf *leaf; /* NULL if it was pruned */
+	const PxLink *link;			  /* of the subquery */
+	const PxBatchedScan *batched; /* NULL if it was pruned */
 	TupleTableSlot *slot;
 	PxRowLayout layouts[2]; /* by form */
-	PxSandboxed input;
+	PxSubxactSlot input;
 
 	uint64 flushes;		  /* the cache's count, when the next three were set */
 	const PxEntry *entry; /* NULL to begin at the current one */
@@ -234,86 +241,88 @@ struct PxSource
  * Makes a source that sets these PARAM_EXEC ids for the link, in the query's memory
  * context, which must be current.  The enclosing PxRescan must have begun.
  */
-static PxSource *
-create_source(const PxSourcePlan *plan, const List *params, const PxLink *link)
+static PxCachedRows *
+create_cached_rows(const PxCachedRowsPlan *plan, const List *params, const PxLink *link)
 {
 	EState *estate = link->node->state;
 	const PxLink *outer = find_link(estate, plan->link_param);
-	PxSource *source = palloc(sizeof(PxSource));
+	PxCachedRows *cached_rows = palloc(sizeof(PxCachedRows));
 	ListCell *lc;
 
-	*source = (PxSource){.plan = plan, .params = params, .link = link};
-	foreach(lc, outer ? outer->leaves : NIL)
+	*cached_rows = (PxCachedRows){.plan = plan, .params = params, .link = link};
+	foreach(lc, outer ? outer->batched_scans : NIL)
 	{
-		if (((PxLeaf *) lfirst(lc))->plan->scan_id == plan->scan_id)
-			source->leaf = lfirst(lc);
+		if (((PxBatchedScan *) lfirst(lc))->plan->scan_id == plan->scan_id)
+			cached_rows->batched = lfirst(lc);
 	}
-	if (source->leaf == NULL)
-		return source;
+	if (cached_rows->batched == NULL)
+		return cached_rows;
 
-	source->slot = ExecInitExtraTupleSlot(
-		estate, source->leaf->scan->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
+	cached_rows->slot = ExecInitExtraTupleSlot(
+		estate,
+		cached_rows->batched->scan->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
 		&TTSOpsVirtual);
-	for (Size form = 0; form < lengthof(source->layouts); form++)
-		source->layouts[form] = px_row_layout(source->leaf->layouts[form].attrs,
-											  px_column_set(plan->columns));
-	return source;
+	for (Size form = 0; form < lengthof(cached_rows->layouts); form++)
+		cached_rows->layouts[form] = px_row_layout(
+			cached_rows->batched->layouts[form].attrs, px_column_set(plan->columns));
+	return cached_rows;
 }
 
 /* Prepares to go on from the last row or, with start_again, from the current key. */
 static void
-begin_source(PxSource *source, bool start_again)
+begin_cached_rows(PxCachedRows *cached_rows, bool start_again)
 {
-	uint64 flushes = source->leaf ? px_cache_flushes(source->leaf->group->cache) : 0;
+	uint64 flushes =
+		cached_rows->batched ? px_cache_flushes(cached_rows->batched->group->cache) : 0;
 
-	if (start_again || source->flushes != flushes)
+	if (start_again || cached_rows->flushes != flushes)
 	{
-		source->entry = NULL;
-		source->next_row = NULL;
+		cached_rows->entry = NULL;
+		cached_rows->next_row = NULL;
 	}
-	source->flushes = flushes;
+	cached_rows->flushes = flushes;
 }
 
 static const PxRow *
-next_row(PxSource *source)
+next_row(PxCachedRows *cached_rows)
 {
-	const PxGroup *group = source->leaf->group;
+	const PxGroup *group = cached_rows->batched->group;
 	const PxRow *row;
 
-	while (source->next_row == NULL)
+	while (cached_rows->next_row == NULL)
 	{
-		const PxEntry *entry = source->entry
-								   ? source->entry->next
+		const PxEntry *entry = cached_rows->entry
+								   ? cached_rows->entry->next
 								   : (group->has_current ? group->current : NULL);
 
 		if (entry == NULL)
 			return NULL;
-		source->entry = entry;
-		source->answer = px_find_answer(entry, source->leaf->index);
-		source->next_row = source->answer ? source->answer->first : NULL;
+		cached_rows->entry = entry;
+		cached_rows->answer = px_find_answer(entry, cached_rows->batched->index);
+		cached_rows->next_row = cached_rows->answer ? cached_rows->answer->first : NULL;
 	}
-	row = source->next_row;
-	source->next_row = row->next;
+	row = cached_rows->next_row;
+	cached_rows->next_row = row->next;
 	return row;
 }
 
 /* A domain's input function keeps evaluation state, so the scan's own will not do. */
 static void *
-build_input(void *source)
+build_input(void *cached_rows)
 {
 	return TupleDescGetAttInMetadata(
-		px_scan_input(((PxSource *) source)->leaf->scan)->tupdesc);
+		px_scan_input(((PxCachedRows *) cached_rows)->batched->scan)->tupdesc);
 }
 
 /*
- * Sets the parameters for the next row, or returns false.  Call it in the sandbox, and
- * in the context's per-tuple memory, which it resets.  After an error it goes on from the
- * row that follows.
+ * Sets the parameters for the next row, or returns false.  Call it in a subtransaction,
+ * and in the context's per-tuple memory, which it resets.  After an error it goes on from
+ * the row that follows.
  */
 static bool
-next_from_source(PxSource *source, ExprContext *econtext)
+next_cached_row(PxCachedRows *cached_rows, ExprContext *econtext)
 {
-	const PxRow *row = source->leaf ? next_row(source) : NULL;
+	const PxRow *row = cached_rows->batched ? next_row(cached_rows) : NULL;
 	const ListCell *id;
 	ListCell *column;
 
@@ -321,23 +330,24 @@ next_from_source(PxSource *source, ExprContext *econtext)
 		return false;
 	CHECK_FOR_INTERRUPTS();
 	ResetExprContext(econtext);
-	px_decode_row(
-		source->leaf->scan,
-		px_sandboxed_state(source->link->sandbox, &source->input, build_input, source),
-		&source->layouts[source->answer->form], row->packed, source->slot);
-	forboth(id, source->params, column, source->plan->columns)
+	px_decode_row(cached_rows->batched->scan,
+				  px_subxact_object(cached_rows->link->subxact, &cached_rows->input,
+									build_input, cached_rows),
+				  &cached_rows->layouts[cached_rows->answer->form], row->packed,
+				  cached_rows->slot);
+	forboth(id, cached_rows->params, column, cached_rows->plan->columns)
 	{
 		ParamExecData *param = &econtext->ecxt_param_exec_vals[lfirst_int(id)];
 
-		param->value = source->slot->tts_values[lfirst_int(column) - 1];
-		param->isnull = source->slot->tts_isnull[lfirst_int(column) - 1];
+		param->value = cached_rows->slot->tts_values[lfirst_int(column) - 1];
+		param->isnull = cached_rows->slot->tts_isnull[lfirst_int(column) - 1];
 	}
 	return true;
 }
 
 /*
  * ------------------------------------------------------------
- * Fills a batch with the keys that later driving rows will have.
+ * Fills a batch with the keys that later outer rows will have.
  * ------------------------------------------------------------
  */
 
@@ -347,13 +357,13 @@ next_from_source(PxSource *source, ExprContext *econtext)
  */
 #define MOST_RELAYED_ROWS 100
 
-/* One feed of a running read-ahead. */
+/* One key source of a running read-ahead. */
 struct PxPredictor
 {
-	const PxFeedPlan *plan;
+	const PxKeySourcePlan *plan;
 	PxLink *link;
 	List *siblings; /* the read-ahead's predictors, this one included */
-	PxPeek *peek;
+	PxBufferScan *buffer_scan;
 	List *sources;
 	ExprContext *econtext;
 	uint64 losses; /* the batch's count, at the last prediction */
@@ -362,14 +372,14 @@ struct PxPredictor
 typedef struct Prediction
 {
 	PxLink *link;
-	PxPredictor *predictor; /* NULL if only the current row can be routed */
+	PxPredictor *predictor; /* NULL if only the current row can be predicted */
 	ExprContext *econtext;
 	bool current_row_to_do;
 } Prediction;
 
 /*
- * Makes a predictor for each of the read-ahead's feeds that has leaves.  The whole
- * plan must have begun.
+ * Makes a predictor for each of the read-ahead's key sources that has batched scans.  The
+ * whole plan must have begun.
  */
 List *
 px_create_predictors(const PxBuffer *buffer)
@@ -380,23 +390,25 @@ px_create_predictors(const PxBuffer *buffer)
 	ListCell *lc;
 
 	/* EvalPlanQual rechecks one row. */
-	foreach(lc, estate->es_epq_active == NULL ? buffer->plan->feeds : NIL)
+	foreach(lc, estate->es_epq_active == NULL ? buffer->plan->key_sources : NIL)
 	{
-		const PxFeedPlan *plan = lfirst(lc);
+		const PxKeySourcePlan *plan = lfirst(lc);
 		PxLink *link = find_link(estate, plan->link_param);
 		PxPredictor *predictor;
-		ListCell *source;
+		ListCell *cached_rows;
 
 		if (link == NULL)
 			continue;
 		predictor = palloc(sizeof(PxPredictor));
 		*predictor = (PxPredictor){.plan = plan,
 								   .link = link,
-								   .peek = px_create_peek(plan, buffer, link->sandbox),
+								   .buffer_scan =
+									   px_create_buffer_scan(plan, buffer, link->subxact),
 								   .econtext = CreateExprContext(estate)};
-		foreach(source, plan->sources)
-			predictor->sources = lappend(
-				predictor->sources, create_source(lfirst(source), plan->params, link));
+		foreach(cached_rows, plan->sources)
+			predictor->sources =
+				lappend(predictor->sources,
+						create_cached_rows(lfirst(cached_rows), plan->params, link));
 		predictors = lappend(predictors, predictor);
 	}
 	foreach(lc, predictors)
@@ -406,8 +418,8 @@ px_create_predictors(const PxBuffer *buffer)
 }
 
 /*
- * To be called for each driving row, since each partition of a driving table feeds the
- * same SubPlan in its turn.
+ * To be called for each outer row, since each partition of an outer table feeds the same
+ * SubPlan in its turn.
  */
 void
 px_attach_predictors(const List *predictors)
@@ -451,7 +463,7 @@ px_links_fed_by(const List *predictors)
 	return links;
 }
 
-/* The other links that the same driving rows now feed. */
+/* The other links that the same outer rows now feed. */
 static List *
 sibling_links(const PxLink *link)
 {
@@ -461,18 +473,19 @@ sibling_links(const PxLink *link)
 }
 
 static void
-add_key(void *leaf, ExprContext *econtext, void *batch)
+add_key(void *batched, ExprContext *econtext, void *batch)
 {
-	px_add_predicted_key(batch, leaf, econtext);
+	px_add_predicted_key(batch, batched, econtext);
 }
 
 static void
-route_row(const Prediction *prediction)
+prune_for_row(const Prediction *prediction)
 {
 	const PxLink *link = prediction->link;
 
 	px_begin_predicted_row(link->batch);
-	px_follow_route(link->route, prediction->econtext, add_key, link->batch);
+	px_follow_pruning_tree(link->pruning_tree, prediction->econtext, add_key,
+						   link->batch);
 }
 
 /* Each step records its progress first, so that a retry skips a row that failed. */
@@ -489,15 +502,15 @@ predict(void *arg)
 	if (prediction->current_row_to_do)
 	{
 		prediction->current_row_to_do = false;
-		route_row(prediction);
+		prune_for_row(prediction);
 	}
 	while (predictor && !px_batch_is_full(batch) &&
-		   px_peek_next(predictor->peek, econtext))
-		route_row(prediction);
+		   px_buffer_scan_next(predictor->buffer_scan, econtext))
+		prune_for_row(prediction);
 	foreach(lc, predictor ? predictor->sources : NIL)
 	{
-		while (!px_batch_is_full(batch) && next_from_source(lfirst(lc), econtext))
-			route_row(prediction);
+		while (!px_batch_is_full(batch) && next_cached_row(lfirst(lc), econtext))
+			prune_for_row(prediction);
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -512,31 +525,31 @@ predict_through_relay(void *arg)
 	const PxPredictor *relay = prediction->predictor;
 	const PxBatch *batch = prediction->link->batch;
 	ExprContext *econtext = prediction->econtext;
-	QueryDesc *shadow = NULL;
+	QueryDesc *plan_copy = NULL;
 	MemoryContext caller = MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
 
-	while (!px_batch_is_full(batch) && px_peek_next(relay->peek, econtext))
+	while (!px_batch_is_full(batch) && px_buffer_scan_next(relay->buffer_scan, econtext))
 	{
 		TupleTableSlot *row;
 
-		if (shadow == NULL)
+		if (plan_copy == NULL)
 		{
 			MemoryContextSwitchTo(caller);
-			shadow = start_shadow(relay->plan->through, econtext->ecxt_estate);
+			plan_copy = start_plan_copy(relay->plan->through, econtext->ecxt_estate);
 			MemoryContextSwitchTo(econtext->ecxt_per_tuple_memory);
 		}
-		rescan_shadow(shadow, econtext->ecxt_estate);
+		rescan_plan_copy(plan_copy, econtext->ecxt_estate);
 		for (int n = 0; n < MOST_RELAYED_ROWS && !px_batch_is_full(batch) &&
-						(row = next_shadow_row(shadow)) != NULL;
+						(row = next_plan_copy_row(plan_copy)) != NULL;
 			 n++)
 		{
-			if (px_peek_onward(relay->peek, row, econtext))
-				route_row(prediction);
+			if (px_buffer_scan_onward(relay->buffer_scan, row, econtext))
+				prune_for_row(prediction);
 		}
 	}
 	MemoryContextSwitchTo(caller);
-	if (shadow != NULL)
-		end_shadow(shadow);
+	if (plan_copy != NULL)
+		end_plan_copy(plan_copy);
 }
 
 /* Decides where in the rows to go on from.  Returns false if they cannot be used. */
@@ -549,8 +562,8 @@ begin_predictor(PxPredictor *predictor, bool has_current_row)
 
 	predictor->losses = losses;
 	foreach(lc, predictor->sources)
-		begin_source(lfirst(lc), start_again);
-	return px_begin_peek(predictor->peek, has_current_row, start_again) &&
+		begin_cached_rows(lfirst(lc), start_again);
+	return px_begin_buffer_scan(predictor->buffer_scan, has_current_row, start_again) &&
 		   (px_can_catch_errors() || !predictor->plan->may_fail);
 }
 
@@ -582,20 +595,20 @@ run_prediction(void (*work)(void *arg), Prediction *prediction, const List *ids)
 		saved[foreach_current_index(lc)] = params[lfirst_int(lc)];
 	if (!px_can_catch_errors())
 		work(prediction);
-	while (px_can_catch_errors() && !px_try(link->sandbox, work, prediction))
+	while (px_can_catch_errors() && !px_try_in_subxact(link->subxact, work, prediction))
 		;
 	foreach(lc, ids)
 		params[lfirst_int(lc)] = saved[foreach_current_index(lc)];
 
 	if (prediction->predictor != NULL)
-		px_expect_more_rows(link->batch,
-							px_rows_beyond_peek(prediction->predictor->peek));
+		px_expect_more_rows(
+			link->batch, px_rows_beyond_buffer_scan(prediction->predictor->buffer_scan));
 }
 
 /*
- * Adds keys to the link's open batch.  has_current_row says that the parameters now
- * hold the current driving row's values.  They do not if this rescan is only being sent
- * along with a sibling.
+ * Adds keys to the link's open batch.  has_current_row says that the parameters now hold
+ * the current outer row's values.  They do not if this rescan is only being sent along
+ * with a sibling.
  */
 static void
 predict_keys(PxLink *link, bool has_current_row)
@@ -611,7 +624,7 @@ predict_keys(PxLink *link, bool has_current_row)
 		prediction.predictor = predictor;
 		prediction.econtext = predictor->econtext;
 	}
-	px_prepare_route(link->route, known_params(link->node));
+	px_prepare_pruning_tree(link->pruning_tree, known_params(link->node));
 	run_prediction(predict, &prediction, predictor ? predictor->plan->params : NIL);
 
 	if (relay != NULL && !px_batch_is_full(link->batch) && begin_predictor(relay, true))
@@ -622,10 +635,10 @@ predict_keys(PxLink *link, bool has_current_row)
 
 /*
  * ------------------------------------------------------------
- * What happens when a leaf's key is not in the cache.
+ * What happens when a batched scan's key is not in the cache.
  *
- * The missing key, and those predicted for this rescan and for the other
- * subqueries on the same driving rows, go to all their shards in one trip.
+ * The missing key, and those predicted for this rescan and for the other subqueries on
+ * the same outer rows, go to all their shards in one trip.
  *
  * A batch can fail because of a key that the query would never have sent.  Then
  * the window shrinks and the missing key is tried again, in the end alone.  If
@@ -633,7 +646,7 @@ predict_keys(PxLink *link, bool has_current_row)
  * ------------------------------------------------------------
  */
 
-/* Fills a batch for each of the links, which are at a driving row that has yet to run. */
+/* Fills a batch for each of the links, which are at an outer row that has yet to run. */
 static List *
 predict_for(const List *links)
 {
@@ -653,28 +666,29 @@ predict_for(const List *links)
 	return batches;
 }
 
-/* Returns the number of keys that the leaf's group had in the batch. */
+/* Returns the number of keys that the batched scan's group had in the batch. */
 static int
-run_batch(PxLink *link, PxLeaf *leaf, bool with_siblings, bool *was_stale)
+run_batch(PxLink *link, PxBatchedScan *batched, bool with_siblings, bool *was_stale)
 {
 	px_open_batch(link->batch);
-	if (!px_add_current_key(link->batch, leaf))
+	if (!px_add_current_key(link->batch, batched))
 		return 0;
 	predict_keys(link, true);
 	return px_send_batches(
-		lcons(link->batch, with_siblings ? predict_for(sibling_links(link)) : NIL), leaf,
-		was_stale);
+		lcons(link->batch, with_siblings ? predict_for(sibling_links(link)) : NIL),
+		batched, was_stale);
 }
 
 static bool
-is_settled(PxLeaf *leaf)
+is_settled(PxBatchedScan *batched)
 {
-	return px_method(leaf->strategy) != PX_BY_KEYS ||
-		   px_key_state(px_current_entry(leaf->group), leaf->index) != PX_KEY_UNKNOWN;
+	return px_method(batched->strategy) != PX_BY_KEYS ||
+		   px_key_state(px_current_entry(batched->group), batched->index) !=
+			   PX_KEY_UNKNOWN;
 }
 
 static void
-send_until_settled(PxLink *link, PxLeaf *leaf)
+send_until_settled(PxLink *link, PxBatchedScan *batched)
 {
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan batch",
 												 ALLOCSET_DEFAULT_SIZES);
@@ -683,9 +697,9 @@ send_until_settled(PxLink *link, PxLeaf *leaf)
 	for (int attempt = 0;; attempt++)
 	{
 		bool was_stale = false;
-		int nkeys = run_batch(link, leaf, attempt == 0, &was_stale);
+		int nkeys = run_batch(link, batched, attempt == 0, &was_stale);
 
-		if ((nkeys <= 1 && !(was_stale && attempt == 0)) || is_settled(leaf))
+		if ((nkeys <= 1 && !(was_stale && attempt == 0)) || is_settled(batched))
 			break;
 		if (attempt > 0)
 			px_narrow_batch(link->batch, nkeys / 2);
@@ -697,16 +711,16 @@ send_until_settled(PxLink *link, PxLeaf *leaf)
 }
 
 /*
- * Tries to get the leaf's current key answered.  Whether it does or not, the leaf can
- * be started afterwards.
+ * Tries to get the batched scan's current key answered.  Whether it does or not, the
+ * batched scan can be started afterwards.
  */
 void
-px_handle_miss(PxLink *link, PxLeaf *leaf)
+px_handle_miss(PxLink *link, PxBatchedScan *batched)
 {
-	if (px_decide_on_miss(leaf->strategy))
-		send_until_settled(link, leaf);
+	if (px_decide_on_miss(batched->strategy))
+		send_until_settled(link, batched);
 	else
-		px_make_room(link->batch, leaf->group);
+		px_make_room(link->batch, batched->group);
 }
 
 /*

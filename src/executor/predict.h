@@ -16,18 +16,18 @@ typedef struct PxLink
 {
 	const PxRescanPlan *plan;
 	PlanState *node;
-	List *leaves;
+	List *batched_scans;
 	List *groups;
-	PxSandbox *sandbox;
+	PxSubxactState *subxact;
 	PxBatch *batch;
-	PxRoute *route;
+	PxPruningTree *pruning_tree;
 	struct PxPredictor *predictor; /* whose row set the parameters last, or NULL */
-	struct PxPredictor *relay;	   /* the same for an enclosing driver's row */
+	struct PxPredictor *relay;	   /* the same for an enclosing loop's row */
 } PxLink;
 
 extern PxLink *px_create_link(PlanState *rescan);
 
-typedef struct PxSource PxSource;
+typedef struct PxCachedRows PxCachedRows;
 
 typedef struct PxPredictor PxPredictor;
 
@@ -36,7 +36,7 @@ extern void px_attach_predictors(const List *predictors);
 extern int px_largest_batch(const List *predictors);
 extern List *px_links_fed_by(const List *predictors);
 
-extern void px_handle_miss(PxLink *link, PxLeaf *leaf);
+extern void px_handle_miss(PxLink *link, PxBatchedScan *batched);
 extern void px_forestall_misses(const List *links, const List *checks);
 
 #endif /* PX_PREDICT_H */

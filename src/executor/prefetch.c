@@ -3,11 +3,13 @@
  *	  Lets the other members of an Append ride along when one needs rows.
  *
  * If the Append is read to its end, they would all be asked anyway.  If it may not be,
- * asking them is a bet.  That is made only on partitions, which leave no trace, and only
- * once the first member has run out or is expected to.  Their errors are held.
+ * asking them may be for nothing.  That is risked only for partitions, which leave no
+ * trace, and only once the first member has run out or is expected to.  Their errors are
+ * held.
  *
- * Members that write or lock are never asked on a bet, and go together only if all can,
- * each in one request.  If that trip has to be undone, they go in turn from then on.
+ * Members that write or lock are never asked unless they are needed, and go together only
+ * if all can, each in one request.  If that trip has to be undone, they go in turn from
+ * then on.
  *
  * Scans that are sure to start ride along too, wherever they stand in the plan.
  */
@@ -24,42 +26,42 @@
 #include "remote/xact.h"
 #include "settings.h"
 
-struct PxGang
+struct PxPrefetch
 {
-	const PxGangPlan *plan;
+	const PxPrefetchPlan *plan;
 	PlanState *node;
 	int size;
 	bool goes_in_turn;
 	PlanState **members;
-	PxPlainScan **scans; /* NULL where a member has none that can ride along */
+	PxUnbatchedScan **scans; /* NULL where a member has none that can ride along */
 };
 
-/* Makes a gang that no scan has joined yet, in the current memory context. */
-PxGang *
-px_create_gang(PlanState *append, const PxGangPlan *plan)
+/* Makes a prefetch group that no scan has joined yet, in the current memory context. */
+PxPrefetch *
+px_create_prefetch(PlanState *append, const PxPrefetchPlan *plan)
 {
-	PxGang *gang = palloc(sizeof(PxGang));
+	PxPrefetch *prefetch = palloc(sizeof(PxPrefetch));
 
-	*gang = (PxGang){.plan = plan, .node = append};
+	*prefetch = (PxPrefetch){.plan = plan, .node = append};
 	if (IsA(append, AppendState))
 	{
-		gang->size = ((AppendState *) append)->as_nplans;
-		gang->members = ((AppendState *) append)->appendplans;
+		prefetch->size = ((AppendState *) append)->as_nplans;
+		prefetch->members = ((AppendState *) append)->appendplans;
 	}
 	else
 	{
-		gang->size = castNode(MergeAppendState, append)->ms_nplans;
-		gang->members = ((MergeAppendState *) append)->mergeplans;
+		prefetch->size = castNode(MergeAppendState, append)->ms_nplans;
+		prefetch->members = ((MergeAppendState *) append)->mergeplans;
 	}
-	gang->scans = palloc0(gang->size * sizeof(PxPlainScan *));
-	return gang;
+	prefetch->scans = palloc0(prefetch->size * sizeof(PxUnbatchedScan *));
+	return prefetch;
 }
 
 /* The members that survived start-up pruning. */
 int
-px_gang_size(const PxGang *gang)
+px_prefetch_size(const PxPrefetch *prefetch)
 {
-	return gang->size;
+	return prefetch->size;
 }
 
 /* The child that the node runs as soon as it is run itself, or NULL. */
@@ -84,35 +86,38 @@ sure_child(PlanState *node)
 
 /* The node that is sure to run when that member does; of use if it is a foreign scan. */
 PlanState *
-px_gang_member_scan(const PxGang *gang, int member)
+px_prefetch_member_scan(const PxPrefetch *prefetch, int member)
 {
-	PlanState *node = gang->members[member];
+	PlanState *node = prefetch->members[member];
 
 	while (sure_child(node) != NULL)
 		node = sure_child(node);
 	return node;
 }
 
-/* Makes the scan, which is what px_gang_member_scan() returned, one of the gang. */
+/*
+ * Makes the scan, which is what px_prefetch_member_scan() returned, one of the prefetch
+ * group.
+ */
 void
-px_enlist(PxGang *gang, int member, PxPlainScan *plain)
+px_enlist(PxPrefetch *prefetch, int member, PxUnbatchedScan *unbatched)
 {
-	gang->scans[member] = plain;
+	prefetch->scans[member] = unbatched;
 }
 
 static bool
-is_merge(const PxGang *gang)
+is_merge(const PxPrefetch *prefetch)
 {
-	return IsA(gang->node, MergeAppendState);
+	return IsA(prefetch->node, MergeAppendState);
 }
 
 /* Those that pruning has left for this rescan.  One is running, so that is known. */
 static const Bitmapset *
-valid_members(const PxGang *gang)
+valid_members(const PxPrefetch *prefetch)
 {
-	return IsA(gang->node, AppendState)
-			   ? ((AppendState *) gang->node)->as_valid_subplans
-			   : ((MergeAppendState *) gang->node)->ms_valid_subplans;
+	return IsA(prefetch->node, AppendState)
+			   ? ((AppendState *) prefetch->node)->as_valid_subplans
+			   : ((MergeAppendState *) prefetch->node)->ms_valid_subplans;
 }
 
 /*
@@ -133,103 +138,108 @@ catch_up_on_rescans(PlanState *node)
 }
 
 static PxDemand
-demand_for_members(const PxGang *gang)
+demand_for_members(const PxPrefetch *prefetch)
 {
-	return gang->plan->is_paced && px_rows_still_wanted(gang->node->state) >= 0
+	return prefetch->plan->is_paced && px_rows_still_wanted(prefetch->node->state) >= 0
 			   ? PX_POSSIBLE
-			   : gang->plan->demand;
+			   : prefetch->plan->demand;
 }
 
 static bool
-has_room_for_another(const List *riders)
+has_room_for_another(const List *siblings)
 {
-	return list_length(riders) < work_mem / 2 / PX_SMALLEST_SHARE_KB;
+	return list_length(siblings) < work_mem / 2 / PX_SMALLEST_SHARE_KB;
 }
 
 static bool
-can_ride(PxPlainScan *plain)
+can_ride(PxUnbatchedScan *unbatched)
 {
 	/* Stock might declare its cursor after this savepoint has been rolled back. */
-	if (plain->stream == NULL && px_is_in_later_savepoint(plain->scan))
+	if (unbatched->cursor == NULL && px_is_in_later_savepoint(unbatched->scan))
 		return false;
-	return px_enable_pipelining && px_can_fetch_early(plain);
+	return px_enable_pipelining && px_can_fetch_early(unbatched);
 }
 
 /* May the scan be asked now, though its turn has not come? */
 static bool
-may_ride(const PxGang *gang, PxPlainScan *plain, PxDemand demand)
+may_ride(const PxPrefetch *prefetch, PxUnbatchedScan *unbatched, PxDemand demand)
 {
 	/*
-	 * The bet is on a partition's first rows, or on its next in a merge.  A shared cursor
-	 * could not hold its error, and others would notice its locks.
+	 * What is risked is a partition's first rows, or its next in a merge.  A shared
+	 * cursor could not hold its error, and others would notice its locks.
 	 */
 	if (demand == PX_POSSIBLE &&
-		(!plain->plan->is_partition || plain->scan->shared != NULL || plain->locks ||
-		 (plain->stream != NULL && !is_merge(gang))))
+		(!unbatched->plan->is_partition || unbatched->scan->shared != NULL ||
+		 unbatched->locks || (unbatched->cursor != NULL && !is_merge(prefetch))))
 		return false;
-	return can_ride(plain);
+	return can_ride(unbatched);
 }
 
 static bool
-is_alike(const PxPlainScan *a, const PxPlainScan *b)
+is_alike(const PxUnbatchedScan *a, const PxUnbatchedScan *b)
 {
-	return a->locks == b->locks && px_plain_scan_writes(a) == px_plain_scan_writes(b);
+	return a->locks == b->locks &&
+		   px_unbatched_scan_writes(a) == px_unbatched_scan_writes(b);
 }
 
 static List *
-find_riders(const PxGang *gang, const PxPlainScan *dry, PxDemand demand, bool on_trial)
+find_siblings(const PxPrefetch *prefetch, const PxUnbatchedScan *empty, PxDemand demand,
+			  bool on_trial)
 {
-	const Bitmapset *valid = valid_members(gang);
+	const Bitmapset *valid = valid_members(prefetch);
 	int member = bms_next_member(valid, -1);
-	bool is_later = is_merge(gang);
-	List *riders = NIL;
+	bool is_later = is_merge(prefetch);
+	List *siblings = NIL;
 
-	if (demand == PX_POSSIBLE && !is_later && !gang->plan->expects_all && member >= 0 &&
-		gang->scans[member] == dry)
+	if (demand == PX_POSSIBLE && !is_later && !prefetch->plan->expects_all &&
+		member >= 0 && prefetch->scans[member] == empty)
 		return NIL;
-	for (; member >= 0 && has_room_for_another(riders);
+	for (; member >= 0 && has_room_for_another(siblings);
 		 member = bms_next_member(valid, member))
 	{
-		PxPlainScan *plain = gang->scans[member];
+		PxUnbatchedScan *unbatched = prefetch->scans[member];
 
-		is_later |= plain == dry;
-		if (plain == dry || !is_later)
+		is_later |= unbatched == empty;
+		if (unbatched == empty || !is_later)
 			continue;
-		if (plain != NULL && (!on_trial || plain->is_repeatable) && is_alike(plain, dry))
+		if (unbatched != NULL && (!on_trial || unbatched->is_repeatable) &&
+			is_alike(unbatched, empty))
 		{
-			catch_up_on_rescans(gang->members[member]);
-			if (may_ride(gang, plain, demand))
+			catch_up_on_rescans(prefetch->members[member]);
+			if (may_ride(prefetch, unbatched, demand))
 			{
-				riders = lappend(riders, plain);
+				siblings = lappend(siblings, unbatched);
 				continue;
 			}
 		}
 		/* No lock is to be held on a later member while this one is waited for. */
-		if (px_plain_scan_contends(dry))
+		if (px_unbatched_scan_contends(empty))
 			break;
 	}
-	return riders;
+	return siblings;
 }
 
 /* Adds those of the scans that have yet to start. */
 static List *
-add_company(List *riders, const PxPlainScan *dry, const List *company, bool on_trial)
+add_independents(List *siblings, const PxUnbatchedScan *empty, const List *independents,
+				 bool on_trial)
 {
 	const ListCell *lc;
 
-	foreach(lc,
-			dry->stream == NULL && px_rows_still_wanted(dry->scan->node->ss.ps.state) < 0
-				? company
-				: NIL)
+	foreach(lc, empty->cursor == NULL &&
+						px_rows_still_wanted(empty->scan->node->ss.ps.state) < 0
+					? independents
+					: NIL)
 	{
-		PxPlainScan *plain = lfirst(lc);
+		PxUnbatchedScan *unbatched = lfirst(lc);
 
-		if (plain != dry && plain->stream == NULL && !px_plain_scan_contends(plain) &&
-			!list_member_ptr(riders, plain) && has_room_for_another(riders) &&
-			(!on_trial || plain->is_repeatable) && can_ride(plain))
-			riders = lappend(riders, plain);
+		if (unbatched != empty && unbatched->cursor == NULL &&
+			!px_unbatched_scan_contends(unbatched) &&
+			!list_member_ptr(siblings, unbatched) && has_room_for_another(siblings) &&
+			(!on_trial || unbatched->is_repeatable) && can_ride(unbatched))
+			siblings = lappend(siblings, unbatched);
 	}
-	return riders;
+	return siblings;
 }
 
 /* How many of the refills may go together, if they write or lock. */
@@ -244,61 +254,62 @@ count_contenders(const PxRefill *refills, int count)
 }
 
 static void
-note_writes(const PxPlainScan *dry, const List *riders)
+note_writes(const PxUnbatchedScan *empty, const List *siblings)
 {
-	const EState *estate = dry->scan->node->ss.ps.state;
+	const EState *estate = empty->scan->node->ss.ps.state;
 	const ListCell *lc;
 
-	px_before_write(dry->scan->serverid, estate);
-	foreach(lc, riders)
-		px_before_write(((PxPlainScan *) lfirst(lc))->scan->serverid, estate);
+	px_before_write(empty->scan->serverid, estate);
+	foreach(lc, siblings)
+		px_before_write(((PxUnbatchedScan *) lfirst(lc))->scan->serverid, estate);
 	px_note_remote_write();
 }
 
 /*
- * Refills a dry scan, and as many as may be of its gang, which may be NULL, and of its
- * company.  A merge divides work_mem equally.  Otherwise the scan that is being read has
- * half of it.  If there are checks to go ahead, the plan may yet be replaced, so only
- * repeatable scans ride along.
+ * Refills an empty scan, and as many as may be of its prefetch group, which may be NULL,
+ * and of the statement's independent scans.  A merge divides work_mem equally.  Otherwise
+ * the scan that is being read has half of it.  If there are checks to go ahead, the plan
+ * may yet be replaced, so only repeatable scans ride along.
  */
 void
-px_refill_with_others(PxPlainScan *dry, PxGang *gang, const List *company,
-					  const List *checks)
+px_refill_with_others(PxUnbatchedScan *empty, PxPrefetch *prefetch,
+					  const List *independents, const List *checks)
 {
-	bool merges = gang != NULL && is_merge(gang);
+	bool merges = prefetch != NULL && is_merge(prefetch);
 
 	/* A merge begins by taking a row from every member. */
-	PxDemand demand = gang == NULL || (merges && dry->stream == NULL)
+	PxDemand demand = prefetch == NULL || (merges && empty->cursor == NULL)
 						  ? PX_CERTAIN
-						  : demand_for_members(gang);
-	bool contends = px_plain_scan_contends(dry);
-	List *members =
-		gang && !gang->goes_in_turn ? find_riders(gang, dry, demand, checks != NIL) : NIL;
-	List *riders =
-		add_company(list_copy(members), dry, contends ? NIL : company, checks != NIL);
-	int count = list_length(riders) + 1;
+						  : demand_for_members(prefetch);
+	bool contends = px_unbatched_scan_contends(empty);
+	List *members = prefetch && !prefetch->goes_in_turn
+						? find_siblings(prefetch, empty, demand, checks != NIL)
+						: NIL;
+	List *siblings = add_independents(list_copy(members), empty,
+									  contends ? NIL : independents, checks != NIL);
+	int count = list_length(siblings) + 1;
 	PxRefill *refills = palloc(count * sizeof(PxRefill));
-	Size memory =
-		(Size) work_mem * 1024 / (merges || (gang == NULL && riders == NIL) ? 1 : 2);
-	int nsharers =
-		Max(gang ? bms_num_members(valid_members(gang)) : 1, list_length(riders));
+	Size memory = (Size) work_mem * 1024 /
+				  (merges || (prefetch == NULL && siblings == NIL) ? 1 : 2);
+	int nsharers = Max(prefetch ? bms_num_members(valid_members(prefetch)) : 1,
+					   list_length(siblings));
 	Size share = Max(memory / Max(nsharers, 1), PX_SMALLEST_SHARE_KB * 1024);
 	ListCell *lc;
 
-	px_check_deferred_premises(lcons(dry, list_copy(riders)));
-	refills[0] = px_plan_refill(dry, PX_CERTAIN, merges ? share : memory);
-	foreach(lc, riders)
+	px_check_deferred_assumptions(lcons(empty, list_copy(siblings)));
+	refills[0] = px_plan_refill(empty, PX_CERTAIN, merges ? share : memory);
+	foreach(lc, siblings)
 		refills[foreach_current_index(lc) + 1] = px_plan_refill(
 			lfirst(lc),
 			foreach_current_index(lc) < list_length(members) ? demand : PX_CERTAIN,
 			share);
-	if (px_plain_scan_writes(dry))
-		note_writes(dry, riders);
-	px_refill_plain_scan(dry, refills,
-						 contends ? count_contenders(refills, count) : count, checks);
-	if (checks != NIL || !px_plain_scan_is_dry(dry))
+	if (px_unbatched_scan_writes(empty))
+		note_writes(empty, siblings);
+	px_refill_unbatched_scan(empty, refills,
+							 contends ? count_contenders(refills, count) : count, checks);
+	if (checks != NIL || !px_unbatched_scan_is_empty(empty))
 		return;
-	Assert(gang != NULL && !gang->goes_in_turn);
-	gang->goes_in_turn = true;
-	px_refill_with_others(dry, gang, NIL, NIL);
+	Assert(prefetch != NULL && !prefetch->goes_in_turn);
+	prefetch->goes_in_turn = true;
+	px_refill_with_others(empty, prefetch, NIL, NIL);
 }

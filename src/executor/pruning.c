@@ -1,10 +1,10 @@
 /*
  * pruning.c
- *	  Finds the leaves that the inner plan would run, for given parameter values.
+ *	  Finds the batched scans that the inner plan would run, for given parameter values.
  *
- * A route is the inner plan reduced to its "selectors", the nodes that can keep a
- * leaf from running: Appends that prune, and Results with a one-time filter.  One that
- * cannot be evaluated in advance is taken to let everything through.
+ * A pruning tree is the inner plan reduced to the nodes that can
+ * keep a batched scan from running: Appends that prune, and Results with a one-time
+ * filter.  One that cannot be evaluated in advance is taken to let everything through.
  */
 #include "postgres.h"
 
@@ -14,69 +14,71 @@
 #include "executor/pruning.h"
 #include "nodes.h"
 
-struct PxRoute
+struct PxPruningTree
 {
-	void *leaf;
-	List *children; /* if it prunes, NULL members stand for partitions without leaves */
+	void *batched;
+	List *children; /* if it prunes, NULL members stand for partitions without batched
+					   scans */
 
 	const PartitionPruneState
 		*pruning; /* the plan's own, which picks among the children */
 	List *filter; /* or admits them all */
 	Bitmapset *reads;
 	bool is_usable; /* in the batch that is being made */
-	PxSandbox *sandbox;
-	PxSandboxed state;
+	PxSubxactState *subxact;
+	PxSubxactSlot state;
 };
 
 typedef struct Builder
 {
-	const List *selectors;
-	PxSandbox *sandbox;
-	PxLeafFinder find;
+	const List *pruning_nodes;
+	PxSubxactState *subxact;
+	PxBatchedScanFinder find;
 	void *arg;
-	List *routes; /* of the current node's children */
+	List *subtrees; /* of the current node's children */
 } Builder;
 
-static PxRoute *route_for(PlanState *node, Builder builder);
+static PxPruningTree *tree_for(PlanState *node, Builder builder);
 
 static bool
-collect_routes(PlanState *node, void *arg)
+collect_subtrees(PlanState *node, void *arg)
 {
 	Builder *builder = arg;
-	PxRoute *route = route_for(node, *builder);
+	PxPruningTree *pruning_tree = tree_for(node, *builder);
 
-	if (route != NULL)
-		builder->routes = lappend(builder->routes, route);
+	if (pruning_tree != NULL)
+		builder->subtrees = lappend(builder->subtrees, pruning_tree);
 	return false;
 }
 
-static PxRoute *
-pruning_route(const PartitionPruneState *pruning, PlanState **members, int nmembers,
-			  Builder builder)
+static PxPruningTree *
+tree_for_append(const PartitionPruneState *pruning, PlanState **members, int nmembers,
+				Builder builder)
 {
-	PxRoute *route = palloc(sizeof(PxRoute));
-	bool has_leaf = false;
+	PxPruningTree *pruning_tree = palloc(sizeof(PxPruningTree));
+	bool has_batched_scan = false;
 
-	*route = (PxRoute){
-		.pruning = pruning, .reads = pruning->execparamids, .sandbox = builder.sandbox};
+	*pruning_tree = (PxPruningTree){
+		.pruning = pruning, .reads = pruning->execparamids, .subxact = builder.subxact};
 	for (int i = 0; i < nmembers; i++)
 	{
-		route->children = lappend(route->children, route_for(members[i], builder));
-		has_leaf |= llast(route->children) != NULL;
+		pruning_tree->children =
+			lappend(pruning_tree->children, tree_for(members[i], builder));
+		has_batched_scan |= llast(pruning_tree->children) != NULL;
 	}
-	return has_leaf ? route : NULL;
+	return has_batched_scan ? pruning_tree : NULL;
 }
 
-/* Returns NULL if there is no leaf at or beneath the node. */
-static PxRoute *
-route_for(PlanState *node, Builder builder)
+/* Returns NULL if there is no batched scan at or beneath the node. */
+static PxPruningTree *
+tree_for(PlanState *node, Builder builder)
 {
-	bool selects = list_member_int(builder.selectors, node->plan->plan_node_id);
-	void *leaf = builder.find(node, builder.arg);
+	bool selects = list_member_int(builder.pruning_nodes, node->plan->plan_node_id);
+	void *batched = builder.find(node, builder.arg);
 	List *filter = selects && IsA(node, ResultState)
 					   ? (List *) ((Result *) node->plan)->resconstantqual
 					   : NIL;
-	PxRoute *route;
+	PxPruningTree *pruning_tree;
 
 	check_stack_depth();
 	if (selects && IsA(node, AppendState) && node->initPlan == NIL)
@@ -84,56 +86,60 @@ route_for(PlanState *node, Builder builder)
 		AppendState *append = (AppendState *) node;
 
 		if (append->as_prune_state && append->as_prune_state->do_exec_prune)
-			return pruning_route(append->as_prune_state, append->appendplans,
-								 append->as_nplans, builder);
+			return tree_for_append(append->as_prune_state, append->appendplans,
+								   append->as_nplans, builder);
 	}
 	if (selects && IsA(node, MergeAppendState) && node->initPlan == NIL)
 	{
 		MergeAppendState *merge = (MergeAppendState *) node;
 
 		if (merge->ms_prune_state && merge->ms_prune_state->do_exec_prune)
-			return pruning_route(merge->ms_prune_state, merge->mergeplans,
-								 merge->ms_nplans, builder);
+			return tree_for_append(merge->ms_prune_state, merge->mergeplans,
+								   merge->ms_nplans, builder);
 	}
 
-	builder.routes = NIL;
-	planstate_tree_walker(node, collect_routes, &builder);
-	if (leaf == NULL && builder.routes == NIL)
+	builder.subtrees = NIL;
+	planstate_tree_walker(node, collect_subtrees, &builder);
+	if (batched == NULL && builder.subtrees == NIL)
 		return NULL;
-	if (leaf == NULL && filter == NIL && list_length(builder.routes) == 1)
-		return linitial(builder.routes);
+	if (batched == NULL && filter == NIL && list_length(builder.subtrees) == 1)
+		return linitial(builder.subtrees);
 
-	route = palloc(sizeof(PxRoute));
-	*route = (PxRoute){
-		.leaf = leaf,
-		.children = builder.routes,
+	pruning_tree = palloc(sizeof(PxPruningTree));
+	*pruning_tree = (PxPruningTree){
+		.batched = batched,
+		.children = builder.subtrees,
 		.filter = filter,
 		.reads = px_exec_params_of((Node *) filter),
-		.sandbox = builder.sandbox,
+		.subxact = builder.subxact,
 	};
-	return route;
+	return pruning_tree;
 }
 
-/* Returns NULL if there is no leaf.  "selectors" are those that the planner allows. */
-PxRoute *
-px_build_route(PlanState *inner, const List *selectors, PxSandbox *sandbox,
-			   PxLeafFinder find, void *arg)
+/*
+ * Returns NULL if there is no batched scan.  "pruning_nodes" are those that the planner
+ * allows.
+ */
+PxPruningTree *
+px_build_pruning_tree(PlanState *inner, const List *pruning_nodes,
+					  PxSubxactState *subxact, PxBatchedScanFinder find, void *arg)
 {
-	return route_for(inner, (Builder){selectors, sandbox, find, arg, NIL});
+	return tree_for(inner, (Builder){pruning_nodes, subxact, find, arg, NIL});
 }
 
 /* To be called before each batch.  "known" holds the parameters that will have values. */
 void
-px_prepare_route(PxRoute *route, const Bitmapset *known)
+px_prepare_pruning_tree(PxPruningTree *pruning_tree, const Bitmapset *known)
 {
 	ListCell *lc;
 
-	if (route == NULL)
+	if (pruning_tree == NULL)
 		return;
-	route->is_usable = (route->pruning != NULL || route->filter != NIL) &&
-					   bms_is_subset(route->reads, known);
-	foreach(lc, route->children)
-		px_prepare_route(lfirst(lc), known);
+	pruning_tree->is_usable =
+		(pruning_tree->pruning != NULL || pruning_tree->filter != NIL) &&
+		bms_is_subset(pruning_tree->reads, known);
+	foreach(lc, pruning_tree->children)
+		px_prepare_pruning_tree(lfirst(lc), known);
 }
 
 static void *
@@ -163,7 +169,7 @@ detach_table(PartitionedRelPruningData *table)
 static void *
 copy_pruning(void *arg)
 {
-	const PartitionPruneState *original = ((PxRoute *) arg)->pruning;
+	const PartitionPruneState *original = ((PxPruningTree *) arg)->pruning;
 	PartitionPruneState *copy = copy_of(
 		original, offsetof(PartitionPruneState, partprunedata) +
 					  original->num_partprunedata * sizeof(PartitionPruningData *));
@@ -181,29 +187,34 @@ copy_pruning(void *arg)
 	return copy;
 }
 
-/* Visits each leaf that the parameters now lead to.  Call it in the sandbox. */
+/*
+ * Visits each batched scan that the parameters now lead to.  Call it in a subtransaction.
+ */
 void
-px_follow_route(PxRoute *route, ExprContext *econtext, PxLeafVisitor visit, void *arg)
+px_follow_pruning_tree(PxPruningTree *pruning_tree, ExprContext *econtext,
+					   PxBatchedScanVisitor visit, void *arg)
 {
 	ListCell *lc;
 
-	if (route == NULL)
+	if (pruning_tree == NULL)
 		return;
-	if (route->is_usable && route->pruning != NULL)
+	if (pruning_tree->is_usable && pruning_tree->pruning != NULL)
 	{
-		Bitmapset *members = px_matching_subplans(
-			px_sandboxed_state(route->sandbox, &route->state, copy_pruning, route));
+		Bitmapset *members = px_matching_subplans(px_subxact_object(
+			pruning_tree->subxact, &pruning_tree->state, copy_pruning, pruning_tree));
 		int i = -1;
 
 		while ((i = bms_next_member(members, i)) >= 0)
-			px_follow_route(list_nth(route->children, i), econtext, visit, arg);
+			px_follow_pruning_tree(list_nth(pruning_tree->children, i), econtext, visit,
+								   arg);
 		return;
 	}
-	if (route->is_usable &&
-		!px_sandboxed_test(route->sandbox, &route->state, route->filter, econtext))
+	if (pruning_tree->is_usable &&
+		!px_subxact_test(pruning_tree->subxact, &pruning_tree->state,
+						 pruning_tree->filter, econtext))
 		return;
-	if (route->leaf != NULL)
-		visit(route->leaf, econtext, arg);
-	foreach(lc, route->children)
-		px_follow_route(lfirst(lc), econtext, visit, arg);
+	if (pruning_tree->batched != NULL)
+		visit(pruning_tree->batched, econtext, arg);
+	foreach(lc, pruning_tree->children)
+		px_follow_pruning_tree(lfirst(lc), econtext, visit, arg);
 }

@@ -1,6 +1,6 @@
 /*
  * read_ahead.c
- *	  The PxReadAhead node: buffers driving rows, so that later keys are known.
+ *	  The PxReadAhead node: buffers outer rows, so that later keys are known.
  *
  * It returns its child's rows in their order.  When it has taken a SubPlan over
  * from the child, it also applies the qual or the projection that holds it.
@@ -23,7 +23,7 @@ typedef struct ReadAheadState
 {
 	CustomScanState css;
 	PxBuffer *buffer;
-	PxPacer *pacer;
+	PxReadLimit *read_limit;
 	List *predictors;
 	bool is_linked; /* the predictors have been made */
 	bool is_primed; /* the buffer is at a row that has yet to be returned */
@@ -59,7 +59,7 @@ begin_read_ahead(CustomScanState *node, EState *estate, int eflags)
 	outerPlanState(ps) = ExecInitNode(outerPlan(ps->plan), estate, eflags);
 	tupdesc = ExecGetResultType(outerPlanState(ps));
 	state->buffer = px_create_buffer(plan, outerPlanState(ps));
-	state->pacer = px_create_pacer(state->buffer);
+	state->read_limit = px_create_read_limit(state->buffer);
 	state->row_slot = ExecInitExtraTupleSlot(estate, tupdesc, &TTSOpsMinimalTuple);
 
 	/* An empty target list matches the empty scan tuple, so it got no projection. */
@@ -111,7 +111,7 @@ move(ReadAheadState *state, bool forward)
 	clear_slots(state);
 	if (forward)
 		px_refill_buffer(
-			buffer, px_next_stride(state->pacer, px_largest_batch(state->predictors)));
+			buffer, px_next_step(state->read_limit, px_largest_batch(state->predictors)));
 	else
 		px_step_back(buffer);
 	return buffer->nrows > 0;
@@ -122,7 +122,7 @@ move(ReadAheadState *state, bool forward)
  * PxChecks.
  */
 void
-px_prime_read_ahead(PlanState *node, const List *checks)
+px_prefetch_read_ahead(PlanState *node, const List *checks)
 {
 	ReadAheadState *state = (ReadAheadState *) node;
 
@@ -151,7 +151,7 @@ exec_read_ahead(CustomScanState *node)
 
 	while (move(state, forward))
 	{
-		const PxDrivingRow *row = &buffer->rows[buffer->position];
+		const PxOuterRow *row = &buffer->rows[buffer->position];
 
 		if (buffer->plan->poses_as_scan)
 			show_current_tid(&node->ss, row->tid);
@@ -161,7 +161,7 @@ exec_read_ahead(CustomScanState *node)
 			ExecStoreMinimalTuple(row->tuple, state->row_slot, false);
 		if (ExecQual(ps->qual, econtext))
 		{
-			px_note_returned_row(state->pacer, forward);
+			px_note_returned_row(state->read_limit, forward);
 			return state->is_projection ? ExecProject(ps->ps_ProjInfo) : state->row_slot;
 		}
 		InstrCountFiltered1(node, 1);
@@ -169,7 +169,7 @@ exec_read_ahead(CustomScanState *node)
 	}
 	clear_slots(state);
 	px_empty_buffer(buffer);
-	px_note_end_of_rows(state->pacer, forward);
+	px_note_end_of_rows(state->read_limit, forward);
 	return NULL;
 }
 
@@ -181,7 +181,7 @@ rescan_read_ahead(CustomScanState *node)
 	clear_slots(state);
 	state->is_primed = false;
 	px_rescan_buffer(state->buffer);
-	px_rescan_pacer(state->pacer);
+	px_rescan_read_limit(state->read_limit);
 	if (outerPlanState(node)->chgParam == NULL)
 		ExecReScan(outerPlanState(node));
 }

@@ -8,6 +8,6 @@
 #include "nodes/execnodes.h"
 
 extern void px_register_read_ahead(void);
-extern void px_prime_read_ahead(PlanState *node, const List *checks);
+extern void px_prefetch_read_ahead(PlanState *node, const List *checks);
 
 #endif /* PX_READ_AHEAD_H */

@@ -1,13 +1,13 @@
 /*
  * rescan.c
- *	  The PxRescan node, and the callbacks of the leaves beneath it.
+ *	  The PxRescan node, and the callbacks of the batched scans beneath it.
  *
  * The node returns its child's rows untouched.  The planner has made sure that no
- * parameter of a leaf can change without this node being rescanned, so each
- * leaf has one key from one rescan to the next.
+ * parameter of a batched scan can change without this node being rescanned, so each
+ * batched scan has one key from one rescan to the next.
  *
- * A leaf stays a ForeignScan, with a copy of postgres_fdw's FdwRoutine in which three
- * callbacks are ours.  Its quals, projection and EvalPlanQual recheck are therefore
+ * A batched scan stays a ForeignScan, with a copy of postgres_fdw's FdwRoutine in which
+ * three callbacks are ours.  Its quals, projection and EvalPlanQual recheck are therefore
  * stock, and any key can still be handed to postgres_fdw.
  */
 #include "postgres.h"
@@ -25,79 +25,81 @@ typedef struct RescanState
 	PxLink *link;
 } RescanState;
 
-typedef struct LeafRoutine
+typedef struct BatchedScanRoutine
 {
 	FdwRoutine routine; /* first, so that the scan's fdwroutine leads here */
 	PxLink *link;
-	PxLeaf *leaf;
+	PxBatchedScan *batched;
 	bool is_started;
-} LeafRoutine;
+} BatchedScanRoutine;
 
 static TupleTableSlot *
-iterate_leaf(ForeignScanState *node)
+iterate_batched_scan(ForeignScanState *node)
 {
-	LeafRoutine *state = (LeafRoutine *) node->fdwroutine;
+	BatchedScanRoutine *state = (BatchedScanRoutine *) node->fdwroutine;
 
 	if (!state->is_started)
 	{
-		if (px_leaf_misses(state->leaf))
-			px_handle_miss(state->link, state->leaf);
-		if (px_method(state->leaf->strategy) == PX_BY_STOCK)
-			px_before_read(state->leaf->scan);
-		px_start_leaf(state->leaf);
+		if (px_batched_scan_misses(state->batched))
+			px_handle_miss(state->link, state->batched);
+		if (px_method(state->batched->strategy) == PX_BY_STOCK)
+			px_before_read(state->batched->scan);
+		px_start_batched_scan(state->batched);
 		state->is_started = true;
 	}
-	return px_next_leaf_row(state->leaf);
+	return px_next_batched_scan_row(state->batched);
 }
 
 static void
-rescan_leaf(ForeignScanState *node)
+rescan_batched_scan(ForeignScanState *node)
 {
-	LeafRoutine *state = (LeafRoutine *) node->fdwroutine;
+	BatchedScanRoutine *state = (BatchedScanRoutine *) node->fdwroutine;
 
-	state->is_started = px_rescan_leaf(state->leaf);
+	state->is_started = px_rescan_batched_scan(state->batched);
 }
 
-/* A leaf in a subplan of its own may end before the PxRescan does. */
+/* A batched scan in a subplan of its own may end before the PxRescan does. */
 static void
-end_leaf(ForeignScanState *node)
+end_batched_scan(ForeignScanState *node)
 {
-	PxLeaf *leaf = ((LeafRoutine *) node->fdwroutine)->leaf;
+	PxBatchedScan *batched = ((BatchedScanRoutine *) node->fdwroutine)->batched;
 
-	px_end_leaf(leaf);
-	leaf->routine->EndForeignScan(node);
+	px_end_batched_scan(batched);
+	batched->routine->EndForeignScan(node);
 }
 
 static void
-take_over_leaf(PxLink *link, PxLeaf *leaf)
+take_over_batched_scan(PxLink *link, PxBatchedScan *batched)
 {
-	LeafRoutine *state = palloc(sizeof(LeafRoutine));
+	BatchedScanRoutine *state = palloc(sizeof(BatchedScanRoutine));
 
-	*state = (LeafRoutine){.routine = *leaf->routine, .link = link, .leaf = leaf};
-	state->routine.IterateForeignScan = iterate_leaf;
-	state->routine.ReScanForeignScan = rescan_leaf;
-	state->routine.EndForeignScan = end_leaf;
-	leaf->scan->node->fdwroutine = &state->routine;
+	*state = (BatchedScanRoutine){
+		.routine = *batched->routine, .link = link, .batched = batched};
+	state->routine.IterateForeignScan = iterate_batched_scan;
+	state->routine.ReScanForeignScan = rescan_batched_scan;
+	state->routine.EndForeignScan = end_batched_scan;
+	batched->scan->node->fdwroutine = &state->routine;
 }
 
-/* The node's leaf, or NULL if it is not one. */
-PxLeaf *
-px_leaf_at(const PlanState *node)
+/* The node's batched scan, or NULL if it is not one. */
+PxBatchedScan *
+px_batched_scan_at(const PlanState *node)
 {
 	const ForeignScanState *scan = (const ForeignScanState *) node;
 
-	return IsA(node, ForeignScanState) && scan->fdwroutine->EndForeignScan == end_leaf
-			   ? ((LeafRoutine *) scan->fdwroutine)->leaf
+	return IsA(node, ForeignScanState) &&
+				   scan->fdwroutine->EndForeignScan == end_batched_scan
+			   ? ((BatchedScanRoutine *) scan->fdwroutine)->batched
 			   : NULL;
 }
 
-/* Describes any postgres_fdw scan whose executor has started, leaf or not. */
+/* Describes any postgres_fdw scan whose executor has started, batched scan or not. */
 PxFdwScan *
 px_scan_of(ForeignScanState *node)
 {
-	const PxLeaf *leaf = px_leaf_at(&node->ss.ps);
+	const PxBatchedScan *batched = px_batched_scan_at(&node->ss.ps);
 
-	return leaf != NULL ? leaf->scan : px_scan_at(node);
+	return batched != NULL ? batched->scan : px_scan_at(node);
 }
 
 static void
@@ -112,8 +114,8 @@ begin_rescan(CustomScanState *node, EState *estate, int eflags)
 	ps->resultopsset = true;
 
 	state->link = px_create_link(ps);
-	foreach(lc, state->link->leaves)
-		take_over_leaf(state->link, lfirst(lc));
+	foreach(lc, state->link->batched_scans)
+		take_over_batched_scan(state->link, lfirst(lc));
 }
 
 static TupleTableSlot *

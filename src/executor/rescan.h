@@ -8,7 +8,7 @@
 #include "executor/batched_scan.h"
 
 extern void px_register_rescan(void);
-extern PxLeaf *px_leaf_at(const PlanState *node);
+extern PxBatchedScan *px_batched_scan_at(const PlanState *node);
 extern PxFdwScan *px_scan_of(ForeignScanState *node);
 
 #endif /* PX_RESCAN_H */

@@ -24,7 +24,7 @@
 /* clang-format off */
 
 /*
- * A column for each of the obstacles below, which is null or names it.  No stamp covers
+ * A column for each of the reasons below, which is null or names it.  No stamp covers
  * these, so the query follows the DELETE, whose lock keeps others from being added.
  */
 #define GUARD_SQL \
@@ -41,20 +41,20 @@
 
 /* clang-format on */
 
-typedef enum Obstacle
+typedef enum Cause
 {
 	NOT_PLAIN_TABLE,
 	UNDECLARED_COLUMN,
 	FOREIGN_KEY_ACTION,
 	BEFORE_UPDATE_TRIGGER,
-	NOBSTACLES
-} Obstacle;
+	NCAUSES
+} Cause;
 
 typedef struct Guard
 {
 	PxRequest request; /* first, so that it leads here */
 	Relation table;
-	const char *names[NOBSTACLES];
+	const char *names[NCAUSES];
 } Guard;
 
 /* Returns a row of one partition, or of its ancestor, with the columns of another. */
@@ -152,7 +152,7 @@ px_fault_in_departure(const PxTarget *departure, const PxTableFacts *facts)
 	{
 		AttrNumber attno = (AttrNumber) lfirst_int(lc);
 
-		if (px_agreement_of(facts, attno) == PX_AGREE_IN_NOTHING)
+		if (px_column_match(facts, attno) == PX_AGREE_IN_NOTHING)
 			return psprintf(
 				"Column \"%s\" is declared differently from the remote one.",
 				get_attname(RelationGetRelid(departure->table), attno, false));
@@ -161,11 +161,11 @@ px_fault_in_departure(const PxTarget *departure, const PxTableFacts *facts)
 }
 
 static void
-read_obstacles(void *arg, const PGresult *result, int row)
+read_causes(void *arg, const PGresult *result, int row)
 {
 	Guard *guard = arg;
 
-	for (int i = 0; i < Min(PQnfields(result), NOBSTACLES); i++)
+	for (int i = 0; i < Min(PQnfields(result), NCAUSES); i++)
 		guard->names[i] =
 			PQgetisnull(result, row, i) ? NULL : pstrdup(PQgetvalue(result, row, i));
 }
@@ -193,12 +193,12 @@ px_request_move_guard(const PxTarget *departure)
 	params[0] = px_declaration_of(RelationGetRelid(departure->table)).name;
 	params[1] = columns.data;
 	*guard = (Guard){{departure->scan, GUARD_SQL, .is_vital = true, .nparams = 2,
-					  .params = params, .on_row = read_obstacles, .arg = guard},
+					  .params = params, .on_row = read_causes, .arg = guard},
 					 departure->table};
 	return &guard->request;
 }
 
-/* Raises an error if it has found an obstacle.  That takes the DELETE back. */
+/* Raises an error if it has found a reason.  That takes the DELETE back. */
 void
 px_conclude_move_guard(const PxRequest *request)
 {

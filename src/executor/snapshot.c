@@ -47,8 +47,8 @@ struct PxSnapshot
 	bool is_running;
 	const EState *estate;
 	SubTransactionId subxact; /* in which its executor started */
-	List *plain_scans;		  /* those that are run only once */
-	List *leaves;
+	List *unbatched_scans;	  /* those that are run only once */
+	List *batched_scans;
 	List *declared_on; /* the servers on which its scans have their cursors */
 	MemoryContextCallback on_delete;
 };
@@ -72,7 +72,7 @@ on_delete(void *snapshot)
 
 /* Makes one that lasts as long as the executor, whose memory context must be current. */
 PxSnapshot *
-px_create_snapshot(EState *estate, List *plain_scans, List *leaves)
+px_create_snapshot(EState *estate, List *unbatched_scans, List *batched_scans)
 {
 	PxSnapshot *snapshot = palloc(sizeof(PxSnapshot));
 	ListCell *lc;
@@ -81,15 +81,15 @@ px_create_snapshot(EState *estate, List *plain_scans, List *leaves)
 	*snapshot = (PxSnapshot){.estate = estate,
 							 .subxact = GetCurrentSubTransactionId(),
 							 .on_delete = {.func = on_delete, .arg = snapshot}};
-	foreach(lc, plain_scans)
+	foreach(lc, unbatched_scans)
 	{
-		if (((PxPlainScan *) lfirst(lc))->scan->shared == NULL)
-			snapshot->plain_scans = lappend(snapshot->plain_scans, lfirst(lc));
+		if (((PxUnbatchedScan *) lfirst(lc))->scan->shared == NULL)
+			snapshot->unbatched_scans = lappend(snapshot->unbatched_scans, lfirst(lc));
 	}
-	foreach(lc, leaves)
+	foreach(lc, batched_scans)
 	{
-		if (((PxLeaf *) lfirst(lc))->scan->shared == NULL)
-			snapshot->leaves = lappend(snapshot->leaves, lfirst(lc));
+		if (((PxBatchedScan *) lfirst(lc))->scan->shared == NULL)
+			snapshot->batched_scans = lappend(snapshot->batched_scans, lfirst(lc));
 	}
 	MemoryContextRegisterResetCallback(estate->es_query_cxt, &snapshot->on_delete);
 	return snapshot;
@@ -108,28 +108,30 @@ px_take_snapshot(PxSnapshot *snapshot)
 }
 
 /*
- * Adds the streams that need a cursor.  The planner keeps leaves from their own writes.
+ * Adds the cursors that must be declared.  The planner keeps batched scans from their own
+ * writes.
  */
 static List *
-open_streams(PxSnapshot *snapshot, Oid serverid, const EState *writer, List *streams)
+open_cursors(PxSnapshot *snapshot, Oid serverid, const EState *writer, List *cursors)
 {
 	ListCell *lc;
 
-	foreach(lc, snapshot->plain_scans)
+	foreach(lc, snapshot->unbatched_scans)
 	{
-		PxPlainScan *plain = lfirst(lc);
+		PxUnbatchedScan *unbatched = lfirst(lc);
 
-		if (plain->scan->serverid == serverid)
-			streams = lappend(streams, px_open_ahead_of_write(plain));
+		if (unbatched->scan->serverid == serverid)
+			cursors = lappend(cursors, px_open_ahead_of_write(unbatched));
 	}
-	foreach(lc, snapshot->estate != writer ? snapshot->leaves : NIL)
+	foreach(lc, snapshot->estate != writer ? snapshot->batched_scans : NIL)
 	{
-		PxLeaf *leaf = lfirst(lc);
+		PxBatchedScan *batched = lfirst(lc);
 
-		if (leaf->scan->serverid == serverid && leaf->plan->visibility == PX_READ_ONCE)
-			streams = lappend(streams, px_open_table_ahead_of_write(leaf));
+		if (batched->scan->serverid == serverid &&
+			batched->plan->visibility == PX_READ_ONCE)
+			cursors = lappend(cursors, px_open_table_ahead_of_write(batched));
 	}
-	return streams;
+	return cursors;
 }
 
 /*
@@ -139,7 +141,7 @@ open_streams(PxSnapshot *snapshot, Oid serverid, const EState *writer, List *str
 void
 px_before_write(Oid serverid, const EState *writer)
 {
-	List *streams = NIL;
+	List *cursors = NIL;
 	dlist_iter iter;
 
 	dlist_foreach(iter, &running)
@@ -150,12 +152,12 @@ px_before_write(Oid serverid, const EState *writer)
 		if (list_member_oid(snapshot->declared_on, serverid))
 			continue;
 		caller = MemoryContextSwitchTo(snapshot->estate->es_query_cxt);
-		streams = open_streams(snapshot, serverid, writer, streams);
+		cursors = open_cursors(snapshot, serverid, writer, cursors);
 		snapshot->declared_on = lappend_oid(snapshot->declared_on, serverid);
 		MemoryContextSwitchTo(caller);
 	}
-	px_declare_streams(streams);
-	list_free(streams);
+	px_declare_cursors(cursors);
+	list_free(cursors);
 }
 
 /* Would it make any difference to the statement if the server were written to now? */
@@ -165,19 +167,19 @@ minds_writes(const PxSnapshot *snapshot, Oid serverid)
 	bool has_cursors = list_member_oid(snapshot->declared_on, serverid);
 	ListCell *lc;
 
-	foreach(lc, snapshot->leaves)
+	foreach(lc, snapshot->batched_scans)
 	{
-		const PxLeaf *leaf = lfirst(lc);
+		const PxBatchedScan *batched = lfirst(lc);
 
-		if (leaf->scan->serverid == serverid &&
-			!(has_cursors && leaf->plan->visibility == PX_READ_ONCE))
+		if (batched->scan->serverid == serverid &&
+			!(has_cursors && batched->plan->visibility == PX_READ_ONCE))
 			return true;
 	}
-	foreach(lc, has_cursors ? NIL : snapshot->plain_scans)
+	foreach(lc, has_cursors ? NIL : snapshot->unbatched_scans)
 	{
-		const PxPlainScan *plain = lfirst(lc);
+		const PxUnbatchedScan *unbatched = lfirst(lc);
 
-		if (plain->scan->serverid == serverid && plain->stream == NULL)
+		if (unbatched->scan->serverid == serverid && unbatched->cursor == NULL)
 			return true;
 	}
 	return false;
@@ -196,11 +198,15 @@ is_known_to_be_volatile(const PxFdwScan *scan)
 	return false;
 }
 
-/* A leaf whose keys are certain is its statement's only scan, and must lose no answer. */
+/*
+ * A batched scan whose keys are certain is its statement's only scan, and must lose no
+ * answer.
+ */
 static bool
 has_keys_to_protect(const PxSnapshot *snapshot)
 {
-	const PxLeaf *first = snapshot->leaves != NIL ? linitial(snapshot->leaves) : NULL;
+	const PxBatchedScan *first =
+		snapshot->batched_scans != NIL ? linitial(snapshot->batched_scans) : NULL;
 
 	return first != NULL && !first->plan->keys_are_certain;
 }
@@ -208,19 +214,20 @@ has_keys_to_protect(const PxSnapshot *snapshot)
 static bool
 proves_not_volatile(PxFdwScan *scan)
 {
-	List *surveys = NIL;
+	List *descriptions = NIL;
 	ListCell *lc;
 
 	foreach(lc, px_tables_of_scan(scan->node))
 	{
 		if (px_table_is_excluded(lfirst_oid(lc)))
 			return false;
-		surveys = lappend(surveys, px_make_survey(scan, lfirst_oid(lc), NULL, 0));
+		descriptions =
+			lappend(descriptions, px_make_description(scan, lfirst_oid(lc), NULL, 0));
 	}
-	px_run_checked_surveys(surveys);
-	foreach(lc, surveys)
+	px_run_checked_descriptions(descriptions);
+	foreach(lc, descriptions)
 	{
-		if (((PxSurvey *) lfirst(lc))->table.kind < PX_DERIVED_RELATION)
+		if (((PxDescription *) lfirst(lc))->table.kind < PX_DERIVED_RELATION)
 			return false;
 	}
 	return true;
@@ -309,7 +316,7 @@ px_watch_snapshots(void)
  *
  * A transaction of the statement's own ends before the local one, and with it whatever a
  * remote view has done there.  So it is had only for tables that are known to leave no
- * trace, or are about to be surveyed; or if no other statement is to follow.
+ * trace, or are about to be described; or if no other statement is to follow.
  * ------------------------------------------------------------
  */
 
@@ -317,8 +324,8 @@ px_watch_snapshots(void)
 typedef struct Use
 {
 	PxConnection *connection;
-	List *plain_scans; /* that only read, like the next */
-	List *leaves;
+	List *unbatched_scans; /* that only read, like the next */
+	List *batched_scans;
 	List *tables;			/* of PxTableKey: all that those read */
 	bool contends;			/* some other scan writes or locks */
 	PxSharedCursor *cursor; /* NULL if it needs none */
@@ -362,11 +369,11 @@ use_of(List **uses, const PxFdwScan *scan)
 	return use;
 }
 
-/* Returns the surveys that would tell whether the scan's tables are volatile. */
+/* Returns the descriptions that would tell whether the scan's tables are volatile. */
 static List *
 add_tables(Use *use, PxFdwScan *scan)
 {
-	List *surveys = NIL;
+	List *descriptions = NIL;
 	ListCell *lc;
 
 	foreach(lc, px_tables_of_scan(scan->node))
@@ -376,9 +383,10 @@ add_tables(Use *use, PxFdwScan *scan)
 		*table = (PxTableKey){lfirst_oid(lc), scan->userid};
 		use->tables = lappend(use->tables, table);
 		if (px_find_facts(table->relid, table->userid) == NULL)
-			surveys = lappend(surveys, px_make_survey(scan, table->relid, NULL, 0));
+			descriptions =
+				lappend(descriptions, px_make_description(scan, table->relid, NULL, 0));
 	}
-	return surveys;
+	return descriptions;
 }
 
 static bool
@@ -395,10 +403,11 @@ has_volatile_table(const Use *use)
 }
 
 /*
- * A stable function is surveyed for, since it has no other way to its caller's snapshot.
+ * For a stable function the tables are described, since it has no other way to its
+ * caller's snapshot.
  */
 static bool
-may_have_own_transaction(Use *use, const EState *estate, List **surveys)
+may_have_own_transaction(Use *use, const EState *estate, List **descriptions)
 {
 	List *unknown = NIL;
 	ListCell *lc;
@@ -407,50 +416,51 @@ may_have_own_transaction(Use *use, const EState *estate, List **surveys)
 		return false;
 	if (px_has_last_snapshot(estate))
 		return true;
-	foreach(lc, use->leaves)
-		add_tables(use, ((PxLeaf *) lfirst(lc))->scan);
-	foreach(lc, use->plain_scans)
+	foreach(lc, use->batched_scans)
+		add_tables(use, ((PxBatchedScan *) lfirst(lc))->scan);
+	foreach(lc, use->unbatched_scans)
 	{
-		const PxPlainScan *plain = lfirst(lc);
-		List *own = add_tables(use, plain->scan);
+		const PxUnbatchedScan *unbatched = lfirst(lc);
+		List *own = add_tables(use, unbatched->scan);
 
 		/*
-		 * One whose premises may be deferred is surveyed if it is reached, like a leaf.
+		 * One whose assumptions may be deferred is described if it is reached, like a
+		 * batched scan.
 		 */
-		if (plain->plan->stock_query == NULL)
+		if (unbatched->plan->stock_query == NULL)
 			unknown = list_concat(unknown, own);
 	}
 	if (has_volatile_table(use) || (unknown != NIL && !px_has_callers_snapshot(estate)))
 		return false;
-	*surveys = list_concat(*surveys, unknown);
+	*descriptions = list_concat(*descriptions, unknown);
 	return true;
 }
 
 static List *
-find_uses(const List *plain_scans, const List *leaves)
+find_uses(const List *unbatched_scans, const List *batched_scans)
 {
 	List *uses = NIL;
 	const ListCell *lc;
 
-	foreach(lc, plain_scans)
+	foreach(lc, unbatched_scans)
 	{
-		PxPlainScan *plain = lfirst(lc);
-		Use *use = use_of(&uses, plain->scan);
+		PxUnbatchedScan *unbatched = lfirst(lc);
+		Use *use = use_of(&uses, unbatched->scan);
 
-		if (px_plain_scan_contends(plain))
+		if (px_unbatched_scan_contends(unbatched))
 			use->contends = true;
 		else
-			use->plain_scans = lappend(use->plain_scans, plain);
+			use->unbatched_scans = lappend(use->unbatched_scans, unbatched);
 	}
-	foreach(lc, leaves)
+	foreach(lc, batched_scans)
 	{
-		PxLeaf *leaf = lfirst(lc);
-		Use *use = use_of(&uses, leaf->scan);
+		PxBatchedScan *batched = lfirst(lc);
+		Use *use = use_of(&uses, batched->scan);
 
-		if (px_batch_locks(leaf->plan->access))
+		if (px_batch_locks(batched->plan->access))
 			use->contends = true;
 		else
-			use->leaves = lappend(use->leaves, leaf);
+			use->batched_scans = lappend(use->batched_scans, batched);
 	}
 	return uses;
 }
@@ -458,9 +468,9 @@ find_uses(const List *plain_scans, const List *leaves)
 static bool
 needs_several_requests(const Use *use)
 {
-	return use->leaves != NIL || list_length(use->plain_scans) > 1 ||
-		   (use->plain_scans != NIL &&
-			((PxPlainScan *) linitial(use->plain_scans))->plan->may_repeat);
+	return use->batched_scans != NIL || list_length(use->unbatched_scans) > 1 ||
+		   (use->unbatched_scans != NIL &&
+			((PxUnbatchedScan *) linitial(use->unbatched_scans))->plan->may_repeat);
 }
 
 static void
@@ -476,20 +486,20 @@ offer_queries(Use *use)
 {
 	ListCell *lc;
 
-	foreach(lc, use->plain_scans)
+	foreach(lc, use->unbatched_scans)
 	{
-		PxPlainScan *plain = lfirst(lc);
+		PxUnbatchedScan *unbatched = lfirst(lc);
 
-		share_cursor(use, plain->scan);
-		px_offer_plain_query(plain->scan, plain->plan);
+		share_cursor(use, unbatched->scan);
+		px_offer_unbatched_query(unbatched->scan, unbatched->plan);
 	}
-	foreach(lc, use->leaves)
+	foreach(lc, use->batched_scans)
 	{
-		PxLeaf *leaf = lfirst(lc);
+		PxBatchedScan *batched = lfirst(lc);
 
-		share_cursor(use, leaf->scan);
-		px_offer_plain_query(leaf->scan, NULL);
-		px_offer_keyed_queries(leaf);
+		share_cursor(use, batched->scan);
+		px_offer_unbatched_query(batched->scan, NULL);
+		px_offer_keyed_queries(batched);
 	}
 }
 
@@ -516,10 +526,10 @@ leave_connections(void *arg)
  */
 PxStatement *
 px_begin_statement(const QueryDesc *query, int eflags, bool may_write,
-				   const List *plain_scans, const List *leaves)
+				   const List *unbatched_scans, const List *batched_scans)
 {
 	PxStatement *statement = palloc(sizeof(PxStatement));
-	List *surveys = NIL;
+	List *descriptions = NIL;
 	uint64 snapshot;
 	ListCell *lc;
 
@@ -532,18 +542,18 @@ px_begin_statement(const QueryDesc *query, int eflags, bool may_write,
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &statement->on_delete);
 	snapshot =
 		may_write || statement->may_be_paused ? 0 : px_number_of_snapshot(query->estate);
-	foreach(lc, find_uses(plain_scans, leaves))
+	foreach(lc, find_uses(unbatched_scans, batched_scans))
 	{
 		Use *use = lfirst(lc);
 		bool is_alone =
-			snapshot != 0 && may_have_own_transaction(use, query->estate, &surveys);
+			snapshot != 0 && may_have_own_transaction(use, query->estate, &descriptions);
 
 		statement->uses = lappend(statement->uses, use);
 		if (!px_join_connection(use->connection, is_alone ? snapshot : 0) &&
 			needs_several_requests(use))
 			offer_queries(use);
 	}
-	px_run_surveys(surveys, false);
+	px_run_descriptions(descriptions, false);
 	return statement;
 }
 

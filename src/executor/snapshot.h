@@ -15,7 +15,8 @@
 typedef struct PxSnapshot PxSnapshot;
 
 extern void px_watch_snapshots(void);
-extern PxSnapshot *px_create_snapshot(EState *estate, List *plain_scans, List *leaves);
+extern PxSnapshot *px_create_snapshot(EState *estate, List *unbatched_scans,
+									  List *batched_scans);
 extern void px_take_snapshot(PxSnapshot *snapshot);
 extern void px_drop_snapshot(PxSnapshot *snapshot);
 extern void px_before_write(Oid serverid, const EState *writer);
@@ -25,7 +26,8 @@ typedef struct PxStatement PxStatement;
 
 extern bool px_may_be_paused(const QueryDesc *query, int eflags);
 extern PxStatement *px_begin_statement(const QueryDesc *query, int eflags, bool may_write,
-									   const List *plain_scans, const List *leaves);
+									   const List *unbatched_scans,
+									   const List *batched_scans);
 extern void px_finish_statement(PxStatement *statement, const QueryDesc *query,
 								uint64 count);
 

@@ -1,7 +1,7 @@
 /*
  * startup.c
  *	  Hands the planner's advice to the foreign scans and Appends that it concerns, and
- *	  has its proviso checked and its snapshot kept.
+ *	  has its assumptions checked and its snapshot kept.
  *
  * Those nodes have no field to spare, so the planner leaves its advice in a CustomScan
  * that it adds to the statement's subplans and that nothing refers to.  A scan that
@@ -31,13 +31,13 @@ typedef struct NotedRoutine
 typedef struct Delivery
 {
 	const PxNotesPlan *notes;
-	Bitmapset *seen_leaves;
-	List *leaves;
-	List *plain_scans;
+	Bitmapset *seen_batched_scans;
+	List *batched_scans;
+	List *unbatched_scans;
 	List *read_once; /* those of them that are, and the next are sure to start */
-	List *company;
+	List *independents;
 	const PxScanPlan **scans; /* by plan_node_id */
-	const PxGangPlan **gangs;
+	const PxPrefetchPlan **prefetches;
 } Delivery;
 
 typedef struct NotesState
@@ -47,7 +47,7 @@ typedef struct NotesState
 	PxSnapshot *snapshot;
 	PxCaller caller; /* as the executor started */
 	instr_time
-		time_to_check; /* the proviso, which may have meant running much of the plan */
+		time_to_check; /* the plan check, which may have meant running much of the plan */
 	bool has_run;
 } NotesState;
 
@@ -84,30 +84,34 @@ deliver(PlanState *node, void *arg)
 	const PxScanPlan *scan;
 
 	planstate_tree_walker(node, deliver, arg);
-	px_ration_locks(node);
+	px_limit_locks(node);
 	if (id >= delivery->notes->nids)
 		return false;
-	if (px_leaf_at(node) != NULL && !bms_is_member(id, delivery->seen_leaves))
+	if (px_batched_scan_at(node) != NULL &&
+		!bms_is_member(id, delivery->seen_batched_scans))
 	{
-		delivery->seen_leaves = bms_add_member(delivery->seen_leaves, id);
-		delivery->leaves = lappend(delivery->leaves, px_leaf_at(node));
+		delivery->seen_batched_scans = bms_add_member(delivery->seen_batched_scans, id);
+		delivery->batched_scans =
+			lappend(delivery->batched_scans, px_batched_scan_at(node));
 	}
 	scan = delivery->scans[id];
 	if (scan != NULL)
 		px_advise_scan(node, scan);
-	if (scan != NULL && px_plain_scan_at(node) != NULL)
-		delivery->plain_scans = lappend(delivery->plain_scans, px_plain_scan_at(node));
+	if (scan != NULL && px_unbatched_scan_at(node) != NULL)
+		delivery->unbatched_scans =
+			lappend(delivery->unbatched_scans, px_unbatched_scan_at(node));
 	if (scan != NULL && scan->visibility == PX_READ_ONCE &&
-		px_plain_scan_at(node) != NULL)
-		delivery->read_once = lappend(delivery->read_once, px_plain_scan_at(node));
-	if (scan != NULL && scan->starts_surely && px_plain_scan_at(node) != NULL)
-		delivery->company = lappend(delivery->company, px_plain_scan_at(node));
+		px_unbatched_scan_at(node) != NULL)
+		delivery->read_once = lappend(delivery->read_once, px_unbatched_scan_at(node));
+	if (scan != NULL && scan->starts_surely && px_unbatched_scan_at(node) != NULL)
+		delivery->independents =
+			lappend(delivery->independents, px_unbatched_scan_at(node));
 	if (scan != NULL && scan->reason != NULL)
 		attach_reason(castNode(ForeignScanState, node), scan);
-	if (delivery->gangs[id] != NULL)
-		px_form_gang(node, delivery->gangs[id]);
+	if (delivery->prefetches[id] != NULL)
+		px_form_prefetch_group(node, delivery->prefetches[id]);
 	delivery->scans[id] = NULL;
-	delivery->gangs[id] = NULL;
+	delivery->prefetches[id] = NULL;
 	return false;
 }
 
@@ -125,20 +129,21 @@ deliver_notes(const QueryDesc *query, int eflags, const PxNotesPlan *notes)
 	NotesState *state = state_of_notes(top->state);
 	Delivery delivery = {.notes = notes,
 						 .scans = palloc0(notes->nids * sizeof(PxScanPlan *)),
-						 .gangs = palloc0(notes->nids * sizeof(PxGangPlan *))};
+						 .prefetches = palloc0(notes->nids * sizeof(PxPrefetchPlan *))};
 	ListCell *lc;
 
 	foreach(lc, notes->scans)
 		delivery.scans[((PxScanPlan *) lfirst(lc))->scan_id] = lfirst(lc);
-	foreach(lc, notes->gangs)
-		delivery.gangs[((PxGangPlan *) lfirst(lc))->append_id] = lfirst(lc);
+	foreach(lc, notes->prefetches)
+		delivery.prefetches[((PxPrefetchPlan *) lfirst(lc))->append_id] = lfirst(lc);
 	deliver(top, &delivery);
-	px_form_company(delivery.company);
+	px_set_independent_scans(delivery.independents);
 	state->statement =
 		px_begin_statement(query, eflags, notes->may_write || notes->locks_late,
-						   delivery.plain_scans, delivery.leaves);
-	state->snapshot = px_create_snapshot(top->state, delivery.read_once, delivery.leaves);
-	if (notes->proviso != NULL && notes->proviso->has_functions)
+						   delivery.unbatched_scans, delivery.batched_scans);
+	state->snapshot =
+		px_create_snapshot(top->state, delivery.read_once, delivery.batched_scans);
+	if (notes->plan_check != NULL && notes->plan_check->has_functions)
 		state->caller = px_current_caller();
 	if (notes->may_recheck)
 		px_set_pruning_aside(top->state);
@@ -166,7 +171,7 @@ start_with_notes(QueryDesc *query, int eflags)
 		return;
 
 	deliver_notes(query, eflags, notes);
-	if (notes->proviso == NULL ||
+	if (notes->plan_check == NULL ||
 		(eflags & (EXEC_FLAG_EXPLAIN_ONLY | EXEC_FLAG_WITH_NO_DATA)))
 		return;
 	INSTR_TIME_SET_CURRENT(began);
@@ -216,9 +221,9 @@ executor_run(PX_EXECUTOR_RUN_PARAMS)
 	{
 		if (!state->has_run)
 			begin_first_run(query, state);
-		if (notes->proviso != NULL)
-			px_resume_proviso(notes->proviso, query->estate, &state->caller,
-							  !state->has_run);
+		if (notes->plan_check != NULL)
+			px_resume_plan_check(notes->plan_check, query->estate, &state->caller,
+								 !state->has_run);
 		state->has_run = true;
 		run(PX_EXECUTOR_RUN_ARGS);
 		px_finish_statement(state->statement, query, count);

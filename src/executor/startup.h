@@ -1,6 +1,6 @@
 /*
  * startup.h
- *	  Delivers the planner's advice on the scans that are not leaves.
+ *	  Delivers the planner's advice on the scans that are not batched.
  */
 #ifndef PX_STARTUP_H
 #define PX_STARTUP_H

@@ -7,10 +7,9 @@
  * same on the shard.  A pull is allowed if stock might pull too, or if it cannot be
  * noticed.  Stock's own scan is always right.
  *
- * Then comes cost.  The planner knew neither the real number of driving rows nor, at
- * first, anything about the remote table.  So keys are a bet, which is bounded.  Rows
- * that a key's consumer may not read are another: few are asked for, until more prove
- * to be needed.
+ * Then comes cost.  The planner knew neither the real number of outer rows nor, at first,
+ * anything about the remote table.  So what keys may cost has a budget.  Of the rows that
+ * a key's consumer may not read, few are asked for, until more prove to be needed.
  *
  * Other files report what happens.  The method follows from that in px_method() alone.
  */
@@ -36,13 +35,14 @@
 
 /*
  * ------------------------------------------------------------
- * Keeps what a leaf spends on keys within a small multiple of what stock would spend.
+ * Keeps what a batched scan spends on keys within a small multiple of what stock would
+ * spend.
  *
- * Sending keys is a bet, made with a model of time that may be far out. Where the table
- * can be read once instead, the bet is lost when the keys have cost, or are expected to,
- * as much as that read. Until a key's cost is known to be low, a batch holds only as
- * many as would at worst cost a fraction of stock's way. Each reply corrects the model,
- * and the facts keep the correction for later runs.
+ * Keys are chosen by a model of time that may be far out.  Where the table can be read
+ * once instead, their budget is spent when the keys have cost, or are expected to, as
+ * much as that read. Until a key's cost is known to be low, a batch holds only as many as
+ * would at worst cost a fraction of stock's way. Each reply corrects the model, and the
+ * facts keep the correction for later runs.
  * ------------------------------------------------------------
  */
 
@@ -50,7 +50,7 @@
 #define MARGIN_US 2000.0
 
 /* The share of stock's cost that one batch may put at risk. */
-#define STAKE 0.25
+#define RISKED_FRACTION 0.25
 
 /* No index look-up takes this long. */
 #define SLOW_KEY_US 200.0
@@ -62,72 +62,75 @@
 #define TEST_ROW_US 0.05  /* to compare a row with a key here */
 #define TEST_ELEMENT_US 0.005
 
-/* Starts the account afresh, once the survey has given the timing. */
+/* Starts the account afresh, once the description has given the timing. */
 static void
-start_bet(PxBet *bet, const PxBetTerms *terms)
+init_budget(PxKeyBudget *budget, const PxBudgetTerms *terms)
 {
-	*bet = (PxBet){.terms = *terms, .search = terms->timing.search, .rows_per_key = 1};
+	*budget =
+		(PxKeyBudget){.terms = *terms, .search = terms->timing.search, .rows_per_key = 1};
 }
 
 static PxTiming
-shared_timing(const PxBet *bet)
+shared_timing(const PxKeyBudget *budget)
 {
-	PxTiming timing = bet->terms.timing;
+	PxTiming timing = budget->terms.timing;
 
-	timing.latency_us /= bet->terms.nsharers;
+	timing.latency_us /= budget->terms.nsharers;
 	return timing;
 }
 
 /* Trips that are due only to a low batch_size are the user's choice, not a cost. */
 static double
-time_of_keys(const PxBet *bet, PxSearchTimes search, double nkeys, double nrows,
+time_of_keys(const PxKeyBudget *budget, PxSearchTimes search, double nkeys, double nrows,
 			 bool one_scan)
 {
-	double limit = bet->terms.key_limit;
+	double limit = budget->terms.key_limit;
 	double batches = nkeys < limit ? 1 : nkeys / Max(limit, PX_DEFAULT_BATCH_SIZE);
-	PxTiming timing = shared_timing(bet);
+	PxTiming timing = shared_timing(budget);
 
 	timing.search = search;
 	return px_time_of_keys(&timing, nkeys, batches, nrows, one_scan) +
-		   px_time_of_keys(&timing, nkeys * Max(bet->lookups - 1, 0), 0, 0, true) +
-		   nkeys * bet->key_bytes * KEY_BYTE_US;
+		   px_time_of_keys(&timing, nkeys * Max(budget->lookups - 1, 0), 0, 0, true) +
+		   nkeys * budget->key_bytes * KEY_BYTE_US;
 }
 
 /* Of reading the table once, and finding in it the rows of so many keys. */
 static double
-time_of_table(const PxBet *bet, double nkeys)
+time_of_table(const PxKeyBudget *budget, double nkeys)
 {
-	PxTiming timing = shared_timing(bet);
-	double rows = bet->terms.table_rows;
-	double per_test = TEST_ROW_US + bet->lookups * TEST_ELEMENT_US;
+	PxTiming timing = shared_timing(budget);
+	double rows = budget->terms.table_rows;
+	double per_test = TEST_ROW_US + budget->lookups * TEST_ELEMENT_US;
 
 	return px_time_of_own_pull(&timing, rows) +
-		   (bet->terms.locks ? PX_LOCKING_PULL_US : 0) +
-		   (bet->terms.is_hashable ? 0 : nkeys * rows * per_test);
+		   (budget->terms.locks ? PX_LOCKING_PULL_US : 0) +
+		   (budget->terms.is_hashable ? 0 : nkeys * rows * per_test);
 }
 
 /* Later rows may well repeat keys, so only half of them count. */
 static double
-keys_ahead(const PxOffer *offer)
+keys_ahead(const PxPendingKeys *pending)
 {
-	return offer->nkeys * (1 + offer->rows_ahead / 2);
+	return pending->nkeys * (1 + pending->rows_ahead / 2);
 }
 
 /* Takes in the size of the keys that are on offer. */
 static void
-weigh_offer(PxBet *bet, const PxOffer *offer)
+weigh_pending_keys(PxKeyBudget *budget, const PxPendingKeys *pending)
 {
-	bet->lookups = offer->lookups;
-	bet->key_bytes = offer->bytes;
+	budget->lookups = pending->lookups;
+	budget->key_bytes = pending->bytes;
 }
 
-/* Is even one key at its worst dearer than the stake, and not for want of knowing? */
+/*
+ * Is even one key at its worst dearer than a batch may be, and not for want of knowing?
+ */
 static bool
-is_beyond_probing(const PxBet *bet, const PxOffer *offer, double price)
+is_beyond_probing(const PxKeyBudget *budget, const PxPendingKeys *pending, double price)
 {
-	return !isinf(bet->search.worst_us) && bet->search.worst_us > SLOW_KEY_US &&
-		   bet->search.worst_us > STAKE * price && !bet->is_measured &&
-		   keys_ahead(offer) * bet->search.worst_us > price + MARGIN_US;
+	return !isinf(budget->search.worst_us) && budget->search.worst_us > SLOW_KEY_US &&
+		   budget->search.worst_us > RISKED_FRACTION * price && !budget->is_measured &&
+		   keys_ahead(pending) * budget->search.worst_us > price + MARGIN_US;
 }
 
 /*
@@ -135,24 +138,24 @@ is_beyond_probing(const PxBet *bet, const PxOffer *offer, double price)
  * empty.
  */
 static bool
-bet_is_lost(const PxBet *bet, const PxOffer *offer, bool one_scan)
+budget_is_spent(const PxKeyBudget *budget, const PxPendingKeys *pending, bool one_scan)
 {
-	double price = time_of_table(bet, (double) bet->uses + keys_ahead(offer));
-	double ahead = offer->nkeys == 0
+	double price = time_of_table(budget, (double) budget->uses + keys_ahead(pending));
+	double ahead = pending->nkeys == 0
 					   ? 0
-					   : time_of_keys(bet, bet->search, offer->nkeys,
-									  offer->nkeys * bet->rows_per_key, one_scan) *
-							 keys_ahead(offer) / offer->nkeys;
+					   : time_of_keys(budget, budget->search, pending->nkeys,
+									  pending->nkeys * budget->rows_per_key, one_scan) *
+							 keys_ahead(pending) / pending->nkeys;
 
-	return bet->spent_us + ahead > price + MARGIN_US / bet->terms.nsharers ||
-		   (!one_scan && is_beyond_probing(bet, offer, price));
+	return budget->spent_us + ahead > price + MARGIN_US / budget->terms.nsharers ||
+		   (!one_scan && is_beyond_probing(budget, pending, price));
 }
 
 /* Is a key known to cost the shard next to nothing? */
 static bool
-keys_are_cheap(const PxBet *bet)
+keys_are_cheap(const PxKeyBudget *budget)
 {
-	return bet->search.worst_us <= SLOW_KEY_US;
+	return budget->search.worst_us <= SLOW_KEY_US;
 }
 
 /*
@@ -160,102 +163,107 @@ keys_are_cheap(const PxBet *bet)
  * and otherwise runs the query for each key as it comes to it.
  */
 static int
-keys_to_stake(const PxBet *bet, const PxOffer *offer, bool one_scan, bool reads_once)
+batch_limit(const PxKeyBudget *budget, const PxPendingKeys *pending, bool one_scan,
+			bool reads_once)
 {
 	double stock_us;
 	double unused = 0;
 
-	if (keys_are_cheap(bet))
-		return offer->nkeys;
-	if (offer->uses == 0)
+	if (keys_are_cheap(budget))
+		return pending->nkeys;
+	if (pending->uses == 0)
 		return 0;
 	if (one_scan)
-		return offer->nkeys;
+		return pending->nkeys;
 
 	if (reads_once)
-		stock_us = time_of_table(bet, (double) bet->uses + keys_ahead(offer));
+		stock_us = time_of_table(budget, (double) budget->uses + keys_ahead(pending));
 	else
 	{
-		stock_us = (double) offer->uses *
-				   (px_time_of_transfer(&bet->terms.timing, 0, 1) + bet->search.each_us);
-		unused = (double) Max(bet->keys_sent - bet->uses, 0);
+		stock_us =
+			(double) pending->uses *
+			(px_time_of_transfer(&budget->terms.timing, 0, 1) + budget->search.each_us);
+		unused = (double) Max(budget->keys_sent - budget->uses, 0);
 	}
 	return (int) Min(
-		Max(ceil(STAKE * stock_us / bet->search.worst_us) - unused, offer->is_needed),
-		offer->nkeys);
+		Max(ceil(RISKED_FRACTION * stock_us / budget->search.worst_us) - unused,
+			pending->is_needed),
+		pending->nkeys);
 }
 
 /* Would running the query for each of so many keys be quicker than one scan for all? */
 static bool
-each_is_quicker(const PxBet *bet, int nkeys)
+each_is_quicker(const PxKeyBudget *budget, int nkeys)
 {
-	return bet->search.any_us > Max(bet->search.each_us, SLOW_KEY_US) * nkeys;
+	return budget->search.any_us > Max(budget->search.each_us, SLOW_KEY_US) * nkeys;
 }
 
-/* The leaf has begun to scan a key. */
+/* The batched scan has begun to scan a key. */
 static void
-count_use(PxBet *bet)
+count_use(PxKeyBudget *budget)
 {
-	bet->uses++;
+	budget->uses++;
 }
 
 /* An estimate stands unless the time measured rules it out. */
 static void
-correct_search(PxBet *bet, const PxBatchResult *result, double modelled_us)
+correct_search(PxKeyBudget *budget, const PxBatchResult *result, double modelled_us)
 {
-	double latency_us = bet->terms.timing.latency_us;
+	double latency_us = budget->terms.timing.latency_us;
 	double searches = result->one_scan ? 1 : result->nkeys;
 	double least =
 		((result->elapsed_us - 1.5 * latency_us - NOISE_US) / 2 - modelled_us) / searches;
 	double most = Max(result->elapsed_us - latency_us, result->elapsed_us / 4) / searches;
-	double *estimate = result->one_scan ? &bet->search.any_us : &bet->search.each_us;
+	double *estimate =
+		result->one_scan ? &budget->search.any_us : &budget->search.each_us;
 
 	*estimate = Min(Max(*estimate, least), most);
 	if (!result->one_scan)
-		bet->search.worst_us =
-			keys_are_cheap(bet) ? Max(bet->search.worst_us, least) : most;
-	bet->is_measured = true;
+		budget->search.worst_us =
+			keys_are_cheap(budget) ? Max(budget->search.worst_us, least) : most;
+	budget->is_measured = true;
 }
 
 /* Counts a request that succeeded. */
 static void
-count_batch(PxBet *bet, const PxBatchResult *result)
+count_batch(PxKeyBudget *budget, const PxBatchResult *result)
 {
 	double nrows = (double) result->nrows;
 
 	correct_search(
-		bet, result,
-		time_of_keys(bet, (PxSearchTimes){0}, result->nkeys, nrows, result->one_scan));
-	bet->spent_us +=
-		time_of_keys(bet, bet->search, result->nkeys, nrows, result->one_scan);
-	bet->keys_sent += result->nkeys;
-	bet->rows_per_key = nrows / result->nkeys;
+		budget, result,
+		time_of_keys(budget, (PxSearchTimes){0}, result->nkeys, nrows, result->one_scan));
+	budget->spent_us +=
+		time_of_keys(budget, budget->search, result->nkeys, nrows, result->one_scan);
+	budget->keys_sent += result->nkeys;
+	budget->rows_per_key = nrows / result->nkeys;
 
 	/*
 	 * Where the shard's plan shows a quick look-up, slow replies are put down to chance.
 	 */
-	if (bet->terms.timing.search.worst_us > SLOW_KEY_US)
-		px_store_times(&bet->terms.table, bet->terms.shape, &bet->search);
+	if (budget->terms.timing.search.worst_us > SLOW_KEY_US)
+		px_store_times(&budget->terms.table, budget->terms.shape, &budget->search);
 }
 
 /* Counts rows that were fetched for one key, and not cached. */
 static void
-count_stream(PxBet *bet, int64 nrows, int fetch_size)
+count_cursor(PxKeyBudget *budget, int64 nrows, int fetch_size)
 {
-	bet->spent_us += px_time_of_transfer(&bet->terms.timing, (double) nrows, fetch_size);
+	budget->spent_us +=
+		px_time_of_transfer(&budget->terms.timing, (double) nrows, fetch_size);
 }
 
 /* Writes off what has been spent. */
 static void
-renew_bet(PxBet *bet)
+renew_budget(PxKeyBudget *budget)
 {
-	bet->spent_us = 0;
-	bet->uses = bet->keys_sent = 0;
+	budget->spent_us = 0;
+	budget->uses = budget->keys_sent = 0;
 }
 
 /*
  * ------------------------------------------------------------
- * Decides, as a query runs, how a leaf gets its rows.
+ * Decides, as a query runs, how a batched scan gets its rows.
  * ------------------------------------------------------------
  */
 
@@ -272,7 +280,7 @@ renew_bet(PxBet *bet)
 #define SLOW_SCAN_US 200.0
 
 /* Of rows that may not be needed: for a batch, and the fewest and most for a key. */
-#define ROWS_AT_STAKE 2048
+#define ROWS_AT_RISK 2048
 #define FEWEST_FIRST_ROWS 4
 #define MOST_FIRST_ROWS 100
 #define ROW_LIMIT_GROWTH 8
@@ -282,10 +290,10 @@ renew_bet(PxBet *bet)
 
 struct PxStrategy
 {
-	const PxLeafPlan *plan;
+	const PxBatchedScanPlan *plan;
 	const PxRescanPlan *rescan;
 	PxFdwScan *scan;
-	int nsharers; /* the leaves that share its trips, itself included */
+	int nsharers; /* the batched scans that share its trips, itself included */
 	bool is_hashable;
 
 	bool keys_allowed;
@@ -294,8 +302,8 @@ struct PxStrategy
 	PxForm form;
 	int batch_keys; /* in the last batch */
 
-	/* from the survey */
-	bool is_surveyed;
+	/* from the description */
+	bool is_described;
 	List *checks; /* of PxCheck, which the rest of this relies on */
 	bool is_stored;
 	bool is_volatile;	/* so that an answer is good for one use only */
@@ -307,7 +315,7 @@ struct PxStrategy
 	double most_hidden_keys; /* for which the index surely beats a scan */
 
 	/* from the run so far */
-	PxBet bet;
+	PxKeyBudget budget;
 	bool is_reached;
 	bool is_overtaken;	/* by a write that it must not see, so no more keys may be sent */
 	int rows_needed;	/* by a key, as far as is known */
@@ -337,10 +345,12 @@ reads_whole_table(const PxAccessPlan *access)
 	return true;
 }
 
-/* Starts out hopeful.  No key may be sent until any surveys needed have been noted. */
+/*
+ * Starts out hopeful.  No key may be sent until any descriptions needed have been noted.
+ */
 PxStrategy *
-px_create_strategy(const PxLeafPlan *plan, PxFdwScan *scan, const PxRescanPlan *rescan,
-				   int nsharers)
+px_create_strategy(const PxBatchedScanPlan *plan, PxFdwScan *scan,
+				   const PxRescanPlan *rescan, int nsharers)
 {
 	const PxAccessPlan *access = plan->access;
 	PxStrategy *strategy = palloc(sizeof(PxStrategy));
@@ -364,7 +374,7 @@ px_create_strategy(const PxLeafPlan *plan, PxFdwScan *scan, const PxRescanPlan *
 	return strategy;
 }
 
-/* How keys get their rows, unless they are heavy or fail.  Never PX_BY_CURSOR. */
+/* How keys get their rows, unless they are oversized or fail.  Never PX_BY_CURSOR. */
 PxMethod
 px_method(const PxStrategy *strategy)
 {
@@ -381,7 +391,7 @@ px_form(const PxStrategy *strategy)
 }
 
 static bool
-may_need_few_rows(const PxLeafPlan *plan)
+may_need_few_rows(const PxBatchedScanPlan *plan)
 {
 	return plan->bound == 0 && plan->row_demand == PX_POSSIBLE &&
 		   !plan->access->has_limit;
@@ -406,7 +416,7 @@ row_limit(const PxStrategy *strategy)
 	int rows = Min(px_scan_fetch_size(px_scan_plan(strategy->scan)), MOST_FIRST_ROWS);
 
 	if (px_takes_first_rows(strategy))
-		rows = Min(rows, Max(ROWS_AT_STAKE / strategy->batch_keys, FEWEST_FIRST_ROWS));
+		rows = Min(rows, Max(ROWS_AT_RISK / strategy->batch_keys, FEWEST_FIRST_ROWS));
 	return Max(rows, strategy->rows_needed);
 }
 
@@ -424,12 +434,12 @@ px_rows_to_ask_for(const PxStrategy *strategy)
 
 /* The most rows worth getting for so many keys.  ANY cannot limit each key's. */
 double
-px_rows_to_bet_on(const PxStrategy *strategy, int nkeys)
+px_rows_to_fetch_unasked(const PxStrategy *strategy, int nkeys)
 {
 	if (strategy->form == PX_FORM_EACH || strategy->plan->exists_only ||
 		px_rows_to_ask_for(strategy) == 0)
 		return get_float8_infinity();
-	return Max(ROWS_AT_STAKE, nkeys * Max(2 * strategy->rows_per_key, FEW_ROWS));
+	return Max(ROWS_AT_RISK, nkeys * Max(2 * strategy->rows_per_key, FEW_ROWS));
 }
 
 /* Should an array of so many keys be hidden from the shard's planner? */
@@ -450,7 +460,7 @@ px_joins_keys(const PxStrategy *strategy, int nkeys)
 bool
 px_lacks_remote_index(const PxStrategy *strategy)
 {
-	return strategy->bet.terms.timing.unindexed_us > 0;
+	return strategy->budget.terms.timing.unindexed_us > 0;
 }
 
 /* How many rows so many keys are likely to bring, erring on the high side. */
@@ -476,8 +486,8 @@ px_batch_may_fail(const PxStrategy *strategy)
 }
 
 /*
- * May the leaf be sent keys that it has not asked for?  Reading a stored table leaves
- * no trace but its lock, while there is no telling what a view may take.
+ * May the batched scan be sent keys that it has not asked for?  Reading a stored table
+ * leaves no trace but its lock, while there is no telling what a view may take.
  */
 bool
 px_takes_predictions(const PxStrategy *strategy)
@@ -485,7 +495,7 @@ px_takes_predictions(const PxStrategy *strategy)
 	return px_method(strategy) == PX_BY_KEYS && strategy->misses_to_skip == 0 &&
 		   !strategy->is_overtaken &&
 		   (strategy->is_reached || strategy->plan->scan_demand == PX_CERTAIN ||
-			strategy->is_stored || !strategy->is_surveyed);
+			strategy->is_stored || !strategy->is_described);
 }
 
 /* May a key that comes again be given the same rows? */
@@ -534,24 +544,25 @@ px_pull_converts(const PxStrategy *strategy)
 	return strategy->plan->table_demand == PX_CERTAIN && strategy->all_fit;
 }
 
-/* Returns a PxSurvey for each table that must be known before keys are sent. */
+/* Returns a PxDescription for each table that must be known before keys are sent. */
 List *
-px_surveys_needed(const PxStrategy *strategy)
+px_descriptions_needed(const PxStrategy *strategy)
 {
 	const PxAccessPlan *access = strategy->plan->access;
-	List *surveys = NIL;
+	List *descriptions = NIL;
 	ListCell *lc;
 
-	if (strategy->is_surveyed && !px_any_check_has_failed(strategy->checks))
+	if (strategy->is_described && !px_any_check_has_failed(strategy->checks))
 		return NIL;
 
 	/* The plan of a join is kept with the facts of its first table. */
 	foreach(lc, access->tables)
-		surveys = lappend(
-			surveys, px_make_survey(strategy->scan, lfirst_oid(lc),
-									surveys == NIL ? strVal(access->keyed->sql) : NULL,
-									access->shape));
-	return surveys;
+		descriptions = lappend(
+			descriptions,
+			px_make_description(strategy->scan, lfirst_oid(lc),
+								descriptions == NIL ? strVal(access->keyed->sql) : NULL,
+								access->shape));
+	return descriptions;
 }
 
 /* Could a pull fail, or never end, on account of rows that stock does not look at? */
@@ -563,7 +574,7 @@ pull_could_be_noticed(const PxAccessPlan *access, const PxTableFacts *facts)
 	foreach(lc, access->conditions)
 	{
 		if (list_intersection_int(((PxConditionPlan *) lfirst(lc))->columns,
-								  facts->misfits))
+								  facts->mismatches))
 			return true;
 	}
 	return facts->kind != PX_STORED_RELATION || access->may_fail ||
@@ -571,13 +582,13 @@ pull_could_be_noticed(const PxAccessPlan *access, const PxTableFacts *facts)
 }
 
 static void
-place_bet(PxStrategy *strategy, const PxSurvey *survey)
+set_budget(PxStrategy *strategy, const PxDescription *description)
 {
 	Relation table = strategy->scan->node->ss.ss_currentRelation;
-	PxBetTerms terms = {
-		.table = survey->table.key,
-		.shape = survey->key.shape,
-		.timing = px_measured_timing(&survey->table, &survey->key,
+	PxBudgetTerms terms = {
+		.table = description->table.key,
+		.shape = description->key.shape,
+		.timing = px_measured_timing(&description->table, &description->key,
 									 table ? table->rd_rel->reltuples : -1),
 		.is_hashable = strategy->is_hashable,
 		.locks = px_batch_locks(strategy->plan->access),
@@ -586,7 +597,7 @@ place_bet(PxStrategy *strategy, const PxSurvey *survey)
 	};
 
 	terms.table_rows = terms.timing.table_rows * strategy->plan->access->whole_fraction;
-	start_bet(&strategy->bet, &terms);
+	init_budget(&strategy->budget, &terms);
 }
 
 static bool
@@ -599,7 +610,7 @@ takes_any_key(const PxAccessPlan *access, const PxTableFacts *facts)
 	{
 		foreach(lc, ((PxConditionPlan *) lfirst(outer))->columns)
 		{
-			if (px_agreement_of(facts, (AttrNumber) lfirst_int(lc)) < PX_AGREE_IN_VALUES)
+			if (px_column_match(facts, (AttrNumber) lfirst_int(lc)) < PX_AGREE_IN_VALUES)
 				return false;
 		}
 	}
@@ -623,16 +634,16 @@ is_cross_type(const PxStrategy *strategy, const PxTableFacts *facts)
 	const PxAccessPlan *access = strategy->plan->access;
 	Node *key = list_nth(strategy->plan->params, linitial_int(access->key_params));
 
-	return px_agreement_of(facts, access->any_column) < PX_AGREE_IN_ALL ||
+	return px_column_match(facts, access->any_column) < PX_AGREE_IN_ALL ||
 		   get_atttype(linitial_oid(access->tables), access->any_column) != exprType(key);
 }
 
 static void
-learn_table(PxStrategy *strategy, const PxSurvey *survey)
+learn_table(PxStrategy *strategy, const PxDescription *description)
 {
 	const PxAccessPlan *access = strategy->plan->access;
-	const PxTableFacts *facts = &survey->table;
-	const PxTiming *timing = &strategy->bet.terms.timing;
+	const PxTableFacts *facts = &description->table;
+	const PxTiming *timing = &strategy->budget.terms.timing;
 
 	strategy->takes_any_key = takes_any_key(access, facts);
 	strategy->keys_allowed &= px_can_move(facts, access->conditions, PX_LOCAL);
@@ -645,27 +656,27 @@ learn_table(PxStrategy *strategy, const PxSurvey *survey)
 	/* A row then names its key by a value that is parsed here. */
 	strategy->any_allowed =
 		access->any_column != InvalidAttrNumber &&
-		px_agreement_of(facts, access->any_column) >= PX_AGREE_IN_EQUALITY;
+		px_column_match(facts, access->any_column) >= PX_AGREE_IN_EQUALITY;
 
 	strategy->is_cross_type = strategy->any_allowed && is_cross_type(strategy, facts);
-	strategy->rows_per_key = survey->key.rows;
+	strategy->rows_per_key = description->key.rows;
 	strategy->all_fit =
 		access->whole != NULL &&
-		list_intersection_int(access->whole->attrs, facts->misfits) == NIL &&
+		list_intersection_int(access->whole->attrs, facts->mismatches) == NIL &&
 		facts->kind != PX_UNVERIFIED;
-	if (strategy->is_stored && survey->key.unindexed_cost == 0 &&
-		FEW_KEYS * survey->key.cost < facts->scan_cost)
+	if (strategy->is_stored && description->key.unindexed_cost == 0 &&
+		FEW_KEYS * description->key.cost < facts->scan_cost)
 		strategy->most_hidden_keys =
 			MATCHING_FACTOR * timing->scan_us /
-			px_time_of_keys(timing, 1, 0, survey->key.rows, true);
+			px_time_of_keys(timing, 1, 0, description->key.rows, true);
 }
 
 /*
- * What its keyed conditions need of the tables was a premise of the plan.  A shard passes
- * "= key" on to all the tables of a join, but "= ANY" to just one.
+ * What its keyed conditions need of the tables was an assumption of the plan.  A shard
+ * passes "= key" on to all the tables of a join, but "= ANY" to just one.
  */
 static void
-learn_subtree(PxStrategy *strategy, const PxSurvey *survey)
+learn_subtree(PxStrategy *strategy, const PxDescription *description)
 {
 	const PxAccessPlan *access = strategy->plan->access;
 
@@ -673,8 +684,8 @@ learn_subtree(PxStrategy *strategy, const PxSurvey *survey)
 							  (strategy->is_stored && access->key_demand == PX_CERTAIN);
 	strategy->any_allowed =
 		access->any_column != InvalidAttrNumber &&
-		(list_length(access->tables) == 1 || survey->key.unindexed_cost > 0);
-	strategy->rows_per_key = survey->key.rows;
+		(list_length(access->tables) == 1 || description->key.unindexed_cost > 0);
+	strategy->rows_per_key = description->key.rows;
 }
 
 /* Would a batch read nothing that stock does not?  A shared cursor would run it twice. */
@@ -685,33 +696,33 @@ reads_each_key_once(const PxStrategy *strategy)
 		   px_rows_still_wanted(strategy->scan->node->ss.ps.state) < 0;
 }
 
-/* Takes in what px_surveys_needed() returned, once those have been run. */
+/* Takes in what px_descriptions_needed() returned, once those have been run. */
 void
-px_note_surveys(PxStrategy *strategy, const List *surveys)
+px_note_descriptions(PxStrategy *strategy, const List *descriptions)
 {
 	MemoryContext caller;
 	const ListCell *lc;
 
-	if (surveys == NIL)
+	if (descriptions == NIL)
 		return;
 	caller = MemoryContextSwitchTo(GetMemoryChunkContext(strategy));
-	strategy->checks = px_checks_of(surveys);
+	strategy->checks = px_checks_of(descriptions);
 	MemoryContextSwitchTo(caller);
-	strategy->is_surveyed = strategy->is_stored = true;
-	foreach(lc, surveys)
+	strategy->is_described = strategy->is_stored = true;
+	foreach(lc, descriptions)
 	{
-		const PxTableFacts *facts = &((PxSurvey *) lfirst(lc))->table;
+		const PxTableFacts *facts = &((PxDescription *) lfirst(lc))->table;
 
 		strategy->keys_allowed &= facts->kind >= PX_DERIVED_RELATION ||
 								  (facts->is_foreign && reads_each_key_once(strategy));
 		strategy->is_stored &= facts->kind == PX_STORED_RELATION;
 		strategy->is_volatile |= facts->kind == PX_VOLATILE_RELATION;
 	}
-	place_bet(strategy, linitial(surveys));
+	set_budget(strategy, linitial(descriptions));
 	if (px_scan_plan(strategy->scan)->scan.scanrelid > 0)
-		learn_table(strategy, linitial(surveys));
+		learn_table(strategy, linitial(descriptions));
 	else
-		learn_subtree(strategy, linitial(surveys));
+		learn_subtree(strategy, linitial(descriptions));
 }
 
 /*
@@ -727,7 +738,7 @@ px_checks_needed(const PxStrategy *strategy)
 static PxForm
 choose_form(const PxStrategy *strategy, int nkeys)
 {
-	const PxLeafPlan *plan = strategy->plan;
+	const PxBatchedScanPlan *plan = strategy->plan;
 
 	if (!strategy->any_allowed)
 		return PX_FORM_EACH;
@@ -737,7 +748,7 @@ choose_form(const PxStrategy *strategy, int nkeys)
 	{
 		if (!strategy->is_stored)
 			return PX_FORM_EACH;
-		if (strategy->bet.terms.timing.unindexed_us > SLOW_SCAN_US)
+		if (strategy->budget.terms.timing.unindexed_us > SLOW_SCAN_US)
 			return PX_FORM_ANY;
 		if (plan->bound > 0 && !plan->exists_only)
 			return PX_FORM_EACH;
@@ -745,20 +756,20 @@ choose_form(const PxStrategy *strategy, int nkeys)
 	}
 
 	/* A view may pass on "= key" to its tables, and yet not "= ANY". */
-	if (!strategy->is_stored && each_is_quicker(&strategy->bet, nkeys))
+	if (!strategy->is_stored && each_is_quicker(&strategy->budget, nkeys))
 		return PX_FORM_EACH;
 	return PX_FORM_ANY;
 }
 
 static void
-consider_pull(PxStrategy *strategy, const PxOffer *offer)
+consider_pull(PxStrategy *strategy, const PxPendingKeys *pending)
 {
 	strategy->pull_is_cheaper =
 		px_enable_pull && strategy->pull_allowed &&
-		bet_is_lost(&strategy->bet, offer, strategy->form == PX_FORM_ANY);
+		budget_is_spent(&strategy->budget, pending, strategy->form == PX_FORM_ANY);
 }
 
-/* The leaf's own key is not in the cache.  Is it to be sent? */
+/* The batched scan's own key is not in the cache.  Is it to be sent? */
 bool
 px_decide_on_miss(PxStrategy *strategy)
 {
@@ -772,24 +783,24 @@ px_decide_on_miss(PxStrategy *strategy)
 	return false;
 }
 
-/* Returns how many of the keys the leaf takes, from the first on. */
+/* Returns how many of the keys the batched scan takes, from the first on. */
 int
-px_decide_on_batch(PxStrategy *strategy, const PxOffer *offer)
+px_decide_on_batch(PxStrategy *strategy, const PxPendingKeys *pending)
 {
-	Assert(strategy->is_surveyed);
-	strategy->batch_keys = offer->nkeys;
+	Assert(strategy->is_described);
+	strategy->batch_keys = pending->nkeys;
 	strategy->form =
-		choose_form(strategy, Min(offer->nkeys, strategy->bet.terms.key_limit));
-	weigh_offer(&strategy->bet, offer);
-	consider_pull(strategy, offer);
+		choose_form(strategy, Min(pending->nkeys, strategy->budget.terms.key_limit));
+	weigh_pending_keys(&strategy->budget, pending);
+	consider_pull(strategy, pending);
 
-	if (offer->is_needed ? px_method(strategy) != PX_BY_KEYS
-						 : !px_takes_predictions(strategy))
+	if (pending->is_needed ? px_method(strategy) != PX_BY_KEYS
+						   : !px_takes_predictions(strategy))
 		return 0;
 	if (!px_enable_pull)
-		return offer->nkeys;
-	return keys_to_stake(&strategy->bet, offer, strategy->form == PX_FORM_ANY,
-						 strategy->plan->table_demand == PX_CERTAIN);
+		return pending->nkeys;
+	return batch_limit(&strategy->budget, pending, strategy->form == PX_FORM_ANY,
+					   strategy->plan->table_demand == PX_CERTAIN);
 }
 
 /* Could a ROLLBACK TO drop a cursor declared now, where stock's join has none to lose? */
@@ -806,7 +817,7 @@ px_decide_on_key(PxStrategy *strategy, PxKeyState state)
 {
 	const PxAccessPlan *access = strategy->plan->access;
 
-	count_use(&strategy->bet);
+	count_use(&strategy->budget);
 	if (state == PX_KEY_ANSWERED)
 		return PX_BY_KEYS;
 	if (strategy->is_overtaken && access->whole == NULL)
@@ -821,7 +832,7 @@ px_decide_on_key(PxStrategy *strategy, PxKeyState state)
 		return px_method(strategy);
 
 	/* Stock's scan is the keyed query, unless that sends more conditions. */
-	if (state == PX_KEY_HEAVY && !px_batch_locks(access) &&
+	if (state == PX_KEY_OVERSIZED && !px_batch_locks(access) &&
 		!cursor_could_be_lost(strategy))
 		return list_length(px_scan_plan(strategy->scan)->fdw_recheck_quals) >
 					   access->nsent
@@ -842,14 +853,17 @@ void
 px_note_batch(PxStrategy *strategy, const PxBatchResult *result)
 {
 	strategy->failures = 0;
-	count_batch(&strategy->bet, result);
+	count_batch(&strategy->budget, result);
 
 	/* Some key has far more rows than the shard expected. */
 	if (result->is_cut_short)
 		strategy->rows_per_key = Max(strategy->rows_per_key, FEW_ROWS) * ROW_LIMIT_GROWTH;
 }
 
-/* A key failed alone.  A leaf whose every key does should not cost two trips for each. */
+/*
+ * A key failed alone.  A batched scan whose every key does should not cost two trips for
+ * each.
+ */
 void
 px_note_failed_key(PxStrategy *strategy)
 {
@@ -865,7 +879,7 @@ raise_row_limit(PxStrategy *strategy, int64 nrows)
 
 	if (!may_need_few_rows(strategy->plan) || nrows <= limit ||
 		limit >= LARGEST_ROW_LIMIT ||
-		(double) ++strategy->overruns * ROWS_AT_STAKE <
+		(double) ++strategy->overruns * ROWS_AT_RISK <
 			(double) strategy->batch_keys * limit * ROW_LIMIT_GROWTH)
 		return false;
 	strategy->rows_needed = limit * ROW_LIMIT_GROWTH;
@@ -874,16 +888,17 @@ raise_row_limit(PxStrategy *strategy, int64 nrows)
 }
 
 /*
- * Rows that are not cached are paid for at each driving row that has their key.  Returns
+ * Rows that are not cached are paid for at each outer row that has their key.  Returns
  * true if the keys in the cache are to be asked for again, with more rows for each.
  */
 bool
-px_note_streamed_rows(PxStrategy *strategy, int64 nrows)
+px_note_cursor_rows(PxStrategy *strategy, int64 nrows)
 {
-	if (!strategy->is_surveyed || px_method(strategy) != PX_BY_KEYS)
+	if (!strategy->is_described || px_method(strategy) != PX_BY_KEYS)
 		return false;
-	count_stream(&strategy->bet, nrows, px_scan_fetch_size(px_scan_plan(strategy->scan)));
-	consider_pull(strategy, &(PxOffer){0});
+	count_cursor(&strategy->budget, nrows,
+				 px_scan_fetch_size(px_scan_plan(strategy->scan)));
+	consider_pull(strategy, &(PxPendingKeys){0});
 	return raise_row_limit(strategy, nrows);
 }
 
@@ -896,7 +911,7 @@ px_note_write(PxStrategy *strategy)
 }
 
 /*
- * A write is coming that the leaf must not see.  The keys in the cache keep their
+ * A write is coming that the batched scan must not see.  The keys in the cache keep their
  * answers, and any other has the table pulled.  A pull applies whatever conditions it
  * cannot hash.
  */
@@ -911,7 +926,7 @@ px_note_later_write(PxStrategy *strategy)
 void
 px_note_stale_pull(PxStrategy *strategy)
 {
-	renew_bet(&strategy->bet);
+	renew_budget(&strategy->budget);
 	strategy->pull_is_cheaper = strategy->is_overtaken = false;
 }
 

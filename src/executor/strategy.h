@@ -10,8 +10,8 @@
 #include "remote/remote_scan.h"
 #include "remote/timing.h"
 
-/* What the survey and the plan say. */
-typedef struct PxBetTerms
+/* What the description and the plan say. */
+typedef struct PxBudgetTerms
 {
 	PxTableKey table;
 	uint32 shape;
@@ -20,19 +20,19 @@ typedef struct PxBetTerms
 	bool is_hashable;  /* a key would find its rows among them at once */
 	bool locks;		   /* that read would lock them all */
 	int key_limit;
-	int nsharers; /* the leaves that share its trips, itself included */
-} PxBetTerms;
+	int nsharers; /* the batched scans that share its trips, itself included */
+} PxBudgetTerms;
 
 /* Keys that are ready to be sent. */
-typedef struct PxOffer
+typedef struct PxPendingKeys
 {
 	int nkeys;
 	double lookups;	   /* for each, on average */
 	double bytes;	   /* likewise */
-	double rows_ahead; /* driving rows to come, for each row that they cover */
-	int64 uses;		   /* of real keys so far, by the leaf and its fellow partitions */
-	bool is_needed;	   /* the first is the key that the leaf has missed */
-} PxOffer;
+	double rows_ahead; /* outer rows to come, for each row that they cover */
+	int64 uses; /* of real keys so far, by the batched scan and its fellow partitions */
+	bool is_needed; /* the first is the key that the batched scan has missed */
+} PxPendingKeys;
 
 /* What became of a batch's request. */
 typedef struct PxBatchResult
@@ -45,9 +45,9 @@ typedef struct PxBatchResult
 } PxBatchResult;
 
 /* Only strategy.c writes these. */
-typedef struct PxBet
+typedef struct PxKeyBudget
 {
-	PxBetTerms terms;
+	PxBudgetTerms terms;
 	PxSearchTimes search;
 	bool is_measured;
 	double lookups; /* of the last offer, as is the next */
@@ -56,7 +56,7 @@ typedef struct PxBet
 	double spent_us;
 	int64 uses;
 	int64 keys_sent;
-} PxBet;
+} PxKeyBudget;
 
 typedef enum PxMethod
 {
@@ -76,7 +76,7 @@ typedef enum PxForm
 typedef struct PxStrategy PxStrategy;
 
 extern int px_key_limit(PxMode mode);
-extern PxStrategy *px_create_strategy(const PxLeafPlan *plan, PxFdwScan *scan,
+extern PxStrategy *px_create_strategy(const PxBatchedScanPlan *plan, PxFdwScan *scan,
 									  const PxRescanPlan *rescan, int nsharers);
 
 /* what it has decided */
@@ -84,7 +84,7 @@ extern PxMethod px_method(const PxStrategy *strategy);
 extern PxForm px_form(const PxStrategy *strategy);
 extern int px_rows_to_ask_for(const PxStrategy *strategy);
 extern bool px_takes_first_rows(const PxStrategy *strategy);
-extern double px_rows_to_bet_on(const PxStrategy *strategy, int nkeys);
+extern double px_rows_to_fetch_unasked(const PxStrategy *strategy, int nkeys);
 extern bool px_hides_keys(const PxStrategy *strategy, int nkeys);
 extern bool px_joins_keys(const PxStrategy *strategy, int nkeys);
 extern bool px_lacks_remote_index(const PxStrategy *strategy);
@@ -99,16 +99,16 @@ extern bool px_pull_converts(const PxStrategy *strategy);
 
 /* decisions */
 extern bool px_decide_on_miss(PxStrategy *strategy);
-extern int px_decide_on_batch(PxStrategy *strategy, const PxOffer *offer);
+extern int px_decide_on_batch(PxStrategy *strategy, const PxPendingKeys *pending);
 extern PxMethod px_decide_on_key(PxStrategy *strategy, PxKeyState state);
 
 /* what it decides by */
-extern List *px_surveys_needed(const PxStrategy *strategy);
-extern void px_note_surveys(PxStrategy *strategy, const List *surveys);
+extern List *px_descriptions_needed(const PxStrategy *strategy);
+extern void px_note_descriptions(PxStrategy *strategy, const List *descriptions);
 extern List *px_checks_needed(const PxStrategy *strategy);
 extern void px_note_batch(PxStrategy *strategy, const PxBatchResult *result);
 extern void px_note_failed_key(PxStrategy *strategy);
-extern bool px_note_streamed_rows(PxStrategy *strategy, int64 nrows);
+extern bool px_note_cursor_rows(PxStrategy *strategy, int64 nrows);
 extern void px_note_write(PxStrategy *strategy);
 extern void px_note_later_write(PxStrategy *strategy);
 extern void px_note_stale_pull(PxStrategy *strategy);

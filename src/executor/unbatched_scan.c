@@ -31,29 +31,29 @@
 #define SEARCH_GROWTH 8
 
 /* Makes one in the current memory context. */
-PxPlainScan *
-px_create_plain_scan(PxFdwScan *scan, int eflags)
+PxUnbatchedScan *
+px_create_unbatched_scan(PxFdwScan *scan, int eflags)
 {
-	PxPlainScan *plain = palloc(sizeof(PxPlainScan));
+	PxUnbatchedScan *unbatched = palloc(sizeof(PxUnbatchedScan));
 	List *exprs = px_scan_plan(scan)->fdw_exprs;
 	List *positions = NIL;
 
-	*plain =
-		(PxPlainScan){.scan = scan, .is_rescanned = (eflags & EXEC_FLAG_REWIND) != 0};
+	*unbatched =
+		(PxUnbatchedScan){.scan = scan, .is_rescanned = (eflags & EXEC_FLAG_REWIND) != 0};
 	for (int i = 0; i < list_length(exprs); i++)
 		positions = lappend_int(positions, i);
-	px_init_params(&plain->params, exprs, positions);
-	plain->param_states = ExecInitExprList(exprs, &scan->node->ss.ps);
-	return plain;
+	px_init_params(&unbatched->params, exprs, positions);
+	unbatched->param_states = ExecInitExprList(exprs, &scan->node->ss.ps);
+	return unbatched;
 }
 
 /* Passes on what the planner knows.  Without it, no row is taken to be certain. */
 void
-px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan)
+px_advise_unbatched_scan(PxUnbatchedScan *unbatched, const PxScanPlan *plan)
 {
-	plain->plan = plan;
-	plain->locks = plan->locks;
-	plain->bound_states = ExecInitExprList(plan->most_rows, NULL);
+	unbatched->plan = plan;
+	unbatched->locks = plan->locks;
+	unbatched->bound_states = ExecInitExprList(plan->most_rows, NULL);
 }
 
 /*
@@ -62,26 +62,26 @@ px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan)
  * want.
  */
 void
-px_ration_plain_scan(PxPlainScan *plain, const LimitState *limit)
+px_limit_unbatched_scan(PxUnbatchedScan *unbatched, const LimitState *limit)
 {
-	Assert(plain->locks);
-	plain->is_rationed = true;
-	plain->limit = limit;
+	Assert(unbatched->locks);
+	unbatched->is_rationed = true;
+	unbatched->limit = limit;
 }
 
 /* Is its query a statement that writes? */
 bool
-px_plain_scan_writes(const PxPlainScan *plain)
+px_unbatched_scan_writes(const PxUnbatchedScan *unbatched)
 {
-	return px_scan_plan(plain->scan)->operation != CMD_SELECT ||
-		   (plain->plan != NULL && plain->plan->writes);
+	return px_scan_plan(unbatched->scan)->operation != CMD_SELECT ||
+		   (unbatched->plan != NULL && unbatched->plan->writes);
 }
 
 /* May its query have to wait for rows that others have locked? */
 bool
-px_plain_scan_contends(const PxPlainScan *plain)
+px_unbatched_scan_contends(const PxUnbatchedScan *unbatched)
 {
-	return plain->locks || px_plain_scan_writes(plain);
+	return unbatched->locks || px_unbatched_scan_writes(unbatched);
 }
 
 /*
@@ -89,78 +89,84 @@ px_plain_scan_contends(const PxPlainScan *plain)
  * checks: a read leaves no trace, and a write or a lock is undone unless they all pass.
  */
 void
-px_vouch_for_scan(PxPlainScan *plain)
+px_vouch_for_scan(PxUnbatchedScan *unbatched)
 {
-	plain->is_repeatable = px_scan_plan(plain->scan)->operation == CMD_SELECT;
+	unbatched->is_repeatable = px_scan_plan(unbatched->scan)->operation == CMD_SELECT;
 }
 
-/* Says that the scan's own query is not to be run until the premise has been checked. */
+/*
+ * Says that the scan's own query is not to be run until the assumption has been checked.
+ */
 void
-px_defer_premise(PxPlainScan *plain, PxPremisePlan *premise)
+px_defer_assumption(PxUnbatchedScan *unbatched, PxAssumptionPlan *assumption)
 {
-	Assert(plain->plan->stock_query != NULL && plain->stream == NULL);
-	plain->unchecked = lappend(plain->unchecked, premise);
+	Assert(unbatched->plan->stock_query != NULL && unbatched->cursor == NULL);
+	unbatched->unchecked = lappend(unbatched->unchecked, assumption);
 }
 
 /* Chooses between the scan's own query and stock's, once and for all. */
 static void
-settle_premises(PxPlainScan *plain, bool do_hold)
+settle_assumptions(PxUnbatchedScan *unbatched, bool do_hold)
 {
 	MemoryContext caller =
-		MemoryContextSwitchTo(plain->scan->node->ss.ps.state->es_query_cxt);
+		MemoryContextSwitchTo(unbatched->scan->node->ss.ps.state->es_query_cxt);
 	List *filters = NIL;
 	ListCell *lc;
 
-	foreach(lc, do_hold ? plain->unchecked : NIL)
-		plain->scan->uses_time_zone |= ((PxPremisePlan *) lfirst(lc))->uses_time_zone;
-	foreach(lc, do_hold ? NIL : plain->plan->own_filters)
-		filters = lappend(filters, list_nth(px_scan_plan(plain->scan)->fdw_recheck_quals,
-											lfirst_int(lc)));
-	plain->filters = ExecInitQual(filters, NULL);
-	plain->is_as_stock = !do_hold;
-	plain->unchecked = NIL;
+	foreach(lc, do_hold ? unbatched->unchecked : NIL)
+		unbatched->scan->uses_time_zone |=
+			((PxAssumptionPlan *) lfirst(lc))->uses_time_zone;
+	foreach(lc, do_hold ? NIL : unbatched->plan->own_filters)
+		filters =
+			lappend(filters, list_nth(px_scan_plan(unbatched->scan)->fdw_recheck_quals,
+									  lfirst_int(lc)));
+	unbatched->filters = ExecInitQual(filters, NULL);
+	unbatched->is_as_stock = !do_hold;
+	unbatched->unchecked = NIL;
 	MemoryContextSwitchTo(caller);
 }
 
 /* Would the scan's own query have returned the row? */
 bool
-px_passes_filters(const PxPlainScan *plain, TupleTableSlot *slot)
+px_passes_filters(const PxUnbatchedScan *unbatched, TupleTableSlot *slot)
 {
-	ExprContext *econtext = plain->scan->node->ss.ps.ps_ExprContext;
+	ExprContext *econtext = unbatched->scan->node->ss.ps.ps_ExprContext;
 
 	econtext->ecxt_scantuple = slot;
-	return ExecQual(plain->filters, econtext);
+	return ExecQual(unbatched->filters, econtext);
 }
 
 /* Must it be refilled before it can give its next row? */
 bool
-px_plain_scan_is_dry(const PxPlainScan *plain)
+px_unbatched_scan_is_empty(const PxUnbatchedScan *unbatched)
 {
-	return plain->stream == NULL || px_stream_is_dry(plain->stream);
+	return unbatched->cursor == NULL || px_cursor_is_empty(unbatched->cursor);
 }
 
 /* Could it be refilled now, though it has not been asked for a row? */
 bool
-px_can_fetch_early(const PxPlainScan *plain)
+px_can_fetch_early(const PxUnbatchedScan *unbatched)
 {
-	if (plain->stream != NULL)
-		return px_stream_has_room(plain->stream);
-	return px_params_are_ready(plain->params.reads, plain->scan->node->ss.ps.state);
+	if (unbatched->cursor != NULL)
+		return px_cursor_has_room(unbatched->cursor);
+	return px_params_are_ready(unbatched->params.reads,
+							   unbatched->scan->node->ss.ps.state);
 }
 
 static const char **
-print_params(const PxPlainScan *plain, ExprContext *econtext)
+print_params(const PxUnbatchedScan *unbatched, ExprContext *econtext)
 {
-	const char **values = palloc(plain->params.count * sizeof(char *));
-	StringInfoData image;
+	const char **values = palloc(unbatched->params.count * sizeof(char *));
+	StringInfoData key_bytes;
 	int level;
 
-	if (plain->params.count == 0)
+	if (unbatched->params.count == 0)
 		return values;
-	initStringInfo(&image);
-	px_compute_image(&image, &plain->params, plain->param_states, econtext);
+	initStringInfo(&key_bytes);
+	px_compute_key_bytes(&key_bytes, &unbatched->params, unbatched->param_states,
+						 econtext);
 	level = px_set_transmission_modes();
-	px_print_image(&plain->params, image.data, values);
+	px_print_key_bytes(&unbatched->params, key_bytes.data, values);
 	px_reset_transmission_modes(level);
 	return values;
 }
@@ -187,10 +193,10 @@ constant_bound(const PxScanPlan *plan)
 
 /* Offers a node's own query to its shared cursor.  "plan" may be NULL. */
 void
-px_offer_plain_query(PxFdwScan *scan, const PxScanPlan *plan)
+px_offer_unbatched_query(PxFdwScan *scan, const PxScanPlan *plan)
 {
 	const ForeignScan *node = px_scan_plan(scan);
-	PxStreamQuery query = {.sql = px_scan_sql(node),
+	PxCursorQuery query = {.sql = px_scan_sql(node),
 						   .bound = constant_bound(plan),
 						   .has_limit = plan != NULL && plan->has_limit};
 	List *types = NIL;
@@ -204,7 +210,7 @@ px_offer_plain_query(PxFdwScan *scan, const PxScanPlan *plan)
 
 /* Stock's query has some of the same parameters.  The bound is not for its rows. */
 static void
-change_to_stock_query(PxStreamQuery *query, const PxQueryPlan *stock)
+change_to_stock_query(PxCursorQuery *query, const PxQueryPlan *stock)
 {
 	const char **own = query->params;
 	ListCell *lc;
@@ -220,57 +226,58 @@ change_to_stock_query(PxStreamQuery *query, const PxQueryPlan *stock)
 }
 
 static void
-open_stream(PxPlainScan *plain, const List *bound_states)
+open_cursor(PxUnbatchedScan *unbatched, const List *bound_states)
 {
-	const ForeignScan *plan = px_scan_plan(plain->scan);
-	ExprContext *econtext = plain->scan->node->ss.ps.ps_ExprContext;
-	PxStreamQuery query = {
+	const ForeignScan *plan = px_scan_plan(unbatched->scan);
+	ExprContext *econtext = unbatched->scan->node->ss.ps.ps_ExprContext;
+	PxCursorQuery query = {
 		.sql = px_scan_sql(plan),
-		.nparams = plain->params.count,
-		.params = print_params(plain, econtext),
+		.nparams = unbatched->params.count,
+		.params = print_params(unbatched, econtext),
 		.ncolumns = list_length(px_scan_attrs(plan)),
 		.attrs = px_scan_attrs(plan),
-		.bound = plain->scan->shared != NULL ? constant_bound(plain->plan)
-											 : px_compute_limit(bound_states, econtext),
-		.has_limit = plain->plan != NULL && plain->plan->has_limit,
-		.is_one_piece = plain->plan != NULL && plain->plan->is_one_piece,
-		.scrolls = plain->plan != NULL && plain->plan->expects_write &&
-				   plain->is_rescanned && !plain->locks,
-		.writes = px_plain_scan_writes(plain),
-		.locks = plain->locks,
+		.bound = unbatched->scan->shared != NULL
+					 ? constant_bound(unbatched->plan)
+					 : px_compute_limit(bound_states, econtext),
+		.has_limit = unbatched->plan != NULL && unbatched->plan->has_limit,
+		.is_one_piece = unbatched->plan != NULL && unbatched->plan->is_one_piece,
+		.scrolls = unbatched->plan != NULL && unbatched->plan->expects_write &&
+				   unbatched->is_rescanned && !unbatched->locks,
+		.writes = px_unbatched_scan_writes(unbatched),
+		.locks = unbatched->locks,
 		.is_stocks = true,
-		.is_pull = plain->plan != NULL && !px_plain_scan_contends(plain),
+		.is_pull = unbatched->plan != NULL && !px_unbatched_scan_contends(unbatched),
 	};
 
-	if (plain->unchecked != NIL)
-		settle_premises(plain, false);
-	if (plain->is_as_stock)
-		change_to_stock_query(&query, plain->plan->stock_query);
-	plain->stream = px_open_stream(plain->scan, &query);
-	plain->nrefills = 0;
+	if (unbatched->unchecked != NIL)
+		settle_assumptions(unbatched, false);
+	if (unbatched->is_as_stock)
+		change_to_stock_query(&query, unbatched->plan->stock_query);
+	unbatched->cursor = px_open_cursor(unbatched->scan, &query);
+	unbatched->nrefills = 0;
 }
 
 /*
- * Returns the scan's stream, for px_declare_streams(), or NULL if it can have none now.
+ * Returns the scan's cursor, for px_declare_cursors(), or NULL if it can have none now.
  * Its LIMIT may have yet to be computed, and could fail.
  */
-PxStream *
-px_open_ahead_of_write(PxPlainScan *plain)
+PxCursor *
+px_open_ahead_of_write(PxUnbatchedScan *unbatched)
 {
-	if (px_plain_scan_writes(plain))
+	if (px_unbatched_scan_writes(unbatched))
 		return NULL;
-	if (plain->stream == NULL && px_can_fetch_early(plain))
-		open_stream(plain, NIL);
-	return plain->stream;
+	if (unbatched->cursor == NULL && px_can_fetch_early(unbatched))
+		open_cursor(unbatched, NIL);
+	return unbatched->cursor;
 }
 
 static PxDemand
-demand_for_rows(const PxPlainScan *plain)
+demand_for_rows(const PxUnbatchedScan *unbatched)
 {
-	const PxScanPlan *plan = plain->plan;
+	const PxScanPlan *plan = unbatched->plan;
 
 	if (plan == NULL ||
-		(plan->is_paced && px_rows_still_wanted(plain->scan->node->ss.ps.state) >= 0))
+		(plan->is_paced && px_rows_still_wanted(unbatched->scan->node->ss.ps.state) >= 0))
 		return PX_POSSIBLE;
 	return plan->demand;
 }
@@ -282,122 +289,125 @@ demand_for_rows(const PxPlainScan *plain)
  * a block.
  */
 static int64
-rare_rows_to_ask_for(const PxPlainScan *plain)
+rare_rows_to_ask_for(const PxUnbatchedScan *unbatched)
 {
-	double block = px_scan_fetch_size(px_scan_plan(plain->scan));
-	double wanted = (double) Max(plain->plan->expected_rows,
-								 px_rows_still_wanted(plain->scan->node->ss.ps.state));
-	double rows = ceil(Max(wanted, block * pow(SEARCH_GROWTH, Min(plain->nrefills, 20)) /
-									   plain->plan->rarity));
+	double block = px_scan_fetch_size(px_scan_plan(unbatched->scan));
+	double wanted =
+		(double) Max(unbatched->plan->expected_rows,
+					 px_rows_still_wanted(unbatched->scan->node->ss.ps.state));
+	double rows =
+		ceil(Max(wanted, block * pow(SEARCH_GROWTH, Min(unbatched->nrefills, 20)) /
+							 unbatched->plan->rarity));
 
 	return rows < block ? (int64) rows : 0;
 }
 
 /*
- * Prepares the scan for a refill, which px_refill_plain_scan() is to make.  It must be
- * dry, or able to be fetched from early.
+ * Prepares the scan for a refill, which px_refill_unbatched_scan() is to make.  It must
+ * be empty, or able to be fetched from early.
  */
 PxRefill
-px_plan_refill(PxPlainScan *plain, PxDemand scan_demand, Size budget)
+px_plan_refill(PxUnbatchedScan *unbatched, PxDemand scan_demand, Size budget)
 {
-	PxRefill refill = {NULL, demand_for_rows(plain), scan_demand, budget};
+	PxRefill refill = {NULL, demand_for_rows(unbatched), scan_demand, budget};
 
-	if (plain->stream == NULL)
-		open_stream(plain, plain->bound_states);
-	refill.stream = plain->stream;
-	if (plain->is_rationed)
+	if (unbatched->cursor == NULL)
+		open_cursor(unbatched, unbatched->bound_states);
+	refill.cursor = unbatched->cursor;
+	if (unbatched->is_rationed)
 		refill.most_rows = px_rows_wanted(
-			plain->limit, plain->plan->is_paced ? plain->scan->node->ss.ps.state : NULL);
-	else if (refill.row_demand == PX_POSSIBLE && plain->plan != NULL &&
-			 plain->plan->rarity > 0 && !plain->is_as_stock)
-		refill.most_rows = rare_rows_to_ask_for(plain);
-	plain->nrefills++;
+			unbatched->limit,
+			unbatched->plan->is_paced ? unbatched->scan->node->ss.ps.state : NULL);
+	else if (refill.row_demand == PX_POSSIBLE && unbatched->plan != NULL &&
+			 unbatched->plan->rarity > 0 && !unbatched->is_as_stock)
+		refill.most_rows = rare_rows_to_ask_for(unbatched);
+	unbatched->nrefills++;
 	return refill;
 }
 
 /*
- * Makes the refills in one trip.  The first is this scan's own.  See
- * px_refill_streams().
+ * Makes the refills in one trip.  The first is this scan's own.  See px_refill_cursors().
  */
 void
-px_refill_plain_scan(PxPlainScan *plain, const PxRefill *refills, int count,
-					 const List *checks)
+px_refill_unbatched_scan(PxUnbatchedScan *unbatched, const PxRefill *refills, int count,
+						 const List *checks)
 {
-	Assert(refills[0].stream == plain->stream);
-	plain->round_trips += px_refill_streams(refills, count, checks);
+	Assert(refills[0].cursor == unbatched->cursor);
+	unbatched->round_trips += px_refill_cursors(refills, count, checks);
 }
 
-/* Returns the scan's slot, empty after the last row.  It must not be dry. */
+/* Returns the scan's slot, empty after the last row.  It must not be empty. */
 TupleTableSlot *
-px_next_plain_row(PxPlainScan *plain)
+px_next_unbatched_row(PxUnbatchedScan *unbatched)
 {
-	TupleTableSlot *slot = plain->scan->node->ss.ss_ScanTupleSlot;
-	const char *packed = px_next_stream_row(plain->stream);
-	PxRowLayout layout = {.attrs = plain->is_as_stock
-									   ? plain->plan->stock_query->attrs
-									   : px_scan_attrs(px_scan_plan(plain->scan))};
+	TupleTableSlot *slot = unbatched->scan->node->ss.ss_ScanTupleSlot;
+	const char *packed = px_next_cursor_row(unbatched->cursor);
+	PxRowLayout layout = {.attrs = unbatched->is_as_stock
+									   ? unbatched->plan->stock_query->attrs
+									   : px_scan_attrs(px_scan_plan(unbatched->scan))};
 
-	return packed ? px_return_row(plain->scan, &layout, packed, slot)
+	return packed ? px_return_row(unbatched->scan, &layout, packed, slot)
 				  : ExecClearTuple(slot);
 }
 
 /* To be called at each rescan of the node. */
 void
-px_rescan_plain_scan(PxPlainScan *plain)
+px_rescan_unbatched_scan(PxUnbatchedScan *unbatched)
 {
-	if (plain->stream != NULL &&
-		(plain->scan->node->ss.ps.chgParam != NULL || !px_rewind_stream(plain->stream)))
-		px_close_plain_scan(plain);
+	if (unbatched->cursor != NULL && (unbatched->scan->node->ss.ps.chgParam != NULL ||
+									  !px_rewind_cursor(unbatched->cursor)))
+		px_close_unbatched_scan(unbatched);
 }
 
 /* Frees its rows.  The next that is wanted runs the query afresh. */
 void
-px_close_plain_scan(PxPlainScan *plain)
+px_close_unbatched_scan(PxUnbatchedScan *unbatched)
 {
-	if (plain->stream != NULL)
-		px_close_stream(plain->stream);
-	plain->stream = NULL;
+	if (unbatched->cursor != NULL)
+		px_close_cursor(unbatched->cursor);
+	unbatched->cursor = NULL;
 }
 
 /*
  * ------------------------------------------------------------
- * Checks a scan's premises only if the scan is reached.
+ * Checks a scan's assumptions only if the scan is reached.
  *
- * A query that stops early may need one partition of hundreds, and to survey them all as
- * it starts would take far longer than the query.  So a partition that is not known yet
- * is surveyed just before it is first read.  By then the plan cannot be replaced.  If a
- * premise fails, the scan runs stock's query instead, and applies its other filters here.
+ * A query that stops early may need one partition of hundreds, and to describe them all
+ * as it starts would take far longer than the query.  So a partition that is not known
+ * yet is described just before it is first read.  By then the plan cannot be replaced.
+ * If an assumption fails, the scan runs stock's query instead, and applies its other
+ * filters here.
  * ------------------------------------------------------------
  */
 
 /*
- * May the premises of a scan of that table wait?  The scan may be NULL.  A table that is
- * known is better checked at once, in the plan's first trip.  A shared cursor must be
+ * May the assumptions of a scan of that table wait?  The scan may be NULL.  A table that
+ * is known is better checked at once, in the plan's first trip.  A shared cursor must be
  * told all its queries beforehand.
  */
 bool
-px_can_defer_premises(const PxPlainScan *plain, Oid table)
+px_can_defer_assumptions(const PxUnbatchedScan *unbatched, Oid table)
 {
-	return plain != NULL && plain->plan != NULL && plain->plan->stock_query != NULL &&
-		   plain->scan->shared == NULL &&
-		   px_find_facts(table, plain->scan->userid) == NULL;
+	return unbatched != NULL && unbatched->plan != NULL &&
+		   unbatched->plan->stock_query != NULL && unbatched->scan->shared == NULL &&
+		   px_find_facts(table, unbatched->scan->userid) == NULL;
 }
 
 static bool
-all_hold(const List *plain_scans, const List *surveys)
+all_hold(const List *unbatched_scans, const List *descriptions)
 {
-	const ListCell *plain;
-	const ListCell *survey;
+	const ListCell *unbatched;
+	const ListCell *description;
 	List *zones = NIL;
 
-	forboth(plain, plain_scans, survey, surveys)
+	forboth(unbatched, unbatched_scans, description, descriptions)
 	{
-		const PxSurvey *found = lfirst(survey);
+		const PxDescription *found = lfirst(description);
 		ListCell *lc;
 
-		foreach(lc, ((PxPlainScan *) lfirst(plain))->unchecked)
+		foreach(lc, ((PxUnbatchedScan *) lfirst(unbatched))->unchecked)
 		{
-			if (!px_premise_holds(&found->table, lfirst(lc)))
+			if (!px_assumption_holds(&found->table, lfirst(lc)))
 			{
 				/* A plan that is made now will know better. */
 				ResetPlanCache();
@@ -409,31 +419,32 @@ all_hold(const List *plain_scans, const List *surveys)
 	return px_zones_are_known(zones);
 }
 
-/* To be called for PxPlainScans that are about to be fetched from, in one trip. */
+/* To be called for PxUnbatchedScans that are about to be fetched from, in one trip. */
 void
-px_check_deferred_premises(const List *plain_scans)
+px_check_deferred_assumptions(const List *unbatched_scans)
 {
 	List *waiting = NIL;
-	List *surveys = NIL;
+	List *descriptions = NIL;
 	const ListCell *lc;
 	bool do_hold;
 
-	foreach(lc, plain_scans)
+	foreach(lc, unbatched_scans)
 	{
-		PxPlainScan *plain = lfirst(lc);
+		PxUnbatchedScan *unbatched = lfirst(lc);
 
-		if (plain->unchecked == NIL)
+		if (unbatched->unchecked == NIL)
 			continue;
-		waiting = lappend(waiting, plain);
-		surveys = lappend(
-			surveys, px_make_survey(plain->scan,
-									((PxPremisePlan *) linitial(plain->unchecked))->table,
-									NULL, 0));
+		waiting = lappend(waiting, unbatched);
+		descriptions = lappend(
+			descriptions,
+			px_make_description(
+				unbatched->scan,
+				((PxAssumptionPlan *) linitial(unbatched->unchecked))->table, NULL, 0));
 	}
 	if (waiting == NIL)
 		return;
-	px_run_checked_surveys(surveys);
-	do_hold = all_hold(waiting, surveys);
+	px_run_checked_descriptions(descriptions);
+	do_hold = all_hold(waiting, descriptions);
 	foreach(lc, waiting)
-		settle_premises(lfirst(lc), do_hold);
+		settle_assumptions(lfirst(lc), do_hold);
 }

@@ -9,46 +9,47 @@
 #include "executor/cursor.h"
 
 /* Only unbatched_scan.c writes these. */
-typedef struct PxPlainScan
+typedef struct PxUnbatchedScan
 {
 	PxFdwScan *scan;
 	const PxScanPlan *plan; /* NULL if the planner has said nothing of it */
 	PxParamSet params;
 	List *param_states;
 	List *bound_states;
-	PxStream *stream; /* NULL until the first row is wanted, and after a rescan */
+	PxCursor *cursor; /* NULL until the first row is wanted, and after a rescan */
 	int64 round_trips;
-	int nrefills;			 /* of the stream */
+	int nrefills;			 /* of the cursor */
 	const LimitState *limit; /* which takes its rows, if it is rationed; or NULL */
-	bool is_rationed;		 /* see px_ration_plain_scan() */
+	bool is_rationed;		 /* see px_limit_unbatched_scan() */
 	bool locks;				 /* its query locks rows */
 	bool is_rescanned;		 /* with the same parameters */
 	bool is_repeatable;		 /* see px_vouch_for_scan() */
-	List *unchecked;		 /* its PxPremisePlans, while they are deferred */
+	List *unchecked;		 /* its PxAssumptionPlans, while they are deferred */
 	bool is_as_stock;		 /* it runs the plan's stock_query, for good */
 	ExprState *filters;		 /* which that leaves out */
-} PxPlainScan;
+} PxUnbatchedScan;
 
-extern PxPlainScan *px_create_plain_scan(PxFdwScan *scan, int eflags);
-extern void px_advise_plain_scan(PxPlainScan *plain, const PxScanPlan *plan);
-extern void px_ration_plain_scan(PxPlainScan *plain, const LimitState *limit);
-extern bool px_plain_scan_writes(const PxPlainScan *plain);
-extern bool px_plain_scan_contends(const PxPlainScan *plain);
-extern void px_offer_plain_query(PxFdwScan *scan, const PxScanPlan *plan);
-extern void px_defer_premise(PxPlainScan *plain, PxPremisePlan *premise);
-extern bool px_passes_filters(const PxPlainScan *plain, TupleTableSlot *slot);
-extern void px_vouch_for_scan(PxPlainScan *plain);
-extern bool px_plain_scan_is_dry(const PxPlainScan *plain);
-extern bool px_can_fetch_early(const PxPlainScan *plain);
-extern PxStream *px_open_ahead_of_write(PxPlainScan *plain);
-extern PxRefill px_plan_refill(PxPlainScan *plain, PxDemand scan_demand, Size budget);
-extern void px_refill_plain_scan(PxPlainScan *plain, const PxRefill *refills, int count,
-								 const List *checks);
-extern TupleTableSlot *px_next_plain_row(PxPlainScan *plain);
-extern void px_rescan_plain_scan(PxPlainScan *plain);
-extern void px_close_plain_scan(PxPlainScan *plain);
+extern PxUnbatchedScan *px_create_unbatched_scan(PxFdwScan *scan, int eflags);
+extern void px_advise_unbatched_scan(PxUnbatchedScan *unbatched, const PxScanPlan *plan);
+extern void px_limit_unbatched_scan(PxUnbatchedScan *unbatched, const LimitState *limit);
+extern bool px_unbatched_scan_writes(const PxUnbatchedScan *unbatched);
+extern bool px_unbatched_scan_contends(const PxUnbatchedScan *unbatched);
+extern void px_offer_unbatched_query(PxFdwScan *scan, const PxScanPlan *plan);
+extern void px_defer_assumption(PxUnbatchedScan *unbatched, PxAssumptionPlan *assumption);
+extern bool px_passes_filters(const PxUnbatchedScan *unbatched, TupleTableSlot *slot);
+extern void px_vouch_for_scan(PxUnbatchedScan *unbatched);
+extern bool px_unbatched_scan_is_empty(const PxUnbatchedScan *unbatched);
+extern bool px_can_fetch_early(const PxUnbatchedScan *unbatched);
+extern PxCursor *px_open_ahead_of_write(PxUnbatchedScan *unbatched);
+extern PxRefill px_plan_refill(PxUnbatchedScan *unbatched, PxDemand scan_demand,
+							   Size budget);
+extern void px_refill_unbatched_scan(PxUnbatchedScan *unbatched, const PxRefill *refills,
+									 int count, const List *checks);
+extern TupleTableSlot *px_next_unbatched_row(PxUnbatchedScan *unbatched);
+extern void px_rescan_unbatched_scan(PxUnbatchedScan *unbatched);
+extern void px_close_unbatched_scan(PxUnbatchedScan *unbatched);
 
-extern bool px_can_defer_premises(const PxPlainScan *plain, Oid table);
-extern void px_check_deferred_premises(const List *plain_scans);
+extern bool px_can_defer_assumptions(const PxUnbatchedScan *unbatched, Oid table);
+extern void px_check_deferred_assumptions(const List *unbatched_scans);
 
 #endif /* PX_UNBATCHED_SCAN_H */

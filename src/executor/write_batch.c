@@ -263,12 +263,12 @@ px_empty_backlog(PxBacklog *backlog)
 /* A server is sent so many bytes of a COPY before the next has its turn. */
 #define COPY_PORTION 65536
 
-/* One target's part in a shipment. */
+/* One target's part in a write batch. */
 typedef struct Part
 {
 	PxTarget *target;
-	List *rows;		  /* NIL if they are in whole blocks */
-	PxSurvey *survey; /* NULL if nothing depends on the remote table */
+	List *rows;					/* NIL if they are in whole blocks */
+	PxDescription *description; /* NULL if nothing depends on the remote table */
 } Part;
 
 /* One remote statement. */
@@ -276,7 +276,7 @@ typedef struct Statement
 {
 	PxRequest request; /* first, so that a list of these is a list of requests */
 	PxSender *sender;
-	const PxShipment *shipment;
+	const PxWriteBatch *batch;
 	const Part *part;
 	List *rows; /* for a COPY of whole blocks, those of one block at a time */
 
@@ -316,14 +316,13 @@ add_part(List *parts, PxTarget *target)
 }
 
 static List *
-divide_by_target(const PxSender *sender, const PxShipment *shipment)
+divide_by_target(const PxSender *sender, const PxWriteBatch *batch)
 {
-	List *rows = list_copy(shipment->rows);
+	List *rows = list_copy(batch->rows);
 	List *parts = NIL;
 	ListCell *lc;
 
-	foreach(lc, targets_in_blocks(sender->backlog, shipment->first_block,
-								  shipment->end_block))
+	foreach(lc, targets_in_blocks(sender->backlog, batch->first_block, batch->end_block))
 		parts = add_part(parts, lfirst(lc));
 	list_sort(rows, compare_rows);
 	foreach(lc, rows)
@@ -344,8 +343,9 @@ fault_in(const Part *part)
 	const PxTarget *target = part->target;
 
 	if (target->is_departure)
-		return px_fault_in_departure(target, &part->survey->table);
-	return target->premise ? px_fault_in_conflict(target, &part->survey->table) : NULL;
+		return px_fault_in_departure(target, &part->description->table);
+	return target->assumption ? px_fault_in_conflict(target, &part->description->table)
+							  : NULL;
 }
 
 /*
@@ -358,7 +358,7 @@ require_fit_table(const Part *part)
 
 	if (fault_in(part) == NULL)
 		return;
-	px_run_surveys(list_make1(part->survey), true);
+	px_run_descriptions(list_make1(part->description), true);
 	fault = fault_in(part);
 	if (fault != NULL && part->target->is_departure)
 		px_refuse_move(part->target->table, fault);
@@ -371,9 +371,9 @@ require_fit_table(const Part *part)
 
 /* Returns the requests that check the facts, in the trip that relies on them. */
 static List *
-survey_tables(PxSender *sender, const List *parts)
+describe_remote_tables(PxSender *sender, const List *parts)
 {
-	List *surveys = NIL;
+	List *descriptions = NIL;
 	List *scans = NIL;
 	const ListCell *lc;
 
@@ -384,26 +384,26 @@ survey_tables(PxSender *sender, const List *parts)
 
 		px_before_write(target->scan->serverid, sender->estate);
 		scans = lappend(scans, target->scan);
-		if (list_length(part->rows) == 1 && target->premise == NULL &&
+		if (list_length(part->rows) == 1 && target->assumption == NULL &&
 			!target->is_departure)
 			continue;
-		part->survey =
-			px_make_survey(target->scan, RelationGetRelid(target->table), NULL, 0);
-		surveys = lappend(surveys, part->survey);
+		part->description =
+			px_make_description(target->scan, RelationGetRelid(target->table), NULL, 0);
+		descriptions = lappend(descriptions, part->description);
 	}
 	px_connect_all(scans);
-	px_run_surveys(surveys, false);
+	px_run_descriptions(descriptions, false);
 	foreach(lc, parts)
 		require_fit_table(lfirst(lc));
-	return px_request_checks(px_checks_of(surveys));
+	return px_request_checks(px_checks_of(descriptions));
 }
 
 static bool
 takes_copy(const Part *part)
 {
-	return part->survey != NULL && px_could_copy(part->target) &&
-		   part->survey->table.takes_copy &&
-		   part->survey->table.kind == PX_STORED_RELATION;
+	return part->description != NULL && px_could_copy(part->target) &&
+		   part->description->table.takes_copy &&
+		   part->description->table.kind == PX_STORED_RELATION;
 }
 
 static bool
@@ -438,7 +438,7 @@ receive_row(void *arg, const PGresult *result, int number)
 	row = list_nth(statement->rows, (int) position - 1);
 	if (row->is_written)
 		return;
-	caller = MemoryContextSwitchTo(GetMemoryChunkContext(statement->shipment->rows));
+	caller = MemoryContextSwitchTo(GetMemoryChunkContext(statement->batch->rows));
 	row->is_written = true;
 	row->returned = px_pack_result(row->target, result, number, is_numbered);
 	MemoryContextSwitchTo(caller);
@@ -449,7 +449,7 @@ rewind_copy(Statement *statement)
 {
 	statement->rows = statement->part->rows;
 	statement->next_row = 0;
-	statement->next_block = statement->shipment->first_block;
+	statement->next_block = statement->batch->first_block;
 }
 
 /* Returns NULL after the last. */
@@ -467,7 +467,7 @@ next_row_of_copy(Statement *statement)
 		MemoryContextReset(statement->block_memory);
 		statement->rows = NIL;
 		statement->next_row = 0;
-		if (statement->next_block == statement->shipment->end_block)
+		if (statement->next_block == statement->batch->end_block)
 			return NULL;
 		caller = MemoryContextSwitchTo(statement->block_memory);
 		statement->rows = read_rows_of(statement->sender->backlog,
@@ -512,10 +512,10 @@ make_statement(Statement model, PxRequest request, List *rows)
  * block, and for those of a COPY FROM, since only its errors say which row has failed.
  */
 static List *
-statements_for(PxSender *sender, const PxShipment *shipment, const Part *part)
+statements_for(PxSender *sender, const PxWriteBatch *batch, const Part *part)
 {
 	const PxTarget *target = part->target;
-	Statement model = {.sender = sender, .shipment = shipment, .part = part};
+	Statement model = {.sender = sender, .batch = batch, .part = part};
 	List *statements = NIL;
 	List *params = NIL;
 	ListCell *lc;
@@ -529,7 +529,7 @@ statements_for(PxSender *sender, const PxShipment *shipment, const Part *part)
 		return list_make1(copy);
 	}
 	if (list_length(part->rows) > 1 && !sender->names_lines &&
-		px_takes_arrays(target, &part->survey->table))
+		px_takes_arrays(target, &part->description->table))
 	{
 		foreach(lc, part->rows)
 			params = lappend(params, px_params_of_row(lfirst(lc)));
@@ -648,10 +648,10 @@ make_trip(PxSender *sender, const List *parts, const List *requests)
 }
 
 static bool
-ship(PxSender *sender, const PxShipment *shipment, PxRemoteError **error)
+ship(PxSender *sender, const PxWriteBatch *batch, PxRemoteError **error)
 {
-	List *parts = divide_by_target(sender, shipment);
-	List *checks = survey_tables(sender, parts);
+	List *parts = divide_by_target(sender, batch);
+	List *checks = describe_remote_tables(sender, parts);
 	List *statements = NIL;
 	List *guards = NIL;
 	int modes;
@@ -665,7 +665,7 @@ ship(PxSender *sender, const PxShipment *shipment, PxRemoteError **error)
 	{
 		const Part *part = lfirst(lc);
 
-		statements = list_concat(statements, statements_for(sender, shipment, part));
+		statements = list_concat(statements, statements_for(sender, batch, part));
 		if (part->target->is_departure && part->target->nstatements == 0)
 			guards = lappend(guards, px_request_move_guard(part->target));
 	}
@@ -676,7 +676,7 @@ ship(PxSender *sender, const PxShipment *shipment, PxRemoteError **error)
 
 	/* The facts are then learned afresh, and need no check. */
 	if (!px_conclude_checks(checks))
-		return ship(sender, shipment, error);
+		return ship(sender, batch, error);
 	*error = sift_errors(statements, !is_done);
 	if (!is_done)
 		return false;
@@ -690,11 +690,11 @@ ship(PxSender *sender, const PxShipment *shipment, PxRemoteError **error)
  * Writes the rows, or raises an error.  Results go to the memory context of the list of
  * rows.
  *
- * Returns false, with nothing written, if they must go in smaller shipments.  One row
+ * Returns false, with nothing written, if they must go in smaller write batches.  One row
  * never must.  If *error is then set, it is to be raised unless those raise another.
  */
 bool
-px_try_shipment(PxSender *sender, PxShipment shipment, PxRemoteError **error)
+px_try_write_batch(PxSender *sender, PxWriteBatch batch, PxRemoteError **error)
 {
 	MemoryContext memory = AllocSetContextCreate(
 		CurrentMemoryContext, "pxrescan shipment", ALLOCSET_DEFAULT_SIZES);
@@ -703,8 +703,8 @@ px_try_shipment(PxSender *sender, PxShipment shipment, PxRemoteError **error)
 
 	CHECK_FOR_INTERRUPTS();
 	*error = NULL;
-	is_done = ship(sender, &shipment, error);
-	Assert(is_done || list_length(shipment.rows) != 1);
+	is_done = ship(sender, &batch, error);
+	Assert(is_done || list_length(batch.rows) != 1);
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
 	return is_done;

@@ -37,7 +37,9 @@ px_params_of_row(const PxQueuedRow *row)
 	return (HeapTupleHeader) ((char *) row + MAXALIGN(sizeof(PxQueuedRow)));
 }
 
-/* What the shipments of one statement share.  Only write_batch.c writes the results. */
+/*
+ * What the write batches of one statement share.  Only write_batch.c writes the results.
+ */
 typedef struct PxSender
 {
 	const EState *estate;
@@ -52,13 +54,14 @@ typedef struct PxSender
 } PxSender;
 
 /* Either some rows of one block, or several whole blocks. */
-typedef struct PxShipment
+typedef struct PxWriteBatch
 {
 	List *rows; /* of PxQueuedRow */
 	int first_block;
 	int end_block;
-} PxShipment;
+} PxWriteBatch;
 
-extern bool px_try_shipment(PxSender *sender, PxShipment shipment, PxRemoteError **error);
+extern bool px_try_write_batch(PxSender *sender, PxWriteBatch batch,
+							   PxRemoteError **error);
 
 #endif /* PX_WRITE_BATCH_H */

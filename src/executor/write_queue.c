@@ -2,8 +2,8 @@
  * write_queue.c
  *	  Collects the writes of one ModifyTable or COPY, and keeps their results in order.
  *
- * All that is queued goes as one shipment if it can.  If not, as when a row would have to
- * wait for a lock, its halves go in turn.  In the end such a row goes with none for
+ * All that is queued goes as one write batch if it can.  If not, as when a row would have
+ * to wait for a lock, its halves go in turn.  In the end such a row goes with none for
  * another table, and may wait.
  *
  * A row that moves is queued twice: as a departure, which deletes it, and as an arrival.
@@ -109,7 +109,7 @@ send_rows(PxSender *sender, List *rows)
 	int half = list_length(rows) / 2;
 	PxRemoteError *error;
 
-	if (rows == NIL || px_try_shipment(sender, (PxShipment){rows}, &error))
+	if (rows == NIL || px_try_write_batch(sender, (PxWriteBatch){rows}, &error))
 		return;
 	send_rows(sender, list_truncate(list_copy(rows), half));
 	send_rows(sender, list_copy_tail(rows, half));
@@ -179,7 +179,7 @@ send_blocks(PxWriteQueue *queue, int first, int end)
 	}
 	if (end == first ||
 		(queue->could_copy &&
-		 px_try_shipment(&queue->sender, (PxShipment){NIL, first, end}, &error)))
+		 px_try_write_batch(&queue->sender, (PxWriteBatch){NIL, first, end}, &error)))
 		return;
 	send_blocks(queue, first, middle);
 	send_blocks(queue, middle, end);

@@ -380,7 +380,7 @@ px_takes_arrays(const PxTarget *target, const PxTableFacts *facts)
 			TupleDescAttr(RelationGetDescr(target->table), lfirst_int(lc) - 1)->atttypid;
 
 		/* A domain goes as its base type, of which the domain's name says nothing. */
-		if (px_agreement_of(facts, (AttrNumber) lfirst_int(lc)) <
+		if (px_column_match(facts, (AttrNumber) lfirst_int(lc)) <
 			(getBaseType(type) != type ? PX_AGREE_IN_EQUALITY : PX_AGREE_IN_NAME))
 			return false;
 	}
@@ -588,8 +588,8 @@ px_add_conflict_clause(PxTarget *model, const PxConflictPlan *conflict, Relation
 	model->on_conflict = px_replace_params(strVal(conflict->sql), replacements);
 	model->arguments = conflict->arguments;
 	model->arguments_vary = conflict->arguments_vary;
-	model->premise = copyObject(conflict->premise);
-	foreach(lc, model->premise ? model->premise->conditions : NIL)
+	model->assumption = copyObject(conflict->assumption);
+	foreach(lc, model->assumption ? model->assumption->conditions : NIL)
 	{
 		PxConditionPlan *condition = lfirst(lc);
 
@@ -601,20 +601,20 @@ px_add_conflict_clause(PxTarget *model, const PxConflictPlan *conflict, Relation
 const char *
 px_fault_in_conflict(const PxTarget *target, const PxTableFacts *facts)
 {
-	const PxPremisePlan *premise = target->premise;
+	const PxAssumptionPlan *assumption = target->assumption;
 	ListCell *outer;
 
 	if (facts->kind <
-		(premise->uses_time_zone ? PX_STORED_RELATION : PX_DERIVED_RELATION))
+		(assumption->uses_time_zone ? PX_STORED_RELATION : PX_DERIVED_RELATION))
 		return "The remote relation is not known to be an ordinary table.";
-	foreach(outer, premise->conditions)
+	foreach(outer, assumption->conditions)
 	{
 		const PxConditionPlan *condition = lfirst(outer);
 		ListCell *lc;
 
 		foreach(lc, condition->columns)
 		{
-			if (px_agreement_of(facts, (AttrNumber) lfirst_int(lc)) < PX_AGREE_IN_TYPE)
+			if (px_column_match(facts, (AttrNumber) lfirst_int(lc)) < PX_AGREE_IN_TYPE)
 				return psprintf(
 					"Column \"%s\" is declared differently from the remote one.",
 					get_attname(RelationGetRelid(target->table),
@@ -624,8 +624,8 @@ px_fault_in_conflict(const PxTarget *target, const PxTableFacts *facts)
 			return "The remote database has another collation, encoding or version.";
 	}
 	if (!target->scan->uses_time_zone &&
-		!px_zones_are_known(px_ask_for_zones(NIL, target->scan, premise)))
+		!px_zones_are_known(px_ask_for_zones(NIL, target->scan, assumption)))
 		return "The remote server does not know the time zone.";
-	target->scan->uses_time_zone = premise->uses_time_zone;
+	target->scan->uses_time_zone = assumption->uses_time_zone;
 	return NULL;
 }

@@ -16,10 +16,10 @@ typedef struct PxTarget
 	CmdType operation;
 	List *columns; /* that it sets */
 	List *returned_columns;
-	const char *on_conflict; /* NULL if none; its parameters are the arguments */
-	List *arguments;		 /* their positions in the plan's row */
-	bool arguments_vary;	 /* from row to row */
-	PxPremisePlan *premise;	 /* of on_conflict; may be NULL */
+	const char *on_conflict;	  /* NULL if none; its parameters are the arguments */
+	List *arguments;			  /* their positions in the plan's row */
+	bool arguments_vary;		  /* from row to row */
+	PxAssumptionPlan *assumption; /* of on_conflict; may be NULL */
 	bool returns_xmax;
 	bool needs_results; /* each row's writer is to learn what became of it */
 	bool is_departure;	/* a DELETE of rows that are moving to another partition */

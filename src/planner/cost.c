@@ -185,8 +185,7 @@ px_cost_of_pull(PlannerInfo *root, RelOptInfo *rel, const PxKeys *keys)
 Cost
 px_cost_of_needless_locks(PlannerInfo *root, const RelOptInfo *rel)
 {
-	return px_rel(rel)->obstacle == NULL &&
-				   px_locks_of(root, rel).locking != PX_NO_LOCK &&
+	return px_rel(rel)->reason == NULL && px_locks_of(root, rel).locking != PX_NO_LOCK &&
 				   bms_membership(root->all_baserels) == BMS_MULTIPLE
 			   ? PX_LOCKING_PULL_US / US_PER_COST
 			   : 0;
@@ -405,7 +404,7 @@ count_rivals(const List *supplies, int position)
 
 /* The sets of relations that could supply keys: each condition's, and one for all. */
 static List *
-driving_sets(PlannerInfo *root, RelOptInfo *rel)
+outer_sets(PlannerInfo *root, RelOptInfo *rel)
 {
 	List *supplies = find_supplies(root, rel);
 	List *sets = NIL;
@@ -431,7 +430,7 @@ derive_parameterizations(PlannerInfo *root, RelOptInfo *rel)
 	List *result = NIL;
 	ListCell *lc;
 
-	foreach(lc, driving_sets(root, rel))
+	foreach(lc, outer_sets(root, rel))
 		result = list_append_unique_ptr(result,
 										get_baserel_parampathinfo(root, rel, lfirst(lc)));
 	return result;

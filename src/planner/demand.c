@@ -136,9 +136,9 @@ skips_no_rows(const LockRows *plan)
 }
 
 static bool
-returns_one_row_at_most(const PxScope *scope, const Plan *plan)
+returns_one_row_at_most(const PxPlannerState *planning, const Plan *plan)
 {
-	const PxScan *scan = px_find_scan(scope, plan);
+	const PxScan *scan = px_find_scan(planning, plan);
 
 	switch (nodeTag(plan))
 	{
@@ -151,12 +151,13 @@ returns_one_row_at_most(const PxScope *scope, const Plan *plan)
 			return px_limits_to_one_row(((const Limit *) plan)->limitCount,
 										((const Limit *) plan)->limitOption);
 		case T_SubqueryScan:
-			return returns_one_row_at_most(scope, ((const SubqueryScan *) plan)->subplan);
+			return returns_one_row_at_most(planning,
+										   ((const SubqueryScan *) plan)->subplan);
 		case T_Result:
 		case T_Memoize:
 		case T_Material:
 			return plan->lefttree == NULL ||
-				   returns_one_row_at_most(scope, plan->lefttree);
+				   returns_one_row_at_most(planning, plan->lefttree);
 		default:
 			return false;
 	}
@@ -175,7 +176,7 @@ consumer_through(PxConsumer consumer)
 }
 
 static PxConsumer
-consumer_of_loop(const PxScope *scope, const NestLoop *loop, const Plan *child,
+consumer_of_loop(const PxPlannerState *planning, const NestLoop *loop, const Plan *child,
 				 PxConsumer consumer)
 {
 	const Join *join = &loop->join;
@@ -185,7 +186,8 @@ consumer_of_loop(const PxScope *scope, const NestLoop *loop, const Plan *child,
 	if (child == join->plan.lefttree)
 	{
 		if (join->jointype == JOIN_LEFT && join->plan.qual == NIL &&
-			(join->inner_unique || returns_one_row_at_most(scope, join->plan.righttree)))
+			(join->inner_unique ||
+			 returns_one_row_at_most(planning, join->plan.righttree)))
 		{
 			result.row_for_row = consumer.row_for_row;
 			result.limit = consumer.limit;
@@ -217,7 +219,7 @@ may_stop_after_first_row(const Join *join)
 }
 
 static PxConsumer
-consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
+consumer_of_rows(const PxPlannerState *planning, const Plan *plan, const Plan *child,
 				 PxConsumer consumer)
 {
 	PxConsumer result = consumer_through(consumer);
@@ -229,7 +231,7 @@ consumer_of_rows(const PxScope *scope, const Plan *plan, const Plan *child,
 		case T_Limit:
 			return consumer_of_limit((const Limit *) plan, consumer);
 		case T_NestLoop:
-			return consumer_of_loop(scope, (const NestLoop *) plan, child, consumer);
+			return consumer_of_loop(planning, (const NestLoop *) plan, child, consumer);
 		case T_HashJoin:
 			result.join_may_stop |=
 				child == plan->lefttree && may_stop_after_first_row((const Join *) plan);
@@ -294,10 +296,10 @@ may_skip_child(const Plan *plan, const Plan *child, PxConsumer consumer)
 
 /* What the node asks of one of its children, given what is asked of the node. */
 PxConsumer
-px_consumer_of_child(const PxScope *scope, const Plan *plan, const Plan *child,
+px_consumer_of_child(const PxPlannerState *planning, const Plan *plan, const Plan *child,
 					 PxConsumer consumer)
 {
-	PxConsumer result = consumer_of_rows(scope, plan, child, consumer);
+	PxConsumer result = consumer_of_rows(planning, plan, child, consumer);
 
 	if (!px_is_known_node(plan))
 		result.may_stop = result.read_in_part = true;
@@ -315,10 +317,10 @@ px_consumer_of_child(const PxScope *scope, const Plan *plan, const Plan *child,
  * ------------------------------------------------------------
  */
 
-/* Marks the hazards of a subplan as found. */
-#define IS_KNOWN (PX_EVERY_HAZARD + 1)
+/* Marks the side effects of a subplan as found. */
+#define IS_KNOWN (PX_EVERY_EFFECT + 1)
 
-/* When a node is started, relative to the first driving row. */
+/* When a node is started, relative to the first outer row. */
 typedef enum Start
 {
 	STARTS_FIRST, /* once, and before it */
@@ -330,38 +332,38 @@ typedef struct Search
 {
 	const PxAnalysis *analysis;
 	bool of_join;
-	PxCulprit *culprit; /* may be NULL */
+	PxCause *cause; /* may be NULL */
 } Search;
 
-static PxHazards plan_hazards(Search search, Plan *plan, Start start);
+static PxSideEffects plan_effects(Search search, Plan *plan, Start start);
 
 /* Each partition of a table holds the same SubPlan, and so may each of that one's. */
-static PxHazards
-subplan_hazards(Search search, const SubPlan *subplan)
+static PxSideEffects
+subplan_effects(Search search, const SubPlan *subplan)
 {
-	int *known = &search.analysis->subplan_hazards[subplan->plan_id];
-	bool seeks_culprit = search.culprit != NULL && search.culprit->name == NULL &&
-						 (*known & search.culprit->hazard);
+	int *known = &search.analysis->subplan_effects[subplan->plan_id];
+	bool seeks_cause = search.cause != NULL && search.cause->name == NULL &&
+					   (*known & search.cause->effect);
 
-	if (*known == 0 || seeks_culprit)
-		*known = IS_KNOWN | plan_hazards((Search){search.analysis, false, search.culprit},
+	if (*known == 0 || seeks_cause)
+		*known = IS_KNOWN | plan_effects((Search){search.analysis, false, search.cause},
 										 *px_subplan_link(search.analysis->statement,
 														  subplan->plan_id),
 										 STARTS_AGAIN);
-	return *known & PX_EVERY_HAZARD;
+	return *known & PX_EVERY_EFFECT;
 }
 
-static PxHazards
-init_plan_hazards(Search search, SubPlan *init)
+static PxSideEffects
+init_plan_effects(Search search, SubPlan *init)
 {
-	return px_expression_hazards((Node *) init) | subplan_hazards(search, init);
+	return px_expression_effects((Node *) init) | subplan_effects(search, init);
 }
 
 /* An InitPlan runs when its result is first read, which may be for a later row. */
-static PxHazards
-param_hazards(Search search, const Bitmapset *params)
+static PxSideEffects
+param_effects(Search search, const Bitmapset *params)
 {
-	PxHazards hazards = 0;
+	PxSideEffects effects = 0;
 	ListCell *lc;
 
 	foreach(lc, bms_is_empty(params) ? NIL : search.analysis->init_plans)
@@ -369,41 +371,41 @@ param_hazards(Search search, const Bitmapset *params)
 		SubPlan *init = lfirst(lc);
 
 		if (bms_overlap_list(params, init->setParam))
-			hazards |= init_plan_hazards(search, init);
+			effects |= init_plan_effects(search, init);
 	}
-	return hazards;
+	return effects;
 }
 
-static PxHazards
-expression_hazards(Search search, const Plan *plan, Start start)
+static PxSideEffects
+expression_effects(Search search, const Plan *plan, Start start)
 {
 	bool is_done = start == STARTS_FIRST;
 	Node *exprs =
 		(Node *) (is_done ? px_later_expressions(plan) : px_node_expressions(plan));
 	PxExprReport report =
 		px_examine_expression(exprs, is_done && px_reads_all_input_first(plan));
-	PxHazards hazards = report.hazards;
+	PxSideEffects effects = report.effects;
 	ListCell *lc;
 
-	if (search.culprit != NULL && (hazards & search.culprit->hazard))
-		px_find_culprit(exprs, search.culprit);
+	if (search.cause != NULL && (effects & search.cause->effect))
+		px_find_cause(exprs, search.cause);
 	foreach(lc, report.subplans)
-		hazards |= subplan_hazards(search, lfirst(lc));
+		effects |= subplan_effects(search, lfirst(lc));
 	foreach(lc, start == STARTS_AGAIN ? plan->initPlan : NIL)
 	{
 		if (lfirst_node(SubPlan, lc)->subLinkType != CTE_SUBLINK)
-			hazards |= init_plan_hazards(search, lfirst(lc));
+			effects |= init_plan_effects(search, lfirst(lc));
 	}
-	return hazards | param_hazards(search, is_done && px_evaluates_all_for_first_row(plan)
+	return effects | param_effects(search, is_done && px_evaluates_all_for_first_row(plan)
 											   ? report.conditional_params
 											   : px_exec_params_of(exprs));
 }
 
-static PxHazards
-foreign_scan_hazards(Search search, const Plan *plan, Start start)
+static PxSideEffects
+foreign_scan_effects(Search search, const Plan *plan, Start start)
 {
-	const PxScan *scan = px_find_scan(search.analysis->scope, plan);
-	PxHazards hazards = px_conversion_hazards((Node *) px_node_expressions(plan));
+	const PxScan *scan = px_find_scan(search.analysis->planning, plan);
+	PxSideEffects effects = px_conversion_effects((Node *) px_node_expressions(plan));
 
 	/*
 	 * Stock is free to hash either table of a join, or to sort a table here, and so to
@@ -412,13 +414,13 @@ foreign_scan_hazards(Search search, const Plan *plan, Start start)
 	if (scan == NULL ||
 		!(scan->access ? scan->is_joined
 					   : start != STARTS_AGAIN && (search.of_join || scan->is_sorted)))
-		return hazards | PX_HAZARD_FAILS |
-			   (start != STARTS_FIRST ? PX_HAZARD_MUTABLE : 0);
+		return effects | PX_EFFECT_FAILS |
+			   (start != STARTS_FIRST ? PX_EFFECT_MUTABLE : 0);
 
 	/* But it sees all of the statement's earlier writes or none, and never some. */
 	if (start != STARTS_FIRST && search.analysis->effects == PX_EFFECTS_WRITES)
-		hazards |= PX_HAZARD_MUTABLE;
-	return hazards;
+		effects |= PX_EFFECT_MUTABLE;
+	return effects;
 }
 
 static bool
@@ -436,45 +438,45 @@ may_be_negative(const Node *count)
  * certain may therefore be locked early, but for a cursor's WHERE CURRENT OF, which looks
  * for the row that was locked last.  A statement that writes is no cursor.
  */
-static PxHazards
-lock_hazards(Search search, Start start)
+static PxSideEffects
+lock_effects(Search search, Start start)
 {
 	return search.of_join && start == STARTS_FIRST && search.analysis->writes != NIL
-			   ? PX_HAZARD_FAILS
-			   : PX_EVERY_HAZARD;
+			   ? PX_EFFECT_FAILS
+			   : PX_EVERY_EFFECT;
 }
 
-static PxHazards
-node_hazards(Search search, Plan *plan, Start start)
+static PxSideEffects
+node_effects(Search search, Plan *plan, Start start)
 {
 	switch (nodeTag(plan))
 	{
 		case T_ModifyTable:
-			return PX_EVERY_HAZARD;
+			return PX_EVERY_EFFECT;
 		case T_LockRows:
-			return lock_hazards(search, start);
+			return lock_effects(search, start);
 		case T_RecursiveUnion:
 		case T_ProjectSet:
-			return PX_HAZARD_FAILS;
+			return PX_EFFECT_FAILS;
 		case T_SeqScan:
 			return px_scans_sequence(search.analysis->statement, plan)
-					   ? PX_HAZARD_VOLATILE
+					   ? PX_EFFECT_VOLATILE
 					   : 0;
 		case T_Limit:
 			return start != STARTS_FIRST &&
 						   (may_be_negative(((Limit *) plan)->limitCount) ||
 							may_be_negative(((Limit *) plan)->limitOffset))
-					   ? PX_HAZARD_FAILS
+					   ? PX_EFFECT_FAILS
 					   : 0;
 		case T_ForeignScan:
-			return foreign_scan_hazards(search, plan, start);
+			return foreign_scan_effects(search, plan, start);
 		case T_CteScan:
-			return plan_hazards(search,
+			return plan_effects(search,
 								*px_subplan_link(search.analysis->statement,
 												 ((CteScan *) plan)->ctePlanId),
 								start);
 		default:
-			return px_is_known_node(plan) ? 0 : PX_EVERY_HAZARD;
+			return px_is_known_node(plan) ? 0 : PX_EVERY_EFFECT;
 	}
 }
 
@@ -505,48 +507,50 @@ start_of_child(const Plan *plan, Plan *const *link, int position)
 	}
 }
 
-static PxHazards
-plan_hazards(Search search, Plan *plan, Start start)
+static PxSideEffects
+plan_effects(Search search, Plan *plan, Start start)
 {
-	PxHazards hazards;
+	PxSideEffects effects;
 	ListCell *lc;
 
 	check_stack_depth();
-	hazards = node_hazards(search, plan, start) | expression_hazards(search, plan, start);
+	effects = node_effects(search, plan, start) | expression_effects(search, plan, start);
 	if (start == STARTS_FIRST && px_reads_all_input_first(plan))
-		return hazards;
+		return effects;
 	foreach(lc, px_child_links(plan))
 	{
 		Start own = start_of_child(plan, lfirst(lc), foreach_current_index(lc));
 
-		hazards |= plan_hazards(search, *(Plan **) lfirst(lc), Max(start, own));
+		effects |= plan_effects(search, *(Plan **) lfirst(lc), Max(start, own));
 	}
-	return hazards;
+	return effects;
 }
 
 /*
- * The hazards of computing the plan's rows, after its first, before they are asked
+ * The side effects of computing the plan's rows, after its first, before they are asked
  * for.  of_join says that they drive a plain join, which stock could have hashed.
  */
-PxHazards
-px_driving_hazards(const PxAnalysis *analysis, Plan *plan, bool of_join)
+PxSideEffects
+px_outer_effects(const PxAnalysis *analysis, Plan *plan, bool of_join)
 {
-	return plan_hazards((Search){analysis, of_join}, plan, STARTS_FIRST);
+	return plan_effects((Search){analysis, of_join}, plan, STARTS_FIRST);
 }
 
-/* Names a function or the like that gives those rows the hazard; NULL if none does. */
+/*
+ * Names a function or the like that gives those rows the side effect; NULL if none does.
+ */
 const char *
-px_driving_culprit(const PxAnalysis *analysis, Plan *plan, PxHazards hazard)
+px_outer_cause(const PxAnalysis *analysis, Plan *plan, PxSideEffects effect)
 {
-	PxCulprit culprit = {hazard};
+	PxCause cause = {effect};
 
-	plan_hazards((Search){analysis, true, &culprit}, plan, STARTS_FIRST);
-	return culprit.name;
+	plan_effects((Search){analysis, true, &cause}, plan, STARTS_FIRST);
+	return cause.name;
 }
 
 /*
  * ------------------------------------------------------------
- * Answers the question of demand for plain scans, and for the Appends above them.
+ * Answers the question of demand for unbatched scans, and for the Appends above them.
  * ------------------------------------------------------------
  */
 
@@ -664,12 +668,12 @@ first_is_enough(const Plan *append, const List *members, PxConsumer consumer)
  * Returns NULL unless the node's members may be asked side by side.  A read that is
  * opened early would miss what the statement writes meanwhile.  Writes are all run.
  */
-PxGangPlan *
+PxPrefetchPlan *
 px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer consumer)
 {
 	const List *members;
 	const PxScan *first;
-	PxGangPlan *advice;
+	PxPrefetchPlan *advice;
 
 	if (IsA(plan, Append))
 		members = ((const Append *) plan)->appendplans;
@@ -679,13 +683,13 @@ px_advice_for_append(const PxAnalysis *analysis, const Plan *plan, PxConsumer co
 		return NULL;
 	if (plan->parallel_aware || members == NIL)
 		return NULL;
-	first = px_find_scan(analysis->scope, linitial(members));
+	first = px_find_scan(analysis->planning, linitial(members));
 	if (first != NULL && is_write(first))
 		consumer = (PxConsumer){0};
 	else if (analysis->effects == PX_EFFECTS_WRITES)
 		return NULL;
 
-	advice = px_make_node(PxGangPlan);
+	advice = px_make_node(PxPrefetchPlan);
 	advice->append_id = plan->plan_node_id;
 	advice->demand = demand_of(consumer);
 	advice->is_paced = consumer.client_paced;

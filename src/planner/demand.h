@@ -42,31 +42,33 @@ typedef struct PxConsumer
 extern PxConsumer px_client_of(const PlannedStmt *statement, int cursor_options);
 extern PxConsumer px_consumer_of_subplan(const SubPlan *subplan, double loops);
 extern PxConsumer px_consumer_of_cte(PxConsumer of_scan, PxConsumer of_others);
-extern PxConsumer px_consumer_of_child(const PxScope *scope, const Plan *plan,
+extern PxConsumer px_consumer_of_child(const PxPlannerState *planning, const Plan *plan,
 									   const Plan *child, PxConsumer consumer);
 
-/* A finished plan, and what is known of it as a whole.  Only write_effects.c writes it.
+/*
+ * A finished plan, and what is known of it as a whole.  Only write_effects.c writes it.
  */
 typedef struct PxAnalysis
 {
-	PxScope *scope;
+	PxPlannerState *planning;
 	PlannedStmt *statement;
 	int cursor_options;
 	List *init_plans; /* the SubPlan of each */
 	List *writes;	  /* of PxWriteReport */
 	PxEffects effects;
 	bool is_volatile;
-	int *subplan_hazards; /* by plan_id, and 0 until demand.c has filled it in */
+	int *subplan_effects; /* by plan_id, and 0 until demand.c has filled it in */
 } PxAnalysis;
 
-extern PxHazards px_driving_hazards(const PxAnalysis *analysis, Plan *plan, bool of_join);
-extern const char *px_driving_culprit(const PxAnalysis *analysis, Plan *plan,
-									  PxHazards hazard);
+extern PxSideEffects px_outer_effects(const PxAnalysis *analysis, Plan *plan,
+									  bool of_join);
+extern const char *px_outer_cause(const PxAnalysis *analysis, Plan *plan,
+								  PxSideEffects effect);
 
 extern PxScanPlan *px_advice_for_scan(const PxScan *scan, PxConsumer consumer,
 									  PxVisibility visibility, const char *reason);
-extern PxGangPlan *px_advice_for_append(const PxAnalysis *analysis, const Plan *plan,
-										PxConsumer consumer);
+extern PxPrefetchPlan *px_advice_for_append(const PxAnalysis *analysis, const Plan *plan,
+											PxConsumer consumer);
 extern PxLockPlan *px_advice_for_locks(const PxAnalysis *analysis, const LockRows *plan,
 									   const List *scans, PxConsumer consumer);
 

@@ -3,7 +3,7 @@
  *	  Decides which conditions, locks and sort orders go into a scan's remote query.
  *
  * Those that postgres_fdw would send go as it prints them.  Any other must mean the same
- * on the shard, which is a premise of the scan.
+ * on the shard, which is an assumption of the scan.
  *
  * Core tests a row against the policies before any condition that is not leakproof.  A
  * shard tests conditions in the order of their cost, and an error such as a division by
@@ -42,7 +42,7 @@
 
 /*
  * ------------------------------------------------------------
- * Finds which expressions change from one driving row to the next.
+ * Finds which expressions change from one outer row to the next.
  *
  * They read another relation's column, or a parameter that an outer row sets.  The result
  * of an InitPlan does not change, unless that plan reads an outer row itself.
@@ -136,7 +136,7 @@ varies(Node *node, void *arg)
 	return expression_tree_walker(node, varies, arg);
 }
 
-/* Does the expression depend on a driving row? */
+/* Does the expression depend on an outer row? */
 bool
 px_varies(PlannerInfo *root, const RelOptInfo *rel, Node *expr)
 {
@@ -152,7 +152,7 @@ px_varies(PlannerInfo *root, const RelOptInfo *rel, Node *expr)
  * A filter, a sort key or a batch sends what stock computes locally, and a pull applies
  * locally what stock sends.  Either is right only if both servers would give the same
  * result.  This says what must be true of the shard for that, and the executor checks it
- * against what the survey has found.
+ * against what the description has found.
  * ------------------------------------------------------------
  */
 
@@ -223,12 +223,12 @@ px_examine_closed(const RelOptInfo *rel, Node *expr, List *operands,
 bool
 px_closed_may_fail(const PxClosed *closed)
 {
-	return (px_expression_hazards(closed->expr) & PX_HAZARD_FAILS) != 0;
+	return (px_expression_effects(closed->expr) & PX_EFFECT_FAILS) != 0;
 }
 
 /* The time zone bears on how the columns that are fetched are printed. */
-static PxPremisePlan *
-premise_for_table(const RelOptInfo *rel, const PxClosed *closed)
+static PxAssumptionPlan *
+assumption_for_table(const RelOptInfo *rel, const PxClosed *closed)
 {
 	const PxRel *px = px_rel(rel);
 	List *columns = closed->columns;
@@ -239,7 +239,7 @@ premise_for_table(const RelOptInfo *rel, const PxClosed *closed)
 			(Node *) list_make2(rel->reltarget->exprs,
 								extract_actual_clauses(rel->baserestrictinfo, false)),
 			px->varno);
-	return px_make_premise(linitial_oid(px->tables), &closed->needs, columns);
+	return px_make_assumption(linitial_oid(px->tables), &closed->needs, columns);
 }
 
 /*
@@ -247,24 +247,24 @@ premise_for_table(const RelOptInfo *rel, const PxClosed *closed)
  * the expression.  Returns why that is known not to be, or NULL.
  */
 const char *
-px_assume(const RelOptInfo *rel, const PxClosed *closed, List **premises)
+px_assume(const RelOptInfo *rel, const PxClosed *closed, List **assumptions)
 {
 	const PxRel *px = px_rel(rel);
-	const char *obstacle = px_obstacle_in_needs(&closed->needs, rel->serverid);
+	const char *reason = px_reason_in_needs(&closed->needs, rel->serverid);
 	List *own = NIL;
 
-	if (obstacle == NULL && px->subtree != NULL)
-		obstacle = px_find_premises(px->subtree, px->member, &closed->needs,
-									closed->columns, &own);
-	else if (obstacle == NULL)
+	if (reason == NULL && px->subtree != NULL)
+		reason = px_find_assumptions(px->subtree, px->member, &closed->needs,
+									 closed->columns, &own);
+	else if (reason == NULL)
 	{
-		own = list_make1(premise_for_table(rel, closed));
-		obstacle = px_obstacle_to_premise(linitial(own), px_user_of_rel(rel));
+		own = list_make1(assumption_for_table(rel, closed));
+		reason = px_reason_against_assumption(linitial(own), px_user_of_rel(rel));
 	}
-	if (obstacle != NULL)
-		return obstacle;
+	if (reason != NULL)
+		return reason;
 	px_depend_on_functions(px->root->glob, closed->needs.functions);
-	*premises = list_concat(*premises, own);
+	*assumptions = list_concat(*assumptions, own);
 	return NULL;
 }
 
@@ -306,7 +306,7 @@ px_describe_condition(const RelOptInfo *rel, const PxClosed *closed, PxPlace pla
 		px_make_condition(is_bare ? &(PxNeeds){0} : needs, closed->columns);
 
 	condition->place = place;
-	if (px_obstacle_in_needs(needs, rel->serverid) != NULL ||
+	if (px_reason_in_needs(needs, rel->serverid) != NULL ||
 		needs->portability.needs_time_zone || needs->portability.zones != NIL)
 		condition->needs = PX_AGREE_NEVER;
 	else if (is_bare)
@@ -377,7 +377,7 @@ shares_its_server(const PlannerInfo *root, const RelOptInfo *rel)
 
 /* Why the locks keep the table from being sent keys, or NULL. */
 const char *
-px_obstacle_in_locks(PlannerInfo *root, const RelOptInfo *rel)
+px_reason_in_locks(PlannerInfo *root, const RelOptInfo *rel)
 {
 	const PxTableFacts *facts = px_rel(rel)->facts;
 	PxLocking locking = px_locks_of(root, rel).locking;
@@ -411,13 +411,13 @@ px_obstacle_in_locks(PlannerInfo *root, const RelOptInfo *rel)
 
 /* Why fewer values of these columns must not be fetched than stock fetches, or NULL. */
 const char *
-px_obstacle_in_domains(Node *exprs)
+px_reason_in_domains(Node *exprs)
 {
 	ListCell *lc;
 
 	foreach(lc, pull_var_clause(exprs, PVC_RECURSE_PLACEHOLDERS))
 	{
-		if (px_conversion_hazards(lfirst(lc)) & PX_HAZARD_VOLATILE)
+		if (px_conversion_effects(lfirst(lc)) & PX_EFFECT_VOLATILE)
 			return px_because(PX_VOLATILE_DOMAIN, format_type_be(exprType(lfirst(lc))));
 	}
 	return NULL;
@@ -433,24 +433,24 @@ px_volatile_filter(const RelOptInfo *rel)
 	{
 		const RestrictInfo *condition = lfirst(lc);
 
-		if (px_expression_hazards((Node *) condition->clause) & PX_HAZARD_VOLATILE)
+		if (px_expression_effects((Node *) condition->clause) & PX_EFFECT_VOLATILE)
 			return (Node *) condition->clause;
 	}
 	return NULL;
 }
 
-/* Why the relation may be sent nothing that needs a premise, or NULL. */
+/* Why the relation may be sent nothing that needs an assumption, or NULL. */
 const char *
-px_obstacle_to_premises(const RelOptInfo *rel)
+px_reason_against_assumptions(const RelOptInfo *rel)
 {
 	const PxRel *px = px_rel(rel);
 
 	if (px->exclusion != NULL)
 		return px->exclusion;
-	if (px_reason_for_stock_plan(px->scope) != NULL)
-		return px_reason_for_stock_plan(px->scope);
-	if (!px_allows(px->scope, PX_PREMISES))
-		return px_is_replacement(px->scope) ? PX_FILTER_REPLACED : PX_FILTER_CHANGES;
+	if (px_reason_for_stock_plan(px->planning) != NULL)
+		return px_reason_for_stock_plan(px->planning);
+	if (!px_allows(px->planning, PX_ASSUMPTIONS))
+		return px_is_replacement(px->planning) ? PX_FILTER_REPLACED : PX_FILTER_CHANGES;
 	return NULL;
 }
 
@@ -477,12 +477,12 @@ may_leak(const RelOptInfo *rel, RestrictInfo *condition, Node *sent)
 {
 	return !restriction_is_securely_promotable(condition,
 											   unconstify(RelOptInfo *, rel)) &&
-		   (px_expression_hazards(sent) & PX_HAZARD_FAILS);
+		   (px_expression_effects(sent) & PX_EFFECT_FAILS);
 }
 
 /*
  * Core moves a condition on a subquery's group keys into it, where postgres_fdw finds it.
- * One that holds a key is better left to paths.c, if that may use premises.
+ * One that holds a key is better left to paths.c, if that may use assumptions.
  */
 static bool
 stock_would_move_in(const RelOptInfo *rel, Node *clause)
@@ -491,10 +491,11 @@ stock_would_move_in(const RelOptInfo *rel, Node *clause)
 
 	return px->subtree->is_as_stock && !px->subtree->writes &&
 		   px_outputs_reach_tables(px->subtree, px_columns_in(clause, px->varno)) &&
-		   (px_obstacle_to_premises(rel) != NULL || !px_varies(px->root, rel, clause));
+		   (px_reason_against_assumptions(rel) != NULL ||
+			!px_varies(px->root, rel, clause));
 }
 
-/* Is it a condition of the relation that needs no premise? */
+/* Is it a condition of the relation that needs no assumption? */
 bool
 px_is_sent_as_stock(const RelOptInfo *rel, RestrictInfo *condition)
 {
@@ -508,16 +509,16 @@ px_is_sent_as_stock(const RelOptInfo *rel, RestrictInfo *condition)
 
 /* Why the relation's rows must all be fetched as stock fetches them, or NULL. */
 static const char *
-obstacle_to_filtering(const RelOptInfo *rel)
+reason_against_filtering(const RelOptInfo *rel)
 {
 	if (!px_enable_filters)
 		return PX_FILTERS_DISABLED;
-	if (px_obstacle_to_premises(rel) != NULL)
-		return px_obstacle_to_premises(rel);
+	if (px_reason_against_assumptions(rel) != NULL)
+		return px_reason_against_assumptions(rel);
 	if (px_volatile_filter(rel) != NULL)
 		return px_because(PX_VOLATILE_FILTER,
 						  px_print_condition(px_rel(rel)->root, px_volatile_filter(rel)));
-	return px_obstacle_in_domains((Node *) list_make2(
+	return px_reason_in_domains((Node *) list_make2(
 		rel->reltarget->exprs, extract_actual_clauses(rel->baserestrictinfo, false)));
 }
 
@@ -528,7 +529,7 @@ obstacle_to_filtering(const RelOptInfo *rel)
  */
 static const char *
 try_sending(const RelOptInfo *rel, RestrictInfo *condition, bool must_not_fail,
-			List **premises)
+			List **assumptions)
 {
 	const PxRel *px = px_rel(rel);
 	Node *clause = (Node *) condition->clause;
@@ -537,8 +538,8 @@ try_sending(const RelOptInfo *rel, RestrictInfo *condition, bool must_not_fail,
 	if (contain_subplans(clause) || px_reads_init_plan(px->root, clause))
 		return PX_FILTER_HAS_SUBQUERY;
 	closed = px_examine_closed(rel, clause, NIL, NULL);
-	if (closed.needs.culprit != NULL)
-		return px_because(PX_NOT_PORTABLE, closed.needs.culprit);
+	if (closed.needs.cause != NULL)
+		return px_because(PX_NOT_PORTABLE, closed.needs.cause);
 	if (may_leak(rel, condition, closed.expr))
 		return PX_MAY_LEAK;
 	if ((must_not_fail || px->subtree != NULL) && px_closed_may_fail(&closed))
@@ -546,7 +547,7 @@ try_sending(const RelOptInfo *rel, RestrictInfo *condition, bool must_not_fail,
 	if (closed.needs.portability.needs_time_zone &&
 		px_locks_of(px->root, rel).locking != PX_NO_LOCK)
 		return PX_NO_TIME_ZONE;
-	return px_assume(rel, &closed, premises);
+	return px_assume(rel, &closed, assumptions);
 }
 
 /* One that holds a key, and that stock does not send, is left to paths.c. */
@@ -555,14 +556,14 @@ sort_conditions(const RelOptInfo *rel, bool must_not_fail)
 {
 	PlannerInfo *root = px_rel(rel)->root;
 	PxFilters filters = {rel->baserestrictinfo};
-	const char *common_obstacle = NULL;
+	const char *common_reason = NULL;
 	int nexamined = 0;
 	ListCell *lc;
 
 	foreach(lc, rel->baserestrictinfo)
 	{
 		RestrictInfo *condition = lfirst(lc);
-		const char *obstacle = NULL;
+		const char *reason = NULL;
 
 		if (condition->pseudoconstant)
 			continue;
@@ -576,26 +577,25 @@ sort_conditions(const RelOptInfo *rel, bool must_not_fail)
 		else
 		{
 			if (nexamined++ == 0)
-				common_obstacle = obstacle_to_filtering(rel);
-			if (common_obstacle == NULL && nexamined > FEW_FILTERS &&
+				common_reason = reason_against_filtering(rel);
+			if (common_reason == NULL && nexamined > FEW_FILTERS &&
 				nexamined > rel->tuples / ROWS_OF_FILTER)
-				common_obstacle = PX_TOO_MANY_FILTERS;
-			obstacle =
-				common_obstacle != NULL
-					? common_obstacle
-					: try_sending(rel, condition, must_not_fail, &filters.premises);
+				common_reason = PX_TOO_MANY_FILTERS;
+			reason = common_reason != NULL ? common_reason
+										   : try_sending(rel, condition, must_not_fail,
+														 &filters.assumptions);
 		}
 
-		if (obstacle == NULL)
+		if (reason == NULL)
 			filters.sent = lappend(filters.sent, condition);
 		else
 			filters.local = lappend(filters.local, condition);
-		if (obstacle != NULL && px_explain_skipped)
+		if (reason != NULL && px_explain_skipped)
 			filters.unsent = lappend(
 				filters.unsent,
 				makeString(psprintf("%s: %s",
 									px_print_condition(root, (Node *) condition->clause),
-									obstacle)));
+									reason)));
 	}
 	return filters;
 }
@@ -612,7 +612,7 @@ px_filters_of(const RelOptInfo *rel)
 	if (filters->of != rel->baserestrictinfo)
 	{
 		*filters = sort_conditions(rel, false);
-		if (filters->local != NIL && filters->premises != NIL)
+		if (filters->local != NIL && filters->assumptions != NIL)
 			*filters = sort_conditions(rel, true);
 		filters->has_volatile = px_volatile_filter(rel) != NULL;
 	}
@@ -640,7 +640,7 @@ px_rarity_of_matches(const RelOptInfo *rel)
 	const PxFilters *filters = px_filters_of(rel);
 	List *columns;
 
-	if (px->subtree != NULL || filters->premises == NIL ||
+	if (px->subtree != NULL || filters->assumptions == NIL ||
 		rel->tuples < PX_LARGE_TABLE_ROWS)
 		return 0;
 	columns =
@@ -658,7 +658,8 @@ px_rarity_of_matches(const RelOptInfo *rel)
  * Finds how a shard can sort a relation's rows as we would.
  *
  * The two orders can differ by a column's real type or by a locale, so a sort key that is
- * sent has premises.  The exception is a sort that postgres_fdw would send for a LIMIT.
+ * sent has assumptions.  The exception is a sort that postgres_fdw would send for a
+ * LIMIT.
  * ------------------------------------------------------------
  */
 
@@ -711,12 +712,12 @@ add_key(const RelOptInfo *rel, const PathKey *key, PxOrder *order)
 	if (order->is_as_stock)
 		return px_stock_would_send((Node *) list_make2(expr, clause), rel->relids,
 								   rel->serverid) &&
-			   (!(px_expression_hazards(expr) & PX_HAZARD_FAILS) ||
+			   (!(px_expression_effects(expr) & PX_EFFECT_FAILS) ||
 				has_only_final_rows(rel));
 	closed = px_examine_closed(rel, expr, NIL, clause);
 	return !closed.needs.portability.needs_time_zone &&
 		   (!px_closed_may_fail(&closed) || has_only_final_rows(rel)) &&
-		   px_assume(rel, &closed, &order->premises) == NULL;
+		   px_assume(rel, &closed, &order->assumptions) == NULL;
 }
 
 static PxOrder
@@ -761,7 +762,7 @@ px_find_order(const RelOptInfo *rel, const List *pathkeys)
 	if (order->of == pathkeys)
 		return *order;
 	*order = sorts_as_stock(rel) ? try_order(rel, pathkeys, true) : (PxOrder){pathkeys};
-	if (order->keys == NIL && px_obstacle_to_premises(rel) == NULL)
+	if (order->keys == NIL && px_reason_against_assumptions(rel) == NULL)
 		*order = try_order(rel, pathkeys, false);
 	return *order;
 }

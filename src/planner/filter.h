@@ -34,7 +34,7 @@ extern PxClosed px_examine_closed(const RelOptInfo *rel, Node *expr, List *opera
 								  const SortGroupClause *order);
 extern bool px_closed_may_fail(const PxClosed *closed);
 extern const char *px_assume(const RelOptInfo *rel, const PxClosed *closed,
-							 List **premises);
+							 List **assumptions);
 extern bool px_is_bare_equality(const Node *closed, const Var **column,
 								const Param **param);
 extern PxConditionPlan *px_describe_condition(const RelOptInfo *rel,
@@ -49,11 +49,11 @@ typedef struct PxScanLocks
 } PxScanLocks;
 
 extern PxScanLocks px_locks_of(PlannerInfo *root, const RelOptInfo *rel);
-extern const char *px_obstacle_in_locks(PlannerInfo *root, const RelOptInfo *rel);
+extern const char *px_reason_in_locks(PlannerInfo *root, const RelOptInfo *rel);
 
-extern const char *px_obstacle_in_domains(Node *exprs);
+extern const char *px_reason_in_domains(Node *exprs);
 extern Node *px_volatile_filter(const RelOptInfo *rel);
-extern const char *px_obstacle_to_premises(const RelOptInfo *rel);
+extern const char *px_reason_against_assumptions(const RelOptInfo *rel);
 extern void px_guess_selectivities(RelOptInfo *rel);
 extern bool px_is_sent_as_stock(const RelOptInfo *rel, RestrictInfo *condition);
 extern const PxFilters *px_filters_of(const RelOptInfo *rel);

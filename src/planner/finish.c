@@ -3,9 +3,10 @@
  *	  Walks a finished plan, and wraps each nested loop and SubPlan that has a batched
  *	  scan.
  *
- * Every scan that has a PxAccessPlan must end up served and fed: by itself it would
- * not apply the conditions that were moved to the shard.  One that does not is
- * declined, which has the whole plan thrown away, so nothing here need be undone.
+ * Every scan that has a PxAccessPlan must end up beneath a PxRescan that has a key
+ * source: by itself it would not apply the conditions that were moved to the shard.  For
+ * one that does not, batching is disabled, which has the whole plan thrown away, so
+ * nothing here need be undone.
  */
 #include "postgres.h"
 
@@ -43,22 +44,23 @@
  */
 
 static int
-slot_for(PlannedStmt *statement, PxProvisoPlan *proviso, PxExprIndex **index, Node *value)
+slot_for(PlannedStmt *statement, PxCheckPlan *plan_check, PxExprIndex **index,
+		 Node *value)
 {
-	int position = px_find_expr(index, proviso->values, value);
+	int position = px_find_expr(index, plan_check->values, value);
 
 	if (position >= 0)
-		return list_nth_int(proviso->params, position);
-	proviso->values = lappend(proviso->values, value);
-	proviso->params =
-		lappend_int(proviso->params, list_length(statement->paramExecTypes));
+		return list_nth_int(plan_check->params, position);
+	plan_check->values = lappend(plan_check->values, value);
+	plan_check->params =
+		lappend_int(plan_check->params, list_length(statement->paramExecTypes));
 	statement->paramExecTypes = lappend_oid(statement->paramExecTypes, exprType(value));
-	return llast_int(proviso->params);
+	return llast_int(plan_check->params);
 }
 
 /* Those of a direct write cannot fail, and are computed when it is sent. */
 static void
-give_slots(PlannedStmt *statement, PxProvisoPlan *proviso, PxExprIndex **index,
+give_slots(PlannedStmt *statement, PxCheckPlan *plan_check, PxExprIndex **index,
 		   ForeignScan *scan)
 {
 	ListCell *lc;
@@ -68,63 +70,67 @@ give_slots(PlannedStmt *statement, PxProvisoPlan *proviso, PxExprIndex **index,
 		Node *value = lfirst(lc);
 
 		if (!IsA(value, Param) && !IsA(value, Const) && px_is_value(value))
-			lfirst(lc) = px_make_param(PARAM_EXEC,
-									   slot_for(statement, proviso, index, value), value);
+			lfirst(lc) = px_make_param(
+				PARAM_EXEC, slot_for(statement, plan_check, index, value), value);
 	}
 }
 
 /*
- * To be called before any scan becomes a leaf.  Returns a proviso without premises as
- * yet. It has the statement planned again if that could change one of the values.
+ * To be called before any scan becomes a batched scan.  Returns a plan check without
+ * assumptions as yet. It has the statement planned again if that could change one of the
+ * values.
  */
-static PxProvisoPlan *
-begin_proviso(const PxAnalysis *analysis)
+static PxCheckPlan *
+begin_plan_check(const PxAnalysis *analysis)
 {
-	PxProvisoPlan *proviso = px_make_node(PxProvisoPlan);
+	PxCheckPlan *plan_check = px_make_node(PxCheckPlan);
 	PxExprIndex *index = NULL;
-	PxHazards hazards;
+	PxSideEffects effects;
 	ListCell *lc;
 
-	foreach(lc,
-			px_allows(analysis->scope, PX_PREMISES) ? px_all_scans(analysis->scope) : NIL)
-		give_slots(analysis->statement, proviso, &index, ((PxScan *) lfirst(lc))->plan);
-	hazards = px_expression_hazards((Node *) proviso->values);
-	if ((hazards & PX_HAZARD_MUTABLE) && analysis->effects >= PX_EFFECTS_SETTINGS)
-		px_forgo(analysis->scope, PX_PREMISES);
-	proviso->may_fail = (hazards & PX_HAZARD_FAILS) != 0;
-	proviso->query = px_original_query(analysis->scope);
-	proviso->cursor_options = analysis->cursor_options;
-	proviso->has_functions = proviso->must_not_pause = px_has_functions(analysis->scope);
-	proviso->row_security = row_security;
-	proviso->is_repeatable = !analysis->is_volatile && analysis->writes == NIL &&
-							 analysis->statement->rowMarks == NIL &&
-							 !analysis->statement->parallelModeNeeded;
-	return proviso;
+	foreach(lc, px_allows(analysis->planning, PX_ASSUMPTIONS)
+					? px_all_scans(analysis->planning)
+					: NIL)
+		give_slots(analysis->statement, plan_check, &index,
+				   ((PxScan *) lfirst(lc))->plan);
+	effects = px_expression_effects((Node *) plan_check->values);
+	if ((effects & PX_EFFECT_MUTABLE) && analysis->effects >= PX_EFFECTS_SETTINGS)
+		px_disable_feature(analysis->planning, PX_ASSUMPTIONS);
+	plan_check->may_fail = (effects & PX_EFFECT_FAILS) != 0;
+	plan_check->query = px_original_query(analysis->planning);
+	plan_check->cursor_options = analysis->cursor_options;
+	plan_check->has_functions = plan_check->must_not_pause =
+		px_has_functions(analysis->planning);
+	plan_check->row_security = row_security;
+	plan_check->is_repeatable = !analysis->is_volatile && analysis->writes == NIL &&
+								analysis->statement->rowMarks == NIL &&
+								!analysis->statement->parallelModeNeeded;
+	return plan_check;
 }
 
-/* Adds the premises of a scan that is in the finished plan. */
+/* Adds the assumptions of a scan that is in the finished plan. */
 static void
-add_premises(PxProvisoPlan *proviso, const PxScan *scan)
+add_assumptions(PxCheckPlan *plan_check, const PxScan *scan)
 {
 	const ListCell *lc;
 
-	foreach(lc, scan->premises)
+	foreach(lc, scan->assumptions)
 	{
-		PxPremisePlan *premise = copyObject((PxPremisePlan *) lfirst(lc));
+		PxAssumptionPlan *assumption = copyObject((PxAssumptionPlan *) lfirst(lc));
 
-		premise->scan_id = scan->plan->scan.plan.plan_node_id;
-		proviso->premises = lappend(proviso->premises, premise);
+		assumption->scan_id = scan->plan->scan.plan.plan_node_id;
+		plan_check->assumptions = lappend(plan_check->assumptions, assumption);
 	}
 }
 
 /* Returns NULL unless the InitPlan reads a table that some scan is to send. */
 static PxBroadcastPlan *
-describe_broadcast(const PxScope *scope, const SubPlan *init)
+describe_broadcast(const PxPlannerState *planning, const SubPlan *init)
 {
-	const PxPushdown *pushdown = px_pushdown_of(scope);
+	const PxPushdown *pushdown = px_pushdown_of(planning);
 	ListCell *outer;
 
-	foreach(outer, pushdown && pushdown->broadcasts ? px_all_scans(scope) : NIL)
+	foreach(outer, pushdown && pushdown->broadcasts ? px_all_scans(planning) : NIL)
 	{
 		const PxRel *px = ((PxScan *) lfirst(outer))->rel;
 		ListCell *lc;
@@ -153,10 +159,10 @@ describe_broadcast(const PxScope *scope, const SubPlan *init)
 
 /*
  * The scan is part of a broadcast, and so is run while the plan may yet be replaced.
- * That takes a premise for each table: that reading it leaves no trace.
+ * That takes an assumption for each table: that reading it leaves no trace.
  */
 static void
-add_early_scan(PxProvisoPlan *proviso, const PxScan *scan)
+add_early_scan(PxCheckPlan *plan_check, const PxScan *scan)
 {
 	const PxRel *px = scan->rel;
 	Oid owner =
@@ -165,16 +171,16 @@ add_early_scan(PxProvisoPlan *proviso, const PxScan *scan)
 
 	foreach(lc, scan->rel->tables)
 	{
-		PxPremisePlan *premise = px_make_node(PxPremisePlan);
+		PxAssumptionPlan *assumption = px_make_node(PxAssumptionPlan);
 
-		premise->table = lfirst_oid(lc);
-		premise->conditions = list_make1(px_make_condition(&(PxNeeds){0}, NIL));
-		premise->scan_id = scan->plan->scan.plan.plan_node_id;
-		proviso->premises = lappend(proviso->premises, premise);
+		assumption->table = lfirst_oid(lc);
+		assumption->conditions = list_make1(px_make_condition(&(PxNeeds){0}, NIL));
+		assumption->scan_id = scan->plan->scan.plan.plan_node_id;
+		plan_check->assumptions = lappend(plan_check->assumptions, assumption);
 		if (scan->rel->exclusion != NULL ||
-			px_obstacle_to_premise(premise, OidIsValid(owner) ? owner : GetUserId()) !=
-				NULL)
-			px_forgo(scan->rel->scope, PX_BROADCASTS);
+			px_reason_against_assumption(assumption,
+										 OidIsValid(owner) ? owner : GetUserId()) != NULL)
+			px_disable_feature(scan->rel->planning, PX_BROADCASTS);
 	}
 }
 
@@ -190,7 +196,7 @@ add_early_scan(PxProvisoPlan *proviso, const PxScan *scan)
 
 typedef struct Completion
 {
-	const PxScope *scope;
+	const PxPlannerState *planning;
 	PlannedStmt *statement;
 	List *choices;
 } Completion;
@@ -245,9 +251,9 @@ add_dependencies(PlannedStmt *statement, const PxPushdown *pushdown)
 static const PxScan *
 scan_of_member(const Completion *completion, const Plan *member)
 {
-	return px_find_scan(completion->scope, IsA(member, Result) && member->lefttree
-											   ? member->lefttree
-											   : member);
+	return px_find_scan(completion->planning, IsA(member, Result) && member->lefttree
+												  ? member->lefttree
+												  : member);
 }
 
 static int
@@ -335,7 +341,7 @@ complete_scan(const Completion *completion, const PxScan *scan)
 static void
 complete(Completion *completion, Plan *plan)
 {
-	const PxScan *scan = plan ? px_find_scan(completion->scope, plan) : NULL;
+	const PxScan *scan = plan ? px_find_scan(completion->planning, plan) : NULL;
 	ListCell *lc;
 
 	if (plan == NULL)
@@ -353,10 +359,10 @@ complete(Completion *completion, Plan *plan)
 
 /* Returns the ids of the Appends that pruning must leave with just one member. */
 static List *
-finish_subtrees(PxScope *scope, PlannedStmt *statement)
+finish_subtrees(PxPlannerState *planning, PlannedStmt *statement)
 {
-	const PxPushdown *pushdown = px_pushdown_of(scope);
-	Completion completion = {scope, statement};
+	const PxPushdown *pushdown = px_pushdown_of(planning);
+	Completion completion = {planning, statement};
 	ListCell *lc;
 
 	if (pushdown == NULL || pushdown->subtrees == NIL)
@@ -371,7 +377,8 @@ finish_subtrees(PxScope *scope, PlannedStmt *statement)
 
 /*
  * ------------------------------------------------------------
- * Walks a finished plan, and wraps each loop and SubPlan that drives a leaf.
+ * Walks a finished plan, and wraps each nested loop and SubPlan that drives a batched
+ * scan.
  * ------------------------------------------------------------
  */
 
@@ -390,42 +397,42 @@ typedef struct Walk
 {
 	const PxAnalysis *analysis;
 	PlannedStmt *statement;
-	PxDriver *driver;			/* the innermost around the node being visited */
-	List *drivers;				/* all that have scans */
-	PxDriver **subplan_drivers; /* by plan_id; NULL until the subplan is visited */
-	PxConsumer *cte_consumers;	/* by plan_id */
+	PxLoop *loop;			   /* the innermost around the node being visited */
+	List *loops;			   /* all that have scans */
+	PxLoop **subplan_loops;	   /* by plan_id; NULL until the subplan is visited */
+	PxConsumer *cte_consumers; /* by plan_id */
 	List **lifted; /* the InitPlans that have become its arguments, by plan_id */
 	Position position;
 	Bitmapset *batched_rewrites;
 	bool may_stand_for_in; /* the subplan being visited */
 	Cost remote_cost;	   /* the part of the plan's cost that JIT could not lower */
-	List *plain_scans;	   /* advice on each */
-	List *gangs;
+	List *unbatched_scans; /* advice on each */
+	List *prefetches;
 	List *late_scans;		 /* the PxScans so far whose rows are locked late */
 	List *lock_nodes;		 /* the LockRows above them */
 	List *locks;			 /* a PxLockPlan for each */
 	bool differs_from_stock; /* in more than its costs */
-	PxProvisoPlan *proviso;
+	PxCheckPlan *plan_check;
 } Walk;
 
 static void visit(Walk *walk, Plan **link, PxConsumer consumer);
 
 static void
-visit_inner(Walk *walk, PxDriver *driver, Plan **link, PxConsumer consumer)
+visit_inner(Walk *walk, PxLoop *loop, Plan **link, PxConsumer consumer)
 {
-	walk->driver = driver;
+	walk->loop = loop;
 	walk->position.drives_loop = false;
 	consumer.may_skip = false;
 	visit(walk, link, consumer);
-	walk->driver = driver->outer;
-	if (driver->scans != NIL)
-		walk->drivers = lappend(walk->drivers, driver);
+	walk->loop = loop->outer;
+	if (loop->scans != NIL)
+		walk->loops = lappend(walk->loops, loop);
 }
 
 static bool
-only_sends_keys(const PxScope *scope, Plan *plan)
+only_sends_keys(const PxPlannerState *planning, Plan *plan)
 {
-	const PxScan *scan = px_find_scan(scope, plan);
+	const PxScan *scan = px_find_scan(planning, plan);
 	List *children = px_child_links(plan);
 	ListCell *lc;
 
@@ -434,7 +441,7 @@ only_sends_keys(const PxScope *scope, Plan *plan)
 		return scan != NULL && scan->access != NULL;
 	foreach(lc, children)
 	{
-		if (!only_sends_keys(scope, *(Plan **) lfirst(lc)))
+		if (!only_sends_keys(planning, *(Plan **) lfirst(lc)))
 			return false;
 	}
 	return true;
@@ -446,12 +453,12 @@ visit_subplan(Walk *walk, int plan_id, const List *params, PxConsumer consumer)
 {
 	Plan **link = px_subplan_link(walk->statement, plan_id);
 	bool outer_may_stand = walk->may_stand_for_in;
-	PxDriver *driver;
+	PxLoop *loop;
 
-	if (walk->subplan_drivers[plan_id] != NULL || *link == NULL)
+	if (walk->subplan_loops[plan_id] != NULL || *link == NULL)
 		return;
-	driver = px_create_driver(walk->driver, params, consumer.first_row_only);
-	walk->subplan_drivers[plan_id] = driver;
+	loop = px_create_loop(walk->loop, params, consumer.first_row_only);
+	walk->subplan_loops[plan_id] = loop;
 
 	/*
 	 * Stock reads an IN's table once, when it first gets there.  A scan without keys
@@ -459,11 +466,11 @@ visit_subplan(Walk *walk, int plan_id, const List *params, PxConsumer consumer)
 	 * where it is not known when that is.
 	 */
 	walk->may_stand_for_in =
-		params != NIL && only_sends_keys(walk->analysis->scope, *link);
-	visit_inner(walk, driver, link, consumer);
+		params != NIL && only_sends_keys(walk->analysis->planning, *link);
+	visit_inner(walk, loop, link, consumer);
 	walk->may_stand_for_in = outer_may_stand;
-	if (driver->scans != NIL)
-		*link = px_serve(walk->analysis, driver, *link, false);
+	if (loop->scans != NIL)
+		*link = px_serve_loop(walk->analysis, loop, *link, false);
 }
 
 /* Wherever it stands, it is run once, to its end, as the executor starts. */
@@ -472,30 +479,31 @@ visit_broadcast(Walk *walk, const SubPlan *init, PxBroadcastPlan *broadcast)
 {
 	Plan **link = px_subplan_link(walk->statement, init->plan_id);
 	Position above = walk->position;
-	PxDriver *driver = walk->driver;
+	PxLoop *loop = walk->loop;
 
-	if (list_member_int(walk->proviso->broadcasts, init->plan_id))
+	if (list_member_int(walk->plan_check->broadcasts, init->plan_id))
 		return;
 	walk->position = (Position){.broadcast = broadcast};
-	walk->driver = NULL;
+	walk->loop = NULL;
 	visit_subplan(walk, init->plan_id, NIL, px_consumer_of_subplan(init, 1));
-	walk->driver = driver;
+	walk->loop = loop;
 	walk->position = above;
-	*link = px_put_broadcast_above(walk->analysis->scope, *link, broadcast);
-	walk->proviso->broadcasts = lappend_int(walk->proviso->broadcasts, init->plan_id);
+	*link = px_put_broadcast_above(walk->analysis->planning, *link, broadcast);
+	walk->plan_check->broadcasts =
+		lappend_int(walk->plan_check->broadcasts, init->plan_id);
 }
 
 static void
 visit_init_plan(Walk *walk, const SubPlan *init, double loops)
 {
-	PxBroadcastPlan *broadcast = describe_broadcast(walk->analysis->scope, init);
+	PxBroadcastPlan *broadcast = describe_broadcast(walk->analysis->planning, init);
 
 	if (broadcast != NULL)
 	{
 		visit_broadcast(walk, init, broadcast);
 		return;
 	}
-	px_note_init_plan(walk->driver, init,
+	px_note_init_plan(walk->loop, init,
 					  (*px_subplan_link(walk->statement, init->plan_id))->extParam);
 	if (init->subLinkType != CTE_SUBLINK)
 		visit_subplan(walk, init->plan_id, NIL, px_consumer_of_subplan(init, loops));
@@ -517,45 +525,46 @@ visit_ctes(Walk *walk, const List *init_plans, double loops)
 }
 
 static void
-visit_loop(Walk *walk, NestLoop *loop, PxConsumer consumer)
+visit_loop(Walk *walk, NestLoop *join, PxConsumer consumer)
 {
 	const PxAnalysis *analysis = walk->analysis;
-	Plan *plan = &loop->join.plan;
+	Plan *plan = &join->join.plan;
 	PxConsumer of_outer =
-		px_consumer_of_child(analysis->scope, plan, plan->lefttree, consumer);
+		px_consumer_of_child(analysis->planning, plan, plan->lefttree, consumer);
 	List *params = NIL;
 	List *args = NIL;
-	PxDriver *driver;
+	PxLoop *loop;
 	Cost before_inner;
 	ListCell *lc;
 
-	foreach(lc, loop->nestParams)
+	foreach(lc, join->nestParams)
 	{
 		params = lappend_int(params, lfirst_node(NestLoopParam, lc)->paramno);
 		args = lappend(args, lfirst_node(NestLoopParam, lc)->paramval);
 	}
-	driver = px_create_driver(walk->driver, params, false);
+	loop = px_create_loop(walk->loop, params, false);
 
 	walk->position.drives_loop = params != NIL;
 	visit(walk, &plan->lefttree, of_outer);
 	before_inner = walk->remote_cost;
 	walk->position.may_repeat = true;
-	visit_inner(walk, driver, &plan->righttree,
-				px_consumer_of_child(analysis->scope, plan, plan->righttree, consumer));
-	if (!px_needs_feed(driver))
+	visit_inner(
+		walk, loop, &plan->righttree,
+		px_consumer_of_child(analysis->planning, plan, plan->righttree, consumer));
+	if (!px_needs_key_source(loop))
 		return;
 
 	/* The loop's own cost counts rows from every partition, pruned or not. */
-	if (driver->scans != NIL && IsA(plan->righttree, Append))
+	if (loop->scans != NIL && IsA(plan->righttree, Append))
 		walk->remote_cost =
 			before_inner +
 			(plan->total_cost - plan->lefttree->total_cost) * consumer.loops;
-	if (driver->scans != NIL)
-		plan->righttree = px_serve(analysis, driver, plan->righttree,
-								   loop->join.jointype == JOIN_SEMI ||
-									   loop->join.jointype == JOIN_ANTI);
-	plan->lefttree = px_put_read_ahead_above(analysis->scope, plan->lefttree);
-	px_feed(analysis, plan->lefttree, driver, params, args, NULL, of_outer);
+	if (loop->scans != NIL)
+		plan->righttree = px_serve_loop(analysis, loop, plan->righttree,
+										join->join.jointype == JOIN_SEMI ||
+											join->join.jointype == JOIN_ANTI);
+	plan->lefttree = px_put_read_ahead_above(analysis->planning, plan->lefttree);
+	px_add_key_source(analysis, plan->lefttree, loop, params, args, NULL, of_outer);
 }
 
 static const char *
@@ -565,9 +574,9 @@ reason_for_skipping(const Walk *walk, const PxScan *scan)
 
 	if (!px_explain_skipped)
 		return NULL;
-	if (scan->rel->obstacle != NULL)
-		return scan->rel->obstacle;
-	if (px_reads_derived(walk->driver, scan))
+	if (scan->rel->reason != NULL)
+		return scan->rel->reason;
+	if (px_reads_derived(walk->loop, scan))
 		return PX_KEY_FROM_SUBQUERY;
 	if (scan->plan->scan.scanrelid == 0 && px_reason_is(reason, PX_NO_KEYS))
 		return PX_PUSHED_DOWN;
@@ -581,38 +590,39 @@ reason_for_skipping(const Walk *walk, const PxScan *scan)
 static void
 visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 {
-	add_premises(walk->proviso, scan);
+	add_assumptions(walk->plan_check, scan);
 	if (walk->position.broadcast != NULL)
 	{
 		walk->position.broadcast->is_remote = true;
-		add_early_scan(walk->proviso, scan);
+		add_early_scan(walk->plan_check, scan);
 	}
 	if (scan->rel->late_lock != NULL)
 		walk->late_scans = lappend(walk->late_scans, unconstify(PxScan *, scan));
 	walk->differs_from_stock |=
-		scan->access != NULL || scan->rel->subtree != NULL || scan->premises != NIL;
+		scan->access != NULL || scan->rel->subtree != NULL || scan->assumptions != NIL;
 	if (scan->access == NULL)
 	{
 		PxScanPlan *advice;
 
-		if (walk->position.may_waive && px_reason_is(scan->rel->obstacle, PX_MAY_STOP) &&
+		if (walk->position.may_waive && px_reason_is(scan->rel->reason, PX_MAY_STOP) &&
 			!px_errors_are_waived(scan))
 			px_waive_errors(scan);
 		walk->remote_cost += scan->plan->scan.plan.total_cost;
-		advice = px_advice_for_scan(scan, consumer, px_visibility_within(walk->driver),
+		advice = px_advice_for_scan(scan, consumer, px_visibility_within(walk->loop),
 									reason_for_skipping(walk, scan));
 		advice->may_repeat = walk->position.may_repeat;
 		advice->starts_surely &= !walk->position.may_skip && !walk->position.may_repeat &&
 								 walk->analysis->effects < PX_EFFECTS_SETTINGS;
-		walk->plain_scans = lappend(walk->plain_scans, advice);
+		walk->unbatched_scans = lappend(walk->unbatched_scans, advice);
 		return;
 	}
 	if (!walk->position.is_sealed && px_is_written(walk->analysis, scan))
-		px_decline(scan, px_because(PX_SEES_WRITES,
-									GetForeignServer(scan->plan->fs_server)->servername));
+		px_disable_batching(
+			scan, px_because(PX_SEES_WRITES,
+							 GetForeignServer(scan->plan->fs_server)->servername));
 	else
-		px_claim_scan(walk->analysis, walk->driver, scan, consumer);
-	walk->proviso->must_not_pause |=
+		px_claim_scan(walk->analysis, walk->loop, scan, consumer);
+	walk->plan_check->must_not_pause |=
 		px_cannot_outlast_write(scan) && walk->analysis->effects != PX_EFFECTS_NONE;
 	walk->remote_cost += scan->plan->scan.plan.total_cost * consumer.loops;
 
@@ -643,14 +653,14 @@ put_locks_in(const Walk *walk)
 
 	forboth(node, walk->lock_nodes, lock, walk->locks)
 		outerPlan(lfirst(node)) = px_put_lock_above(
-			walk->analysis->scope, outerPlan(lfirst(node)), lfirst(lock));
+			walk->analysis->planning, outerPlan(lfirst(node)), lfirst(lock));
 }
 
 static void
 visit_children(Walk *walk, Plan *plan, PxConsumer consumer)
 {
-	const PxScope *scope = walk->analysis->scope;
-	const PxScan *scan = px_find_scan(scope, plan);
+	const PxPlannerState *planning = walk->analysis->planning;
+	const PxScan *scan = px_find_scan(planning, plan);
 	ListCell *lc;
 
 	if (scan != NULL)
@@ -665,14 +675,14 @@ visit_children(Walk *walk, Plan *plan, PxConsumer consumer)
 		visit_loop(walk, (NestLoop *) plan, consumer);
 	else
 	{
-		PxGangPlan *gang = px_advice_for_append(walk->analysis, plan, consumer);
+		PxPrefetchPlan *prefetch = px_advice_for_append(walk->analysis, plan, consumer);
 
-		if (gang != NULL)
-			walk->gangs = lappend(walk->gangs, gang);
-		px_note_selector(walk->analysis, walk->driver, plan);
+		if (prefetch != NULL)
+			walk->prefetches = lappend(walk->prefetches, prefetch);
+		px_note_pruning_node(walk->analysis, walk->loop, plan);
 		foreach(lc, px_child_links(plan))
 			visit(walk, lfirst(lc),
-				  px_consumer_of_child(scope, plan, *(Plan **) lfirst(lc), consumer));
+				  px_consumer_of_child(planning, plan, *(Plan **) lfirst(lc), consumer));
 		if (IsA(plan, LockRows))
 			note_locks(walk, (LockRows *) plan, consumer);
 	}
@@ -716,10 +726,11 @@ visit(Walk *walk, Plan **link, PxConsumer consumer)
 
 		visit_subplan(walk, subplan->plan_id, subplan->parParam,
 					  px_consumer_of_subplan(subplan, consumer.loops * calls));
-		owns_batches |= px_needs_feed(walk->subplan_drivers[subplan->plan_id]);
+		owns_batches |= px_needs_key_source(walk->subplan_loops[subplan->plan_id]);
 	}
 	if (owns_batches)
-		*link = px_feed_subplans(walk->analysis, walk->subplan_drivers, plan, consumer);
+		*link = px_add_subplan_key_sources(walk->analysis, walk->subplan_loops, plan,
+										   consumer);
 	walk->position.may_repeat = above.may_repeat;
 	walk->position.may_skip = true;
 	visit_ctes(walk, init_plans, consumer.loops);
@@ -749,7 +760,7 @@ guard_against_writes(const Walk *walk)
 {
 	ListCell *lc;
 
-	foreach(lc, px_may_be_overtaken(walk->analysis) ? walk->plain_scans : NIL)
+	foreach(lc, px_may_be_overtaken(walk->analysis) ? walk->unbatched_scans : NIL)
 	{
 		PxScanPlan *scan = lfirst(lc);
 
@@ -766,13 +777,13 @@ may_recheck(const PlannedStmt *statement)
 
 /* EvalPlanQual runs copies of the scans, which would not be told of it. */
 static bool
-needs_time_zone(const PxProvisoPlan *proviso)
+needs_time_zone(const PxCheckPlan *plan_check)
 {
 	ListCell *lc;
 
-	foreach(lc, proviso->premises)
+	foreach(lc, plan_check->assumptions)
 	{
-		if (((PxPremisePlan *) lfirst(lc))->uses_time_zone)
+		if (((PxAssumptionPlan *) lfirst(lc))->uses_time_zone)
 			return true;
 	}
 	return false;
@@ -780,7 +791,7 @@ needs_time_zone(const PxProvisoPlan *proviso)
 
 /* Adds to the list a note for each scan that postgres_fdw has planned, to say why. */
 static List *
-explain_stock_scans(List *notes, const PxScope *scope, Plan *plan)
+explain_stock_scans(List *notes, const PxPlannerState *planning, Plan *plan)
 {
 	ListCell *lc;
 
@@ -788,7 +799,7 @@ explain_stock_scans(List *notes, const PxScope *scope, Plan *plan)
 		return notes;
 	check_stack_depth();
 	if (IsA(plan, ForeignScan) &&
-		list_member_oid(px_stock_servers(scope), ((ForeignScan *) plan)->fs_server))
+		list_member_oid(px_stock_servers(planning), ((ForeignScan *) plan)->fs_server))
 	{
 		Oid serverid = ((ForeignScan *) plan)->fs_server;
 		PxScanPlan *note = px_make_node(PxScanPlan);
@@ -799,40 +810,41 @@ explain_stock_scans(List *notes, const PxScope *scope, Plan *plan)
 		notes = lappend(notes, note);
 	}
 	foreach(lc, px_child_links(plan))
-		notes = explain_stock_scans(notes, scope, *(Plan **) lfirst(lc));
+		notes = explain_stock_scans(notes, planning, *(Plan **) lfirst(lc));
 	return notes;
 }
 
-/* Returns notes that have nothing yet but what EXPLAIN is to say of postgres_fdw's scans.
+/*
+ * Returns notes that have nothing yet but what EXPLAIN is to say of postgres_fdw's scans.
  */
 static PxNotesPlan *
-begin_notes(const PxScope *scope, const PlannedStmt *statement)
+begin_notes(const PxPlannerState *planning, const PlannedStmt *statement)
 {
 	PxNotesPlan *notes = px_make_node(PxNotesPlan);
 	ListCell *lc;
 
-	if (!px_explain_skipped || px_stock_servers(scope) == NIL)
+	if (!px_explain_skipped || px_stock_servers(planning) == NIL)
 		return notes;
 	foreach(lc, lcons(statement->planTree, list_copy(statement->subplans)))
-		notes->scans = explain_stock_scans(notes->scans, scope, lfirst(lc));
+		notes->scans = explain_stock_scans(notes->scans, planning, lfirst(lc));
 	return notes;
 }
 
 static PxFinishReport
-finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *writes,
-			 List *choices, PxNotesPlan *notes)
+finish_scans(PxPlannerState *planning, PlannedStmt *statement, int cursor_options,
+			 List *writes, List *choices, PxNotesPlan *notes)
 {
 	int nsubplans = list_length(statement->subplans);
 	PxFinishReport report = {0};
 	Walk walk = {.statement = statement};
 	ListCell *lc;
 
-	walk.analysis = px_analyze_statement(scope, statement, cursor_options, writes);
-	walk.proviso = begin_proviso(walk.analysis);
-	walk.proviso->choices = choices;
-	walk.subplan_drivers = palloc0((nsubplans + 1) * sizeof(PxDriver *));
+	walk.analysis = px_analyze_statement(planning, statement, cursor_options, writes);
+	walk.plan_check = begin_plan_check(walk.analysis);
+	walk.plan_check->choices = choices;
+	walk.subplan_loops = palloc0((nsubplans + 1) * sizeof(PxLoop *));
 	walk.lifted = palloc0((nsubplans + 1) * sizeof(List *));
-	walk.position.may_waive = px_has_bar(scope, PX_MAY_STOP);
+	walk.position.may_waive = px_is_disabled_for(planning, PX_MAY_STOP);
 	walk.cte_consumers = palloc0((nsubplans + 1) * sizeof(PxConsumer));
 	visit(&walk, &statement->planTree, px_client_of(statement, cursor_options));
 
@@ -840,15 +852,15 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 	walk.position.may_skip = true;
 	for (int id = nsubplans; id >= 1; id--)
 		visit_subplan(&walk, id, NIL, (PxConsumer){.may_stop = true, .loops = 1});
-	foreach(lc, walk.drivers)
+	foreach(lc, walk.loops)
 	{
-		const PxDriver *driver = lfirst(lc);
+		const PxLoop *loop = lfirst(lc);
 
-		if (!driver->is_fed)
-			px_decline_driver(walk.analysis, driver, PX_NO_DRIVER);
-		px_settle_certainty(walk.analysis, driver,
-							list_length(walk.drivers) == 1 && walk.plain_scans == NIL);
-		report.needs_subtransactions |= driver->may_fail || driver->feed_may_fail;
+		if (!loop->is_fed)
+			px_disable_loop(walk.analysis, loop, PX_NO_LOOP);
+		px_settle_certainty(walk.analysis, loop,
+							list_length(walk.loops) == 1 && walk.unbatched_scans == NIL);
+		report.needs_subtransactions |= loop->may_fail || loop->key_source_may_fail;
 	}
 	report.batched_rewrites = bms_num_members(walk.batched_rewrites);
 
@@ -857,8 +869,8 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 	guard_against_writes(&walk);
 	put_locks_in(&walk);
 
-	notes->scans = list_concat(notes->scans, walk.plain_scans);
-	notes->gangs = walk.gangs;
+	notes->scans = list_concat(notes->scans, walk.unbatched_scans);
+	notes->prefetches = walk.prefetches;
 	notes->locks_late = walk.locks != NIL;
 	notes->may_recheck = may_recheck(statement);
 	notes->may_write = walk.analysis->effects == PX_EFFECTS_WRITES;
@@ -866,35 +878,38 @@ finish_scans(PxScope *scope, PlannedStmt *statement, int cursor_options, List *w
 		notes->may_write |= ((PxWriteReport *) lfirst(lc))->servers != NIL;
 	if (notes->may_recheck && walk.differs_from_stock &&
 		px_minor_version() < PX_OLDEST_SAFE_MINOR)
-		px_keep_stock_plan(scope, PX_OLD_MINOR);
-	if (notes->may_recheck && needs_time_zone(walk.proviso))
-		px_forgo(scope, PX_PREMISES);
-	if (walk.proviso->premises != NIL || choices != NIL || walk.proviso->values != NIL ||
-		walk.proviso->broadcasts != NIL || walk.proviso->must_not_pause ||
-		walk.proviso->has_functions)
-		notes->proviso = walk.proviso;
+		px_keep_stock_plan(planning, PX_OLD_MINOR);
+	if (notes->may_recheck && needs_time_zone(walk.plan_check))
+		px_disable_feature(planning, PX_ASSUMPTIONS);
+	if (walk.plan_check->assumptions != NIL || choices != NIL ||
+		walk.plan_check->values != NIL || walk.plan_check->broadcasts != NIL ||
+		walk.plan_check->must_not_pause || walk.plan_check->has_functions)
+		notes->plan_check = walk.plan_check;
 	if (notes->scans != NIL || walk.differs_from_stock)
-		statement->subplans = lappend(statement->subplans, px_make_notes(scope, notes));
+		statement->subplans =
+			lappend(statement->subplans, px_make_notes(planning, notes));
 	return report;
 }
 
 /*
- * Changes the plan in place.  If it declines any scan, the plan is left half changed
- * and must not be run.
+ * Changes the plan in place.  If it disables batching for any scan, the plan is left half
+ * changed and must not be run.
  */
 PxFinishReport
-px_finish_plan(PxScope *scope, PlannedStmt *statement, int cursor_options,
+px_finish_plan(PxPlannerState *planning, PlannedStmt *statement, int cursor_options,
 			   const PxRoutedWrites *routed)
 {
-	List *choices = finish_subtrees(scope, statement);
-	List *writes = px_examine_writes(statement, px_has_scans(scope));
-	PxNotesPlan *notes = begin_notes(scope, statement);
+	List *choices = finish_subtrees(planning, statement);
+	List *writes = px_examine_writes(statement, px_has_scans(planning));
+	PxNotesPlan *notes = begin_notes(planning, statement);
 	PxFinishReport report = {0};
 
-	if (px_has_scans(scope))
-		report = finish_scans(scope, statement, cursor_options, writes, choices, notes);
+	if (px_has_scans(planning))
+		report =
+			finish_scans(planning, statement, cursor_options, writes, choices, notes);
 	else if (notes->scans != NIL)
-		statement->subplans = lappend(statement->subplans, px_make_notes(scope, notes));
-	px_finish_writes(scope, statement, writes, routed);
+		statement->subplans =
+			lappend(statement->subplans, px_make_notes(planning, notes));
+	px_finish_writes(planning, statement, writes, routed);
 	return report;
 }

@@ -16,7 +16,7 @@ typedef struct PxFinishReport
 	bool needs_subtransactions; /* to predict keys that may fail */
 } PxFinishReport;
 
-extern PxFinishReport px_finish_plan(PxScope *scope, PlannedStmt *statement,
+extern PxFinishReport px_finish_plan(PxPlannerState *planning, PlannedStmt *statement,
 									 int cursor_options, const PxRoutedWrites *routed);
 
 #endif /* PX_FINISH_H */

@@ -2,7 +2,7 @@
  * function_calls.c
  *	  Turns a statement's calls of look-ups into correlated subqueries, where that pays.
  *
- * A subquery is kept only if it ends up batched.  Any other call is barred, and stays a
+ * A subquery is kept only if it ends up batched.  Any other call is disabled, and stays a
  * call when the statement is planned again.
  */
 #include "postgres.h"
@@ -47,9 +47,9 @@
 
 typedef struct VettingState
 {
-	const PxScope *scope;
+	const PxPlannerState *planning;
 	PlannedStmt *statement;
-	int nleaves;
+	int nbatched;
 } VettingState;
 
 static bool
@@ -105,25 +105,28 @@ initial_pruning_may_fail(const PlannedStmt *statement, const Plan *plan)
 {
 	Node *exprs = (Node *) px_pruning_expressions(statement, plan, true);
 
-	return (px_expression_hazards(exprs) & PX_HAZARD_FAILS) != 0;
+	return (px_expression_effects(exprs) & PX_EFFECT_FAILS) != 0;
 }
 
 /* Raises an error if the scan has no user mapping. */
 static bool
 scan_is_sound(VettingState *search, const ForeignScan *plan)
 {
-	const PxScan *scan = px_find_scan(search->scope, &plan->scan.plan);
+	const PxScan *scan = px_find_scan(search->planning, &plan->scan.plan);
 	Oid view_owner;
 
 	if (scan == NULL || scan->access == NULL)
 		return false;
 	view_owner = px_check_as_user(plan, search->statement->rtable);
 	GetUserMapping(OidIsValid(view_owner) ? view_owner : GetUserId(), plan->fs_server);
-	search->nleaves++;
+	search->nbatched++;
 	return true;
 }
 
-/* A look-up within the plan is vetted by itself, and only counts as a leaf here. */
+/*
+ * A look-up within the plan is vetted by itself, and here only counts as a node without
+ * children.
+ */
 static bool
 plan_is_sound(VettingState *search, Plan *plan)
 {
@@ -146,7 +149,7 @@ plan_is_sound(VettingState *search, Plan *plan)
 			*px_subplan_link(search->statement, lfirst_node(SubPlan, lc)->plan_id);
 
 		if (px_lookup_number(subplan) != 0)
-			search->nleaves++;
+			search->nbatched++;
 		else if (subplan != NULL && !plan_is_sound(search, subplan))
 			return false;
 	}
@@ -158,19 +161,19 @@ plan_is_sound(VettingState *search, Plan *plan)
  * several copies.  This can raise an error that calling the function would.
  */
 static bool
-lookup_is_sound(const PxScope *scope, PlannedStmt *statement, int number)
+lookup_is_sound(const PxPlannerState *planning, PlannedStmt *statement, int number)
 {
 	bool is_there = false;
 	ListCell *lc;
 
 	foreach(lc, statement->subplans)
 	{
-		VettingState search = {scope, statement, 0};
+		VettingState search = {planning, statement, 0};
 		int found = px_lookup_number(lfirst(lc));
 
 		if (abs(found) != number)
 			continue;
-		if (found < 0 || !plan_is_sound(&search, lfirst(lc)) || search.nleaves == 0)
+		if (found < 0 || !plan_is_sound(&search, lfirst(lc)) || search.nbatched == 0)
 			return false;
 		is_there = true;
 	}
@@ -364,7 +367,7 @@ px_find_rare_calls(Query *statement, ParamListInfo params)
 struct PxFunctionRewrite
 {
 	ParamListInfo params;
-	List *barred; /* of FuncExpr */
+	List *disabled; /* of FuncExpr */
 
 	struct Round
 	{
@@ -474,29 +477,29 @@ px_calls_lookups(Query *query)
 
 /*
  * Lives in the current memory context.  "params" are those that the planner is given, and
- * the FuncExprs in "barred" are to stay calls.
+ * the FuncExprs in "disabled" are to stay calls.
  */
 PxFunctionRewrite *
-px_create_function_rewrite(ParamListInfo params, List *barred)
+px_create_function_rewrite(ParamListInfo params, List *disabled)
 {
 	PxFunctionRewrite *rewrite = palloc0(sizeof(PxFunctionRewrite));
 
 	rewrite->params = params;
-	rewrite->barred = barred;
+	rewrite->disabled = disabled;
 	return rewrite;
 }
 
-/* Calls in views have no location, so one of them is barred with the others. */
+/* Calls in views have no location, so one of them is disabled with the others. */
 static bool
-is_barred(const PxFunctionRewrite *rewrite, const FuncExpr *call)
+is_disabled(const PxFunctionRewrite *rewrite, const FuncExpr *call)
 {
 	ListCell *lc;
 
-	foreach(lc, rewrite->barred)
+	foreach(lc, rewrite->disabled)
 	{
-		const FuncExpr *barred = lfirst(lc);
+		const FuncExpr *disabled = lfirst(lc);
 
-		if (barred->funcid == call->funcid && barred->location == call->location)
+		if (disabled->funcid == call->funcid && disabled->location == call->location)
 			return true;
 	}
 	return false;
@@ -507,7 +510,7 @@ can_rewrite(const PxFunctionRewrite *rewrite, const FuncExpr *call)
 {
 	Node *args = (Node *) call->args;
 
-	return px_may_rewrite_call(call) && !is_barred(rewrite, call) &&
+	return px_may_rewrite_call(call) && !is_disabled(rewrite, call) &&
 		   list_length(rewrite->round.calls) < MAX_CALLS &&
 		   !list_member_oid(rewrite->round.enclosing, call->funcid) &&
 		   !contain_subplans(args) && !contain_volatile_functions(args) &&
@@ -633,14 +636,14 @@ px_rewrite_functions(PxFunctionRewrite *rewrite, Query *query)
 
 /*
  * Is the finished plan of the rewritten query fit to run?  If so, it is made to depend on
- * what the calls did.  If not, at least one more call is barred.
+ * what the calls did.  If not, at least one more call is disabled.
  */
 bool
-px_confirm_functions(PxFunctionRewrite *rewrite, const PxScope *scope,
+px_confirm_functions(PxFunctionRewrite *rewrite, const PxPlannerState *planning,
 					 PlannedStmt *statement)
 {
 	const PlannerGlobal *glob = rewrite->round.root->glob;
-	int nbarred = list_length(rewrite->barred);
+	int ndisabled = list_length(rewrite->disabled);
 	bool is_possible = can_open_tables(statement);
 	PlanInvalItem common = common_dependency();
 	ListCell *lc;
@@ -648,10 +651,10 @@ px_confirm_functions(PxFunctionRewrite *rewrite, const PxScope *scope,
 	foreach(lc, rewrite->round.calls)
 	{
 		if (!is_possible ||
-			!lookup_is_sound(scope, statement, foreach_current_index(lc) + 1))
-			rewrite->barred = lappend(rewrite->barred, lfirst(lc));
+			!lookup_is_sound(planning, statement, foreach_current_index(lc) + 1))
+			rewrite->disabled = lappend(rewrite->disabled, lfirst(lc));
 	}
-	if (list_length(rewrite->barred) > nbarred)
+	if (list_length(rewrite->disabled) > ndisabled)
 		return false;
 
 	statement->invalItems = lappend(list_concat(statement->invalItems, glob->invalItems),

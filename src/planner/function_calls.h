@@ -17,9 +17,10 @@ typedef struct PxFunctionRewrite PxFunctionRewrite;
 extern void px_watch_functions(void);
 extern bool px_may_rewrite_call(const FuncExpr *call);
 extern bool px_calls_lookups(Query *query);
-extern PxFunctionRewrite *px_create_function_rewrite(ParamListInfo params, List *barred);
+extern PxFunctionRewrite *px_create_function_rewrite(ParamListInfo params,
+													 List *disabled);
 extern bool px_rewrite_functions(PxFunctionRewrite *rewrite, Query *query);
-extern bool px_confirm_functions(PxFunctionRewrite *rewrite, const PxScope *scope,
-								 PlannedStmt *statement);
+extern bool px_confirm_functions(PxFunctionRewrite *rewrite,
+								 const PxPlannerState *planning, PlannedStmt *statement);
 
 #endif /* PX_FUNCTION_CALLS_H */

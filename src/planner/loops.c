@@ -1,8 +1,8 @@
 /*
  * loops.c
- *	  Pairs each keyed foreign scan with what drives it, and makes it a leaf.
+ *	  Pairs each keyed foreign scan with what drives it, and makes it a batched scan.
  *
- * This is where a leaf's visibility and demand are answered.
+ * This is where a batched scan's visibility and demand are answered.
  */
 #include "postgres.h"
 
@@ -12,63 +12,63 @@
 #include "reasons.h"
 #include "settings.h"
 
-/* "outer" is the driver around it, or NULL.  "params" are the ids that it sets. */
-PxDriver *
-px_create_driver(PxDriver *outer, const List *params, bool is_exists)
+/* "outer" is the loop around it, or NULL.  "params" are the ids that it sets. */
+PxLoop *
+px_create_loop(PxLoop *outer, const List *params, bool is_exists)
 {
-	PxDriver *driver = palloc(sizeof(PxDriver));
+	PxLoop *loop = palloc(sizeof(PxLoop));
 	const ListCell *lc;
 
-	*driver = (PxDriver){.outer = outer, .is_exists = is_exists};
+	*loop = (PxLoop){.outer = outer, .is_exists = is_exists};
 	foreach(lc, params)
-		driver->params = bms_add_member(driver->params, lfirst_int(lc));
-	return driver;
+		loop->params = bms_add_member(loop->params, lfirst_int(lc));
+	return loop;
 }
 
 static bool
-depends_on(const PxDriver *driver, const Bitmapset *params)
+depends_on(const PxLoop *loop, const Bitmapset *params)
 {
-	return bms_overlap(params, driver->params) || bms_overlap(params, driver->derived);
+	return bms_overlap(params, loop->params) || bms_overlap(params, loop->derived);
 }
 
-/* Tells the drivers that an InitPlan reads which parameters they thereby change. */
+/* Tells the loops that an InitPlan reads which parameters they thereby change. */
 void
-px_note_init_plan(PxDriver *innermost, const SubPlan *init, const Bitmapset *reads)
+px_note_init_plan(PxLoop *innermost, const SubPlan *init, const Bitmapset *reads)
 {
-	for (PxDriver *driver = innermost; driver != NULL; driver = driver->outer)
+	for (PxLoop *loop = innermost; loop != NULL; loop = loop->outer)
 	{
 		ListCell *lc;
 
-		foreach(lc, depends_on(driver, reads) ? init->setParam : NIL)
-			driver->derived = bms_add_member(driver->derived, lfirst_int(lc));
+		foreach(lc, depends_on(loop, reads) ? init->setParam : NIL)
+			loop->derived = bms_add_member(loop->derived, lfirst_int(lc));
 	}
 }
 
 /* If the node selects among its children in a way that can be predicted, says so. */
 void
-px_note_selector(const PxAnalysis *analysis, PxDriver *innermost, const Plan *plan)
+px_note_pruning_node(const PxAnalysis *analysis, PxLoop *innermost, const Plan *plan)
 {
 	Node *exprs =
 		innermost ? (Node *) px_selecting_expressions(analysis->statement, plan) : NULL;
 
 	if (exprs == NULL || !px_can_compute_ahead(exprs))
 		return;
-	for (PxDriver *driver = innermost; driver != NULL; driver = driver->outer)
+	for (PxLoop *loop = innermost; loop != NULL; loop = loop->outer)
 	{
-		driver->selectors = lappend_int(driver->selectors, plan->plan_node_id);
-		driver->may_fail |= (px_expression_hazards(exprs) & PX_HAZARD_FAILS) != 0;
+		loop->pruning_nodes = lappend_int(loop->pruning_nodes, plan->plan_node_id);
+		loop->may_fail |= (px_expression_effects(exprs) & PX_EFFECT_FAILS) != 0;
 	}
 }
 
-/* Does a parameter of the scan come from a subquery that depends on a driving row? */
+/* Does a parameter of the scan come from a subquery that depends on an outer row? */
 bool
-px_reads_derived(const PxDriver *innermost, const PxScan *scan)
+px_reads_derived(const PxLoop *innermost, const PxScan *scan)
 {
 	Bitmapset *params = px_exec_params_of((Node *) scan->plan->fdw_exprs);
 
-	for (const PxDriver *driver = innermost; driver != NULL; driver = driver->outer)
+	for (const PxLoop *loop = innermost; loop != NULL; loop = loop->outer)
 	{
-		if (bms_overlap(params, driver->derived))
+		if (bms_overlap(params, loop->derived))
 			return true;
 	}
 	return false;
@@ -77,25 +77,25 @@ px_reads_derived(const PxDriver *innermost, const PxScan *scan)
 static bool
 only_returns_columns(const Plan *plan)
 {
-	return !(px_expression_hazards((Node *) plan->targetlist) &
-			 (PX_HAZARD_FAILS | PX_HAZARD_VOLATILE));
+	return !(px_expression_effects((Node *) plan->targetlist) &
+			 (PX_EFFECT_FAILS | PX_EFFECT_VOLATILE));
 }
 
-/* The visibility of a plain scan beneath the driver, which may be NULL. */
+/* The visibility of an unbatched scan beneath the loop, which may be NULL. */
 PxVisibility
-px_visibility_within(const PxDriver *innermost)
+px_visibility_within(const PxLoop *innermost)
 {
-	for (const PxDriver *driver = innermost; driver != NULL; driver = driver->outer)
+	for (const PxLoop *loop = innermost; loop != NULL; loop = loop->outer)
 	{
-		if (!bms_is_empty(driver->params))
+		if (!bms_is_empty(loop->params))
 			return PX_READ_AT_RESCAN;
 	}
 	return PX_READ_ONCE;
 }
 
 /*
- * Is it a leaf that must see no later write, and yet has no whole table to fall back
- * on?
+ * Is it a batched scan that must see no later write, and yet has no whole table to fall
+ * back on?
  */
 bool
 px_cannot_outlast_write(const PxScan *scan)
@@ -108,60 +108,61 @@ px_cannot_outlast_write(const PxScan *scan)
  * either.
  */
 static PxVisibility
-visibility_of_leaf(const PxDriver *driver, const PxScan *scan)
+visibility_of_batched_scan(const PxLoop *loop, const PxScan *scan)
 {
-	return scan->is_joined ||
-				   (driver->is_exists && scan->access->whole != NULL &&
-					px_may_be_hashed(scan->rel->scope, linitial_oid(scan->rel->tables)))
+	return scan->is_joined || (loop->is_exists && scan->access->whole != NULL &&
+							   px_may_be_hashed(scan->rel->planning,
+												linitial_oid(scan->rel->tables)))
 			   ? PX_READ_ONCE
 			   : PX_READ_AT_RESCAN;
 }
 
-static PxLeafPlan *
-make_leaf(const PxDriver *driver, const PxScan *scan, PxConsumer consumer)
+static PxBatchedScanPlan *
+make_batched_scan(const PxLoop *loop, const PxScan *scan, PxConsumer consumer)
 {
 	ForeignScan *plan = scan->plan;
-	PxLeafPlan *leaf = px_make_node(PxLeafPlan);
+	PxBatchedScanPlan *batched = px_make_node(PxBatchedScanPlan);
 	int nstock = list_length(plan->fdw_exprs) - list_length(scan->access->keyed->params);
 
-	leaf->access = scan->access;
-	leaf->unsent = px_unsent_of(scan);
-	leaf->scan_id = plan->scan.plan.plan_node_id;
+	batched->access = scan->access;
+	batched->unsent = px_unsent_of(scan);
+	batched->scan_id = plan->scan.plan.plan_node_id;
 
 	/* The keyed query's parameters were there only for core to process. */
-	leaf->params = list_copy_tail(plan->fdw_exprs, nstock);
+	batched->params = list_copy_tail(plan->fdw_exprs, nstock);
 	plan->fdw_exprs = list_truncate(list_copy(plan->fdw_exprs), nstock);
 	plan->scan.plan.async_capable = false;
 
-	leaf->visibility = visibility_of_leaf(driver, scan);
-	leaf->scan_demand = consumer.may_skip ? PX_POSSIBLE : PX_CERTAIN;
-	leaf->row_demand =
+	batched->visibility = visibility_of_batched_scan(loop, scan);
+	batched->scan_demand = consumer.may_skip ? PX_POSSIBLE : PX_CERTAIN;
+	batched->row_demand =
 		consumer.read_in_part || consumer.may_stop ? PX_POSSIBLE : PX_CERTAIN;
-	leaf->table_demand = scan->is_joined ? PX_CERTAIN : PX_POSSIBLE;
+	batched->table_demand = scan->is_joined ? PX_CERTAIN : PX_POSSIBLE;
 
-	leaf->bound = scan->access->bound;
+	batched->bound = scan->access->bound;
 	if (consumer.first_row_only && plan->scan.plan.qual == NIL)
 	{
-		leaf->bound = 1;
-		leaf->exists_only = consumer.no_columns && only_returns_columns(&plan->scan.plan);
+		batched->bound = 1;
+		batched->exists_only =
+			consumer.no_columns && only_returns_columns(&plan->scan.plan);
 	}
-	return leaf;
+	return batched;
 }
 
 static List *
-keys_of_leaf(const PxLeafPlan *leaf)
+keys_of_batched_scan(const PxBatchedScanPlan *batched)
 {
 	List *keys = NIL;
 	ListCell *lc;
 
-	foreach(lc, leaf->access->key_params)
-		keys = lappend(keys, list_nth(leaf->params, lfirst_int(lc)));
+	foreach(lc, batched->access->key_params)
+		keys = lappend(keys, list_nth(batched->params, lfirst_int(lc)));
 	return keys;
 }
 
 /* Why the scan's one read must not become many, or NULL. */
 static const char *
-obstacle_to_rereading(const PxAnalysis *analysis, const PxScan *scan)
+reason_against_rereading(const PxAnalysis *analysis, const PxScan *scan)
 {
 	if (px_cannot_outlast_write(scan) && px_may_be_overtaken(analysis))
 		return PX_MAY_BE_OVERTAKEN;
@@ -174,7 +175,8 @@ obstacle_to_rereading(const PxAnalysis *analysis, const PxScan *scan)
 
 /* A batch that locks has no savepoint, so its errors are final and its locks stay. */
 static const char *
-obstacle_to_locking(const PxAnalysis *analysis, const PxScan *scan, PxConsumer consumer)
+reason_against_locking(const PxAnalysis *analysis, const PxScan *scan,
+					   PxConsumer consumer)
 {
 	const PxAccessPlan *access = scan->access;
 	bool is_cursor = (analysis->cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
@@ -191,74 +193,75 @@ obstacle_to_locking(const PxAnalysis *analysis, const PxScan *scan, PxConsumer c
 }
 
 /*
- * Makes the scan a leaf, or declines it.  It goes to the innermost driver that any of
- * its parameters comes from, so none can change without that driver's inner plan
+ * Makes the scan a batched scan, or disables that.  It goes to the innermost loop that
+ * any of its parameters comes from, so none can change without that loop's inner plan
  * being rescanned.
  */
 void
-px_claim_scan(const PxAnalysis *analysis, PxDriver *innermost, const PxScan *scan,
+px_claim_scan(const PxAnalysis *analysis, PxLoop *innermost, const PxScan *scan,
 			  PxConsumer consumer)
 {
 	PlannedStmt *statement = analysis->statement;
 	Bitmapset *params = px_exec_params_of((Node *) scan->plan->fdw_exprs);
-	PxDriver *driver = innermost;
+	PxLoop *loop = innermost;
 
 	Assert(scan->access != NULL);
-	while (driver != NULL && !depends_on(driver, params))
-		driver = driver->outer;
-	if (driver == NULL || bms_overlap(params, driver->derived))
+	while (loop != NULL && !depends_on(loop, params))
+		loop = loop->outer;
+	if (loop == NULL || bms_overlap(params, loop->derived))
 	{
-		px_decline(scan, driver ? PX_KEY_FROM_SUBQUERY : PX_NO_DRIVER);
+		px_disable_batching(scan, loop ? PX_KEY_FROM_SUBQUERY : PX_NO_LOOP);
 		return;
 	}
 
-	if (obstacle_to_rereading(analysis, scan) != NULL)
+	if (reason_against_rereading(analysis, scan) != NULL)
 	{
-		px_decline(scan, obstacle_to_rereading(analysis, scan));
+		px_disable_batching(scan, reason_against_rereading(analysis, scan));
 		return;
 	}
 
-	if (obstacle_to_locking(analysis, scan, consumer) != NULL)
+	if (reason_against_locking(analysis, scan, consumer) != NULL)
 	{
-		px_decline(scan, obstacle_to_locking(analysis, scan, consumer));
+		px_disable_batching(scan, reason_against_locking(analysis, scan, consumer));
 		return;
 	}
 
-	if (driver->scans == NIL)
+	if (loop->scans == NIL)
 	{
 		/* A slot of no type is one that parallel query does not try to copy. */
-		driver->link_param = list_length(statement->paramExecTypes);
+		loop->link_param = list_length(statement->paramExecTypes);
 		statement->paramExecTypes = lappend_oid(statement->paramExecTypes, InvalidOid);
 	}
-	consumer.may_skip |= driver != innermost;
-	driver->scans = lappend(driver->scans, unconstify(PxScan *, scan));
-	driver->leaves = lappend(driver->leaves, make_leaf(driver, scan, consumer));
-	driver->may_fail |=
-		(px_expression_hazards((Node *) keys_of_leaf(llast(driver->leaves))) &
-		 PX_HAZARD_FAILS) != 0;
+	consumer.may_skip |= loop != innermost;
+	loop->scans = lappend(loop->scans, unconstify(PxScan *, scan));
+	loop->batched_scans =
+		lappend(loop->batched_scans, make_batched_scan(loop, scan, consumer));
+	loop->may_fail |= (px_expression_effects(
+						   (Node *) keys_of_batched_scan(llast(loop->batched_scans))) &
+					   PX_EFFECT_FAILS) != 0;
 }
 
-/* Records that a read-ahead has been given this feed for the driver. */
+/* Records that a read-ahead has been given this key source for the loop. */
 void
-px_note_fed(PxDriver *driver, const PxFeedPlan *feed)
+px_note_fed(PxLoop *loop, const PxKeySourcePlan *key_source)
 {
-	driver->is_fed = true;
-	driver->feed_may_fail |= feed->may_fail;
+	loop->is_fed = true;
+	loop->key_source_may_fail |= key_source->may_fail;
 }
 
 /*
  * "is_certain" says that the subquery is run for every row of a read-ahead that feeds it.
  */
 void
-px_note_call(PxDriver *driver, const SubPlan *subplan, bool is_certain)
+px_note_call(PxLoop *loop, const SubPlan *subplan, bool is_certain)
 {
-	driver->is_scalar = subplan->subLinkType == EXPR_SUBLINK;
-	driver->may_be_spared |= !is_certain;
+	loop->is_scalar = subplan->subLinkType == EXPR_SUBLINK;
+	loop->may_be_spared |= !is_certain;
 }
 
 /*
- * To be called once the driver has been fed.  "is_alone" says that the statement has no
- * other foreign scan.
+ * To be called once the loop has its key sources.  "is_alone" says that the statement has
+ * no other foreign scan.
  *
  * A shard's own foreign table may hide a volatile function on a further server.  It can
  * still be sent a batch that holds just the reads that stock would make: those of a
@@ -266,139 +269,140 @@ px_note_call(PxDriver *driver, const SubPlan *subplan, bool is_certain)
  * notice.
  */
 void
-px_settle_certainty(const PxAnalysis *analysis, const PxDriver *driver, bool is_alone)
+px_settle_certainty(const PxAnalysis *analysis, const PxLoop *loop, bool is_alone)
 {
-	bool is_certain = is_alone && driver->is_scalar && driver->is_one_scan &&
-					  !driver->may_be_spared && driver->outer == NULL &&
+	bool is_certain = is_alone && loop->is_scalar && loop->is_one_scan &&
+					  !loop->may_be_spared && loop->outer == NULL &&
 					  analysis->effects < PX_EFFECTS_SETTINGS &&
 					  !px_may_pause(analysis->cursor_options);
 	ListCell *scan;
-	ListCell *leaf;
+	ListCell *batched;
 
-	forboth(scan, driver->scans, leaf, driver->leaves)
+	forboth(scan, loop->scans, batched, loop->batched_scans)
 	{
 		const PxRel *rel = ((PxScan *) lfirst(scan))->rel;
 
-		((PxLeafPlan *) lfirst(leaf))->keys_are_certain =
+		((PxBatchedScanPlan *) lfirst(batched))->keys_are_certain =
 			is_certain && rel->subtree == NULL;
 		if (!is_certain && rel->facts != NULL && rel->facts->is_foreign)
-			px_decline(lfirst(scan), px_because(PX_VOLATILE_VIEW, rel->declared.name));
+			px_disable_batching(lfirst(scan),
+								px_because(PX_VOLATILE_VIEW, rel->declared.name));
 	}
 }
 
-/* Has whatever feeds the driver also feed one within it, as the relay says. */
+/* Has whatever feeds the loop also feed one within it, as the relay says. */
 void
-px_add_relay(PxDriver *driver, PxFeedPlan *relay)
+px_add_relay(PxLoop *loop, PxKeySourcePlan *relay)
 {
-	driver->relays = lappend(driver->relays, relay);
+	loop->relays = lappend(loop->relays, relay);
 }
 
-/* Is there any use in reading its driving rows ahead? */
+/* Is there any use in reading its outer rows ahead? */
 bool
-px_needs_feed(const PxDriver *driver)
+px_needs_key_source(const PxLoop *loop)
 {
-	return driver->scans != NIL || driver->relays != NIL;
+	return loop->scans != NIL || loop->relays != NIL;
 }
 
-/* Declines all of the driver's scans, and its relays. */
+/* Disables batching for all of the loop's scans, and its relays. */
 void
-px_decline_driver(const PxAnalysis *analysis, const PxDriver *driver, const char *reason)
+px_disable_loop(const PxAnalysis *analysis, const PxLoop *loop, const char *reason)
 {
 	ListCell *lc;
 
-	foreach(lc, driver->scans)
-		px_decline(lfirst(lc), reason);
-	if (driver->relays != NIL)
-		px_forgo(analysis->scope, PX_RELAYS);
+	foreach(lc, loop->scans)
+		px_disable_batching(lfirst(lc), reason);
+	if (loop->relays != NIL)
+		px_disable_feature(analysis->planning, PX_RELAYS);
 }
 
-/* Could stock have hashed every table that the driver sends keys to? */
+/* Could stock have hashed every table that the loop sends keys to? */
 bool
-px_drives_join(const PxDriver *driver)
+px_drives_join(const PxLoop *loop)
 {
 	ListCell *lc;
 
-	foreach(lc, driver->scans)
+	foreach(lc, loop->scans)
 	{
 		if (!((PxScan *) lfirst(lc))->is_joined)
 			return false;
 	}
-	return driver->scans != NIL;
+	return loop->scans != NIL;
 }
 
-/* Does stock compute all the driving rows, however early the query stops? */
+/* Does stock compute all the outer rows, however early the query stops? */
 bool
-px_may_fail_early(const PxDriver *driver)
+px_may_fail_early(const PxLoop *loop)
 {
 	ListCell *lc;
 
-	foreach(lc, driver->scans)
+	foreach(lc, loop->scans)
 	{
 		if (!px_errors_are_waived(lfirst(lc)))
 			return false;
 	}
-	return driver->scans != NIL;
+	return loop->scans != NIL;
 }
 
-/* The expressions that make up the keys of all its leaves. */
+/* The expressions that make up the keys of all its batched scans. */
 List *
-px_keys_of(const PxDriver *driver)
+px_keys_of(const PxLoop *loop)
 {
 	List *keys = NIL;
 	ListCell *lc;
 
-	foreach(lc, driver->leaves)
-		keys = list_concat(keys, keys_of_leaf(lfirst(lc)));
+	foreach(lc, loop->batched_scans)
+		keys = list_concat(keys, keys_of_batched_scan(lfirst(lc)));
 	return keys;
 }
 
-/* The same for one scan; NIL if it is not one of its leaves. */
+/* The same for one scan; NIL if it is not one of its batched scans. */
 List *
-px_keys_of_scan(const PxDriver *driver, const PxScan *scan)
+px_keys_of_scan(const PxLoop *loop, const PxScan *scan)
 {
 	ListCell *own;
-	ListCell *leaf;
+	ListCell *batched;
 
-	forboth(own, driver->scans, leaf, driver->leaves)
+	forboth(own, loop->scans, batched, loop->batched_scans)
 	{
 		if (lfirst(own) == scan)
-			return keys_of_leaf(lfirst(leaf));
+			return keys_of_batched_scan(lfirst(batched));
 	}
 	return NIL;
 }
 
-/* Returns the driver's inner plan with a PxRescan on top. */
+/* Returns the loop's inner plan with a PxRescan on top. */
 Plan *
-px_serve(const PxAnalysis *analysis, PxDriver *driver, Plan *inner, bool is_semi_join)
+px_serve_loop(const PxAnalysis *analysis, PxLoop *loop, Plan *inner, bool is_semi_join)
 {
 	PxRescanPlan *rescan = px_make_node(PxRescanPlan);
 	bool broadcast = is_semi_join && px_enable_bc2host;
 	bool partitioned = false;
 	ListCell *scan;
-	ListCell *leaf;
+	ListCell *batched;
 
-	Assert(driver->scans != NIL);
-	forboth(scan, driver->scans, leaf, driver->leaves)
+	Assert(loop->scans != NIL);
+	forboth(scan, loop->scans, batched, loop->batched_scans)
 	{
-		broadcast &= ((PxLeafPlan *) lfirst(leaf))->exists_only;
+		broadcast &= ((PxBatchedScanPlan *) lfirst(batched))->exists_only;
 		partitioned |= ((PxScan *) lfirst(scan))->is_partition;
 	}
-	driver->is_one_scan =
-		px_find_scan(analysis->scope, inner) != NULL && inner->qual == NIL;
-	rescan->leaves = driver->leaves;
-	rescan->selectors = driver->selectors;
+	loop->is_one_scan =
+		px_find_scan(analysis->planning, inner) != NULL && inner->qual == NIL;
+	rescan->batched_scans = loop->batched_scans;
+	rescan->pruning_nodes = loop->pruning_nodes;
 	rescan->effects = analysis->effects;
-	rescan->link_param = driver->link_param;
-	rescan->may_fail = driver->may_fail;
+	rescan->link_param = loop->link_param;
+	rescan->may_fail = loop->may_fail;
 	if (broadcast)
 		rescan->mode = PX_MODE_BC2HOST;
 	else
 		rescan->mode = partitioned ? PX_MODE_PX_BATCH_RESCAN : PX_MODE_BATCH_JOIN;
 	if (!broadcast && !(partitioned ? px_enable_px_batch_rescan : px_enable_batch_join))
-		px_decline_driver(analysis, driver, PX_MODE_DISABLED);
+		px_disable_loop(analysis, loop, PX_MODE_DISABLED);
 
 	/* It would only cache what is cached already. */
-	if (IsA(inner, Memoize) && px_find_scan(analysis->scope, inner->lefttree) != NULL)
+	if (IsA(inner, Memoize) && px_find_scan(analysis->planning, inner->lefttree) != NULL)
 		inner = inner->lefttree;
-	return px_put_rescan_above(analysis->scope, inner, rescan);
+	return px_put_rescan_above(analysis->planning, inner, rescan);
 }

@@ -4,8 +4,8 @@
  *	  keys.
  *
  * They are ordinary ForeignPaths, so core builds parameterized Appends and run-time
- * pruning from them.  One that depends on a driving row costs what a key costs in a
- * batch, and any other what it takes to pull the rows.
+ * pruning from them.  One that depends on an outer row costs what a key costs in a batch,
+ * and any other what it takes to pull the rows.
  */
 #include "postgres.h"
 
@@ -135,12 +135,12 @@ is_same_on_any_server(const RelOptInfo *rel, Node *operand)
 {
 	PxNeeds needs = px_examine_closed(rel, operand, NIL, NULL).needs;
 
-	return needs.culprit == NULL && needs.extensions == NIL && !needs.uses_order &&
+	return needs.cause == NULL && needs.extensions == NIL && !needs.uses_order &&
 		   !needs.portability.needs_locale && !needs.portability.needs_version &&
 		   needs.portability.zones == NIL;
 }
 
-/* "is_alone" says that no other condition of the scan depends on the driving row. */
+/* "is_alone" says that no other condition of the scan depends on the outer row. */
 static bool
 is_worth_lifting(PlannerInfo *root, RelOptInfo *rel, const PxKeyed *keyed, Node *operand,
 				 bool is_alone)
@@ -156,7 +156,7 @@ is_worth_lifting(PlannerInfo *root, RelOptInfo *rel, const PxKeyed *keyed, Node 
 	/* Another condition may be there to keep it from failing, unless it is hashed. */
 	return restriction_is_securely_promotable(keyed->original, rel) &&
 		   (is_alone || OidIsValid(keyed->original->hashjoinoperator) ||
-			!(px_expression_hazards(operand) & PX_HAZARD_FAILS));
+			!(px_expression_effects(operand) & PX_EFFECT_FAILS));
 }
 
 /*
@@ -177,13 +177,13 @@ may_lose_its_guard(RelOptInfo *rel, const PxKeyed *keyed)
 		   (guards != NIL && (is_join || !px_can_compute_ahead((Node *) guards)));
 }
 
-/* Only a plan that has premises can try a value before it is run. */
+/* Only a plan that has assumptions can try a value before it is run. */
 static bool
 can_compute_args(const RelOptInfo *rel, const PxClosed *closed)
 {
 	ListCell *lc;
 
-	foreach(lc, px_obstacle_to_premises(rel) != NULL ? closed->args : NIL)
+	foreach(lc, px_reason_against_assumptions(rel) != NULL ? closed->args : NIL)
 	{
 		if (!IsA(lfirst(lc), Param) && px_is_value(lfirst(lc)))
 			return false;
@@ -193,19 +193,20 @@ can_compute_args(const RelOptInfo *rel, const PxClosed *closed)
 
 /* For one that stock applies here.  A table's is checked when its keys are first sent. */
 static bool
-can_send(RelOptInfo *rel, const PxKeyed *keyed, const PxClosed *closed, List **premises)
+can_send(RelOptInfo *rel, const PxKeyed *keyed, const PxClosed *closed,
+		 List **assumptions)
 {
 	const PxSubtree *subtree = px_rel(rel)->subtree;
 
 	return keyed->described->needs != PX_AGREE_NEVER &&
 		   !px_filters_of(rel)->has_volatile && !may_lose_its_guard(rel, keyed) &&
 		   can_compute_args(rel, closed) &&
-		   (subtree == NULL || (px_obstacle_to_premises(rel) == NULL &&
+		   (subtree == NULL || (px_reason_against_assumptions(rel) == NULL &&
 								px_outputs_reach_tables(subtree, closed->columns) &&
-								px_assume(rel, closed, premises) == NULL));
+								px_assume(rel, closed, assumptions) == NULL));
 }
 
-/* Returns a condition that depends on the driving row, as the keyed query has it. */
+/* Returns a condition that depends on the outer row, as the keyed query has it. */
 static Node *
 classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, bool is_alone,
 		 PxKeys *keys)
@@ -229,7 +230,7 @@ classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, bool is_al
 	closed = px_examine_closed(rel, (Node *) condition->clause, keyed.operands, NULL);
 	keyed.described = px_describe_condition(rel, &closed, keyed.place);
 	keyed.may_fail = px_closed_may_fail(&closed);
-	if (keyed.place == PX_LOCAL && !can_send(rel, &keyed, &closed, &keys->premises))
+	if (keyed.place == PX_LOCAL && !can_send(rel, &keyed, &closed, &keys->assumptions))
 		return (Node *) condition->clause;
 
 	keys->keyed =
@@ -243,7 +244,7 @@ classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, bool is_al
 
 	/* Stock computes it only once a remote row has come that far. */
 	if (keyed.place == PX_LOCAL &&
-		(px_expression_hazards((Node *) keyed.operands) & PX_HAZARD_FAILS))
+		(px_expression_effects((Node *) keyed.operands) & PX_EFFECT_FAILS))
 		keys->key_demand = PX_POSSIBLE;
 	return closed.expr;
 }
@@ -270,7 +271,7 @@ px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 	ListCell *lc;
 
 	*keys = (PxKeys){.key_demand = PX_CERTAIN};
-	if (px->obstacle != NULL)
+	if (px->reason != NULL)
 		return keys;
 	foreach(lc, conditions)
 	{
@@ -352,7 +353,7 @@ is_probed_for_existence(const PlannerInfo *root, const RelOptInfo *rel)
 
 /* Why the join's conditions would give no keys, should that be so. */
 static const char *
-obstacle_to_join(PlannerInfo *root, const RelOptInfo *rel, const ParamPathInfo *params)
+reason_against_join(PlannerInfo *root, const RelOptInfo *rel, const ParamPathInfo *params)
 {
 	if (px_volatile_filter(rel) != NULL)
 		return px_because(PX_VOLATILE_FILTER,
@@ -365,7 +366,7 @@ obstacle_to_join(PlannerInfo *root, const RelOptInfo *rel, const ParamPathInfo *
 
 /* Returns why the keyed conditions of a table cannot be sent, or NULL. */
 static const char *
-obstacle_to_sending(const RelOptInfo *rel, const PxKeys *keys)
+reason_against_sending(const RelOptInfo *rel, const PxKeys *keys)
 {
 	const PxTableFacts *facts = px_rel(rel)->subtree == NULL ? px_rel(rel)->facts : NULL;
 	ListCell *lc;
@@ -395,23 +396,23 @@ keys_for(PlannerInfo *root, RelOptInfo *rel, const ParamPathInfo *params)
 
 /* The same for the keys that the table's own conditions hold. */
 const char *
-px_obstacle_to_own_keys(PlannerInfo *root, RelOptInfo *rel)
+px_reason_against_own_keys(PlannerInfo *root, RelOptInfo *rel)
 {
 	return px_rel(rel)->facts != NULL && px_filters_of(rel)->local != NIL
-			   ? obstacle_to_sending(rel, keys_for(root, rel, NULL))
+			   ? reason_against_sending(rel, keys_for(root, rel, NULL))
 			   : NULL;
 }
 
 /* Why the relation can be sent no batch, whatever its keys; or NULL. */
 const char *
-px_obstacle_to_batches(const RelOptInfo *rel)
+px_reason_against_batches(const RelOptInfo *rel)
 {
 	const PxRel *px = px_rel(rel);
 
 	if (px->facts != NULL && px->facts->kind == PX_VOLATILE_RELATION &&
 		(!px->facts->is_foreign || px->subtree != NULL))
 		return px_because(PX_VOLATILE_VIEW, px->declared.name);
-	return px_obstacle_in_domains((Node *) rel->reltarget->exprs);
+	return px_reason_in_domains((Node *) rel->reltarget->exprs);
 }
 
 /* A path that costs nothing as yet.  A member has its share of the subtree's rows. */
@@ -455,7 +456,7 @@ cost_as_correlated(PlannerInfo *root, Path *path, const PxKeys *keys)
 				  : px_cost_of_key(root, rel, keys, Min(rows, 1), PX_DEFAULT_BATCH_SIZE);
 	if (keys->rewrite > 0)
 		px->pull_cost = px_cost_of_pull(root, rel, keys);
-	px_note_correlated(px->scope, linitial_oid(px->tables));
+	px_note_correlated(px->planning, linitial_oid(px->tables));
 }
 
 /* An EXISTS is planned twice: correlated, and then to be pulled and hashed. */
@@ -468,15 +469,15 @@ cost_as_pull(PlannerInfo *root, Path *path)
 
 	path->startup_cost = px_cost_of_first_row(path->parent) + locks;
 	path->total_cost = px_cost_of_pull(root, path->parent, NULL) + locks;
-	if (root->parent_root == NULL || px->obstacle != NULL)
+	if (root->parent_root == NULL || px->reason != NULL)
 		return;
-	if (px_was_correlated(px->scope, table))
+	if (px_was_correlated(px->planning, table))
 	{
 		px->pull_reason = PX_PULL_IS_CHEAPER;
-		px_note_hashed(px->scope, table);
+		px_note_hashed(px->planning, table);
 	}
-	else if (px_reason_for_any_bar(px->scope, table) != NULL)
-		px->pull_reason = px_reason_for_any_bar(px->scope, table);
+	else if (px_why_disabled(px->planning, table) != NULL)
+		px->pull_reason = px_why_disabled(px->planning, table);
 }
 
 /* A batch's table is checked in any case. */
@@ -530,19 +531,19 @@ px_make_joined_path(PlannerInfo *root, RelOptInfo *rel, ParamPathInfo *params)
 {
 	PxRel *px = px_rel(rel);
 	const PxKeys *keys = keys_for(root, rel, params);
-	const char *obstacle = obstacle_to_sending(rel, keys);
+	const char *reason = reason_against_sending(rel, keys);
 	Path *path = px_make_bare_path(rel, params);
 	double rows = rows_of_key(root, path, keys);
 
 	if (keys->njoined == 0 || keys->is_insecure)
 	{
 		if (px_reason_is(px->pull_reason, PX_NO_KEYS))
-			px->pull_reason = obstacle_to_join(root, rel, params);
+			px->pull_reason = reason_against_join(root, rel, params);
 		return NULL;
 	}
-	if (obstacle != NULL)
+	if (reason != NULL)
 	{
-		px->pull_reason = obstacle;
+		px->pull_reason = reason;
 		return NULL;
 	}
 	px->pull_reason = px_lacks_index(rel, keys)
@@ -565,8 +566,8 @@ px_looks_rows_up(const RelOptInfo *rel)
 {
 	const PxRel *px = px_rel(rel);
 
-	return px->obstacle != NULL && px->declared.asks_for_estimates &&
-		   px->subtree == NULL && px->root->qual_security_level == 0;
+	return px->reason != NULL && px->declared.asks_for_estimates && px->subtree == NULL &&
+		   px->root->qual_security_level == 0;
 }
 
 /* The path for that.  Returns NULL if postgres_fdw would send none of the conditions. */

@@ -23,10 +23,10 @@ typedef struct PxKeyed
 /* Only paths.c writes these. */
 typedef struct PxKeys
 {
-	bool is_batched; /* it has keyed conditions, or is a subtree whose arguments vary */
-	List *keyed;	 /* of PxKeyed */
-	List *columns;	 /* that those mention */
-	List *premises;	 /* of PxPremisePlan, for those on a subtree */
+	bool is_batched;   /* it has keyed conditions, or is a subtree whose arguments vary */
+	List *keyed;	   /* of PxKeyed */
+	List *columns;	   /* that those mention */
+	List *assumptions; /* of PxAssumptionPlan, for those on a subtree */
 	AttrNumber any_column;
 	uint32 shape;
 	PxDemand key_demand;
@@ -38,8 +38,8 @@ typedef struct PxKeys
 extern PxKeys *px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions);
 
 extern Path *px_make_bare_path(RelOptInfo *rel, ParamPathInfo *params);
-extern const char *px_obstacle_to_own_keys(PlannerInfo *root, RelOptInfo *rel);
-extern const char *px_obstacle_to_batches(const RelOptInfo *rel);
+extern const char *px_reason_against_own_keys(PlannerInfo *root, RelOptInfo *rel);
+extern const char *px_reason_against_batches(const RelOptInfo *rel);
 extern Path *px_make_path(PlannerInfo *root, RelOptInfo *rel, ParamPathInfo *params,
 						  List *pathkeys);
 extern Path *px_make_joined_path(PlannerInfo *root, RelOptInfo *rel,

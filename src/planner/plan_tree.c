@@ -399,24 +399,25 @@ put_above(int id, Plan *child, const char *name, void *private)
 
 /* Returns a PxRescan that passes on the child's rows. */
 Plan *
-px_put_rescan_above(const PxScope *scope, Plan *child, PxRescanPlan *rescan)
+px_put_rescan_above(const PxPlannerState *planning, Plan *child, PxRescanPlan *rescan)
 {
-	return put_above(px_next_plan_node_id(scope), child, PX_RESCAN_NAME, rescan);
+	return put_above(px_next_plan_node_id(planning), child, PX_RESCAN_NAME, rescan);
 }
 
 /* Returns a PxLock that passes on the child's rows. */
 Plan *
-px_put_lock_above(const PxScope *scope, Plan *child, PxLockPlan *lock)
+px_put_lock_above(const PxPlannerState *planning, Plan *child, PxLockPlan *lock)
 {
-	return put_above(px_next_plan_node_id(scope), child, PX_LOCK_NAME, lock);
+	return put_above(px_next_plan_node_id(planning), child, PX_LOCK_NAME, lock);
 }
 
 /* Returns a PxBroadcast, which makes one row of all the child's. */
 Plan *
-px_put_broadcast_above(const PxScope *scope, Plan *child, PxBroadcastPlan *broadcast)
+px_put_broadcast_above(const PxPlannerState *planning, Plan *child,
+					   PxBroadcastPlan *broadcast)
 {
 	Plan *plan =
-		put_above(px_next_plan_node_id(scope), child, PX_BROADCAST_NAME, broadcast);
+		put_above(px_next_plan_node_id(planning), child, PX_BROADCAST_NAME, broadcast);
 
 	plan->startup_cost = plan->total_cost;
 	plan->plan_rows = 1;
@@ -425,17 +426,17 @@ px_put_broadcast_above(const PxScope *scope, Plan *child, PxBroadcastPlan *broad
 
 /* Returns a PxReadAhead that passes on the child's rows, and feeds nothing yet. */
 Plan *
-px_put_read_ahead_above(const PxScope *scope, Plan *child)
+px_put_read_ahead_above(const PxPlannerState *planning, Plan *child)
 {
-	return put_above(px_next_plan_node_id(scope), child, PX_READ_AHEAD_NAME,
+	return put_above(px_next_plan_node_id(planning), child, PX_READ_AHEAD_NAME,
 					 px_make_node(PxReadAheadPlan));
 }
 
 /* The same for the owner's child, to compute part of the owner's expressions. */
 Plan *
-px_make_stage(const PxScope *scope, const Plan *owner)
+px_make_stage(const PxPlannerState *planning, const Plan *owner)
 {
-	Plan *stage = px_put_read_ahead_above(scope, owner->lefttree);
+	Plan *stage = px_put_read_ahead_above(planning, owner->lefttree);
 
 	stage->extParam = bms_add_members(stage->extParam, owner->allParam);
 	stage->allParam = bms_add_members(stage->allParam, owner->allParam);
@@ -495,9 +496,9 @@ refer_to_owner(Node *node, void *owner)
  * been applied to any row that the read-ahead sees.
  */
 Plan *
-px_split_off(const PxScope *scope, Plan *owner, int first_qual)
+px_split_off(const PxPlannerState *planning, Plan *owner, int first_qual)
 {
-	Plan *plan = px_put_read_ahead_above(scope, owner);
+	Plan *plan = px_put_read_ahead_above(planning, owner);
 	List *tlist = owner->targetlist;
 	List *quals = list_copy_tail(owner->qual, first_qual);
 
@@ -514,10 +515,10 @@ px_split_off(const PxScope *scope, Plan *owner, int first_qual)
 
 /* Returns a node that only carries the notes to the executor, and is never run. */
 Plan *
-px_make_notes(const PxScope *scope, PxNotesPlan *notes)
+px_make_notes(const PxPlannerState *planning, PxNotesPlan *notes)
 {
-	Plan *plan =
-		make_custom_scan(px_next_plan_node_id(scope), PX_NOTES_NAME, list_make1(notes));
+	Plan *plan = make_custom_scan(px_next_plan_node_id(planning), PX_NOTES_NAME,
+								  list_make1(notes));
 
 	notes->nids = plan->plan_node_id;
 	return plan;

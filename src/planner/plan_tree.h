@@ -31,15 +31,17 @@ px_subplan_link(const PlannedStmt *statement, int plan_id)
 	return (Plan **) &lfirst(list_nth_cell(statement->subplans, plan_id - 1));
 }
 
-extern Plan *px_put_rescan_above(const PxScope *scope, Plan *child, PxRescanPlan *rescan);
-extern Plan *px_put_read_ahead_above(const PxScope *scope, Plan *child);
-extern Plan *px_split_off(const PxScope *scope, Plan *owner, int first_qual);
+extern Plan *px_put_rescan_above(const PxPlannerState *planning, Plan *child,
+								 PxRescanPlan *rescan);
+extern Plan *px_put_read_ahead_above(const PxPlannerState *planning, Plan *child);
+extern Plan *px_split_off(const PxPlannerState *planning, Plan *owner, int first_qual);
 extern Expr *px_compute_below(Plan *plan, Expr *expr);
-extern Plan *px_make_notes(const PxScope *scope, PxNotesPlan *notes);
+extern Plan *px_make_notes(const PxPlannerState *planning, PxNotesPlan *notes);
 extern Plan *px_put_write_above(Plan *child, int id, PxWritePlan *write);
-extern Plan *px_put_lock_above(const PxScope *scope, Plan *child, PxLockPlan *lock);
-extern Plan *px_put_broadcast_above(const PxScope *scope, Plan *child,
+extern Plan *px_put_lock_above(const PxPlannerState *planning, Plan *child,
+							   PxLockPlan *lock);
+extern Plan *px_put_broadcast_above(const PxPlannerState *planning, Plan *child,
 									PxBroadcastPlan *broadcast);
-extern Plan *px_make_stage(const PxScope *scope, const Plan *owner);
+extern Plan *px_make_stage(const PxPlannerState *planning, const Plan *owner);
 
 #endif /* PX_PLAN_TREE_H */

@@ -42,7 +42,7 @@
 
 struct PxRelationSetting
 {
-	PxScope *scope; /* NULL while rows are only estimated */
+	PxPlannerState *planning; /* NULL while rows are only estimated */
 	PxSharing sharing;
 };
 
@@ -71,13 +71,13 @@ wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 		next_relation_info(root, table, is_parent, rel);
 	if (current == NULL || rel->fdwroutine == NULL || !uses_postgres_fdw(rel))
 		return;
-	if (current->scope == NULL || px_handles_server(rel->serverid))
+	if (current->planning == NULL || px_handles_server(rel->serverid))
 	{
-		px_adopt_table(rel, current->scope, &current->sharing);
+		px_adopt_table(rel, current->planning, &current->sharing);
 		px_apply_shard_size(root, rel, table);
 	}
 	else
-		px_note_stock_server(current->scope, root, rel->serverid);
+		px_note_stock_server(current->planning, root, rel->serverid);
 }
 
 /* Ours come last, since no other path could run a subtree. */
@@ -86,9 +86,9 @@ add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *rt
 {
 	if (next_rel_paths != NULL)
 		next_rel_paths(root, rel, index, rte);
-	if (current != NULL && current->scope != NULL && px_subtree_at(rte) != NULL &&
+	if (current != NULL && current->planning != NULL && px_subtree_at(rte) != NULL &&
 		!IS_DUMMY_REL(rel))
-		px_add_subtree_paths(root, rel, current->scope, &current->sharing);
+		px_add_subtree_paths(root, rel, current->planning, &current->sharing);
 }
 
 static void
@@ -133,10 +133,10 @@ hook_relations(void)
  * Without one, their rows are only estimated.
  */
 static void
-plan_relations_in(PxScope *scope)
+plan_relations_in(PxPlannerState *planning)
 {
 	current = palloc(sizeof(PxRelationSetting));
-	*current = (PxRelationSetting){scope, {px_create_family()}};
+	*current = (PxRelationSetting){planning, {px_create_family()}};
 }
 
 /* Leaves tables alone from now on.  Returns what was in force, or NULL if nothing. */
@@ -170,7 +170,7 @@ resume_relations(PxRelationSetting *suspended)
 typedef enum Verdict
 {
 	PLAN_IS_FIT,
-	PLAN_HAS_UNBATCHED_SCAN,   /* which was costed as batched, and is now barred */
+	PLAN_HAS_UNBATCHED_SCAN,   /* which was costed as batched, and is now disabled */
 	PLAN_HAS_UNBATCHED_IN,	   /* which is better left as it was written */
 	PLAN_HAS_UNBATCHED_CALL,   /* of a SQL function, which is now to stay a call */
 	PLAN_NEEDS_SUBTRANSACTIONS /* which parallel mode forbids */
@@ -263,9 +263,9 @@ findings_in(Query *query)
 	return findings;
 }
 
-/* A statement with an obstacle still has plain scans to pipeline, or to explain. */
+/* A statement with a reason still has unbatched scans to pipeline, or to explain. */
 static const char *
-obstacle_in(Findings findings)
+reason_in(Findings findings)
 {
 	if (!px_enabled)
 		return PX_DISABLED;
@@ -282,16 +282,17 @@ plan_as_usual(Request request)
 
 /* "nrewrites" counts the INs that were rewritten.  "functions" may be NULL. */
 static Verdict
-judge_plan(PlannedStmt *statement, const PxScope *scope, PxFinishReport report,
+judge_plan(PlannedStmt *statement, const PxPlannerState *planning, PxFinishReport report,
 		   int nrewrites, PxFunctionRewrite *functions)
 {
-	if (nrewrites > 0 && (px_has_declined(scope) || report.batched_rewrites < nrewrites))
+	if (nrewrites > 0 &&
+		(px_has_disabled_any(planning) || report.batched_rewrites < nrewrites))
 		return PLAN_HAS_UNBATCHED_IN;
-	if (px_has_declined(scope))
+	if (px_has_disabled_any(planning))
 		return PLAN_HAS_UNBATCHED_SCAN;
 	if (statement->parallelModeNeeded && report.needs_subtransactions)
 		return PLAN_NEEDS_SUBTRANSACTIONS;
-	if (functions != NULL && !px_confirm_functions(functions, scope, statement))
+	if (functions != NULL && !px_confirm_functions(functions, planning, statement))
 		return PLAN_HAS_UNBATCHED_CALL;
 	return PLAN_IS_FIT;
 }
@@ -301,7 +302,8 @@ judge_plan(PlannedStmt *statement, const PxScope *scope, PxFinishReport report,
  * A MERGE is planned as an INSERT.
  */
 static PlannedStmt *
-plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport *report)
+plan_once(Request request, PxPlannerState *planning, const char *reason,
+		  PxFinishReport *report)
 {
 	const Query *original = request.query;
 	CmdType command = original->commandType;
@@ -310,7 +312,7 @@ plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport 
 	PlannedStmt *statement;
 	bool is_whole_write;
 
-	if (!px_allows(scope, PX_BROADCASTS))
+	if (!px_allows(planning, PX_BROADCASTS))
 		request.options |= PX_CURSOR_OPT_NO_BROADCASTS;
 	plan_relations_in(NULL);
 	if (px_enabled)
@@ -319,20 +321,20 @@ plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport 
 		px_check_upserts(request.query);
 	}
 	if (px_may_handle_servers() &&
-		!px_reason_is(px_reason_for_stock_plan(scope), PX_OLD_MINOR))
+		!px_reason_is(px_reason_for_stock_plan(planning), PX_OLD_MINOR))
 		pushdown = px_push_down(&request.query, request.params, request.options,
-								obstacle != NULL || !px_enable_shard_work ||
-									!px_allows(scope, PX_PREMISES));
+								reason != NULL || !px_enable_shard_work ||
+									!px_allows(planning, PX_ASSUMPTIONS));
 	is_whole_write = request.query->commandType != original->commandType ||
 					 request.query->hasModifyingCTE != original->hasModifyingCTE;
 	if (is_whole_write)
 		request.options &= ~CURSOR_OPT_PARALLEL_OK;
 	if (px_enabled)
 		px_route_upserts(request.query, &routed);
-	px_note_pushdown(scope, pushdown);
-	plan_relations_in(scope);
+	px_note_pushdown(planning, pushdown);
+	plan_relations_in(planning);
 	statement = plan_as_usual(request);
-	*report = px_finish_plan(scope, statement, request.options, &routed);
+	*report = px_finish_plan(planning, statement, request.options, &routed);
 	px_end_pushdown(pushdown);
 	statement->commandType = command;
 	if (is_whole_write)
@@ -348,14 +350,14 @@ plan_once(Request request, PxScope *scope, const char *obstacle, PxFinishReport 
  * as subqueries, and the result is NULL unless some of them end up batched.
  */
 static PlannedStmt *
-plan_until_fit(Request request, const char *obstacle, PxFunctionRewrite *functions)
+plan_until_fit(Request request, const char *reason, PxFunctionRewrite *functions)
 {
 	Query *query = request.query;
-	PxScope *scope = px_create_scope(query, request.options);
+	PxPlannerState *planning = px_create_planner_state(query, request.options);
 	bool may_rewrite_in = true;
 
 	if (functions != NULL)
-		px_note_functions(scope);
+		px_note_functions(planning);
 	for (int attempt = 1;; attempt++)
 	{
 		int nrewrites = 0;
@@ -363,28 +365,28 @@ plan_until_fit(Request request, const char *obstacle, PxFunctionRewrite *functio
 		PxFinishReport report;
 
 		if (attempt > MAX_HOPEFUL_PLANS)
-			obstacle = PX_GAVE_UP;
+			reason = PX_GAVE_UP;
 		request.query = copyObject(query);
 		if (functions != NULL &&
-			(obstacle != NULL || !px_rewrite_functions(functions, request.query)))
+			(reason != NULL || !px_rewrite_functions(functions, request.query)))
 			return NULL;
-		if (may_rewrite_in && obstacle == NULL)
+		if (may_rewrite_in && reason == NULL)
 			nrewrites = px_rewrite_sublinks(request.query);
-		px_begin_attempt(scope, obstacle);
-		statement = plan_once(request, scope, obstacle, &report);
+		px_begin_attempt(planning, reason);
+		statement = plan_once(request, planning, reason, &report);
 		if (report.needs_subtransactions)
 			request.options &= ~CURSOR_OPT_PARALLEL_OK;
 
-		switch (judge_plan(statement, scope, report, nrewrites, functions))
+		switch (judge_plan(statement, planning, report, nrewrites, functions))
 		{
 			case PLAN_IS_FIT:
 				return statement;
 			case PLAN_HAS_UNBATCHED_IN:
 				may_rewrite_in = false;
-				px_lift_bars(scope);
+				px_enable_again(planning);
 				break;
 			case PLAN_HAS_UNBATCHED_CALL:
-				px_lift_bars(scope);
+				px_enable_again(planning);
 				break;
 			case PLAN_HAS_UNBATCHED_SCAN:
 			case PLAN_NEEDS_SUBTRANSACTIONS:
@@ -430,10 +432,10 @@ plan_with_lookups(Request request)
 static PlannedStmt *
 plan_by_findings(Request request, Findings findings)
 {
-	const char *obstacle = obstacle_in(findings);
+	const char *reason = reason_in(findings);
 
 	/* A function runs as whoever fetches a cursor's row. */
-	if (findings.may_call_lookup && obstacle == NULL && !findings.writes_remotely &&
+	if (findings.may_call_lookup && reason == NULL && !findings.writes_remotely &&
 		!px_may_pause(request.options) && px_can_catch_errors())
 	{
 		PlannedStmt *statement = plan_with_lookups(request);
@@ -442,7 +444,7 @@ plan_by_findings(Request request, Findings findings)
 			return statement;
 		suspend_relations();
 	}
-	return findings.may_read_remotely ? plan_until_fit(request, obstacle, NULL)
+	return findings.may_read_remotely ? plan_until_fit(request, reason, NULL)
 									  : plan_as_usual(request);
 }
 

@@ -4,10 +4,10 @@
  *	  loops.
  *
  * Within an enclosing rescan, a read-ahead sees only the rows of one outer key.  But if
- * its rows come from a leaf, those of the keys to come are already in that leaf's
- * cache.  Such a leaf is a "source".  And if they come from a cheap local plan, a copy
- * of that can be run for the outer rows to come.  The outer read-ahead then has a
- * "relay".
+ * its rows come from a batched scan, those of the keys to come are already in that
+ * batched scan's cache.  They serve as "cached rows".  And if they come from a
+ * cheap local plan, a copy of that can be run for the outer rows to come.  The outer
+ * read-ahead then has a "relay".
  */
 #include "postgres.h"
 
@@ -23,7 +23,7 @@
 
 /*
  * ------------------------------------------------------------
- * Fills in a PxReadAheadPlan, from its consumer's demand and its rows' hazards.
+ * Fills in a PxReadAheadPlan, from its consumer's demand and its rows' side effects.
  * ------------------------------------------------------------
  */
 
@@ -71,53 +71,53 @@ leads_to_scan(Plan *plan)
 
 /* Why the read-ahead cannot do what is asked of its child besides giving rows. */
 static const char *
-obstacle_to_standing_in(const PxAnalysis *analysis, Plan *child, PxConsumer consumer)
+reason_against_standing_in(const PxAnalysis *analysis, Plan *child, PxConsumer consumer)
 {
 	if (consumer.needs_mark)
-		return PX_NO_DRIVER;
+		return PX_NO_LOOP;
 	if (consumer.current_of && leads_to_scan(child))
 		return PX_CURSOR;
 
 	/* Stepping back must find the same rows again. */
 	if (consumer.moves_backward &&
-		(px_driving_hazards(analysis, child, false) & PX_HAZARD_MUTABLE))
+		(px_outer_effects(analysis, child, false) & PX_EFFECT_MUTABLE))
 		return PX_CURSOR;
 	return NULL;
 }
 
 /* Would too few rows be certain to make a batch of? */
 static bool
-has_uncertain_rows(const PxAnalysis *analysis, const Plan *read_ahead,
-				   const PxDriver *driver, PxConsumer consumer)
+has_uncertain_rows(const PxAnalysis *analysis, const Plan *read_ahead, const PxLoop *loop,
+				   PxConsumer consumer)
 {
 	bool is_cursor = (analysis->cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
 
 	/* A filter's last rows would go one a trip, where stock may hash an EXISTS. */
 	if (consumer.may_stop &&
-		(!consumer.limit_is_certain || (read_ahead->qual != NIL && driver->is_exists)))
+		(!consumer.limit_is_certain || (read_ahead->qual != NIL && loop->is_exists)))
 		return true;
 	return consumer.client_paced && is_cursor && !consumer.row_for_row;
 }
 
 static const char *
 blame(const char *reason, const PxAnalysis *analysis, const Plan *read_ahead,
-	  PxHazards hazard)
+	  PxSideEffects effect)
 {
-	return px_because(reason, px_driving_culprit(analysis, read_ahead->lefttree, hazard));
+	return px_because(reason, px_outer_cause(analysis, read_ahead->lefttree, effect));
 }
 
 /* Why the rows must not be read ahead, or too few could be to make a batch. */
 static const char *
-obstacle_to_reading(const PxAnalysis *analysis, const Plan *read_ahead,
-					const PxDriver *driver, PxConsumer consumer, PxHazards hazards)
+reason_against_reading(const PxAnalysis *analysis, const Plan *read_ahead,
+					   const PxLoop *loop, PxConsumer consumer, PxSideEffects effects)
 {
-	if (hazards & PX_HAZARD_VOLATILE)
-		return blame(PX_VOLATILE, analysis, read_ahead, PX_HAZARD_VOLATILE);
-	if ((hazards & PX_HAZARD_MUTABLE) && analysis->effects >= PX_EFFECTS_SETTINGS)
-		return blame(PX_CHANGES_INPUT, analysis, read_ahead, PX_HAZARD_MUTABLE);
-	if ((hazards & PX_HAZARD_FAILS) &&
-		has_uncertain_rows(analysis, read_ahead, driver, consumer))
-		return blame(PX_MAY_STOP, analysis, read_ahead, PX_HAZARD_FAILS);
+	if (effects & PX_EFFECT_VOLATILE)
+		return blame(PX_VOLATILE, analysis, read_ahead, PX_EFFECT_VOLATILE);
+	if ((effects & PX_EFFECT_MUTABLE) && analysis->effects >= PX_EFFECTS_SETTINGS)
+		return blame(PX_CHANGES_INPUT, analysis, read_ahead, PX_EFFECT_MUTABLE);
+	if ((effects & PX_EFFECT_FAILS) &&
+		has_uncertain_rows(analysis, read_ahead, loop, consumer))
+		return blame(PX_MAY_STOP, analysis, read_ahead, PX_EFFECT_FAILS);
 	return NULL;
 }
 
@@ -141,15 +141,15 @@ rejects_rows(Plan *plan)
  * plan that rejects rows is read no further than is certain, if that makes a batch.
  */
 static PxLookahead
-lookahead_for(Plan *child, PxConsumer consumer, PxHazards hazards)
+lookahead_for(Plan *child, PxConsumer consumer, PxSideEffects effects)
 {
 	bool has_certain_rows =
 		consumer.may_stop ? consumer.limit_is_certain : consumer.row_for_row;
 
-	if ((hazards & PX_HAZARD_FAILS) ||
+	if ((effects & PX_EFFECT_FAILS) ||
 		(has_certain_rows && child->total_cost > CHEAP_PLAN_COST && rejects_rows(child)))
 		return PX_LOOK_AT_CERTAIN_ROWS;
-	return (hazards & PX_HAZARD_MUTABLE) ? PX_LOOK_UNLESS_PACED : PX_LOOK_FREELY;
+	return (effects & PX_EFFECT_MUTABLE) ? PX_LOOK_UNLESS_PACED : PX_LOOK_FREELY;
 }
 
 static PxPacing
@@ -160,25 +160,25 @@ pacing_of(PxConsumer consumer)
 	return consumer.row_for_row ? PX_PACED_ROW_FOR_ROW : PX_PACED_LOOSELY;
 }
 
-/* Says how far the read-ahead may go for the driver, or declines the driver's scans. */
+/* Says how far the read-ahead may go for the loop, or disables the loop's batching. */
 void
-px_set_pace(const PxAnalysis *analysis, Plan *read_ahead, const PxDriver *driver,
-			PxConsumer consumer)
+px_set_read_limit(const PxAnalysis *analysis, Plan *read_ahead, const PxLoop *loop,
+				  PxConsumer consumer)
 {
 	PxReadAheadPlan *plan = px_private(PxReadAheadPlan, read_ahead);
 	Plan *child = read_ahead->lefttree;
-	PxHazards hazards = px_driving_hazards(analysis, child, px_drives_join(driver));
-	const char *obstacle = obstacle_to_standing_in(analysis, child, consumer);
+	PxSideEffects effects = px_outer_effects(analysis, child, px_drives_join(loop));
+	const char *reason = reason_against_standing_in(analysis, child, consumer);
 
-	if (px_may_fail_early(driver))
-		hazards &= ~PX_HAZARD_FAILS;
-	if (obstacle == NULL)
-		obstacle = obstacle_to_reading(analysis, read_ahead, driver, consumer, hazards);
-	if (obstacle != NULL)
-		px_decline_driver(analysis, driver, obstacle);
+	if (px_may_fail_early(loop))
+		effects &= ~PX_EFFECT_FAILS;
+	if (reason == NULL)
+		reason = reason_against_reading(analysis, read_ahead, loop, consumer, effects);
+	if (reason != NULL)
+		px_disable_loop(analysis, loop, reason);
 
-	/* With several drivers, the strictest decides. */
-	plan->lookahead = Max(plan->lookahead, lookahead_for(child, consumer, hazards));
+	/* With several loops, the strictest decides. */
+	plan->lookahead = Max(plan->lookahead, lookahead_for(child, consumer, effects));
 	plan->demand = consumer.may_stop ? PX_POSSIBLE : PX_CERTAIN;
 	plan->pacing = pacing_of(consumer);
 	plan->least_rows = consumer.limit_is_certain ? consumer.limit : NIL;
@@ -198,21 +198,21 @@ px_may_spare_errors(const PxAnalysis *analysis, Plan *plan, PxConsumer consumer)
 	bool is_cursor = (analysis->cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
 
 	return (consumer.may_stop || (consumer.client_paced && is_cursor)) &&
-		   (px_driving_hazards(analysis, plan, true) & PX_HAZARD_FAILS) != 0;
+		   (px_outer_effects(analysis, plan, true) & PX_EFFECT_FAILS) != 0;
 }
 
 /* Has the read-ahead serve one more PxRescan. */
 static void
-append_feed(Plan *read_ahead, PxFeedPlan *feed)
+append_key_source(Plan *read_ahead, PxKeySourcePlan *key_source)
 {
 	PxReadAheadPlan *plan = px_private(PxReadAheadPlan, read_ahead);
 
-	plan->feeds = lappend(plan->feeds, feed);
+	plan->key_sources = lappend(plan->key_sources, key_source);
 }
 
 /*
  * ------------------------------------------------------------
- * Connects a read-ahead to a driver, and finds where else its rows can be foreseen.
+ * Connects a read-ahead to a loop, and finds where else its rows can be foreseen.
  * ------------------------------------------------------------
  */
 
@@ -239,22 +239,26 @@ attnos_of(const List *exprs, int *varno)
 	return attnos;
 }
 
-static PxSourcePlan *
-make_source(const PxDriver *driver, const Plan *plan, List *columns)
+static PxCachedRowsPlan *
+make_cached_rows(const PxLoop *loop, const Plan *plan, List *columns)
 {
-	PxSourcePlan *source = px_make_node(PxSourcePlan);
+	PxCachedRowsPlan *cached_rows = px_make_node(PxCachedRowsPlan);
 
-	source->columns = columns;
-	source->link_param = driver->link_param;
-	source->scan_id = plan->plan_node_id;
-	return source;
+	cached_rows->columns = columns;
+	cached_rows->link_param = loop->link_param;
+	cached_rows->scan_id = plan->plan_node_id;
+	return cached_rows;
 }
 
-/* Finds the leaves, of "outer" or a driver around it, that these columns just repeat. */
+/*
+ * Finds the batched scans, of "outer" or a loop around it, that these columns just
+ * repeat.
+ */
 static List *
-trace(const PxScope *scope, const Plan *plan, const List *columns, const PxDriver *outer)
+trace(const PxPlannerState *planning, const Plan *plan, const List *columns,
+	  const PxLoop *outer)
 {
-	const PxScan *scan = px_find_scan(scope, plan);
+	const PxScan *scan = px_find_scan(planning, plan);
 	List *exprs = NIL;
 	List *sources = NIL;
 	List *attnos;
@@ -269,19 +273,19 @@ trace(const PxScope *scope, const Plan *plan, const List *columns, const PxDrive
 	if (attnos == NIL)
 		return NIL;
 
-	for (const PxDriver *driver = scan ? outer : NULL; driver; driver = driver->outer)
+	for (const PxLoop *loop = scan ? outer : NULL; loop; loop = loop->outer)
 	{
-		if (list_member_ptr(driver->scans, scan))
-			return list_make1(make_source(driver, plan, attnos));
+		if (list_member_ptr(loop->scans, scan))
+			return list_make1(make_cached_rows(loop, plan, attnos));
 	}
 	if (px_is_join(plan))
-		return trace(scope, varno == INNER_VAR ? plan->righttree : plan->lefttree, attnos,
-					 outer);
+		return trace(planning, varno == INNER_VAR ? plan->righttree : plan->lefttree,
+					 attnos, outer);
 	if (varno != OUTER_VAR && !IsA(plan, SubqueryScan))
 		return NIL;
 	foreach(lc, px_child_links(unconstify(Plan *, plan)))
 		sources =
-			list_concat(sources, trace(scope, *(Plan **) lfirst(lc), attnos, outer));
+			list_concat(sources, trace(planning, *(Plan **) lfirst(lc), attnos, outer));
 	return sources;
 }
 
@@ -295,17 +299,17 @@ may_hide_rows(const PxAnalysis *analysis)
 		if (lfirst_node(RangeTblEntry, lc)->security_barrier)
 			return true;
 	}
-	return px_has_policies(analysis->scope);
+	return px_has_policies(analysis->planning);
 }
 
 /*
- * If the expression is an outer driver's key for this very scan, and each of its rows has
+ * If the expression is an outer loop's key for this very scan, and each of its rows has
  * that in a column, returns the column, which can be traced.  Otherwise the expression.
  */
 static Expr *
-key_as_column(const PxScope *scope, Plan *plan, Expr *expr, const PxDriver *outer)
+key_as_column(const PxPlannerState *planning, Plan *plan, Expr *expr, const PxLoop *outer)
 {
-	const PxScan *scan = px_find_scan(scope, plan);
+	const PxScan *scan = px_find_scan(planning, plan);
 	AttrNumber column;
 
 	if (outer == NULL || !equal(px_keys_of_scan(outer, scan), list_make1(expr)) ||
@@ -323,15 +327,16 @@ key_as_column(const PxScope *scope, Plan *plan, Expr *expr, const PxDriver *oute
 
 /* Rows that a policy or a barrier hides are in the cache too, and must stay there. */
 static List *
-sources_of(const PxAnalysis *analysis, const Plan *child, const PxDriver *driver,
-		   const PxFeedPlan *feed)
+sources_of(const PxAnalysis *analysis, const Plan *child, const PxLoop *loop,
+		   const PxKeySourcePlan *key_source)
 {
 	int varno = 0;
 
-	if (driver->outer == NULL || may_hide_rows(analysis) || feed->guard != NULL ||
-		!bms_is_subset(px_exec_params_of((Node *) px_keys_of(driver)), driver->params))
+	if (loop->outer == NULL || may_hide_rows(analysis) || key_source->guard != NULL ||
+		!bms_is_subset(px_exec_params_of((Node *) px_keys_of(loop)), loop->params))
 		return NIL;
-	return trace(analysis->scope, child, attnos_of(feed->args, &varno), driver->outer);
+	return trace(analysis->planning, child, attnos_of(key_source->args, &varno),
+				 loop->outer);
 }
 
 /* Could the plan be run again, in an executor of its own, without a trace? */
@@ -366,89 +371,95 @@ is_repeatable(Plan *plan)
 }
 
 static void
-offer_relay(const PxAnalysis *analysis, Plan *child, PxDriver *driver, PxFeedPlan *feed)
+offer_relay(const PxAnalysis *analysis, Plan *child, PxLoop *loop,
+			PxKeySourcePlan *key_source)
 {
-	PxFeedPlan *relay;
+	PxKeySourcePlan *relay;
 
-	if (driver->outer == NULL || !bms_overlap(child->extParam, driver->outer->params) ||
-		child->total_cost > DEAREST_RELAY || !px_allows(analysis->scope, PX_RELAYS) ||
+	if (loop->outer == NULL || !bms_overlap(child->extParam, loop->outer->params) ||
+		child->total_cost > DEAREST_RELAY || !px_allows(analysis->planning, PX_RELAYS) ||
 		!is_repeatable(child))
 		return;
 
-	relay = px_make_node(PxFeedPlan);
+	relay = px_make_node(PxKeySourcePlan);
 	relay->through = child;
-	relay->onward = feed;
-	relay->link_param = feed->link_param;
+	relay->onward = key_source;
+	relay->link_param = key_source->link_param;
 	relay->may_fail = true;
-	px_add_relay(driver->outer, relay);
-	px_note_fed(driver, relay);
+	px_add_relay(loop->outer, relay);
+	px_note_fed(loop, relay);
 }
 
 /* The same subquery may stand twice in an expression, under different guards. */
 static bool
-merge_with_known_feed(const PxReadAheadPlan *plan, const PxFeedPlan *feed)
+merge_with_known_key_source(const PxReadAheadPlan *plan,
+							const PxKeySourcePlan *key_source)
 {
 	ListCell *lc;
 
-	foreach(lc, plan->feeds)
+	foreach(lc, plan->key_sources)
 	{
-		PxFeedPlan *known = lfirst(lc);
+		PxKeySourcePlan *known = lfirst(lc);
 
-		if (known->link_param != feed->link_param)
+		if (known->link_param != key_source->link_param)
 			continue;
-		known->guard = known->guard && feed->guard
-						   ? make_orclause(list_make2(known->guard, feed->guard))
+		known->guard = known->guard && key_source->guard
+						   ? make_orclause(list_make2(known->guard, key_source->guard))
 						   : NULL;
-		known->may_fail |= feed->may_fail;
+		known->may_fail |= key_source->may_fail;
 		return true;
 	}
 	return false;
 }
 
-/* Completes a feed with how the read-ahead's rows set the parameters, and adds it. */
+/*
+ * Completes a key source with how the read-ahead's rows set the parameters, and adds it.
+ */
 static void
-add_feed(Plan *read_ahead, PxFeedPlan *feed, List *params, List *args, Expr *guard)
+add_key_source(Plan *read_ahead, PxKeySourcePlan *key_source, List *params, List *args,
+			   Expr *guard)
 {
-	feed->params = params;
-	feed->args = args;
-	feed->guard = guard;
-	feed->may_fail |=
-		(px_expression_hazards((Node *) list_make2(args, guard)) & PX_HAZARD_FAILS) != 0;
-	if (!merge_with_known_feed(px_private(PxReadAheadPlan, read_ahead), feed))
-		append_feed(read_ahead, feed);
+	key_source->params = params;
+	key_source->args = args;
+	key_source->guard = guard;
+	key_source->may_fail |=
+		(px_expression_effects((Node *) list_make2(args, guard)) & PX_EFFECT_FAILS) != 0;
+	if (!merge_with_known_key_source(px_private(PxReadAheadPlan, read_ahead), key_source))
+		append_key_source(read_ahead, key_source);
 }
 
 /*
- * Has the read-ahead predict the driver's parameters, or declines the driver's scans.
- * The args give the params' values, and the guard, which may be NULL, says when the
- * driver runs.
+ * Has the read-ahead predict the loop's parameters, or disables the loop's batching.  The
+ * args give the params' values, and the guard, which may be NULL, says when the loop
+ * runs.
  */
 void
-px_feed(const PxAnalysis *analysis, Plan *read_ahead, PxDriver *driver, List *params,
-		List *args, Expr *guard, PxConsumer consumer)
+px_add_key_source(const PxAnalysis *analysis, Plan *read_ahead, PxLoop *loop,
+				  List *params, List *args, Expr *guard, PxConsumer consumer)
 {
-	PxFeedPlan *feed = px_make_node(PxFeedPlan);
+	PxKeySourcePlan *key_source = px_make_node(PxKeySourcePlan);
 	ListCell *lc;
 
 	Assert(list_length(params) == list_length(args));
 	Assert(px_can_compute_ahead((Node *) guard));
 	if (!px_can_compute_ahead((Node *) args))
-		px_decline_driver(analysis, driver, PX_KEY_FROM_SUBQUERY);
-	px_set_pace(analysis, read_ahead, driver, consumer);
+		px_disable_loop(analysis, loop, PX_KEY_FROM_SUBQUERY);
+	px_set_read_limit(analysis, read_ahead, loop, consumer);
 
-	foreach(lc, driver->relays)
-		add_feed(read_ahead, copyObject((PxFeedPlan *) lfirst(lc)), params, args, guard);
-	if (driver->scans == NIL)
+	foreach(lc, loop->relays)
+		add_key_source(read_ahead, copyObject((PxKeySourcePlan *) lfirst(lc)), params,
+					   args, guard);
+	if (loop->scans == NIL)
 		return;
 
 	args = list_copy(args);
 	foreach(lc, args)
-		lfirst(lc) = key_as_column(analysis->scope, read_ahead->lefttree, lfirst(lc),
-								   driver->outer);
-	feed->link_param = driver->link_param;
-	add_feed(read_ahead, feed, params, args, guard);
-	feed->sources = sources_of(analysis, read_ahead->lefttree, driver, feed);
-	feed->may_fail |= feed->sources != NIL;
-	px_note_fed(driver, feed);
-	offer_relay(analysis, read_ahead->lefttree, driver, feed);
+		lfirst(lc) = key_as_column(analysis->planning, read_ahead->lefttree, lfirst(lc),
+								   loop->outer);
+	key_source->link_param = loop->link_param;
+	add_key_source(read_ahead, key_source, params, args, guard);
+	key_source->sources = sources_of(analysis, read_ahead->lefttree, loop, key_source);
+	key_source->may_fail |= key_source->sources != NIL;
+	px_note_fed(loop, key_source);
+	offer_relay(analysis, read_ahead->lefttree, loop, key_source);
 }

@@ -8,12 +8,12 @@
 
 #include "planner/loops.h"
 
-extern void px_set_pace(const PxAnalysis *analysis, Plan *read_ahead,
-						const PxDriver *driver, PxConsumer consumer);
+extern void px_set_read_limit(const PxAnalysis *analysis, Plan *read_ahead,
+							  const PxLoop *loop, PxConsumer consumer);
 extern bool px_may_spare_errors(const PxAnalysis *analysis, Plan *plan,
 								PxConsumer consumer);
 
-extern void px_feed(const PxAnalysis *analysis, Plan *read_ahead, PxDriver *driver,
-					List *params, List *args, Expr *guard, PxConsumer consumer);
+extern void px_add_key_source(const PxAnalysis *analysis, Plan *read_ahead, PxLoop *loop,
+							  List *params, List *args, Expr *guard, PxConsumer consumer);
 
 #endif /* PX_READAHEAD_H */

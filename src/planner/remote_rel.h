@@ -14,7 +14,7 @@
 #include "pushdown/subtree.h"
 #include "remote/facts.h"
 
-typedef struct PxScope PxScope;
+typedef struct PxPlannerState PxPlannerState;
 
 /* What the partitions of one attempt at a plan share, to be planned quickly. */
 typedef struct PxSharing
@@ -28,28 +28,28 @@ typedef struct PxFilters
 {
 	const List *of; /* the baserestrictinfo that the rest is for */
 	List *as_stock; /* of RestrictInfo, like the next two */
-	List *sent;		/* those, and the ones that have premises */
+	List *sent;		/* those, and the ones that have assumptions */
 	List *local;
-	List *premises;	   /* of PxPremisePlan, without a scan_id */
-	List *unsent;	   /* see PxLeafPlan */
+	List *assumptions; /* of PxAssumptionPlan, without a scan_id */
+	List *unsent;	   /* see PxBatchedScanPlan */
 	bool has_volatile; /* see px_volatile_filter() */
 } PxFilters;
 
 /* How a shard can sort a relation's rows. */
 typedef struct PxOrder
 {
-	const List *of;	  /* the path keys that the rest is for */
-	List *keys;		  /* expressions of the relation; NIL if it cannot */
-	List *clauses;	  /* a SortGroupClause for each, which refers to nothing yet */
-	List *premises;	  /* of PxPremisePlan */
-	bool is_as_stock; /* it goes as postgres_fdw sends it, and so has none */
+	const List *of;	   /* the path keys that the rest is for */
+	List *keys;		   /* expressions of the relation; NIL if it cannot */
+	List *clauses;	   /* a SortGroupClause for each, which refers to nothing yet */
+	List *assumptions; /* of PxAssumptionPlan */
+	bool is_as_stock;  /* it goes as postgres_fdw sends it, and so has none */
 } PxOrder;
 
 /* A foreign table, or a member of a subtree.  Only paths/ writes these. */
 typedef struct PxRel
 {
 	FdwRoutine routine; /* first, so that the RelOptInfo's fdwroutine leads here */
-	PxScope *scope;
+	PxPlannerState *planning;
 	PxSharing *sharing;
 	PlannerInfo *root;
 	List *tables;			   /* OIDs */
@@ -59,7 +59,7 @@ typedef struct PxRel
 	double analyzed_rows;	   /* negative if a table was never analyzed */
 	const char
 		*exclusion; /* the setting by which it is sent only what stock sends, or NULL */
-	const char *obstacle;	 /* why it must not be batched, or NULL */
+	const char *reason;		 /* why it must not be batched, or NULL */
 	const char *pull_reason; /* why a plan might read it whole */
 	Cost pull_cost; /* of reading it without the key, if it is in a rewritten IN */
 
@@ -67,7 +67,7 @@ typedef struct PxRel
 	Query *level; /* has it as entry 1, and no clauses */
 	PxFilters filters;
 	PxOrder order;
-	PxPremisePlan *late_lock; /* if its rows are locked late, what that needs */
+	PxAssumptionPlan *late_lock; /* if its rows are locked late, what that needs */
 
 	/* of a member; otherwise NULL */
 	const PxSubtree *subtree;

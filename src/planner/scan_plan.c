@@ -47,7 +47,7 @@ typedef struct Order
 
 typedef enum Sending
 {
-	SEND_AS_STOCK, /* and the filters that have premises */
+	SEND_AS_STOCK, /* and the filters that have assumptions */
 	SEND_ONLY_AS_STOCK,
 	SEND_ALL_KEYS,
 	SEND_NO_KEYS
@@ -262,7 +262,7 @@ add_local_conditions(const Order *order, ForeignScan *plan)
 		plan->scan.plan.qual = lappend(plan->scan.plan.qual, clause);
 		if (!px_can_compute_ahead(clause))
 			lacks_guard = true;
-		else if (!lacks_guard || !(px_expression_hazards(clause) & PX_HAZARD_FAILS))
+		else if (!lacks_guard || !(px_expression_effects(clause) & PX_EFFECT_FAILS))
 			rechecked = lappend(rechecked, clause);
 	}
 	if (has_moved)
@@ -289,7 +289,7 @@ describe_query(const Printed *query, const List *all_args)
 	return described;
 }
 
-/* Returns NULL if nothing that the keyed query is sent changes with a driving row. */
+/* Returns NULL if nothing that the keyed query is sent changes with an outer row. */
 static PxAccessPlan *
 describe_access(const Order *order, ForeignScan *plan, const Printed *keyed)
 {
@@ -339,20 +339,20 @@ describe_keys(const Order *order, const ForeignScan *plan, const Printed *keyed,
 }
 
 /*
- * Might the query stop before it comes to a partition that has never been surveyed?  Only
- * the premises of filters can be done without.
+ * Might the query stop before it comes to a partition that has never been described?
+ * Only the assumptions of filters can be done without.
  */
 static bool
-may_defer_premises(const Order *order, const PxScan *scan)
+may_defer_assumptions(const Order *order, const PxScan *scan)
 {
 	const PxRel *px = scan->rel;
 
 	return order->root->tuple_fraction > 0 && scan->is_partition && px->subtree == NULL &&
 		   px->facts == NULL && scan->access == NULL && order->keys->keyed == NIL &&
 		   order->root->parse->commandType == CMD_SELECT &&
-		   order->root->rowMarks == NIL && scan->premises != NIL &&
-		   list_length(scan->premises) ==
-			   list_length(px_filters_of(order->rel)->premises);
+		   order->root->rowMarks == NIL && scan->assumptions != NIL &&
+		   list_length(scan->assumptions) ==
+			   list_length(px_filters_of(order->rel)->assumptions);
 }
 
 static void
@@ -422,7 +422,7 @@ describe_member(const Order *order, PxScan *scan)
 			lappend(scan->plan->fdw_scan_tlist,
 					makeTargetEntry((Expr *) make_column(px, px->varno, attno),
 									(AttrNumber) attno, NULL, false));
-	scan->premises = list_concat_copy(px->member->premises, scan->premises);
+	scan->assumptions = list_concat_copy(px->member->assumptions, scan->assumptions);
 	scan->is_partition = px->member->partition != NULL;
 	scan->locks = query->rowMarks != NIL;
 	scan->has_one_row = has_one_row(query);
@@ -501,18 +501,18 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 		scan.access->is_ordered = order.sort.keys != NIL;
 		scan.access->is_infallible =
 			px->subtree == NULL &&
-			!(px_expression_hazards((Node *) list_make2(sent, order.sort.keys)) &
-			  PX_HAZARD_FAILS);
+			!(px_expression_effects((Node *) list_make2(sent, order.sort.keys)) &
+			  PX_EFFECT_FAILS);
 		if (order.keys->keyed != NIL)
 			describe_keys(&order, scan.plan, &keyed, scan.access);
 		if (scan.plan->scan.plan.qual == NIL && !keyed.has_limit)
 			scan.access->bound = px_row_bound(root, path->path.pathkeys);
 	}
-	scan.premises =
-		list_concat(list_concat_copy(px_filters_of(rel)->premises, order.sort.premises),
-					order.keys->premises);
+	scan.assumptions = list_concat(
+		list_concat_copy(px_filters_of(rel)->assumptions, order.sort.assumptions),
+		order.keys->assumptions);
 	if (px->late_lock != NULL)
-		scan.premises = lappend(scan.premises, px->late_lock);
+		scan.assumptions = lappend(scan.assumptions, px->late_lock);
 	scan.locks = locks.locking != PX_NO_LOCK;
 	scan.is_sorted = order.sort.keys != NIL;
 	scan.has_limit = own.has_limit;
@@ -522,8 +522,8 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 					 !px_varies(root, rel, (Node *) px->args);
 	if (px->subtree != NULL)
 		describe_member(&order, &scan);
-	if (may_defer_premises(&order, &scan))
+	if (may_defer_assumptions(&order, &scan))
 		describe_stock_query(&order, &own, &scan);
-	px_remember_scan(px->scope, &scan);
+	px_remember_scan(px->planning, &scan);
 	return scan.plan;
 }

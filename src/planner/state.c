@@ -2,10 +2,10 @@
  * state.c
  *	  Carries facts from the planner's hooks to the pass over the finished plan.
  *
- * A subquery is planned before anything is known of what will drive it, so its
- * scans are costed as batched in hope.  If the finished plan then cannot batch
- * one, that use of the table is barred and the statement is planned again.  So no
- * plan ever rests on a cost that it will not get.
+ * A subquery is planned before anything is known of what will drive it, so its scans are
+ * costed as batched in hope.  If the finished plan then cannot batch one, that use of the
+ * table is disabled and the statement is planned again.  So no plan ever rests on a cost
+ * that it will not get.
  *
  * Uses are numbered in the order in which core comes to them.  That depends on the
  * query alone, so a number means the same in the next attempt.
@@ -17,21 +17,21 @@
 #include "planner/state.h"
 #include "reasons.h"
 
-struct PxScope
+struct PxPlannerState
 {
 	Query *query;
-	bool is_replacement;  /* for a plan whose proviso has failed */
-	int forgone;		  /* PxExtras */
-	const char *obstacle; /* to any plan but stock's, or NULL */
+	bool is_replacement;   /* for a plan whose plan check has failed */
+	int disabled_features; /* PxExtras */
+	const char *reason;	   /* against any plan but stock's, or NULL */
 	bool has_functions;
-	List *barred_uses;
-	List *barred_tables;
-	List *barred_reasons;
+	List *disabled_uses;
+	List *disabled_tables;
+	List *disabled_reasons;
 	Bitmapset *waived_uses;
 
 	struct Attempt
 	{
-		const char *obstacle; /* to batching anything in the statement */
+		const char *reason; /* against batching anything in the statement */
 		PlannerGlobal *glob;
 		int nuses;
 		HTAB *scans;
@@ -40,7 +40,7 @@ struct PxScope
 		List *stock_servers;
 		const PxPushdown *pushdown;
 		bool has_policies;
-		bool has_declined;
+		bool has_disabled_any;
 	} attempt;
 };
 
@@ -48,113 +48,114 @@ struct PxScope
  * Lives in the current memory context, as all that is added to it does in its own.  The
  * query is the statement as the planner was given it, and must stay so.
  */
-PxScope *
-px_create_scope(Query *query, int cursor_options)
+PxPlannerState *
+px_create_planner_state(Query *query, int cursor_options)
 {
-	PxScope *scope = palloc0(sizeof(PxScope));
+	PxPlannerState *planning = palloc0(sizeof(PxPlannerState));
 
-	scope->query = query;
-	scope->is_replacement = (cursor_options & PX_CURSOR_OPT_NO_PREMISES) != 0;
-	scope->forgone = scope->is_replacement ? PX_PREMISES : 0;
-	return scope;
+	planning->query = query;
+	planning->is_replacement = (cursor_options & PX_CURSOR_OPT_NO_ASSUMPTIONS) != 0;
+	planning->disabled_features = planning->is_replacement ? PX_ASSUMPTIONS : 0;
+	return planning;
 }
 
 /* The statement, before any rewrite of ours. */
 Query *
-px_original_query(const PxScope *scope)
+px_original_query(const PxPlannerState *planning)
 {
-	return scope->query;
+	return planning->query;
 }
 
 /* Is the executor having it planned again? */
 bool
-px_is_replacement(const PxScope *scope)
+px_is_replacement(const PxPlannerState *planning)
 {
-	return scope->is_replacement;
+	return planning->is_replacement;
 }
 
 /*
- * Forgets all but the bars, the waivers and what was forgone.  An obstacle, if given,
+ * Forgets all but what has been disabled, and the waivers.  A reason, if given,
  * applies to every table.
  */
 void
-px_begin_attempt(PxScope *scope, const char *obstacle)
+px_begin_attempt(PxPlannerState *planning, const char *reason)
 {
-	scope->attempt = (struct Attempt){.obstacle = obstacle ? obstacle : scope->obstacle};
+	planning->attempt = (struct Attempt){.reason = reason ? reason : planning->reason};
 }
 
 /* Notes what became of the search for subtrees in this attempt.  It may be NULL. */
 void
-px_note_pushdown(PxScope *scope, const PxPushdown *pushdown)
+px_note_pushdown(PxPlannerState *planning, const PxPushdown *pushdown)
 {
-	scope->attempt.pushdown = pushdown;
+	planning->attempt.pushdown = pushdown;
 }
 
 /* What px_note_pushdown() was given. */
 const PxPushdown *
-px_pushdown_of(const PxScope *scope)
+px_pushdown_of(const PxPlannerState *planning)
 {
-	return scope->attempt.pushdown;
+	return planning->attempt.pushdown;
 }
 
 /* To be called when the query changes, and so numbers its uses differently. */
 void
-px_lift_bars(PxScope *scope)
+px_enable_again(PxPlannerState *planning)
 {
-	scope->barred_uses = scope->barred_tables = scope->barred_reasons = NIL;
-	scope->waived_uses = NULL;
+	planning->disabled_uses = planning->disabled_tables = planning->disabled_reasons =
+		NIL;
+	planning->waived_uses = NULL;
 }
 
 /* Returns the number of a new use of a foreign table, at that query level. */
 int
-px_add_use(PxScope *scope, const PlannerInfo *root)
+px_add_use(PxPlannerState *planning, const PlannerInfo *root)
 {
-	scope->attempt.glob = root->glob;
-	scope->attempt.has_policies |= root->qual_security_level > 0;
-	return scope->attempt.nuses++;
+	planning->attempt.glob = root->glob;
+	planning->attempt.has_policies |= root->qual_security_level > 0;
+	return planning->attempt.nuses++;
 }
 
 /* Notes that postgres_fdw is planning a table of that server. */
 void
-px_note_stock_server(PxScope *scope, const PlannerInfo *root, Oid serverid)
+px_note_stock_server(PxPlannerState *planning, const PlannerInfo *root, Oid serverid)
 {
-	scope->attempt.glob = root->glob;
-	scope->attempt.stock_servers =
-		list_append_unique_oid(scope->attempt.stock_servers, serverid);
+	planning->attempt.glob = root->glob;
+	planning->attempt.stock_servers =
+		list_append_unique_oid(planning->attempt.stock_servers, serverid);
 }
 
 /* The servers that px_note_stock_server() has been given in this attempt. */
 List *
-px_stock_servers(const PxScope *scope)
+px_stock_servers(const PxPlannerState *planning)
 {
-	return scope->attempt.stock_servers;
+	return planning->attempt.stock_servers;
 }
 
 /* Why the use is not to be batched in this attempt, or NULL. */
 const char *
-px_obstacle_to_use(const PxScope *scope, int use)
+px_reason_against_use(const PxPlannerState *planning, int use)
 {
-	ListCell *barred;
+	ListCell *disabled;
 	ListCell *reason;
 
-	forboth(barred, scope->barred_uses, reason, scope->barred_reasons)
+	forboth(disabled, planning->disabled_uses, reason, planning->disabled_reasons)
 	{
-		if (lfirst_int(barred) == use)
+		if (lfirst_int(disabled) == use)
 			return lfirst(reason);
 	}
-	return scope->attempt.obstacle;
+	return planning->attempt.reason;
 }
 
-/* Why some use of the table has been barred, or NULL if none has. */
+/* Why some use of the table has been disabled, or NULL if none has. */
 const char *
-px_reason_for_any_bar(const PxScope *scope, Oid table)
+px_why_disabled(const PxPlannerState *planning, Oid table)
 {
-	ListCell *barred;
+	ListCell *disabled;
 	ListCell *reason;
 
-	forboth(barred, scope->barred_tables, reason, scope->barred_reasons)
+	forboth(disabled, planning->disabled_tables, reason, planning->disabled_reasons)
 	{
-		if (lfirst_oid(barred) == table)
+		if (lfirst_oid(disabled) == table)
 			return lfirst(reason);
 	}
 	return NULL;
@@ -162,81 +163,82 @@ px_reason_for_any_bar(const PxScope *scope, Oid table)
 
 /* Notes that a correlated scan of the table has been costed as batched. */
 void
-px_note_correlated(PxScope *scope, Oid table)
+px_note_correlated(PxPlannerState *planning, Oid table)
 {
-	scope->attempt.correlated_tables =
-		lappend_oid(scope->attempt.correlated_tables, table);
+	planning->attempt.correlated_tables =
+		lappend_oid(planning->attempt.correlated_tables, table);
 }
 
 /* Has px_note_correlated() been called for the table in this attempt? */
 bool
-px_was_correlated(const PxScope *scope, Oid table)
+px_was_correlated(const PxPlannerState *planning, Oid table)
 {
-	return list_member_oid(scope->attempt.correlated_tables, table);
+	return list_member_oid(planning->attempt.correlated_tables, table);
 }
 
 /* Notes that core has planned a correlated EXISTS again, to hash the table instead. */
 void
-px_note_hashed(PxScope *scope, Oid table)
+px_note_hashed(PxPlannerState *planning, Oid table)
 {
-	scope->attempt.hashed_tables = lappend_oid(scope->attempt.hashed_tables, table);
+	planning->attempt.hashed_tables = lappend_oid(planning->attempt.hashed_tables, table);
 }
 
 /* Has px_note_hashed() been called for the table in this attempt? */
 bool
-px_may_be_hashed(const PxScope *scope, Oid table)
+px_may_be_hashed(const PxPlannerState *planning, Oid table)
 {
-	return list_member_oid(scope->attempt.hashed_tables, table);
+	return list_member_oid(planning->attempt.hashed_tables, table);
 }
 
 /* Notes that the query which is planned holds the bodies of SQL functions. */
 void
-px_note_functions(PxScope *scope)
+px_note_functions(PxPlannerState *planning)
 {
-	scope->has_functions = true;
+	planning->has_functions = true;
 }
 
 /* Has px_note_functions() been called? */
 bool
-px_has_functions(const PxScope *scope)
+px_has_functions(const PxPlannerState *planning)
 {
-	return scope->has_functions;
+	return planning->has_functions;
 }
 
 /* Keeps a copy.  Core changes a plan node in place, so its address identifies it. */
 void
-px_remember_scan(PxScope *scope, const PxScan *scan)
+px_remember_scan(PxPlannerState *planning, const PxScan *scan)
 {
-	if (scope->attempt.scans == NULL)
+	if (planning->attempt.scans == NULL)
 	{
 		HASHCTL control = {.keysize = sizeof(ForeignScan *),
 						   .entrysize = sizeof(PxScan),
 						   .hcxt = CurrentMemoryContext};
 
-		scope->attempt.scans = hash_create("pxrescan scans", 8, &control,
-										   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+		planning->attempt.scans = hash_create("pxrescan scans", 8, &control,
+											  HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
 	}
-	*(PxScan *) hash_search(scope->attempt.scans, &scan->plan, HASH_ENTER, NULL) = *scan;
+	*(PxScan *) hash_search(planning->attempt.scans, &scan->plan, HASH_ENTER, NULL) =
+		*scan;
 }
 
 /* Returns NULL unless the node is a scan that we have planned. */
 const PxScan *
-px_find_scan(const PxScope *scope, const Plan *plan)
+px_find_scan(const PxPlannerState *planning, const Plan *plan)
 {
-	if (!IsA(plan, ForeignScan) || scope->attempt.scans == NULL)
+	if (!IsA(plan, ForeignScan) || planning->attempt.scans == NULL)
 		return NULL;
-	return hash_search(scope->attempt.scans, &plan, HASH_FIND, NULL);
+	return hash_search(planning->attempt.scans, &plan, HASH_FIND, NULL);
 }
 
 /* Every PxScan of this attempt, whether or not it is in the finished plan. */
 List *
-px_all_scans(const PxScope *scope)
+px_all_scans(const PxPlannerState *planning)
 {
 	List *scans = NIL;
 	HASH_SEQ_STATUS position;
 	PxScan *scan;
 
-	hash_seq_init(&position, scope->attempt.scans);
+	hash_seq_init(&position, planning->attempt.scans);
 	while ((scan = hash_seq_search(&position)) != NULL)
 		scans = lappend(scans, scan);
 	return scans;
@@ -244,75 +246,76 @@ px_all_scans(const PxScope *scope)
 
 /* Have we made any scan in this attempt? */
 bool
-px_has_scans(const PxScope *scope)
+px_has_scans(const PxPlannerState *planning)
 {
-	return scope->attempt.scans != NULL;
+	return planning->attempt.scans != NULL;
 }
 
 /* Is there row-level security at a query level that has a foreign table? */
 bool
-px_has_policies(const PxScope *scope)
+px_has_policies(const PxPlannerState *planning)
 {
-	return scope->attempt.has_policies;
+	return planning->attempt.has_policies;
 }
 
 /* A plan_node_id that no node of the finished plan has. */
 int
-px_next_plan_node_id(const PxScope *scope)
+px_next_plan_node_id(const PxPlannerState *planning)
 {
-	Assert(scope->attempt.glob != NULL);
-	return scope->attempt.glob->lastPlanNodeId++;
+	Assert(planning->attempt.glob != NULL);
+	return planning->attempt.glob->lastPlanNodeId++;
 }
 
 /*
- * Bars the scan's uses from later attempts.  This attempt's plan must not be run.
+ * Disables batching of the scan's uses in later attempts.  This attempt's plan must not
+ * be run.
  */
 void
-px_decline(const PxScan *scan, const char *reason)
+px_disable_batching(const PxScan *scan, const char *reason)
 {
-	PxScope *scope = scan->rel->scope;
+	PxPlannerState *planning = scan->rel->planning;
 	ListCell *lc;
 
 	foreach(lc, scan->rel->uses)
 	{
-		scope->barred_uses = lappend_int(scope->barred_uses, lfirst_int(lc));
-		scope->barred_reasons =
-			lappend(scope->barred_reasons, unconstify(char *, reason));
+		planning->disabled_uses = lappend_int(planning->disabled_uses, lfirst_int(lc));
+		planning->disabled_reasons =
+			lappend(planning->disabled_reasons, unconstify(char *, reason));
 	}
-	scope->barred_tables = list_concat(scope->barred_tables, scan->rel->tables);
-	scope->attempt.has_declined = true;
+	planning->disabled_tables = list_concat(planning->disabled_tables, scan->rel->tables);
+	planning->attempt.has_disabled_any = true;
 }
 
 static void
-lift_bar(PxScope *scope, int use)
+enable_again(PxPlannerState *planning, int use)
 {
-	for (int i = list_length(scope->barred_uses) - 1; i >= 0; i--)
+	for (int i = list_length(planning->disabled_uses) - 1; i >= 0; i--)
 	{
-		if (list_nth_int(scope->barred_uses, i) != use)
+		if (list_nth_int(planning->disabled_uses, i) != use)
 			continue;
-		scope->barred_uses = list_delete_nth_cell(scope->barred_uses, i);
-		scope->barred_tables = list_delete_nth_cell(scope->barred_tables, i);
-		scope->barred_reasons = list_delete_nth_cell(scope->barred_reasons, i);
+		planning->disabled_uses = list_delete_nth_cell(planning->disabled_uses, i);
+		planning->disabled_tables = list_delete_nth_cell(planning->disabled_tables, i);
+		planning->disabled_reasons = list_delete_nth_cell(planning->disabled_reasons, i);
 	}
 }
 
 /*
- * The scan was barred lest reading ahead raise an error, but this attempt shows that
+ * The scan was disabled lest reading ahead raise an error, but this attempt shows that
  * stock reads all those rows anyway.  So it gets another, and this plan must not be run.
  */
 void
 px_waive_errors(const PxScan *scan)
 {
-	PxScope *scope = scan->rel->scope;
+	PxPlannerState *planning = scan->rel->planning;
 	ListCell *lc;
 
 	Assert(!px_errors_are_waived(scan));
 	foreach(lc, scan->rel->uses)
 	{
-		lift_bar(scope, lfirst_int(lc));
-		scope->waived_uses = bms_add_member(scope->waived_uses, lfirst_int(lc));
+		enable_again(planning, lfirst_int(lc));
+		planning->waived_uses = bms_add_member(planning->waived_uses, lfirst_int(lc));
 	}
-	scope->attempt.has_declined = true;
+	planning->attempt.has_disabled_any = true;
 }
 
 /* Has px_waive_errors() been called for all that the scan reads? */
@@ -323,19 +326,19 @@ px_errors_are_waived(const PxScan *scan)
 
 	foreach(lc, scan->rel->uses)
 	{
-		if (!bms_is_member(lfirst_int(lc), scan->rel->scope->waived_uses))
+		if (!bms_is_member(lfirst_int(lc), scan->rel->planning->waived_uses))
 			return false;
 	}
 	return true;
 }
 
-/* Is any use barred for that reason? */
+/* Is any use disabled for that reason? */
 bool
-px_has_bar(const PxScope *scope, const char *reason)
+px_is_disabled_for(const PxPlannerState *planning, const char *reason)
 {
 	ListCell *lc;
 
-	foreach(lc, scope->barred_reasons)
+	foreach(lc, planning->disabled_reasons)
 	{
 		if (px_reason_is(lfirst(lc), reason))
 			return true;
@@ -345,44 +348,44 @@ px_has_bar(const PxScope *scope, const char *reason)
 
 /*
  * Has later attempts do without the extra.  This attempt's plan must not be run.  Without
- * premises or broadcasts there are fewer subtrees, and so the uses are others.
+ * assumptions or broadcasts there are fewer subtrees, and so the uses are others.
  */
 void
-px_forgo(PxScope *scope, PxExtra extra)
+px_disable_feature(PxPlannerState *planning, PxExtra extra)
 {
-	if (extra != PX_RELAYS && px_allows(scope, extra))
-		px_lift_bars(scope);
-	scope->forgone |= extra;
-	scope->attempt.has_declined = true;
+	if (extra != PX_RELAYS && px_allows(planning, extra))
+		px_enable_again(planning);
+	planning->disabled_features |= extra;
+	planning->attempt.has_disabled_any = true;
 }
 
 /* Has later attempts send only what stock would.  This attempt's plan must not be run. */
 void
-px_keep_stock_plan(PxScope *scope, const char *reason)
+px_keep_stock_plan(PxPlannerState *planning, const char *reason)
 {
-	scope->obstacle = reason;
-	px_forgo(scope, PX_PREMISES);
+	planning->reason = reason;
+	px_disable_feature(planning, PX_ASSUMPTIONS);
 }
 
 /* Why px_keep_stock_plan() was called, or NULL if it was not. */
 const char *
-px_reason_for_stock_plan(const PxScope *scope)
+px_reason_for_stock_plan(const PxPlannerState *planning)
 {
-	return scope->obstacle;
+	return planning->reason;
 }
 
 /* May this attempt use the extra? */
 bool
-px_allows(const PxScope *scope, PxExtra extra)
+px_allows(const PxPlannerState *planning, PxExtra extra)
 {
-	return !(scope->forgone & extra);
+	return !(planning->disabled_features & extra);
 }
 
 /* Must this attempt's plan be thrown away? */
 bool
-px_has_declined(const PxScope *scope)
+px_has_disabled_any(const PxPlannerState *planning)
 {
-	return scope->attempt.has_declined;
+	return planning->attempt.has_disabled_any;
 }
 
 /* For EXPLAIN: the scan's local conditions, and work on its table that stays here. */
@@ -390,7 +393,7 @@ List *
 px_unsent_of(const PxScan *scan)
 {
 	const PxRel *px = scan->rel;
-	const PxPushdown *pushdown = px->scope->attempt.pushdown;
+	const PxPushdown *pushdown = px->planning->attempt.pushdown;
 	Relids top;
 	ListCell *table;
 	ListCell *note;

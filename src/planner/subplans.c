@@ -199,16 +199,16 @@ calls_in(Node *expr, bool within_aggregates)
 typedef struct Context
 {
 	const PxAnalysis *analysis;
-	PxDriver *const *subplan_drivers; /* by plan_id */
+	PxLoop *const *subplan_loops; /* by plan_id */
 } Context;
 
-static PxDriver *
-driver_of(const Context *context, const SubPlan *subplan)
+static PxLoop *
+loop_of(const Context *context, const SubPlan *subplan)
 {
-	return context->subplan_drivers[subplan->plan_id];
+	return context->subplan_loops[subplan->plan_id];
 }
 
-/* The calls in the expression of SubPlans that have leaves. */
+/* The calls in the expression of SubPlans that have batched scans. */
 static List *
 batched_calls(const Context *context, void *expr, bool within_aggregates)
 {
@@ -217,27 +217,27 @@ batched_calls(const Context *context, void *expr, bool within_aggregates)
 
 	foreach(lc, calls)
 	{
-		if (!px_needs_feed(driver_of(context, ((PxCall *) lfirst(lc))->subplan)))
+		if (!px_needs_key_source(loop_of(context, ((PxCall *) lfirst(lc))->subplan)))
 			calls = foreach_delete_current(calls, lc);
 	}
 	return calls;
 }
 
 static void
-feed_calls(const Context *context, Plan *read_ahead, const List *calls,
-		   PxConsumer consumer)
+supply_calls(const Context *context, Plan *read_ahead, const List *calls,
+			 PxConsumer consumer)
 {
 	const ListCell *lc;
 
 	foreach(lc, calls)
 	{
 		const PxCall *call = lfirst(lc);
-		PxDriver *driver = driver_of(context, call->subplan);
+		PxLoop *loop = loop_of(context, call->subplan);
 
-		px_note_call(driver, call->subplan,
+		px_note_call(loop, call->subplan,
 					 call->is_certain && !consumer.may_stop && !consumer.join_may_stop);
-		px_feed(context->analysis, read_ahead, driver, call->subplan->parParam,
-				call->subplan->args, call->guard, consumer);
+		px_add_key_source(context->analysis, read_ahead, loop, call->subplan->parParam,
+						  call->subplan->args, call->guard, consumer);
 	}
 }
 
@@ -262,10 +262,10 @@ stage_arguments(const Context *context, Plan *plan, void *expr, PxConsumer of_ch
 			if (px_subplans_in(lfirst(lc)) == NIL)
 				continue;
 			if (stage == NULL)
-				stage = px_make_stage(context->analysis->scope, plan);
+				stage = px_make_stage(context->analysis->planning, plan);
 			lfirst(lc) = px_compute_below(stage, lfirst(lc));
-			px_set_pace(context->analysis, stage, driver_of(context, call->subplan),
-						of_child);
+			px_set_read_limit(context->analysis, stage, loop_of(context, call->subplan),
+							  of_child);
 		}
 	}
 	if (stage == NULL)
@@ -273,30 +273,33 @@ stage_arguments(const Context *context, Plan *plan, void *expr, PxConsumer of_ch
 
 	plan->lefttree = stage;
 	stage_arguments(context, stage, stage->targetlist, of_child);
-	feed_calls(context, stage, batched_calls(context, stage->targetlist, false),
-			   of_child);
+	supply_calls(context, stage, batched_calls(context, stage->targetlist, false),
+				 of_child);
 }
 
 /* For a read-ahead that evaluates the expression for each row of its child. */
 static void
-feed_own_calls(const Context *context, Plan *read_ahead, void *expr, PxConsumer consumer)
+supply_own_calls(const Context *context, Plan *read_ahead, void *expr,
+				 PxConsumer consumer)
 {
 	PxConsumer of_child = consumer;
 
 	of_child.limit_is_bound &= read_ahead->qual == NIL;
 	stage_arguments(context, read_ahead, expr, of_child);
-	feed_calls(context, read_ahead, batched_calls(context, expr, false), consumer);
+	supply_calls(context, read_ahead, batched_calls(context, expr, false), consumer);
 }
 
 static void
-feed_beneath(const Context *context, Plan *owner, const List *calls, PxConsumer consumer)
+supply_beneath(const Context *context, Plan *owner, const List *calls,
+			   PxConsumer consumer)
 {
 	if (calls == NIL)
 		return;
-	consumer =
-		px_consumer_of_child(context->analysis->scope, owner, owner->lefttree, consumer);
-	owner->lefttree = px_put_read_ahead_above(context->analysis->scope, owner->lefttree);
-	feed_calls(context, owner->lefttree, calls, consumer);
+	consumer = px_consumer_of_child(context->analysis->planning, owner, owner->lefttree,
+									consumer);
+	owner->lefttree =
+		px_put_read_ahead_above(context->analysis->planning, owner->lefttree);
+	supply_calls(context, owner->lefttree, calls, consumer);
 }
 
 /* Returns the calls that depend on the join's outer row alone. */
@@ -329,7 +332,7 @@ prepare_join(const Context *context, Join *join, PxConsumer consumer)
 
 	if (join->jointype != JOIN_INNER)
 		beneath = list_concat(beneath, outer_calls(context, join->joinqual));
-	feed_beneath(context, &join->plan, beneath, consumer);
+	supply_beneath(context, &join->plan, beneath, consumer);
 
 	foreach(lc, join->jointype == JOIN_INNER ? join->joinqual : NIL)
 	{
@@ -389,18 +392,18 @@ prepare_window(const Context *context, WindowAgg *window, PxConsumer consumer)
 		(window->frameOptions &
 		 (FRAMEOPTION_EXCLUSION | FRAMEOPTION_START_OFFSET_FOLLOWING |
 		  FRAMEOPTION_END_OFFSET_PRECEDING)) ||
-		(px_driving_hazards(context->analysis, plan, false) & PX_HAZARD_VOLATILE))
+		(px_outer_effects(context->analysis, plan, false) & PX_EFFECT_VOLATILE))
 		return;
-	search.read_ahead = px_make_stage(context->analysis->scope, plan);
+	search.read_ahead = px_make_stage(context->analysis->planning, plan);
 	tlist = (List *) compute_window_args_below((Node *) plan->targetlist, &search);
 	calls = batched_calls(context, search.read_ahead->targetlist, false);
 	if (calls == NIL)
 		return;
 	plan->targetlist = tlist;
 	consumer =
-		px_consumer_of_child(context->analysis->scope, plan, plan->lefttree, consumer);
+		px_consumer_of_child(context->analysis->planning, plan, plan->lefttree, consumer);
 	plan->lefttree = search.read_ahead;
-	feed_calls(context, search.read_ahead, calls, consumer);
+	supply_calls(context, search.read_ahead, calls, consumer);
 }
 
 static void
@@ -408,10 +411,10 @@ prepare_aggregate(const Context *context, Plan *plan, PxConsumer consumer)
 {
 	List *exprs = list_make2(plan->targetlist, plan->qual);
 
-	stage_arguments(
-		context, plan, exprs,
-		px_consumer_of_child(context->analysis->scope, plan, plan->lefttree, consumer));
-	feed_beneath(context, plan, batched_calls(context, exprs, true), consumer);
+	stage_arguments(context, plan, exprs,
+					px_consumer_of_child(context->analysis->planning, plan,
+										 plan->lefttree, consumer));
+	supply_beneath(context, plan, batched_calls(context, exprs, true), consumer);
 }
 
 static bool
@@ -440,30 +443,29 @@ split(const Context *context, Plan *plan, PxConsumer consumer)
 	{
 		if (batched_calls(context, list_nth(plan->qual, position), false) != NIL)
 		{
-			plan = px_split_off(context->analysis->scope, plan, position);
-			feed_own_calls(context, plan, linitial(plan->qual), consumer);
+			plan = px_split_off(context->analysis->planning, plan, position);
+			supply_own_calls(context, plan, linitial(plan->qual), consumer);
 			position = 0;
 		}
 		position++;
 	}
 	if (projects)
 	{
-		plan = px_split_off(context->analysis->scope, plan, list_length(plan->qual));
-		feed_own_calls(context, plan, plan->targetlist, consumer);
+		plan = px_split_off(context->analysis->planning, plan, list_length(plan->qual));
+		supply_own_calls(context, plan, plan->targetlist, consumer);
 	}
 	return plan;
 }
 
 /*
- * Feeds those of the owner's SubPlans that have leaves, where it can, and returns
- * what takes the owner's place.  subplan_drivers has the driver of each, by
- * plan_id.
+ * Feeds those of the owner's SubPlans that have batched scans, where it can, and returns
+ * what takes the owner's place.  subplan_loops has the loop of each, by plan_id.
  */
 Plan *
-px_feed_subplans(const PxAnalysis *analysis, PxDriver *const *subplan_drivers,
-				 Plan *owner, PxConsumer consumer)
+px_add_subplan_key_sources(const PxAnalysis *analysis, PxLoop *const *subplan_loops,
+						   Plan *owner, PxConsumer consumer)
 {
-	const Context *context = &(Context){analysis, subplan_drivers};
+	const Context *context = &(Context){analysis, subplan_loops};
 
 	if (px_is_join(owner))
 		prepare_join(context, (Join *) owner, consumer);
@@ -472,11 +474,12 @@ px_feed_subplans(const PxAnalysis *analysis, PxDriver *const *subplan_drivers,
 	else if (IsA(owner, Agg))
 		prepare_aggregate(context, owner, consumer);
 	else if (IsA(owner, ProjectSet))
-		feed_beneath(context, owner, batched_calls(context, owner->targetlist, false),
-					 consumer);
+		supply_beneath(context, owner, batched_calls(context, owner->targetlist, false),
+					   consumer);
 	else if (IsA(owner, Hash))
-		feed_beneath(context, owner,
-					 batched_calls(context, ((Hash *) owner)->hashkeys, false), consumer);
+		supply_beneath(context, owner,
+					   batched_calls(context, ((Hash *) owner)->hashkeys, false),
+					   consumer);
 	return can_split(owner) ? split(context, owner, consumer) : owner;
 }
 
@@ -504,7 +507,7 @@ takes_a_row(const Limit *limit)
 static bool
 needs_as_key(const PxAnalysis *analysis, Plan *plan, int param)
 {
-	const PxScan *scan = px_find_scan(analysis->scope, plan);
+	const PxScan *scan = px_find_scan(analysis->planning, plan);
 	List *links = px_child_links(plan);
 	ListCell *lc;
 
@@ -516,7 +519,7 @@ needs_as_key(const PxAnalysis *analysis, Plan *plan, int param)
 	if (links == NIL || px_is_join(plan) || !px_is_known_node(plan))
 		return false;
 
-	/* A selector that does not read it may leave nothing that does. */
+	/* A pruning node that does not read it may leave nothing that does. */
 	if (px_pruning_expressions(analysis->statement, plan, true) != NIL)
 		return false;
 	foreach(lc, px_selecting_expressions(analysis->statement, plan))

@@ -25,9 +25,9 @@ typedef struct PxCall
 extern List *px_find_calls(Node *expr, bool (*is_call)(Node *node),
 						   bool within_aggregates);
 
-extern Plan *px_feed_subplans(const PxAnalysis *analysis,
-							  PxDriver *const *subplan_drivers, Plan *owner,
-							  PxConsumer consumer);
+extern Plan *px_add_subplan_key_sources(const PxAnalysis *analysis,
+										PxLoop *const *subplan_loops, Plan *owner,
+										PxConsumer consumer);
 
 extern List *px_lift_init_plans(const PxAnalysis *analysis, List **lifted,
 								const Plan *owner);

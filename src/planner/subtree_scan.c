@@ -57,9 +57,9 @@ add_tables(PxRel *px)
 	}
 }
 
-/* A subtree that has premises was not made if it had any of these. */
+/* A subtree that has assumptions was not made if it had any of these. */
 static void
-find_obstacle(const RelOptInfo *rel)
+find_reason(const RelOptInfo *rel)
 {
 	PxRel *px = px_rel(rel);
 	ListCell *lc;
@@ -70,10 +70,10 @@ find_obstacle(const RelOptInfo *rel)
 			px->exclusion = px_exclusion_of(lfirst_oid(lc), rel->serverid);
 	}
 	if (px->exclusion != NULL)
-		px->obstacle = px->exclusion;
-	if (px->obstacle == NULL)
-		px->obstacle =
-			px->subtree->query->rowMarks != NIL ? PX_LOCKED : px_obstacle_to_batches(rel);
+		px->reason = px->exclusion;
+	if (px->reason == NULL)
+		px->reason = px->subtree->query->rowMarks != NIL ? PX_LOCKED
+														 : px_reason_against_batches(rel);
 }
 
 static RelOptInfo *
@@ -97,7 +97,7 @@ make_member(const RelOptInfo *whole, const PxRel *model, const PxMember *member)
 	px->declared = px_declaration_of(linitial_oid(px->tables));
 	px->facts = px_find_facts(linitial_oid(px->tables), px_user_of_rel(rel));
 	if (px->subtree->is_as_stock)
-		find_obstacle(rel);
+		find_reason(rel);
 	return rel;
 }
 
@@ -161,7 +161,7 @@ add_broadcasts(PxRel *px, const List *results)
 		px->init_plans =
 			lappend(px->init_plans,
 					px_init_plan_for(px->root, lfirst_node(Param, result)->paramid));
-		px->obstacle = PX_IS_SENT_TABLES;
+		px->reason = PX_IS_SENT_TABLES;
 	}
 }
 
@@ -169,22 +169,22 @@ add_broadcasts(PxRel *px, const List *results)
  * Replaces the paths that core has made for a function.  It cannot merge lateral scans.
  */
 void
-px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel, PxScope *scope,
+px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel, PxPlannerState *planning,
 					 PxSharing *sharing)
 {
 	const RangeTblEntry *rte = root->simple_rte_array[rel->relid];
 	const PxSubtree *subtree = px_subtree_at(rte);
 	List *args = px_args_of_entry(rte);
 	int nargs = list_length(subtree->args);
-	int use = px_add_use(scope, root);
+	int use = px_add_use(planning, root);
 	ParamPathInfo *lateral = get_baserel_parampathinfo(root, rel, rel->lateral_relids);
 	PxRel model = {
 		.routine = {.type = T_FdwRoutine, .GetForeignPlan = px_make_foreign_scan},
-		.scope = scope,
+		.planning = planning,
 		.sharing = sharing,
 		.root = root,
 		.uses = list_make1_int(use),
-		.obstacle = px_obstacle_to_use(scope, use),
+		.reason = px_reason_against_use(planning, use),
 		.pull_reason = PX_NO_KEYS,
 		.varno = (int) rel->relid,
 		.level = px_make_level(rte),
@@ -203,7 +203,7 @@ px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel, PxScope *scope,
 	foreach(lc, subtree->placement.members)
 	{
 		members = lappend(members, make_member(rel, &model, lfirst(lc)));
-		takes_keys &= px_rel(llast(members))->obstacle == NULL;
+		takes_keys &= px_rel(llast(members))->reason == NULL;
 	}
 	add_combined(root, rel, members, lateral, NIL, false);
 	if (root->query_pathkeys != NIL && lateral == NULL)

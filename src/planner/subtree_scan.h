@@ -9,8 +9,8 @@
 
 #include "planner/remote_rel.h"
 
-extern void px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel, PxScope *scope,
-								 PxSharing *sharing);
+extern void px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel,
+								 PxPlannerState *planning, PxSharing *sharing);
 extern bool px_find_statistics(const RangeTblEntry *rte, AttrNumber attno,
 							   VariableStatData *statistics);
 

@@ -57,8 +57,9 @@
  * would lock.  An UPDATE or DELETE always locks its target early.
  *
  * Otherwise the rows are locked "late": the scan only reads, and executor/lock.c locks by
- * ctid those that reach LockRows.  A view, for one, has no ctid, so this has a premise.
- * Where that fails the scan locks early after all, and so locks more rows than it need.
+ * ctid those that reach LockRows.  A view, for one, has no ctid, so this has an
+ * assumption.  Where that fails the scan locks early after all, and so locks more rows
+ * than it need.
  * ------------------------------------------------------------
  */
 
@@ -194,20 +195,20 @@ lock_late(PlannerInfo *root, RelOptInfo *rel)
 	PxRel *px = px_rel(rel);
 	PlanRowMark *mark = get_plan_rowmark(root->rowMarks, rel->relid);
 	PxConditionPlan *condition;
-	PxPremisePlan *premise;
+	PxAssumptionPlan *assumption;
 
 	if (px_locks_of(root, rel).locking != PX_LOCK_AS_ASKED ||
-		px_obstacle_to_premises(rel) != NULL || !should_lock_late(root, rel, mark))
+		px_reason_against_assumptions(rel) != NULL || !should_lock_late(root, rel, mark))
 		return false;
 	condition = px_make_condition(&(PxNeeds){0}, NIL);
 	condition->needs_ctid = true;
-	premise = px_make_premise(linitial_oid(px->tables), &(PxNeeds){0}, NIL);
-	premise->conditions = list_make1(condition);
-	if (px_obstacle_to_premise(premise, px_user_of_rel(rel)) != NULL ||
+	assumption = px_make_assumption(linitial_oid(px->tables), &(PxNeeds){0}, NIL);
+	assumption->conditions = list_make1(condition);
+	if (px_reason_against_assumption(assumption, px_user_of_rel(rel)) != NULL ||
 		!carry_ctid(root, rel, mark))
 		return false;
 
-	px->late_lock = premise;
+	px->late_lock = assumption;
 	mark->markType = types[mark->strength];
 	if (root->limit_tuples > 0 && is_final(root, rel))
 		px->declared.fetch_size =
@@ -221,7 +222,7 @@ lock_late(PlannerInfo *root, RelOptInfo *rel)
  *
  * This is done for one table or partition at a time, if postgres_fdw would send all of
  * the scan's conditions and all of the new values.  The statement is printed in its form,
- * and so has no premises.  A value may also be the current time, as a parameter.  Core
+ * and so has no assumptions.  A value may also be the current time, as a parameter.  Core
  * does not ask if the table has row triggers, generated columns or a check option.  A
  * write that joins is a matter for pushdown/whole_write.c.
  *
@@ -346,7 +347,7 @@ plan_direct_write(PlannerInfo *root, ModifyTable *plan, Index relid, int index)
 		return false;
 	rel = root->simple_rel_array[relid];
 	px = px_rel(rel);
-	if (!px_sends_all_as_stock(rel) || px_find_scan(px->scope, (Plan *) scan)->access)
+	if (!px_sends_all_as_stock(rel) || px_find_scan(px->planning, (Plan *) scan)->access)
 		return false;
 	Assert(scan->scan.plan.qual == NIL);
 
@@ -455,16 +456,16 @@ is_ruled_out(const RelOptInfo *rel, Oid table)
 
 /* Returns why the table cannot be sent any keys, or NULL. */
 static const char *
-obstacle_to_table(PlannerInfo *root, RelOptInfo *rel)
+reason_against_table(PlannerInfo *root, RelOptInfo *rel)
 {
 	const PxRel *px = px_rel(rel);
-	const char *obstacle = px_obstacle_to_use(px->scope, linitial_int(px->uses));
+	const char *reason = px_reason_against_use(px->planning, linitial_int(px->uses));
 
-	if (obstacle == NULL)
-		obstacle = px_obstacle_to_batches(rel);
-	if (obstacle == NULL)
-		obstacle = px_obstacle_in_locks(root, rel);
-	return obstacle != NULL ? obstacle : px_obstacle_to_own_keys(root, rel);
+	if (reason == NULL)
+		reason = px_reason_against_batches(rel);
+	if (reason == NULL)
+		reason = px_reason_in_locks(root, rel);
+	return reason != NULL ? reason : px_reason_against_own_keys(root, rel);
 }
 
 static void
@@ -474,7 +475,7 @@ describe_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 
 	px->root = root;
 	px->tables = list_make1_oid(table);
-	px->uses = list_make1_int(px_add_use(px->scope, root));
+	px->uses = list_make1_int(px_add_use(px->planning, root));
 	px->declared = px_declaration_of(table);
 	px->facts = px_find_facts(table, px_user_of_rel(rel));
 	px->analyzed_rows = rel->tuples;
@@ -482,7 +483,7 @@ describe_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	px->varno = (int) rel->relid;
 	px->level = px_make_level(root->simple_rte_array[rel->relid]);
 	px->exclusion = px_exclusion_of(table, rel->serverid);
-	px->obstacle = px->exclusion ? px->exclusion : obstacle_to_table(root, rel);
+	px->reason = px->exclusion ? px->exclusion : reason_against_table(root, rel);
 }
 
 static void
@@ -496,11 +497,11 @@ size_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 		mark_dummy_rel(rel);
 		return;
 	}
-	if (px_is_replacement(px->scope))
+	if (px_is_replacement(px->planning))
 		px_guess_selectivities(rel);
 	estimate_size(root, rel, table);
 	if (lock_late(root, rel))
-		px->obstacle = obstacle_to_table(root, rel);
+		px->reason = reason_against_table(root, rel);
 }
 
 /*
@@ -535,7 +536,7 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	paths = list_make1(px_make_path(root, rel, lateral, NIL));
 	if (root->query_pathkeys != NIL && !may_lose_default(root, rel))
 		paths = lappend(paths, px_make_path(root, rel, lateral, root->query_pathkeys));
-	foreach(lc, px_rel(rel)->obstacle == NULL ? px_parameterizations(root, rel) : NIL)
+	foreach(lc, px_rel(rel)->reason == NULL ? px_parameterizations(root, rel) : NIL)
 		paths = lappend(paths, px_make_joined_path(root, rel, lfirst(lc)));
 	foreach(lc, px_looks_rows_up(rel) ? px_parameterizations(root, rel) : NIL)
 		paths = lappend(paths, px_make_lookup_path(rel, lfirst(lc)));
@@ -546,20 +547,20 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 	}
 }
 
-/* Gives a postgres_fdw table its PxRel.  Without a scope, its rows are only estimated. */
+/* Gives a postgres_fdw table its PxRel.  Without a state, its rows are only estimated. */
 void
-px_adopt_table(RelOptInfo *rel, PxScope *scope, PxSharing *sharing)
+px_adopt_table(RelOptInfo *rel, PxPlannerState *planning, PxSharing *sharing)
 {
 	PxRel *px = palloc(sizeof(PxRel));
 
-	*px = (PxRel){*rel->fdwroutine, scope, sharing};
-	px->routine.GetForeignRelSize = scope ? size_table : estimate_size;
-	px->routine.GetForeignPaths = scope ? add_paths : add_path_for_estimate;
-	px->routine.GetForeignPlan = scope ? px_make_foreign_scan : plan_for_estimate;
+	*px = (PxRel){*rel->fdwroutine, planning, sharing};
+	px->routine.GetForeignRelSize = planning ? size_table : estimate_size;
+	px->routine.GetForeignPaths = planning ? add_paths : add_path_for_estimate;
+	px->routine.GetForeignPlan = planning ? px_make_foreign_scan : plan_for_estimate;
 	px->routine.IsForeignPathAsyncCapable = NULL;
 	px->routine.GetForeignJoinPaths = NULL;
 	px->routine.GetForeignUpperPaths = NULL;
-	px->routine.PlanDirectModify = scope ? plan_direct_write : NULL;
+	px->routine.PlanDirectModify = planning ? plan_direct_write : NULL;
 	rel->fdwroutine = &px->routine;
 }
 

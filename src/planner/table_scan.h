@@ -11,7 +11,7 @@
 #include "planner/remote_rel.h"
 #include "planner/state.h"
 
-extern void px_adopt_table(RelOptInfo *rel, PxScope *scope, PxSharing *sharing);
+extern void px_adopt_table(RelOptInfo *rel, PxPlannerState *planning, PxSharing *sharing);
 
 extern void px_read_local_members_first(Path *path);
 

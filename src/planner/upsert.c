@@ -296,7 +296,7 @@ static bool
 can_be_argument(Node *value)
 {
 	return !contain_vars_of_level(value, 0) &&
-		   !(px_expression_hazards(value) & PX_HAZARD_SETS) &&
+		   !(px_expression_effects(value) & PX_EFFECT_SETS) &&
 		   !(contain_subplans(value) && contain_volatile_functions(value));
 }
 
@@ -350,29 +350,30 @@ close_clause(Upsert *upsert)
 		px_add_argument(upsert->insert, upsert->plan, lfirst_node(TargetEntry, lc)->expr);
 }
 
-static PxPremisePlan *
-premise_of_clause(const Upsert *upsert, const List *servers)
+static PxAssumptionPlan *
+assumption_of_clause(const Upsert *upsert, const List *servers)
 {
 	PxNeeds needs = px_examine_conflict_clause(upsert->closed, upsert->insert);
-	PxPremisePlan *premise;
+	PxAssumptionPlan *assumption;
 	const ListCell *lc;
 
-	if (needs.culprit != NULL)
+	if (needs.cause != NULL)
 		px_refuse_routed(
 			upsert->insert,
-			psprintf("It has %s, which a shard cannot be sent.", needs.culprit));
+			psprintf("It has %s, which a shard cannot be sent.", needs.cause));
 	foreach(lc, servers)
 	{
-		if (px_obstacle_in_needs(&needs, lfirst_oid(lc)) != NULL)
+		if (px_reason_in_needs(&needs, lfirst_oid(lc)) != NULL)
 			px_refuse_routed(
 				upsert->insert,
 				"It uses an extension that a server's \"extensions\" option does not name.");
 	}
 	px_depend_on_functions(upsert->glob, needs.functions);
-	premise = px_make_premise(
+	assumption = px_make_assumption(
 		upsert->table->relid, &needs,
 		needs.tables ? ((PxTableUse *) linitial(needs.tables))->computed : NIL);
-	return premise->conditions != NIL || premise->uses_time_zone ? premise : NULL;
+	return assumption->conditions != NIL || assumption->uses_time_zone ? assumption
+																	   : NULL;
 }
 
 /* Its columns are the parameters that follow the arguments. */
@@ -472,7 +473,7 @@ take_out_clause(Query *insert, const List *servers, PlannerGlobal *glob)
 	upsert.plan->identity = identity_of_rows(insert);
 	apply_policies_to_proposed_row(insert);
 	close_clause(&upsert);
-	conflict->premise = premise_of_clause(&upsert, servers);
+	conflict->assumption = assumption_of_clause(&upsert, servers);
 	conflict->sql = (Node *) makeString(print_clause(&upsert));
 	foreach(lc, upsert.columns)
 		conflict->columns =

@@ -217,34 +217,34 @@ tables_of_writer(const PlannedStmt *statement, const ModifyTable *plan)
  */
 
 /* Index and generation expressions are immutable, but a CHECK need not be. */
-static PxHazards
-hazards_of_target(PlannedStmt *statement, Index target)
+static PxSideEffects
+effects_of_target(PlannedStmt *statement, Index target)
 {
 	const RangeTblEntry *rte = rt_fetch(target, statement->rtable);
 	PxTargets targets;
 
 	if (px_reaches_foreign_table(rte))
-		return PX_EVERY_HAZARD;
+		return PX_EVERY_EFFECT;
 	targets = describe_targets(with_partitions(rte->relid), PX_ANY_EVENT);
 
 	/* A trigger or constraint that is added later must discard the plan. */
 	statement->relationOids = list_concat(statement->relationOids, targets.tables);
 	if (targets.triggers & (PX_BEFORE_ROW | PX_BEFORE_STATEMENT))
-		return PX_EVERY_HAZARD;
-	return px_expression_hazards((Node *) targets.expressions);
+		return PX_EVERY_EFFECT;
+	return px_expression_effects((Node *) targets.expressions);
 }
 
-static PxHazards
-hazards_of_targets(PlannedStmt *statement, const ModifyTable *plan)
+static PxSideEffects
+effects_of_targets(PlannedStmt *statement, const ModifyTable *plan)
 {
-	PxHazards hazards = 0;
+	PxSideEffects effects = 0;
 	ListCell *lc;
 
 	if (plan->rootRelation > 0)
-		hazards = hazards_of_target(statement, plan->rootRelation);
+		effects = effects_of_target(statement, plan->rootRelation);
 	foreach(lc, plan->resultRelations)
-		hazards |= hazards_of_target(statement, lfirst_int(lc));
-	return hazards;
+		effects |= effects_of_target(statement, lfirst_int(lc));
+	return effects;
 }
 
 /* Is it the only writer, and one that nothing in the statement can see at work? */
@@ -258,26 +258,26 @@ is_unseen(const PxAnalysis *analysis, const Plan *plan)
 }
 
 /* Also collects the InitPlans. */
-static PxHazards
-hazards_within(PxAnalysis *analysis, Plan *plan)
+static PxSideEffects
+effects_within(PxAnalysis *analysis, Plan *plan)
 {
-	PxHazards hazards;
+	PxSideEffects effects;
 	ListCell *lc;
 
 	if (plan == NULL)
 		return 0;
 	check_stack_depth();
 	analysis->init_plans = list_concat(analysis->init_plans, plan->initPlan);
-	hazards = px_is_known_node(plan)
-				  ? px_expression_hazards((Node *) px_node_expressions(plan))
-				  : PX_EVERY_HAZARD;
+	effects = px_is_known_node(plan)
+				  ? px_expression_effects((Node *) px_node_expressions(plan))
+				  : PX_EVERY_EFFECT;
 	if (IsA(plan, ForeignScan))
-		hazards |= px_conversion_hazards((Node *) px_node_expressions(plan));
+		effects |= px_conversion_effects((Node *) px_node_expressions(plan));
 	if (IsA(plan, ModifyTable) && !is_unseen(analysis, plan))
-		hazards |= hazards_of_targets(analysis->statement, (ModifyTable *) plan);
+		effects |= effects_of_targets(analysis->statement, (ModifyTable *) plan);
 	foreach(lc, px_child_links(plan))
-		hazards |= hazards_within(analysis, *(Plan **) lfirst(lc));
-	return hazards;
+		effects |= effects_within(analysis, *(Plan **) lfirst(lc));
+	return effects;
 }
 
 /* Is all of the statement's work done by the time that it returns a row? */
@@ -292,27 +292,27 @@ works_before_first_row(const Plan *plan)
 
 /* Returns what the pass over the finished plan needs to know of it as a whole. */
 PxAnalysis *
-px_analyze_statement(PxScope *scope, PlannedStmt *statement, int cursor_options,
+px_analyze_statement(PxPlannerState *planning, PlannedStmt *statement, int cursor_options,
 					 List *writes)
 {
 	PxAnalysis *analysis = palloc(sizeof(PxAnalysis));
-	PxHazards hazards;
+	PxSideEffects effects;
 	ListCell *lc;
 
-	*analysis = (PxAnalysis){.scope = scope,
+	*analysis = (PxAnalysis){.planning = planning,
 							 .statement = statement,
 							 .cursor_options = cursor_options,
 							 .writes = writes};
-	analysis->subplan_hazards =
+	analysis->subplan_effects =
 		palloc0((list_length(statement->subplans) + 1) * sizeof(int));
-	hazards = hazards_within(analysis, statement->planTree);
+	effects = effects_within(analysis, statement->planTree);
 	foreach(lc, statement->subplans)
-		hazards |= hazards_within(analysis, lfirst(lc));
+		effects |= effects_within(analysis, lfirst(lc));
 
-	analysis->is_volatile = (hazards & PX_HAZARD_VOLATILE) != 0;
-	if (hazards & PX_HAZARD_WRITES)
+	analysis->is_volatile = (effects & PX_EFFECT_VOLATILE) != 0;
+	if (effects & PX_EFFECT_WRITES)
 		analysis->effects = PX_EFFECTS_WRITES;
-	else if (hazards & PX_HAZARD_SETS)
+	else if (effects & PX_EFFECT_SETS)
 		analysis->effects = PX_EFFECTS_SETTINGS;
 	else if (!works_before_first_row(statement->planTree))
 		analysis->effects = PX_EFFECTS_OF_CLIENT;
@@ -375,7 +375,7 @@ note(const char **finding, const char *name)
 		*finding = name != NULL ? name : "an expression";
 }
 
-/* A volatile one shows in its hazards.  Of stable built-ins, table_to_xml() can. */
+/* A volatile one shows in its side effects.  Of stable built-ins, table_to_xml() can. */
 static bool
 can_run_query(Oid function, void *arg)
 {
@@ -392,8 +392,8 @@ node_can_run_query(Node *node)
 		return true;
 	if ((IsA(node, Aggref) && ((Aggref *) node)->aggfnoid >= FirstGenbkiObjectId) ||
 		(IsA(node, WindowFunc) && ((WindowFunc *) node)->winfnoid >= FirstGenbkiObjectId))
-		return (px_expression_hazards(node) & PX_HAZARD_MUTABLE) != 0;
-	return (px_domain_hazards(node) & ~PX_HAZARD_FAILS) != 0;
+		return (px_expression_effects(node) & PX_EFFECT_MUTABLE) != 0;
+	return (px_domain_effects(node) & ~PX_EFFECT_FAILS) != 0;
 }
 
 static bool
@@ -408,22 +408,22 @@ find_query(Node *node, void *findings)
 static void
 find_in_expressions(PxFindings *findings, List *expressions)
 {
-	PxHazards hazards = px_expression_hazards((Node *) expressions);
-	PxCulprit culprit = {PX_HAZARD_WRITES | PX_HAZARD_SETS};
+	PxSideEffects effects = px_expression_effects((Node *) expressions);
+	PxCause cause = {PX_EFFECT_WRITES | PX_EFFECT_SETS};
 
-	if (hazards & culprit.hazard)
+	if (effects & cause.effect)
 	{
-		px_find_culprit((Node *) expressions, &culprit);
-		note(&findings->watcher, culprit.name);
+		px_find_cause((Node *) expressions, &cause);
+		note(&findings->watcher, cause.name);
 	}
-	findings->calls_volatile |= (hazards & PX_HAZARD_VOLATILE) != 0;
+	findings->calls_volatile |= (effects & PX_EFFECT_VOLATILE) != 0;
 	find_query((Node *) expressions, findings);
 }
 
 static void
 find_in_conversions(PxFindings *findings, Node *columns)
 {
-	if (px_conversion_hazards(columns) != 0)
+	if (px_conversion_effects(columns) != 0)
 		note(&findings->watcher, "a domain's constraint");
 }
 
@@ -503,7 +503,10 @@ visit_foreign_scan(Search *search, const ForeignScan *scan, Start start)
 {
 	PxFindings *findings = search->findings;
 
-	/* A leaf's keys are here, and in none of the expressions that the node itself has. */
+	/*
+	 * A batched scan's keys are here, and in none of the expressions that the node itself
+	 * has.
+	 */
 	visit_expressions(search, scan->fdw_recheck_quals, start);
 	find_in_conversions(findings, (Node *) px_node_expressions(&scan->scan.plan));
 	if (start == STARTS_FIRST || !list_member_oid(search->servers, scan->fs_server))
@@ -693,7 +696,7 @@ event_of(const ModifyTable *writer)
 
 /* Returns why the writes to such tables cannot be put off, or NULL. */
 static const char *
-obstacle_in_targets(const PxTargets *targets, bool needs_order)
+reason_in_targets(const PxTargets *targets, bool needs_order)
 {
 	if (!is_switched_on())
 		return px_enabled ? PX_WRITES_DISABLED : PX_DISABLED;
@@ -710,12 +713,12 @@ obstacle_in_targets(const PxTargets *targets, bool needs_order)
 }
 
 static const char *
-obstacle_in_findings(const PxFindings *before, const PxFindings *after)
+reason_in_findings(const PxFindings *before, const PxFindings *after)
 {
-	const char *culprit = before->watcher ? before->watcher : after->watcher;
+	const char *cause = before->watcher ? before->watcher : after->watcher;
 
-	if (culprit != NULL || after->reader != NULL)
-		return px_because(PX_SEES_EARLIER_ROWS, culprit ? culprit : after->reader);
+	if (cause != NULL || after->reader != NULL)
+		return px_because(PX_SEES_EARLIER_ROWS, cause ? cause : after->reader);
 
 	/* currval() could tell that the input's nextval() had run ahead. */
 	return before->calls_volatile && after->calls_volatile ? PX_VOLATILE_AROUND_WRITE
@@ -755,7 +758,7 @@ examine_writer(const PlannedStmt *statement, ModifyTable *writer, bool has_scans
 	report.has_statement_trigger = (targets.triggers & PX_BEFORE_STATEMENT) != 0;
 	if (!is_wanted || targets.servers == NIL)
 		return report;
-	report.reason = obstacle_in_targets(
+	report.reason = reason_in_targets(
 		&targets, writer->returningLists != NIL || writer->withCheckOptionLists != NIL ||
 					  writer->partColsUpdated ||
 					  (targets.foreign_triggers & PX_AFTER_ROW));
@@ -765,7 +768,7 @@ examine_writer(const PlannedStmt *statement, ModifyTable *writer, bool has_scans
 	find_in_targets(&after, &targets, table_at(statement, writer->nominalRelation));
 	look_between_rows(statement, writer, servers_written_by(statement, &targets), &before,
 					  &after);
-	report.reason = obstacle_in_findings(&before, &after);
+	report.reason = reason_in_findings(&before, &after);
 	report.is_deferred = report.reason == NULL;
 	report.reads_all_first =
 		report.is_deferred && (before.reader != NULL || before.joins_written);
@@ -801,6 +804,6 @@ px_can_defer_copy(Relation table, List *expressions)
 
 	find_in_expressions(&findings, expressions);
 	find_in_targets(&findings, &targets, root);
-	return obstacle_in_targets(&targets, false) == NULL &&
+	return reason_in_targets(&targets, false) == NULL &&
 		   !(targets.triggers & ~PX_BEFORE_STATEMENT) && findings.watcher == NULL;
 }

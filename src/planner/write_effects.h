@@ -34,7 +34,7 @@ typedef struct PxTargets
 	bool has_excluded;
 } PxTargets;
 
-extern PxAnalysis *px_analyze_statement(PxScope *scope, PlannedStmt *statement,
+extern PxAnalysis *px_analyze_statement(PxPlannerState *planning, PlannedStmt *statement,
 										int cursor_options, List *writes);
 extern bool px_may_be_overtaken(const PxAnalysis *analysis);
 

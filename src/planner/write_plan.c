@@ -2,9 +2,9 @@
  * write_plan.c
  *	  Puts in the PxWrite nodes, and has core plan an upsert or a MERGE as an INSERT.
  *
- * Nothing empties a leaf's cache when its own statement writes. So a leaf on a server
- * that is written to must be "sealed": beneath a node that reads all of its input, and
- * only once, with no write in between.
+ * Nothing empties a batched scan's cache when its own statement writes. So a batched scan
+ * on a server that is written to must be "sealed": beneath a node that reads all of its
+ * input, and only once, with no write in between.
  */
 #include "postgres.h"
 
@@ -126,18 +126,18 @@ px_can_route(PxRoutedWrites *routed, const Query *write, List **servers)
 	collect_tables(table_of(write), &routed->glob.relationOids, &leaves);
 	foreach(lc, leaves)
 	{
-		Oid leaf = lfirst_oid(lc);
-		Oid server =
-			get_rel_relkind(leaf) == RELKIND_FOREIGN_TABLE && !px_table_is_excluded(leaf)
-				? GetForeignServerIdByRelId(leaf)
-				: InvalidOid;
+		Oid batched = lfirst_oid(lc);
+		Oid server = get_rel_relkind(batched) == RELKIND_FOREIGN_TABLE &&
+							 !px_table_is_excluded(batched)
+						 ? GetForeignServerIdByRelId(batched)
+						 : InvalidOid;
 
 		if (list_member_oid(*servers, server))
 			continue;
 		if (OidIsValid(server) && px_is_postgres_fdw(server) && px_handles_server(server))
 			*servers = lappend_oid(*servers, server);
 		else
-			stranger = leaf;
+			stranger = batched;
 	}
 	if (*servers == NIL || (OidIsValid(stranger) && px_is_merge(write)))
 		return false;
@@ -243,13 +243,13 @@ last_id_within(Plan *plan)
 
 /* Without a foreign scan, the scope has not met the planner's counter. */
 static int
-next_node_id(const PxScope *scope, const PlannedStmt *statement)
+next_node_id(const PxPlannerState *planning, const PlannedStmt *statement)
 {
 	int last = 0;
 	ListCell *lc;
 
-	if (px_has_scans(scope) || px_stock_servers(scope) != NIL)
-		return px_next_plan_node_id(scope);
+	if (px_has_scans(planning) || px_stock_servers(planning) != NIL)
+		return px_next_plan_node_id(planning);
 	foreach(lc, lappend(list_copy(statement->subplans), statement->planTree))
 	{
 		int id = last_id_within(lfirst(lc));
@@ -289,8 +289,8 @@ plan_for_writer(const PxWriteReport *report, const PxRoutedWrites *routed)
 
 /* To be called last, with the reports of px_examine_writes(). */
 void
-px_finish_writes(const PxScope *scope, PlannedStmt *statement, const List *writes,
-				 const PxRoutedWrites *routed)
+px_finish_writes(const PxPlannerState *planning, PlannedStmt *statement,
+				 const List *writes, const PxRoutedWrites *routed)
 {
 	const ListCell *lc;
 
@@ -308,8 +308,8 @@ px_finish_writes(const PxScope *scope, PlannedStmt *statement, const List *write
 		if (report->servers != NIL && px_may_handle_servers())
 			px_keep_targets(statement, report->writer, px_minor_version());
 		if (plan != NULL)
-			writer->lefttree = px_put_write_above(writer->lefttree,
-												  next_node_id(scope, statement), plan);
+			writer->lefttree = px_put_write_above(
+				writer->lefttree, next_node_id(planning, statement), plan);
 	}
 }
 

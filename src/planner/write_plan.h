@@ -25,7 +25,7 @@ extern void px_add_junk(Query *insert, Expr *expr, const char *name);
 extern void px_add_argument(Query *insert, PxWritePlan *plan, Expr *expr);
 extern void px_note_routed(PxRoutedWrites *routed, Query *insert, PxWritePlan *plan);
 
-extern void px_finish_writes(const PxScope *scope, PlannedStmt *statement,
+extern void px_finish_writes(const PxPlannerState *planning, PlannedStmt *statement,
 							 const List *writes, const PxRoutedWrites *routed);
 extern bool px_is_written(const PxAnalysis *analysis, const PxScan *scan);
 extern bool px_seals(const PxAnalysis *analysis, Plan *plan);

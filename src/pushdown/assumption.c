@@ -42,18 +42,18 @@ px_make_condition(const PxNeeds *needs, List *columns)
 	return condition;
 }
 
-/* The same as a premise, which has no conditions if there is nothing to check. */
-PxPremisePlan *
-px_make_premise(Oid table, const PxNeeds *needs, List *columns)
+/* The same as an assumption, which has no conditions if there is nothing to check. */
+PxAssumptionPlan *
+px_make_assumption(Oid table, const PxNeeds *needs, List *columns)
 {
-	PxPremisePlan *premise = px_make_node(PxPremisePlan);
+	PxAssumptionPlan *assumption = px_make_node(PxAssumptionPlan);
 
-	premise->table = table;
-	premise->zones = needs->portability.zones;
-	premise->uses_time_zone = needs->portability.needs_time_zone;
+	assumption->table = table;
+	assumption->zones = needs->portability.zones;
+	assumption->uses_time_zone = needs->portability.needs_time_zone;
 	if (columns != NIL || px_needs_check(needs))
-		premise->conditions = list_make1(px_make_condition(needs, columns));
-	return premise;
+		assumption->conditions = list_make1(px_make_condition(needs, columns));
+	return assumption;
 }
 
 /*
@@ -61,12 +61,12 @@ px_make_premise(Oid table, const PxNeeds *needs, List *columns)
  * NULL.
  */
 const char *
-px_obstacle_in_needs(const PxNeeds *needs, Oid serverid)
+px_reason_in_needs(const PxNeeds *needs, Oid serverid)
 {
 	ListCell *lc;
 
-	if (needs->culprit != NULL)
-		return px_because(PX_NOT_PORTABLE, needs->culprit);
+	if (needs->cause != NULL)
+		return px_because(PX_NOT_PORTABLE, needs->cause);
 	foreach(lc, needs->extensions)
 	{
 		if (!px_server_has_extension(serverid, lfirst_oid(lc)))
@@ -78,7 +78,7 @@ px_obstacle_in_needs(const PxNeeds *needs, Oid serverid)
 
 /* Why the condition is known not to hold, or NULL.  The facts may be NULL. */
 static const char *
-obstacle_in_facts(const PxTableFacts *facts, const PxConditionPlan *condition)
+reason_in_facts(const PxTableFacts *facts, const PxConditionPlan *condition)
 {
 	Oid missing;
 	ListCell *lc;
@@ -89,8 +89,8 @@ obstacle_in_facts(const PxTableFacts *facts, const PxConditionPlan *condition)
 	{
 		AttrNumber attno = (AttrNumber) lfirst_int(lc);
 
-		if (px_agreement_of(facts, attno) < Min(condition->needs, PX_AGREE_IN_TYPE) ||
-			(px_agreement_of(facts, attno) < condition->needs && facts->same_locale))
+		if (px_column_match(facts, attno) < Min(condition->needs, PX_AGREE_IN_TYPE) ||
+			(px_column_match(facts, attno) < condition->needs && facts->same_locale))
 			return px_because(PX_COLUMN_DIFFERS, quote_identifier(get_attname(
 													 facts->key.relid, attno, false)));
 	}
@@ -100,21 +100,21 @@ obstacle_in_facts(const PxTableFacts *facts, const PxConditionPlan *condition)
 	return PX_SERVER_DIFFERS;
 }
 
-/* The same for a premise, by what has been learned under that user's mapping. */
+/* The same for an assumption, by what has been learned under that user's mapping. */
 const char *
-px_obstacle_to_premise(const PxPremisePlan *premise, Oid userid)
+px_reason_against_assumption(const PxAssumptionPlan *assumption, Oid userid)
 {
-	const PxTableFacts *facts = px_find_facts(premise->table, userid);
+	const PxTableFacts *facts = px_find_facts(assumption->table, userid);
 
-	if (facts == NULL || premise->conditions == NIL)
+	if (facts == NULL || assumption->conditions == NIL)
 		return NULL;
 	if (facts->kind < PX_DERIVED_RELATION)
 		return px_because(facts->kind == PX_UNVERIFIED ? PX_NOT_DESCRIBED
 													   : PX_VOLATILE_VIEW,
-						  px_remote_name(premise->table));
-	if (premise->uses_time_zone && facts->kind != PX_STORED_RELATION)
+						  px_remote_name(assumption->table));
+	if (assumption->uses_time_zone && facts->kind != PX_STORED_RELATION)
 		return PX_NO_TIME_ZONE;
-	return obstacle_in_facts(facts, linitial(premise->conditions));
+	return reason_in_facts(facts, linitial(assumption->conditions));
 }
 
 /*

@@ -12,9 +12,11 @@
 #include "remote/facts.h"
 
 extern PxConditionPlan *px_make_condition(const PxNeeds *needs, List *columns);
-extern PxPremisePlan *px_make_premise(Oid table, const PxNeeds *needs, List *columns);
-extern const char *px_obstacle_in_needs(const PxNeeds *needs, Oid serverid);
-extern const char *px_obstacle_to_premise(const PxPremisePlan *premise, Oid userid);
+extern PxAssumptionPlan *px_make_assumption(Oid table, const PxNeeds *needs,
+											List *columns);
+extern const char *px_reason_in_needs(const PxNeeds *needs, Oid serverid);
+extern const char *px_reason_against_assumption(const PxAssumptionPlan *assumption,
+												Oid userid);
 extern void px_depend_on_functions(PlannerGlobal *glob, const List *functions);
 
 #endif /* PX_ASSUMPTION_H */

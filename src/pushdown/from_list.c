@@ -92,7 +92,7 @@ may_fail(Node *node, void *arg)
 		IsA(node, RangeTblRef) || IsA(node, SetOperationStmt) ||
 		IsA(node, CommonTableExpr) || IsA(node, RangeTblFunction))
 		return expression_tree_walker(node, may_fail, arg);
-	return (px_expression_hazards(node) & PX_HAZARD_FAILS) != 0;
+	return (px_expression_effects(node) & PX_EFFECT_FAILS) != 0;
 }
 
 /* Could any expression of a query, or of a part of one, raise an error? */

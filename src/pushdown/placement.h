@@ -55,7 +55,7 @@ typedef struct PxMember
 	Oid serverid;
 	List *leaves;		   /* for each of the query's tables, a list of PxLeafTable */
 	RelOptInfo *partition; /* the anchor's that it reads, or NULL */
-	List *premises;		   /* of PxPremisePlan; left to the caller */
+	List *assumptions;	   /* of PxAssumptionPlan; left to the caller */
 } PxMember;
 
 typedef struct PxPlacement

@@ -12,7 +12,7 @@
  * Small tables that are worth sending along are chosen first (see star_levels.c).
  *
  * What postgres_fdw would send of a level goes as stock (see subtree.c).  Nothing else is
- * sent of one that locks rows, or in a plan that may have no premises.
+ * sent of one that locks rows, or in a plan that may have no assumptions.
  *
  * The levels within what is left come next.  A level that only reads, filters and sorts
  * one table is left alone: the planner gives that table's scans the same, and can join
@@ -342,14 +342,14 @@ static bool
 is_sound(const PxCut *cut, const Offer *offer, const PxSubtree *subtree)
 {
 	Node *left_here = (Node *) cut->outer->targetList;
-	PxHazards hazards = px_expression_hazards(left_here);
+	PxSideEffects effects = px_expression_effects(left_here);
 
 	if (subtree->writes)
 		return !contain_subplans(left_here) &&
-			   !(hazards & (PX_HAZARD_MUTABLE | PX_HAZARD_VOLATILE)) &&
+			   !(effects & (PX_EFFECT_MUTABLE | PX_EFFECT_VOLATILE)) &&
 			   px_writes_fit(subtree);
 	return cut->inner->limitOffset == NULL ||
-		   !(hazards & (PX_HAZARD_FAILS | PX_HAZARD_VOLATILE));
+		   !(effects & (PX_EFFECT_FAILS | PX_EFFECT_VOLATILE));
 }
 
 static bool
@@ -420,7 +420,7 @@ last_stage_of(const Query *level)
 
 /*
  * A FROM list that core would merge into the level above is of use only if it can be sent
- * that level's conditions and keys, which takes premises.
+ * that level's conditions and keys, which takes assumptions.
  */
 static Offer
 begin_offer(Query *level, Nesting nesting, Stage stage)
@@ -619,7 +619,7 @@ offer_write(PxPushdown *pushdown, Query *statement)
 /*
  * Points *statement to a copy that has subtrees in it, unless nothing is sent.  One that
  * writes may become a SELECT of a subtree that does.  Returns NULL if there was nothing
- * to look for.  With "only_as_stock", no subtree has premises.
+ * to look for.  With "only_as_stock", no subtree has assumptions.
  */
 PxPushdown *
 px_push_down(Query **statement, ParamListInfo params, int cursor_options,

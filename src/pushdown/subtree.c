@@ -12,8 +12,8 @@
  * planner gives it foreign scans for paths, and the entry is never run.
  *
  * A subtree that postgres_fdw would send too goes "as stock": in its form, and without
- * premises.  It gives stock's answer whatever the remote columns are, so it costs no
- *check, and serves where nothing else may be sent.
+ * assumptions.  It gives stock's answer whatever the remote columns are, so it costs no
+ * check, and serves where nothing else may be sent.
  */
 #include "postgres.h"
 
@@ -112,7 +112,7 @@ find_tables(PxPushdown *pushdown, PxSubtree *subtree)
 
 /* A domain's constraints are checked as its values arrive, and not on the shard. */
 static const char *
-obstacle_in_outputs(const PxSubtree *subtree)
+reason_in_outputs(const PxSubtree *subtree)
 {
 	ListCell *lc;
 
@@ -125,7 +125,7 @@ obstacle_in_outputs(const PxSubtree *subtree)
 			continue;
 		if (get_typtype(type) == TYPTYPE_PSEUDO ||
 			(getBaseType(type) != type && subtree->needs.makes_nulls) ||
-			(!subtree->is_as_stock && px_conversion_hazards((Node *) px_make_var(
+			(!subtree->is_as_stock && px_conversion_effects((Node *) px_make_var(
 										  1, 1, (Node *) output->expr)) != 0))
 			return px_because(PX_NOT_PORTABLE, psprintf("type %s", format_type_be(type)));
 	}
@@ -137,12 +137,12 @@ obstacle_in_outputs(const PxSubtree *subtree)
 }
 
 static const char *
-obstacle_in_query(const PxSubtree *subtree, const PxParameters *parameters)
+reason_in_query(const PxSubtree *subtree, const PxParameters *parameters)
 {
 	const PxNeeds *needs = &subtree->needs;
 
-	if (needs->culprit != NULL)
-		return px_because(PX_NOT_PORTABLE, needs->culprit);
+	if (needs->cause != NULL)
+		return px_because(PX_NOT_PORTABLE, needs->cause);
 	if (needs->reads_domain)
 		return px_because(PX_NOT_PORTABLE, "a column of a domain");
 	if (needs->hides_rows && needs->may_fail)
@@ -151,7 +151,7 @@ obstacle_in_query(const PxSubtree *subtree, const PxParameters *parameters)
 		return PX_FILTER_MAY_FAIL;
 	if (parameters->has_own_filters && !px_enable_filters)
 		return PX_FILTERS_DISABLED;
-	return obstacle_in_outputs(subtree);
+	return reason_in_outputs(subtree);
 }
 
 static List *
@@ -187,15 +187,15 @@ columns_to_check(const PxSubtree *subtree, const PxTableUse *use, const List *ou
 }
 
 /*
- * Adds to *premises what the needs ask of the member's tables.  They are the subtree's
+ * Adds to *assumptions what the needs ask of the member's tables.  They are the subtree's
  * own, or those of something that computes with these of its outputs.  Returns why they
  * are known not to be met, or NULL.
  */
 const char *
-px_find_premises(const PxSubtree *subtree, const PxMember *member, const PxNeeds *needs,
-				 const List *outputs, List **premises)
+px_find_assumptions(const PxSubtree *subtree, const PxMember *member,
+					const PxNeeds *needs, const List *outputs, List **assumptions)
 {
-	const char *obstacle = px_obstacle_in_needs(needs, member->serverid);
+	const char *reason = px_reason_in_needs(needs, member->serverid);
 	ListCell *table;
 	ListCell *leaves;
 
@@ -210,25 +210,25 @@ px_find_premises(const PxSubtree *subtree, const PxMember *member, const PxNeeds
 			columns = list_concat(list_concat(columns, use->returned), use->filtered);
 		else if (columns != NIL || px_needs_check(needs))
 			columns = list_concat(columns, use->filtered);
-		foreach(lc, obstacle == NULL ? lfirst(leaves) : NIL)
+		foreach(lc, reason == NULL ? lfirst(leaves) : NIL)
 		{
 			Oid leaf = ((PxLeafTable *) lfirst(lc))->rte->relid;
-			PxPremisePlan *premise = px_make_premise(
+			PxAssumptionPlan *assumption = px_make_assumption(
 				leaf, needs, in_terms_of_leaf(columns, use->rte->relid, leaf));
 
-			premise->joins_columns = subtree->joins_columns;
-			obstacle = obstacle
-						   ? obstacle
-						   : px_obstacle_to_premise(premise, user_for(subtree->owner));
-			if (premise->conditions != NIL || premise->uses_time_zone)
-				*premises = lappend(*premises, premise);
+			assumption->joins_columns = subtree->joins_columns;
+			reason = reason ? reason
+							: px_reason_against_assumption(assumption,
+														   user_for(subtree->owner));
+			if (assumption->conditions != NIL || assumption->uses_time_zone)
+				*assumptions = lappend(*assumptions, assumption);
 		}
 	}
-	return obstacle;
+	return reason;
 }
 
 static void
-note_unsent(PxPushdown *pushdown, const PxSubtree *subtree, const char *obstacle)
+note_unsent(PxPushdown *pushdown, const PxSubtree *subtree, const char *reason)
 {
 	ListCell *lc;
 
@@ -239,9 +239,8 @@ note_unsent(PxPushdown *pushdown, const PxSubtree *subtree, const char *obstacle
 		if (!OidIsValid(table) || list_member_oid(pushdown->unsent_tables, table))
 			continue;
 		pushdown->unsent_tables = lappend_oid(pushdown->unsent_tables, table);
-		pushdown->unsent =
-			lappend(pushdown->unsent,
-					makeString(psprintf("the rest of the query: %s", obstacle)));
+		pushdown->unsent = lappend(
+			pushdown->unsent, makeString(psprintf("the rest of the query: %s", reason)));
 	}
 }
 
@@ -348,9 +347,9 @@ try_as_stock(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 		checkExprHasSubLink((Node *) subtree->query))
 		return NULL;
 	subtree->needs = px_examine_stock_query(subtree->query);
-	if (subtree->needs.culprit != NULL ||
+	if (subtree->needs.cause != NULL ||
 		!may_be_offered_to_stock(query, subtree->needs.tables) ||
-		obstacle_in_outputs(subtree) != NULL || !find_tables(pushdown, subtree) ||
+		reason_in_outputs(subtree) != NULL || !find_tables(pushdown, subtree) ||
 		!px_place_query(query, subtree->tables, pushdown->equalities, flags,
 						&subtree->placement) ||
 		!is_placed_as_stock(subtree))
@@ -406,11 +405,11 @@ joins_computed_values(Node *node, void *arg)
 }
 
 static PxSubtree *
-try_with_premises(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
+try_with_assumptions(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 {
 	PxParameters parameters = {.takes_sublinks = takes_sublinks};
 	PxSubtree *subtree = palloc0(sizeof(PxSubtree));
-	const char *obstacle;
+	const char *reason;
 	ListCell *lc;
 
 	subtree->query = (Query *) px_parameterize((Node *) query, &parameters);
@@ -420,8 +419,8 @@ try_with_premises(PxPushdown *pushdown, Query *query, int flags, bool takes_subl
 		subtree->broadcasts =
 			px_unnest_broadcasts(subtree->query, list_length(subtree->args));
 	subtree->needs = px_examine_query(subtree->query, subtree->as_stock);
-	obstacle = obstacle_in_query(subtree, &parameters);
-	if (obstacle == NULL &&
+	reason = reason_in_query(subtree, &parameters);
+	if (reason == NULL &&
 		!(find_tables(pushdown, subtree) && !has_excluded_table(subtree) &&
 		  px_place_query(query, subtree->tables, pushdown->equalities, flags,
 						 &subtree->placement)))
@@ -432,13 +431,13 @@ try_with_premises(PxPushdown *pushdown, Query *query, int flags, bool takes_subl
 	{
 		PxMember *member = lfirst(lc);
 
-		if (obstacle == NULL)
-			obstacle = px_find_premises(subtree, member, &subtree->needs, NIL,
-										&member->premises);
+		if (reason == NULL)
+			reason = px_find_assumptions(subtree, member, &subtree->needs, NIL,
+										 &member->assumptions);
 	}
-	if (obstacle == NULL)
+	if (reason == NULL)
 		return subtree;
-	note_unsent(pushdown, subtree, obstacle);
+	note_unsent(pushdown, subtree, reason);
 	return NULL;
 }
 
@@ -479,7 +478,7 @@ try_subtree(PxPushdown *pushdown, Query *query, int flags, bool takes_sublinks)
 		subtree = NULL;
 	if (subtree != NULL || pushdown->only_as_stock || (flags & PX_MUST_GO_AS_STOCK))
 		return subtree;
-	return try_with_premises(pushdown, query, flags, takes_sublinks);
+	return try_with_assumptions(pushdown, query, flags, takes_sublinks);
 }
 
 /*
@@ -508,15 +507,15 @@ px_can_send_expression(Node *expr, Query *level)
 	PxNeeds needs =
 		px_examine_for_level(px_parameterize(expr, &(PxParameters){0}), level);
 
-	return needs.culprit == NULL && !needs.reads_domain;
+	return needs.cause == NULL && !needs.reads_domain;
 }
 
 /* Could the part of the expression that a shard would compute raise an error? */
 bool
 px_may_fail_remotely(Node *expr)
 {
-	return px_expression_hazards(px_parameterize(expr, &(PxParameters){0})) &
-		   PX_HAZARD_FAILS;
+	return px_expression_effects(px_parameterize(expr, &(PxParameters){0})) &
+		   PX_EFFECT_FAILS;
 }
 
 static bool

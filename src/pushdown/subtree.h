@@ -23,7 +23,7 @@ typedef struct PxPushdown
 	List *broadcasts;	 /* the PxBroadcasts that have been chosen */
 	List *unsent_tables; /* for EXPLAIN: OIDs of tables whose work stays here */
 	List *unsent;		 /* and for each a String that says why */
-	bool only_as_stock;	 /* no subtree may have premises */
+	bool only_as_stock;	 /* no subtree may have assumptions */
 	bool may_recheck;	 /* EvalPlanQual may run some of its plan */
 } PxPushdown;
 
@@ -51,8 +51,8 @@ typedef struct PxSubtree
 	PxPlacement placement;
 	Oid owner; /* of the view whose user mappings it goes by, if any */
 	bool writes;
-	bool joins_columns; /* see PxPremisePlan */
-	bool is_as_stock;	/* postgres_fdw would send it, so it has no premises */
+	bool joins_columns; /* see PxAssumptionPlan */
+	bool is_as_stock;	/* postgres_fdw would send it, so it has no assumptions */
 
 	/* once it is in the statement */
 	PxTemplate *template;
@@ -68,9 +68,9 @@ extern bool px_is_correlated(Node *tree);
 extern bool px_was_analyzed(const PxSubtree *subtree);
 extern PlannerInfo *px_plan_for_estimate(const PxPushdown *pushdown, Query *query);
 extern PxEstimate px_estimate_query(const PxPushdown *pushdown, Query *closed);
-extern const char *px_find_premises(const PxSubtree *subtree, const PxMember *member,
-									const PxNeeds *needs, const List *outputs,
-									List **premises);
+extern const char *px_find_assumptions(const PxSubtree *subtree, const PxMember *member,
+									   const PxNeeds *needs, const List *outputs,
+									   List **assumptions);
 extern RangeTblEntry *px_make_subtree_entry(PxPushdown *pushdown, PxSubtree *subtree,
 											double rows);
 extern const PxSubtree *px_subtree_at(const RangeTblEntry *rte);

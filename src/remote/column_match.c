@@ -147,7 +147,7 @@ sort_labels(const char *labels)
 	return sorted;
 }
 
-static PxAgreement
+static PxColumnMatch
 compare_labels(const char *local, const char *remote)
 {
 	if (strcmp(local, remote) == 0)
@@ -165,7 +165,7 @@ is_named(Oid type, int32 typmod, const char *name)
 }
 
 /* The OIDs of types that are not built in differ between servers. */
-static PxAgreement
+static PxColumnMatch
 compare_by_name(Form_pg_attribute local, Oid type, int32 typmod,
 				const PxRemoteColumn *remote)
 {
@@ -183,7 +183,7 @@ compare_by_name(Form_pg_attribute local, Oid type, int32 typmod,
 	return px_is_portable_type(type) ? PX_AGREE_IN_ALL : PX_AGREE_IN_NAME;
 }
 
-static PxAgreement
+static PxColumnMatch
 compare_types(Form_pg_attribute local, const PxRemoteColumn *remote)
 {
 	int32 typmod = local->atttypmod;
@@ -204,7 +204,7 @@ compare_types(Form_pg_attribute local, const PxRemoteColumn *remote)
 	return px_is_portable_type(type) ? PX_AGREE_IN_ALL : PX_AGREE_IN_NAME;
 }
 
-static PxAgreement
+static PxColumnMatch
 compare_collations(Oid collation, const PxRemoteColumn *remote, bool same_locale)
 {
 	if (!OidIsValid(collation))
@@ -221,12 +221,12 @@ compare_collations(Oid collation, const PxRemoteColumn *remote, bool same_locale
 }
 
 /* The flags compare the two databases. */
-PxAgreement
+PxColumnMatch
 px_compare_column(Form_pg_attribute local, const PxRemoteColumn *remote,
 				  bool same_encoding, bool same_locale)
 {
-	PxAgreement of_types = compare_types(local, remote);
-	PxAgreement of_collations =
+	PxColumnMatch of_types = compare_types(local, remote);
+	PxColumnMatch of_collations =
 		compare_collations(local->attcollation, remote, same_locale);
 
 	if (!same_encoding && px_may_hold_text(local->atttypid))

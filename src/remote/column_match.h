@@ -24,9 +24,9 @@ typedef struct PxRemoteColumn
 
 extern bool px_is_portable_type(Oid type);
 extern bool px_may_hold_text(Oid type);
-extern PxAgreement px_compare_column(Form_pg_attribute local,
-									 const PxRemoteColumn *remote, bool same_encoding,
-									 bool same_locale);
+extern PxColumnMatch px_compare_column(Form_pg_attribute local,
+									   const PxRemoteColumn *remote, bool same_encoding,
+									   bool same_locale);
 extern bool px_may_not_fit(Form_pg_attribute local, const PxRemoteColumn *remote);
 
 #endif /* PX_COLUMN_MATCH_H */

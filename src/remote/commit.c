@@ -42,7 +42,8 @@
 
 #define CHECK_SAVEPOINT "SAVEPOINT pxrescan_check"
 
-/* An advisory lock, held by each of our transactions that has or wants a PREPARE's slot.
+/*
+ * An advisory lock, held by each of our transactions that has or wants a PREPARE's slot.
  */
 #define SLOT_LOCK_CLASS "1886941797"
 
@@ -54,7 +55,7 @@
  * Slots are counted after taking the lock, so two that want the last one cannot both get
  * it.
  */
-#define OBSTACLE_SQL                                                                     \
+#define CAUSES_SQL                                                                       \
 	"WITH RECURSIVE locks AS (TABLE pg_locks), "                                         \
 	"own AS (SELECT relation, mode FROM locks WHERE pid = pg_backend_pid()), "           \
 	"written AS (SELECT relation FROM own WHERE mode ~ 'Exclusive'), "                   \
@@ -82,7 +83,7 @@
 	"AND pg_get_ruledef(oid) ~* 'notify' OFFSET 0) r) THEN 'notify' "                    \
 	"ELSE 'none' END"
 
-#define CHECK_SQL(obstacle) "SELECT concat_ws(' ', " IDENTITY_SQL ", (" obstacle "))"
+#define CHECK_SQL(reason) "SELECT concat_ws(' ', " IDENTITY_SQL ", (" reason "))"
 
 typedef enum Outcome
 {
@@ -127,10 +128,9 @@ may_prepare(const PxConnection *connection)
 static PxCommand *
 make_check(PxConnection *connection)
 {
-	PxCommand *check = px_make_command(connection,
-									   may_prepare(connection) ? CHECK_SQL(OBSTACLE_SQL)
-															   : CHECK_SQL("'off'"),
-									   connection->xact.depth);
+	PxCommand *check = px_make_command(
+		connection, may_prepare(connection) ? CHECK_SQL(CAUSES_SQL) : CHECK_SQL("'off'"),
+		connection->xact.depth);
 
 	check->preamble = list_make3("SET CONSTRAINTS ALL IMMEDIATE", CHECK_SAVEPOINT,
 								 "SET LOCAL jit = off");
@@ -144,19 +144,19 @@ read_check(Writer *writer)
 {
 	PxConnection *connection = writer->connection;
 	const PxCommand *check = writer->command;
-	char obstacle[16] = "privileges";
+	char reason[16] = "privileges";
 
 	if (check->has_succeeded)
 		sscanf(check->answer, "%lld %lld %lld %15s", &writer->remote_xid, &writer->began,
-			   &writer->instance, obstacle);
+			   &writer->instance, reason);
 	else if (px_error_code(check->error) != ERRCODE_INSUFFICIENT_PRIVILEGE ||
 			 px_try_commands(list_make1(px_make_command(
 				 connection, "ROLLBACK TO " CHECK_SAVEPOINT, check->depth))) != NULL)
 		px_raise_error(check->error);
-	writer->can_prepare = strcmp(obstacle, "none") == 0;
+	writer->can_prepare = strcmp(reason, "none") == 0;
 	if (!writer->can_prepare && may_prepare(connection))
 		ereport(DEBUG1, (errmsg("transaction cannot be prepared on server \"%s\": %s",
-								NameStr(connection->server_name), obstacle)));
+								NameStr(connection->server_name), reason)));
 }
 
 static bool

@@ -69,7 +69,7 @@
  * columns, so a column's row lists all the tables that it describes.
  */
 /* clang-format off */
-#define SURVEY_SQL \
+#define DESCRIBE_SQL \
 	"SELECT * FROM (SELECT n, stamp, is_extended, is_outdated, " PX_SIZE_SQL ", " \
 	"current_setting('seq_page_cost'), current_setting('cpu_tuple_cost') " \
 	"FROM stamps c) t FULL JOIN " \
@@ -122,21 +122,23 @@ typedef struct RemotePlan
 } RemotePlan;
 
 /* How the shard would run a scan for one key. */
-typedef struct ShapeInquiry
+typedef struct ShapeJob
 {
 	uint32 shape;
 	RemotePlan one_key;
-} ShapeInquiry;
+} ShapeJob;
 
-/* What is being asked about one table, for however many surveys. */
-typedef struct Inquiry
+/* What is being asked about one table, for however many descriptions. */
+typedef struct TableJob
 {
-	PxSurvey *survey; /* the first of them, which is filled in as the answers come */
+	PxDescription
+		*description; /* the first of them, which is filled in as the answers come */
 	List *others;
 	List *shapes; /* of ShapeInquiry */
 	bool is_table_known;
-	PxRequest *description; /* which other tables may share; NULL if the table is known */
-	List *requests;			/* the rest of its own */
+	PxRequest
+		*catalog_query; /* which other tables may share; NULL if the table is known */
+	List *requests;		/* the rest of its own */
 	bool is_stamped;
 	PxRequest *builtins_request; /* NULL unless this one asks for them */
 	PxRelationKind kind;		 /* unless it proves volatile */
@@ -147,32 +149,35 @@ typedef struct Inquiry
 	double page_cost;
 	double row_cost;
 	RemotePlan whole_table;
-} Inquiry;
+} TableJob;
 
 /*
- * Prepares to survey a table that the scan reads.  Given the scan's keyed SQL and its
- * shape, the survey also finds out how the shard would run that.
+ * Prepares to describe a table that the scan reads.  Given the scan's keyed SQL and its
+ * shape, the description also finds out how the shard would run that.
  */
-PxSurvey *
-px_make_survey(PxFdwScan *scan, Oid relid, const char *keyed_sql, uint32 shape)
+PxDescription *
+px_make_description(PxFdwScan *scan, Oid relid, const char *keyed_sql, uint32 shape)
 {
-	PxSurvey *survey = palloc(sizeof(PxSurvey));
+	PxDescription *description = palloc(sizeof(PxDescription));
 
-	*survey = (PxSurvey){
+	*description = (PxDescription){
 		.scan = scan, .relid = relid, .keyed_sql = keyed_sql, .key = {.shape = shape}};
-	return survey;
+	return description;
 }
 
-/* The remote column behind a local one, or NULL.  The survey must have been afresh. */
+/*
+ * The remote column behind a local one, or NULL.  The table must have been described
+ * afresh.
+ */
 const PxRemoteColumn *
-px_remote_column(const PxSurvey *survey, AttrNumber attno)
+px_remote_column(const PxDescription *description, AttrNumber attno)
 {
-	Relation table = table_open(survey->relid, NoLock);
+	Relation table = table_open(description->relid, NoLock);
 	const char *name = px_remote_column_name(table, attno);
 	const PxRemoteColumn *found = NULL;
 	ListCell *lc;
 
-	foreach(lc, survey->columns)
+	foreach(lc, description->columns)
 	{
 		if (strcmp(((PxRemoteColumn *) lfirst(lc))->name, name) == 0)
 			found = lfirst(lc);
@@ -194,27 +199,27 @@ number_at(const PGresult *result, int row, int column)
 }
 
 static void
-read_table(Inquiry *inquiry, const PGresult *result, int row)
+read_table(TableJob *job, const PGresult *result, int row)
 {
-	PxStamp *stamp = &inquiry->survey->table.stamp;
+	PxStamp *stamp = &job->description->table.stamp;
 
 	stamp->value = strtoll(PQgetvalue(result, row, TABLE_STAMP), NULL, 10);
 	stamp->is_extended = is_true(result, row, TABLE_IS_EXTENDED);
-	inquiry->is_stamped = !is_true(result, row, TABLE_IS_OUTDATED);
-	inquiry->pages = number_at(result, row, TABLE_PAGES);
-	inquiry->density = number_at(result, row, TABLE_DENSITY);
-	inquiry->page_cost = number_at(result, row, TABLE_PAGE_COST);
-	inquiry->row_cost = number_at(result, row, TABLE_ROW_COST);
+	job->is_stamped = !is_true(result, row, TABLE_IS_OUTDATED);
+	job->pages = number_at(result, row, TABLE_PAGES);
+	job->density = number_at(result, row, TABLE_DENSITY);
+	job->page_cost = number_at(result, row, TABLE_PAGE_COST);
+	job->row_cost = number_at(result, row, TABLE_ROW_COST);
 }
 
 static void
-read_column(Inquiry *inquiry, const PGresult *result, int row)
+read_column(TableJob *job, const PGresult *result, int row)
 {
-	PxTableFacts *facts = &inquiry->survey->table;
+	PxTableFacts *facts = &job->description->table;
 	PxRemoteColumn *column = palloc(sizeof(PxRemoteColumn));
 	char relkind;
 
-	if (!inquiry->is_stamped)
+	if (!job->is_stamped)
 		return;
 	column->name = pstrdup(PQgetvalue(result, row, COLUMN_NAME));
 	column->type = pstrdup(PQgetvalue(result, row, COLUMN_TYPE));
@@ -225,33 +230,32 @@ read_column(Inquiry *inquiry, const PGresult *result, int row)
 	column->collation = pstrdup(PQgetvalue(result, row, COLUMN_COLLATION));
 	column->deterministic = is_true(result, row, COLUMN_DETERMINISTIC);
 	column->leads_index = is_true(result, row, COLUMN_LEADS_INDEX);
-	inquiry->survey->columns = lappend(inquiry->survey->columns, column);
+	job->description->columns = lappend(job->description->columns, column);
 
 	relkind = PQgetvalue(result, row, COLUMN_RELKIND)[0];
 	if (relkind == RELKIND_VIEW)
-		inquiry->kind = PX_DERIVED_RELATION;
+		job->kind = PX_DERIVED_RELATION;
 	else
-		inquiry->kind =
-			strchr("rpm", relkind) ? PX_STORED_RELATION : PX_VOLATILE_RELATION;
+		job->kind = strchr("rpm", relkind) ? PX_STORED_RELATION : PX_VOLATILE_RELATION;
 	facts->has_children = is_true(result, row, COLUMN_HAS_CHILDREN);
 	facts->is_foreign = relkind == RELKIND_FOREIGN_TABLE;
 	facts->stamp.runs_code =
 		relkind == RELKIND_VIEW || is_true(result, row, COLUMN_HAS_POLICIES);
-	inquiry->may_be_volatile =
+	job->may_be_volatile =
 		facts->stamp.runs_code || is_true(result, row, COLUMN_HAS_CHILDREN);
 	facts->is_plainly_lockable = is_true(result, row, COLUMN_IS_LOCKABLE);
 	facts->has_ctids = facts->is_plainly_lockable && relkind == RELKIND_RELATION &&
 					   !is_true(result, row, COLUMN_HAS_CHILDREN) &&
 					   is_true(result, row, COLUMN_IS_READABLE);
 	facts->takes_copy = is_true(result, row, COLUMN_TAKES_COPY);
-	inquiry->locale = pstrdup(PQgetvalue(result, row, COLUMN_LOCALE));
+	job->locale = pstrdup(PQgetvalue(result, row, COLUMN_LOCALE));
 }
 
 /* "arg" lists the inquiries that the request is for.  The tables' rows come first. */
 static void
 read_description(void *arg, const PGresult *result, int row)
 {
-	const List *inquiries = arg;
+	const List *jobs = arg;
 	bool is_column;
 	char *positions;
 	long position;
@@ -261,28 +265,28 @@ read_description(void *arg, const PGresult *result, int row)
 	is_column = PQgetisnull(result, row, TABLE_POSITION);
 	positions = PQgetvalue(result, row, is_column ? COLUMN_TABLES : TABLE_POSITION);
 	while ((position = strtol(positions, &positions, 10)) > 0 &&
-		   position <= list_length(inquiries))
-		(is_column ? read_column : read_table)(list_nth(inquiries, (int) position - 1),
-											   result, row);
+		   position <= list_length(jobs))
+		(is_column ? read_column : read_table)(list_nth(jobs, (int) position - 1), result,
+											   row);
 }
 
 static void
 read_builtin(void *arg, const PGresult *result, int row)
 {
-	const Inquiry *inquiry = arg;
+	const TableJob *job = arg;
 
 	if (PQnfields(result) == 2)
-		px_store_builtin(inquiry->survey->table.major, atooid(PQgetvalue(result, row, 0)),
-						 PQgetvalue(result, row, 1));
+		px_store_builtin(job->description->table.major,
+						 atooid(PQgetvalue(result, row, 0)), PQgetvalue(result, row, 1));
 }
 
 static void
 read_volatility(void *arg, const PGresult *result, int row)
 {
-	Inquiry *inquiry = arg;
+	TableJob *job = arg;
 
-	inquiry->survey->table.kind =
-		PQgetvalue(result, row, 0)[0] == 'f' ? inquiry->kind : PX_VOLATILE_RELATION;
+	job->description->table.kind =
+		PQgetvalue(result, row, 0)[0] == 'f' ? job->kind : PX_VOLATILE_RELATION;
 }
 
 /* Is it a node whose cost the shard's planner can only guess? */
@@ -323,67 +327,68 @@ read_plan_line(void *arg, const PGresult *result, int row)
 }
 
 static PxRequest *
-ask(Inquiry *inquiry, const char *sql, PxRowCallback on_row, void *arg)
+ask(TableJob *job, const char *sql, PxRowCallback on_row, void *arg)
 {
 	PxRequest *request = palloc(sizeof(PxRequest));
 
 	*request = (PxRequest){
-		.scan = inquiry->survey->scan, .sql = sql, .on_row = on_row, .arg = arg};
-	inquiry->requests = lappend(inquiry->requests, request);
+		.scan = job->description->scan, .sql = sql, .on_row = on_row, .arg = arg};
+	job->requests = lappend(job->requests, request);
 	return request;
 }
 
 /* Makes one request for all the tables, which are on one connection. */
 static void
-ask_for_description(List *inquiries)
+ask_for_description(List *jobs)
 {
 	PxRequest *request = palloc(sizeof(PxRequest));
 	List *relids = NIL;
 	ListCell *lc;
 
-	*request = (PxRequest){.scan = ((Inquiry *) linitial(inquiries))->survey->scan,
+	*request = (PxRequest){.scan = ((TableJob *) linitial(jobs))->description->scan,
 						   .on_row = read_description,
-						   .arg = inquiries};
-	foreach(lc, inquiries)
+						   .arg = jobs};
+	foreach(lc, jobs)
 	{
-		Inquiry *inquiry = lfirst(lc);
+		TableJob *job = lfirst(lc);
 
-		inquiry->description = request;
-		inquiry->survey->table.major = request->scan->connection->session.major;
-		inquiry->survey->table.declaration =
-			px_hash_declaration(&inquiry->survey->table.key);
-		relids = lappend_oid(relids, inquiry->survey->relid);
+		job->catalog_query = request;
+		job->description->table.major = request->scan->connection->session.major;
+		job->description->table.declaration =
+			px_hash_declaration(&job->description->table.key);
+		relids = lappend_oid(relids, job->description->relid);
 	}
-	px_ask_with_stamps(request, relids, SURVEY_SQL);
+	px_ask_with_stamps(request, relids, DESCRIBE_SQL);
 }
 
 static bool
-lacks_description(const Inquiry *inquiry)
+lacks_catalog_query(const TableJob *job)
 {
-	return !inquiry->is_table_known && inquiry->description == NULL;
+	return !job->is_table_known && job->catalog_query == NULL;
 }
 
 static void
-ask_for_descriptions(const List *inquiries)
+ask_for_descriptions(const List *jobs)
 {
 	const ListCell *outer;
 
-	foreach(outer, inquiries)
+	foreach(outer, jobs)
 	{
-		const Inquiry *first = lfirst(outer);
+		const TableJob *first = lfirst(outer);
 		List *together = NIL;
 		const ListCell *lc;
 
-		if (!lacks_description(first))
+		if (!lacks_catalog_query(first))
 			continue;
-		for_each_from(lc, inquiries, foreach_current_index(outer))
+		for_each_from(lc, jobs, foreach_current_index(outer))
 		{
-			Inquiry *inquiry = lfirst(lc);
+			TableJob *job = lfirst(lc);
 
-			if (lacks_description(inquiry) &&
-				inquiry->survey->scan->connection == first->survey->scan->connection &&
+			if (lacks_catalog_query(job) &&
+				job->description->scan->connection ==
+					first->description->scan->connection &&
 				list_length(together) < MOST_TABLES)
-				together = lappend(together, inquiry);
+				together = lappend(together, job);
 		}
 		ask_for_description(together);
 	}
@@ -391,117 +396,121 @@ ask_for_descriptions(const List *inquiries)
 
 /* Returns false unless the cache has all that is wanted. */
 static bool
-consult_cache(PxSurvey *survey, const PxTableFacts *known)
+consult_cache(PxDescription *description, const PxTableFacts *known)
 {
-	const PxShapeFacts *shape = px_find_shape(known, survey->key.shape);
+	const PxShapeFacts *shape = px_find_shape(known, description->key.shape);
 
-	survey->columns = NIL;
-	survey->table = known != NULL
-						? px_copy_facts(known)
-						: (PxTableFacts){.key = {survey->relid, survey->scan->userid},
-										 .learned_at = GetCurrentTimestamp(),
-										 .rows = -1};
+	description->columns = NIL;
+	description->table =
+		known != NULL
+			? px_copy_facts(known)
+			: (PxTableFacts){.key = {description->relid, description->scan->userid},
+							 .learned_at = GetCurrentTimestamp(),
+							 .rows = -1};
 	if (shape != NULL)
-		survey->key = *shape;
-	return known != NULL && (shape != NULL || survey->keyed_sql == NULL);
+		description->key = *shape;
+	return known != NULL && (shape != NULL || description->keyed_sql == NULL);
 }
 
-/* Returns the inquiry about the survey's table, adding one if there is none. */
-static Inquiry *
-join_inquiry(List **inquiries, PxSurvey *survey, bool is_table_known)
+/* Returns the job about the description's table, adding one if there is none. */
+static TableJob *
+join_job(List **jobs, PxDescription *description, bool is_table_known)
 {
-	Inquiry *inquiry;
+	TableJob *job;
 	ListCell *lc;
 
-	foreach(lc, *inquiries)
+	foreach(lc, *jobs)
 	{
-		inquiry = lfirst(lc);
-		if (inquiry->survey->relid == survey->relid &&
-			inquiry->survey->scan->userid == survey->scan->userid)
+		job = lfirst(lc);
+		if (job->description->relid == description->relid &&
+			job->description->scan->userid == description->scan->userid)
 		{
-			inquiry->others = lappend(inquiry->others, survey);
-			return inquiry;
+			job->others = lappend(job->others, description);
+			return job;
 		}
 	}
-	inquiry = palloc(sizeof(Inquiry));
-	*inquiry = (Inquiry){.survey = survey, .is_table_known = is_table_known};
-	*inquiries = lappend(*inquiries, inquiry);
-	return inquiry;
+	job = palloc(sizeof(TableJob));
+	*job = (TableJob){.description = description, .is_table_known = is_table_known};
+	*jobs = lappend(*jobs, job);
+	return job;
 }
 
-/* The request is the survey's own scan's, since the keyed SQL may need its time zone. */
+/*
+ * The request is the description's own scan's, since the keyed SQL may need its time
+ * zone.
+ */
 static void
-ask_about_shape(Inquiry *inquiry, const PxSurvey *survey)
+ask_about_shape(TableJob *job, const PxDescription *description)
 {
-	ShapeInquiry *shape;
+	ShapeJob *shape;
 	ListCell *lc;
 
-	foreach(lc, inquiry->shapes)
+	foreach(lc, job->shapes)
 	{
-		if (((ShapeInquiry *) lfirst(lc))->shape == survey->key.shape)
+		if (((ShapeJob *) lfirst(lc))->shape == description->key.shape)
 			return;
 	}
-	shape = palloc(sizeof(ShapeInquiry));
-	*shape = (ShapeInquiry){survey->key.shape};
-	inquiry->shapes = lappend(inquiry->shapes, shape);
-	ask(inquiry, px_sql_to_explain(survey->keyed_sql, true), read_plan_line,
+	shape = palloc(sizeof(ShapeJob));
+	*shape = (ShapeJob){description->key.shape};
+	job->shapes = lappend(job->shapes, shape);
+	ask(job, px_sql_to_explain(description->keyed_sql, true), read_plan_line,
 		&shape->one_key)
-		->scan = survey->scan;
+		->scan = description->scan;
 }
 
 /* One shard answers for all those of its version. */
 static void
-ask_for_builtins(const List *inquiries)
+ask_for_builtins(const List *jobs)
 {
 	Bitmapset *asked = NULL;
 	const ListCell *lc;
 
-	foreach(lc, inquiries)
+	foreach(lc, jobs)
 	{
-		Inquiry *inquiry = lfirst(lc);
-		int major = inquiry->survey->table.major;
+		TableJob *job = lfirst(lc);
+		int major = job->description->table.major;
 
 		if (px_knows_builtins(major) || bms_is_member(major, asked))
 			continue;
 		asked = bms_add_member(asked, major);
-		inquiry->builtins_request = ask(inquiry, BUILTINS_SQL, read_builtin, inquiry);
+		job->builtins_request = ask(job, BUILTINS_SQL, read_builtin, job);
 	}
 }
 
 static void
-compare_columns(const Inquiry *inquiry)
+compare_columns(const TableJob *job)
 {
-	PxSurvey *survey = inquiry->survey;
-	PxTableFacts *facts = &survey->table;
-	Relation table = table_open(survey->relid, NoLock);
+	PxDescription *description = job->description;
+	PxTableFacts *facts = &description->table;
+	Relation table = table_open(description->relid, NoLock);
 
-	facts->same_encoding = survey->scan->connection->session.has_our_encoding;
-	facts->same_locale = facts->same_encoding && inquiry->locale != NULL &&
-						 strcmp(inquiry->locale, px_database_locale()) == 0;
+	facts->same_encoding = description->scan->connection->session.has_our_encoding;
+	facts->same_locale = facts->same_encoding && job->locale != NULL &&
+						 strcmp(job->locale, px_database_locale()) == 0;
 	for (int i = 0; i < RelationGetNumberOfAttributes(table); i++)
 	{
 		Form_pg_attribute local = TupleDescAttr(RelationGetDescr(table), i);
 		const PxRemoteColumn *remote =
-			local->attisdropped ? NULL : px_remote_column(survey, local->attnum);
+			local->attisdropped ? NULL : px_remote_column(description, local->attnum);
 
-		facts->agreement =
-			lappend_int(facts->agreement,
+		facts->matches =
+			lappend_int(facts->matches,
 						remote ? px_compare_column(local, remote, facts->same_encoding,
 												   facts->same_locale)
 							   : PX_AGREE_IN_NOTHING);
 		if (remote != NULL && remote->leads_index)
 			facts->indexed = lappend_int(facts->indexed, local->attnum);
 		if (remote != NULL && px_may_not_fit(local, remote))
-			facts->misfits = lappend_int(facts->misfits, local->attnum);
+			facts->mismatches = lappend_int(facts->mismatches, local->attnum);
 	}
 	table_close(table, NoLock);
 }
 
 static void
-conclude_shape(PxTableFacts *facts, const ShapeInquiry *inquiry)
+conclude_shape(PxTableFacts *facts, const ShapeJob *job)
 {
-	const RemotePlan *one_key = &inquiry->one_key;
-	PxShapeFacts shape = {inquiry->shape, Min(one_key->seq_scan_cost, one_key->cost),
+	const RemotePlan *one_key = &job->one_key;
+	PxShapeFacts shape = {job->shape, Min(one_key->seq_scan_cost, one_key->cost),
 						  one_key->cost, one_key->rows, one_key->is_opaque};
 
 	/* An index that must be read whole is no help.  A descent costs under 10. */
@@ -514,78 +523,78 @@ conclude_shape(PxTableFacts *facts, const ShapeInquiry *inquiry)
 
 /* A plain table is sized as the shard's planner would size it. */
 static void
-conclude_size(const Inquiry *inquiry)
+conclude_size(const TableJob *job)
 {
-	PxTableFacts *facts = &inquiry->survey->table;
+	PxTableFacts *facts = &job->description->table;
 
-	if (inquiry->whole_table.seen)
+	if (job->whole_table.seen)
 	{
-		facts->rows = inquiry->whole_table.rows;
-		facts->scan_cost = inquiry->whole_table.cost;
+		facts->rows = job->whole_table.rows;
+		facts->scan_cost = job->whole_table.cost;
 	}
-	else if (inquiry->kind == PX_STORED_RELATION && !inquiry->may_be_volatile)
+	else if (job->kind == PX_STORED_RELATION && !job->may_be_volatile)
 	{
-		double pages = inquiry->density < 0 ? Max(inquiry->pages, PX_UNANALYZED_PAGES)
-											: inquiry->pages;
+		double pages =
+			job->density < 0 ? Max(job->pages, PX_UNANALYZED_PAGES) : job->pages;
 
 		facts->rows =
-			clamp_row_est(px_rows_in_pages(facts->key.relid, pages, inquiry->density));
-		facts->scan_cost = pages * inquiry->page_cost + facts->rows * inquiry->row_cost;
+			clamp_row_est(px_rows_in_pages(facts->key.relid, pages, job->density));
+		facts->scan_cost = pages * job->page_cost + facts->rows * job->row_cost;
 	}
 }
 
 static void
-conclude_table(const Inquiry *inquiry)
+conclude_table(const TableJob *job)
 {
-	PxTableFacts *facts = &inquiry->survey->table;
-	const PxReply *reply = &inquiry->description->reply;
+	PxTableFacts *facts = &job->description->table;
+	const PxReply *reply = &job->catalog_query->reply;
 
-	compare_columns(inquiry);
-	conclude_size(inquiry);
-	if (!inquiry->may_be_volatile)
-		facts->kind = inquiry->kind;
+	compare_columns(job);
+	conclude_size(job);
+	if (!job->may_be_volatile)
+		facts->kind = job->kind;
 	facts->stamp.checked_in = px_lock_epoch();
 	facts->is_provisional = reply->outcome == PX_SUCCEEDED
-								? !inquiry->is_stamped
+								? !job->is_stamped
 								: reply->sqlstate == ERRCODE_LOCK_NOT_AVAILABLE;
-	facts->pages = inquiry->pages;
+	facts->pages = job->pages;
 	facts->latency_us = reply->latency_us;
-	if (inquiry->is_stamped)
+	if (job->is_stamped)
 		px_note_remote_pages(&facts->key, facts->pages);
 }
 
 static void
-take_shape(PxSurvey *survey, const PxTableFacts *facts, uint32 shape)
+take_shape(PxDescription *description, const PxTableFacts *facts, uint32 shape)
 {
-	if (survey->keyed_sql != NULL && survey->key.shape == shape)
-		survey->key = *px_find_shape(facts, shape);
+	if (description->keyed_sql != NULL && description->key.shape == shape)
+		description->key = *px_find_shape(facts, shape);
 }
 
 static void
-conclude(const Inquiry *inquiry)
+conclude(const TableJob *job)
 {
-	PxTableFacts *facts = &inquiry->survey->table;
+	PxTableFacts *facts = &job->description->table;
 	ListCell *outer;
 	ListCell *lc;
 
-	if (inquiry->description != NULL)
-		conclude_table(inquiry);
-	if (inquiry->builtins_request != NULL &&
-		inquiry->builtins_request->reply.outcome == PX_SUCCEEDED)
+	if (job->catalog_query != NULL)
+		conclude_table(job);
+	if (job->builtins_request != NULL &&
+		job->builtins_request->reply.outcome == PX_SUCCEEDED)
 		px_complete_builtins(facts->major);
 
 	/* The facts have room for only so many shapes, so each is handed out at once. */
-	foreach(outer, inquiry->shapes)
+	foreach(outer, job->shapes)
 	{
-		const ShapeInquiry *shape = lfirst(outer);
+		const ShapeJob *shape = lfirst(outer);
 
 		conclude_shape(facts, shape);
-		take_shape(inquiry->survey, facts, shape->shape);
-		foreach(lc, inquiry->others)
+		take_shape(job->description, facts, shape->shape);
+		foreach(lc, job->others)
 			take_shape(lfirst(lc), facts, shape->shape);
 	}
-	foreach(lc, inquiry->others)
-		((PxSurvey *) lfirst(lc))->table = *facts;
+	foreach(lc, job->others)
+		((PxDescription *) lfirst(lc))->table = *facts;
 	px_store_facts(facts);
 }
 
@@ -594,152 +603,155 @@ conclude(const Inquiry *inquiry)
  * But a lock is not waited for again.
  */
 static void
-split_failed_description(Inquiry *inquiry)
+split_failed_query(TableJob *job)
 {
-	const PxRequest *request = inquiry->description;
+	const PxRequest *request = job->catalog_query;
 
 	if (request != NULL && request->reply.outcome == PX_FAILED &&
 		request->reply.sqlstate != ERRCODE_LOCK_NOT_AVAILABLE &&
 		list_length(request->arg) > 1)
 	{
-		inquiry->is_stamped = false;
-		inquiry->survey->columns = NIL;
-		ask_for_description(list_make1(inquiry));
+		job->is_stamped = false;
+		job->description->columns = NIL;
+		ask_for_description(list_make1(job));
 	}
 }
 
 /* Without a description nothing else is of use, and it might wait for the same lock. */
 static List *
-unsent_requests(const List *inquiries)
+unsent_requests(const List *jobs)
 {
-	List *descriptions = NIL;
+	List *catalog_queries = NIL;
 	List *unsent = NIL;
 	const ListCell *outer;
 
-	foreach(outer, inquiries)
+	foreach(outer, jobs)
 	{
-		Inquiry *inquiry = lfirst(outer);
-		PxRequest *description;
+		TableJob *job = lfirst(outer);
+		PxRequest *catalog_query;
 		ListCell *lc;
 
-		split_failed_description(inquiry);
-		description = inquiry->description;
-		if (description != NULL && description->reply.outcome == PX_FAILED)
+		split_failed_query(job);
+		catalog_query = job->catalog_query;
+		if (catalog_query != NULL && catalog_query->reply.outcome == PX_FAILED)
 			continue;
-		if (description != NULL && description->reply.outcome == PX_NOT_RUN)
-			descriptions = list_append_unique_ptr(descriptions, description);
-		foreach(lc, inquiry->requests)
+		if (catalog_query != NULL && catalog_query->reply.outcome == PX_NOT_RUN)
+			catalog_queries = list_append_unique_ptr(catalog_queries, catalog_query);
+		foreach(lc, job->requests)
 		{
 			if (((PxRequest *) lfirst(lc))->reply.outcome == PX_NOT_RUN)
 				unsent = lappend(unsent, lfirst(lc));
 		}
 	}
-	return list_concat(descriptions, unsent);
+	return list_concat(catalog_queries, unsent);
 }
 
 /* Those that a failure held up go again.  Returns the round trips taken. */
 static int
-run_all(const List *inquiries)
+run_all(const List *jobs)
 {
 	int round_trips = 0;
 	List *requests;
 
-	while ((requests = unsent_requests(inquiries)) != NIL)
-		round_trips += px_run_trip(PX_TRIP_SURVEY, requests);
+	while ((requests = unsent_requests(jobs)) != NIL)
+		round_trips += px_run_trip(PX_TRIP_DESCRIBE, requests);
 	return round_trips;
 }
 
-/* Returns an inquiry for each table of which the cache knows too little. */
+/* Returns a job for each table of which the cache knows too little. */
 static List *
-begin_inquiries(const List *surveys, bool refresh)
+begin_inquiries(const List *descriptions, bool refresh)
 {
-	List *inquiries = NIL;
+	List *jobs = NIL;
 	List *scans = NIL;
 	ListCell *lc;
 
-	foreach(lc, surveys)
+	foreach(lc, descriptions)
 	{
-		PxSurvey *survey = lfirst(lc);
+		PxDescription *description = lfirst(lc);
 		const PxTableFacts *known =
-			refresh ? NULL : px_find_facts(survey->relid, survey->scan->userid);
-		Inquiry *inquiry;
+			refresh ? NULL : px_find_facts(description->relid, description->scan->userid);
+		TableJob *job;
 
-		if (consult_cache(survey, known))
+		if (consult_cache(description, known))
 			continue;
-		inquiry = join_inquiry(&inquiries, survey, known != NULL);
-		if (survey->keyed_sql != NULL)
-			ask_about_shape(inquiry, survey);
-		scans = lappend(scans, survey->scan);
+		job = join_job(&jobs, description, known != NULL);
+		if (description->keyed_sql != NULL)
+			ask_about_shape(job, description);
+		scans = lappend(scans, description->scan);
 	}
 	px_connect_all(scans);
-	foreach(lc, inquiries)
+	foreach(lc, jobs)
 	{
-		if (!((Inquiry *) lfirst(lc))->survey->scan->connection->session.takes_batches)
-			inquiries = foreach_delete_current(inquiries, lc);
+		if (!((TableJob *) lfirst(lc))
+				 ->description->scan->connection->session.takes_batches)
+			jobs = foreach_delete_current(jobs, lc);
 	}
-	return inquiries;
+	return jobs;
 }
 
 /*
- * Fills in the surveys, from the cache unless "refresh", and caches what is learned.
+ * Fills in the descriptions, from the cache unless "refresh", and caches what is learned.
  * Facts from the cache have yet to be checked.  Returns the round trips taken.
  */
 int
-px_run_surveys(const List *surveys, bool refresh)
+px_run_descriptions(const List *descriptions, bool refresh)
 {
-	List *inquiries = begin_inquiries(surveys, refresh);
+	List *jobs = begin_inquiries(descriptions, refresh);
 	ListCell *lc;
 	int round_trips;
 
-	ask_for_descriptions(inquiries);
-	ask_for_builtins(inquiries);
-	round_trips = run_all(inquiries);
+	ask_for_descriptions(jobs);
+	ask_for_builtins(jobs);
+	round_trips = run_all(jobs);
 
-	foreach(lc, inquiries)
+	foreach(lc, jobs)
 	{
-		Inquiry *inquiry = lfirst(lc);
-		Oid relid = inquiry->survey->relid;
+		TableJob *job = lfirst(lc);
+		Oid relid = job->description->relid;
 
-		if (!inquiry->may_be_volatile)
+		if (!job->may_be_volatile)
 			continue;
-		px_ask_for_volatility(ask(inquiry, NULL, read_volatility, inquiry), relid);
-		ask(inquiry, psprintf("EXPLAIN SELECT FROM %s", px_declaration_of(relid).name),
-			read_plan_line, &inquiry->whole_table);
+		px_ask_for_volatility(ask(job, NULL, read_volatility, job), relid);
+		ask(job, psprintf("EXPLAIN SELECT FROM %s", px_declaration_of(relid).name),
+			read_plan_line, &job->whole_table);
 	}
-	round_trips += run_all(inquiries);
+	round_trips += run_all(jobs);
 
-	foreach(lc, inquiries)
+	foreach(lc, jobs)
 		conclude(lfirst(lc));
 	return round_trips;
 }
 
 /*
- * The checks that must pass before anything relies on the surveys, which have been run.
+ * The checks that must pass before anything relies on the descriptions, which have been
+ * run.
  */
 List *
-px_checks_of(const List *surveys)
+px_checks_of(const List *descriptions)
 {
 	List *checks = NIL;
 	const ListCell *lc;
 
-	foreach(lc, surveys)
+	foreach(lc, descriptions)
 	{
-		const PxSurvey *survey = lfirst(lc);
+		const PxDescription *description = lfirst(lc);
 
-		checks = px_add_check(checks, survey->scan, &survey->table);
+		checks = px_add_check(checks, description->scan, &description->table);
 	}
 	return checks;
 }
 
 /*
- * Fills in the surveys with facts that hold in this transaction, in trips of their own.
+ * Fills in the descriptions with facts that hold in this transaction, in trips of their
+ * own.
  */
 void
-px_run_checked_surveys(const List *surveys)
+px_run_checked_descriptions(const List *descriptions)
 {
-	px_run_surveys(surveys, false);
-	if (!px_run_checks(px_checks_of(surveys)))
-		px_run_surveys(surveys, false);
+	px_run_descriptions(descriptions, false);
+	if (!px_run_checks(px_checks_of(descriptions)))
+		px_run_descriptions(descriptions, false);
 }
 
 /*
@@ -780,18 +792,18 @@ ask_for_zone(List *requests, PxFdwScan *scan, const char *zone)
 }
 
 /*
- * Adds requests for the zones of a premise that the scan's server has yet to show it
+ * Adds requests for the zones of an assumption that the scan's server has yet to show it
  * knows.
  */
 List *
-px_ask_for_zones(List *requests, PxFdwScan *scan, const PxPremisePlan *premise)
+px_ask_for_zones(List *requests, PxFdwScan *scan, const PxAssumptionPlan *assumption)
 {
 	const ListCell *lc;
 
 	Assert(!scan->uses_time_zone);
-	foreach(lc, premise->zones)
+	foreach(lc, assumption->zones)
 		requests = ask_for_zone(requests, scan, strVal(lfirst(lc)));
-	if (premise->uses_time_zone && px_zone_to_set() != NULL)
+	if (assumption->uses_time_zone && px_zone_to_set() != NULL)
 		requests = ask_for_zone(requests, scan, px_zone_to_set());
 	return requests;
 }

@@ -11,7 +11,7 @@
 #include "remote/remote_scan.h"
 
 /* Only describe.c writes these.  They are in the memory context that it was made in. */
-typedef struct PxSurvey
+typedef struct PxDescription
 {
 	PxFdwScan *scan; /* whose connection is used */
 	Oid relid;
@@ -20,17 +20,18 @@ typedef struct PxSurvey
 	PxTableFacts table;
 	PxShapeFacts key;
 	List *columns; /* of PxRemoteColumn; NIL if the facts came from the cache */
-} PxSurvey;
+} PxDescription;
 
-extern PxSurvey *px_make_survey(PxFdwScan *scan, Oid relid, const char *keyed_sql,
-								uint32 shape);
-extern int px_run_surveys(const List *surveys, bool refresh);
-extern List *px_checks_of(const List *surveys);
-extern void px_run_checked_surveys(const List *surveys);
-extern const PxRemoteColumn *px_remote_column(const PxSurvey *survey, AttrNumber attno);
+extern PxDescription *px_make_description(PxFdwScan *scan, Oid relid,
+										  const char *keyed_sql, uint32 shape);
+extern int px_run_descriptions(const List *descriptions, bool refresh);
+extern List *px_checks_of(const List *descriptions);
+extern void px_run_checked_descriptions(const List *descriptions);
+extern const PxRemoteColumn *px_remote_column(const PxDescription *description,
+											  AttrNumber attno);
 
 extern List *px_ask_for_zones(List *requests, PxFdwScan *scan,
-							  const PxPremisePlan *premise);
+							  const PxAssumptionPlan *assumption);
 extern bool px_zones_are_known(const List *requests);
 
 #endif /* PX_DESCRIBE_H */

@@ -21,8 +21,8 @@
  *
  * Each COPY follows the pipeline, unless something has failed.
  *
- * Even a read can write, through a view.  So a leg that is not read-only ends by asking
- * whether the remote transaction has an id, until it is known to have one.
+ * Even a read can write, through a view.  So an exchange that is not read-only ends by
+ * asking whether the remote transaction has an id, until it is known to have one.
  */
 #include "postgres.h"
 
@@ -91,7 +91,7 @@ take_session_info(PxConnection *connection, const PGresult *result)
 /* The savepoint that stands for a local nesting level. */
 #define LEVEL_SAVEPOINT "SAVEPOINT s%d"
 
-struct PxLeg
+struct PxExchange
 {
 	PxConnection *connection;
 	PxPipeline *pipeline;
@@ -108,104 +108,104 @@ struct PxLeg
 	int savepoints;	  /* of ours that the server holds, 0 to 2 */
 };
 
-/* Makes a leg in the current memory context, which must outlast an abort. */
-PxLeg *
-px_create_leg(PxConnection *connection)
+/* Makes an exchange in the current memory context, which must outlast an abort. */
+PxExchange *
+px_create_exchange(PxConnection *connection)
 {
-	PxLeg *leg = palloc(sizeof(PxLeg));
+	PxExchange *exchange = palloc(sizeof(PxExchange));
 
-	*leg = (PxLeg){.connection = connection,
-				   .pipeline = px_create_pipeline(connection, leg)};
-	return leg;
+	*exchange = (PxExchange){.connection = connection,
+							 .pipeline = px_create_pipeline(connection, exchange)};
+	return exchange;
 }
 
 /* The connection that it was made for. */
 PxConnection *
-px_leg_connection(const PxLeg *leg)
+px_exchange_connection(const PxExchange *exchange)
 {
-	return leg->connection;
+	return exchange->connection;
 }
 
-/* Adds a request, before the leg is started. */
+/* Adds a request, before the exchange is started. */
 void
-px_add_to_leg(PxLeg *leg, PxRequest *request)
+px_add_to_exchange(PxExchange *exchange, PxRequest *request)
 {
-	Assert(!request->is_extra || leg->extra == NULL);
+	Assert(!request->is_extra || exchange->extra == NULL);
 	if (request->is_extra)
-		leg->extra = request;
+		exchange->extra = request;
 	else if (request->on_copy != NULL)
-		leg->copies = lappend(leg->copies, request);
+		exchange->copies = lappend(exchange->copies, request);
 	else
-		leg->requests = lappend(leg->requests, request);
+		exchange->requests = lappend(exchange->requests, request);
 }
 
 static void
 note_depth(void *arg, const PGresult *result)
 {
-	PxLeg *leg = arg;
-	PxRemoteXact *xact = &leg->connection->xact;
+	PxExchange *exchange = arg;
+	PxRemoteXact *xact = &exchange->connection->xact;
 
-	leg->is_changing = false;
-	xact->depth = xact->live_depth = leg->depth;
+	exchange->is_changing = false;
+	xact->depth = xact->live_depth = exchange->depth;
 }
 
 static void
-note_tentative_savepoint(void *leg, const PGresult *result)
+note_tentative_savepoint(void *exchange, const PGresult *result)
 {
-	((PxLeg *) leg)->connection->xact.depth++;
+	((PxExchange *) exchange)->connection->xact.depth++;
 }
 
 static void
-note_savepoint(void *leg, const PGresult *result)
+note_savepoint(void *exchange, const PGresult *result)
 {
-	((PxLeg *) leg)->savepoints++;
+	((PxExchange *) exchange)->savepoints++;
 }
 
 static void
-note_inner_release(void *leg, const PGresult *result)
+note_inner_release(void *exchange, const PGresult *result)
 {
-	((PxLeg *) leg)->savepoints = 1;
+	((PxExchange *) exchange)->savepoints = 1;
 }
 
 static void
-note_outer_release(void *leg, const PGresult *result)
+note_outer_release(void *exchange, const PGresult *result)
 {
-	((PxLeg *) leg)->savepoints = 0;
+	((PxExchange *) exchange)->savepoints = 0;
 }
 
 static void
-note_configuration(void *leg, const PGresult *result)
+note_configuration(void *exchange, const PGresult *result)
 {
-	((PxLeg *) leg)->connection->session.is_configured = true;
+	((PxExchange *) exchange)->connection->session.is_configured = true;
 }
 
 static void
-note_session(void *leg, const PGresult *result)
+note_session(void *exchange, const PGresult *result)
 {
-	take_session_info(((PxLeg *) leg)->connection, result);
+	take_session_info(((PxExchange *) exchange)->connection, result);
 }
 
 static void
-note_transaction_id(void *leg, const PGresult *result)
+note_transaction_id(void *exchange, const PGresult *result)
 {
 	if (PQntuples(result) != 1 || !PQgetisnull(result, 0, 0))
-		((PxLeg *) leg)->connection->xact.may_have_written = true;
+		((PxExchange *) exchange)->connection->xact.may_have_written = true;
 }
 
 static int
-level_of_requests(const PxLeg *leg)
+level_of_requests(const PxExchange *exchange)
 {
 	int level = 1;
 	ListCell *lc;
 
-	foreach(lc, list_concat_copy(leg->requests, leg->copies))
+	foreach(lc, list_concat_copy(exchange->requests, exchange->copies))
 		level = Max(level, px_level_of_scan(((PxRequest *) lfirst(lc))->scan));
 	return level;
 }
 
 /* They have a transaction of their own, or a rollback would undo them. */
 static void
-queue_session_settings(PxLeg *leg)
+queue_session_settings(PxExchange *exchange)
 {
 	static const char *const settings[] = {
 		"SET search_path = pg_catalog", ("SET timezone = '" PX_SESSION_ZONE "'"),
@@ -213,10 +213,10 @@ queue_session_settings(PxLeg *leg)
 		"SET extra_float_digits = 3",
 	};
 
-	px_queue_command(leg->pipeline, "BEGIN", NULL);
+	px_queue_command(exchange->pipeline, "BEGIN", NULL);
 	for (Size i = 0; i < lengthof(settings); i++)
-		px_queue_command(leg->pipeline, settings[i], NULL);
-	px_queue_command(leg->pipeline, "COMMIT", note_configuration);
+		px_queue_command(exchange->pipeline, settings[i], NULL);
+	px_queue_command(exchange->pipeline, "COMMIT", note_configuration);
 }
 
 /* For one that has only read, and is about to be replaced by another. */
@@ -231,20 +231,20 @@ forget_transaction(PxConnection *connection)
 
 /* Brings the remote transaction to the nesting level of the requests. */
 static void
-queue_beginning(PxLeg *leg)
+queue_beginning(PxExchange *exchange)
 {
-	PxConnection *connection = leg->connection;
+	PxConnection *connection = exchange->connection;
 	PxRemoteXact *xact = &connection->xact;
 	List *commands = NIL;
 	ListCell *lc;
 
-	leg->may_resend = xact->depth == 0 && connection->session.is_configured;
+	exchange->may_resend = xact->depth == 0 && connection->session.is_configured;
 	if (px_must_restart(connection))
 	{
 		forget_transaction(connection);
 		commands = list_make1("COMMIT TRANSACTION");
 	}
-	leg->depth = Max(xact->live_depth, level_of_requests(leg));
+	exchange->depth = Max(xact->live_depth, level_of_requests(exchange));
 	if (xact->depth == 0)
 	{
 		commands =
@@ -253,20 +253,20 @@ queue_beginning(PxLeg *leg)
 	}
 	else if (xact->depth > xact->live_depth)
 		commands = list_make1(psprintf("RELEASE " LEVEL_SAVEPOINT, xact->live_depth + 1));
-	for (int level = Max(xact->live_depth, 1) + 1; level <= leg->depth; level++)
+	for (int level = Max(xact->live_depth, 1) + 1; level <= exchange->depth; level++)
 		commands = lappend(commands, psprintf(LEVEL_SAVEPOINT, level));
 	if (commands == NIL)
 		return;
 
-	leg->is_changing = true;
+	exchange->is_changing = true;
 	if (!connection->session.is_configured)
-		queue_session_settings(leg);
+		queue_session_settings(exchange);
 	foreach(lc, commands)
-		px_queue_command(leg->pipeline, lfirst(lc),
+		px_queue_command(exchange->pipeline, lfirst(lc),
 						 lnext(commands, lc) ? NULL : note_depth);
 
 	/* Otherwise abort could not tell a server that is busy from one that is gone. */
-	px_queue_flush(leg->pipeline);
+	px_queue_flush(exchange->pipeline);
 }
 
 static const char *
@@ -277,30 +277,31 @@ set_lock_timeout(int timeout_ms)
 }
 
 static void
-queue_lock_timeout(PxLeg *leg, int timeout_ms)
+queue_lock_timeout(PxExchange *exchange, int timeout_ms)
 {
-	px_queue_command(leg->pipeline, set_lock_timeout(timeout_ms), NULL);
+	px_queue_command(exchange->pipeline, set_lock_timeout(timeout_ms), NULL);
 }
 
 static void
-pass_on_lock_timeout(PxLeg *leg)
+pass_on_lock_timeout(PxExchange *exchange)
 {
-	PxRemoteXact *xact = &leg->connection->xact;
+	PxRemoteXact *xact = &exchange->connection->xact;
 
-	if (xact->lock_timeout_ms == LockTimeout || !leg->connection->session.takes_batches)
+	if (xact->lock_timeout_ms == LockTimeout ||
+		!exchange->connection->session.takes_batches)
 		return;
-	queue_lock_timeout(leg, LockTimeout);
+	queue_lock_timeout(exchange, LockTimeout);
 	xact->lock_timeout_ms = LockTimeout;
 	xact->has_set_lock_timeout = true;
 }
 
 static void
-queue_closes(PxLeg *leg)
+queue_closes(PxExchange *exchange)
 {
 	ListCell *lc;
 
-	foreach(lc, px_take_overdue_cursors(leg->connection))
-		px_queue_command(leg->pipeline, lfirst(lc), NULL);
+	foreach(lc, px_take_overdue_cursors(exchange->connection))
+		px_queue_command(exchange->pipeline, lfirst(lc), NULL);
 }
 
 /*
@@ -309,22 +310,22 @@ queue_closes(PxLeg *leg)
  * That setting alone ends with a released savepoint.
  */
 static void
-queue_settings(PxLeg *leg)
+queue_settings(PxExchange *exchange)
 {
-	px_queue_command(leg->pipeline, "SET TRANSACTION READ ONLY", NULL);
-	px_queue_command(leg->pipeline, "SET LOCAL jit = off", NULL);
-	px_queue_command(leg->pipeline, "SET LOCAL array_nulls = on", NULL);
+	px_queue_command(exchange->pipeline, "SET TRANSACTION READ ONLY", NULL);
+	px_queue_command(exchange->pipeline, "SET LOCAL jit = off", NULL);
+	px_queue_command(exchange->pipeline, "SET LOCAL array_nulls = on", NULL);
 }
 
 static void
-queue_release(PxLeg *leg)
+queue_release(PxExchange *exchange)
 {
-	if (leg->kind >= PX_TRIP_SPECULATIVE)
+	if (exchange->kind >= PX_TRIP_SPECULATIVE)
 	{
-		px_queue_command(leg->pipeline, "SET LOCAL jit TO DEFAULT", NULL);
-		px_queue_command(leg->pipeline, "SET LOCAL array_nulls TO DEFAULT", NULL);
+		px_queue_command(exchange->pipeline, "SET LOCAL jit TO DEFAULT", NULL);
+		px_queue_command(exchange->pipeline, "SET LOCAL array_nulls TO DEFAULT", NULL);
 	}
-	px_queue_command(leg->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
+	px_queue_command(exchange->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
 }
 
 static void
@@ -339,12 +340,13 @@ queue_zone(PxPipeline *pipeline, const char *zone)
  * have the query compiled.  A speculative trip has that off throughout.
  */
 static void
-queue_loops(PxLeg *leg, const char *value)
+queue_loops(PxExchange *exchange, const char *value)
 {
-	px_queue_command(leg->pipeline, psprintf("SET LOCAL enable_nestloop TO %s", value),
-					 NULL);
-	if (leg->kind < PX_TRIP_SPECULATIVE)
-		px_queue_command(leg->pipeline, psprintf("SET LOCAL jit TO %s", value), NULL);
+	px_queue_command(exchange->pipeline,
+					 psprintf("SET LOCAL enable_nestloop TO %s", value), NULL);
+	if (exchange->kind < PX_TRIP_SPECULATIVE)
+		px_queue_command(exchange->pipeline, psprintf("SET LOCAL jit TO %s", value),
+						 NULL);
 }
 
 /*
@@ -352,116 +354,117 @@ queue_loops(PxLeg *leg, const char *value)
  * just for a request that needs it.  A rollback sets it back too.
  */
 static void
-queue_request(PxLeg *leg, PxRequest *request)
+queue_request(PxExchange *exchange, PxRequest *request)
 {
 	const PxFdwScan *scan = request->scan;
 	const char *zone = scan->uses_time_zone ? px_zone_to_set() : NULL;
 	bool avoids_loops =
-		scan->avoids_loops && scan->shared == NULL && leg->kind != PX_TRIP_SURVEY;
+		scan->avoids_loops && scan->shared == NULL && exchange->kind != PX_TRIP_DESCRIBE;
 
 	if (zone != NULL)
-		queue_zone(leg->pipeline, zone);
+		queue_zone(exchange->pipeline, zone);
 	if (avoids_loops)
-		queue_loops(leg, "off");
+		queue_loops(exchange, "off");
 	if (request->has_null_elements)
-		px_queue_command(leg->pipeline, "SET LOCAL array_nulls = on", NULL);
-	px_queue_request(leg->pipeline, request);
+		px_queue_command(exchange->pipeline, "SET LOCAL array_nulls = on", NULL);
+	px_queue_request(exchange->pipeline, request);
 	if (request->has_null_elements)
-		px_queue_command(leg->pipeline, "SET LOCAL array_nulls TO DEFAULT", NULL);
+		px_queue_command(exchange->pipeline, "SET LOCAL array_nulls TO DEFAULT", NULL);
 	if (avoids_loops)
-		queue_loops(leg, "DEFAULT");
+		queue_loops(exchange, "DEFAULT");
 	if (zone != NULL)
-		queue_zone(leg->pipeline, PX_SESSION_ZONE);
+		queue_zone(exchange->pipeline, PX_SESSION_ZONE);
 }
 
-/* Returns the leg's other requests. */
+/* Returns the exchange's other requests. */
 static List *
-queue_checks(PxLeg *leg)
+queue_checks(PxExchange *exchange)
 {
 	List *others = NIL;
 	ListCell *lc;
 
-	foreach(lc, leg->requests)
+	foreach(lc, exchange->requests)
 	{
 		if (!((PxRequest *) lfirst(lc))->is_check)
 			others = lappend(others, lfirst(lc));
 	}
-	if (list_length(others) == list_length(leg->requests))
+	if (list_length(others) == list_length(exchange->requests))
 		return others;
-	px_queue_command(leg->pipeline, OUTER_SAVEPOINT, note_savepoint);
-	foreach(lc, leg->requests)
+	px_queue_command(exchange->pipeline, OUTER_SAVEPOINT, note_savepoint);
+	foreach(lc, exchange->requests)
 	{
 		if (((PxRequest *) lfirst(lc))->is_check)
-			px_queue_request(leg->pipeline, lfirst(lc));
+			px_queue_request(exchange->pipeline, lfirst(lc));
 	}
-	px_queue_command(leg->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
+	px_queue_command(exchange->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
 	return others;
 }
 
 static void
-queue_in_savepoints(PxLeg *leg, const List *requests)
+queue_in_savepoints(PxExchange *exchange, const List *requests)
 {
-	PxPipeline *pipeline = leg->pipeline;
+	PxPipeline *pipeline = exchange->pipeline;
 	ListCell *lc;
 
 	px_queue_command(pipeline, OUTER_SAVEPOINT, note_savepoint);
-	if (leg->kind == PX_TRIP_SURVEY)
+	if (exchange->kind == PX_TRIP_DESCRIBE)
 		px_queue_flush(pipeline);
-	if (leg->kind >= PX_TRIP_SPECULATIVE)
-		queue_settings(leg);
-	queue_request(leg, linitial(requests));
+	if (exchange->kind >= PX_TRIP_SPECULATIVE)
+		queue_settings(exchange);
+	queue_request(exchange, linitial(requests));
 	for_each_from(lc, requests, 1)
 	{
 		px_queue_command(pipeline, INNER_SAVEPOINT, note_savepoint);
-		queue_request(leg, lfirst(lc));
+		queue_request(exchange, lfirst(lc));
 		px_queue_command(pipeline, "RELEASE " INNER_SAVEPOINT, note_inner_release);
 	}
-	queue_release(leg);
+	queue_release(exchange);
 }
 
 /* The savepoint is one deeper than any that is live, so the next trip releases it. */
 static void
-queue_tentatively(PxLeg *leg, const List *requests)
+queue_tentatively(PxExchange *exchange, const List *requests)
 {
 	const ListCell *lc;
 
-	px_queue_command(leg->pipeline, psprintf(LEVEL_SAVEPOINT, leg->depth + 1),
+	px_queue_command(exchange->pipeline, psprintf(LEVEL_SAVEPOINT, exchange->depth + 1),
 					 note_tentative_savepoint);
-	queue_lock_timeout(leg, 1);
+	queue_lock_timeout(exchange, 1);
 	foreach(lc, requests)
-		queue_request(leg, lfirst(lc));
-	queue_lock_timeout(leg, LockTimeout);
+		queue_request(exchange, lfirst(lc));
+	queue_lock_timeout(exchange, LockTimeout);
 }
 
 static void
-queue_plainly(PxLeg *leg, const List *requests)
+queue_plainly(PxExchange *exchange, const List *requests)
 {
 	const ListCell *lc;
 
 	foreach(lc, requests)
 	{
-		leg->connection->xact.may_have_written |= ((PxRequest *) lfirst(lc))->writes;
-		queue_request(leg, lfirst(lc));
+		exchange->connection->xact.may_have_written |= ((PxRequest *) lfirst(lc))->writes;
+		queue_request(exchange, lfirst(lc));
 	}
 }
 
 static void
-queue_extra(PxLeg *leg)
+queue_extra(PxExchange *exchange)
 {
-	px_queue_command(leg->pipeline, OUTER_SAVEPOINT, note_savepoint);
-	px_queue_command(leg->pipeline, "SET LOCAL jit = off", NULL);
-	px_queue_request(leg->pipeline, leg->extra);
-	px_queue_command(leg->pipeline, "SET LOCAL jit TO DEFAULT", NULL);
-	px_queue_command(leg->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
+	px_queue_command(exchange->pipeline, OUTER_SAVEPOINT, note_savepoint);
+	px_queue_command(exchange->pipeline, "SET LOCAL jit = off", NULL);
+	px_queue_request(exchange->pipeline, exchange->extra);
+	px_queue_command(exchange->pipeline, "SET LOCAL jit TO DEFAULT", NULL);
+	px_queue_command(exchange->pipeline, "RELEASE " OUTER_SAVEPOINT, note_outer_release);
 }
 
 static void
-end_pipeline(PxLeg *leg)
+end_pipeline(PxExchange *exchange)
 {
-	if (leg->kind < PX_TRIP_SPECULATIVE && !leg->connection->xact.may_have_written)
-		px_queue_command(leg->pipeline, "SELECT txid_current_if_assigned()",
+	if (exchange->kind < PX_TRIP_SPECULATIVE &&
+		!exchange->connection->xact.may_have_written)
+		px_queue_command(exchange->pipeline, "SELECT txid_current_if_assigned()",
 						 note_transaction_id);
-	px_queue_sync(leg->pipeline);
+	px_queue_sync(exchange->pipeline);
 }
 
 /*
@@ -469,100 +472,103 @@ end_pipeline(PxLeg *leg)
  * server that takes no batches gets nothing that postgres_fdw would not send.
  */
 void
-px_start_leg(PxLeg *leg, PxTripKind kind)
+px_start_exchange(PxExchange *exchange, PxTripKind kind)
 {
-	PxConnection *connection = leg->connection;
+	PxConnection *connection = exchange->connection;
 	const PxSession *session = &connection->session;
 	List *requests;
 
 	Assert(session->takes_batches || kind == PX_TRIP_PLAIN || kind == PX_TRIP_EARLY);
-	Assert(leg->extra == NULL || leg->copies == NIL);
-	leg->kind = session->takes_batches ? kind : PX_TRIP_PLAIN;
-	queue_beginning(leg);
-	connection->xact.may_have_written |= !session->takes_batches || leg->copies != NIL;
-	pass_on_lock_timeout(leg);
-	queue_closes(leg);
+	Assert(exchange->extra == NULL || exchange->copies == NIL);
+	exchange->kind = session->takes_batches ? kind : PX_TRIP_PLAIN;
+	queue_beginning(exchange);
+	connection->xact.may_have_written |=
+		!session->takes_batches || exchange->copies != NIL;
+	pass_on_lock_timeout(exchange);
+	queue_closes(exchange);
 	if (session->takes_batches &&
-		(must_ask_about_session(connection) || kind == PX_TRIP_SURVEY))
+		(must_ask_about_session(connection) || kind == PX_TRIP_DESCRIBE))
 	{
 		/* The answer is needed while the requests wait for locks. */
-		px_queue_command(leg->pipeline, PX_SESSION_SQL, note_session);
-		px_queue_flush(leg->pipeline);
+		px_queue_command(exchange->pipeline, PX_SESSION_SQL, note_session);
+		px_queue_flush(exchange->pipeline);
 	}
-	requests = queue_checks(leg);
-	if (leg->kind == PX_TRIP_TENTATIVE && (requests != NIL || leg->copies != NIL))
-		queue_tentatively(leg, requests);
-	else if (leg->kind == PX_TRIP_PLAIN || requests == NIL)
-		queue_plainly(leg, requests);
+	requests = queue_checks(exchange);
+	if (exchange->kind == PX_TRIP_TENTATIVE &&
+		(requests != NIL || exchange->copies != NIL))
+		queue_tentatively(exchange, requests);
+	else if (exchange->kind == PX_TRIP_PLAIN || requests == NIL)
+		queue_plainly(exchange, requests);
 	else
-		queue_in_savepoints(leg, requests);
-	if (leg->extra != NULL)
-		queue_extra(leg);
-	end_pipeline(leg);
+		queue_in_savepoints(exchange, requests);
+	if (exchange->extra != NULL)
+		queue_extra(exchange);
+	end_pipeline(exchange);
 }
 
 static void
 note_command(void *arg, const PGresult *result)
 {
-	PxLeg *leg = arg;
-	PxRemoteXact *xact = &leg->connection->xact;
+	PxExchange *exchange = arg;
+	PxRemoteXact *xact = &exchange->connection->xact;
 
-	leg->is_changing = false;
-	xact->depth = leg->depth;
+	exchange->is_changing = false;
+	xact->depth = exchange->depth;
 	xact->live_depth = Min(xact->live_depth, xact->depth);
-	if (leg->command == NULL)
+	if (exchange->command == NULL)
 		return;
-	leg->command->has_succeeded = true;
+	exchange->command->has_succeeded = true;
 	if (PQntuples(result) > 0)
-		strlcpy(leg->command->answer, PQgetvalue(result, 0, 0),
-				sizeof(leg->command->answer));
+		strlcpy(exchange->command->answer, PQgetvalue(result, 0, 0),
+				sizeof(exchange->command->answer));
 }
 
-/* Sends a command, in a leg that has no requests. */
+/* Sends a command, in an exchange that has no requests. */
 void
-px_start_command(PxLeg *leg, PxCommand *command)
+px_start_command(PxExchange *exchange, PxCommand *command)
 {
 	ListCell *lc;
 
-	Assert(leg->requests == NIL && leg->connection->xact.depth > 0);
-	leg->command = command;
-	leg->depth = command->depth;
-	leg->is_changing = command->depth != leg->connection->xact.depth;
+	Assert(exchange->requests == NIL && exchange->connection->xact.depth > 0);
+	exchange->command = command;
+	exchange->depth = command->depth;
+	exchange->is_changing = command->depth != exchange->connection->xact.depth;
 	foreach(lc, command->preamble)
-		px_queue_command(leg->pipeline, lfirst(lc), NULL);
+		px_queue_command(exchange->pipeline, lfirst(lc), NULL);
 	if (command->is_recurring)
-		px_queue_recurring_command(leg->pipeline, command->sql, note_command);
+		px_queue_recurring_command(exchange->pipeline, command->sql, note_command);
 	else
-		px_queue_command(leg->pipeline, command->sql, note_command);
-	px_queue_sync(leg->pipeline);
+		px_queue_command(exchange->pipeline, command->sql, note_command);
+	px_queue_sync(exchange->pipeline);
 }
 
 /*
- * Once the leg is done: puts any failure in its command, in the current memory context.
+ * Once the exchange is done: puts any failure in its command, in the current memory
+ * context.
  */
 void
-px_conclude_command(PxLeg *leg)
+px_conclude_command(PxExchange *exchange)
 {
-	if (leg->command->has_succeeded)
+	if (exchange->command->has_succeeded)
 		return;
-	leg->command->error = px_describe_failure(leg->pipeline);
-	if (px_advance_pipeline(leg->pipeline) == PX_PIPELINE_LOST)
-		px_lose_connection(leg->connection);
+	exchange->command->error = px_describe_failure(exchange->pipeline);
+	if (px_advance_pipeline(exchange->pipeline) == PX_PIPELINE_LOST)
+		px_lose_connection(exchange->connection);
 }
 
 /* The socket events to wait for before advancing again; 0 once it is done. */
 uint32
-px_leg_events(const PxLeg *leg)
+px_exchange_events(const PxExchange *exchange)
 {
-	return px_pipeline_events(leg->pipeline);
+	return px_pipeline_events(exchange->pipeline);
 }
 
 /* An operator's cancel and the server's statement_timeout share a code. */
 static bool
-is_timeout(const PxLeg *leg, const PxFailure *failure)
+is_timeout(const PxExchange *exchange, const PxFailure *failure)
 {
 	const char *message = PQresultErrorField(failure->error, PG_DIAG_MESSAGE_PRIMARY);
-	int timeout_ms = leg->connection->session.timeout_ms;
+	int timeout_ms = exchange->connection->session.timeout_ms;
 
 	if (message != NULL && strstr(message, "user request") != NULL)
 		return false;
@@ -573,16 +579,16 @@ is_timeout(const PxLeg *leg, const PxFailure *failure)
 
 /* May the trip go on, with the request rolled back? */
 static bool
-is_tolerable(const PxLeg *leg, const PxFailure *failure)
+is_tolerable(const PxExchange *exchange, const PxFailure *failure)
 {
 	int code = px_sqlstate_of(failure->error);
 
 	if (failure->request == NULL || failure->request->is_vital ||
-		(leg->kind == PX_TRIP_PLAIN && !failure->request->is_check &&
+		(exchange->kind == PX_TRIP_PLAIN && !failure->request->is_check &&
 		 !failure->request->is_extra && !failure->request->keeps_error))
 		return false;
 	if (code == ERRCODE_QUERY_CANCELED)
-		return leg->kind != PX_TRIP_TENTATIVE && is_timeout(leg, failure);
+		return exchange->kind != PX_TRIP_TENTATIVE && is_timeout(exchange, failure);
 	switch (ERRCODE_TO_CATEGORY(code))
 	{
 		case ERRCODE_CONNECTION_EXCEPTION:
@@ -595,15 +601,15 @@ is_tolerable(const PxLeg *leg, const PxFailure *failure)
 }
 
 static void
-start_next_copy(PxLeg *leg)
+start_next_copy(PxExchange *exchange)
 {
-	PxRequest *request = list_nth(leg->copies, leg->ncopies_begun++);
+	PxRequest *request = list_nth(exchange->copies, exchange->ncopies_begun++);
 	const char *sql = request->sql;
 
-	if (leg->kind == PX_TRIP_TENTATIVE)
+	if (exchange->kind == PX_TRIP_TENTATIVE)
 		sql = psprintf("%s; %s; %s", set_lock_timeout(1), sql,
 					   set_lock_timeout(LockTimeout));
-	px_start_copy(leg->pipeline, request, sql);
+	px_start_copy(exchange->pipeline, request, sql);
 }
 
 /*
@@ -613,31 +619,32 @@ start_next_copy(PxLeg *leg)
  * before the transaction has started.
  */
 void
-px_advance_leg(PxLeg *leg)
+px_advance_exchange(PxExchange *exchange)
 {
-	PxPipelineStatus status = px_advance_pipeline(leg->pipeline);
-	const PxFailure *failure = px_pipeline_failure(leg->pipeline);
+	PxPipelineStatus status = px_advance_pipeline(exchange->pipeline);
+	const PxFailure *failure = px_pipeline_failure(exchange->pipeline);
 
-	if (leg->command != NULL)
+	if (exchange->command != NULL)
 		return;
-	if (leg->may_resend && leg->is_changing && status != PX_PIPELINE_IDLE)
+	if (exchange->may_resend && exchange->is_changing && status != PX_PIPELINE_IDLE)
 	{
-		leg->is_stale = status == PX_PIPELINE_LOST;
+		exchange->is_stale = status == PX_PIPELINE_LOST;
 		return;
 	}
-	if (failure != NULL && !is_tolerable(leg, failure))
-		px_raise_error(px_describe_failure(leg->pipeline));
+	if (failure != NULL && !is_tolerable(exchange, failure))
+		px_raise_error(px_describe_failure(exchange->pipeline));
 	if (failure != NULL)
-		leg->copies = list_truncate(leg->copies, leg->ncopies_begun);
-	if (status == PX_PIPELINE_IDLE && leg->ncopies_begun < list_length(leg->copies))
+		exchange->copies = list_truncate(exchange->copies, exchange->ncopies_begun);
+	if (status == PX_PIPELINE_IDLE &&
+		exchange->ncopies_begun < list_length(exchange->copies))
 	{
-		start_next_copy(leg);
-		status = px_advance_pipeline(leg->pipeline);
+		start_next_copy(exchange);
+		status = px_advance_pipeline(exchange->pipeline);
 	}
 	if (status == PX_PIPELINE_LOST)
 	{
-		px_clear_failure(leg->pipeline);
-		px_raise_error(px_describe_failure(leg->pipeline));
+		px_clear_failure(exchange->pipeline);
+		px_raise_error(px_describe_failure(exchange->pipeline));
 	}
 }
 
@@ -646,60 +653,60 @@ px_advance_leg(PxLeg *leg)
  * savepoint, begins to undo it and returns true.
  */
 bool
-px_start_rollback(PxLeg *leg)
+px_start_rollback(PxExchange *exchange)
 {
-	const PxFailure *failure = px_pipeline_failure(leg->pipeline);
+	const PxFailure *failure = px_pipeline_failure(exchange->pipeline);
 
 	if (failure != NULL && failure->request != NULL &&
-		(leg->kind == PX_TRIP_EARLY || failure->request->keeps_error))
-		px_keep_failure(leg->pipeline);
-	if (leg->savepoints == 0)
+		(exchange->kind == PX_TRIP_EARLY || failure->request->keeps_error))
+		px_keep_failure(exchange->pipeline);
+	if (exchange->savepoints == 0)
 		return false;
-	Assert(leg->savepoints <= 2);
-	px_clear_failure(leg->pipeline);
-	px_queue_command(leg->pipeline,
-					 leg->savepoints == 1 ? "ROLLBACK TO " OUTER_SAVEPOINT
-										  : "ROLLBACK TO " INNER_SAVEPOINT,
+	Assert(exchange->savepoints <= 2);
+	px_clear_failure(exchange->pipeline);
+	px_queue_command(exchange->pipeline,
+					 exchange->savepoints == 1 ? "ROLLBACK TO " OUTER_SAVEPOINT
+											   : "ROLLBACK TO " INNER_SAVEPOINT,
 					 NULL);
-	queue_release(leg);
-	end_pipeline(leg);
+	queue_release(exchange);
+	end_pipeline(exchange);
 	return true;
 }
 
 /* Returns them all if the connection proved stale.  It is replaced at its next use. */
 List *
-px_requests_to_resend(const PxLeg *leg)
+px_requests_to_resend(const PxExchange *exchange)
 {
-	if (!leg->is_stale)
+	if (!exchange->is_stale)
 		return NIL;
-	px_close_connection(leg->connection);
-	return list_concat_copy(leg->requests, leg->copies);
+	px_close_connection(exchange->connection);
+	return list_concat_copy(exchange->requests, exchange->copies);
 }
 
 /* Those that it has taken besides the pipeline's. */
 int
-px_round_trips_of_copies(const PxLeg *leg)
+px_round_trips_of_copies(const PxExchange *exchange)
 {
-	return leg->ncopies_begun * PX_ROUND_TRIPS_OF_COPY;
+	return exchange->ncopies_begun * PX_ROUND_TRIPS_OF_COPY;
 }
 
 /*
- * For abort: has the server stop work.  px_wind_up_leg() must follow.  A change of depth
- * is given until "grace" to be acknowledged, where stock would give up at once.
+ * For abort: has the server stop work.  px_wind_up_exchange() must follow.  A change of
+ * depth is given until "grace" to be acknowledged, where stock would give up at once.
  */
 void
-px_interrupt_leg(PxLeg *leg, TimestampTz grace, TimestampTz deadline)
+px_interrupt_exchange(PxExchange *exchange, TimestampTz grace, TimestampTz deadline)
 {
-	px_detach_requests(leg->pipeline);
-	leg->command = NULL;
-	if (leg->connection->conn == NULL)
+	px_detach_requests(exchange->pipeline);
+	exchange->command = NULL;
+	if (exchange->connection->conn == NULL)
 		return;
-	if (leg->is_changing)
-		px_drain_pipeline(leg->pipeline, grace, &leg->is_changing);
-	if (leg->is_changing)
-		px_lose_connection(leg->connection);
+	if (exchange->is_changing)
+		px_drain_pipeline(exchange->pipeline, grace, &exchange->is_changing);
+	if (exchange->is_changing)
+		px_lose_connection(exchange->connection);
 	else
-		px_cancel_pipeline(leg->pipeline, deadline);
+		px_cancel_pipeline(exchange->pipeline, deadline);
 }
 
 /*
@@ -707,23 +714,24 @@ px_interrupt_leg(PxLeg *leg, TimestampTz grace, TimestampTz deadline)
  * It raises no error.
  */
 void
-px_wind_up_leg(PxLeg *leg, TimestampTz deadline)
+px_wind_up_exchange(PxExchange *exchange, TimestampTz deadline)
 {
-	bool is_idle =
-		leg->connection->conn != NULL && px_drain_pipeline(leg->pipeline, deadline, NULL);
+	bool is_idle = exchange->connection->conn != NULL &&
+				   px_drain_pipeline(exchange->pipeline, deadline, NULL);
 
 	/* A cancel that was slow to arrive can hit the rollback. */
-	for (int attempt = 0; attempt < 3 && is_idle && px_start_rollback(leg); attempt++)
-		is_idle = px_drain_pipeline(leg->pipeline, deadline, NULL);
-	if (!is_idle || leg->savepoints > 0 || leg->is_changing)
-		px_lose_connection(leg->connection);
+	for (int attempt = 0; attempt < 3 && is_idle && px_start_rollback(exchange);
+		 attempt++)
+		is_idle = px_drain_pipeline(exchange->pipeline, deadline, NULL);
+	if (!is_idle || exchange->savepoints > 0 || exchange->is_changing)
+		px_lose_connection(exchange->connection);
 }
 
 /* Frees what is not in its memory context. */
 void
-px_end_leg(PxLeg *leg)
+px_end_exchange(PxExchange *exchange)
 {
-	px_clear_failure(leg->pipeline);
+	px_clear_failure(exchange->pipeline);
 }
 
 /*

@@ -110,8 +110,8 @@ typedef struct Entry
 #define FEW_PAGES 16
 
 /* The fields of PxTableFacts that are lists of integers. */
-static const Size lists[] = {offsetof(PxTableFacts, agreement),
-							 offsetof(PxTableFacts, misfits),
+static const Size lists[] = {offsetof(PxTableFacts, matches),
+							 offsetof(PxTableFacts, mismatches),
 							 offsetof(PxTableFacts, indexed)};
 
 static HTAB *tables;
@@ -299,7 +299,7 @@ px_find_facts(Oid relid, Oid userid)
 	return entry != NULL && !has_expired(&entry->facts) ? &entry->facts : NULL;
 }
 
-/* Has the table surveyed again if it has quite another size than when it last was. */
+/* Has the table described again if it has quite another size than when it last was. */
 void
 px_expire_facts_unless_of_size(const PxTableKey *table, double pages)
 {
@@ -333,7 +333,7 @@ px_note_latency(const PxTableKey *table, double latency_us)
 	}
 }
 
-/* Returns NULL if the shape has not been surveyed, or "facts" is NULL. */
+/* Returns NULL if the shape has not been described, or "facts" is NULL. */
 const PxShapeFacts *
 px_find_shape(const PxTableFacts *facts, uint32 shape)
 {
@@ -346,13 +346,12 @@ px_find_shape(const PxTableFacts *facts, uint32 shape)
 }
 
 /* How alike the column and its declaration were found to be. */
-PxAgreement
-px_agreement_of(const PxTableFacts *facts, AttrNumber attno)
+PxColumnMatch
+px_column_match(const PxTableFacts *facts, AttrNumber attno)
 {
 	Assert(attno > 0);
-	return attno <= list_length(facts->agreement)
-			   ? list_nth_int(facts->agreement, attno - 1)
-			   : PX_AGREE_IN_NOTHING;
+	return attno <= list_length(facts->matches) ? list_nth_int(facts->matches, attno - 1)
+												: PX_AGREE_IN_NOTHING;
 }
 
 /* Would the condition give the same result in either place? */
@@ -363,7 +362,7 @@ px_condition_holds(const PxTableFacts *facts, const PxConditionPlan *condition)
 
 	foreach(lc, condition->columns)
 	{
-		if (px_agreement_of(facts, (AttrNumber) lfirst_int(lc)) < condition->needs)
+		if (px_column_match(facts, (AttrNumber) lfirst_int(lc)) < condition->needs)
 			return false;
 	}
 	return condition->needs != PX_AGREE_NEVER &&
@@ -391,16 +390,16 @@ px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from)
 	return true;
 }
 
-/* Do the facts bear out what the premise asks of its table? */
+/* Do the facts bear out what the assumption asks of its table? */
 bool
-px_premise_holds(const PxTableFacts *facts, const PxPremisePlan *premise)
+px_assumption_holds(const PxTableFacts *facts, const PxAssumptionPlan *assumption)
 {
 	return facts->kind >=
-			   (premise->uses_time_zone ? PX_STORED_RELATION : PX_DERIVED_RELATION) &&
-		   px_can_move(facts, premise->conditions, PX_LOCAL);
+			   (assumption->uses_time_zone ? PX_STORED_RELATION : PX_DERIVED_RELATION) &&
+		   px_can_move(facts, assumption->conditions, PX_LOCAL);
 }
 
-/* Did the last survey find it so, however long ago that was? */
+/* Did the last description find it so, however long ago that was? */
 bool
 px_was_found_volatile(const PxTableKey *table)
 {

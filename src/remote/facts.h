@@ -52,7 +52,7 @@ typedef enum PxRelationKind
 	PX_STORED_RELATION
 } PxRelationKind;
 
-/* What identifies the definition that a table had when it was surveyed.  See stamp.c. */
+/* What identifies the definition that a table had when it was described.  See stamp.c. */
 typedef struct PxStamp
 {
 	int64 value;
@@ -86,20 +86,21 @@ typedef struct PxTableFacts
 	double pages;		/* of the relation itself */
 	double latency_us;	/* the least that has been measured since they were learned */
 	double settled_latency_us; /* the same once there are two to go by; or 0 */
-	List *agreement;		   /* a PxAgreement for each attribute */
-	List *misfits; /* attributes whose remote values may not fit their declared type */
-	List *indexed; /* attributes with which some remote index begins */
-	int nshapes;   /* ever learned; the oldest is overwritten */
+	List *matches;			   /* a PxColumnMatch for each attribute */
+	List *mismatches; /* attributes whose remote values may not fit their declared type */
+	List *indexed;	  /* attributes with which some remote index begins */
+	int nshapes;	  /* ever learned; the oldest is overwritten */
 	PxShapeFacts shapes[PX_MAX_SHAPES];
 } PxTableFacts;
 
 extern const PxTableFacts *px_find_facts(Oid relid, Oid userid);
 extern const PxShapeFacts *px_find_shape(const PxTableFacts *facts, uint32 shape);
-extern PxAgreement px_agreement_of(const PxTableFacts *facts, AttrNumber attno);
+extern PxColumnMatch px_column_match(const PxTableFacts *facts, AttrNumber attno);
 extern bool px_condition_holds(const PxTableFacts *facts,
 							   const PxConditionPlan *condition);
 extern bool px_can_move(const PxTableFacts *facts, const List *conditions, PxPlace from);
-extern bool px_premise_holds(const PxTableFacts *facts, const PxPremisePlan *premise);
+extern bool px_assumption_holds(const PxTableFacts *facts,
+								const PxAssumptionPlan *assumption);
 extern PxTableFacts px_copy_facts(const PxTableFacts *facts);
 extern void px_store_facts(const PxTableFacts *facts);
 extern void px_expire_facts_unless_of_size(const PxTableKey *table, double pages);

@@ -237,7 +237,8 @@ is_needed(const Entry *entry)
 	return entry->visits_due > 0 || entry->worker != NULL;
 }
 
-/* Makes an entry if there is none.  When the table is full, the least needed gives way.
+/*
+ * Makes an entry if there is none.  When the table is full, the least needed gives way.
  */
 static Entry *
 entry_for(Oid serverid)

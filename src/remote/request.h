@@ -32,7 +32,7 @@ typedef enum PxTripKind
 	PX_TRIP_SPECULATIVE,
 
 	/* The same, and the replies' latency_us is that of the link alone. */
-	PX_TRIP_SURVEY
+	PX_TRIP_DESCRIBE
 } PxTripKind;
 
 typedef enum PxOutcome

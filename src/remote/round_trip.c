@@ -1,10 +1,10 @@
 /*
  * round_trip.c
- *	  Starts a leg on each connection that has requests, and waits for them all.
+ *	  Starts an exchange on each connection that has requests, and waits for them all.
  *
  * Nothing is in flight when a function here returns.  If one is left by an error,
- * px_abandon_trip() winds the legs up during abort.  The executor's memory may be gone by
- * then, hence trip_memory.
+ * px_abandon_trip() winds the exchanges up during abort.  The executor's memory may be
+ * gone by then, hence trip_memory.
  */
 #include "postgres.h"
 
@@ -39,7 +39,7 @@ typedef struct Savepoints
 } Savepoints;
 
 static MemoryContext trip_memory; /* reset after each trip */
-static List *legs;
+static List *exchanges;
 static WaitEventSet *wait_set;
 
 static void
@@ -56,16 +56,17 @@ build_wait_set(void)
 {
 	ListCell *lc;
 
-	foreach(lc, legs)
+	foreach(lc, exchanges)
 	{
-		PxLeg *leg = lfirst(lc);
+		PxExchange *exchange = lfirst(lc);
 
-		if (px_leg_events(leg) == 0)
+		if (px_exchange_events(exchange) == 0)
 			continue;
 		if (wait_set == NULL)
-			wait_set = px_create_wait_set(list_length(legs));
-		AddWaitEventToSet(wait_set, px_leg_events(leg),
-						  PQsocket(px_leg_connection(leg)->conn), NULL, leg);
+			wait_set = px_create_wait_set(list_length(exchanges));
+		AddWaitEventToSet(wait_set, px_exchange_events(exchange),
+						  PQsocket(px_exchange_connection(exchange)->conn), NULL,
+						  exchange);
 	}
 	return wait_set != NULL;
 }
@@ -76,24 +77,24 @@ watch_for_deadlock(PxDeadlockWatch *watch)
 	List *waiting = NIL;
 	ListCell *lc;
 
-	foreach(lc, legs)
+	foreach(lc, exchanges)
 	{
-		if (px_leg_events(lfirst(lc)) != 0)
-			waiting = lappend(waiting, px_leg_connection(lfirst(lc)));
+		if (px_exchange_events(lfirst(lc)) != 0)
+			waiting = lappend(waiting, px_exchange_connection(lfirst(lc)));
 	}
 	px_look_for_deadlock(watch, waiting);
 	list_free(waiting);
 }
 
 static void
-finish_legs(void)
+finish_exchanges(void)
 {
 	PxDeadlockWatch watch = {0};
 	TimestampTz began = GetCurrentTimestamp();
 	ListCell *lc;
 
-	foreach(lc, legs)
-		px_advance_leg(lfirst(lc));
+	foreach(lc, exchanges)
+		px_advance_exchange(lfirst(lc));
 	while (wait_set != NULL || build_wait_set())
 	{
 		WaitEvent events[16];
@@ -104,18 +105,18 @@ finish_legs(void)
 			watch_for_deadlock(&watch);
 		for (int i = 0; i < nevents; i++)
 		{
-			PxLeg *leg = events[i].user_data;
+			PxExchange *exchange = events[i].user_data;
 			uint32 awaited;
 
-			if (leg == NULL)
+			if (exchange == NULL)
 			{
 				ResetLatch(MyLatch);
 				continue;
 			}
 			watch.next_look = 0;
-			awaited = px_leg_events(leg);
-			px_advance_leg(leg);
-			if (px_leg_events(leg) != awaited)
+			awaited = px_exchange_events(exchange);
+			px_advance_exchange(exchange);
+			if (px_exchange_events(exchange) != awaited)
 				drop_wait_set();
 		}
 		CHECK_FOR_INTERRUPTS();
@@ -128,7 +129,7 @@ finish_legs(void)
 static MemoryContext
 begin_trip(void)
 {
-	Assert(legs == NIL);
+	Assert(exchanges == NIL);
 	if (trip_memory == NULL)
 		trip_memory = AllocSetContextCreate(TopMemoryContext, "pxrescan trip",
 											ALLOCSET_DEFAULT_SIZES);
@@ -140,24 +141,24 @@ end_trip(void)
 {
 	ListCell *lc;
 
-	foreach(lc, legs)
-		px_end_leg(lfirst(lc));
-	legs = NIL;
+	foreach(lc, exchanges)
+		px_end_exchange(lfirst(lc));
+	exchanges = NIL;
 	MemoryContextReset(trip_memory);
 }
 
-static PxLeg *
-leg_for(PxConnection *connection)
+static PxExchange *
+exchange_for(PxConnection *connection)
 {
 	ListCell *lc;
 
-	foreach(lc, legs)
+	foreach(lc, exchanges)
 	{
-		if (px_leg_connection(lfirst(lc)) == connection)
+		if (px_exchange_connection(lfirst(lc)) == connection)
 			return lfirst(lc);
 	}
-	legs = lappend(legs, px_create_leg(connection));
-	return llast(legs);
+	exchanges = lappend(exchanges, px_create_exchange(connection));
+	return llast(exchanges);
 }
 
 static void
@@ -198,9 +199,9 @@ declare_cursors_before(const List *requests)
 	}
 }
 
-/* Connecting reads the catalogs, so it is all done before any leg is made. */
+/* Connecting reads the catalogs, so it is all done before any exchange is made. */
 static void
-start_legs(PxTripKind kind, const List *requests)
+start_exchanges(PxTripKind kind, const List *requests)
 {
 	MemoryContext caller;
 	const ListCell *lc;
@@ -209,9 +210,10 @@ start_legs(PxTripKind kind, const List *requests)
 	declare_cursors_before(requests);
 	caller = begin_trip();
 	foreach(lc, requests)
-		px_add_to_leg(leg_for(((PxRequest *) lfirst(lc))->scan->connection), lfirst(lc));
-	foreach(lc, legs)
-		px_start_leg(lfirst(lc), kind);
+		px_add_to_exchange(exchange_for(((PxRequest *) lfirst(lc))->scan->connection),
+						   lfirst(lc));
+	foreach(lc, exchanges)
+		px_start_exchange(lfirst(lc), kind);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -245,13 +247,13 @@ px_run_trip(PxTripKind kind, const List *requests)
 
 	if (requests == NIL)
 		return 0;
-	start_legs(kind, requests);
-	finish_legs();
-	foreach(lc, legs)
+	start_exchanges(kind, requests);
+	finish_exchanges();
+	foreach(lc, exchanges)
 		must_roll_back |= px_start_rollback(lfirst(lc));
 	if (must_roll_back)
-		finish_legs();
-	foreach(lc, legs)
+		finish_exchanges();
+	foreach(lc, exchanges)
 	{
 		for_copies = Max(for_copies, px_round_trips_of_copies(lfirst(lc)));
 		to_resend = list_concat(to_resend, px_requests_to_resend(lfirst(lc)));
@@ -266,12 +268,12 @@ px_run_trip(PxTripKind kind, const List *requests)
 }
 
 static void
-wind_up_legs(TimestampTz deadline)
+wind_up_exchanges(TimestampTz deadline)
 {
 	ListCell *lc;
 
-	foreach(lc, legs)
-		px_wind_up_leg(lfirst(lc), deadline);
+	foreach(lc, exchanges)
+		px_wind_up_exchange(lfirst(lc), deadline);
 	end_trip();
 }
 
@@ -291,8 +293,8 @@ start_commands(const List *commands)
 	{
 		PxCommand *command = lfirst(lc);
 
-		legs = lappend(legs, px_create_leg(command->connection));
-		px_start_command(llast(legs), command);
+		exchanges = lappend(exchanges, px_create_exchange(command->connection));
+		px_start_command(llast(exchanges), command);
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -319,8 +321,8 @@ px_try_commands(const List *commands)
 	if (commands == NIL)
 		return NULL;
 	start_commands(commands);
-	finish_legs();
-	foreach(lc, legs)
+	finish_exchanges();
+	foreach(lc, exchanges)
 		px_conclude_command(lfirst(lc));
 	end_trip();
 	foreach(lc, commands)
@@ -353,7 +355,7 @@ px_run_cleanup(const List *commands)
 	if (commands == NIL)
 		return;
 	start_commands(commands);
-	wind_up_legs(cleanup_deadline());
+	wind_up_exchanges(cleanup_deadline());
 	foreach(lc, commands)
 	{
 		if (!((PxCommand *) lfirst(lc))->has_succeeded)
@@ -398,14 +400,14 @@ px_abandon_trip(void)
 	TimestampTz deadline;
 	ListCell *lc;
 
-	if (legs == NIL)
+	if (exchanges == NIL)
 		return;
 	drop_wait_set();
 	grace = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), GRACE_MS);
 	deadline = cleanup_deadline();
-	foreach(lc, legs)
-		px_interrupt_leg(lfirst(lc), grace, deadline);
-	wind_up_legs(deadline);
+	foreach(lc, exchanges)
+		px_interrupt_exchange(lfirst(lc), grace, deadline);
+	wind_up_exchanges(deadline);
 }
 
 /* Are the requests for more than one connection? */

@@ -551,11 +551,10 @@ begin_round(PxSharedCursor *cursor, const List *reads, PxTripKind kind)
 }
 
 /*
- * Ends the reads of a cursor whose FETCH was not run.  "culprit" is a job that has
- * failed.
+ * Ends the reads of a cursor whose FETCH was not run.  "cause" is a job that has failed.
  */
 static void
-give_up(const PxSharedCursor *cursor, const List *reads, const PxJob *culprit)
+give_up(const PxSharedCursor *cursor, const List *reads, const PxJob *cause)
 {
 	const ListCell *lc;
 
@@ -566,7 +565,7 @@ give_up(const PxSharedCursor *cursor, const List *reads, const PxJob *culprit)
 		if (progress->job->cursor != cursor || progress->job->has_ended)
 			continue;
 		progress->is_settled = true;
-		if (progress->job == culprit)
+		if (progress->job == cause)
 			progress->read->request.reply.outcome = PX_FAILED;
 	}
 }
@@ -579,7 +578,7 @@ end_round(Round *round, const List *reads)
 		round->declaration != NIL
 			? ((PxRequest *) lsecond(round->declaration))->reply.outcome
 			: PX_NOT_RUN;
-	const PxJob *culprit = NULL;
+	const PxJob *cause = NULL;
 	const ListCell *lc;
 
 	if (declaration == PX_SUCCEEDED)
@@ -600,12 +599,12 @@ end_round(Round *round, const List *reads)
 	foreach(lc, round->preliminaries)
 	{
 		if (((PxRequest *) lfirst(lc))->reply.outcome == PX_FAILED)
-			culprit = ((PxRequest *) lfirst(lc))->arg;
+			cause = ((PxRequest *) lfirst(lc))->arg;
 	}
 	if (declaration == PX_FAILED)
 		declare_alone(&cursor->undeclared);
 	else
-		give_up(cursor, reads, culprit);
+		give_up(cursor, reads, cause);
 }
 
 /* Lets the job wait for its turn, unless the cursor has been declared without its arm. */

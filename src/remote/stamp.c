@@ -2,15 +2,16 @@
  * stamp.c
  *	  Checks that a remote table's facts still hold, in the trip that relies on them.
  *
- * A table's "stamp" is a hash of the versions of its catalog rows.  The survey takes it
- * with the facts.  In a later transaction, the first trip that relies on those facts
+ * A table's "stamp" is a hash of the versions of its catalog rows.  The description takes
+ * it with the facts.  In a later transaction, the first trip that relies on those facts
  * opens with a query that locks the tables and fails unless their stamps are the same.
- * The shard then skips the rest of the pipeline, so no row is read, locked or written
- * on the strength of old facts.  If it passes, the locks keep the facts true.
+ * The shard then skips the rest of the pipeline, so no row is read, locked or written on
+ * the strength of old facts.  If it passes, the locks keep the facts true.
  *
  * A remote transaction reads the catalogs under its snapshot, and so sees the old rows
  * after a migration that has committed since.  But that has set their xmax, which is why
- * the stamp includes it.  A harmless change, such as a GRANT, only costs a new survey.
+ * the stamp includes it.  A harmless change, such as a GRANT, only costs a new
+ * description.
  */
 #include "postgres.h"
 
