@@ -272,6 +272,8 @@ def _sample_plan(trial: Trial, subject: str, is_report: bool) -> None:
     setup = trial.case.subject_setup
     step = Step([*setup, f"EXPLAIN {subject}"], errors=errors)
     trial.steps.append(step)
+    # Stock may have had the same session since.
+    _apply_settings(trial.candidate)
     plan = trial.candidate.session.answer(step)
     trial.candidate.answers.append(plan)
     if plan.sqlstate not in (None, *errors):
