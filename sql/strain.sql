@@ -105,7 +105,7 @@ BEGIN
   PERFORM set_config('temp_file_limit', file_limit, true);
   OPEN letter;
   MOVE 7100 IN letter;
-  SELECT sum(total_bytes) INTO bytes FROM pg_backend_memory_contexts WHERE name = 'pxrescan stream';
+  SELECT sum(total_bytes) INTO bytes FROM pg_backend_memory_contexts WHERE name = 'pxrescan cursor';
   CLOSE letter;
   RETURN bytes < 16 * 1024 * 1024;
 END $$;

@@ -24,13 +24,6 @@ px_because(const char *reason, const char *cause)
 											   : reason;
 }
 
-/* Is it that reason, whatever its cause?  It may be NULL. */
-bool
-px_reason_is(const char *reason, const char *expected)
-{
-	return reason != NULL && strncmp(reason, expected, strlen(expected)) == 0;
-}
-
 /* Why a server is postgres_fdw's, given that px_handles_server() says so. */
 const char *
 px_reason_for_stock_server(Oid serverid, bool is_unsupported)

@@ -2,7 +2,8 @@
  * reasons.h
  *	  Why a foreign scan is not batched, as pxrescan.explain_skipped words it.
  *
- * docs/reasons.md explains each, and t/reasons.pl keeps the two in step.
+ * These are only shown: nothing is decided by them.  docs/reasons.md explains each, and
+ * t/reasons.pl keeps the two in step.
  */
 #ifndef PX_REASONS_H
 #define PX_REASONS_H
@@ -75,7 +76,6 @@
 #define PX_OTHER_PARTITIONS "some partitions are local, or are not handled by pxrescan"
 
 extern const char *px_because(const char *reason, const char *cause);
-extern bool px_reason_is(const char *reason, const char *expected);
 extern const char *px_reason_for_stock_server(Oid serverid, bool is_unsupported);
 extern const char *px_exclusion_of(Oid table, Oid serverid);
 extern const char *px_print_condition(const PlannerInfo *root, Node *condition);

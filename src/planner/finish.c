@@ -570,7 +570,7 @@ visit_loop(Walk *walk, NestLoop *join, PxConsumer consumer)
 static const char *
 reason_for_skipping(const Walk *walk, const PxScan *scan)
 {
-	const char *reason = scan->rel->pull_reason;
+	PxPullCause cause = scan->rel->pull_cause;
 
 	if (!px_explain_skipped)
 		return NULL;
@@ -578,13 +578,11 @@ reason_for_skipping(const Walk *walk, const PxScan *scan)
 		return scan->rel->reason;
 	if (px_reads_derived(walk->loop, scan))
 		return PX_KEY_FROM_SUBQUERY;
-	if (scan->plan->scan.scanrelid == 0 && px_reason_is(reason, PX_NO_KEYS))
+	if (scan->plan->scan.scanrelid == 0 && cause == PX_PULL_HAS_NO_KEYS)
 		return PX_PUSHED_DOWN;
-	if (walk->position.drives_loop &&
-		(px_reason_is(reason, PX_PULL_IS_CHEAPER) || px_reason_is(reason, PX_NO_INDEX) ||
-		 px_reason_is(reason, PX_NO_KEYS)))
+	if (walk->position.drives_loop && cause != PX_PULL_IS_FORCED)
 		return PX_DRIVES_JOIN;
-	return reason;
+	return scan->rel->pull_reason;
 }
 
 static void
@@ -604,7 +602,7 @@ visit_scan(Walk *walk, const PxScan *scan, PxConsumer consumer)
 	{
 		PxScanPlan *advice;
 
-		if (walk->position.may_waive && px_reason_is(scan->rel->reason, PX_MAY_STOP) &&
+		if (walk->position.may_waive && px_is_disabled_for_errors(scan) &&
 			!px_errors_are_waived(scan))
 			px_waive_errors(scan);
 		walk->remote_cost += scan->plan->scan.plan.total_cost;
@@ -844,7 +842,7 @@ finish_scans(PxPlannerState *planning, PlannedStmt *statement, int cursor_option
 	walk.plan_check->choices = choices;
 	walk.subplan_loops = palloc0((nsubplans + 1) * sizeof(PxLoop *));
 	walk.lifted = palloc0((nsubplans + 1) * sizeof(List *));
-	walk.position.may_waive = px_is_disabled_for(planning, PX_MAY_STOP);
+	walk.position.may_waive = px_any_is_disabled_for_errors(planning);
 	walk.cte_consumers = palloc0((nsubplans + 1) * sizeof(PxConsumer));
 	visit(&walk, &statement->planTree, px_client_of(statement, cursor_options));
 

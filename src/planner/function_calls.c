@@ -145,12 +145,14 @@ plan_is_sound(VettingState *search, Plan *plan)
 	}
 	foreach(lc, list_concat(px_subplans_in(exprs), plan->initPlan))
 	{
-		Plan *subplan =
-			*px_subplan_link(search->statement, lfirst_node(SubPlan, lc)->plan_id);
+		int plan_id = lfirst_node(SubPlan, lc)->plan_id;
+		Plan *subplan = *px_subplan_link(search->statement, plan_id);
 
-		if (px_lookup_number(subplan) != 0)
+		if (subplan == NULL)
+			continue;
+		if (px_lookup_number(px_level_of_subplan(search->planning, plan_id)) != 0)
 			search->nbatched++;
-		else if (subplan != NULL && !plan_is_sound(search, subplan))
+		else if (!plan_is_sound(search, subplan))
 			return false;
 	}
 	return true;
@@ -169,9 +171,10 @@ lookup_is_sound(const PxPlannerState *planning, PlannedStmt *statement, int numb
 	foreach(lc, statement->subplans)
 	{
 		VettingState search = {planning, statement, 0};
-		int found = px_lookup_number(lfirst(lc));
+		int found = px_lookup_number(
+			px_level_of_subplan(planning, foreach_current_index(lc) + 1));
 
-		if (abs(found) != number)
+		if (lfirst(lc) == NULL || abs(found) != number)
 			continue;
 		if (found < 0 || !plan_is_sound(&search, lfirst(lc)) || search.nbatched == 0)
 			return false;

@@ -459,6 +459,13 @@ cost_as_correlated(PlannerInfo *root, Path *path, const PxKeys *keys)
 	px_note_correlated(px->planning, linitial_oid(px->tables));
 }
 
+static void
+note_pull(PxRel *px, PxPullCause cause, const char *reason)
+{
+	px->pull_cause = cause;
+	px->pull_reason = reason;
+}
+
 /* An EXISTS is planned twice: correlated, and then to be pulled and hashed. */
 static void
 cost_as_pull(PlannerInfo *root, Path *path)
@@ -473,11 +480,11 @@ cost_as_pull(PlannerInfo *root, Path *path)
 		return;
 	if (px_was_correlated(px->planning, table))
 	{
-		px->pull_reason = PX_PULL_IS_CHEAPER;
+		note_pull(px, PX_PULL_COSTS_LESS, PX_PULL_IS_CHEAPER);
 		px_note_hashed(px->planning, table);
 	}
 	else if (px_why_disabled(px->planning, table) != NULL)
-		px->pull_reason = px_why_disabled(px->planning, table);
+		note_pull(px, PX_PULL_IS_FORCED, px_why_disabled(px->planning, table));
 }
 
 /* A batch's table is checked in any case. */
@@ -537,18 +544,22 @@ px_make_joined_path(PlannerInfo *root, RelOptInfo *rel, ParamPathInfo *params)
 
 	if (keys->njoined == 0 || keys->is_insecure)
 	{
-		if (px_reason_is(px->pull_reason, PX_NO_KEYS))
-			px->pull_reason = reason_against_join(root, rel, params);
+		reason = px->pull_cause == PX_PULL_HAS_NO_KEYS
+					 ? reason_against_join(root, rel, params)
+					 : NULL;
+		if (reason != NULL)
+			note_pull(px, PX_PULL_IS_FORCED, reason);
 		return NULL;
 	}
 	if (reason != NULL)
 	{
-		px->pull_reason = reason;
+		note_pull(px, PX_PULL_IS_FORCED, reason);
 		return NULL;
 	}
-	px->pull_reason = px_lacks_index(rel, keys)
-						  ? px_because(PX_NO_INDEX, name_columns(rel, keys->columns))
-						  : PX_PULL_IS_CHEAPER;
+	note_pull(px, PX_PULL_COSTS_LESS,
+			  px_lacks_index(rel, keys)
+				  ? px_because(PX_NO_INDEX, name_columns(rel, keys->columns))
+				  : PX_PULL_IS_CHEAPER);
 	path->rows = rows / px_pruning_factor(root, rel, keys);
 	path->startup_cost = path->total_cost =
 		px_cost_of_key(root, rel, keys, is_probed_for_existence(root, rel) ? 1 : rows,

@@ -35,7 +35,7 @@
  * ------------------------------------------------------------
  * Hooks the planning of foreign tables and of subtrees.
  *
- * Core passes its hooks nothing of ours, so the scope is in a static variable.  From
+ * Core passes its hooks nothing of ours, so our state is in a static variable.  From
  * here on it is reached through the relation.
  * ------------------------------------------------------------
  */
@@ -129,7 +129,7 @@ hook_relations(void)
 }
 
 /*
- * The tables that core comes to from now on belong to a new attempt in the scope.
+ * The tables that core comes to from now on belong to a new attempt in that state.
  * Without one, their rows are only estimated.
  */
 static void
@@ -320,8 +320,7 @@ plan_once(Request request, PxPlannerState *planning, const char *reason,
 		px_route_merges(request.query, &routed);
 		px_check_upserts(request.query);
 	}
-	if (px_may_handle_servers() &&
-		!px_reason_is(px_reason_for_stock_plan(planning), PX_OLD_MINOR))
+	if (px_may_handle_servers() && px_reason_for_stock_plan(planning) == NULL)
 		pushdown = px_push_down(&request.query, request.params, request.options,
 								reason != NULL || !px_enable_shard_work ||
 									!px_allows(planning, PX_ASSUMPTIONS));

@@ -106,18 +106,15 @@ blame(const char *reason, const PxAnalysis *analysis, const Plan *read_ahead,
 	return px_because(reason, px_outer_cause(analysis, read_ahead->lefttree, effect));
 }
 
-/* Why the rows must not be read ahead, or too few could be to make a batch. */
+/* Why the rows must not be read ahead at all, or NULL. */
 static const char *
 reason_against_reading(const PxAnalysis *analysis, const Plan *read_ahead,
-					   const PxLoop *loop, PxConsumer consumer, PxSideEffects effects)
+					   PxSideEffects effects)
 {
 	if (effects & PX_EFFECT_VOLATILE)
 		return blame(PX_VOLATILE, analysis, read_ahead, PX_EFFECT_VOLATILE);
 	if ((effects & PX_EFFECT_MUTABLE) && analysis->effects >= PX_EFFECTS_SETTINGS)
 		return blame(PX_CHANGES_INPUT, analysis, read_ahead, PX_EFFECT_MUTABLE);
-	if ((effects & PX_EFFECT_FAILS) &&
-		has_uncertain_rows(analysis, read_ahead, loop, consumer))
-		return blame(PX_MAY_STOP, analysis, read_ahead, PX_EFFECT_FAILS);
 	return NULL;
 }
 
@@ -173,7 +170,17 @@ px_set_read_limit(const PxAnalysis *analysis, Plan *read_ahead, const PxLoop *lo
 	if (px_may_fail_early(loop))
 		effects &= ~PX_EFFECT_FAILS;
 	if (reason == NULL)
-		reason = reason_against_reading(analysis, read_ahead, loop, consumer, effects);
+		reason = reason_against_reading(analysis, read_ahead, effects);
+	if (reason == NULL && (effects & PX_EFFECT_FAILS) &&
+		has_uncertain_rows(analysis, read_ahead, loop, consumer))
+	{
+		ListCell *lc;
+
+		/* Too few rows could be read to make a batch. */
+		reason = blame(PX_MAY_STOP, analysis, read_ahead, PX_EFFECT_FAILS);
+		foreach(lc, loop->scans)
+			px_blame_errors(lfirst(lc));
+	}
 	if (reason != NULL)
 		px_disable_loop(analysis, loop, reason);
 

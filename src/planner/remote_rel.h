@@ -16,6 +16,14 @@
 
 typedef struct PxPlannerState PxPlannerState;
 
+/* Why a relation that may be batched might be read whole all the same. */
+typedef enum PxPullCause
+{
+	PX_PULL_HAS_NO_KEYS, /* no join or subquery has been seen to offer any */
+	PX_PULL_COSTS_LESS,
+	PX_PULL_IS_FORCED /* the keys that it was offered cannot be sent */
+} PxPullCause;
+
 /* What the partitions of one attempt at a plan share, to be planned quickly. */
 typedef struct PxSharing
 {
@@ -53,14 +61,15 @@ typedef struct PxRel
 	PxSharing *sharing;
 	PlannerInfo *root;
 	List *tables;			   /* OIDs */
-	List *uses;				   /* the scope's numbers for them */
+	List *uses;				   /* the planner state's numbers for them */
 	PxDeclaration declared;	   /* of the first, as is the next */
 	const PxTableFacts *facts; /* NULL if nothing is known */
 	double analyzed_rows;	   /* negative if a table was never analyzed */
 	const char
 		*exclusion; /* the setting by which it is sent only what stock sends, or NULL */
 	const char *reason;		 /* why it must not be batched, or NULL */
-	const char *pull_reason; /* why a plan might read it whole */
+	PxPullCause pull_cause;	 /* why a plan might read it whole */
+	const char *pull_reason; /* the same, for EXPLAIN */
 	Cost pull_cost; /* of reading it without the key, if it is in a rewritten IN */
 
 	int varno;	  /* of its columns */

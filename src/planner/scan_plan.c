@@ -451,7 +451,7 @@ conditions_as_stock(const RelOptInfo *rel, const ForeignPath *path)
 	return conditions;
 }
 
-/* GetForeignPlan.  Every scan that it returns can be found in the scope. */
+/* GetForeignPlan.  Every scan that it returns can be found in the planner state. */
 ForeignScan *
 px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path,
 					 List *tlist, List *conditions, Plan *outer_plan)

@@ -27,6 +27,7 @@ struct PxPlannerState
 	List *disabled_uses;
 	List *disabled_tables;
 	List *disabled_reasons;
+	Bitmapset *failing_uses; /* disabled lest a row that is read ahead raise an error */
 	Bitmapset *waived_uses;
 
 	struct Attempt
@@ -103,7 +104,7 @@ px_enable_again(PxPlannerState *planning)
 {
 	planning->disabled_uses = planning->disabled_tables = planning->disabled_reasons =
 		NIL;
-	planning->waived_uses = NULL;
+	planning->failing_uses = planning->waived_uses = NULL;
 }
 
 /* Returns the number of a new use of a foreign table, at that query level. */
@@ -258,6 +259,17 @@ px_has_policies(const PxPlannerState *planning)
 	return planning->attempt.has_policies;
 }
 
+/* The query level that a subplan was made for.  NULL if no foreign table was planned. */
+const PlannerInfo *
+px_level_of_subplan(const PxPlannerState *planning, int plan_id)
+{
+	const PlannerGlobal *glob = planning->attempt.glob;
+
+	return glob != NULL && plan_id <= list_length(glob->subroots)
+			   ? list_nth(glob->subroots, plan_id - 1)
+			   : NULL;
+}
+
 /* A plan_node_id that no node of the finished plan has. */
 int
 px_next_plan_node_id(const PxPlannerState *planning)
@@ -313,6 +325,7 @@ px_waive_errors(const PxScan *scan)
 	foreach(lc, scan->rel->uses)
 	{
 		enable_again(planning, lfirst_int(lc));
+		planning->failing_uses = bms_del_member(planning->failing_uses, lfirst_int(lc));
 		planning->waived_uses = bms_add_member(planning->waived_uses, lfirst_int(lc));
 	}
 	planning->attempt.has_disabled_any = true;
@@ -332,18 +345,37 @@ px_errors_are_waived(const PxScan *scan)
 	return true;
 }
 
-/* Is any use disabled for that reason? */
-bool
-px_is_disabled_for(const PxPlannerState *planning, const char *reason)
+/*
+ * Says that the scan is about to be disabled only lest a row that is read ahead raise an
+ * error.  If it has been disabled already, that reason stands.
+ */
+void
+px_blame_errors(const PxScan *scan)
 {
+	PxPlannerState *planning = scan->rel->planning;
 	ListCell *lc;
 
-	foreach(lc, planning->disabled_reasons)
+	foreach(lc, scan->rel->uses)
 	{
-		if (px_reason_is(lfirst(lc), reason))
-			return true;
+		if (!list_member_int(planning->disabled_uses, lfirst_int(lc)))
+			planning->failing_uses =
+				bms_add_member(planning->failing_uses, lfirst_int(lc));
 	}
-	return false;
+}
+
+/* Was px_blame_errors() called for it, in an earlier attempt? */
+bool
+px_is_disabled_for_errors(const PxScan *scan)
+{
+	return bms_is_member(linitial_int(scan->rel->uses),
+						 scan->rel->planning->failing_uses);
+}
+
+/* The same for any scan. */
+bool
+px_any_is_disabled_for_errors(const PxPlannerState *planning)
+{
+	return !bms_is_empty(planning->failing_uses);
 }
 
 /*

@@ -57,12 +57,16 @@ extern const PxScan *px_find_scan(const PxPlannerState *planning, const Plan *pl
 extern List *px_unsent_of(const PxScan *scan);
 extern bool px_has_scans(const PxPlannerState *planning);
 extern bool px_has_policies(const PxPlannerState *planning);
+extern const PlannerInfo *px_level_of_subplan(const PxPlannerState *planning,
+											  int plan_id);
 extern int px_next_plan_node_id(const PxPlannerState *planning);
 extern void px_disable_batching(const PxScan *scan, const char *reason);
 extern bool px_has_disabled_any(const PxPlannerState *planning);
 extern void px_waive_errors(const PxScan *scan);
 extern bool px_errors_are_waived(const PxScan *scan);
-extern bool px_is_disabled_for(const PxPlannerState *planning, const char *reason);
+extern void px_blame_errors(const PxScan *scan);
+extern bool px_is_disabled_for_errors(const PxScan *scan);
+extern bool px_any_is_disabled_for_errors(const PxPlannerState *planning);
 extern Query *px_original_query(const PxPlannerState *planning);
 extern void px_note_pushdown(PxPlannerState *planning, const PxPushdown *pushdown);
 extern const PxPushdown *px_pushdown_of(const PxPlannerState *planning);

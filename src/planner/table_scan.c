@@ -564,7 +564,7 @@ px_adopt_table(RelOptInfo *rel, PxPlannerState *planning, PxSharing *sharing)
 	rel->fdwroutine = &px->routine;
 }
 
-/* Is it a table that px_adopt_table() has given a scope, and so has a px_rel()? */
+/* Is it a table that px_adopt_table() has given a px_rel()? */
 static bool
 is_adopted(const RelOptInfo *rel)
 {

@@ -241,7 +241,7 @@ last_id_within(Plan *plan)
 	return last;
 }
 
-/* Without a foreign scan, the scope has not met the planner's counter. */
+/* Without a foreign scan, we have not met the planner's counter. */
 static int
 next_node_id(const PxPlannerState *planning, const PlannedStmt *statement)
 {

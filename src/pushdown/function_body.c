@@ -471,13 +471,17 @@ make_call_entry(const FuncExpr *call)
 	return rte;
 }
 
+/* WITH "" AS (SELECT number).  SQL cannot give a CTE that name, so it must be ours. */
 static CommonTableExpr *
-make_empty_cte(void)
+make_numbering_cte(int number)
 {
 	CommonTableExpr *cte = makeNode(CommonTableExpr);
+	Query *query = px_make_select();
 
-	cte->ctename = pstrdup("binding");
-	cte->ctequery = (Node *) px_make_select();
+	query->targetList =
+		list_make1(makeTargetEntry((Expr *) px_make_bigint(number), 1, NULL, false));
+	cte->ctename = pstrdup("");
+	cte->ctequery = (Node *) query;
 	cte->ctematerialized = CTEMaterializeAlways;
 	cte->cterefcount = 1;
 	cte->location = -1;
@@ -492,12 +496,11 @@ select_from(Query *body, Expr *result, const FuncExpr *call, int number)
 	TargetEntry *column = makeTargetEntry(result, 1, name, false);
 
 	name_columns(body);
-	query->cteList = list_make1(make_empty_cte());
+	query->cteList = list_make1(make_numbering_cte(number));
 	query->rtable = list_make2(px_make_subquery_entry(body, name), make_call_entry(call));
 	query->jointree->fromlist = list_make1(px_make_from_item(BODY));
 	if (func_strict(call->funcid))
 		query->jointree->quals = make_strictness_test(call, number);
-	column->resorigcol = (AttrNumber) number;
 	query->targetList = list_make1(column);
 
 	/* A LIMIT is sent only from the level that has the table. */
@@ -517,7 +520,7 @@ px_make_lookup(const FuncExpr *call, Query *body, int number)
 	TupleDesc row;
 	TypeFuncClass class = get_expr_result_type((Node *) call, NULL, &row);
 
-	Assert(call->args != NIL && number > 0 && number <= PG_INT16_MAX);
+	Assert(call->args != NIL && number > 0);
 
 	/* EXPLAIN fails on a field of a subquery's record. */
 	if ((class != TYPEFUNC_SCALAR && class != TYPEFUNC_COMPOSITE) ||
@@ -543,26 +546,30 @@ px_body_of_lookup(const SubLink *link)
 	return rt_fetch(BODY, castNode(Query, link->subselect)->rtable)->subquery;
 }
 
-/*
- * The number is the result's column of origin, which survives planning and is otherwise
- * never set without a table of origin.
- */
-static int
-number_in(const List *tlist)
+/* The constant of make_numbering_cte(), or NULL if the query level is not a look-up. */
+static Const *
+number_of(const PlannerInfo *root)
 {
-	const TargetEntry *result = tlist != NIL ? linitial(tlist) : NULL;
+	const List *ctes = root != NULL ? root->parse->cteList : NIL;
+	const CommonTableExpr *cte = ctes != NIL ? linitial(ctes) : NULL;
 
-	return result != NULL && !OidIsValid(result->resorigtbl) ? result->resorigcol : 0;
+	if (cte == NULL || cte->ctename[0] != '\0')
+		return NULL;
+	return castNode(
+		Const,
+		linitial_node(TargetEntry, castNode(Query, cte->ctequery)->targetList)->expr);
 }
 
 /*
- * Returns the number of the look-up that the subplan stands for, or 0.  It is negated if
- * the plan must not be run.
+ * Returns the number of the look-up that the query level stands for, or 0.  It is negated
+ * if the plan must not be run.
  */
 int
-px_lookup_number(const Plan *subplan)
+px_lookup_number(const PlannerInfo *root)
 {
-	return subplan != NULL ? number_in(subplan->targetlist) : 0;
+	const Const *number = number_of(root);
+
+	return number != NULL ? (int) DatumGetInt64(number->constvalue) : 0;
 }
 
 static RangeTblFunction *
@@ -590,8 +597,7 @@ bind_parameters(PlannerInfo *root)
 {
 	PlannerInfo *caller = root->parent_root;
 	FuncExpr *call = castNode(FuncExpr, call_in(root->parse)->funcexpr);
-	TargetEntry *result = linitial(root->parse->targetList);
-	int number = result->resorigcol;
+	int number = px_lookup_number(root);
 	ListCell *lc;
 
 	Assert(caller->plan_params == NIL);
@@ -606,7 +612,7 @@ bind_parameters(PlannerInfo *root)
 		if (!can_be_passed(call, argument))
 		{
 			argument = (Node *) makeNullConst(param->paramtype, -1, InvalidOid);
-			result->resorigcol = (AttrNumber) -number;
+			number_of(root)->constvalue = Int64GetDatum(-number);
 		}
 		item->item = argument;
 		item->paramId = param->paramid;
@@ -641,7 +647,7 @@ cost_as_call(PlannerInfo *root, RelOptInfo *output)
 static bool
 is_lookup(const PlannerInfo *root)
 {
-	return root != NULL && number_in(root->parse->targetList) != 0;
+	return number_of(root) != NULL;
 }
 
 static void
@@ -655,7 +661,7 @@ watch_query_levels(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input
 
 	if (is_lookup(root))
 	{
-		/* The only one is the empty CTE. */
+		/* The only one is our CTE. */
 		root->init_plans = NIL;
 		cost_as_call(root, output);
 	}

@@ -18,6 +18,6 @@ extern Query *px_read_body(const FuncExpr *call);
 extern void px_hook_lookups(void);
 extern SubLink *px_make_lookup(const FuncExpr *call, Query *body, int number);
 extern Query *px_body_of_lookup(const SubLink *link);
-extern int px_lookup_number(const Plan *subplan);
+extern int px_lookup_number(const PlannerInfo *root);
 
 #endif /* PX_FUNCTION_BODY_H */
