@@ -61,6 +61,9 @@ SELECT star(query) FROM unnest(ARRAY[
 -- It goes if a second filter or an anti join leaves few rows, even without groups.
 SELECT star('SELECT o.id FROM sales o JOIN items i ON i.id = o.product_id JOIN days d ON d.day = o.placed WHERE i.shelf < 5 AND d.week = 1');
 
+-- A few kilobytes are worth saving if the table is here and only groups come back.
+SELECT star('SELECT quantity, avg(product_id) FROM sales WHERE customer_id IN (SELECT id FROM items WHERE shelf = 3) GROUP BY 1');
+
 -- Pairs of keys that are nearly all different are not grouped.
 SELECT node ->> 'Remote SQL' LIKE '%GROUP BY%' AS grouped, count(*)
 FROM nodes_of(explain_json('SELECT o.product_id, o.placed, count(*) FROM sales o GROUP BY 1, 2', 'VERBOSE') -> 'Plan')

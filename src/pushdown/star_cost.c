@@ -39,6 +39,7 @@
 
 /* What a broadcast must save, in bytes and as a factor. */
 #define MIN_BYTES_SAVED 32000
+#define MIN_BYTES_SAVED_FREELY 2000
 #define MIN_GAIN 2
 
 /* What the protocol adds to a row that comes back, and to each of its values. */
@@ -86,6 +87,7 @@ typedef struct SetSize
 	double read_bytes; /* the cost of reading it whole */
 	Bitmapset *needs;  /* the sets that its links read */
 	bool is_unique;
+	bool is_local; /* it is only tables of this server */
 	bool is_guess; /* some filter has no statistics to go by */
 } SetSize;
 
@@ -266,6 +268,19 @@ has_guessed_filter(PlannerInfo *root)
 	return false;
 }
 
+static bool
+has_only_local_tables(const PlannerInfo *root)
+{
+	for (int i = 1; i < root->simple_rel_array_size; i++)
+	{
+		const RelOptInfo *rel = root->simple_rel_array[i];
+
+		if (rel != NULL && (rel->rtekind != RTE_RELATION || rel->fdwroutine != NULL))
+			return false;
+	}
+	return root->glob->subplans == NIL;
+}
+
 /* Returns false if core cannot estimate the set by itself. */
 static bool
 estimate_set(Model *model, int position)
@@ -290,6 +305,7 @@ estimate_set(Model *model, int position)
 	path = fetch_upper_rel(root, UPPERREL_FINAL, NULL)->cheapest_total_path;
 	*size = (SetSize){clamp_row_est(path->rows), .fanout = 1,
 					  .read_bytes = path->total_cost * BYTES_PER_COST,
+					  .is_local = has_only_local_tables(root),
 					  .is_guess = has_guessed_filter(root)};
 	forboth(expr, exprs, planned, root->processed_tlist)
 	{
@@ -677,6 +693,25 @@ drop_needless_sets(const Model *model, Bitmapset *best, const Bitmapset *on_shar
 	return best;
 }
 
+/*
+ * A broadcast adds the wait for a remote dimension, or a second join to the plan.  It
+ * adds neither if the shards then run all of a level with GROUP BY, and get its
+ * dimensions from here.
+ */
+static double
+bytes_to_save(const Model *model, const Bitmapset *sent)
+{
+	if (model->star.level->groupClause == NIL || !model->is_grouped ||
+		!is_whole(model, sent))
+		return MIN_BYTES_SAVED;
+	for (int i = 1; i < model->nsets; i++)
+	{
+		if (!model->sizes[i].is_local && !set_at(model, i)->is_on_shards)
+			return MIN_BYTES_SAVED;
+	}
+	return MIN_BYTES_SAVED_FREELY;
+}
+
 /* A table that proves larger than all that it could save is not to be sent after all. */
 static void
 rewrite_level(Model *model, const Bitmapset *chosen, double most_bytes, Query *level)
@@ -742,7 +777,7 @@ px_choose_dimensions(const PxStarContext *context, Query *level)
 	}
 	sent = drop_needless_sets(&model, sent, on_shards);
 	cost = cost_of_choice(&model, sent);
-	if (Max(cost * MIN_GAIN, cost + MIN_BYTES_SAVED) <=
+	if (Max(cost * MIN_GAIN, cost + bytes_to_save(&model, sent)) <=
 		cost_without_broadcast(&model, on_shards))
 		rewrite_level(&model, bms_difference(sent, on_shards),
 					  cost_of_choice(&model, on_shards), level);
