@@ -1,7 +1,7 @@
 EXTENSION = pxrescan
 EXTVERSION = $(shell sed -n "s/^default_version = '\(.*\)'/\1/p" $(srcdir)/pxrescan.control)
 MODULE_big = pxrescan
-PGFILEDESC = "pxrescan - batched remote rescans for postgres_fdw"
+PGFILEDESC = "pxrescan - sharded postgres_fdw that behaves like one machine"
 
 srcdir := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
 in_src = $(sort $(wildcard $(addprefix $(srcdir)/src/,$(1) */$(1))))

@@ -103,8 +103,14 @@ for my $name (sort keys %WRITES)
 	$session->run("BEGIN; INSERT INTO notes VALUES ('lost'), ('lost'); SAVEPOINT s");
 	my ($gate, $backend) = stop_at(1, $WRITES{INSERT});
 
-	is(on_shard(2, "SELECT count(*) FROM pg_locks WHERE relation = 'items'::regclass AND mode = 'RowExclusiveLock'"),
-		0, 'shard 2 is not written to until shard 1 is done');
+	is(
+		on_shard(
+			2,
+			"SELECT count(*) FROM pg_locks WHERE relation = 'items'::regclass AND mode = 'RowExclusiveLock'"
+		),
+		0,
+		'shard 2 is not written to until shard 1 is done'
+	);
 	on_shard(1, "SELECT pg_terminate_backend($backend, 60000)");
 	$session->error;
 	$gate->quit;
@@ -127,7 +133,8 @@ for my $name (sort keys %WRITES)
 
 # The shard stops at the first row of a COPY that no socket buffer could hold.
 {
-	my $write = q{INSERT INTO notes SELECT repeat('x', 1000) FROM generate_series(1, 40000) WHERE random() < 2};
+	my $write =
+	  q{INSERT INTO notes SELECT repeat('x', 1000) FROM generate_series(1, 40000) WHERE random() < 2};
 
 	on_shard(
 		1, q{
@@ -140,10 +147,15 @@ for my $name (sort keys %WRITES)
 	my ($gate, $backend) = stop_at(1, $write);
 	like(on_shard(1, "SELECT query FROM pg_stat_activity WHERE pid = $backend"),
 		qr/^COPY/, 'a large INSERT is a COPY');
-	$coordinator->safe_psql('postgres', 'SELECT pg_cancel_backend(' . $session->pid . ')');
+	$coordinator->safe_psql('postgres',
+		'SELECT pg_cancel_backend(' . $session->pid . ')');
 	like($session->error, qr/ERROR:  57014/, 'which can be cancelled while it is sent');
-	is($session->run("ROLLBACK TO s; SELECT count(*) FROM notes WHERE note ~ '^x'; COMMIT"),
-		0, 'and leaves the transaction as it was');
+	is(
+		$session->run(
+			"ROLLBACK TO s; SELECT count(*) FROM notes WHERE note ~ '^x'; COMMIT"),
+		0,
+		'and leaves the transaction as it was'
+	);
 	$gate->quit;
 
 	($gate, $backend) = stop_at(1, $write);

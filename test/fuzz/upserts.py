@@ -1,7 +1,7 @@
 """Cases that make an upsert, a MERGE or a change of shard key, as on the twin.
 
-Stock refuses these or does harm. The tables are unique by tenant and id, and at first by
-id alone, so whether a statement fails does not depend on the order of its writes.
+Stock refuses these or does harm. The tables are unique by tenant and id, and at first
+by id alone, so whether a statement fails does not depend on the order of its writes.
 """
 
 import sqlstates
@@ -142,7 +142,9 @@ def upsert_case(context: Context) -> Case:
     sql = kind()
     returning = f"{sql}\nRETURNING {_RETURNED}"
     if kind != write.merge or context.version >= 17:
-        sql = dice.weighted({sql: 3, returning: 3, f"WITH w AS ({returning}) TABLE w": 1})
+        sql = dice.weighted(
+            {sql: 3, returning: 3, f"WITH w AS ({returning}) TABLE w": 1}
+        )
     step = Step([sql, "SAVEPOINT mark"], write.ordered and sql == returning, _ERRORS)
     columns = ", ".join(["tableoid::regclass", *write.table.types])
     steps = [do("BEGIN", "SAVEPOINT mark"), step, do("ROLLBACK TO mark")]
