@@ -37,7 +37,7 @@
 #define PxCachedRowsPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, columns) VALUE(T, link_param) VALUE(T, scan_id)
 #define PxKeySourcePlan_FIELDS(NODE, VALUE, T) \
-	NODE(T, params) NODE(T, args) NODE(T, guard) NODE(T, sources) \
+	NODE(T, params) NODE(T, args) NODE(T, guard) NODE(T, cached_rows) \
 	NODE(T, through) NODE(T, onward) VALUE(T, link_param) VALUE(T, may_fail)
 #define PxReadAheadPlan_FIELDS(NODE, VALUE, T) \
 	NODE(T, key_sources) NODE(T, least_rows) NODE(T, most_rows) VALUE(T, demand) \

@@ -9,9 +9,10 @@
  *	          ->  inner plan       stock
  *	                ->  Foreign Scan   batched: its rows come from the cache
  *
- * Both nodes are CustomScans with their child in lefttree, and one of the structs
- * below as the only member of custom_private.  A new field must also be listed in
- * nodes.c, which does not compile otherwise.  docs/architecture.md has the glossary.
+ * These two, and PxWrite, PxLock and PxBroadcast, are CustomScans with their child in
+ * lefttree, and one of the structs below as the only member of custom_private.  A new
+ * field must also be listed in nodes.c, which does not compile otherwise.
+ * docs/architecture.md has the glossary.
  */
 #ifndef PX_NODES_H
 #define PX_NODES_H
@@ -134,7 +135,7 @@ typedef struct PxAccessPlan
 	PxDemand key_demand; /* possible: the key may fail, where stock might not get to it */
 	bool may_fail;		 /* the keyed conditions, on a row that no key selects */
 	bool is_infallible;	 /* no condition that it sends can fail, nor anything else */
-	PxLocking locking;	 /* which the two queries here leave out */
+	PxLocking locking;	 /* "keyed" and "whole" are printed without the locking clause */
 	LockClauseStrength strength;
 	LockWaitPolicy wait_policy;
 } PxAccessPlan;
@@ -159,9 +160,9 @@ typedef struct PxBatchedScanPlan
 
 typedef enum PxMode
 {
-	PX_MODE_BATCH_JOIN,
-	PX_MODE_PX_BATCH_RESCAN,
-	PX_MODE_BC2HOST
+	PX_MODE_BATCH_JOIN,		 /* keys to one foreign table */
+	PX_MODE_PX_BATCH_RESCAN, /* each key to the partitions that can hold it */
+	PX_MODE_BC2HOST			 /* keys of a semi or anti join; those that match come back */
 } PxMode;
 
 typedef struct PxRescanPlan
@@ -192,12 +193,13 @@ typedef struct PxCachedRowsPlan
 typedef struct PxKeySourcePlan
 {
 	ExtensibleNode node;
-	List *params;  /* PARAM_EXEC ids */
-	List *args;	   /* their values, in terms of the outer row as OUTER_VAR */
-	Expr *guard;   /* a row that fails it will not run the rescan; may be NULL */
-	List *sources; /* of PxCachedRowsPlan */
-	Plan *through; /* for a relay: the local plan whose rows drive the rescan */
-	struct PxKeySourcePlan *onward; /* and how they do */
+	List *params;	   /* PARAM_EXEC ids */
+	List *args;		   /* their values, in terms of the outer row as OUTER_VAR */
+	Expr *guard;	   /* a row that fails it will not run the rescan; may be NULL */
+	List *cached_rows; /* of PxCachedRowsPlan: more outer rows to predict from */
+	Plan *through;	   /* NULL unless this is a relay (see planner/read_ahead_plan.c): the
+						  local plan whose rows drive the rescan */
+	struct PxKeySourcePlan *onward; /* how that plan's rows set the rescan's parameters */
 	int link_param;
 	bool may_fail; /* computing any of this */
 } PxKeySourcePlan;
@@ -244,12 +246,13 @@ typedef struct PxScanPlan
 	int scan_id;
 	PxVisibility visibility;
 	int rarity; /* stock's rows for each of its own, if a shard must search; or 0 */
-	int expected_rows; /* that a LIMIT above will then take; 0 if unknown */
+	int expected_rows; /* that a LIMIT above is expected to take, for use with "rarity"; 0
+						  if unknown */
 	PxDemand demand;   /* for all of its rows */
-	bool is_paced;	   /* which is only possible if the client fetches in parts */
+	bool is_paced;	   /* "demand" falls to PX_POSSIBLE if the client fetches in parts */
 	bool has_limit;	   /* its query ends in LIMIT or OFFSET */
 	bool is_partition;
-	bool expects_write; /* which a rescan is not to see either */
+	bool expects_write; /* a remote write is likely, which even a rescan must not see */
 	bool is_one_piece;	/* if all its rows are certain, they need no cursor */
 	bool starts_surely; /* once, if the statement is run to its end */
 	bool may_repeat;	/* it may be run more than once */
@@ -297,7 +300,7 @@ typedef struct PxCheckPlan
 	bool is_repeatable;	 /* it has no side effects here, and needs no workers */
 	bool must_not_pause; /* no other statement may come between two of its rows */
 	bool has_functions;	 /* it holds the bodies of SQL functions */
-	bool row_security;	 /* as they were read */
+	bool row_security;	 /* that setting's value when those bodies were read */
 } PxCheckPlan;
 
 #define PX_CURSOR_OPT_NO_ASSUMPTIONS 0x40000000

@@ -35,12 +35,12 @@
 #define MAX_DECLARED_DIGITS 2000.0
 #define MAX_INTEGER_DIGITS 19.0
 
-typedef struct Search
+typedef struct EffectSearch
 {
 	bool aggregates_are_done;
 	int conditionals; /* the CASEs, ORs and COALESCEs around the current node */
 	PxExprReport report;
-} Search;
+} EffectSearch;
 
 /* Leakproof functions never raise an error about their arguments; nor do these. */
 static bool
@@ -421,7 +421,7 @@ evaluates_all_arguments(const Node *node)
 
 /* A user's final function runs as each group is returned, and may do anything. */
 static bool
-is_done(const Search *search, const Node *node)
+is_done(const EffectSearch *search, const Node *node)
 {
 	return search->aggregates_are_done && IsA(node, Aggref) &&
 		   ((const Aggref *) node)->aggfnoid < FirstGenbkiObjectId;
@@ -430,7 +430,7 @@ is_done(const Search *search, const Node *node)
 static bool
 examine(Node *node, void *arg)
 {
-	Search *search = arg;
+	EffectSearch *search = arg;
 	PxExprReport *report = &search->report;
 	bool is_conditional;
 
@@ -458,7 +458,7 @@ examine(Node *node, void *arg)
 PxExprReport
 px_examine_expression(Node *expr, bool aggregates_are_done)
 {
-	Search search = {.aggregates_are_done = aggregates_are_done};
+	EffectSearch search = {.aggregates_are_done = aggregates_are_done};
 
 	examine(expr, &search);
 	return search.report;

@@ -35,16 +35,16 @@ typedef struct Position
 	List *sublinks;		/* that may be parameters */
 } Position;
 
-typedef struct Search
+typedef struct Closing
 {
 	const Position *position;
 	int depth; /* beneath the position */
-} Search;
+} Closing;
 
 static Node *parameterize(Node *node, void *arg);
 
 static bool
-is_remote_level(const Search *search, Index levelsup)
+is_remote_level(const Closing *search, Index levelsup)
 {
 	return (int) levelsup >= search->depth &&
 		   (int) levelsup - search->depth <= search->position->depth;
@@ -54,7 +54,7 @@ is_remote_level(const Search *search, Index levelsup)
 static bool
 is_tied(Node *node, void *arg)
 {
-	const Search *search = arg;
+	const Closing *search = arg;
 	Relids own = search->position->parameters->own;
 
 	if (node == NULL)
@@ -84,7 +84,7 @@ is_tied(Node *node, void *arg)
 				   is_remote_level(search, ((RangeTblEntry *) node)->ctelevelsup);
 		case T_Query:
 			return query_tree_walker((Query *) node, is_tied,
-									 (&(Search){search->position, search->depth + 1}),
+									 (&(Closing){search->position, search->depth + 1}),
 									 QTW_EXAMINE_RTES_BEFORE);
 		default:
 			break;
@@ -137,7 +137,7 @@ is_expression(const Node *node)
 static bool
 is_parameter(Node *node, const Position *position)
 {
-	if (!is_expression(node) || IsA(node, Const) || is_tied(node, &(Search){position}) ||
+	if (!is_expression(node) || IsA(node, Const) || is_tied(node, &(Closing){position}) ||
 		get_typtype(exprType(node)) == TYPTYPE_PSEUDO)
 		return false;
 	if (IsA(node, Var) || IsA(node, PlaceHolderVar) || IsA(node, Param) ||
@@ -146,7 +146,7 @@ is_parameter(Node *node, const Position *position)
 	if (IsA(node, SubLink))
 		return list_member_ptr(position->sublinks, node) &&
 			   !is_tied(node,
-						&(Search){&(Position){position->parameters, .depth = INT_MAX}});
+						&(Closing){&(Position){position->parameters, .depth = INT_MAX}});
 	if (px_is_value(node))
 		return contain_mutable_functions(node) || calls_users_function(node, NULL);
 	return (contain_mutable_functions(node) || calls_users_function(node, NULL)) &&
@@ -162,7 +162,7 @@ static bool
 is_fallible_key(Node *node, const Position *position)
 {
 	return is_expression(node) && !IsA(node, SubLink) && px_node_may_fail(node) &&
-		   !is_tied(node, &(Search){position}) && !px_is_value(node) &&
+		   !is_tied(node, &(Closing){position}) && !px_is_value(node) &&
 		   !expression_returns_set(node);
 }
 

@@ -43,7 +43,7 @@
 /* Any shard that is sent more than stock's SQL is of this version at least. */
 #define OLDEST_MAJOR 11
 
-typedef struct Search
+typedef struct Examination
 {
 	PxNeeds needs;
 	const List *as_stock;
@@ -53,26 +53,26 @@ typedef struct Search
 	List *other_types;	  /* that are not built in */
 	bool loses_collation; /* a parameter has one of its own, which is not printed */
 	bool follows_filters; /* the node at hand is computed only for rows that pass them */
-} Search;
+} Examination;
 
 /* Like a walker, each function here returns true to give up. */
 static bool examine(Node *node, void *arg);
 
 static bool
-refuse(Search *search, const char *cause)
+refuse(Examination *search, const char *cause)
 {
 	search->needs.cause = cause != NULL ? cause : "an expression of this kind";
 	return true;
 }
 
 static void
-need_major(Search *search, int major)
+need_major(Examination *search, int major)
 {
 	search->needs.oldest_major = Max(search->needs.oldest_major, major);
 }
 
 static bool
-need_extension(Search *search, Oid catalog, Oid object)
+need_extension(Examination *search, Oid catalog, Oid object)
 {
 	Oid extension = px_extension_of(catalog, object);
 
@@ -82,7 +82,7 @@ need_extension(Search *search, Oid catalog, Oid object)
 }
 
 static PxTableUse *
-use_of(Search *search, const Query *level, RangeTblEntry *rte)
+use_of(Examination *search, const Query *level, RangeTblEntry *rte)
 {
 	PxTableUse *use;
 	ListCell *lc;
@@ -100,7 +100,7 @@ use_of(Search *search, const Query *level, RangeTblEntry *rte)
 }
 
 static bool
-examine_var(Search *search, const Var *var, bool is_only_returned)
+examine_var(Examination *search, const Var *var, bool is_only_returned)
 {
 	const Query *level;
 	RangeTblEntry *rte;
@@ -135,7 +135,7 @@ examine_var(Search *search, const Var *var, bool is_only_returned)
 
 /* Any other collation may be missing on a shard, or be another of the same name. */
 static bool
-examine_collation(Search *search, Oid collation)
+examine_collation(Examination *search, Oid collation)
 {
 	if (!OidIsValid(collation) || collation == DEFAULT_COLLATION_OID ||
 		collation == C_COLLATION_OID || collation == PX_POSIX_COLLATION_OID)
@@ -145,7 +145,7 @@ examine_collation(Search *search, Oid collation)
 
 /* jsonb is ordered by the database's locale, though it has no collation. */
 static void
-note_comparison(Search *search, const Node *operand, Oid collation)
+note_comparison(Examination *search, const Node *operand, Oid collation)
 {
 	Oid type = getBaseType(exprType(operand));
 	bool may_hold_jsonb = type == JSONBOID || type == JSONBARRAYOID || type == RECORDOID;
@@ -192,7 +192,7 @@ px_has_own_privileges(Oid function)
 
 /* One that is not built in is vouched for by the server's "extensions" option. */
 static bool
-is_unsendable_function(Search *search, Oid function, const List *args)
+is_unsendable_function(Examination *search, Oid function, const List *args)
 {
 	if (px_has_own_privileges(function))
 		return true;
@@ -205,7 +205,7 @@ is_unsendable_function(Search *search, Oid function, const List *args)
 
 /* "ignores_order" says that any deterministic collation gives the same result. */
 static bool
-examine_call(Search *search, const Node *node, Oid function, const List *args,
+examine_call(Examination *search, const Node *node, Oid function, const List *args,
 			 Oid collation, bool ignores_order)
 {
 	const ListCell *lc;
@@ -226,7 +226,7 @@ examine_call(Search *search, const Node *node, Oid function, const List *args,
 
 /* Some syntax cannot say in which schema its operator is. */
 static bool
-examine_operator(Search *search, const Node *node, Oid op, const List *args,
+examine_operator(Examination *search, const Node *node, Oid op, const List *args,
 				 Oid collation)
 {
 	Oid type = exprType(linitial(args));
@@ -242,7 +242,7 @@ examine_operator(Search *search, const Node *node, Oid op, const List *args,
 }
 
 static bool
-examine_row_comparison(Search *search, const RowCompareExpr *comparison)
+examine_row_comparison(Examination *search, const RowCompareExpr *comparison)
 {
 	ListCell *op;
 	ListCell *collation;
@@ -262,7 +262,7 @@ examine_row_comparison(Search *search, const RowCompareExpr *comparison)
 
 /* Keys that are only grouped by need no order. */
 static bool
-examine_key(Search *search, const Node *key, const SortGroupClause *clause,
+examine_key(Examination *search, const Node *key, const SortGroupClause *clause,
 			bool is_sorted)
 {
 	Oid op = is_sorted ? clause->sortop : clause->eqop;
@@ -275,7 +275,7 @@ examine_key(Search *search, const Node *key, const SortGroupClause *clause,
 }
 
 static bool
-examine_keys(Search *search, const List *clauses, List *tlist, bool are_sorted)
+examine_keys(Examination *search, const List *clauses, List *tlist, bool are_sorted)
 {
 	const ListCell *lc;
 
@@ -289,7 +289,7 @@ examine_keys(Search *search, const List *clauses, List *tlist, bool are_sorted)
 }
 
 static bool
-examine_with(Search *search, Node *node, bool follows_filters)
+examine_with(Examination *search, Node *node, bool follows_filters)
 {
 	bool outer = search->follows_filters;
 	bool gives_up;
@@ -305,7 +305,7 @@ examine_with(Search *search, Node *node, bool follows_filters)
  * may have left it none of its own query's.
  */
 static bool
-would_move_outward(const Search *search, Aggref *call)
+would_move_outward(const Examination *search, Aggref *call)
 {
 	if (contain_vars_of_level((Node *) call, (int) call->agglevelsup))
 		return false;
@@ -318,7 +318,7 @@ would_move_outward(const Search *search, Aggref *call)
 }
 
 static bool
-examine_aggregate(Search *search, Aggref *call)
+examine_aggregate(Examination *search, Aggref *call)
 {
 	List *args =
 		list_concat_copy(call->aggdirectargs, get_tlist_exprs(call->args, false));
@@ -377,7 +377,7 @@ is_assignment_cast(const FuncExpr *call)
 
 /* Looks at the node itself, and not at those beneath it. */
 static bool
-examine_expression(Search *search, Node *node)
+examine_expression(Examination *search, Node *node)
 {
 	switch (nodeTag(node))
 	{
@@ -463,7 +463,7 @@ examine_expression(Search *search, Node *node)
 
 /* Only a function that has vouched for it can have been given a regconfig. */
 static bool
-examine_type(Search *search, const Node *node)
+examine_type(Examination *search, const Node *node)
 {
 	Oid type = IsA(node, Var) ? getBaseType(exprType(node)) : exprType(node);
 
@@ -492,7 +492,7 @@ may_fail(Node *node)
 static bool
 note_stock_function(Oid function, void *search)
 {
-	List **functions = &((Search *) search)->of_stock.functions;
+	List **functions = &((Examination *) search)->of_stock.functions;
 
 	*functions = list_append_unique_oid(*functions, function);
 	return false;
@@ -502,7 +502,7 @@ note_stock_function(Oid function, void *search)
 static bool
 note_stock_condition(Node *node, void *arg)
 {
-	Search *search = arg;
+	Examination *search = arg;
 
 	if (node == NULL)
 		return false;
@@ -521,7 +521,7 @@ note_stock_condition(Node *node, void *arg)
 }
 
 static bool
-examine_where(Search *search, Node *quals)
+examine_where(Examination *search, Node *quals)
 {
 	ListCell *lc;
 
@@ -541,7 +541,7 @@ examine_where(Search *search, Node *quals)
 
 /* The first policy is applied to every row, wherever that is done. */
 static bool
-examine_table(Search *search, Query *query, int index)
+examine_table(Examination *search, Query *query, int index)
 {
 	RangeTblEntry *rte = rt_fetch(index, query->rtable);
 
@@ -557,7 +557,7 @@ examine_table(Search *search, Query *query, int index)
 }
 
 static bool
-examine_entry(Search *search, Query *query, int index, Relids in_from)
+examine_entry(Examination *search, Query *query, int index, Relids in_from)
 {
 	RangeTblEntry *rte = rt_fetch(index, query->rtable);
 
@@ -594,7 +594,7 @@ examine_entry(Search *search, Query *query, int index, Relids in_from)
 }
 
 static bool
-examine_window(Search *search, const WindowClause *window, List *tlist)
+examine_window(Examination *search, const WindowClause *window, List *tlist)
 {
 	Oid in_range = OidIsValid(window->startInRangeFunc) ? window->startInRangeFunc
 														: window->endInRangeFunc;
@@ -612,7 +612,7 @@ examine_window(Search *search, const WindowClause *window, List *tlist)
  * its remote type does not matter.
  */
 static bool
-examine_outputs(Search *search, const Query *query, const List *outputs)
+examine_outputs(Examination *search, const Query *query, const List *outputs)
 {
 	bool is_top = list_length(search->levels) == 1;
 	const ListCell *lc;
@@ -657,7 +657,7 @@ px_assigns_proposed_value(const OnConflictExpr *clause, const TargetEntry *assig
 
 /* The shard makes the casts of an assignment again. */
 static bool
-examine_assignments(Search *search, Query *query, const List *assignments)
+examine_assignments(Examination *search, Query *query, const List *assignments)
 {
 	PxTableUse *target =
 		use_of(search, query, rt_fetch(query->resultRelation, query->rtable));
@@ -700,7 +700,7 @@ examine_assignments(Search *search, Query *query, const List *assignments)
 
 /* A column of the conflict target only tells the shard which index to use. */
 static bool
-examine_conflict(Search *search, Query *insert, const OnConflictExpr *clause)
+examine_conflict(Examination *search, Query *insert, const OnConflictExpr *clause)
 {
 	ListCell *lc;
 
@@ -736,7 +736,7 @@ unsendable_clause(const Query *query)
 }
 
 static bool
-examine_clauses(Search *search, Query *query)
+examine_clauses(Examination *search, Query *query)
 {
 	Relids in_from = px_entries_in((Node *) query->jointree);
 	List *tlist = query->targetList;
@@ -780,7 +780,7 @@ examine_clauses(Search *search, Query *query)
 }
 
 static bool
-examine_query(Search *search, Query *query)
+examine_query(Examination *search, Query *query)
 {
 	bool outer = search->follows_filters;
 	bool gives_up;
@@ -795,7 +795,7 @@ examine_query(Search *search, Query *query)
 
 /* The rewriter has put the columns of SEARCH and CYCLE into the query already. */
 static bool
-examine_cte(Search *search, const CommonTableExpr *cte)
+examine_cte(Examination *search, const CommonTableExpr *cte)
 {
 	if (cte->search_clause != NULL || cte->cycle_clause != NULL)
 		return refuse(search, "SEARCH or CYCLE");
@@ -807,7 +807,7 @@ examine_cte(Search *search, const CommonTableExpr *cte)
 static bool
 examine(Node *node, void *arg)
 {
-	Search *search = arg;
+	Examination *search = arg;
 
 	if (node == NULL)
 		return false;
@@ -850,7 +850,7 @@ examine(Node *node, void *arg)
  * that are not built in, only an extension's base type can be.
  */
 static bool
-is_unknown_type(Search *search, Oid type)
+is_unknown_type(Examination *search, Oid type)
 {
 	Oid element = OidIsValid(get_element_type(type)) ? get_element_type(type) : type;
 
@@ -868,7 +868,7 @@ px_needs_check(const PxNeeds *needs)
 }
 
 static PxNeeds
-conclude(Search *search)
+conclude(Examination *search)
 {
 	PxNeeds *needs = &search->needs;
 	ListCell *lc;
@@ -894,7 +894,7 @@ conclude(Search *search)
 PxNeeds
 px_examine_query(Query *query, const List *as_stock)
 {
-	Search search = {.as_stock = as_stock};
+	Examination search = {.as_stock = as_stock};
 
 	examine((Node *) query, &search);
 	if (px_needs_check(&search.needs))
@@ -910,7 +910,7 @@ px_examine_query(Query *query, const List *as_stock)
 static bool
 examine_columns(Node *node, void *arg)
 {
-	Search *search = arg;
+	Examination *search = arg;
 	Query *query = (Query *) node;
 	Relids entries;
 	int index = -1;
@@ -961,7 +961,7 @@ examine_columns(Node *node, void *arg)
 PxNeeds
 px_examine_stock_query(Query *query)
 {
-	Search search = {0};
+	Examination search = {0};
 
 	examine_columns((Node *) query, &search);
 	return search.needs;
@@ -971,7 +971,7 @@ px_examine_stock_query(Query *query)
 PxNeeds
 px_examine_for_level(Node *expr, Query *level)
 {
-	Search search = {.levels = list_make1(level)};
+	Examination search = {.levels = list_make1(level)};
 
 	examine(expr, &search);
 	return conclude(&search);
@@ -981,7 +981,7 @@ px_examine_for_level(Node *expr, Query *level)
 PxNeeds
 px_examine_conflict_clause(const OnConflictExpr *clause, Query *insert)
 {
-	Search search = {.levels = list_make1(insert)};
+	Examination search = {.levels = list_make1(insert)};
 
 	examine_conflict(&search, insert, clause);
 	return conclude(&search);
@@ -991,7 +991,7 @@ px_examine_conflict_clause(const OnConflictExpr *clause, Query *insert)
 PxNeeds
 px_examine_order(Node *key, const SortGroupClause *clause, Query *level)
 {
-	Search search = {.levels = list_make1(level)};
+	Examination search = {.levels = list_make1(level)};
 
 	if (!examine(key, &search))
 		examine_key(&search, key, clause, true);

@@ -37,12 +37,12 @@
 /* postgres_fdw takes a sorted scan to cost so many times as much. */
 #define STOCK_SORT_FACTOR 1.2
 
-typedef struct Search
+typedef struct StockExamination
 {
 	Relids own;
 	Oid serverid;
 	Oid collation; /* of the nodes looked at so far, if a remote column gives them one */
-} Search;
+} StockExamination;
 
 /* The extension that an object belongs to, if any. */
 Oid
@@ -54,7 +54,7 @@ px_extension_of(Oid catalog, Oid object)
 }
 
 static bool
-is_shared(const Search *search, Oid catalog, Oid object)
+is_shared(const StockExamination *search, Oid catalog, Oid object)
 {
 	return object < FirstGenbkiObjectId ||
 		   (OidIsValid(search->serverid) &&
@@ -92,7 +92,7 @@ px_case_is_printable(const CaseExpr *choice)
 }
 
 static bool
-is_known_node(const Search *search, const Node *node)
+is_known_node(const StockExamination *search, const Node *node)
 {
 	switch (nodeTag(node))
 	{
@@ -132,7 +132,7 @@ is_known_node(const Search *search, const Node *node)
 }
 
 static bool
-is_remote_column(const Search *search, const Node *node)
+is_remote_column(const StockExamination *search, const Node *node)
 {
 	return IsA(node, CaseTestExpr) ||
 		   (IsA(node, Var) && ((const Var *) node)->varlevelsup == 0 &&
@@ -143,8 +143,8 @@ is_remote_column(const Search *search, const Node *node)
 static bool
 stays_local(Node *node, void *arg)
 {
-	Search *search = arg;
-	Search below = {search->own, search->serverid};
+	StockExamination *search = arg;
+	StockExamination below = {search->own, search->serverid};
 	Oid collation;
 
 	if (node == NULL)
@@ -178,7 +178,7 @@ stays_local(Node *node, void *arg)
 bool
 px_stock_would_send(Node *expr, Relids own, Oid serverid)
 {
-	return !stays_local(expr, &(Search){own, serverid}) &&
+	return !stays_local(expr, &(StockExamination){own, serverid}) &&
 		   !contain_mutable_functions(expr);
 }
 

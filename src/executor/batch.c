@@ -297,9 +297,9 @@ typedef struct Requester
 
 /* The batched scan that missed comes first, so that no other's failure can hold it up. */
 static List *
-find_askers(const List *batches, const PxBatchedScan *first)
+find_requesters(const List *batches, const PxBatchedScan *first)
 {
-	List *askers = NIL;
+	List *requesters = NIL;
 	const ListCell *outer;
 
 	foreach(outer, batches)
@@ -316,11 +316,11 @@ find_askers(const List *batches, const PxBatchedScan *first)
 				continue;
 			requester = palloc(sizeof(Requester));
 			*requester = (Requester){batch, batched};
-			askers =
-				batched == first ? lcons(requester, askers) : lappend(askers, requester);
+			requesters = batched == first ? lcons(requester, requesters)
+										  : lappend(requesters, requester);
 		}
 	}
-	return askers;
+	return requesters;
 }
 
 static List **
@@ -370,13 +370,13 @@ describe_pending_keys(const Requester *requester, bool is_needed)
 
 /* Gives each strategy the facts that it lacks.  Returns the round trips taken. */
 static int
-describe_remote_tables(const List *askers)
+describe_remote_tables(const List *requesters)
 {
 	List *descriptions = NIL;
 	const ListCell *lc;
 	int round_trips;
 
-	foreach(lc, askers)
+	foreach(lc, requesters)
 	{
 		Requester *requester = lfirst(lc);
 
@@ -384,19 +384,19 @@ describe_remote_tables(const List *askers)
 		descriptions = list_concat(descriptions, requester->descriptions);
 	}
 	round_trips = px_run_descriptions(descriptions, false);
-	foreach(lc, askers)
+	foreach(lc, requesters)
 		px_note_descriptions(((Requester *) lfirst(lc))->batched->strategy,
 							 ((Requester *) lfirst(lc))->descriptions);
 	return round_trips;
 }
 
 static void
-connect_askers(const List *askers)
+connect_requesters(const List *requesters)
 {
 	List *scans = NIL;
 	const ListCell *lc;
 
-	foreach(lc, askers)
+	foreach(lc, requesters)
 	{
 		if (*keys_of(lfirst(lc)) != NIL)
 			scans = lappend(scans, ((Requester *) lfirst(lc))->batched->scan);
@@ -405,12 +405,12 @@ connect_askers(const List *askers)
 }
 
 static List *
-request_checks(const List *askers, const List *others)
+request_checks(const List *requesters, const List *others)
 {
 	List *checks = list_copy(others);
 	const ListCell *lc;
 
-	foreach(lc, askers)
+	foreach(lc, requesters)
 		checks = list_concat(
 			checks, px_checks_needed(((Requester *) lfirst(lc))->batched->strategy));
 	return px_request_checks(checks);
@@ -418,12 +418,13 @@ request_checks(const List *askers, const List *others)
 
 /* Has each strategy decide, and withdraws the keys that it does not take after all. */
 static void
-consult_strategies(const List *askers, const PxBatchedScan *first)
+consult_strategies(const List *requesters, const PxBatchedScan *first)
 {
-	bool locks = px_batch_locks(((Requester *) linitial(askers))->batched->plan->access);
+	bool locks =
+		px_batch_locks(((Requester *) linitial(requesters))->batched->plan->access);
 	const ListCell *lc;
 
-	foreach(lc, askers)
+	foreach(lc, requesters)
 	{
 		const Requester *requester = lfirst(lc);
 		PxPendingKeys pending =
@@ -440,7 +441,7 @@ consult_strategies(const List *askers, const PxBatchedScan *first)
 	}
 }
 
-/* One at least. */
+/* How many of the group's keys were sent; at least 1, so that it can divide. */
 static int
 keys_in_trip(const Share *share)
 {
@@ -511,7 +512,7 @@ deal_keys(Requester *requester, List **key_arrays, Size *bytes)
 
 /* Returns the PxKeyedRequests, and adds their PxRequests to *to_send. */
 static List *
-make_requests(const List *askers, List **to_send)
+make_requests(const List *requesters, List **to_send)
 {
 	int level = px_set_transmission_modes();
 	List *key_arrays = NIL;
@@ -519,15 +520,18 @@ make_requests(const List *askers, List **to_send)
 	Size bytes = 0;
 	const ListCell *outer;
 
-	/* A server's batched scans were counted on to have the same keys, and may not. */
-	foreach(outer, askers)
+	/*
+	 * add_key() counted a key's bytes once for each server.  If its batched scans have
+	 * different keys, the trip may be too large.
+	 */
+	foreach(outer, requesters)
 	{
 		if (bytes > room_for_requests() / 2)
 			withdraw_keys(lfirst(outer), 0);
 		deal_keys(lfirst(outer), &key_arrays, &bytes);
 	}
 
-	foreach(outer, askers)
+	foreach(outer, requesters)
 	{
 		const Requester *requester = lfirst(outer);
 		ListCell *lc;
@@ -652,7 +656,7 @@ close_batch(PxBatch *batch, const List *requests)
  * undone.
  */
 static bool
-send_keys(const List *batches, const List *askers, const PxBatchedScan *first,
+send_keys(const List *batches, const List *requesters, const PxBatchedScan *first,
 		  const List *other_checks)
 {
 	PxBatch *own = linitial(batches);
@@ -662,12 +666,12 @@ send_keys(const List *batches, const List *askers, const PxBatchedScan *first,
 	List *requests;
 	const ListCell *lc;
 
-	own->totals.round_trips += describe_remote_tables(askers);
-	consult_strategies(askers, first);
-	checks = request_checks(askers, other_checks);
-	connect_askers(askers);
+	own->totals.round_trips += describe_remote_tables(requesters);
+	consult_strategies(requesters, first);
+	checks = request_checks(requesters, other_checks);
+	connect_requesters(requesters);
 	to_send = list_copy(checks);
-	requests = make_requests(askers, &to_send);
+	requests = make_requests(requesters, &to_send);
 	own->totals.round_trips += first != NULL && px_batch_locks(first->plan->access)
 								   ? lock_rows(own, to_send)
 								   : px_run_reads(PX_TRIP_SPECULATIVE, to_send);
@@ -675,7 +679,7 @@ send_keys(const List *batches, const List *askers, const PxBatchedScan *first,
 		close_batch(lfirst(lc), requests);
 	if (px_conclude_checks(checks))
 		return own->locks_in_turn == locked_in_turn;
-	own->totals.round_trips += describe_remote_tables(askers);
+	own->totals.round_trips += describe_remote_tables(requesters);
 	return false;
 }
 
@@ -689,10 +693,10 @@ send_keys(const List *batches, const List *askers, const PxBatchedScan *first,
 int
 px_send_batches(const List *batches, PxBatchedScan *first, bool *was_stale)
 {
-	List *askers = find_askers(batches, first);
+	List *requesters = find_requesters(batches, first);
 
-	Assert(((Requester *) linitial(askers))->batched == first);
-	*was_stale = !send_keys(batches, askers, first, NIL);
+	Assert(((Requester *) linitial(requesters))->batched == first);
+	*was_stale = !send_keys(batches, requesters, first, NIL);
 	return keys_in_trip(&((PxBatch *) linitial(batches))->shares[first->group->number]);
 }
 
@@ -703,10 +707,10 @@ px_send_batches(const List *batches, PxBatchedScan *first, bool *was_stale)
 void
 px_send_batches_behind(const List *batches, const List *checks)
 {
-	List *askers = find_askers(batches, NULL);
+	List *requesters = find_requesters(batches, NULL);
 
-	if (askers != NIL)
-		send_keys(batches, askers, NULL, checks);
+	if (requesters != NIL)
+		send_keys(batches, requesters, NULL, checks);
 }
 
 /* The next batch is to have no more keys than this. */

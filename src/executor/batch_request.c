@@ -515,7 +515,7 @@ px_make_keyed_request(PxBatchedScan *batched, const PxKeyArray *key_array)
 	request->entries = key_array->entries;
 	request->ncolumns = list_length(batched->layouts[request->form].attrs);
 	request->row_cap =
-		(int64) Min((double) fitting, px_rows_to_fetch_unasked(batched->strategy, nkeys));
+		(int64) Min((double) fitting, px_row_cap(batched->strategy, nkeys));
 	request->cap_is_a_guess = request->row_cap < fitting;
 
 	request->read.request.scan = batched->scan;

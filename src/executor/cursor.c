@@ -5,10 +5,10 @@
  * Stock fetches a "block" of fetch_size rows at a time, and meets a remote error only in
  * a block that it needs.  One round trip here brings a "fetch" of rows:
  *
- * - If they are certain to be needed, the fetches grow quickly, and rows_per_fetch() says
- *	 how they are divided.
- * - If not, it is a FETCH for each block, in a savepoint.  An error is held until its
- *	 block is reached.  The first fetch is one block, and each is twice the last.
+ * - If they are certain to be needed, the fetches grow quickly, and rows_per_command()
+ * says how they are divided.  - If not, it is a FETCH for each block, in a savepoint.  An
+ * error is held until its block is reached.  The first fetch is one block, and each is
+ * twice the last.
  *
  * A query needs no cursor if its rows are certain, and it is marked is_one_piece or locks
  * them.
@@ -233,8 +233,8 @@ typedef struct Requests
 	uint32 number;
 	PxRequest *declare; /* NULL if the remote cursor exists */
 	List *fetches;
-	int64 rows;		 /* in all */
-	int64 per_fetch; /* but for the last */
+	int64 rows;		   /* in all */
+	int64 per_command; /* but for the last */
 } Requests;
 
 static PxRequest *
@@ -285,7 +285,7 @@ make_declare(PxCursor *cursor, uint32 number)
  * libpq is to hold all the rows only if they are few, narrow, and no more than stock's.
  */
 static PxRequest *
-make_fetch(PxCursor *cursor, uint32 number, int64 nrows)
+make_fetch_command(PxCursor *cursor, uint32 number, int64 nrows)
 {
 	PxDelivery delivery = PX_IN_CHUNKS;
 	PxRequest *fetch;
@@ -311,7 +311,7 @@ make_fetch(PxCursor *cursor, uint32 number, int64 nrows)
  * long scan makes up for.
  */
 static int64
-rows_per_fetch(const PxRefill *refill, int64 fetch_rows)
+rows_per_command(const PxRefill *refill, int64 fetch_rows)
 {
 	const PxCursor *cursor = refill->cursor;
 
@@ -405,7 +405,7 @@ make_requests(const PxRefill *refill, bool is_first)
 	if (px_is_taken_whole(refill))
 	{
 		add_fetch(cursor, px_may_spill() ? room_for_fetch(refill) : MaxAllocSize);
-		asked.rows = asked.per_fetch = PG_INT64_MAX;
+		asked.rows = asked.per_command = PG_INT64_MAX;
 		asked.fetches =
 			list_make1(make_first_request(cursor, px_bounded_sql(&cursor->query)));
 		return asked;
@@ -415,10 +415,11 @@ make_requests(const PxRefill *refill, bool is_first)
 	add_fetch(cursor, px_may_spill() || asked.rows > cursor->block
 						  ? room_for_fetch(refill)
 						  : MaxAllocSize);
-	asked.per_fetch = rows_per_fetch(refill, asked.rows);
-	for (int64 left = asked.rows; left > 0; left -= asked.per_fetch)
-		asked.fetches = lappend(
-			asked.fetches, make_fetch(cursor, asked.number, Min(left, asked.per_fetch)));
+	asked.per_command = rows_per_command(refill, asked.rows);
+	for (int64 left = asked.rows; left > 0; left -= asked.per_command)
+		asked.fetches =
+			lappend(asked.fetches, make_fetch_command(cursor, asked.number,
+													  Min(left, asked.per_command)));
 	return asked;
 }
 
@@ -491,8 +492,8 @@ take_delivery(const Requests *asked)
 			break;
 		nrows += reply->nrows;
 		cursor->nwritten = reply->ncounted;
-		cursor->is_at_end |= reply->nrows < Min(left, asked->per_fetch);
-		left -= asked->per_fetch;
+		cursor->is_at_end |= reply->nrows < Min(left, asked->per_command);
+		left -= asked->per_command;
 	}
 	if (cursor->query.is_pull)
 		count_pull(asked, nrows);

@@ -104,7 +104,10 @@ needed_init_plan(const PlanState *node)
 	return NULL;
 }
 
-/* Returns such a scan or read-ahead that running the node will soon come to, or NULL. */
+/*
+ * Returns a repeatable scan, or a read-ahead of local rows, that running the node will
+ * soon come to; or NULL.
+ */
 static PlanState *
 first_to_ask(PlanState *node)
 {
@@ -156,7 +159,10 @@ may_fetch_now(const PlanState *scan)
 		   !px_unbatched_scan_at(scan)->plan->is_paced;
 }
 
-/* Nor how many a client will, which matters if one of them could fail. */
+/*
+ * Nor is it known how many rows a client will ask for, which matters if one of them could
+ * fail.
+ */
 static bool
 may_read_ahead_now(const PlanState *node)
 {
@@ -319,9 +325,12 @@ description_for(List **descriptions, const PxAssumptionPlan *assumption, PxFdwSc
 	return llast(*descriptions);
 }
 
-/* Runs the descriptions.  "sources" has the one for each assumption. */
+/*
+ * Runs the descriptions, and returns whether every assumption holds.  "sources" has the
+ * description for each.
+ */
 static bool
-all_are_borne_out(const List *assumptions, const List *sources, const List *descriptions)
+describe_and_test(const List *assumptions, const List *sources, const List *descriptions)
 {
 	const ListCell *assumption;
 	const ListCell *source;
@@ -343,7 +352,8 @@ all_are_borne_out(const List *assumptions, const List *sources, const List *desc
 /*
  * A shard that expects one row of a table will search another for each, and takes very
  * long if it has underestimated.  Without an index a nested loop has nothing to gain, so
- * such a join is to be planned without.  The arguments are those of all_are_borne_out().
+ * the shard is to plan such a join with enable_nestloop off.  The arguments are those of
+ * describe_and_test().
  */
 static void
 rule_out_loops(const List *assumptions, const List *sources)
@@ -439,14 +449,14 @@ assumptions_hold(const PxNotesPlan *notes, PlanState *top)
 		if (!px_connect(lfirst(lc))->takes_batches)
 			return false;
 	}
-	if (!all_are_borne_out(assumptions, sources, descriptions) ||
+	if (!describe_and_test(assumptions, sources, descriptions) ||
 		!px_zones_are_known(zones))
 		return false;
 	foreach(lc, zoned)
 		((PxFdwScan *) lfirst(lc))->uses_time_zone = true;
 	rule_out_loops(assumptions, sources);
 	return check_stamps(notes->plan_check, descriptions, top) ||
-		   all_are_borne_out(assumptions, sources, descriptions);
+		   describe_and_test(assumptions, sources, descriptions);
 }
 
 /* Returns the cursor options that a replacement must add, or 0 if the plan may be run. */

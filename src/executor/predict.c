@@ -352,8 +352,8 @@ next_cached_row(PxCachedRows *cached_rows, ExprContext *econtext)
  */
 
 /*
- * A LIMIT may stop a relay's plan, so no more of its rows are looked at for each outer
- * row.
+ * The most rows of a relay's plan that are looked at for one outer row, since a LIMIT may
+ * stop that plan early.
  */
 #define MOST_RELAYED_ROWS 100
 
@@ -364,7 +364,7 @@ struct PxPredictor
 	PxLink *link;
 	List *siblings; /* the read-ahead's predictors, this one included */
 	PxBufferScan *buffer_scan;
-	List *sources;
+	List *cached_rows;
 	ExprContext *econtext;
 	uint64 losses; /* the batch's count, at the last prediction */
 };
@@ -378,8 +378,8 @@ typedef struct Prediction
 } Prediction;
 
 /*
- * Makes a predictor for each of the read-ahead's key sources that has batched scans.  The
- * whole plan must have begun.
+ * Makes a predictor for each of the read-ahead's key cached_rows that has batched scans.
+ * The whole plan must have begun.
  */
 List *
 px_create_predictors(const PxBuffer *buffer)
@@ -405,9 +405,9 @@ px_create_predictors(const PxBuffer *buffer)
 								   .buffer_scan =
 									   px_create_buffer_scan(plan, buffer, link->subxact),
 								   .econtext = CreateExprContext(estate)};
-		foreach(cached_rows, plan->sources)
-			predictor->sources =
-				lappend(predictor->sources,
+		foreach(cached_rows, plan->cached_rows)
+			predictor->cached_rows =
+				lappend(predictor->cached_rows,
 						create_cached_rows(lfirst(cached_rows), plan->params, link));
 		predictors = lappend(predictors, predictor);
 	}
@@ -507,7 +507,7 @@ predict(void *arg)
 	while (predictor && !px_batch_is_full(batch) &&
 		   px_buffer_scan_next(predictor->buffer_scan, econtext))
 		prune_for_row(prediction);
-	foreach(lc, predictor ? predictor->sources : NIL)
+	foreach(lc, predictor ? predictor->cached_rows : NIL)
 	{
 		while (!px_batch_is_full(batch) && next_cached_row(lfirst(lc), econtext))
 			prune_for_row(prediction);
@@ -561,7 +561,7 @@ begin_predictor(PxPredictor *predictor, bool has_current_row)
 	ListCell *lc;
 
 	predictor->losses = losses;
-	foreach(lc, predictor->sources)
+	foreach(lc, predictor->cached_rows)
 		begin_cached_rows(lfirst(lc), start_again);
 	return px_begin_buffer_scan(predictor->buffer_scan, has_current_row, start_again) &&
 		   (px_can_catch_errors() || !predictor->plan->may_fail);
@@ -593,6 +593,7 @@ run_prediction(void (*work)(void *arg), Prediction *prediction, const List *ids)
 
 	foreach(lc, ids)
 		saved[foreach_current_index(lc)] = params[lfirst_int(lc)];
+	Assert(px_can_catch_errors() || !link->plan->may_fail);
 	if (!px_can_catch_errors())
 		work(prediction);
 	while (px_can_catch_errors() && !px_try_in_subxact(link->subxact, work, prediction))

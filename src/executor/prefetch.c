@@ -184,7 +184,7 @@ is_alike(const PxUnbatchedScan *a, const PxUnbatchedScan *b)
 
 static List *
 find_siblings(const PxPrefetch *prefetch, const PxUnbatchedScan *empty, PxDemand demand,
-			  bool on_trial)
+			  bool may_be_replaced)
 {
 	const Bitmapset *valid = valid_members(prefetch);
 	int member = bms_next_member(valid, -1);
@@ -202,7 +202,7 @@ find_siblings(const PxPrefetch *prefetch, const PxUnbatchedScan *empty, PxDemand
 		is_later |= unbatched == empty;
 		if (unbatched == empty || !is_later)
 			continue;
-		if (unbatched != NULL && (!on_trial || unbatched->is_repeatable) &&
+		if (unbatched != NULL && (!may_be_replaced || unbatched->is_repeatable) &&
 			is_alike(unbatched, empty))
 		{
 			catch_up_on_rescans(prefetch->members[member]);
@@ -222,7 +222,7 @@ find_siblings(const PxPrefetch *prefetch, const PxUnbatchedScan *empty, PxDemand
 /* Adds those of the scans that have yet to start. */
 static List *
 add_independents(List *siblings, const PxUnbatchedScan *empty, const List *independents,
-				 bool on_trial)
+				 bool may_be_replaced)
 {
 	const ListCell *lc;
 
@@ -236,7 +236,7 @@ add_independents(List *siblings, const PxUnbatchedScan *empty, const List *indep
 		if (unbatched != empty && unbatched->cursor == NULL &&
 			!px_unbatched_scan_contends(unbatched) &&
 			!list_member_ptr(siblings, unbatched) && has_room_for_another(siblings) &&
-			(!on_trial || unbatched->is_repeatable) && can_ride(unbatched))
+			(!may_be_replaced || unbatched->is_repeatable) && can_ride(unbatched))
 			siblings = lappend(siblings, unbatched);
 	}
 	return siblings;
@@ -266,10 +266,11 @@ note_writes(const PxUnbatchedScan *empty, const List *siblings)
 }
 
 /*
- * Refills an empty scan, and as many as may be of its prefetch group, which may be NULL,
- * and of the statement's independent scans.  A merge divides work_mem equally.  Otherwise
- * the scan that is being read has half of it.  If there are checks to go ahead, the plan
- * may yet be replaced, so only repeatable scans ride along.
+ * Refills an empty scan.  As many others as possible ride along: members of its prefetch
+ * group, which may be NULL, and "independents", the statement's scans that are sure to
+ * start.  A merge divides work_mem equally.  Otherwise the scan that is being read has
+ * half of it.  If there are checks to go ahead, the plan may yet be replaced, so only
+ * repeatable scans ride along.
  */
 void
 px_refill_with_others(PxUnbatchedScan *empty, PxPrefetch *prefetch,

@@ -2,16 +2,18 @@
  * strategy.c
  *	  Decides, as a query runs, how a batched scan gets its rows.
  *
- * First comes what is allowed.  Keys may be sent only to a relation whose reading
- * has no side effects, and only if the conditions that stock applies locally mean the
- * same on the shard.  A pull is allowed if stock might pull too, or if it cannot be
- * noticed.  Stock's own scan is always right.
+ * First comes what is allowed.  Keys may be sent only to a relation whose reading has no
+ * side effects (or to a shard's foreign table, if stock would send just those keys), and
+ * only if the conditions that stock applies locally mean the same on the shard.  A pull
+ * is allowed if stock might pull too, or if it cannot be noticed.  Stock's own scan is
+ * always right.
  *
  * Then comes cost.  The planner knew neither the real number of outer rows nor, at first,
- * anything about the remote table.  So what keys may cost has a budget.  Of the rows that
- * a key's consumer may not read, few are asked for, until more prove to be needed.
+ * anything about the remote table.  So the time spent on keys has a budget.  If a key's
+ * consumer may stop early, only a few rows are asked for, until more prove to be needed.
  *
- * Other files report what happens.  The method follows from that in px_method() alone.
+ * Other files report what happens.  px_method() derives the scan's method from that, and
+ * px_decide_on_key() makes the exceptions for a key that is oversized or has failed.
  */
 #include "postgres.h"
 
@@ -114,7 +116,7 @@ keys_ahead(const PxPendingKeys *pending)
 	return pending->nkeys * (1 + pending->rows_ahead / 2);
 }
 
-/* Takes in the size of the keys that are on offer. */
+/* Records the average size of the pending keys. */
 static void
 weigh_pending_keys(PxKeyBudget *budget, const PxPendingKeys *pending)
 {
@@ -123,7 +125,8 @@ weigh_pending_keys(PxKeyBudget *budget, const PxPendingKeys *pending)
 }
 
 /*
- * Is even one key at its worst dearer than a batch may be, and not for want of knowing?
+ * Is it too risky even to try a key?  So it is if the worst case is finite, has not been
+ * measured, and for one key exceeds the share of "price" that a batch may risk.
  */
 static bool
 is_beyond_probing(const PxKeyBudget *budget, const PxPendingKeys *pending, double price)
@@ -134,8 +137,8 @@ is_beyond_probing(const PxKeyBudget *budget, const PxPendingKeys *pending, doubl
 }
 
 /*
- * Would reading the table once now be cheaper than going on with keys?  The offer may be
- * empty.
+ * Would reading the table once now be cheaper than going on with keys?  There may be no
+ * pending keys.
  */
 static bool
 budget_is_spent(const PxKeyBudget *budget, const PxPendingKeys *pending, bool one_scan)
@@ -159,7 +162,7 @@ keys_are_cheap(const PxKeyBudget *budget)
 }
 
 /*
- * How many of the keys on offer may be sent.  Stock reads the table once if reads_once,
+ * How many of the pending keys may be sent.  Stock reads the table once if reads_once,
  * and otherwise runs the query for each key as it comes to it.
  */
 static int
@@ -434,7 +437,7 @@ px_rows_to_ask_for(const PxStrategy *strategy)
 
 /* The most rows worth getting for so many keys.  ANY cannot limit each key's. */
 double
-px_rows_to_fetch_unasked(const PxStrategy *strategy, int nkeys)
+px_row_cap(const PxStrategy *strategy, int nkeys)
 {
 	if (strategy->form == PX_FORM_EACH || strategy->plan->exists_only ||
 		px_rows_to_ask_for(strategy) == 0)

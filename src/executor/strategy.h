@@ -50,7 +50,7 @@ typedef struct PxKeyBudget
 	PxBudgetTerms terms;
 	PxSearchTimes search;
 	bool is_measured;
-	double lookups; /* of the last offer, as is the next */
+	double lookups; /* for each of the last pending keys, as is the next */
 	double key_bytes;
 	double rows_per_key; /* of the last batch */
 	double spent_us;
@@ -84,7 +84,7 @@ extern PxMethod px_method(const PxStrategy *strategy);
 extern PxForm px_form(const PxStrategy *strategy);
 extern int px_rows_to_ask_for(const PxStrategy *strategy);
 extern bool px_takes_first_rows(const PxStrategy *strategy);
-extern double px_rows_to_fetch_unasked(const PxStrategy *strategy, int nkeys);
+extern double px_row_cap(const PxStrategy *strategy, int nkeys);
 extern bool px_hides_keys(const PxStrategy *strategy, int nkeys);
 extern bool px_joins_keys(const PxStrategy *strategy, int nkeys);
 extern bool px_lacks_remote_index(const PxStrategy *strategy);

@@ -328,40 +328,41 @@ typedef enum Start
 	STARTS_AGAIN  /* for each of many rows */
 } Start;
 
-typedef struct Search
+typedef struct PlanEffectSearch
 {
 	const PxAnalysis *analysis;
 	bool of_join;
 	PxCause *cause; /* may be NULL */
-} Search;
+} PlanEffectSearch;
 
-static PxSideEffects plan_effects(Search search, Plan *plan, Start start);
+static PxSideEffects plan_effects(PlanEffectSearch search, Plan *plan, Start start);
 
 /* Each partition of a table holds the same SubPlan, and so may each of that one's. */
 static PxSideEffects
-subplan_effects(Search search, const SubPlan *subplan)
+subplan_effects(PlanEffectSearch search, const SubPlan *subplan)
 {
 	int *known = &search.analysis->subplan_effects[subplan->plan_id];
 	bool seeks_cause = search.cause != NULL && search.cause->name == NULL &&
 					   (*known & search.cause->effect);
 
 	if (*known == 0 || seeks_cause)
-		*known = IS_KNOWN | plan_effects((Search){search.analysis, false, search.cause},
-										 *px_subplan_link(search.analysis->statement,
-														  subplan->plan_id),
-										 STARTS_AGAIN);
+		*known =
+			IS_KNOWN |
+			plan_effects((PlanEffectSearch){search.analysis, false, search.cause},
+						 *px_subplan_link(search.analysis->statement, subplan->plan_id),
+						 STARTS_AGAIN);
 	return *known & PX_EVERY_EFFECT;
 }
 
 static PxSideEffects
-init_plan_effects(Search search, SubPlan *init)
+init_plan_effects(PlanEffectSearch search, SubPlan *init)
 {
 	return px_expression_effects((Node *) init) | subplan_effects(search, init);
 }
 
 /* An InitPlan runs when its result is first read, which may be for a later row. */
 static PxSideEffects
-param_effects(Search search, const Bitmapset *params)
+param_effects(PlanEffectSearch search, const Bitmapset *params)
 {
 	PxSideEffects effects = 0;
 	ListCell *lc;
@@ -377,7 +378,7 @@ param_effects(Search search, const Bitmapset *params)
 }
 
 static PxSideEffects
-expression_effects(Search search, const Plan *plan, Start start)
+expression_effects(PlanEffectSearch search, const Plan *plan, Start start)
 {
 	bool is_done = start == STARTS_FIRST;
 	Node *exprs =
@@ -402,7 +403,7 @@ expression_effects(Search search, const Plan *plan, Start start)
 }
 
 static PxSideEffects
-foreign_scan_effects(Search search, const Plan *plan, Start start)
+foreign_scan_effects(PlanEffectSearch search, const Plan *plan, Start start)
 {
 	const PxScan *scan = px_find_scan(search.analysis->planning, plan);
 	PxSideEffects effects = px_conversion_effects((Node *) px_node_expressions(plan));
@@ -439,7 +440,7 @@ may_be_negative(const Node *count)
  * for the row that was locked last.  A statement that writes is no cursor.
  */
 static PxSideEffects
-lock_effects(Search search, Start start)
+lock_effects(PlanEffectSearch search, Start start)
 {
 	return search.of_join && start == STARTS_FIRST && search.analysis->writes != NIL
 			   ? PX_EFFECT_FAILS
@@ -447,7 +448,7 @@ lock_effects(Search search, Start start)
 }
 
 static PxSideEffects
-node_effects(Search search, Plan *plan, Start start)
+node_effects(PlanEffectSearch search, Plan *plan, Start start)
 {
 	switch (nodeTag(plan))
 	{
@@ -508,7 +509,7 @@ start_of_child(const Plan *plan, Plan *const *link, int position)
 }
 
 static PxSideEffects
-plan_effects(Search search, Plan *plan, Start start)
+plan_effects(PlanEffectSearch search, Plan *plan, Start start)
 {
 	PxSideEffects effects;
 	ListCell *lc;
@@ -533,7 +534,7 @@ plan_effects(Search search, Plan *plan, Start start)
 PxSideEffects
 px_outer_effects(const PxAnalysis *analysis, Plan *plan, bool of_join)
 {
-	return plan_effects((Search){analysis, of_join}, plan, STARTS_FIRST);
+	return plan_effects((PlanEffectSearch){analysis, of_join}, plan, STARTS_FIRST);
 }
 
 /*
@@ -544,7 +545,7 @@ px_outer_cause(const PxAnalysis *analysis, Plan *plan, PxSideEffects effect)
 {
 	PxCause cause = {effect};
 
-	plan_effects((Search){analysis, true, &cause}, plan, STARTS_FIRST);
+	plan_effects((PlanEffectSearch){analysis, true, &cause}, plan, STARTS_FIRST);
 	return cause.name;
 }
 

@@ -1,7 +1,7 @@
 /*
  * finish.c
- *	  Walks a finished plan, and wraps each nested loop and SubPlan that has a batched
- *	  scan.
+ *	  Completes core's finished plan: adds what its subtrees need, collects what the
+ *	  executor must check, and wraps each loop that drives a batched scan.
  *
  * Every scan that has a PxAccessPlan must end up beneath a PxRescan that has a key
  * source: by itself it would not apply the conditions that were moved to the shard.  For
@@ -24,7 +24,7 @@
 #include "planner/demand.h"
 #include "planner/finish.h"
 #include "planner/plan_tree.h"
-#include "planner/readahead.h"
+#include "planner/read_ahead_plan.h"
 #include "planner/subplans.h"
 #include "planner/write_effects.h"
 #include "planner/write_plan.h"
@@ -77,8 +77,8 @@ give_slots(PlannedStmt *statement, PxCheckPlan *plan_check, PxExprIndex **index,
 
 /*
  * To be called before any scan becomes a batched scan.  Returns a plan check without
- * assumptions as yet. It has the statement planned again if that could change one of the
- * values.
+ * assumptions as yet. If the statement could change a setting that one of the values
+ * reads, it is planned again without assumptions.
  */
 static PxCheckPlan *
 begin_plan_check(const PxAnalysis *analysis)
@@ -404,7 +404,8 @@ typedef struct Walk
 	List **lifted; /* the InitPlans that have become its arguments, by plan_id */
 	Position position;
 	Bitmapset *batched_rewrites;
-	bool may_stand_for_in; /* the subplan being visited */
+	bool may_stand_for_in; /* the subplan being visited sends only keys, so it can replace
+							  a hashed IN */
 	Cost remote_cost;	   /* the part of the plan's cost that JIT could not lower */
 	List *unbatched_scans; /* advice on each */
 	List *prefetches;
@@ -752,7 +753,10 @@ reconsider_jit(PlannedStmt *statement, Cost remote_cost)
 		statement->jitFlags &= ~PGJIT_INLINE;
 }
 
-/* Only a scan that is pipelined can declare its cursor ahead of a write. */
+/*
+ * If a remote write is expected, marks the unbatched scans that must not see it, even
+ * when rescanned.
+ */
 static void
 guard_against_writes(const Walk *walk)
 {
@@ -773,7 +777,10 @@ may_recheck(const PlannedStmt *statement)
 		   (statement->commandType != CMD_SELECT && statement->commandType != CMD_INSERT);
 }
 
-/* EvalPlanQual runs copies of the scans, which would not be told of it. */
+/*
+ * Must any scan be run in the user's time zone?  EvalPlanQual's copies of the scans would
+ * not be.
+ */
 static bool
 needs_time_zone(const PxCheckPlan *plan_check)
 {

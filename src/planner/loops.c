@@ -31,7 +31,10 @@ depends_on(const PxLoop *loop, const Bitmapset *params)
 	return bms_overlap(params, loop->params) || bms_overlap(params, loop->derived);
 }
 
-/* Tells the loops that an InitPlan reads which parameters they thereby change. */
+/*
+ * For each loop whose parameters the InitPlan reads, records the InitPlan's results as
+ * derived from that loop.
+ */
 void
 px_note_init_plan(PxLoop *innermost, const SubPlan *init, const Bitmapset *reads)
 {
@@ -332,7 +335,7 @@ px_drives_join(const PxLoop *loop)
 
 /* Does stock compute all the outer rows, however early the query stops? */
 bool
-px_may_fail_early(const PxLoop *loop)
+px_loop_errors_are_waived(const PxLoop *loop)
 {
 	ListCell *lc;
 

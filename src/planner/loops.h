@@ -46,7 +46,7 @@ extern bool px_needs_key_source(const PxLoop *loop);
 extern void px_disable_loop(const PxAnalysis *analysis, const PxLoop *loop,
 							const char *reason);
 extern bool px_drives_join(const PxLoop *loop);
-extern bool px_may_fail_early(const PxLoop *loop);
+extern bool px_loop_errors_are_waived(const PxLoop *loop);
 extern List *px_keys_of(const PxLoop *loop);
 extern List *px_keys_of_scan(const PxLoop *loop, const PxScan *scan);
 extern Plan *px_serve_loop(const PxAnalysis *analysis, PxLoop *loop, Plan *inner,

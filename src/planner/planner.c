@@ -382,10 +382,10 @@ plan_until_fit(Request request, const char *reason, PxFunctionRewrite *functions
 				return statement;
 			case PLAN_HAS_UNBATCHED_IN:
 				may_rewrite_in = false;
-				px_enable_again(planning);
+				px_forget_uses(planning);
 				break;
 			case PLAN_HAS_UNBATCHED_CALL:
-				px_enable_again(planning);
+				px_forget_uses(planning);
 				break;
 			case PLAN_HAS_UNBATCHED_SCAN:
 			case PLAN_NEEDS_SUBTRANSACTIONS:

@@ -53,7 +53,7 @@ typedef struct PxOrder
 	bool is_as_stock;  /* it goes as postgres_fdw sends it, and so has none */
 } PxOrder;
 
-/* A foreign table, or a member of a subtree.  Only paths/ writes these. */
+/* A foreign table, or a member of a subtree.  Only planner/ writes these. */
 typedef struct PxRel
 {
 	FdwRoutine routine; /* first, so that the RelOptInfo's fdwroutine leads here */
@@ -61,7 +61,7 @@ typedef struct PxRel
 	PxSharing *sharing;
 	PlannerInfo *root;
 	List *tables;			   /* OIDs */
-	List *uses;				   /* the planner state's numbers for them */
+	int use;				   /* the planner state's number for it */
 	PxDeclaration declared;	   /* of the first, as is the next */
 	const PxTableFacts *facts; /* NULL if nothing is known */
 	double analyzed_rows;	   /* negative if a table was never analyzed */

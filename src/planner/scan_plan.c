@@ -35,7 +35,7 @@
 #include "side_effects.h"
 
 /* The arguments of GetForeignPlan, and what has been found of them. */
-typedef struct Order
+typedef struct ScanRequest
 {
 	PlannerInfo *root;
 	RelOptInfo *rel;
@@ -43,7 +43,7 @@ typedef struct Order
 	const PxKeys *keys;
 	PxOrder sort;
 	List *as_stock; /* the conditions that go as postgres_fdw sends them */
-} Order;
+} ScanRequest;
 
 typedef enum Sending
 {
@@ -85,14 +85,14 @@ find_keyed(const PxKeys *keys, const RestrictInfo *condition)
 }
 
 static bool
-is_sent(const Order *order, const RestrictInfo *condition, Sending sending)
+is_sent(const ScanRequest *request, const RestrictInfo *condition, Sending sending)
 {
 	if (sending == SEND_ONLY_AS_STOCK)
-		return list_member_ptr(order->as_stock, condition);
-	if (sending != SEND_AS_STOCK && find_keyed(order->keys, condition) != NULL)
+		return list_member_ptr(request->as_stock, condition);
+	if (sending != SEND_AS_STOCK && find_keyed(request->keys, condition) != NULL)
 		return sending == SEND_ALL_KEYS;
-	return list_member_ptr(px_filters_of(order->rel)->sent, condition) ||
-		   list_member_ptr(order->as_stock, condition);
+	return list_member_ptr(px_filters_of(request->rel)->sent, condition) ||
+		   list_member_ptr(request->as_stock, condition);
 }
 
 static Var *
@@ -145,19 +145,21 @@ add_entry(Query *query, void *expr, bool is_junk)
 }
 
 static void
-add_clauses(const Order *order, Query *query, const List *attrs, PxParameters *parameters)
+add_clauses(const ScanRequest *request, Query *query, const List *attrs,
+			PxParameters *parameters)
 {
 	const ListCell *key;
 	const ListCell *lc;
 
 	foreach(lc, attrs)
-		add_entry(query, make_column(px_rel(order->rel), 1, lfirst_int(lc)), false);
+		add_entry(query, make_column(px_rel(request->rel), 1, lfirst_int(lc)), false);
 	if (attrs == NIL)
 		add_entry(query, makeNullConst(BOOLOID, -1, InvalidOid), false);
-	forboth(key, order->sort.keys, lc, order->sort.clauses)
+	forboth(key, request->sort.keys, lc, request->sort.clauses)
 	{
 		TargetEntry *entry = add_entry(
-			query, px_close(order->rel, lfirst(key), order->sort.is_as_stock, parameters),
+			query,
+			px_close(request->rel, lfirst(key), request->sort.is_as_stock, parameters),
 			true);
 		SortGroupClause *clause = copyObject(lfirst_node(SortGroupClause, lc));
 
@@ -168,27 +170,27 @@ add_clauses(const Order *order, Query *query, const List *attrs, PxParameters *p
 
 /* The result fetches the columns of the conditions that it leaves out. */
 static Printed
-print_query(const Order *order, Sending sending)
+print_query(const ScanRequest *request, Sending sending)
 {
-	PxRel *px = px_rel(order->rel);
+	PxRel *px = px_rel(request->rel);
 	PxParameters parameters = {.args = list_copy(px->args)};
-	List *read = list_copy(order->rel->reltarget->exprs);
+	List *read = list_copy(request->rel->reltarget->exprs);
 	List *sent = NIL;
 	Query query = *px->level;
 	const char *source = px->declared.name;
 	Printed printed;
 	ListCell *lc;
 
-	foreach(lc, order->conditions)
+	foreach(lc, request->conditions)
 	{
 		RestrictInfo *condition = lfirst(lc);
 		const PxKeyed *keyed =
-			sending == SEND_ALL_KEYS ? find_keyed(order->keys, condition) : NULL;
+			sending == SEND_ALL_KEYS ? find_keyed(request->keys, condition) : NULL;
 
 		parameters.operands = keyed ? keyed->operands : NIL;
-		if (is_sent(order, condition, sending))
-			sent = lappend(sent, px_close(order->rel, (Node *) condition->clause,
-										  list_member_ptr(order->as_stock, condition),
+		if (is_sent(request, condition, sending))
+			sent = lappend(sent, px_close(request->rel, (Node *) condition->clause,
+										  list_member_ptr(request->as_stock, condition),
 										  &parameters));
 		else
 			read = lappend(read, condition->clause);
@@ -206,7 +208,7 @@ print_query(const Order *order, Sending sending)
 			printed.attrs =
 				px_attrs_read_by(px, list_make1(makeVar(px->varno, InvalidAttrNumber,
 														RECORDOID, -1, InvalidOid, 0)));
-		if (sent == NIL && order->sort.keys == NIL &&
+		if (sent == NIL && request->sort.keys == NIL &&
 			list_length(printed.attrs) == list_length(px->subtree->origins))
 		{
 			printed.has_limit = inner->limitCount != NULL || inner->limitOffset != NULL;
@@ -215,7 +217,7 @@ print_query(const Order *order, Sending sending)
 		source = psprintf("(%s)", printed.sql);
 	}
 	query.jointree = makeFromExpr(query.jointree->fromlist, px_make_quals(sent));
-	add_clauses(order, &query, printed.attrs, &parameters);
+	add_clauses(request, &query, printed.attrs, &parameters);
 	printed.sql =
 		px_print_scan(&px->sharing->printer, &query, parameters.as_stock, source);
 	printed.args = parameters.args;
@@ -224,11 +226,12 @@ print_query(const Order *order, Sending sending)
 
 /* Stock applies a table's own conditions before those of a join, whatever they cost. */
 static List *
-in_stock_order(const Order *order)
+in_stock_order(const ScanRequest *request)
 {
-	List *joins = list_difference_ptr(order->conditions, order->rel->baserestrictinfo);
+	List *joins =
+		list_difference_ptr(request->conditions, request->rel->baserestrictinfo);
 
-	return list_concat(list_difference_ptr(order->conditions, joins), joins);
+	return list_concat(list_difference_ptr(request->conditions, joins), joins);
 }
 
 /*
@@ -239,21 +242,21 @@ in_stock_order(const Order *order)
  * applies that too, if doing so twice cannot be noticed.
  */
 static void
-add_local_conditions(const Order *order, ForeignScan *plan)
+add_local_conditions(const ScanRequest *request, ForeignScan *plan)
 {
 	List *rechecked = NIL;
 	bool has_moved = false;
 	bool lacks_guard = false;
 	ListCell *lc;
 
-	foreach(lc, in_stock_order(order))
+	foreach(lc, in_stock_order(request))
 	{
 		RestrictInfo *condition = lfirst(lc);
 		Node *clause = (Node *) condition->clause;
 
-		if (is_sent(order, condition, SEND_AS_STOCK))
+		if (is_sent(request, condition, SEND_AS_STOCK))
 			continue;
-		if (find_keyed(order->keys, condition) != NULL)
+		if (find_keyed(request->keys, condition) != NULL)
 		{
 			has_moved = true;
 			rechecked = lappend(rechecked, clause);
@@ -291,23 +294,23 @@ describe_query(const Printed *query, const List *all_args)
 
 /* Returns NULL if nothing that the keyed query is sent changes with an outer row. */
 static PxAccessPlan *
-describe_access(const Order *order, ForeignScan *plan, const Printed *keyed)
+describe_access(const ScanRequest *request, ForeignScan *plan, const Printed *keyed)
 {
 	PxAccessPlan *access = px_make_node(PxAccessPlan);
 	ListCell *lc;
 
 	foreach(lc, keyed->args)
 	{
-		if (px_varies(order->root, order->rel, lfirst(lc)))
+		if (px_varies(request->root, request->rel, lfirst(lc)))
 			access->key_params =
 				lappend_int(access->key_params, foreach_current_index(lc));
 	}
 	if (access->key_params == NIL)
 		return NULL;
-	access->tables = px_rel(order->rel)->tables;
+	access->tables = px_rel(request->rel)->tables;
 	access->keyed = describe_query(keyed, keyed->args);
-	access->shape = order->keys->shape;
-	access->key_demand = order->keys->key_demand;
+	access->shape = request->keys->shape;
+	access->key_demand = request->keys->key_demand;
 	access->has_limit = keyed->has_limit;
 	plan->fdw_exprs = list_concat_copy(plan->fdw_exprs, copyObject(keyed->args));
 	return access;
@@ -315,14 +318,14 @@ describe_access(const Order *order, ForeignScan *plan, const Printed *keyed)
 
 /* Leaves "whole" NULL if the keyed conditions cannot be applied afterwards. */
 static void
-describe_keys(const Order *order, const ForeignScan *plan, const Printed *keyed,
+describe_keys(const ScanRequest *request, const ForeignScan *plan, const Printed *keyed,
 			  PxAccessPlan *access)
 {
-	Printed whole = print_query(order, SEND_NO_KEYS);
+	Printed whole = print_query(request, SEND_NO_KEYS);
 	PxExprIndex *index = NULL;
 	ListCell *lc;
 
-	foreach(lc, order->keys->keyed)
+	foreach(lc, request->keys->keyed)
 	{
 		const PxKeyed *condition = lfirst(lc);
 
@@ -331,11 +334,11 @@ describe_keys(const Order *order, const ForeignScan *plan, const Printed *keyed,
 		access->conditions = lappend(access->conditions, condition->described);
 		access->may_fail |= condition->may_fail;
 	}
-	access->whole_fraction = px_pull_fraction(order->root, order->rel, order->keys);
-	if (px_varies(order->root, order->rel, (Node *) whole.args))
+	access->whole_fraction = px_pull_fraction(request->root, request->rel, request->keys);
+	if (px_varies(request->root, request->rel, (Node *) whole.args))
 		return;
 	access->whole = describe_query(&whole, keyed->args);
-	access->any_column = order->keys->any_column;
+	access->any_column = request->keys->any_column;
 }
 
 /*
@@ -343,31 +346,32 @@ describe_keys(const Order *order, const ForeignScan *plan, const Printed *keyed,
  * Only the assumptions of filters can be done without.
  */
 static bool
-may_defer_assumptions(const Order *order, const PxScan *scan)
+may_defer_assumptions(const ScanRequest *request, const PxScan *scan)
 {
 	const PxRel *px = scan->rel;
 
-	return order->root->tuple_fraction > 0 && scan->is_partition && px->subtree == NULL &&
-		   px->facts == NULL && scan->access == NULL && order->keys->keyed == NIL &&
-		   order->root->parse->commandType == CMD_SELECT &&
-		   order->root->rowMarks == NIL && scan->assumptions != NIL &&
+	return request->root->tuple_fraction > 0 && scan->is_partition &&
+		   px->subtree == NULL && px->facts == NULL && scan->access == NULL &&
+		   request->keys->keyed == NIL &&
+		   request->root->parse->commandType == CMD_SELECT &&
+		   request->root->rowMarks == NIL && scan->assumptions != NIL &&
 		   list_length(scan->assumptions) ==
-			   list_length(px_filters_of(order->rel)->assumptions);
+			   list_length(px_filters_of(request->rel)->assumptions);
 }
 
 static void
-describe_stock_query(const Order *order, const Printed *own, PxScan *scan)
+describe_stock_query(const ScanRequest *request, const Printed *own, PxScan *scan)
 {
-	Printed stock = print_query(order, SEND_ONLY_AS_STOCK);
+	Printed stock = print_query(request, SEND_ONLY_AS_STOCK);
 	int position = 0;
 	ListCell *lc;
 
 	scan->stock_query = describe_query(&stock, own->args);
-	foreach(lc, order->conditions)
+	foreach(lc, request->conditions)
 	{
-		if (!is_sent(order, lfirst(lc), SEND_AS_STOCK))
+		if (!is_sent(request, lfirst(lc), SEND_AS_STOCK))
 			continue;
-		if (!is_sent(order, lfirst(lc), SEND_ONLY_AS_STOCK))
+		if (!is_sent(request, lfirst(lc), SEND_ONLY_AS_STOCK))
 			scan->own_filters = lappend_int(scan->own_filters, position);
 		position++;
 	}
@@ -383,19 +387,19 @@ has_one_row(const Query *query)
 
 /* The tests, on the anchor's columns, by which an Append of the members can be pruned. */
 static List *
-find_key_tests(const Order *order)
+find_key_tests(const ScanRequest *request)
 {
-	const PxRel *px = px_rel(order->rel);
+	const PxRel *px = px_rel(request->rel);
 	const PxPlacement *placement = &px->subtree->placement;
 	List *tests = list_copy(px->key_tests);
 	ListCell *lc;
 
 	if (placement->anchor == NULL || list_length(placement->members) == 1)
 		return NIL;
-	foreach(lc, order->conditions)
+	foreach(lc, request->conditions)
 	{
 		Expr *test =
-			px_as_key_test(lfirst_node(RestrictInfo, lc)->clause, order->rel->relids);
+			px_as_key_test(lfirst_node(RestrictInfo, lc)->clause, request->rel->relids);
 		int attno =
 			test
 				? list_nth_int(px->subtree->key_columns,
@@ -411,7 +415,7 @@ find_key_tests(const Order *order)
 }
 
 static void
-describe_member(const Order *order, PxScan *scan)
+describe_member(const ScanRequest *request, PxScan *scan)
 {
 	const PxRel *px = scan->rel;
 	Query *query = px->subtree->query;
@@ -426,7 +430,7 @@ describe_member(const Order *order, PxScan *scan)
 	scan->is_partition = px->member->partition != NULL;
 	scan->locks = query->rowMarks != NIL;
 	scan->has_one_row = has_one_row(query);
-	scan->key_tests = find_key_tests(order);
+	scan->key_tests = find_key_tests(request);
 	foreach(lc, scan->key_tests)
 		scan->plan->fdw_exprs = lappend(scan->plan->fdw_exprs,
 										copyObject(lsecond(px_operands_of(lfirst(lc)))));
@@ -458,28 +462,28 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 {
 	const PxRel *px = px_rel(rel);
 	PxScanLocks locks = px_locks_of(root, rel);
-	Order order = {root,
-				   rel,
-				   NIL,
-				   px_find_keys(root, rel, conditions),
-				   px_find_order(rel, path->path.pathkeys),
-				   conditions_as_stock(rel, path)};
+	ScanRequest request = {root,
+						   rel,
+						   NIL,
+						   px_find_keys(root, rel, conditions),
+						   px_find_order(rel, path->path.pathkeys),
+						   conditions_as_stock(rel, path)};
 	PxScan scan = {
-		.rel = px, .is_partition = IS_OTHER_REL(rel), .rewrite = order.keys->rewrite};
+		.rel = px, .is_partition = IS_OTHER_REL(rel), .rewrite = request.keys->rewrite};
 	List *sent = NIL;
 	Printed own;
 	ListCell *lc;
 
-	if (list_length(order.sort.keys) != list_length(path->path.pathkeys))
+	if (list_length(request.sort.keys) != list_length(path->path.pathkeys))
 		elog(ERROR, "a remote scan can no longer be sorted");
 	foreach(lc, conditions)
 	{
 		if (!lfirst_node(RestrictInfo, lc)->pseudoconstant)
-			order.conditions = lappend(order.conditions, lfirst(lc));
-		if (is_sent(&order, lfirst(lc), SEND_AS_STOCK))
+			request.conditions = lappend(request.conditions, lfirst(lc));
+		if (is_sent(&request, lfirst(lc), SEND_AS_STOCK))
 			sent = lappend(sent, lfirst_node(RestrictInfo, lc)->clause);
 	}
-	own = print_query(&order, SEND_AS_STOCK);
+	own = print_query(&request, SEND_AS_STOCK);
 	scan.plan = make_foreignscan(
 		tlist, NIL, rel->relid, copyObject(own.args),
 		px_make_scan_private(
@@ -487,43 +491,43 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 					 px_locking_clause(locks.strength, locks.wait_policy, NULL)),
 			own.attrs, px->declared.fetch_size),
 		NIL, list_copy(sent), NULL);
-	add_local_conditions(&order, scan.plan);
-	if (order.keys->is_batched)
+	add_local_conditions(&request, scan.plan);
+	if (request.keys->is_batched)
 	{
 		Printed keyed =
-			order.keys->keyed != NIL ? print_query(&order, SEND_ALL_KEYS) : own;
+			request.keys->keyed != NIL ? print_query(&request, SEND_ALL_KEYS) : own;
 
-		scan.access = describe_access(&order, scan.plan, &keyed);
+		scan.access = describe_access(&request, scan.plan, &keyed);
 		scan.access->locking = locks.locking;
 		scan.access->strength = locks.strength;
 		scan.access->wait_policy = locks.wait_policy;
 		scan.access->nsent = list_length(sent);
-		scan.access->is_ordered = order.sort.keys != NIL;
+		scan.access->is_ordered = request.sort.keys != NIL;
 		scan.access->is_infallible =
 			px->subtree == NULL &&
-			!(px_expression_effects((Node *) list_make2(sent, order.sort.keys)) &
+			!(px_expression_effects((Node *) list_make2(sent, request.sort.keys)) &
 			  PX_EFFECT_FAILS);
-		if (order.keys->keyed != NIL)
-			describe_keys(&order, scan.plan, &keyed, scan.access);
+		if (request.keys->keyed != NIL)
+			describe_keys(&request, scan.plan, &keyed, scan.access);
 		if (scan.plan->scan.plan.qual == NIL && !keyed.has_limit)
 			scan.access->bound = px_row_bound(root, path->path.pathkeys);
 	}
 	scan.assumptions = list_concat(
-		list_concat_copy(px_filters_of(rel)->assumptions, order.sort.assumptions),
-		order.keys->assumptions);
+		list_concat_copy(px_filters_of(rel)->assumptions, request.sort.assumptions),
+		request.keys->assumptions);
 	if (px->late_lock != NULL)
 		scan.assumptions = lappend(scan.assumptions, px->late_lock);
 	scan.locks = locks.locking != PX_NO_LOCK;
-	scan.is_sorted = order.sort.keys != NIL;
+	scan.is_sorted = request.sort.keys != NIL;
 	scan.has_limit = own.has_limit;
 	scan.rarity = px_rarity_of_matches(rel);
-	scan.is_joined = order.keys->keyed != NIL &&
-					 order.keys->njoined == list_length(order.keys->keyed) &&
+	scan.is_joined = request.keys->keyed != NIL &&
+					 request.keys->njoined == list_length(request.keys->keyed) &&
 					 !px_varies(root, rel, (Node *) px->args);
 	if (px->subtree != NULL)
-		describe_member(&order, &scan);
-	if (may_defer_assumptions(&order, &scan))
-		describe_stock_query(&order, &own, &scan);
+		describe_member(&request, &scan);
+	if (may_defer_assumptions(&request, &scan))
+		describe_stock_query(&request, &own, &scan);
 	px_remember_scan(px->planning, &scan);
 	return scan.plan;
 }

@@ -1,14 +1,16 @@
 /*
  * state.c
- *	  Carries facts from the planner's hooks to the pass over the finished plan.
+ *	  Carries what the planner's hooks find to the pass over the finished plan.
  *
  * A subquery is planned before anything is known of what will drive it, so its scans are
  * costed as batched in hope.  If the finished plan then cannot batch one, that use of the
  * table is disabled and the statement is planned again.  So no plan ever rests on a cost
  * that it will not get.
  *
- * Uses are numbered in the order in which core comes to them.  That depends on the
- * query alone, so a number means the same in the next attempt.
+ * A "use" is one mention of a foreign table, or one subtree.  Uses are numbered in the
+ * order in which core comes to them.  That depends only on the query that core is given,
+ * so a number means the same in the next attempt, unless the rewrites or the subtrees
+ * change. Then all numbers are forgotten.
  */
 #include "postgres.h"
 
@@ -17,16 +19,22 @@
 #include "planner/state.h"
 #include "reasons.h"
 
+/* A use that is not to be batched. */
+typedef struct Disabled
+{
+	int use;
+	List *tables;
+	const char *reason;
+} Disabled;
+
 struct PxPlannerState
 {
 	Query *query;
 	bool is_replacement;   /* for a plan whose plan check has failed */
-	int disabled_features; /* PxExtras */
+	int disabled_features; /* PxFeatures */
 	const char *reason;	   /* against any plan but stock's, or NULL */
 	bool has_functions;
-	List *disabled_uses;
-	List *disabled_tables;
-	List *disabled_reasons;
+	List *disabled;			 /* of Disabled */
 	Bitmapset *failing_uses; /* disabled lest a row that is read ahead raise an error */
 	Bitmapset *waived_uses;
 
@@ -42,12 +50,14 @@ struct PxPlannerState
 		const PxPushdown *pushdown;
 		bool has_policies;
 		bool has_disabled_any;
+		bool renumbers; /* the next attempt will have other uses */
 	} attempt;
 };
 
 /*
- * Lives in the current memory context, as all that is added to it does in its own.  The
- * query is the statement as the planner was given it, and must stay so.
+ * The state is made in the current memory context.  What is added later goes in whichever
+ * context is current then.  The query is the statement as the planner was given it, and
+ * must stay so.
  */
 PxPlannerState *
 px_create_planner_state(Query *query, int cursor_options)
@@ -67,7 +77,7 @@ px_original_query(const PxPlannerState *planning)
 	return planning->query;
 }
 
-/* Is the executor having it planned again? */
+/* Is the executor having it planned again without assumptions? */
 bool
 px_is_replacement(const PxPlannerState *planning)
 {
@@ -81,6 +91,8 @@ px_is_replacement(const PxPlannerState *planning)
 void
 px_begin_attempt(PxPlannerState *planning, const char *reason)
 {
+	if (planning->attempt.renumbers)
+		px_forget_uses(planning);
 	planning->attempt = (struct Attempt){.reason = reason ? reason : planning->reason};
 }
 
@@ -100,10 +112,9 @@ px_pushdown_of(const PxPlannerState *planning)
 
 /* To be called when the query changes, and so numbers its uses differently. */
 void
-px_enable_again(PxPlannerState *planning)
+px_forget_uses(PxPlannerState *planning)
 {
-	planning->disabled_uses = planning->disabled_tables = planning->disabled_reasons =
-		NIL;
+	planning->disabled = NIL;
 	planning->failing_uses = planning->waived_uses = NULL;
 }
 
@@ -132,32 +143,40 @@ px_stock_servers(const PxPlannerState *planning)
 	return planning->attempt.stock_servers;
 }
 
+static Disabled *
+find_disabled(const PxPlannerState *planning, int use)
+{
+	ListCell *lc;
+
+	foreach(lc, planning->disabled)
+	{
+		if (((Disabled *) lfirst(lc))->use == use)
+			return lfirst(lc);
+	}
+	return NULL;
+}
+
 /* Why the use is not to be batched in this attempt, or NULL. */
 const char *
 px_reason_against_use(const PxPlannerState *planning, int use)
 {
-	ListCell *disabled;
-	ListCell *reason;
+	const Disabled *disabled = find_disabled(planning, use);
 
-	forboth(disabled, planning->disabled_uses, reason, planning->disabled_reasons)
-	{
-		if (lfirst_int(disabled) == use)
-			return lfirst(reason);
-	}
-	return planning->attempt.reason;
+	return disabled != NULL ? disabled->reason : planning->attempt.reason;
 }
 
 /* Why some use of the table has been disabled, or NULL if none has. */
 const char *
 px_why_disabled(const PxPlannerState *planning, Oid table)
 {
-	ListCell *disabled;
-	ListCell *reason;
+	ListCell *lc;
 
-	forboth(disabled, planning->disabled_tables, reason, planning->disabled_reasons)
+	foreach(lc, planning->disabled)
 	{
-		if (lfirst_oid(disabled) == table)
-			return lfirst(reason);
+		const Disabled *disabled = lfirst(lc);
+
+		if (list_member_oid(disabled->tables, table))
+			return disabled->reason;
 	}
 	return NULL;
 }
@@ -279,36 +298,22 @@ px_next_plan_node_id(const PxPlannerState *planning)
 }
 
 /*
- * Disables batching of the scan's uses in later attempts.  This attempt's plan must not
+ * Disables batching of the scan's use in later attempts.  This attempt's plan must not
  * be run.
  */
 void
 px_disable_batching(const PxScan *scan, const char *reason)
 {
 	PxPlannerState *planning = scan->rel->planning;
-	ListCell *lc;
 
-	foreach(lc, scan->rel->uses)
+	if (find_disabled(planning, scan->rel->use) == NULL)
 	{
-		planning->disabled_uses = lappend_int(planning->disabled_uses, lfirst_int(lc));
-		planning->disabled_reasons =
-			lappend(planning->disabled_reasons, unconstify(char *, reason));
+		Disabled *disabled = palloc(sizeof(Disabled));
+
+		*disabled = (Disabled){scan->rel->use, scan->rel->tables, reason};
+		planning->disabled = lappend(planning->disabled, disabled);
 	}
-	planning->disabled_tables = list_concat(planning->disabled_tables, scan->rel->tables);
 	planning->attempt.has_disabled_any = true;
-}
-
-static void
-enable_again(PxPlannerState *planning, int use)
-{
-	for (int i = list_length(planning->disabled_uses) - 1; i >= 0; i--)
-	{
-		if (list_nth_int(planning->disabled_uses, i) != use)
-			continue;
-		planning->disabled_uses = list_delete_nth_cell(planning->disabled_uses, i);
-		planning->disabled_tables = list_delete_nth_cell(planning->disabled_tables, i);
-		planning->disabled_reasons = list_delete_nth_cell(planning->disabled_reasons, i);
-	}
 }
 
 /*
@@ -319,30 +324,21 @@ void
 px_waive_errors(const PxScan *scan)
 {
 	PxPlannerState *planning = scan->rel->planning;
-	ListCell *lc;
+	int use = scan->rel->use;
 
 	Assert(!px_errors_are_waived(scan));
-	foreach(lc, scan->rel->uses)
-	{
-		enable_again(planning, lfirst_int(lc));
-		planning->failing_uses = bms_del_member(planning->failing_uses, lfirst_int(lc));
-		planning->waived_uses = bms_add_member(planning->waived_uses, lfirst_int(lc));
-	}
+	planning->disabled =
+		list_delete_ptr(planning->disabled, find_disabled(planning, use));
+	planning->failing_uses = bms_del_member(planning->failing_uses, use);
+	planning->waived_uses = bms_add_member(planning->waived_uses, use);
 	planning->attempt.has_disabled_any = true;
 }
 
-/* Has px_waive_errors() been called for all that the scan reads? */
+/* Has px_waive_errors() been called for the scan? */
 bool
 px_errors_are_waived(const PxScan *scan)
 {
-	ListCell *lc;
-
-	foreach(lc, scan->rel->uses)
-	{
-		if (!bms_is_member(lfirst_int(lc), scan->rel->planning->waived_uses))
-			return false;
-	}
-	return true;
+	return bms_is_member(scan->rel->use, scan->rel->planning->waived_uses);
 }
 
 /*
@@ -353,22 +349,16 @@ void
 px_blame_errors(const PxScan *scan)
 {
 	PxPlannerState *planning = scan->rel->planning;
-	ListCell *lc;
 
-	foreach(lc, scan->rel->uses)
-	{
-		if (!list_member_int(planning->disabled_uses, lfirst_int(lc)))
-			planning->failing_uses =
-				bms_add_member(planning->failing_uses, lfirst_int(lc));
-	}
+	if (find_disabled(planning, scan->rel->use) == NULL)
+		planning->failing_uses = bms_add_member(planning->failing_uses, scan->rel->use);
 }
 
 /* Was px_blame_errors() called for it, in an earlier attempt? */
 bool
 px_is_disabled_for_errors(const PxScan *scan)
 {
-	return bms_is_member(linitial_int(scan->rel->uses),
-						 scan->rel->planning->failing_uses);
+	return bms_is_member(scan->rel->use, scan->rel->planning->failing_uses);
 }
 
 /* The same for any scan. */
@@ -379,15 +369,14 @@ px_any_is_disabled_for_errors(const PxPlannerState *planning)
 }
 
 /*
- * Has later attempts do without the extra.  This attempt's plan must not be run.  Without
- * assumptions or broadcasts there are fewer subtrees, and so the uses are others.
+ * Has later attempts do without the feature.  This attempt's plan must not be run.
+ * Without assumptions or broadcasts there are fewer subtrees, and so the uses are others.
  */
 void
-px_disable_feature(PxPlannerState *planning, PxExtra extra)
+px_disable_feature(PxPlannerState *planning, PxFeature feature)
 {
-	if (extra != PX_RELAYS && px_allows(planning, extra))
-		px_enable_again(planning);
-	planning->disabled_features |= extra;
+	planning->attempt.renumbers |= feature != PX_RELAYS && px_allows(planning, feature);
+	planning->disabled_features |= feature;
 	planning->attempt.has_disabled_any = true;
 }
 
@@ -406,11 +395,11 @@ px_reason_for_stock_plan(const PxPlannerState *planning)
 	return planning->reason;
 }
 
-/* May this attempt use the extra? */
+/* May this attempt use the feature? */
 bool
-px_allows(const PxPlannerState *planning, PxExtra extra)
+px_allows(const PxPlannerState *planning, PxFeature feature)
 {
-	return !(planning->disabled_features & extra);
+	return !(planning->disabled_features & feature);
 }
 
 /* Must this attempt's plan be thrown away? */

@@ -10,12 +10,12 @@
 #include "planner/remote_rel.h"
 
 /* What a statement can do without, and yet be batched. */
-typedef enum PxExtra
+typedef enum PxFeature
 {
 	PX_ASSUMPTIONS = 0x01, /* sending work that stock does here */
 	PX_RELAYS = 0x02,	   /* predicting keys through a local plan */
 	PX_BROADCASTS = 0x04   /* sending small tables */
-} PxExtra;
+} PxFeature;
 
 /* A ForeignScan that we have planned.  It does not change once remembered. */
 typedef struct PxScan
@@ -39,7 +39,7 @@ typedef struct PxScan
 
 extern PxPlannerState *px_create_planner_state(Query *query, int cursor_options);
 extern void px_begin_attempt(PxPlannerState *planning, const char *reason);
-extern void px_enable_again(PxPlannerState *planning);
+extern void px_forget_uses(PxPlannerState *planning);
 extern int px_add_use(PxPlannerState *planning, const PlannerInfo *root);
 extern void px_note_stock_server(PxPlannerState *planning, const PlannerInfo *root,
 								 Oid serverid);
@@ -71,10 +71,10 @@ extern Query *px_original_query(const PxPlannerState *planning);
 extern void px_note_pushdown(PxPlannerState *planning, const PxPushdown *pushdown);
 extern const PxPushdown *px_pushdown_of(const PxPlannerState *planning);
 extern List *px_all_scans(const PxPlannerState *planning);
-extern void px_disable_feature(PxPlannerState *planning, PxExtra extra);
+extern void px_disable_feature(PxPlannerState *planning, PxFeature feature);
 extern void px_keep_stock_plan(PxPlannerState *planning, const char *reason);
 extern const char *px_reason_for_stock_plan(const PxPlannerState *planning);
-extern bool px_allows(const PxPlannerState *planning, PxExtra extra);
+extern bool px_allows(const PxPlannerState *planning, PxFeature feature);
 extern bool px_is_replacement(const PxPlannerState *planning);
 
 #endif /* PX_STATE_H */

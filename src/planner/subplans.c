@@ -17,7 +17,7 @@
 #include "exprs.h"
 #include "planner/demand.h"
 #include "planner/plan_tree.h"
-#include "planner/readahead.h"
+#include "planner/read_ahead_plan.h"
 #include "planner/subplans.h"
 #include "side_effects.h"
 
@@ -30,7 +30,7 @@
  * ------------------------------------------------------------
  */
 
-typedef struct Search
+typedef struct CallSearch
 {
 	bool (*is_call)(Node *node);
 	bool within_aggregates; /* which calls are wanted: those, or the others */
@@ -39,12 +39,12 @@ typedef struct Search
 	bool is_conditional;
 	List *conditions;
 	List **calls;
-} Search;
+} CallSearch;
 
 static bool find_calls(Node *node, void *arg);
 
 static void
-require(Search *search, Expr *condition)
+require(CallSearch *search, Expr *condition)
 {
 	search->is_conditional = true;
 	if (!search->in_test && px_can_compute_ahead((Node *) condition))
@@ -66,7 +66,7 @@ make_when_test(const CaseExpr *choice, const CaseWhen *when)
 }
 
 static void
-find_in_case(const CaseExpr *choice, Search search)
+find_in_case(const CaseExpr *choice, CallSearch search)
 {
 	ListCell *lc;
 
@@ -74,7 +74,7 @@ find_in_case(const CaseExpr *choice, Search search)
 	foreach(lc, choice->args)
 	{
 		const CaseWhen *when = lfirst(lc);
-		Search arm = search;
+		CallSearch arm = search;
 
 		find_calls((Node *) when->expr, &search);
 		require(&arm, make_when_test(choice, when));
@@ -86,7 +86,7 @@ find_in_case(const CaseExpr *choice, Search search)
 
 /* Each operand runs only if those before it have not settled the result. */
 static void
-find_in_sequence(const Node *node, const List *operands, Search search)
+find_in_sequence(const Node *node, const List *operands, CallSearch search)
 {
 	const ListCell *lc;
 
@@ -102,7 +102,7 @@ find_in_sequence(const Node *node, const List *operands, Search search)
 }
 
 static void
-find_in_aggregate(const Aggref *aggregate, Search search)
+find_in_aggregate(const Aggref *aggregate, CallSearch search)
 {
 	/* Its arguments are computed whatever becomes of its result. */
 	search.conditions = NIL;
@@ -115,7 +115,7 @@ find_in_aggregate(const Aggref *aggregate, Search search)
 }
 
 static void
-add_call(Node *node, const Search *search)
+add_call(Node *node, const CallSearch *search)
 {
 	PxCall *call = palloc(sizeof(PxCall));
 
@@ -128,7 +128,7 @@ add_call(Node *node, const Search *search)
 static bool
 find_calls(Node *node, void *arg)
 {
-	const Search *search = arg;
+	const CallSearch *search = arg;
 
 	if (node == NULL || IsA(node, WindowFunc))
 		return false;
@@ -137,7 +137,7 @@ find_calls(Node *node, void *arg)
 
 	if (IsA(node, SubPlan))
 	{
-		Search inner = *search;
+		CallSearch inner = *search;
 
 		inner.in_test = true;
 		expression_tree_walker(node, find_calls, &inner);
@@ -153,7 +153,7 @@ find_calls(Node *node, void *arg)
 	else if (IsA(node, RowCompareExpr) || IsA(node, SubscriptingRef) ||
 			 px_is_sql_json(node))
 	{
-		Search inner = *search;
+		CallSearch inner = *search;
 
 		inner.is_conditional = true;
 		expression_tree_walker(node, find_calls, &inner);
@@ -171,7 +171,7 @@ List *
 px_find_calls(Node *expr, bool (*is_call)(Node *node), bool within_aggregates)
 {
 	List *calls = NIL;
-	Search search = {is_call, within_aggregates, .calls = &calls};
+	CallSearch search = {is_call, within_aggregates, .calls = &calls};
 
 	find_calls(expr, &search);
 	return calls;

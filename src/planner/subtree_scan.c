@@ -183,7 +183,7 @@ px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel, PxPlannerState *plannin
 		.planning = planning,
 		.sharing = sharing,
 		.root = root,
-		.uses = list_make1_int(use),
+		.use = use,
 		.reason = px_reason_against_use(planning, use),
 		.pull_reason = PX_NO_KEYS,
 		.varno = (int) rel->relid,

@@ -459,7 +459,7 @@ static const char *
 reason_against_table(PlannerInfo *root, RelOptInfo *rel)
 {
 	const PxRel *px = px_rel(rel);
-	const char *reason = px_reason_against_use(px->planning, linitial_int(px->uses));
+	const char *reason = px_reason_against_use(px->planning, px->use);
 
 	if (reason == NULL)
 		reason = px_reason_against_batches(rel);
@@ -475,7 +475,7 @@ describe_table(PlannerInfo *root, RelOptInfo *rel, Oid table)
 
 	px->root = root;
 	px->tables = list_make1_oid(table);
-	px->uses = list_make1_int(px_add_use(px->planning, root));
+	px->use = px_add_use(px->planning, root);
 	px->declared = px_declaration_of(table);
 	px->facts = px_find_facts(table, px_user_of_rel(rel));
 	px->analyzed_rows = rel->tuples;

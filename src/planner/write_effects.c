@@ -356,7 +356,7 @@ typedef enum Start
 	NSTARTS
 } Start;
 
-typedef struct Search
+typedef struct ObserverSearch
 {
 	const PlannedStmt *statement;
 	const ModifyTable *writer;
@@ -364,9 +364,9 @@ typedef struct Search
 	List *init_plans;	/* the SubPlan of each that has been passed */
 	Bitmapset *visited; /* plan_id * NSTARTS + start */
 	PxFindings *findings;
-} Search;
+} ObserverSearch;
 
-static void visit_plan(Search *search, Plan *plan, Start start);
+static void visit_plan(ObserverSearch *search, Plan *plan, Start start);
 
 static void
 note(const char **finding, const char *name)
@@ -439,7 +439,7 @@ find_in_targets(PxFindings *findings, const PxTargets *targets, Oid root)
 }
 
 static void
-visit_subplan(Search *search, int plan_id, Start start)
+visit_subplan(ObserverSearch *search, int plan_id, Start start)
 {
 	int key = plan_id * NSTARTS + (int) start;
 
@@ -451,7 +451,7 @@ visit_subplan(Search *search, int plan_id, Start start)
 
 /* The InitPlans that set any of the parameters. */
 static List *
-init_plans_for(const Search *search, const Bitmapset *params)
+init_plans_for(const ObserverSearch *search, const Bitmapset *params)
 {
 	List *found = NIL;
 	ListCell *lc;
@@ -466,7 +466,7 @@ init_plans_for(const Search *search, const Bitmapset *params)
 
 /* An InitPlan runs when its result is first read, which may be for any row. */
 static void
-visit_expressions(Search *search, List *expressions, Start start)
+visit_expressions(ObserverSearch *search, List *expressions, Start start)
 {
 	ListCell *lc;
 
@@ -499,7 +499,7 @@ writers_of(const PlannedStmt *statement)
 
 /* No cursor can be declared ahead for a scan whose parameters have yet to be set. */
 static void
-visit_foreign_scan(Search *search, const ForeignScan *scan, Start start)
+visit_foreign_scan(ObserverSearch *search, const ForeignScan *scan, Start start)
 {
 	PxFindings *findings = search->findings;
 
@@ -521,7 +521,7 @@ visit_foreign_scan(Search *search, const ForeignScan *scan, Start start)
 }
 
 static void
-visit_other_writer(Search *search, const ModifyTable *plan, Start start)
+visit_other_writer(ObserverSearch *search, const ModifyTable *plan, Start start)
 {
 	PxTargets targets =
 		describe_targets(tables_of_writer(search->statement, plan), PX_ANY_EVENT);
@@ -574,7 +574,7 @@ start_of_child(const PlannedStmt *statement, const Plan *plan, int position)
 }
 
 static void
-visit_plan(Search *search, Plan *plan, Start start)
+visit_plan(ObserverSearch *search, Plan *plan, Start start)
 {
 	ListCell *lc;
 
@@ -617,11 +617,11 @@ look_between_rows(const PlannedStmt *statement, const ModifyTable *writer, List 
 {
 	List *init_plans =
 		list_concat_copy(statement->planTree->initPlan, writer->plan.initPlan);
-	Search search = {statement, writer, servers, init_plans, NULL, before};
+	ObserverSearch search = {statement, writer, servers, init_plans, NULL, before};
 	ListCell *lc;
 
 	visit_plan(&search, writer->plan.lefttree, STARTS_FIRST);
-	search = (Search){statement, writer, servers, init_plans, NULL, after};
+	search = (ObserverSearch){statement, writer, servers, init_plans, NULL, after};
 	visit_expressions(&search, px_node_expressions(&writer->plan), STARTS_ONCE);
 	if (writer->returningLists == NIL || statement->planTree == &writer->plan)
 		return;

@@ -237,14 +237,14 @@ px_may_be_pruned_wrongly(const RelOptInfo *rel)
 /* One statement reads no more partitions than this as the arms of a UNION ALL. */
 #define MOST_PARTITIONS_IN_ONE 64
 
-typedef struct Search
+typedef struct PlacementSearch
 {
 	Query *top;
 	List *tables; /* of PxPartitions */
 	PxEqualities *equalities;
 	int flags;
 	bool needs_slots; /* rows with equal keys must stay together */
-} Search;
+} PlacementSearch;
 
 /* How the rows of a query, or of part of one, spread. */
 typedef struct Spread
@@ -261,7 +261,7 @@ typedef struct Spread
 
 typedef struct TableSearch
 {
-	const Search *search;
+	const PlacementSearch *search;
 	const List *skipped; /* queries that are not looked into */
 	List *found;
 } TableSearch;
@@ -273,11 +273,11 @@ typedef struct ReferenceSearch
 	List *found;	  /* the erefs */
 } ReferenceSearch;
 
-static bool spread_query(Search *search, Query *query, const Alias *entry,
+static bool spread_query(PlacementSearch *search, Query *query, const Alias *entry,
 						 Spread *spread);
 
 static PxPartitions *
-partitions_of(const Search *search, const RangeTblEntry *rte)
+partitions_of(const PlacementSearch *search, const RangeTblEntry *rte)
 {
 	ListCell *lc;
 
@@ -311,7 +311,7 @@ is_constant_test(const Expr *test)
 
 /* The graph has those of the table's key tests that read no outer query. */
 static List *
-key_tests_on(const Search *search, const PxPartitions *table)
+key_tests_on(const PlacementSearch *search, const PxPartitions *table)
 {
 	List *tests = NIL;
 	ListCell *lc;
@@ -364,7 +364,8 @@ values_for(const List *tests, int attno)
 
 /* Are the rows that agree in these expressions of the level all in one slot? */
 static bool
-decide_slot(Search *search, const Query *level, const List *exprs, const Spread *spread)
+decide_slot(PlacementSearch *search, const Query *level, const List *exprs,
+			const Spread *spread)
 {
 	const PxPartitions *anchor = linitial(spread->anchors);
 	List *tests = list_length(spread->anchors) == 1 ? key_tests_on(search, anchor) : NIL;
@@ -397,14 +398,15 @@ decide_slot(Search *search, const Query *level, const List *exprs, const Spread 
 }
 
 static bool
-clauses_decide_slot(Search *search, Query *level, List *clauses, const Spread *spread)
+clauses_decide_slot(PlacementSearch *search, Query *level, List *clauses,
+					const Spread *spread)
 {
 	return decide_slot(search, level, get_sortgrouplist_exprs(clauses, level->targetList),
 					   spread);
 }
 
 static bool
-key_follows(const Search *search, const List *a, const List *b)
+key_follows(const PlacementSearch *search, const List *a, const List *b)
 {
 	const ListCell *left;
 	const ListCell *right;
@@ -419,7 +421,8 @@ key_follows(const Search *search, const List *a, const List *b)
 }
 
 static bool
-leads_to(const Search *search, const Query *level, const PxColumn *column, Node *expr)
+leads_to(const PlacementSearch *search, const Query *level, const PxColumn *column,
+		 Node *expr)
 {
 	return IsA(expr, Var) && ((Var *) expr)->varlevelsup == 0 &&
 		   px_implies_equality(search->equalities, *column,
@@ -428,7 +431,7 @@ leads_to(const Search *search, const Query *level, const PxColumn *column, Node 
 
 /* The graph has no edges for a full join, since it filters neither side. */
 static bool
-full_join_equates(const Search *search, const Query *level, const JoinExpr *join,
+full_join_equates(const PlacementSearch *search, const Query *level, const JoinExpr *join,
 				  const List *left_key, const List *right_key)
 {
 	const ListCell *left;
@@ -482,7 +485,7 @@ find_references(Node *node, void *arg)
 
 /* The outputs in which the query returns the key, or NIL unless it returns all of it. */
 static List *
-outputs_of_key(const Search *search, const Query *query, const List *key)
+outputs_of_key(const PlacementSearch *search, const Query *query, const List *key)
 {
 	List *attnos = NIL;
 	const ListCell *column;
@@ -506,8 +509,8 @@ outputs_of_key(const Search *search, const Query *query, const List *key)
 
 /* A shard computes one slot of the level's WITH query, which all its references read. */
 static bool
-spread_cte(Search *search, Query *level, const RangeTblEntry *rte, Spread *spread,
-		   List **subqueries)
+spread_cte(PlacementSearch *search, Query *level, const RangeTblEntry *rte,
+		   Spread *spread, List **subqueries)
 {
 	const CommonTableExpr *cte = px_find_cte(list_make1(level), rte);
 	Query *query = cte != NULL ? (Query *) cte->ctequery : NULL;
@@ -536,7 +539,8 @@ spread_cte(Search *search, Query *level, const RangeTblEntry *rte, Spread *sprea
 
 /* Sets *subqueries to those of the level that hold an anchor. */
 static bool
-spread_item(Search *search, Query *level, Node *item, Spread *spread, List **subqueries)
+spread_item(PlacementSearch *search, Query *level, Node *item, Spread *spread,
+			List **subqueries)
 {
 	const JoinExpr *join = (JoinExpr *) item;
 	Spread right = {0};
@@ -610,7 +614,8 @@ find_tables(Node *node, void *arg)
 
 /* Is each of the level's other tables needed only in the slot of the anchor's row? */
 static bool
-others_follow(Search *search, Query *level, const Spread *spread, List *subqueries)
+others_follow(PlacementSearch *search, Query *level, const Spread *spread,
+			  List *subqueries)
 {
 	TableSearch tables = {search, subqueries};
 	ListCell *outer;
@@ -635,7 +640,8 @@ others_follow(Search *search, Query *level, const Spread *spread, List *subqueri
 
 /* Returns, for each column of the key, the positions in which the arm has it. */
 static List *
-positions_of_key(const Search *search, const RangeTblEntry *arm, const Spread *spread)
+positions_of_key(const PlacementSearch *search, const RangeTblEntry *arm,
+				 const Spread *spread)
 {
 	List *positions = NIL;
 	ListCell *lc;
@@ -669,7 +675,7 @@ px_only_appends(const Node *node)
 
 /* Rows can be equal only within a slot, if all the arms have their keys in one place. */
 static bool
-spread_arms(Search *search, Query *query, const Alias *entry, Spread *spread)
+spread_arms(PlacementSearch *search, Query *query, const Alias *entry, Spread *spread)
 {
 	List *positions = NIL;
 	List *attnos = NIL;
@@ -708,7 +714,7 @@ spread_arms(Search *search, Query *query, const Alias *entry, Spread *spread)
 }
 
 static bool
-spread_from_list(Search *search, Query *query, Spread *spread)
+spread_from_list(PlacementSearch *search, Query *query, Spread *spread)
 {
 	List *subqueries = NIL;
 	Node *from = query->commandType == CMD_UPDATE || query->commandType == CMD_DELETE
@@ -721,7 +727,7 @@ spread_from_list(Search *search, Query *query, Spread *spread)
 
 /* "entry" is the eref under which the level above knows the query. */
 static bool
-spread_query(Search *search, Query *query, const Alias *entry, Spread *spread)
+spread_query(PlacementSearch *search, Query *query, const Alias *entry, Spread *spread)
 {
 	bool is_top = query == search->top;
 	bool is_redone = is_top && (search->flags & PX_REGROUPS);
@@ -779,7 +785,8 @@ make_member(List *leaves, RelOptInfo *partition)
 }
 
 static bool
-place_on_one_server(const Search *search, int most_of_a_table, PxPlacement *placement)
+place_on_one_server(const PlacementSearch *search, int most_of_a_table,
+					PxPlacement *placement)
 {
 	List *leaves = NIL;
 	PxMember *member;
@@ -800,7 +807,7 @@ place_on_one_server(const Search *search, int most_of_a_table, PxPlacement *plac
 
 /* Makes a member for each slot in which one of the anchors has rows. */
 static bool
-place_by_slot(const Search *search, const List *anchors, PxPlacement *placement)
+place_by_slot(const PlacementSearch *search, const List *anchors, PxPlacement *placement)
 {
 	const PxPartitions *first = linitial(anchors);
 	int *done = palloc0(list_length(search->tables) * sizeof(int));
@@ -841,7 +848,7 @@ place_by_slot(const Search *search, const List *anchors, PxPlacement *placement)
 
 /* Makes a member for each partition.  All the tables must be anchors. */
 static bool
-place_by_leaf(const Search *search, PxPlacement *placement)
+place_by_leaf(const PlacementSearch *search, PxPlacement *placement)
 {
 	ListCell *outer;
 
@@ -869,7 +876,7 @@ place_by_leaf(const Search *search, PxPlacement *placement)
 }
 
 static void
-prune_by(const Search *search, PxPartitions *anchor, PxPlacement *placement)
+prune_by(const PlacementSearch *search, PxPartitions *anchor, PxPlacement *placement)
 {
 	ListCell *lc;
 
@@ -887,7 +894,7 @@ prune_by(const Search *search, PxPartitions *anchor, PxPlacement *placement)
 }
 
 static bool
-place_by_spreading(Search *search, PxPlacement *placement)
+place_by_spreading(PlacementSearch *search, PxPlacement *placement)
 {
 	Spread spread;
 
@@ -906,7 +913,7 @@ place_by_spreading(Search *search, PxPlacement *placement)
  * start?
  */
 static bool
-have_one_key(const Search *search)
+have_one_key(const PlacementSearch *search)
 {
 	const PxPartitions *first = linitial(search->tables);
 
@@ -935,7 +942,7 @@ have_one_key(const Search *search)
 }
 
 static bool
-place_by_choosing(const Search *search, PxPlacement *placement)
+place_by_choosing(const PlacementSearch *search, PxPlacement *placement)
 {
 	*placement = (PxPlacement){.needs_choice = true};
 	if (!have_one_key(search) ||
@@ -953,7 +960,8 @@ bool
 px_place_query(Query *query, List *tables, PxEqualities *equalities, int flags,
 			   PxPlacement *placement)
 {
-	Search search = {query, tables, equalities, flags, (flags & PX_KEEPS_SLOTS) != 0};
+	PlacementSearch search = {query, tables, equalities, flags,
+							  (flags & PX_KEEPS_SLOTS) != 0};
 
 	return place_on_one_server(&search, 1, placement) ||
 		   place_by_spreading(&search, placement) ||

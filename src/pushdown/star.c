@@ -26,13 +26,13 @@
 #include "pushdown/from_list.h"
 #include "pushdown/star.h"
 
-typedef struct Search
+typedef struct StarSearch
 {
 	PxPushdown *pushdown;
 	PxEarlyWork early;
 	PxStar *star;
 	List *items; /* that are in no set yet */
-} Search;
+} StarSearch;
 
 /* The range table indexes that the set has in its level. */
 Relids
@@ -115,7 +115,7 @@ px_has_gate(Node *item)
  * that some plan would raise, only if the dimension could be the outer side of its join.
  */
 static bool
-can_run_early(const Search *search, const PxTableSet *set, Node *tree)
+can_run_early(const StarSearch *search, const PxTableSet *set, Node *tree)
 {
 	bool may_fail =
 		search->early.may_fail &&
@@ -134,7 +134,7 @@ can_send(Query *level, Node *condition)
 
 /* Returns NULL unless shards can run the set.  EXPLAIN is not to say why they cannot. */
 static PxSubtree *
-try_on_shards(const Search *search, const PxTableSet *set)
+try_on_shards(const StarSearch *search, const PxTableSet *set)
 {
 	PxPushdown trial = *search->pushdown;
 	PxSubtree *subtree;
@@ -147,7 +147,7 @@ try_on_shards(const Search *search, const PxTableSet *set)
 
 /* The same for the fact tables with a further item or condition, either may be NULL. */
 static bool
-can_extend_facts(const Search *search, Node *item, Node *condition)
+can_extend_facts(const StarSearch *search, Node *item, Node *condition)
 {
 	PxTableSet larger = *(PxTableSet *) linitial(search->star->sets);
 
@@ -187,7 +187,7 @@ size_of_tables(const PxSubtree *subtree)
 }
 
 static bool
-find_facts(Search *search)
+find_facts(StarSearch *search)
 {
 	PxStar *star = search->star;
 	PxTableSet *facts = add_set(star, PX_INNER, star->level, NIL);
@@ -245,7 +245,7 @@ conditions_on(const List *conditions, const PxTableSet *set)
 
 /* Moves to the dimension those of the conditions that can be its filters. */
 static List *
-take_filters(const Search *search, PxTableSet *set, List *conditions)
+take_filters(const StarSearch *search, PxTableSet *set, List *conditions)
 {
 	ListCell *lc;
 
@@ -258,7 +258,7 @@ take_filters(const Search *search, PxTableSet *set, List *conditions)
 }
 
 static void
-take_filters_of_facts(const Search *search)
+take_filters_of_facts(const StarSearch *search)
 {
 	PxStar *star = search->star;
 	PxTableSet *facts = linitial(star->sets);
@@ -274,7 +274,7 @@ take_filters_of_facts(const Search *search)
 }
 
 static void
-add_snowflake(Search *search, PxTableSet *set)
+add_snowflake(StarSearch *search, PxTableSet *set)
 {
 	for (int i = 0; i < list_length(search->items); i++)
 	{
@@ -291,7 +291,7 @@ add_snowflake(Search *search, PxTableSet *set)
 
 /* What is left over is joined to no fact table, and stays here. */
 static void
-find_inner_dimensions(Search *search)
+find_inner_dimensions(StarSearch *search)
 {
 	PxStar *star = search->star;
 	Relids facts = px_entries_of_set(linitial(star->sets));
@@ -317,7 +317,7 @@ find_inner_dimensions(Search *search)
 }
 
 static void
-add_left_join(const Search *search, JoinExpr *join)
+add_left_join(const StarSearch *search, JoinExpr *join)
 {
 	PxStar *star = search->star;
 	PxTableSet *set = add_set(star, PX_LEFT, star->level, list_make1(join->rarg));
@@ -392,7 +392,7 @@ find_keys(PxTableSet *set)
 
 /* The set gets a subquery of its own, so that the condition is as it was if it stays. */
 static void
-add_subquery(const Search *search, Node *condition)
+add_subquery(const StarSearch *search, Node *condition)
 {
 	bool is_negated = is_notclause(condition);
 	SubLink *link =
@@ -453,7 +453,7 @@ px_columns_of_set(const PxStar *star, const PxTableSet *set)
 }
 
 static bool
-can_be_sent(const Search *search, const PxTableSet *set)
+can_be_sent(const StarSearch *search, const PxTableSet *set)
 {
 	List *columns = px_columns_of_set(search->star, set);
 	ListCell *lc;
@@ -477,7 +477,7 @@ bool
 px_find_star(PxPushdown *pushdown, Query *level, const List *outer_levels,
 			 PxEarlyWork early, PxStar *star)
 {
-	Search search = {pushdown, early, star};
+	StarSearch search = {pushdown, early, star};
 	bool has_dimension = false;
 	PxJoins joins;
 	ListCell *lc;

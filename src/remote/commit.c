@@ -33,8 +33,9 @@
 	"(date_part('epoch', now()) * 1000000)::int8, " PX_INSTANCE_SQL
 
 /*
- * A crash or a failover can give the id to another transaction.  The first discards the
- * statistics, and the second changes the instance.
+ * A crash or a failover can give the id to another transaction.  A crash resets the
+ * server's cumulative statistics, and a failover changes the instance, so the query gives
+ * no row after either.
  */
 #define OUTCOME_SQL                                                                      \
 	"SELECT txid_status(%lld) WHERE " PX_INSTANCE_SQL " = %lld "                         \
@@ -165,7 +166,10 @@ has_written_locally(void)
 	return TransactionIdIsValid(GetTopTransactionIdIfAny());
 }
 
-/* A statement that found no row to write leaves nothing to be atomic about. */
+/*
+ * A server that found no row to write has no transaction id, and need not be prepared.
+ * One that cannot be prepared is taken to have written.
+ */
 static bool
 has_written(const Writer *writer)
 {

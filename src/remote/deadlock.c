@@ -37,15 +37,15 @@
 /* A reading counts for two of its reader's timeouts, and this much more. */
 #define READING_GRACE_MS 1000
 
-typedef struct Search
+typedef struct CycleSearch
 {
 	PxWaits known;
 	List *visited;	   /* the local backends' pids */
 	bool *is_followed; /* for each of known.waits */
 	List *path;		   /* of PxWait */
-} Search;
+} CycleSearch;
 
-static bool leads_back(Search *search, PxProcess process);
+static bool leads_back(CycleSearch *search, PxProcess process);
 
 static int64
 number_at(const PGresult *rows, int row, int column)
@@ -142,7 +142,7 @@ owner_of(const PxWaits *known, PxProcess process)
 }
 
 static bool
-follow_wait(Search *search, PxWait *wait)
+follow_wait(CycleSearch *search, PxWait *wait)
 {
 	search->path = lappend(search->path, wait);
 	if (leads_back(search, blocker_of(wait)))
@@ -152,7 +152,7 @@ follow_wait(Search *search, PxWait *wait)
 }
 
 static bool
-follow_remote_waits(Search *search, PxProcess waiter)
+follow_remote_waits(CycleSearch *search, PxProcess waiter)
 {
 	for (int i = 0; i < search->known.nwaits; i++)
 	{
@@ -167,7 +167,7 @@ follow_remote_waits(Search *search, PxProcess waiter)
 }
 
 static bool
-follow_backend(Search *search, int pid)
+follow_backend(CycleSearch *search, int pid)
 {
 	ListCell *lc;
 
@@ -191,7 +191,7 @@ follow_backend(Search *search, int pid)
 
 /* Does the process wait for this backend?  If so, the waits are added to the path. */
 static bool
-leads_back(Search *search, PxProcess process)
+leads_back(CycleSearch *search, PxProcess process)
 {
 	int pid = process.instance == 0 ? process.pid : owner_of(&search->known, process);
 
@@ -222,7 +222,7 @@ is_seen_by_one_server(const List *cycle)
 static List *
 find_cycle(const PxWaits *known)
 {
-	Search search = {*known, .is_followed = palloc0(known->nwaits * sizeof(bool))};
+	CycleSearch search = {*known, .is_followed = palloc0(known->nwaits * sizeof(bool))};
 
 	if (!follow_backend(&search, MyProcPid) || is_seen_by_one_server(search.path))
 		return NIL;

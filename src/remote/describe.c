@@ -34,7 +34,7 @@
 
 /*
  * ------------------------------------------------------------
- * Learns the real columns, size and indexes of remote tables.
+ * Describes tables.
  * ------------------------------------------------------------
  */
 
@@ -134,7 +134,7 @@ typedef struct TableJob
 	PxDescription
 		*description; /* the first of them, which is filled in as the answers come */
 	List *others;
-	List *shapes; /* of ShapeInquiry */
+	List *shapes; /* of ShapeJob */
 	bool is_table_known;
 	PxRequest
 		*catalog_query; /* which other tables may share; NULL if the table is known */
@@ -251,7 +251,7 @@ read_column(TableJob *job, const PGresult *result, int row)
 	job->locale = pstrdup(PQgetvalue(result, row, COLUMN_LOCALE));
 }
 
-/* "arg" lists the inquiries that the request is for.  The tables' rows come first. */
+/* "arg" lists the TableJobs that the request is for.  The tables' rows come first. */
 static void
 read_description(void *arg, const PGresult *result, int row)
 {
@@ -339,7 +339,7 @@ ask(TableJob *job, const char *sql, PxRowCallback on_row, void *arg)
 
 /* Makes one request for all the tables, which are on one connection. */
 static void
-ask_for_description(List *jobs)
+make_catalog_query(List *jobs)
 {
 	PxRequest *request = palloc(sizeof(PxRequest));
 	List *relids = NIL;
@@ -368,7 +368,7 @@ lacks_catalog_query(const TableJob *job)
 }
 
 static void
-ask_for_descriptions(const List *jobs)
+make_catalog_queries(const List *jobs)
 {
 	const ListCell *outer;
 
@@ -390,7 +390,7 @@ ask_for_descriptions(const List *jobs)
 				list_length(together) < MOST_TABLES)
 				together = lappend(together, job);
 		}
-		ask_for_description(together);
+		make_catalog_query(together);
 	}
 }
 
@@ -412,7 +412,7 @@ consult_cache(PxDescription *description, const PxTableFacts *known)
 	return known != NULL && (shape != NULL || description->keyed_sql == NULL);
 }
 
-/* Returns the job about the description's table, adding one if there is none. */
+/* Returns the job for the description's table, adding one if there is none. */
 static TableJob *
 join_job(List **jobs, PxDescription *description, bool is_table_known)
 {
@@ -599,8 +599,8 @@ conclude(const TableJob *job)
 }
 
 /*
- * One table that is gone fails the description of all, so each is then asked about alone.
- * But a lock is not waited for again.
+ * One table that is gone fails the catalog query for all, so each is then asked about
+ * alone.  But a lock is not waited for again.
  */
 static void
 split_failed_query(TableJob *job)
@@ -613,11 +613,14 @@ split_failed_query(TableJob *job)
 	{
 		job->is_stamped = false;
 		job->description->columns = NIL;
-		ask_for_description(list_make1(job));
+		make_catalog_query(list_make1(job));
 	}
 }
 
-/* Without a description nothing else is of use, and it might wait for the same lock. */
+/*
+ * If the catalog query fails the other requests are of no use, and might wait for the
+ * same lock.
+ */
 static List *
 unsent_requests(const List *jobs)
 {
@@ -660,7 +663,7 @@ run_all(const List *jobs)
 
 /* Returns a job for each table of which the cache knows too little. */
 static List *
-begin_inquiries(const List *descriptions, bool refresh)
+begin_jobs(const List *descriptions, bool refresh)
 {
 	List *jobs = NIL;
 	List *scans = NIL;
@@ -697,11 +700,11 @@ begin_inquiries(const List *descriptions, bool refresh)
 int
 px_run_descriptions(const List *descriptions, bool refresh)
 {
-	List *jobs = begin_inquiries(descriptions, refresh);
+	List *jobs = begin_jobs(descriptions, refresh);
 	ListCell *lc;
 	int round_trips;
 
-	ask_for_descriptions(jobs);
+	make_catalog_queries(jobs);
 	ask_for_builtins(jobs);
 	round_trips = run_all(jobs);
 

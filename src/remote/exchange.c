@@ -97,7 +97,7 @@ struct PxExchange
 	PxPipeline *pipeline;
 	List *requests;
 	PxRequest *extra; /* NULL if there is none */
-	List *copies;	  /* the requests that are such, and not among the others */
+	List *copies;	  /* the COPY requests, which are not in "requests" */
 	int ncopies_begun;
 	PxCommand *command; /* in their place */
 	PxTripKind kind;
@@ -203,7 +203,7 @@ level_of_requests(const PxExchange *exchange)
 	return level;
 }
 
-/* They have a transaction of their own, or a rollback would undo them. */
+/* The settings have a transaction of their own, or a rollback would undo them. */
 static void
 queue_session_settings(PxExchange *exchange)
 {
@@ -245,6 +245,7 @@ queue_beginning(PxExchange *exchange)
 		commands = list_make1("COMMIT TRANSACTION");
 	}
 	exchange->depth = Max(xact->live_depth, level_of_requests(exchange));
+	Assert(xact->depth >= xact->live_depth);
 	if (xact->depth == 0)
 	{
 		commands =
@@ -307,7 +308,7 @@ queue_closes(PxExchange *exchange)
 /*
  * JIT compilation would take longer than the batch.  Read-only, so that a function
  * that is wrongly declared stable cannot write for a key that stock would not send.
- * That setting alone ends with a released savepoint.
+ * Releasing the savepoint ends READ ONLY, but queue_release() must reset the other two.
  */
 static void
 queue_settings(PxExchange *exchange)
@@ -673,7 +674,10 @@ px_start_rollback(PxExchange *exchange)
 	return true;
 }
 
-/* Returns them all if the connection proved stale.  It is replaced at its next use. */
+/*
+ * If the connection had died while idle, returns the requests to be sent again.  It is
+ * replaced at its next use.
+ */
 List *
 px_requests_to_resend(const PxExchange *exchange)
 {
@@ -683,7 +687,7 @@ px_requests_to_resend(const PxExchange *exchange)
 	return list_concat_copy(exchange->requests, exchange->copies);
 }
 
-/* Those that it has taken besides the pipeline's. */
+/* The round trips that its COPYs have taken, besides the pipeline's one. */
 int
 px_round_trips_of_copies(const PxExchange *exchange)
 {

@@ -22,7 +22,7 @@
 #define ANY_KEY_US 2.0
 #define EACH_KEY_US 3.5
 
-/* A pipelined scan's fetches grow, so it takes no more trips than this. */
+/* An unbatched scan's fetches grow, so it takes no more trips than this. */
 #define MOST_FETCHES 100
 
 /* A plan that costs less than this share of a scan shows that an index serves it. */
@@ -116,7 +116,7 @@ px_time_of_transfer(const PxTiming *timing, double rows, int fetch_size)
 /*
  * The time for an unbatched scan to read the table and fetch that many rows.
  *
- * A small table is charged for stock's trips, though a pipelined scan takes fewer.  That
+ * A small table is charged for stock's trips, though an unbatched scan takes fewer.  That
  * keeps it to keys, which become a pull at little cost if they prove dear.  A large
  * table's pull has to be sorted on disk, and is then slower than a hash join.
  */

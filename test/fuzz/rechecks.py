@@ -33,7 +33,8 @@ def _locking_read(context: Context) -> str:
 def _statement(context: Context) -> str:
     """Core rechecks with any row of a UNION ALL that matches, on one machine too."""
     views = [table.name for table in context.schema.remote if table.is_union]
-    union = re.compile(rf"\b({'|'.join(['UNION', *views])})\b")
+    # Functions and views are named after the tables that they read.
+    union = re.compile(rf"(\b|_)({'|'.join(['UNION', *views])})(\b|_)")
     while True:
         sql, written = local_write(context)
         if written != _TABLE or context.dice.chance(0.3):

@@ -1,10 +1,10 @@
 /*
- * readahead.h
+ * read_ahead_plan.h
  *	  Decides what may be read ahead and how far, and connects a PxReadAhead to its
  *	  loops.
  */
-#ifndef PX_READAHEAD_H
-#define PX_READAHEAD_H
+#ifndef PX_READ_AHEAD_PLAN_H
+#define PX_READ_AHEAD_PLAN_H
 
 #include "planner/loops.h"
 
@@ -16,4 +16,4 @@ extern bool px_may_spare_errors(const PxAnalysis *analysis, Plan *plan,
 extern void px_add_key_source(const PxAnalysis *analysis, Plan *read_ahead, PxLoop *loop,
 							  List *params, List *args, Expr *guard, PxConsumer consumer);
 
-#endif /* PX_READAHEAD_H */
+#endif /* PX_READ_AHEAD_PLAN_H */

@@ -1,5 +1,5 @@
 /*
- * readahead.c
+ * read_ahead_plan.c
  *	  Decides what may be read ahead and how far, and connects a PxReadAhead to its
  *	  loops.
  *
@@ -18,7 +18,7 @@
 #include "utils/lsyscache.h"
 
 #include "planner/plan_tree.h"
-#include "planner/readahead.h"
+#include "planner/read_ahead_plan.h"
 #include "reasons.h"
 
 /*
@@ -85,14 +85,17 @@ reason_against_standing_in(const PxAnalysis *analysis, Plan *child, PxConsumer c
 	return NULL;
 }
 
-/* Would too few rows be certain to make a batch of? */
+/* Are too few of the rows certain to be needed to fill a batch? */
 static bool
 has_uncertain_rows(const PxAnalysis *analysis, const Plan *read_ahead, const PxLoop *loop,
 				   PxConsumer consumer)
 {
 	bool is_cursor = (analysis->cursor_options & CURSOR_OPT_FAST_PLAN) != 0;
 
-	/* A filter's last rows would go one a trip, where stock may hash an EXISTS. */
+	/*
+	 * Under a filter, the last rows before the LIMIT would take a trip each, whereas
+	 * stock may hash an EXISTS.
+	 */
 	if (consumer.may_stop &&
 		(!consumer.limit_is_certain || (read_ahead->qual != NIL && loop->is_exists)))
 		return true;
@@ -167,7 +170,7 @@ px_set_read_limit(const PxAnalysis *analysis, Plan *read_ahead, const PxLoop *lo
 	PxSideEffects effects = px_outer_effects(analysis, child, px_drives_join(loop));
 	const char *reason = reason_against_standing_in(analysis, child, consumer);
 
-	if (px_may_fail_early(loop))
+	if (px_loop_errors_are_waived(loop))
 		effects &= ~PX_EFFECT_FAILS;
 	if (reason == NULL)
 		reason = reason_against_reading(analysis, read_ahead, effects);
@@ -267,7 +270,7 @@ trace(const PxPlannerState *planning, const Plan *plan, const List *columns,
 {
 	const PxScan *scan = px_find_scan(planning, plan);
 	List *exprs = NIL;
-	List *sources = NIL;
+	List *cached_rows = NIL;
 	List *attnos;
 	int varno = 0;
 	const ListCell *lc;
@@ -291,9 +294,9 @@ trace(const PxPlannerState *planning, const Plan *plan, const List *columns,
 	if (varno != OUTER_VAR && !IsA(plan, SubqueryScan))
 		return NIL;
 	foreach(lc, px_child_links(unconstify(Plan *, plan)))
-		sources =
-			list_concat(sources, trace(planning, *(Plan **) lfirst(lc), attnos, outer));
-	return sources;
+		cached_rows = list_concat(cached_rows,
+								  trace(planning, *(Plan **) lfirst(lc), attnos, outer));
+	return cached_rows;
 }
 
 static bool
@@ -334,8 +337,8 @@ key_as_column(const PxPlannerState *planning, Plan *plan, Expr *expr, const PxLo
 
 /* Rows that a policy or a barrier hides are in the cache too, and must stay there. */
 static List *
-sources_of(const PxAnalysis *analysis, const Plan *child, const PxLoop *loop,
-		   const PxKeySourcePlan *key_source)
+all_cached_rows_of(const PxAnalysis *analysis, const Plan *child, const PxLoop *loop,
+				   const PxKeySourcePlan *key_source)
 {
 	int varno = 0;
 
@@ -465,8 +468,9 @@ px_add_key_source(const PxAnalysis *analysis, Plan *read_ahead, PxLoop *loop,
 								   loop->outer);
 	key_source->link_param = loop->link_param;
 	add_key_source(read_ahead, key_source, params, args, guard);
-	key_source->sources = sources_of(analysis, read_ahead->lefttree, loop, key_source);
-	key_source->may_fail |= key_source->sources != NIL;
+	key_source->cached_rows =
+		all_cached_rows_of(analysis, read_ahead->lefttree, loop, key_source);
+	key_source->may_fail |= key_source->cached_rows != NIL;
 	px_note_fed(loop, key_source);
 	offer_relay(analysis, read_ahead->lefttree, loop, key_source);
 }
