@@ -45,6 +45,12 @@ TABLE pg_temp.findings;
 INSERT INTO "Tickets%s" (tenant, code) SELECT n, 'code ' || n FROM generate_series(1, 30) n;
 SELECT tableoid::regclass, count(*) FROM "Tickets%s" GROUP BY 1 ORDER BY 1;
 SELECT code, twice FROM "Tickets%s" WHERE id = 7 GROUP BY tenant, id;
+
+-- The shards group by the columns that depend on the key too.
+SELECT sent(query), explain_json(query, 'VERBOSE')::text ~ 'Remote SQL": "[^\n]*GROUP BY' FROM unnest(ARRAY[
+  'SELECT code, count(*), rank() OVER (ORDER BY twice) FROM "Tickets%s" WHERE tenant = 7 GROUP BY tenant, id HAVING length(code) > 0',
+  'SELECT a.code, count(b.id) FROM "Tickets%s" a LEFT JOIN "Tickets%s" b ON b.tenant = a.tenant AND b.id < a.id GROUP BY a.tenant, a.id',
+  'SELECT pg_column_size(t) FROM "Tickets%s" t WHERE tenant = 7 GROUP BY tenant, id']) query;
 INSERT INTO "Tickets%s" OVERRIDING SYSTEM VALUE VALUES (7, 7, 'new')
 ON CONFLICT ON CONSTRAINT "Tickets%s_pkey" DO UPDATE SET code = excluded.code RETURNING *;
 INSERT INTO "Tickets%s" (tenant, code) VALUES (7, 'new');

@@ -9,10 +9,15 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
+#include "parser/parse_clause.h"
+#include "parser/parse_oper.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
@@ -111,6 +116,87 @@ flatten_groups(Query *query)
 		lfirst(lc) = px_make_unused_entry();
 		px_forget_group_entry(query);
 	}
+}
+
+typedef struct UngroupedSearch
+{
+	List *keys;
+	List *columns;
+} UngroupedSearch;
+
+/* Returns true at anything that could hide such a column, or that cannot be a key. */
+static bool
+find_ungrouped(Node *node, void *arg)
+{
+	UngroupedSearch *search = arg;
+	const Var *var = (Var *) node;
+	Oid order;
+	bool is_hashable;
+
+	if (node == NULL || IsA(node, Aggref) || list_member(search->keys, node))
+		return false;
+	if (IsA(node, SubLink))
+		return true;
+	if (!IsA(node, Var) || var->varlevelsup > 0)
+		return expression_tree_walker(node, find_ungrouped, arg);
+	get_sort_group_operators(var->vartype, false, false, false, &order, NULL, NULL,
+							 &is_hashable);
+	search->columns = list_append_unique(search->columns, node);
+	return var->varattno <= 0 || !OidIsValid(order) || !is_hashable;
+}
+
+/* A parent's key does not hold across its inheritance children. */
+static bool
+has_inheritance(const Query *query)
+{
+	ListCell *lc;
+
+	foreach(lc, query->rtable)
+	{
+		const RangeTblEntry *rte = lfirst(lc);
+
+		if (rte->rtekind == RTE_RELATION && rte->inh &&
+			rte->relkind != RELKIND_PARTITIONED_TABLE && has_subclass(rte->relid))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * "SELECT name ... GROUP BY id" rests on a primary key, which a shard may not know of.
+ * Grouping by the name too makes the same groups, and needs none.
+ */
+static void
+group_by_dependent_columns(Query *query)
+{
+	UngroupedSearch search = {0};
+	ListCell *lc;
+
+	if (query->constraintDeps == NIL || query->groupingSets != NIL ||
+		has_inheritance(query))
+		return;
+	search.keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
+	if (find_ungrouped((Node *) list_make2(query->targetList, query->havingQual),
+					   &search))
+		return;
+	foreach(lc, search.columns)
+	{
+		TargetEntry *key = tlist_member(lfirst(lc), query->targetList);
+		SortGroupClause *clause = makeNode(SortGroupClause);
+
+		if (key == NULL)
+		{
+			key = makeTargetEntry(copyObject((Expr *) lfirst(lc)),
+								  (AttrNumber) (list_length(query->targetList) + 1), NULL,
+								  true);
+			query->targetList = lappend(query->targetList, key);
+		}
+		clause->tleSortGroupRef = assignSortGroupRef(key, query->targetList);
+		get_sort_group_operators(exprType(lfirst(lc)), true, true, false, &clause->sortop,
+								 &clause->eqop, NULL, &clause->hashable);
+		query->groupClause = lappend(query->groupClause, clause);
+	}
+	query->constraintDeps = NIL;
 }
 
 static bool
@@ -284,6 +370,7 @@ normalize(Node *node, void *glob)
 	flatten_groups(query);
 	if (!flatten_joins(query))
 		return true;
+	group_by_dependent_columns(query);
 	inline_ctes(query);
 	fold_constants(query, glob);
 	drop_unused_outputs(query);
