@@ -32,7 +32,7 @@ def run(lab: Lab, report: Report) -> None:
             ]
         stock, ours = (Figure.exactly(statistics.median(ms)) for ms in zip(*rounds))
         rows.append([query.name, stock, ours, *(each.time for each in first.values())])
-        report.at_most(f"planning: time / stock, {query.name}", ours / stock, 2)
+        report.at_most(f"planning: time / stock, {query.name}", ours / stock, 1.5)
 
     report.section(
         "Planning",

@@ -28,13 +28,11 @@ def run(lab: Lab, report: Report) -> None:
 
 
 def _sweep_driving_rows(lab: Lab, report: Report) -> None:
-    rows = []
     ratios: dict[tuple[str, str], dict[str, list[Figure]]] = {}
     for options, index, latency in track(product(PAIRS, TARGETS, LATENCIES_MS)):
         stock, ours = PAIRS[options]
         target = TARGETS[index]
         line = ratios.setdefault((options, index), {}).setdefault(f"{latency} ms", [])
-        cells = []
         lab.relay.set_latency(latency)
         # New connections, so that pxrescan does not remember another latency.
         with lab.sessions(stock, ours) as sessions:
@@ -42,16 +40,19 @@ def _sweep_driving_rows(lab: Lab, report: Report) -> None:
                 query = lookup(create_keys(lab, count, target), target.name)
                 race = Race(lab, query).run(sessions)
                 line.append(race[ours].time / race[stock].time)
-                cells.append(f"{race[ours].time} / {race[stock].time}")
-        rows.append([f"{options}, {index}, {latency} ms", *cells, largest(line)])
 
     report.section(
         "Sweep",
-        f"A join to a remote table of {SIZE:,} rows. Each cell is pxrescan's"
-        " milliseconds over stock's, for that many driving rows.",
+        f"A join to a remote table of {SIZE:,} rows. Each cell is pxrescan's time"
+        f" over stock's, at its worst among 1 to {SIZE:,} driving rows.",
     )
-    counts = [f"{count:,}" for count in DRIVING_ROWS]
-    report.table(["options, index, latency", *counts, "worst ratio"], rows)
+    report.table(
+        ["options, index", *(f"{latency} ms" for latency in LATENCIES_MS)],
+        [
+            [", ".join(name), *map(largest, lines.values())]
+            for name, lines in ratios.items()
+        ],
+    )
     charts = [
         Chart(
             f"{options.capitalize()} server options, {index}",
