@@ -64,6 +64,11 @@ SELECT star('SELECT o.id FROM sales o JOIN items i ON i.id = o.product_id JOIN d
 -- A few kilobytes are worth saving if the table is here and only groups come back.
 SELECT star('SELECT quantity, avg(product_id) FROM sales WHERE customer_id IN (SELECT id FROM items WHERE shelf = 3) GROUP BY 1');
 
+-- Many rows with few keys are less to send as keys.
+CREATE TEMP TABLE visits AS SELECT i % 50 * 70 AS customer_id FROM generate_series(1, 20000) i;
+ANALYZE visits;
+SELECT star('SELECT count(*), max(o.placed) FROM visits v JOIN sales o ON o.id = v.customer_id');
+
 -- Pairs of keys that are nearly all different are not grouped.
 SELECT node ->> 'Remote SQL' LIKE '%GROUP BY%' AS grouped, count(*)
 FROM nodes_of(explain_json('SELECT o.product_id, o.placed, count(*) FROM sales o GROUP BY 1, 2', 'VERBOSE') -> 'Plan')

@@ -84,6 +84,7 @@ typedef struct SetSize
 	double rows;
 	double width;	   /* of a row in the arrays */
 	double fanout;	   /* the rows that its join makes of one */
+	double key_share;  /* of its rows, those whose key no earlier one has */
 	double read_bytes; /* the cost of reading it whole */
 	Bitmapset *needs;  /* the sets that its links read */
 	bool is_unique;
@@ -221,6 +222,7 @@ estimate_join(const Model *model, const PxTableSet *set, const List *columns,
 		other_keys = Max(other_keys, partner ? partner->distinct : 1);
 	}
 	size->fanout = set->keys != NIL ? size->rows / Max(Min(keys, rows), other_keys) : 1;
+	size->key_share = Min(keys / size->rows, 1);
 	size->is_unique =
 		set->keys != NIL && set->sublink == NULL && keys >= NEARLY_UNIQUE * rows;
 	foreach(own, set->keys)
@@ -598,7 +600,8 @@ is_sorted_by_facts(const Model *model)
 
 /*
  * The cost of the best plan that sends no table.  Keys that choose a shard are sent only
- * there, and are sure to have an index by which their rows can come back grouped.
+ * there, and are sure to have an index by which their rows can come back grouped.  A key
+ * is sent once, however many rows have it.
  */
 static double
 cost_without_broadcast(const Model *model, const Bitmapset *on_shards)
@@ -612,14 +615,15 @@ cost_without_broadcast(const Model *model, const Bitmapset *on_shards)
 	{
 		const PxTableSet *set = set_at(model, i);
 		const SetSize *size = &model->sizes[i];
-		double keys = size->rows * (VALUE_BYTES + 1);
-		double share = Max(size->fanout, size->is_guess ? SHARE_IF_GUESSED : 0);
+		double keys = size->rows * size->key_share * (VALUE_BYTES + 1);
+		double matched = size->fanout * (set->kind == PX_INNER ? size->key_share : 1);
+		double share = Max(matched, size->is_guess ? SHARE_IF_GUESSED : 0);
 
 		fanout *= size->fanout;
 		if (set->keys == NIL || (set->kind != PX_INNER && set->kind != PX_SEMI))
 			continue;
 		if (is_shard_key(model, linitial(set->other_keys)))
-			best = Min(best, keys + size->fanout * whole);
+			best = Min(best, keys + matched * whole);
 		else
 			best =
 				Min(best, keys * model->nmembers + share * model->sizes[0].rows * width);
