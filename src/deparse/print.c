@@ -632,10 +632,12 @@ char *
 px_print_with_gaps(Node *expr, int nparams, List **gaps)
 {
 	int level = set_printing_modes();
-	Copy copy = {.gaps = gaps, .nparams = nparams};
+	List *columns = *gaps;
+	Copy copy = {.gaps = &columns, .nparams = nparams};
 	const char *text =
 		deparse_expression(copy_for_printing(expr, &copy), NIL, false, false);
 
+	*gaps = columns;
 	px_reset_transmission_modes(level);
 	return px_fill_template(cut_at_tables(&copy, text), NIL);
 }

@@ -297,7 +297,7 @@ create_target(PxModify *modify, CmdType operation, List *returning, List *option
 	}
 	if (plan != NULL && plan->onConflictAction == ONCONFLICT_NOTHING)
 		model.on_conflict = "ON CONFLICT DO NOTHING";
-	if (px_is_routed_write(own))
+	if (plan != NULL && px_is_routed_write(own))
 		read = begin_routed(modify, &model);
 	if (has_after_row_trigger(table, operation))
 		read =
@@ -435,7 +435,8 @@ queue_row(const PxWrite *write)
 															: WCO_RLS_INSERT_CHECK,
 							 modify->table, write->row, state->ps.state);
 	destination = write->operation != CMD_DELETE ? destination_of(write) : NULL;
-	if (modify->writer->plan->actions != NIL)
+	Assert(write->plan_row != NULL || modify->writer->plan->actions == NIL);
+	if (write->plan_row != NULL && modify->writer->plan->actions != NIL)
 		queue_merge_action(write);
 	else if (destination == NULL)
 		queue_for(write, own_target(write), write->row, false);
@@ -526,7 +527,7 @@ px_take_result(const PxWrite *write)
 	if (modify->identity != NIL)
 		px_note_written_row(modify->writer, modify->identity, write,
 							result.target != NULL);
-	if (result.returned != NULL)
+	if (result.target != NULL && result.returned != NULL)
 		result.returned = px_convert_tuple(result.returned, result.target->table,
 										   modify->table->ri_RelationDesc);
 	MemoryContextSwitchTo(caller);

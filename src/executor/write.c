@@ -529,7 +529,7 @@ require_plain_write(const ModifyTableState *state, Oid serverid)
 {
 	const Plan *input = state->ps.plan != NULL ? outerPlan(state->ps.plan) : NULL;
 
-	if (px_is_custom_scan(input, PX_WRITE_NAME) &&
+	if (input != NULL && px_is_custom_scan(input, PX_WRITE_NAME) &&
 		px_is_routed_write(px_private(PxWritePlan, input)))
 		px_refuse_outdated_plan(serverid);
 }

@@ -12,6 +12,8 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/htup_details.h"
 #include "catalog/pg_class.h"
 #include "common/hashfn.h"
@@ -196,12 +198,15 @@ sample_members(Member *members, int count)
 	for (int i = 0; i < count; i++)
 	{
 		Member member = members[i];
+		double steps;
 
-		member.copies = 0;
-		for (ahead -= member.rows; ahead < 0; ahead += step)
-			member.copies += step / member.rows;
-		if (member.copies > 0)
-			members[nkept++] = member;
+		ahead -= member.rows;
+		if (ahead >= 0)
+			continue;
+		steps = ceil(-ahead / step);
+		ahead += steps * step;
+		member.copies = steps * step / member.rows;
+		members[nkept++] = member;
 	}
 	return nkept;
 }

@@ -211,11 +211,11 @@ match_columns(Entry *entry, Relation table)
 	entry->columns = MemoryContextAllocZero(entry->memory, (natts + 1) * sizeof(Column));
 	entry->stats.widths =
 		MemoryContextAllocZero(entry->memory, (natts + 1) * sizeof(int32));
-	for (AttrNumber attno = 1; attno <= natts; attno++)
+	for (int attno = 1; attno <= natts; attno++)
 	{
 		const char *name = TupleDescAttr(RelationGetDescr(table), attno - 1)->attisdropped
 							   ? NULL
-							   : px_remote_column_name(table, attno);
+							   : px_remote_column_name(table, (AttrNumber) attno);
 
 		for (int i = 0; name != NULL && i + COLUMN_FIELDS <= nfields; i += COLUMN_FIELDS)
 		{

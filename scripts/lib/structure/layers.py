@@ -10,9 +10,8 @@ from typing import Optional
 # middle may not use each other.
 TOP = ["src/pxrescan.c"]
 STACKS = [
-    ["src/admin"],
     ["src/planner", "src/pushdown", "src/deparse"],
-    ["src/executor"],
+    ["src/admin", "src/executor"],
 ]
 BOTTOM = ["src/remote", "src"]
 
