@@ -69,6 +69,13 @@ CREATE TEMP TABLE visits AS SELECT i % 50 * 70 AS customer_id FROM generate_seri
 ANALYZE visits;
 SELECT star('SELECT count(*), max(o.placed) FROM visits v JOIN sales o ON o.id = v.customer_id');
 
+-- Small tables that were never analyzed are taken to have few categories.
+CREATE TEMP TABLE new_items (LIKE items INCLUDING INDEXES);
+CREATE TEMP TABLE new_days (LIKE days INCLUDING INDEXES);
+INSERT INTO new_items SELECT * FROM items WHERE id <= 500;
+INSERT INTO new_days SELECT * FROM days LIMIT 500;
+SELECT star(query), fetched(query) FROM (VALUES ('SELECT kind, week, count(*) FROM sales o LEFT JOIN new_items i ON i.id = product_id LEFT JOIN new_days ON day = placed GROUP BY 1, 2')) v(query);
+
 -- Pairs of keys that are nearly all different are not grouped.
 SELECT node ->> 'Remote SQL' LIKE '%GROUP BY%' AS grouped, count(*)
 FROM nodes_of(explain_json('SELECT o.product_id, o.placed, count(*) FROM sales o GROUP BY 1, 2', 'VERBOSE') -> 'Plan')

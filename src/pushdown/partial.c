@@ -363,6 +363,10 @@ estimate_groups(const Grouping *grouping, const PxSubtree *subtree)
 			   estimate.largest_rows);
 	if (!px_was_analyzed(subtree))
 		return grouping->group == NULL && !grouping->has_finer_groups ? Max(rows, 1) : 0;
+
+	/* Tables are broadcast only where that is expected to leave few rows or groups. */
+	if (subtree->broadcasts != NIL)
+		return Max(rows, 1);
 	return rows * MIN_SHRINKAGE <= estimate.largest_rows &&
 				   estimate.largest_rows - rows >= MIN_ROWS_SAVED
 			   ? rows

@@ -15,6 +15,7 @@
 #include "postgres.h"
 
 #include <float.h>
+#include <math.h>
 
 #include "access/htup_details.h"
 #include "catalog/pg_statistic.h"
@@ -508,6 +509,20 @@ decide_shard(const Model *model, const List *columns)
 	return model->nmembers == 1;
 }
 
+/*
+ * What a dimension is grouped by has mostly far fewer values than it has rows.  Core's
+ * guess would make two small tables' groups as many as the rows of a large one.
+ */
+static double
+count_values(const Column *column)
+{
+	if (column->distinct > 0)
+		return column->distinct;
+	return column->set > 0 && column->rows > 0
+			   ? Min(sqrt(column->rows), DEFAULT_NUM_DISTINCT)
+			   : DEFAULT_NUM_DISTINCT;
+}
+
 /* The groups of all the shards together, were there no end of rows. */
 static double
 count_groups(const Model *model, const List *columns)
@@ -524,7 +539,7 @@ count_groups(const Model *model, const List *columns)
 			const Column *column = lfirst(lc);
 
 			if (column->set == i)
-				own *= column->distinct > 0 ? column->distinct : DEFAULT_NUM_DISTINCT;
+				own *= count_values(column);
 		}
 		groups *= Min(own, model->sizes[i].rows);
 	}
