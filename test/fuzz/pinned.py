@@ -131,11 +131,17 @@ def pinned_case(context: Context) -> Case:
     steps += [Step([sql], errors=aborted) for sql in sink.checks + _traces(context)]
     yardstick = _yardstick(context)
     has_twin = not {Hazard.VIEW, Hazard.MISMATCH} & set(context.hazards)
+    shows_isolation = yardstick is Yardstick.ONLY_STOCK
+    if has_twin and sink.is_remote:
+        # Subqueries see rows that go one by one as on stock, and miss those of a set.
+        yardstick = Yardstick.EITHER
+    elif has_twin and shows_isolation:
+        # A subquery may see a function's writes as on stock, or miss them as locally.
+        yardstick = Yardstick.STOCK
     return Case(
         [*steps, do("ROLLBACK")],
         None if sink.setup else sink.statement,
         tuple(hazard.name.lower() for hazard in context.hazards),
-        # Subqueries see rows that go one by one as on stock, and miss those of a set.
-        Yardstick.EITHER if sink.is_remote and has_twin else yardstick,
-        shows_isolation=yardstick is Yardstick.ONLY_STOCK,
+        yardstick,
+        shows_isolation=shows_isolation,
     )
