@@ -79,8 +79,8 @@ like(
 	'a function that it has is still sent'
 );
 
-is($session->run("SELECT count(*) FROM pxrescan_check() WHERE status <> 'ok'"),
-	0, 'pxrescan_check() reads its catalogs');
+is($session->run("SELECT topic, object FROM pxrescan_check() WHERE status <> 'ok'"),
+	'key|public.items', 'pxrescan_check() reads its catalogs');
 
 # The shard's own psql is too old for a Session.
 my $gate = Session->new($coordinator);

@@ -33,8 +33,8 @@ my $session = Session->new($standby);
 is($session->run('SELECT pg_is_in_recovery()'), 't', 'the standby is in recovery');
 batches_ok($session, 'it batches');
 is($session->run('SELECT sum(keys_sent) FROM pxrescan_stats'), 200, 'and counts');
-is($session->run("SELECT count(*) FROM pxrescan_check() WHERE status <> 'ok'"),
-	0, 'pxrescan_check() finds nothing wrong');
+is($session->run("SELECT topic, object FROM pxrescan_check() WHERE status <> 'ok'"),
+	'key|public.items', 'pxrescan_check() finds only the key that the parent lacks');
 like(
 	$session->messages('SELECT pxrescan_forget()'),
 	qr/cannot execute pxrescan_forget\(\) during recovery/,

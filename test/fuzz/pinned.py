@@ -72,7 +72,12 @@ def _read(context: Context) -> Sink:
     return Sink(f"{rows}\nLIMIT {count}" if how == "limit" else rows)
 
 
+def _has_twin(context: Context) -> bool:
+    return not {Hazard.VIEW, Hazard.MISMATCH} & set(context.hazards)
+
+
 def _statement(context: Context) -> Sink:
+    """Only the twin can judge a subquery that misses its INSERT's own rows."""
     hazards = context.hazards
     writes = Hazard.WRITE in hazards
     effects = writes or Hazard.SETTING in hazards or Hazard.SEQUENCE in hazards
@@ -80,8 +85,8 @@ def _statement(context: Context) -> Sink:
         {
             "read": 10,
             "local sink": 7 if effects else 0.5,
-            "remote sink": 5 if writes else 0,
-            "writing join": 0.5 if writes else 0,
+            "remote sink": 5 if writes and _has_twin(context) else 0,
+            "writing join": 0.5 if writes and _has_twin(context) else 0,
             "local join": 3 if hazards == [Hazard.MISMATCH] else 0,
         }
     )
@@ -130,12 +135,11 @@ def pinned_case(context: Context) -> Case:
     aborted = frozenset([sqlstates.TRANSACTION_ABORTED])
     steps += [Step([sql], errors=aborted) for sql in sink.checks + _traces(context)]
     yardstick = _yardstick(context)
-    has_twin = not {Hazard.VIEW, Hazard.MISMATCH} & set(context.hazards)
     shows_isolation = yardstick is Yardstick.ONLY_STOCK
-    if has_twin and sink.is_remote:
+    if sink.is_remote:
         # Subqueries see rows that go one by one as on stock, and miss those of a set.
         yardstick = Yardstick.EITHER
-    elif has_twin and shows_isolation:
+    elif _has_twin(context) and shows_isolation:
         # A subquery may see a function's writes as on stock, or miss them as locally.
         yardstick = Yardstick.STOCK
     return Case(
