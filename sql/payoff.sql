@@ -57,7 +57,9 @@ CALL mirror('office_scans');
 BEGIN ISOLATION LEVEL REPEATABLE READ;
 SELECT scans FROM office_scans \gset
 :neighbours;
-SELECT scans - :scans FROM office_scans;
+-- A parallel worker's scans are not counted.
+SELECT scans - :scans = 2 OR scans = :scans AND EXISTS (SELECT FROM pg_settings WHERE name IN ('force_parallel_mode', 'debug_parallel_query') AND setting <> 'off')
+FROM office_scans;
 TABLE loop_setting;
 COMMIT;
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from deployment import ADD_INDEXES, DROP_INDEXES
 from session import Answer, ConnectionLost, Session
 from settings import Settings, set_statements
-from sqlstates import MORE_THAN_ONE_ROW
+from sqlstates import MORE_THAN_ONE_ROW, NOT_SUPPORTED
 from steps import Case, Step, Yardstick, do
 
 _COUNTER = "SELECT coalesce(sum({}), 0) FROM public.pxrescan_stats"
@@ -148,10 +148,14 @@ def _play(trial: Trial, side: Side, steps: list[Step]) -> None:
 
 
 def _refusing(step: Step, answer: Answer) -> Step:
-    if answer.sqlstate not in step.refusals:
+    refusals = step.refusals
+    # An old shard may lack the user's zone, which an upsert cannot do without.
+    if "does not know the time zone" in answer.message:
+        refusals |= {NOT_SUPPORTED}
+    if answer.sqlstate not in refusals:
         return step
     refuse = f"DO $$BEGIN RAISE SQLSTATE '{answer.sqlstate}'; END$$"
-    return Step([refuse], errors=step.refusals)
+    return Step([refuse], errors=refusals)
 
 
 def _is_rightly_refused(trial: Trial) -> bool:
