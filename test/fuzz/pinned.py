@@ -86,7 +86,7 @@ def _statement(context: Context) -> Sink:
             "read": 10,
             "local sink": 7 if effects else 0.5,
             "remote sink": 5 if writes and _has_twin(context) else 0,
-            "writing join": 0.5 if writes and _has_twin(context) else 0,
+            "writing join": 0.5 if writes else 0,
             "local join": 3 if hazards == [Hazard.MISMATCH] else 0,
         }
     )
