@@ -13,10 +13,8 @@
 #include "access/transam.h"
 #include "common/hashfn.h"
 #include "utils/hsearch.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "remote/facts.h"
@@ -123,7 +121,7 @@ list_in(PxTableFacts *facts, Size number)
 }
 
 static void
-invalidate_table(Datum arg, Oid relid)
+invalidate_table(Oid relid)
 {
 	HASH_SEQ_STATUS scan;
 	Entry *entry;
@@ -137,21 +135,12 @@ invalidate_table(Datum arg, Oid relid)
 }
 
 static void
-invalidate_all(Datum arg, int cache, uint32 hash)
-{
-	invalidate_table(arg, InvalidOid);
-}
-
-static void
 create_cache(void)
 {
 	HASHCTL control = {.keysize = sizeof(PxTableKey), .entrysize = sizeof(Entry)};
 
 	tables = hash_create("pxrescan remote facts", 64, &control, HASH_ELEM | HASH_BLOBS);
-	CacheRegisterRelcacheCallback(invalidate_table, (Datum) 0);
-	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, invalidate_all, (Datum) 0);
-	CacheRegisterSyscacheCallback(USERMAPPINGOID, invalidate_all, (Datum) 0);
-	CacheRegisterSyscacheCallback(ENUMOID, invalidate_all, (Datum) 0);
+	px_watch_declarations(invalidate_table);
 }
 
 /* Whatever its age.  Returns NULL if there is none, or it has been invalidated. */

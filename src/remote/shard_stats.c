@@ -25,12 +25,10 @@
 #include "optimizer/plancat.h"
 #include "utils/float.h"
 #include "utils/hsearch.h"
-#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/plancache.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "options.h"
@@ -150,7 +148,7 @@ typedef struct Question
 static HTAB *entries;
 
 static void
-invalidate_table(Datum arg, Oid relid)
+invalidate_table(Oid relid)
 {
 	HASH_SEQ_STATUS scan;
 	Entry *entry;
@@ -164,22 +162,13 @@ invalidate_table(Datum arg, Oid relid)
 }
 
 static void
-invalidate_all(Datum arg, int cache, uint32 hash)
-{
-	invalidate_table(arg, InvalidOid);
-}
-
-static void
 create_cache(void)
 {
 	HASHCTL control = {.keysize = sizeof(PxTableKey), .entrysize = sizeof(Entry)};
 
 	entries =
 		hash_create("pxrescan shard statistics", 64, &control, HASH_ELEM | HASH_BLOBS);
-	CacheRegisterRelcacheCallback(invalidate_table, (Datum) 0);
-	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, invalidate_all, (Datum) 0);
-	CacheRegisterSyscacheCallback(USERMAPPINGOID, invalidate_all, (Datum) 0);
-	CacheRegisterSyscacheCallback(ENUMOID, invalidate_all, (Datum) 0);
+	px_watch_declarations(invalidate_table);
 }
 
 static bool

@@ -22,6 +22,7 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/catcache.h"
+#include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
@@ -162,6 +163,33 @@ px_hash_declaration(const PxTableKey *table)
 	}
 	table_close(rel, NoLock);
 	return hash;
+}
+
+static void
+on_table_change(Datum callback, Oid relid)
+{
+	((PxDeclarationCallback) DatumGetPointer(callback))(relid);
+}
+
+static void
+on_catalog_change(Datum callback, int cache, uint32 hash)
+{
+	on_table_change(callback, InvalidOid);
+}
+
+/*
+ * Has the function called whenever a foreign table, a server, a user mapping or an enum
+ * changes here.  That can be at any catalog access.
+ */
+void
+px_watch_declarations(PxDeclarationCallback callback)
+{
+	Datum arg = PointerGetDatum((void *) callback);
+
+	CacheRegisterRelcacheCallback(on_table_change, arg);
+	CacheRegisterSyscacheCallback(FOREIGNSERVEROID, on_catalog_change, arg);
+	CacheRegisterSyscacheCallback(USERMAPPINGOID, on_catalog_change, arg);
+	CacheRegisterSyscacheCallback(ENUMOID, on_catalog_change, arg);
 }
 
 static bool

@@ -22,9 +22,13 @@ typedef enum PxRecordKind
 	PX_RECORD_OF_STATISTICS
 } PxRecordKind;
 
+/* "relid" is InvalidOid if any table may have changed. */
+typedef void (*PxDeclarationCallback)(Oid relid);
+
 extern const PxSharedBlock px_cache_block;
 
 extern uint64 px_hash_declaration(const PxTableKey *table);
+extern void px_watch_declarations(PxDeclarationCallback callback);
 extern void px_share_record(PxRecordKind kind, const PxTableKey *table,
 							uint64 declaration, const StringInfoData *record,
 							uint64 *version);
