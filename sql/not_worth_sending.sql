@@ -4,10 +4,12 @@
 LOAD 'pxrescan';
 \pset format unaligned
 \pset tuples_only on
+
 -- Discarding caches would also discard what is learned about remote tables.
 SET debug_discard_caches = 0;
-CREATE SCHEMA payoff;
-SET search_path = payoff, public;
+CREATE SCHEMA not_worth_sending;
+SET search_path = not_worth_sending, public;
+
 CREATE FUNCTION repeated(pattern text, count int, separator text = ', ') RETURNS text LANGUAGE sql AS $$
   SELECT string_agg(format(pattern, n), separator ORDER BY n) FROM generate_series(1, count) n
 $$;
@@ -15,24 +17,20 @@ CREATE FUNCTION placed(query text) RETURNS text LANGUAGE sql AS $$
   SELECT split_part(compare(query), ';', 1) ||
          CASE WHEN explain_json(query)::text ~ '"Relations"' THEN ', by the shards' ELSE ', here' END
 $$;
+
 -- Very many aggregates go only if there are rows enough.  Those that are alike share a column.
 SELECT placed(format('SELECT quantity, %s FROM orders WHERE customer_id < %s GROUP BY 1',
                      repeated('sum(id) FILTER (WHERE product_id %% 60 = %s %% 50)', aggregates), customers))
 FROM (VALUES (40, 100), (100, 100), (100, 5000)) v(aggregates, customers);
-same rows (4), by the shards
-same rows (4), here
-same rows (4), by the shards
 SELECT placed(format('SELECT * FROM (SELECT quantity, %s FROM orders WHERE customer_id < 100 GROUP BY 1 OFFSET 0) s',
                      repeated('stddev(id + %s)', 20)));
-same rows (4), here
 SELECT regexp_replace(explain_json(format('SELECT %s FROM orders', repeated('max(id + %s %% 20)', 60)), 'VERBOSE')::text,
                       '.* AS (c\d+) FROM.*', 'the last column is \1');
-the last column is c20
+
 -- Likewise filters.
 SELECT sent(format('SELECT id FROM products WHERE %s', repeated('coalesce(category, length(current_user) + %1$s) > %1$s', filters, ' AND ')))
 FROM unnest('{64, 70}'::int[]) filters;
-same rows (4676); fetched 4676
-same rows (4646); fetched 4676; the table is too small for so many filters
+
 -- A join stays if it would repeat a wide value.
 CREATE TABLE remote.charters AS SELECT i AS id, repeat(md5(i::text), 50) AS terms FROM generate_series(1, 10) i;
 CREATE TABLE remote.rents AS SELECT i AS id, i % 10 + 1 AS lease FROM generate_series(1, 1000) i;
@@ -40,16 +38,12 @@ CALL mirror('charters');
 CALL mirror('rents');
 SELECT placed(format('SELECT %s FROM charters l JOIN rents r ON r.lease = l.id WHERE coalesce(r.id, 0) > 0 %s', outputs, rest))
 FROM (VALUES ('terms', ''), ('terms || r.id', ''), ('length(terms)', ''), ('terms', 'AND r.id < 20')) v(outputs, rest);
-same rows (1000), here
-same rows (1000), here
-same rows (1000), by the shards
-same rows (19), by the shards
+
 -- Or narrow ones, only for them to be aggregated here.
 SELECT placed(format('SELECT string_agg(md5(pg_column_size(a.id + b.id)::text), '''') IS NULL
                       FROM rents a JOIN rents b USING (%s) WHERE coalesce(a.id, 0) > 0', key))
 FROM unnest('{lease, id}'::text[]) key;
-same rows (1), here
-same rows (1), by the shards
+
 -- A join without an index reads each table once, however few rows the shard expects.
 CREATE TABLE remote.homes AS SELECT i AS person, i % 100 AS country, i % 100 AS city FROM generate_series(1, 3000) i;
 CREATE TABLE remote.offices AS TABLE remote.homes;
@@ -63,14 +57,12 @@ CALL mirror('office_scans');
 BEGIN ISOLATION LEVEL REPEATABLE READ;
 SELECT scans FROM office_scans \gset
 :neighbours;
-30
 -- A parallel worker's scans are not counted.
 SELECT scans - :scans = 2 OR scans = :scans AND EXISTS (SELECT FROM pg_settings WHERE name IN ('force_parallel_mode', 'debug_parallel_query') AND setting <> 'off')
 FROM office_scans;
-t
 TABLE loop_setting;
-on
 COMMIT;
+
 -- A shard is not made to search on for rare rows that may not be wanted.
 CREATE TABLE remote.chores AS SELECT i AS id, i <= 150 AS is_late FROM generate_series(1, 70000) i;
 CALL mirror('chores');
@@ -85,17 +77,14 @@ BEGIN
 END $$;
 SELECT rows_pulled(format('SELECT EXISTS (SELECT FROM chores WHERE nullif(id / 200, 5) = 0 AND is_chosen(id, %s))', first))
 FROM unnest('{1, 3, 150}'::int[]) first;
-true, of 1 rows
-true, of 5 rows
-true, of 199 rows
+
 -- Nor are its parallel workers, which a cursor rules out.
 CREATE VIEW remote.traced_chores AS SELECT id, current_query() AS query FROM remote.chores;
 CALL mirror('traced_chores');
 ANALYZE traced_chores;
 SELECT split_part(query, ' ', 1) FROM traced_chores WHERE coalesce(id, 0) = 1 LIMIT 1;
-FETCH
 SELECT split_part(query, ' ', 1) FROM traced_chores WHERE coalesce(id, 0) = 1 ORDER BY id LIMIT 1;
-SELECT
+
 -- A function over many partitions is planned with the statement only if calls are expected.
 CREATE TABLE remote.parcels AS SELECT i AS id, i * 2 AS weight FROM generate_series(1, 5000) i;
 CREATE INDEX ON remote.parcels (id);
@@ -118,17 +107,9 @@ SELECT split_part(compare(query), ';', 1), explain_json(query)::text ~ 'PxRescan
   'SELECT (SELECT weight_of(c.id) WHERE c.region > 0) FROM customers c WHERE id = 1',
   'SELECT weight_of(id) FROM customers ORDER BY id LIMIT 2',
   'SELECT weight_of(id) FROM customers ORDER BY 1 LIMIT 2']) query;
-same rows (24)|t
-same rows (24)|t
-same rows (24)|f
-same rows (3)|f
-same rows (1)|f
-same rows (24)|t
-same rows (1)|f
-same rows (2)|f
-same rows (2)|t
+
 RESET search_path;
-DROP SCHEMA payoff CASCADE;
+DROP SCHEMA not_worth_sending CASCADE;
 DROP FOREIGN TABLE charters, rents, homes, offices, office_scans, loop_setting, chores, traced_chores;
 DROP TABLE remote.charters, remote.rents, remote.homes, remote.offices, remote.chores, remote.parcels CASCADE;
 DROP VIEW remote.loop_setting;

@@ -1,5 +1,5 @@
 --
--- Kinds of driving side, and keys that are computed locally.
+-- Kinds of outer side, and keys that are computed locally.
 --
 LOAD 'pxrescan';
 \pset format unaligned
