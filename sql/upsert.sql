@@ -141,4 +141,5 @@ DROP OWNED BY regress_upserter;
 DROP ROLE regress_upserter;
 DROP FOREIGN TABLE counts, totals_0;
 DROP TABLE one.levels, one.totals, one.sales, levels, totals, sales;
+DROP TABLE remote.sales_0, remote.sales_1, remote.sales_2;
 DROP FUNCTION bump, keep_row;
