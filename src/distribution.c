@@ -1,9 +1,14 @@
 /*
  * distribution.c
- *	  Reads the statistics of a column, merges those of a table's partitions, and puts
- *	  them in the form that the planner takes.
+ *	  Reads, merges and forms the statistics of a column.
  *
- * All results are in the current memory context, and share nothing with their inputs.
+ * A column's statistics come from a shard as text, or from pg_statistic, and go to the
+ * planner as a row like pg_statistic's.  All results are in the current memory context,
+ * and share nothing with their inputs.
+ *
+ * The parts that are merged are the partitions or children of one table, so they have one
+ * type, and each has some rows.  A shard's figures are not trusted: each is forced into
+ * its range, and its histogram is sorted again by the local order.
  */
 #include "postgres.h"
 
@@ -87,7 +92,7 @@ prepare_to_sort(const PxDistribution *distribution, SortSupport order)
 	return OidIsValid(less);
 }
 
-/* Serves for Sightings too, which begin with their value. */
+/* Compares two Datums, or two Sightings, since those begin with their value. */
 static int
 compare_values(const void *a, const void *b, void *order)
 {
@@ -120,8 +125,8 @@ parse_values(const char *text, Oid type, int *count)
 }
 
 /*
- * Reads a shard's statistics as those of a local column.  With values that can raise an
- * error, which would show one of them.  The shard may sort them otherwise than we do.
+ * Reads a shard's statistics as those of a local column.  If with_values is set this can
+ * raise an error, whose message would show one of the values.
  */
 PxDistribution
 px_parse_distribution(const PxPrintedDistribution *printed, Oid table, AttrNumber attno,

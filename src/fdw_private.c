@@ -2,18 +2,14 @@
  * fdw_private.c
  *	  Reads and makes the fdw_private of foreign scans, and the SQL in it.
  *
- * The list positions below are the same in versions 14 to 18.
+ * Our scans keep postgres_fdw's layout, so that its EXPLAIN can print them.  That layout
+ * is private to postgres_fdw, but is the same in versions 14 to 18.  A direct UPDATE or
+ * DELETE has another layout than a SELECT, and the scan's "operation" tells them apart.
  */
 #include "postgres.h"
 
 #include "compat.h"
 #include "fdw_private.h"
-
-/*
- * ------------------------------------------------------------
- * Reads and makes the fdw_private of postgres_fdw's paths and plans.
- * ------------------------------------------------------------
- */
 
 /* Positions in ForeignScan.fdw_private. */
 enum
@@ -99,10 +95,9 @@ px_direct_write_sets_count(const ForeignScan *scan)
  * ------------------------------------------------------------
  * Finds the parameters in a scan's SQL, whether ours or postgres_fdw's.
  *
- * Its text holds no comments and no dollar quotes.  It doubles any quote inside a
- * name or a literal, and in an E'' literal any backslash too, so that every quote
- * character opens or closes something.  Each parameter has a cast, unless it is assigned
- * to a column.  No
+ * Its text holds no comments and no dollar quotes.  It doubles any quote inside a name or
+ * a literal, and in an E'' literal any backslash too, so that every quote character opens
+ * or closes something.  Each parameter has a cast, unless it is assigned to a column.  No
  * server encoding has ASCII bytes inside a character.
  * ------------------------------------------------------------
  */

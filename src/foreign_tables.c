@@ -28,12 +28,6 @@
 #include "foreign_tables.h"
 #include "settings.h"
 
-/*
- * ------------------------------------------------------------
- * Remembers which tables have foreign descendants.
- * ------------------------------------------------------------
- */
-
 typedef enum Answer
 {
 	UNKNOWN,

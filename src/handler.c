@@ -4,6 +4,10 @@
  *
  * The executor asks the handler for its callbacks afresh, and has no hook between that
  * and BeginForeignScan.  So the call to the handler itself is hooked.
+ *
+ * A function is recognised by its library and its C symbol, never by its SQL name, since
+ * a wrapper may be created under any name.  postgres_fdw's own callbacks are known only
+ * once its handler has been called in this backend.
  */
 #include "postgres.h"
 

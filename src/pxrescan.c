@@ -1,6 +1,12 @@
 /*
  * pxrescan.c
- *	  Loads the extension.  docs/architecture.md is the map to the rest.
+ *	  Loads the extension.
+ *
+ * The library may be loaded at server start, as a connection begins, or by LOAD in the
+ * middle of a transaction.  So nothing that is called from here may need a transaction,
+ * or assume that there is none.  The extension's SQL objects need not exist.
+ *
+ * docs/architecture.md is the map to the rest.
  */
 #include "postgres.h"
 

@@ -1,6 +1,10 @@
 /*
  * reasons.c
  *	  Adds to a reason the object or the expression that is its cause.
+ *
+ * A reason is only ever shown, by EXPLAIN under pxrescan.explain_skipped.  With that
+ * setting off no cause is added, so callers may test a reason for NULL, but must not
+ * decide anything by its text.
  */
 #include "postgres.h"
 
@@ -16,7 +20,7 @@
 #include "remote/owner.h"
 #include "settings.h"
 
-/* The cause may be NULL. */
+/* Returns the reason, followed by its cause if that is not NULL and is to be shown. */
 const char *
 px_because(const char *reason, const char *cause)
 {

@@ -2,9 +2,9 @@
  * settings.c
  *	  Defines the pxrescan.* settings, and says which servers and tables they exclude.
  *
- * PostgreSQL keeps a cached plan when a planner setting changes.  These
- * settings are the way to switch the extension off in a hurry, so a change to
- * any switch or exclusion that the planner reads discards this backend's cached plans.
+ * PostgreSQL keeps a cached plan when a planner setting changes.  These settings are the
+ * way to switch the extension off in a hurry, so a change to any switch or exclusion that
+ * the planner reads discards this backend's cached plans.
  */
 #include "postgres.h"
 
@@ -25,12 +25,6 @@
 
 #include "compat.h"
 #include "settings.h"
-
-/*
- * ------------------------------------------------------------
- * Defines the pxrescan.* configuration parameters.
- * ------------------------------------------------------------
- */
 
 #define MAX_KEYS 10000000
 #define LARGEST_BUDGET_KB 65536
@@ -90,8 +84,8 @@ assign_exclusions(const char *value, void *extra)
 }
 
 /*
- * Splits a list of SQL names, each of up to max_parts dotted parts, into a list
- * of lists of strings.  Returns false if the text is no such list.
+ * Splits a list of SQL names, each of up to max_parts dotted parts, into a list of lists
+ * of strings.  Returns false if the text is no such list.
  */
 bool
 px_parse_names(const char *text, int max_parts, List **names)
@@ -238,8 +232,8 @@ px_work_mem(void)
  * Matches servers and tables against pxrescan.exclude_servers and
  * pxrescan.exclude_tables.
  *
- * Names are compared and never looked up, so that an exclusion does not depend
- * on the search path or the privileges of whoever runs the query.
+ * Names are compared and never looked up, so that an exclusion does not depend on the
+ * search path or the privileges of whoever runs the query.
  * ------------------------------------------------------------
  */
 

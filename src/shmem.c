@@ -5,6 +5,9 @@
  * A library that is loaded at server start reserves it there.  Otherwise it is a dynamic
  * segment, which the first backend to load the library creates, and which lasts until the
  * server stops.  That can fail, and must not keep anyone from connecting.
+ *
+ * So each file that owns a block must also work when it has not got one.  Every backend
+ * lists the same blocks in the same order, which is what fixes their offsets.
  */
 #include "postgres.h"
 

@@ -5,6 +5,9 @@
  * Whatever is not known to be safe is taken not to be.  That includes the code that
  * an expression runs without naming it: a domain's constraints, and the functions of
  * an aggregate.
+ *
+ * An expression that may change a setting or write is always reported as volatile too, so
+ * a caller need test only for that.
  */
 #include "postgres.h"
 
@@ -133,7 +136,10 @@ cannot_fail_with(Oid function, const List *args)
 	}
 }
 
-/* Those of different types allow for a value that the other type cannot hold. */
+/*
+ * Does the node compare dates or timestamps?  That cannot fail, even between two types of
+ * which one cannot hold the other's value.
+ */
 static bool
 compares_times(const Node *node)
 {
@@ -360,7 +366,7 @@ type_effects(Oid type)
 	}
 }
 
-/* Those of the domains that computing the node may check, without its arguments. */
+/* The side effects of the domains that the node itself may check, less its arguments. */
 PxSideEffects
 px_domain_effects(const Node *node)
 {

@@ -21,7 +21,7 @@
 
 /*
  * ------------------------------------------------------------
- * Keeps the counters behind the view pxrescan_statements.
+ * The view pxrescan_statements: traffic for each statement.
  *
  * A statement is charged with what the backend's traffic has grown by while it was run,
  * and so with that of the statements that it has run in turn.  The charges stay in this
@@ -242,7 +242,7 @@ pxrescan_statement_stats(PG_FUNCTION_ARGS)
 
 /*
  * ------------------------------------------------------------
- * Keeps the counters behind the view pxrescan_stats.
+ * The view pxrescan_stats: counters for each server.
  * ------------------------------------------------------------
  */
 
@@ -366,7 +366,9 @@ share_counts(OwnCounts *own)
 	own->counters = zeros;
 }
 
-/* It is too late here to raise an error. */
+/*
+ * Shares this backend's counts once the transaction has ended.  It must raise no error.
+ */
 static void
 on_transaction_event(XactEvent event, void *arg)
 {
@@ -404,7 +406,7 @@ px_init_stats(void)
 	RegisterXactCallback(on_transaction_event, NULL);
 }
 
-/* Zeros, if the server has none. */
+/* The server's shared counters plus this backend's own; zeros if it has neither. */
 static PxCounters
 counters_of(Oid serverid)
 {
@@ -453,7 +455,7 @@ pxrescan_server_stats(PG_FUNCTION_ARGS)
 	return values_as_row(fcinfo, values, lengthof(values));
 }
 
-/* The rest of them. */
+/* The server's counters that were added after version 1.0.0, as a row. */
 Datum
 pxrescan_server_traffic(PG_FUNCTION_ARGS)
 {

@@ -1,6 +1,11 @@
 /*
  * subxact.c
  *	  Runs work whose error is not to end the transaction.
+ *
+ * The work runs in a subtransaction, which parallel mode forbids, so callers must know
+ * that px_can_catch_errors().  Whether or not it fails, the caller gets back its memory
+ * context and resource owner.  px_catch_error() returns any error, even a cancel.
+ * px_try_in_subxact() swallows only those that the work's values could have caused.
  */
 #include "postgres.h"
 
@@ -10,12 +15,6 @@
 #include "utils/resowner.h"
 
 #include "subxact.h"
-
-/*
- * ------------------------------------------------------------
- * Runs work whose error is not to end the transaction.
- * ------------------------------------------------------------
- */
 
 /* Parallel mode forbids subtransactions. */
 bool
@@ -148,7 +147,7 @@ build_exprs(void *exprs)
 	return ExecInitExprList(exprs, NULL);
 }
 
-/* The same, for an ExprState for each of the expressions. */
+/* Returns an ExprState for each of the expressions, kept as by px_subxact_object(). */
 List *
 px_subxact_exprs(PxSubxactState *subxact, PxSubxactSlot *place, List *exprs)
 {

@@ -1,8 +1,14 @@
 /*
  * check.c
- *	  What pxrescan_check() cannot find out in SQL, and pxrescan_forget().
+ *	  The parts of pxrescan_check() that need C, and pxrescan_forget().
  *
- * A shard is reached only with the caller's privileges and user mapping.
+ * Any role may call most of these functions directly, with any OID.  So each that
+ * contacts a shard first checks the caller's right to use the server or to read the
+ * table, and logs in with the caller's user mapping.
+ *
+ * They also work on a server that is left to postgres_fdw.  Our connection to such a
+ * server is closed as soon as it has answered, so that postgres_fdw's cannot come to wait
+ * for its locks.
  */
 #include "postgres.h"
 
@@ -178,7 +184,8 @@ pxrescan_commit_state(PG_FUNCTION_ARGS)
 
 /*
  * ------------------------------------------------------------
- * What pxrescan_check() cannot find out in SQL, and pxrescan_forget().
+ * What pxrescan_check() says of preloading, exclusions and remote tables; and
+ * pxrescan_forget().
  * ------------------------------------------------------------
  */
 
@@ -303,8 +310,8 @@ pxrescan_unmatched_exclusions(PG_FUNCTION_ARGS)
 }
 
 /*
- * For a server with no table to probe: imports no tables from it, and returns
- * the milliseconds that each of the import's two queries took.
+ * For a server with no table to probe: imports no tables from it, and returns the
+ * milliseconds that each of the import's two queries took.
  */
 Datum
 pxrescan_ping(PG_FUNCTION_ARGS)
@@ -347,7 +354,10 @@ open_for_reading(Oid relid)
 	return table;
 }
 
-/* If the server is postgres_fdw's, that must not come to wait for our locks there. */
+/*
+ * Undoes open_for_reading().  If the server is left to postgres_fdw, our connection is
+ * closed, so that postgres_fdw's own cannot wait for its locks.
+ */
 static void
 end_reading(Relation table, const PxFdwScan *scan)
 {
@@ -557,7 +567,10 @@ pxrescan_remote_indexes(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-/* Facts and plans both depend on a table's relcache entry.  Takes effect at commit. */
+/*
+ * Has every backend drop what it has learned of remote tables, and the plans that rest on
+ * that.  Both depend on a table's relcache entry, so others do so when we commit.
+ */
 Datum
 pxrescan_forget(PG_FUNCTION_ARGS)
 {

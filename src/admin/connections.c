@@ -2,7 +2,10 @@
  * connections.c
  *	  Has postgres_fdw_get_connections() and postgres_fdw_disconnect() cover ours.
  *
- * Each does its own work first, and with it any checks of its arguments.
+ * Each wrapper calls postgres_fdw's function first, which checks the arguments and deals
+ * with its own connections, and then adds ours.  A connection that the transaction is
+ * using is never closed.  Any other may be closed at any catalog access, by an
+ * invalidation.
  */
 #include "postgres.h"
 

@@ -2,9 +2,12 @@
  * preload.c
  *	  Warns when CREATE or DROP EXTENSION is not the whole job.
  *
- * What batches queries is the loaded library, and not the extension's SQL
- * objects.  Creating the extension does not make later connections load it.
- * Dropping it does not stop them, and once its files are removed they fail.
+ * What batches queries is the loaded library, and not the extension's SQL objects.
+ * Creating the extension does not make later connections load it.  Dropping it does not
+ * stop them, and once its files are removed they fail.
+ *
+ * Nothing here changes a setting.  The warnings give the command for the user to run,
+ * which keeps any other libraries that are listed.
  */
 #include "postgres.h"
 
@@ -49,7 +52,10 @@ is_this_library(const char *path)
 		   strncmp(name, "pxrescan.", strlen("pxrescan.")) == 0;
 }
 
-/* Returns the others, as SQL, and says whether this library is listed too. */
+/*
+ * Returns the other libraries in a setting's value, as SQL, and says whether this one is
+ * listed too.
+ */
 static char *
 other_libraries(const char *value, bool *listed)
 {
@@ -187,7 +193,10 @@ command_target(Oid database, Oid role)
 					OidIsValid(database) ? name : "");
 }
 
-/* A role's own setting would override the database's, so then that one is changed. */
+/*
+ * The command that would make this user's new connections load the library.  A role's own
+ * setting overrides the database's, so if there is one, the command changes that.
+ */
 char *
 px_command_to_preload(void)
 {

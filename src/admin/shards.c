@@ -3,9 +3,9 @@
  *	  The SQL functions that create a table's shards, run commands on them and check
  *	  their rows.
  *
- * They run in the caller's remote transactions, and so commit or fail with the local one.
- * Each is given to PL/pgSQL's EXECUTE, which takes several statements at once, and
- * refuses any that would end a transaction or a savepoint behind our back.
+ * Commands run in the caller's remote transactions, and so commit or fail with the local
+ * one.  Each command is given to PL/pgSQL's EXECUTE, which takes several statements at
+ * once, and refuses any that would end a transaction or a savepoint behind our back.
  */
 #include "postgres.h"
 
@@ -30,7 +30,6 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
-#include "admin/shards.h"
 #include "compat.h"
 #include "executor/activity.h"
 #include "executor/snapshot.h"
@@ -38,6 +37,7 @@
 #include "options.h"
 #include "remote/describe.h"
 #include "remote/owner.h"
+#include "remote/remote_scan.h"
 #include "remote/round_trip.h"
 #include "remote/values.h"
 #include "remote/xact.h"
@@ -50,7 +50,7 @@
 
 PGDLLEXPORT PG_FUNCTION_INFO_V1(pxrescan_run_on_shards);
 
-/* Raises an error unless the caller owns it. */
+/* Raises an error unless the caller owns the table. */
 static void
 require_ownership(Oid table)
 {
@@ -101,7 +101,10 @@ claim_table(Oid relid)
 	return scan;
 }
 
-/* Unlike format(), it leaves any other percent sign alone, as in "id % 2". */
+/*
+ * Puts the name in place of each %s, and % in place of %%.  Unlike format(), it leaves
+ * any other percent sign alone, as in "id % 2".
+ */
 static const char *
 fill_in_name(const char *command, const char *name)
 {
@@ -161,7 +164,7 @@ run_on_shards(const List *partitions, const char *command)
 	px_note_remote_write();
 }
 
-/* See the manual. */
+/* Runs a command for each foreign partition.  The caller must own them all. */
 Datum
 pxrescan_run_on_shards(PG_FUNCTION_ARGS)
 {
@@ -312,7 +315,10 @@ names_in(ArrayType *servers)
 	return names;
 }
 
-/* They belong to the table's owner, whoever makes them. */
+/*
+ * The commands that create a foreign partition on each server.  The partitions belong to
+ * the table's owner, whoever makes them.
+ */
 static List *
 commands_for_partitions(Oid relid, const List *servers)
 {
@@ -347,7 +353,7 @@ commands_for_partitions(Oid relid, const List *servers)
 	return commands;
 }
 
-/* See the manual. */
+/* Creates the foreign partitions here, and their tables and indexes on the servers. */
 Datum
 pxrescan_create_shards(PG_FUNCTION_ARGS)
 {
@@ -557,7 +563,7 @@ count_here(Oid partition)
 		SPI_getbinval(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1, &(bool){false}));
 }
 
-/* See the manual. */
+/* Returns each foreign partition, with the number of its rows that break its bound. */
 Datum
 pxrescan_check_rows(PG_FUNCTION_ARGS)
 {

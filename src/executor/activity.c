@@ -20,20 +20,13 @@
 #include "executor/activity.h"
 #include "stats.h"
 
-/*
- * ------------------------------------------------------------
- * Notices remote writes, how many rows the client wants, and what a statement costs.
- * ------------------------------------------------------------
- */
-
 /* A statement that is being run. */
 typedef struct Frame
 {
 	const EState *estate; /* NULL for a utility statement */
 	uint64 count;		  /* of the rows asked for; 0 for all */
 	uint64 snapshot;	  /* its number; 0 until one is asked for */
-	bool has_successors;  /* statements with later snapshots may follow those that it runs
-						   */
+	bool has_successors;  /* statements with later snapshots may follow its own */
 	bool is_bulk_write;	  /* COPY FROM or TRUNCATE, perhaps of a foreign table */
 } Frame;
 
@@ -202,7 +195,10 @@ process_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
 	px_count_call(queryid);
 }
 
-/* Subtransaction ids grow, so a later one has been this one's child. */
+/*
+ * A rollback undoes any write made in the subtransaction or its children.  Ids grow, so a
+ * writer with this id or a later one is among those.
+ */
 static void
 on_subtransaction_event(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
 						void *arg)

@@ -8,6 +8,9 @@
  * The table's size and the uniqueness of its key were only estimated.  So the node is run
  * as the executor starts, when the plan can still be replaced, and stops reading as soon
  * as the table proves too large.
+ *
+ * It is run once and never rescanned, since its query refers to nothing outside itself.
+ * If it finds a fault, its result must not be used.
  */
 #include "postgres.h"
 

@@ -1,6 +1,10 @@
 /*
  * explain.c
  *	  EXPLAIN's output for the PxRescan node, and what it shares with other scans.
+ *
+ * Users' tools read these fields, so their names do not change between releases.  Nothing
+ * here contacts a server, except under pxrescan.explain_remote, and even then the shard
+ * only plans the query.  If it refuses to, the EXPLAIN goes on without its plan.
  */
 #include "postgres.h"
 

@@ -39,12 +39,6 @@
 #include "remote/round_trip.h"
 #include "remote/row.h"
 
-/*
- * ------------------------------------------------------------
- * Locks the rows of foreign tables late, many to a round trip.
- * ------------------------------------------------------------
- */
-
 /* For more rows than this, a shard would think its query worth compiling. */
 #define MOST_CANDIDATES 5000
 
@@ -270,7 +264,10 @@ take_locks(LockState *state, const List *locks)
 	take_locks(state, moved);
 }
 
-/* One relation after another, so that a candidate that is skipped takes no more. */
+/*
+ * Locks the candidates' rows one relation after another, so that a candidate that is
+ * skipped takes no further locks.
+ */
 static void
 lock_candidates(LockState *state)
 {

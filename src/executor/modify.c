@@ -8,6 +8,10 @@
  * The target is the table's own, but for two cases.  A row whose new key belongs in
  * another partition leaves one and arrives in the other.  And a MERGE comes as an INSERT
  * of each row as it is to be, whose junk columns say what to do, and to which old row.
+ *
+ * A new row must pass the table's policies and its partition's bound before it is queued,
+ * since core applies neither to a foreign table.  A row that is written at once has the
+ * queue to itself, so the next result is its own.
  */
 #include "postgres.h"
 
@@ -98,7 +102,7 @@ px_check_bound(ResultRelInfo *table, TupleTableSlot *row, EState *estate)
 
 /*
  * ------------------------------------------------------------
- * The callbacks through which a ModifyTable or a COPY writes to one foreign table.
+ * Queues each row for its target, and hands back its result.
  * ------------------------------------------------------------
  */
 
@@ -498,7 +502,9 @@ note_holder(PxModify *modify, Relation holder)
 	table->ri_projectReturning->pi_state.evalfunc_private = modify;
 }
 
-/* Worded as core words it. */
+/*
+ * Raises an error, with core's message, if DO UPDATE took the row out of its partition.
+ */
 static void
 check_upserted_row(const PxWrite *write)
 {

@@ -40,7 +40,7 @@
 
 /*
  * ------------------------------------------------------------
- * Makes a plan's first round trip as its executor starts, for checks to ride in.
+ * Makes a plan's first round trip as its executor starts, and sends the checks in it.
  *
  * A plan can be replaced only before it is run, so that is when its tables' stamps are
  * checked.  To spare the checks a wait of their own, the fetch or the batch that the plan
@@ -150,7 +150,10 @@ first_to_ask(PlanState *node)
 	}
 }
 
-/* It is not known yet how many rows a function will ask for. */
+/*
+ * May the scan fetch before the plan is run?  It is not known yet how many rows a
+ * function will ask for.
+ */
 static bool
 may_fetch_now(const PlanState *scan)
 {
@@ -160,8 +163,8 @@ may_fetch_now(const PlanState *scan)
 }
 
 /*
- * Nor is it known how many rows a client will ask for, which matters if one of them could
- * fail.
+ * May the read-ahead be filled before the plan is run?  It is not known yet how many rows
+ * a client will ask for, which matters if one of them could fail.
  */
 static bool
 may_read_ahead_now(const PlanState *node)
@@ -222,7 +225,7 @@ make_first_trip(PlanState *top, bool is_repeatable, const List *descriptions,
 
 /*
  * ------------------------------------------------------------
- * Checks what a plan takes on trust, before it is run.
+ * Computes the plan's values and tests its assumptions, and replaces it if either fails.
  * ------------------------------------------------------------
  */
 
@@ -241,7 +244,10 @@ typedef struct NodeSearch
 	PlanState **nodes; /* by plan_node_id */
 } NodeSearch;
 
-/* In the current memory context, so that after an error none of it is used again. */
+/*
+ * Computes the plan's values into their parameters.  All the state for that is made
+ * afresh in the current memory context, so that none is used again after an error.
+ */
 static void
 compute_values(void *arg)
 {

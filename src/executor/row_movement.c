@@ -6,6 +6,9 @@
  * row is deleted there and inserted where it now belongs, as core does with a local one.
  * But its shard sees a plain DELETE, and only the declared columns make the journey.  So
  * a move is refused wherever that would differ from an UPDATE.
+ *
+ * Some of the reasons can be seen only on the shard, which is asked just after the first
+ * DELETE, in the same trip.  The error that follows rolls that DELETE back.
  */
 #include "postgres.h"
 
@@ -92,7 +95,7 @@ px_find_new_partition(ModifyTableState *state, Relation source, HeapTuple row)
 							 estate);
 }
 
-/* Does not return.  The reason is a sentence. */
+/* Raises the error that refuses a move.  The reason is a sentence. */
 void
 px_refuse_move(Relation source, const char *reason)
 {
@@ -104,7 +107,10 @@ px_refuse_move(Relation source, const char *reason)
 			 errhint("Insert the new row and delete the old one."), errtable(source)));
 }
 
-/* Core takes the row to have been updated in place, and fires the triggers for that. */
+/*
+ * Refuses the move if a local trigger should see it.  Core takes the row to have been
+ * updated in place, and would fire the triggers for that.
+ */
 void
 px_require_no_move_triggers(const ModifyTableState *state, Relation source,
 							Relation destination)
@@ -198,7 +204,9 @@ px_request_move_guard(const PxTarget *departure)
 	return &guard->request;
 }
 
-/* Raises an error if it has found a reason.  That takes the DELETE back. */
+/*
+ * Raises an error if the guard's query has found a reason.  That takes the DELETE back.
+ */
 void
 px_conclude_move_guard(const PxRequest *request)
 {

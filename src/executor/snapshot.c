@@ -70,7 +70,10 @@ on_delete(void *snapshot)
 	px_drop_snapshot(snapshot);
 }
 
-/* Makes one that lasts as long as the executor, whose memory context must be current. */
+/*
+ * Makes a PxSnapshot that lasts as long as the executor, whose memory context must be
+ * current.
+ */
 PxSnapshot *
 px_create_snapshot(EState *estate, List *unbatched_scans, List *batched_scans)
 {

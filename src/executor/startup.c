@@ -6,6 +6,10 @@
  * Those nodes have no field to spare, so the planner leaves its advice in a CustomScan
  * that it adds to the statement's subplans and that nothing refers to.  A scan that
  * comes with a reason for not being batched gets an FdwRoutine that also prints it.
+ *
+ * The CustomScan, PxNotes, is always the last subplan, and is never run.  The advice
+ * is delivered once, after the whole plan has been initialized and before any request is
+ * sent.  If the plan is then replaced, all this is done again for the new one.
  */
 #include "postgres.h"
 

@@ -76,7 +76,7 @@ is_context_of_copy(const ErrorContextCallback *context)
 	return context != NULL && context->callback == CopyFromErrorCallback;
 }
 
-/* Its WHERE clause, and the defaults that it may use. */
+/* What the COPY evaluates for each row: its WHERE clause, and any defaults. */
 static List *
 expressions_of(const CopyStmt *statement, CopyFromState source)
 {
@@ -93,7 +93,10 @@ expressions_of(const CopyStmt *statement, CopyFromState source)
 	return expressions;
 }
 
-/* Judging looks at every partition, and so waits until the rows have taken longer. */
+/*
+ * Is it time to decide whether the rows may be put off?  Deciding looks at every
+ * partition, so it waits until writing row by row has taken longer than that would.
+ */
 static bool
 is_worth_judging(Copy *copy)
 {
@@ -549,7 +552,7 @@ begin_modify(ModifyTableState *state, ResultRelInfo *table, List *fdw_private, i
 		px_refuse_outdated_plan(serverid);
 }
 
-/* COPY has no plan. */
+/* BeginForeignInsert, for routed rows and for COPY, which has no plan. */
 static void
 begin_insert(ModifyTableState *state, ResultRelInfo *table)
 {

@@ -9,6 +9,11 @@
  * Rows for several targets overtake one another, and so must not wait for a lock: they
  * would hold later rows while they waited for an earlier one, and deadlock with writers
  * that one machine would only make wait.  They go in a tentative trip.
+ *
+ * A write batch is either some rows of one block, or several whole blocks.  It is written
+ * whole or not at all, so the caller can try again with smaller ones.  A row that moves
+ * lies in the same block as the DELETE that takes it from its old partition, just after
+ * that.
  */
 #include "postgres.h"
 
@@ -117,14 +122,14 @@ px_add_to_backlog(PxBacklog *backlog, PxQueuedRow row, HeapTuple params)
 	backlog->size += size;
 }
 
-/* In bytes. */
+/* The bytes that the last block's rows take. */
 Size
 px_size_of_last_block(const PxBacklog *backlog)
 {
 	return backlog->size;
 }
 
-/* Those that have any rows. */
+/* How many blocks have any rows. */
 int
 px_count_blocks(const PxBacklog *backlog)
 {

@@ -27,19 +27,16 @@
 #include "remote/error.h"
 #include "remote/owner.h"
 
-/*
- * ------------------------------------------------------------
- * Collects a statement's writes, sends them, and keeps their results in their order.
- * ------------------------------------------------------------
- */
-
 #define SMALLEST_BLOCK ((Size) 64 * 1024)
 #define LARGEST_BLOCK ((Size) 8 * 1024 * 1024)
 
 /* Rows that can go as a COPY are collected in a file, until they take so many bytes. */
 #define LARGEST_COPY ((Size) 256 * 1024 * 1024)
 
-/* For each of a block, its text, its results, and the rows that await those. */
+/*
+ * The bytes allowed for each of these: a block, its text, its results, and the rows that
+ * await those results.
+ */
 Size
 px_write_budget(void)
 {
@@ -224,7 +221,7 @@ px_next_write_result(PxWriteQueue *queue)
 	return result;
 }
 
-/* Removes its files. */
+/* Removes the queue's temporary files. */
 static void
 end_write_queue(PxWriteQueue *queue)
 {
@@ -339,7 +336,7 @@ has_repeat(PxRepeats *repeats)
 	return false;
 }
 
-/* Removes its files. */
+/* Removes the sort's temporary files. */
 static void
 end_repeats(PxRepeats *repeats)
 {
@@ -367,7 +364,7 @@ typedef struct KnownTarget
 	PxTarget *target;
 } KnownTarget;
 
-/* Makes one in the query's memory.  The plan may be NULL. */
+/* Makes a writer, in the query's memory.  The plan may be NULL. */
 PxWriter *
 px_create_writer(ModifyTableState *state, const PxWritePlan *plan)
 {
@@ -379,7 +376,7 @@ px_create_writer(ModifyTableState *state, const PxWritePlan *plan)
 	return writer;
 }
 
-/* Creates it at the first call. */
+/* Returns the writer's queue, which the first call creates. */
 PxWriteQueue *
 px_queue_of(PxWriter *writer)
 {
@@ -441,7 +438,10 @@ px_target_by_oid(PxWriter *writer, Oid relid, int action, const PxTarget *siblin
 	return entry->target;
 }
 
-/* "identity" has the states of the plan's expressions, for the write's own table. */
+/*
+ * Notes a row for px_check_repeats().  "identity" has the states of the plan's
+ * expressions, for the write's own table.
+ */
 void
 px_note_written_row(PxWriter *writer, const List *identity, const PxWrite *write,
 					bool is_written)
@@ -480,7 +480,7 @@ px_check_repeats(PxWriter *writer)
 			 errhint("Give it no more than one source row for each row of the table.")));
 }
 
-/* Removes its files, and closes the tables that it has opened. */
+/* Removes the writer's temporary files, and closes the tables that it has opened. */
 void
 px_end_writer(PxWriter *writer)
 {

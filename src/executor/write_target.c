@@ -14,6 +14,8 @@
  * DELETE names its rows by ctid.  If the remote table has partitions or children, each
  * may have a row with that ctid, so it gets a statement for each row, which is made to
  * fail rather than write to several.
+ *
+ * Values are printed only under the transmission modes, which the caller sets.
  */
 #include "postgres.h"
 
@@ -31,12 +33,6 @@
 #include "remote/describe.h"
 #include "remote/row.h"
 #include "remote/values.h"
-
-/*
- * ------------------------------------------------------------
- * One kind of write to one foreign table, and its SQL.
- * ------------------------------------------------------------
- */
 
 /*
  * An INSERT's RETURNING cannot read its source, and a trigger or ON CONFLICT may skip any

@@ -2,6 +2,15 @@
  * demand.c
  *	  Works out which rows of a plan are certain to be needed, and what could be noticed
  *	  if the others were read.
+ *
+ * A node's PxConsumer sums up all that stands above it: whether a LIMIT, a join or the
+ * client may stop before its last row.  It is derived from the parent's, from the top of
+ * the finished plan down.
+ *
+ * To call a row certain when it is not could raise an error, or take a lock, that stock
+ * would not.  The opposite mistake only costs time.  So a plan node that is not known is
+ * taken to stop early, and to have every side effect.  A consumer says that a LIMIT is
+ * certain, or is a bound, only if it also has that LIMIT's expressions.
  */
 #include "postgres.h"
 
@@ -606,7 +615,10 @@ is_large(const PxRel *rel)
 		   PX_LARGE_TABLE_ROWS;
 }
 
-/* "reason" is why the scan is not batched, or NULL if EXPLAIN is not to say. */
+/*
+ * Returns what the executor is to know of an unbatched scan.  "reason" is why it is not
+ * batched, or NULL if EXPLAIN is not to say.
+ */
 PxScanPlan *
 px_advice_for_scan(const PxScan *scan, PxConsumer consumer, PxVisibility visibility,
 				   const char *reason)

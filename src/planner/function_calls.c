@@ -2,8 +2,13 @@
  * function_calls.c
  *	  Turns a statement's calls of look-ups into correlated subqueries, where that pays.
  *
- * A subquery is kept only if it ends up batched.  Any other call is disabled, and stays a
- * call when the statement is planned again.
+ * A look-up is a stable SQL function whose body is one SELECT that comes to a foreign
+ * table (see pushdown/function_body.c).  Its subquery is kept only if it ends up batched.
+ * Any other call is disabled, and stays a call when the statement is planned again.
+ *
+ * Each plan that is rejected disables at least one more call, so the attempts come to an
+ * end.  The functions here may raise an error that stock would raise only on calling the
+ * look-up, or never, so the caller runs them in a subtransaction.
  */
 #include "postgres.h"
 
@@ -344,8 +349,8 @@ examine_levels(Node *node, void *arg)
 }
 
 /*
- * Returns their FuncExprs.  This can raise an error that calling one of them would.
- * Foreign tables must be set to be estimated only.
+ * Returns the FuncExprs of the calls that are too rare.  This can raise an error that
+ * calling one of them would.  Foreign tables must be set to be estimated only.
  */
 List *
 px_find_rare_calls(Query *statement, ParamListInfo params)
@@ -360,7 +365,7 @@ px_find_rare_calls(Query *statement, ParamListInfo params)
 
 /*
  * ------------------------------------------------------------
- * Turns a statement's calls of look-ups into correlated subqueries.
+ * Rewrites the calls, and confirms or rejects the plan that results.
  * ------------------------------------------------------------
  */
 

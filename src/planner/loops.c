@@ -1,8 +1,15 @@
 /*
  * loops.c
- *	  Pairs each keyed foreign scan with what drives it, and makes it a batched scan.
+ *	  Pairs each keyed foreign scan with the loop that sets its parameters, and makes it a
+ *	  batched scan.
  *
- * This is where a batched scan's visibility and demand are answered.
+ * A scan belongs to the innermost loop that any of its parameters comes from, so its key
+ * cannot change unless that loop's PxRescan is rescanned.  Its visibility and demand are
+ * answered here.
+ *
+ * A keyed scan gives the right rows only beneath its PxRescan, and changes to the plan
+ * are never undone.  So wherever a scan proves unfit, its batching is disabled, which has
+ * the whole plan thrown away and made again.
  */
 #include "postgres.h"
 
@@ -12,7 +19,10 @@
 #include "reasons.h"
 #include "settings.h"
 
-/* "outer" is the loop around it, or NULL.  "params" are the ids that it sets. */
+/*
+ * Makes a loop.  "outer" is the one around it, or NULL.  "params" are the ids that it
+ * sets.
+ */
 PxLoop *
 px_create_loop(PxLoop *outer, const List *params, bool is_exists)
 {
@@ -253,7 +263,8 @@ px_note_fed(PxLoop *loop, const PxKeySourcePlan *key_source)
 }
 
 /*
- * "is_certain" says that the subquery is run for every row of a read-ahead that feeds it.
+ * Records a use of the loop's subquery.  "is_certain" says that it is run for every row
+ * of a read-ahead that feeds it.
  */
 void
 px_note_call(PxLoop *loop, const SubPlan *subplan, bool is_certain)

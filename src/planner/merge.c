@@ -13,6 +13,10 @@
  * whose rows are the table's as they are to be, or as they were if they are to be
  * deleted.  So every expression is computed here, and only for the rows that one machine
  * would.
+ *
+ * The junk column "action" is a position in PxWritePlan.actions, counting from 1.  That
+ * list leaves out the clauses that do nothing.  A MERGE that cannot be run in this way is
+ * refused, since core has no other way to run it on a foreign table.
  */
 #include "postgres.h"
 
@@ -129,7 +133,7 @@ add_choice_of_action(Merge *merge)
 							  (Expr *) copyObject(merge->action), InvalidOid);
 }
 
-/* "values" has one for each action. */
+/* Returns a CASE that chooses by the row's action.  "values" has one for each action. */
 static Expr *
 by_action(const Merge *merge, const List *values)
 {

@@ -3,6 +3,11 @@
  *	  Decides what may be read ahead and how far, and connects a PxReadAhead to its
  *	  loops.
  *
+ * Rows are not read ahead at all if computing them is volatile, or if the statement could
+ * change them meanwhile.  If computing one could fail, only those that are certain to be
+ * needed are.  Where too few would be left to make a batch, the loop's batching is
+ * disabled.  A read-ahead that serves several loops obeys the strictest.
+ *
  * Within an enclosing rescan, a read-ahead sees only the rows of one outer key.  But if
  * its rows come from a batched scan, those of the keys to come are already in that
  * batched scan's cache.  They serve as "cached rows".  And if they come from a

@@ -208,7 +208,8 @@ apply_policies_to_proposed_row(Query *insert)
 }
 
 /*
- * See PxWritePlan.  Returns NIL if rows cannot be told apart here, or there is just one.
+ * The expressions whose values no two written rows may share.  Returns NIL if rows cannot
+ * be told apart here, or there is just one.
  */
 static List *
 identity_of_rows(const Query *insert)
@@ -291,7 +292,10 @@ collect_subqueries(Node *node, void *list)
 	return false;
 }
 
-/* It is then computed for a row that meets no conflict too, which must leave no trace. */
+/*
+ * Can an assigned value be computed here?  It is then computed even for a row that meets
+ * no conflict, which must leave no trace.
+ */
 static bool
 can_be_argument(Node *value)
 {
@@ -376,7 +380,10 @@ assumption_of_clause(const Upsert *upsert, const List *servers)
 																	   : NULL;
 }
 
-/* Its columns are the parameters that follow the arguments. */
+/*
+ * Prints a part of the clause.  Each column becomes a parameter, numbered after the
+ * arguments, which the executor replaces by the column's remote name.
+ */
 static const char *
 print_expression(Upsert *upsert, Node *expr, bool is_qualified)
 {

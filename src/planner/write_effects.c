@@ -1,6 +1,15 @@
 /*
  * write_effects.c
  *	  Finds what a statement may write, and what could notice if its writes were put off.
+ *
+ * Both questions are asked of the finished plan.  The first says whether a scan's one
+ * read may become many, and whether rows may be read ahead.  The second says whether rows
+ * may be queued and sent together, which is allowed only if nothing that runs between two
+ * rows could see that the first has not been written.
+ *
+ * Both answers err on the safe side: a plan node that is not known is taken to write, and
+ * to look at the earlier rows.  They rest on the triggers and constraints of every table
+ * that may be written, so the plan is made to depend on all those tables.
  */
 #include "postgres.h"
 
@@ -257,7 +266,7 @@ is_unseen(const PxAnalysis *analysis, const Plan *plan)
 		   report->is_deferred && !report->has_statement_trigger;
 }
 
-/* Also collects the InitPlans. */
+/* The side effects of a plan and its children.  It also collects their InitPlans. */
 static PxSideEffects
 effects_within(PxAnalysis *analysis, Plan *plan)
 {
@@ -375,7 +384,10 @@ note(const char **finding, const char *name)
 		*finding = name != NULL ? name : "an expression";
 }
 
-/* A volatile one shows in its side effects.  Of stable built-ins, table_to_xml() can. */
+/*
+ * Might a stable function run a query?  Of the built-in ones, only table_to_xml() and its
+ * like can.  A volatile function is found by its side effects instead.
+ */
 static bool
 can_run_query(Oid function, void *arg)
 {
@@ -427,7 +439,10 @@ find_in_conversions(PxFindings *findings, Node *columns)
 		note(&findings->watcher, "a domain's constraint");
 }
 
-/* The same for all that writing a row evaluates, and converting one that is returned. */
+/*
+ * Adds to the findings for all that is evaluated in writing a row, and in converting one
+ * that is returned.
+ */
 static void
 find_in_targets(PxFindings *findings, const PxTargets *targets, Oid root)
 {
@@ -646,7 +661,7 @@ is_switched_on(void)
 	return px_enabled && px_enable_batch_writes;
 }
 
-/* Not counting those beneath them.  The table must be locked. */
+/* How many partitions the table has directly beneath it.  It must be locked. */
 static int
 count_partitions(const RangeTblEntry *rte)
 {

@@ -87,7 +87,7 @@ table_of(const Query *write)
 	return rt_fetch(write->resultRelation, write->rtable)->relid;
 }
 
-/* Does not return.  The reason is a sentence. */
+/* Raises the error that refuses an upsert or a MERGE.  The reason is a sentence. */
 void
 px_refuse_routed(const Query *write, const char *reason)
 {
@@ -126,18 +126,18 @@ px_can_route(PxRoutedWrites *routed, const Query *write, List **servers)
 	collect_tables(table_of(write), &routed->glob.relationOids, &leaves);
 	foreach(lc, leaves)
 	{
-		Oid batched = lfirst_oid(lc);
-		Oid server = get_rel_relkind(batched) == RELKIND_FOREIGN_TABLE &&
-							 !px_table_is_excluded(batched)
-						 ? GetForeignServerIdByRelId(batched)
-						 : InvalidOid;
+		Oid leaf = lfirst_oid(lc);
+		Oid server =
+			get_rel_relkind(leaf) == RELKIND_FOREIGN_TABLE && !px_table_is_excluded(leaf)
+				? GetForeignServerIdByRelId(leaf)
+				: InvalidOid;
 
 		if (list_member_oid(*servers, server))
 			continue;
 		if (OidIsValid(server) && px_is_postgres_fdw(server) && px_handles_server(server))
 			*servers = lappend_oid(*servers, server);
 		else
-			stranger = batched;
+			stranger = leaf;
 	}
 	if (*servers == NIL || (OidIsValid(stranger) && px_is_merge(write)))
 		return false;

@@ -9,6 +9,9 @@
  * An aggregate whose inputs cannot be sent is computed here, from groups that agree in
  * its columns.  One that is blind to repeated rows, as max(x) is, stays as it is.  A
  * count or a sum is weighted by the rows in each group.
+ *
+ * Only built-in aggregates are split.  What stands for a call has the call's type, and
+ * shares no aggregate node between two places, since the planner numbers those in place.
  */
 #include "postgres.h"
 

@@ -19,7 +19,10 @@
 #include "reasons.h"
 #include "remote/facts.h"
 
-/* What the needs ask of a table, of which these attributes are computed with. */
+/*
+ * Returns what must be true of a table, for an expression with these needs to be sent.
+ * "columns" are the attributes that the expression computes with.
+ */
 PxConditionPlan *
 px_make_condition(const PxNeeds *needs, List *columns)
 {

@@ -19,6 +19,8 @@
  * The rows come from an InitPlan, "(SELECT ROW(c1, c2) FROM ...)", so core checks the
  * table's privileges and applies its policies.  A PxBroadcast node is later put on top of
  * that plan, and returns one row with an array for each field.
+ *
+ * No placeholder may reach core's planner, which would take it for the table's rows.
  */
 #include "postgres.h"
 
@@ -81,7 +83,7 @@ add_output(Query *query, void *expr)
 	return llast(query->targetList);
 }
 
-/* Returns the placeholder.  It must not reach the planner, which would find no rows. */
+/* Returns the placeholder that stands for the table until a subtree takes it. */
 RangeTblEntry *
 px_make_broadcast_entry(PxBroadcast *broadcast)
 {

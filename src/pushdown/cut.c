@@ -5,6 +5,9 @@
  * Both halves are shallow copies of the level, and every range table entry keeps its
  * index in the half that has it.  The level itself changes only when the cut is finished,
  * so one that fails is just dropped.
+ *
+ * The half that shards run is the "inner" query, and the other the "outer" one.  The
+ * subtree's entry is the last in the outer query's range table.
  */
 #include "postgres.h"
 

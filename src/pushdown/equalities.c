@@ -16,6 +16,10 @@
  * a.k = b.k" leads from b to a and not back, and a subquery leads to its outer query.  A
  * subquery's column leads to the column that it returns, and that leads back if a
  * condition could be pushed down to it.
+ *
+ * The statement must have been normalized.  A column is known by the eref of its range
+ * table entry, so a copy of a query is in the graph only if it keeps those pointers.  To
+ * leave an edge out is always safe.
  */
 #include "postgres.h"
 
@@ -256,7 +260,7 @@ find_vertex(PxEqualities *equalities, PxColumn column, HASHACTION action)
 
 #define vertex_of(equalities, column) find_vertex(equalities, column, HASH_ENTER)
 
-/* Adds an edge. */
+/* Adds an edge: a row in which "from" is not null matters only where "to" equals it. */
 void
 px_add_equality(PxEqualities *equalities, PxColumn from, PxColumn to)
 {

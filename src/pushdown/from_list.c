@@ -103,8 +103,8 @@ px_tree_may_fail(Node *tree)
 }
 
 /*
- * Such an entry is run for each row of others, and a condition that stays here may guard
- * it.
+ * Has the item a lateral entry that could fail?  That is run for each row of others, and
+ * a condition that stays here may be there to guard it.
  */
 static bool
 has_fallible_lateral(const Query *level, const Node *item)
@@ -278,7 +278,10 @@ implied_equalities(const List *conditions)
 	return implied;
 }
 
-/* One that could fail stays outside, where another may be there to guard it. */
+/*
+ * Finds the conditions that may go into a group.  One that could fail stays outside,
+ * where another may be there to guard it.
+ */
 static void
 sort_conditions(FromList *list, List *conditions)
 {

@@ -10,6 +10,9 @@
  *	  (a LEFT JOIN b ON p) JOIN c ON q  =  (a CROSS JOIN c) LEFT JOIN b ON p WHERE q
  *
  * Nothing is changed within a full join, or on the nullable side of a left one.
+ *
+ * All this is done to a copy, so the level is as it was if no broadcast comes of it.  A
+ * level that has a lateral item is not taken apart, since that item fixes an order.
  */
 #include "postgres.h"
 

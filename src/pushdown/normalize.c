@@ -6,6 +6,9 @@
  * column becomes that of a table or a subquery, and not of a join or of GROUP BY.  A WITH
  * query that is read once becomes a subquery.  Constants are folded, which also inlines
  * simple SQL functions, and a view's columns that nothing reads become NULLs.
+ *
+ * The statement means the same afterwards.  If it cannot be normalized it is left half
+ * done, so the caller must work on a copy.
  */
 #include "postgres.h"
 

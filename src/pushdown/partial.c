@@ -10,6 +10,9 @@
  * needed of it outside the aggregates.  A join then treats all the rows of a group alike:
  * it drops or repeats the group as it would each of them, so the partial results add up
  * to the same.
+ *
+ * A column can stand in as a key only if its equal values are identical.  Otherwise a
+ * shard would merge 1.0 and 1.00, which an expression here could tell apart.
  */
 #include "postgres.h"
 
@@ -316,7 +319,7 @@ px_repays_each_call(PxPushdown *pushdown, const PxSubtree *subtree)
 			!lacks_index(subtree, linitial(table->remote)));
 }
 
-/* If so, no group is on two shards. */
+/* Is each group sure to lie on one shard? */
 static bool
 groups_by_shard_key(const Grouping *grouping, const PxSubtree *subtree)
 {

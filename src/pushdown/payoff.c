@@ -5,6 +5,8 @@
  * Work is sent without a costing of both ways, since it nearly always pays.  These are
  * the exceptions.  Each is ruled out by a glance at the query, before anything is
  * estimated.
+ *
+ * Only time is at stake here: either answer leads to a plan that gives the right rows.
  */
 #include "postgres.h"
 

@@ -230,7 +230,10 @@ px_may_be_pruned_wrongly(const RelOptInfo *rel)
 
 /*
  * ------------------------------------------------------------
- * Finds the shards that can run a query, and the partitions that each reads.
+ * Tests whether a query spreads over an anchor, and makes its members.
+ *
+ * A table's "slot" is one of its top-level partitions.  In tables with the same bounds,
+ * rows with equal keys have the same slot.  A table's leaves are listed in order of slot.
  * ------------------------------------------------------------
  */
 

@@ -17,6 +17,10 @@
  * The levels within what is left come next.  A level that only reads, filters and sorts
  * one table is left alone: the planner gives that table's scans the same, and can join
  * them in more ways.
+ *
+ * The search works on a copy, so the caller's statement is untouched if nothing is sent.
+ * A write goes to the shards here only as a whole statement; otherwise just the queries
+ * within it are offered.
  */
 #include "postgres.h"
 
@@ -605,7 +609,10 @@ may_recheck(Node *node, void *arg)
 		   query_tree_walker((Query *) node, may_recheck, arg, QTW_IGNORE_JOINALIASES);
 }
 
-/* It must be run to its end, so none of its clauses may stay here. */
+/*
+ * Offers the shards a whole statement that writes.  It must be run to its end, so none of
+ * its clauses may stay here.
+ */
 static void
 offer_write(PxPushdown *pushdown, Query *statement)
 {

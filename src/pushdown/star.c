@@ -9,6 +9,9 @@
  *
  * This finds which dimensions could be broadcast, and rewrites the level for those that
  * star_cost.c then chooses.
+ *
+ * A dimension's query is run before the statement is.  So it may refer to nothing outside
+ * itself, and may be able to fail only if some plan of stock's would have run it anyway.
  */
 #include "postgres.h"
 
@@ -145,7 +148,9 @@ try_on_shards(const StarSearch *search, const PxTableSet *set)
 	return subtree;
 }
 
-/* The same for the fact tables with a further item or condition, either may be NULL. */
+/*
+ * Can shards run the fact tables with a further item or condition?  Either may be NULL.
+ */
 static bool
 can_extend_facts(const StarSearch *search, Node *item, Node *condition)
 {

@@ -11,6 +11,11 @@
  * tables once, by itself, and the rest is arithmetic.  The best choice must clearly beat
  * the plans that send no table: to read the fact tables, grouped if they can be, or to
  * look them up by the keys of one dimension.
+ *
+ * A choice is a set of positions in the star.  It always has position 0, the fact tables,
+ * and has a dimension only together with all those that its join conditions read.  A
+ * wrong estimate costs time and never changes an answer, since the executor checks each
+ * table's size and key.
  */
 #include "postgres.h"
 

@@ -4,6 +4,10 @@
  *
  * What a broadcast saves, and what may be put into one, depends on the levels above:
  * whether they group the rows, could look them up by key, or might never ask for them.
+ *
+ * A broadcast is read as the executor starts.  So it may hold an expression that can fail
+ * only if its level is sure to be run, and a stable one only if no setting can change
+ * first.  A level that is correlated, or that calls a volatile function, gets none.
  */
 #include "postgres.h"
 

@@ -14,6 +14,10 @@
  * A subtree that postgres_fdw would send too goes "as stock": in its form, and without
  * assumptions.  It gives stock's answer whatever the remote columns are, so it costs no
  * check, and serves where nothing else may be sent.
+ *
+ * Trying a query leaves it as it is, so any number of ways to cut a level can be tried.
+ * A subtree is printed only when its entry is made, which is done once.  All of its
+ * tables are read as one user, since a member runs on one connection.
  */
 #include "postgres.h"
 

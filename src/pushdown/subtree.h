@@ -17,9 +17,8 @@ typedef struct PxPushdown
 {
 	PlannerGlobal *glob; /* has its parameters, and collects what its plan depends on */
 	PxEqualities *equalities;
-	List *
-		partitions; /* of PxPartitions, for each use of a table that has been looked at */
-	List *subtrees; /* those that have been put into it */
+	List *partitions;	 /* a PxPartitions for each use of a table, once looked at */
+	List *subtrees;		 /* those that have been put into it */
 	List *broadcasts;	 /* the PxBroadcasts that have been chosen */
 	List *unsent_tables; /* for EXPLAIN: OIDs of tables whose work stays here */
 	List *unsent;		 /* and for each a String that says why */

@@ -185,7 +185,10 @@ inserts_local_rows(const Query *statement)
 	return statement->onConflict != NULL && statement->jointree->fromlist == NIL;
 }
 
-/* Returns false if the statement is not to go whole.  It still means the same if so. */
+/*
+ * Readies the statement's writes to be sent whole, or returns false if they cannot be.
+ * Either way it may be changed, but still means the same.
+ */
 bool
 px_prepare_writes(PxPushdown *pushdown, Query *statement)
 {

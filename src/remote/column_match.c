@@ -2,7 +2,10 @@
  * column_match.c
  *	  Judges how far a remote column means what its local declaration says.
  *
- * Whatever is not shown to agree is taken not to.
+ * The answer is a PxColumnMatch, in which each level includes those before it, so the
+ * weaker of the answers for the type and for the collation stands.  Whatever is not shown
+ * to agree is taken not to.  Only built-in types have the same OID on every server, so
+ * others are compared by name.
  */
 #include "postgres.h"
 
@@ -97,7 +100,7 @@ compare_sort_order(const ListCell *a, const ListCell *b)
 	return (left > right) - (left < right);
 }
 
-/* In the form of PxRemoteColumn.labels. */
+/* The labels of a local enum, in the form of PxRemoteColumn.labels. */
 static char *
 labels_of(Oid type)
 {
@@ -220,7 +223,10 @@ compare_collations(Oid collation, const PxRemoteColumn *remote, bool same_locale
 															  : PX_AGREE_IN_ALL;
 }
 
-/* The flags compare the two databases. */
+/*
+ * Says how alike the two columns are.  The flags say whether the remote database has our
+ * encoding, and our locale.
+ */
 PxColumnMatch
 px_compare_column(Form_pg_attribute local, const PxRemoteColumn *remote,
 				  bool same_encoding, bool same_locale)

@@ -14,6 +14,10 @@
  * So the commit is atomic if step 3 is empty.  Step 1 has a trip of its own because a
  * PREPARE that is refused rolls its transaction back.  It also leaves no lock to be
  * waited for once some are held by a prepared transaction, which would hide a deadlock.
+ *
+ * Once the local transaction has committed or aborted, nothing here raises an error.  A
+ * transaction is listed as prepared before its PREPARE is sent, and stays so until it is
+ * finished or handed to recovery, so that none can be forgotten.
  */
 #include "postgres.h"
 
@@ -260,7 +264,10 @@ prepare_writers(const List *connections)
 		px_raise_error(failed->error);
 }
 
-/* The server may not have noticed yet that the connection is gone. */
+/*
+ * Asks a server what became of a COMMIT whose reply was lost.  It may have to be asked
+ * several times, since it may not have noticed yet that the connection is gone.
+ */
 static bool
 ask_for_outcome(PxSide *side, void *arg)
 {
@@ -300,7 +307,7 @@ settle_outcome(Writer *writer)
 	return writer->outcome == COMMITTED;
 }
 
-/* Returns NULL if there are none. */
+/* The names of the servers that had this outcome, for a message; NULL if none did. */
 static const char *
 names_with_outcome(const List *writers, Outcome outcome)
 {

@@ -8,6 +8,10 @@
  *
  * A connection whose server or user mapping changes is closed at once, unless the
  * transaction has used it.  It then serves until that ends.
+ *
+ * A connection has a remote transaction only while it is marked as in use by the local
+ * one.  If that remote transaction is lost, the connection is not opened again until the
+ * local one has ended.  A PxConnection is never freed, so pointers to it stay good.
  */
 #include "postgres.h"
 
@@ -117,7 +121,9 @@ px_close_connection(PxConnection *connection)
 	connection->xact = (PxRemoteXact){.is_in_use = connection->xact.is_in_use};
 }
 
-/* The same for one whose state is in doubt.  Any remote transaction is lost with it. */
+/*
+ * Closes a connection whose state is in doubt.  Any remote transaction is lost with it.
+ */
 void
 px_lose_connection(PxConnection *connection)
 {
@@ -215,7 +221,10 @@ px_all_connections(void)
 	return connections;
 }
 
-/* The same for those that this transaction has opened, or found open. */
+/*
+ * The connections that this transaction has opened, or found open.  The list must not be
+ * changed.
+ */
 List *
 px_connections_in_use(void)
 {
@@ -244,8 +253,8 @@ px_release_connections(void)
 }
 
 /*
- * Decided from the start-up packet alone.  Systems that imitate PostgreSQL
- * either leave out a parameter that it has always reported, or add their own.
+ * Decided from the start-up packet alone.  Systems that imitate PostgreSQL either leave
+ * out a parameter that it has always reported, or add their own.
  */
 static bool
 takes_batches(const PGconn *conn)
@@ -305,7 +314,10 @@ finish_attempt(Attempt *attempt)
 		px_note_unsupported_server(connection->serverid);
 }
 
-/* Returns 0 if there is none.  libpq keeps to connect_timeout only when it blocks. */
+/*
+ * The connection's connect_timeout, or 0 if it has none.  We must enforce it ourselves,
+ * since libpq does so only when it blocks.
+ */
 int
 px_connect_timeout_ms(PGconn *conn)
 {
@@ -552,8 +564,8 @@ prepare_attempt(PxConnection *connection, Oid userid)
 }
 
 /*
- * A pooler gives its server away at the end of a transaction, whatever has been sent
- * since.
+ * Waits for the reply to the last transaction's COMMIT or ROLLBACK.  A pooler gives its
+ * server away at the end of a transaction, whatever has been sent since.
  */
 static void
 read_last_reply(PxConnection *connection)

@@ -32,12 +32,6 @@
 #include "remote/values.h"
 #include "remote/xact.h"
 
-/*
- * ------------------------------------------------------------
- * Describes tables.
- * ------------------------------------------------------------
- */
-
 /* to_jsonb() reads the columns that only some versions have. */
 #define COLUMNS_SQL                                                                      \
 	"SELECT a.attname, format_type(a.atttypid, a.atttypmod), b.type, "                   \
@@ -649,7 +643,10 @@ unsent_requests(const List *jobs)
 	return list_concat(catalog_queries, unsent);
 }
 
-/* Those that a failure held up go again.  Returns the round trips taken. */
+/*
+ * Runs the jobs' requests, and sends again any that another's failure kept from being
+ * run.  Returns the round trips taken.
+ */
 static int
 run_all(const List *jobs)
 {
@@ -766,7 +763,7 @@ px_run_checked_descriptions(const List *descriptions)
  * ------------------------------------------------------------
  */
 
-/* It is whatever each machine's own is. */
+/* This name means each machine's own zone, so no shard counts as knowing it. */
 #define MACHINE_ZONE "localtime"
 
 static List *
@@ -820,7 +817,7 @@ note_known_zone(PxSession *session, const char *zone)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Runs those requests, and returns false if any fails. */
+/* Runs the requests of px_ask_for_zones(), and returns false if any fails. */
 bool
 px_zones_are_known(const List *requests)
 {

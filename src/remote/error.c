@@ -5,6 +5,10 @@
  * The error of a scan that stock would run is worded as postgres_fdw words it.  That of
  * a request of our own also names the server, and leaves out the remote context, which
  * can quote keys.
+ *
+ * An error is copied out of its PGresult, so that it can be kept, and raised later or
+ * never.  A shard's FATAL becomes a connection failure, since its own code would tell the
+ * client that this server is going down.
  */
 #include "postgres.h"
 
@@ -64,7 +68,7 @@ px_make_error(const PGresult *result, const PxConnection *connection,
 		.server_name = is_stocks ? NULL : NameStr(connection->server_name),
 	};
 
-	/* The code of a server's last words would say that this server is going down. */
+	/* The code of a FATAL would tell the client that this server is going down. */
 	if (severity != NULL && strcmp(severity, "ERROR") != 0)
 		*error = (PxRemoteError){
 			.sqlstate = ERRCODE_CONNECTION_FAILURE,
@@ -124,7 +128,7 @@ px_name_server_in_error(void *name)
 	errcontext("foreign server \"%s\"", (const char *) name);
 }
 
-/* Does not return. */
+/* Raises the remote error as a local one, and so does not return. */
 void
 px_raise_error(const PxRemoteError *error)
 {

@@ -7,6 +7,10 @@
  * backend that is waiting there, since another may have no user mapping for it.
  *
  * Whatever does not fit is left out.  That can hide a deadlock, but not invent one.
+ *
+ * One lock covers it all.  Only the backend that owns a slot writes to it, and may do so
+ * under a shared lock; everything else takes the exclusive one.  A backend without shared
+ * memory publishes nothing, and is never a victim.
  */
 #include "postgres.h"
 
@@ -67,7 +71,7 @@ free_own_slots(int code, Datum arg)
 	shared = NULL;
 }
 
-/* Returns its number from 1 on, or 0 if all are taken. */
+/* Takes a free slot, and returns its number from 1 on; or 0 if all are taken. */
 static int
 claim_slot(void)
 {

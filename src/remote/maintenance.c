@@ -5,6 +5,10 @@
  * A table that is much larger than the sample is thinned on its server first, as the
  * option analyze_sampling says.  The rows that arrive go through a reservoir as text, and
  * only those that stay in it are converted.
+ *
+ * Both commands use the transaction's own connection, and only for a server that pxrescan
+ * has claimed.  ANALYZE uses the user mapping of the table's owner, and TRUNCATE that of
+ * the current user.
  */
 #include "postgres.h"
 
@@ -163,7 +167,7 @@ take_sample(Relation table, int elevel, HeapTuple *rows, int nwanted, double *nl
 	return count;
 }
 
-/* AnalyzeForeignTable. */
+/* The callback AnalyzeForeignTable: gets the table's size, and says how to sample it. */
 bool
 px_analyze_table(Relation table, AcquireSampleRowsFunc *sample, BlockNumber *npages)
 {

@@ -162,7 +162,7 @@ px_fate_of(const PxGid *gid)
 
 /*
  * ------------------------------------------------------------
- * Finishes the prepared transactions that a failure has left on the shards.
+ * Visits the servers, from a background worker or from a backend.
  * ------------------------------------------------------------
  */
 
@@ -366,7 +366,10 @@ px_is_left_behind(PxSide *side, const PxGid *gid)
 	return rows == NULL || PQntuples(rows) > 0;
 }
 
-/* One that is undecided is its backend's concern, which requests recovery if it fails. */
+/*
+ * Finishes each transaction on the server whose fate is known.  One that is undecided is
+ * left to its own backend, which requests recovery if it fails.
+ */
 static bool
 visit_server(PxSide *side, void *arg)
 {
@@ -541,7 +544,10 @@ take_office(void)
 	return is_vacant;
 }
 
-/* A backend may cut it short, but not to less than the first. */
+/*
+ * Waits between two rounds, for longer after each failure.  A backend may cut the wait
+ * short, but not to less than FIRST_PAUSE_MS.
+ */
 static void
 pause_after(int nfailures)
 {
@@ -667,7 +673,7 @@ px_keep_watch_on(const PxConnection *connection)
 	arrange_visits(connection, false);
 }
 
-/* The same, when something may have been left there just now. */
+/* Arranges a visit at once, since something may just have been left on the server. */
 void
 px_request_recovery(const PxConnection *connection)
 {

@@ -4,6 +4,8 @@
  *
  * The user and the subtransaction are those in which the executor started.  A cursor may
  * be fetched from much later, under another role and in another savepoint.
+ *
+ * A scan that is only to be explained has no connection, and must send no request.
  */
 #include "postgres.h"
 

@@ -408,7 +408,7 @@ parse_column(Parsing parsing)
 	return px_parse_distribution(parsing.printed, parsing.table, parsing.attno, false);
 }
 
-/* The same for one of the table's columns. */
+/* The shard's statistics for one column, on the terms of px_find_shard_stats(). */
 const PxDistribution *
 px_find_distribution(const PxTableKey *table, AttrNumber attno)
 {

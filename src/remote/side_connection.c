@@ -138,7 +138,7 @@ open_side(PxSide *side, PxLogin *login)
 	return true;
 }
 
-/* Keeps the last result.  The SQL must be short, since sending it may block. */
+/* Runs the SQL, and keeps its last result.  It must be short, since sending may block. */
 static bool
 run(PxSide *side, const char *sql)
 {

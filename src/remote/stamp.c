@@ -129,7 +129,7 @@ name_array(const List *relids)
 	return array.data;
 }
 
-/* The same as a FROM list. */
+/* The remote names of these foreign tables, as a FROM list. */
 static const char *
 from_list(const List *relids)
 {

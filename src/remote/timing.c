@@ -3,8 +3,11 @@
  *	  The model by which both the planner and the executor choose between sending keys
  *	  and pulling a table.
  *
- * The constants are rough figures for narrow rows in shared buffers.  The
- * choices that they decide are close only where either outcome will do.
+ * The constants are rough figures for narrow rows in shared buffers.  The choices that
+ * they decide are close only where either outcome will do.
+ *
+ * The planner's figures leave out what single trips have measured, so that one slow reply
+ * cannot change a plan.  The executor's include it.
  */
 #include "postgres.h"
 

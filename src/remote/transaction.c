@@ -7,6 +7,10 @@
  * the next request too.
  *
  * A server that may have been written to is always waited for.  commit.c commits those.
+ *
+ * A local transaction cannot commit if any remote one has failed or been lost.  During
+ * abort nothing here may raise an error, so a connection that cannot be rolled back is
+ * closed.
  */
 #include "postgres.h"
 
@@ -45,7 +49,10 @@ end_without_waiting(PxConnection *connection, const char *sql)
 		px_close_connection(connection);
 }
 
-/* A server would answer COMMIT with a rollback, and no error. */
+/*
+ * Raises an error if any remote transaction has failed or been lost.  A server would
+ * answer the COMMIT of a failed one with a rollback, and no error.
+ */
 static void
 require_sound_transactions(void)
 {

@@ -13,12 +13,6 @@
 
 #include "remote/xact.h"
 
-/*
- * ------------------------------------------------------------
- * Follows the local transaction's nesting, and the remote cursors.
- * ------------------------------------------------------------
- */
-
 typedef struct Cursor
 {
 	const PxConnection *connection;
