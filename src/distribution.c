@@ -355,6 +355,7 @@ px_merge_distributions(const PxPart *parts, int nparts)
 		double own = parts[i].rows * parts[i].copies;
 
 		Assert(own > 0);
+		Assert(parts[i].distribution.type == result.type);
 		rows += own;
 		width += own * parts[i].distribution.width;
 		result.null_share += own * parts[i].distribution.null_share;

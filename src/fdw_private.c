@@ -81,6 +81,7 @@ px_name_relations(ForeignScan *scan, const Bitmapset *relids)
 bool
 px_direct_write_returns_rows(const ForeignScan *scan)
 {
+	Assert(scan->operation != CMD_SELECT);
 	return boolVal(list_nth(scan->fdw_private, DIRECT_HAS_RETURNING));
 }
 
@@ -88,6 +89,7 @@ px_direct_write_returns_rows(const ForeignScan *scan)
 bool
 px_direct_write_sets_count(const ForeignScan *scan)
 {
+	Assert(scan->operation != CMD_SELECT);
 	return boolVal(list_nth(scan->fdw_private, DIRECT_SETS_COUNT));
 }
 

@@ -145,6 +145,7 @@ px_remote_name(Oid table)
 const char *
 px_remote_column_name(Relation rel, AttrNumber attno)
 {
+	Assert(attno > 0 && attno <= RelationGetNumberOfAttributes(rel));
 	return option_or(GetForeignColumnOptions(RelationGetRelid(rel), attno), "column_name",
 					 NameStr(TupleDescAttr(RelationGetDescr(rel), attno - 1)->attname));
 }

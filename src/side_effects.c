@@ -467,6 +467,8 @@ px_examine_expression(Node *expr, bool aggregates_are_done)
 	EffectSearch search = {.aggregates_are_done = aggregates_are_done};
 
 	examine(expr, &search);
+	Assert((search.report.effects & PX_EFFECT_VOLATILE) ||
+		   !(search.report.effects & (PX_EFFECT_SETS | PX_EFFECT_WRITES)));
 	return search.report;
 }
 

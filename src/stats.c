@@ -119,6 +119,7 @@ slot_for(const Key *key)
 	Entry *idlest = &slots[first % NSLOTS];
 
 	Assert(LWLockHeldByMeInMode(lock, LW_EXCLUSIVE));
+	Assert(key->queryid != 0);
 	for (uint32 i = 0; i < SLOTS_TO_CHOOSE_FROM; i++)
 	{
 		Entry *slot = &slots[(first + i) % NSLOTS];
@@ -335,6 +336,7 @@ claim_slot(Oid serverid)
 {
 	Slot *slot = &shared->slots[0];
 
+	Assert(LWLockHeldByMeInMode(shared_lock, LW_EXCLUSIVE));
 	if (shared->nslots < MAX_SLOTS)
 		slot = &shared->slots[shared->nslots++];
 	else

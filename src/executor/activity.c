@@ -266,6 +266,7 @@ px_compute_limit(const List *terms, ExprContext *econtext)
 	int64 total = terms != NIL ? 0 : -1;
 	const ListCell *lc;
 
+	Assert(list_length(terms) <= 2);
 	foreach(lc, terms)
 	{
 		bool isnull;

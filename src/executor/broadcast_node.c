@@ -116,6 +116,7 @@ may_repeat_keys(const Table *table, int nkeys, int nrows)
 {
 	uint64 *hashes = palloc0(nrows * sizeof(uint64));
 
+	Assert(nkeys <= table->ncolumns);
 	for (int key = 0; key < nkeys; key++)
 	{
 		const ArrayBuildState *column = table->columns[key];
@@ -195,7 +196,10 @@ exec_broadcast(CustomScanState *node)
 static BroadcastState *
 state_of(const EState *estate, int plan_id)
 {
-	return list_nth(estate->es_subplanstates, plan_id - 1);
+	BroadcastState *state = list_nth(estate->es_subplanstates, plan_id - 1);
+
+	Assert(px_is_custom_scan(state->css.ss.ps.plan, PX_BROADCAST_NAME));
+	return state;
 }
 
 /*

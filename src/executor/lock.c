@@ -243,6 +243,7 @@ take_locks(LockState *state, const List *locks)
 		return;
 	if (!ask_together(state, locks))
 	{
+		Assert(list_length(locks) > 1);
 		take_locks(state, list_truncate(list_copy(locks), list_length(locks) / 2));
 		take_locks(state, list_copy_tail(locks, list_length(locks) / 2));
 		return;
@@ -441,6 +442,7 @@ px_refetch_row(EState *estate, ExecRowMark *mark, Datum ctid, TupleTableSlot *sl
 void
 px_limit_lock(PlanState *node, const LimitState *limit)
 {
+	Assert(px_is_custom_scan(node->plan, PX_LOCK_NAME));
 	((LockState *) node)->limit = limit;
 }
 

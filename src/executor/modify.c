@@ -530,6 +530,7 @@ px_take_result(const PxWrite *write)
 	MemoryContext caller = switch_to_row_memory(write);
 	PxWriteResult result = px_next_write_result(modify->writer->queue);
 
+	Assert(px_write_needs_result(write));
 	if (modify->identity != NIL)
 		px_note_written_row(modify->writer, modify->identity, write,
 							result.target != NULL);
@@ -554,10 +555,13 @@ px_write_row_at_once(const PxWrite *write)
 	PxModify *modify = write->modify;
 	PxWriteQueue *queue = px_queue_of(modify->writer);
 	MemoryContext caller = switch_to_row_memory(write);
-	ResultRelInfo *local = queue_row(write);
 	int64 ndeparted = queue->ndeparted;
-	bool is_written = px_send_writes(queue) > 0;
+	ResultRelInfo *local;
+	bool is_written;
 
+	Assert(px_count_blocks(queue->sender.backlog) == 0);
+	local = queue_row(write);
+	is_written = px_send_writes(queue) > 0;
 	if (local != NULL && queue->ndeparted > ndeparted)
 	{
 		px_insert_locally(modify->writer->state, local,

@@ -137,6 +137,7 @@ px_insert_locally(ModifyTableState *state, ResultRelInfo *table, HeapTuple row)
 	MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
 	TupleTableSlot *slot = table_slot_create(table->ri_RelationDesc, NULL);
 
+	Assert(table->ri_FdwRoutine == NULL);
 	if (table->ri_RelationDesc->rd_rel->relhasindex &&
 		table->ri_IndexRelationDescs == NULL)
 		ExecOpenIndices(table, false);
@@ -185,6 +186,7 @@ px_request_move_guard(const PxTarget *departure)
 	StringInfoData columns;
 	ListCell *lc;
 
+	Assert(departure->is_departure);
 	initStringInfo(&columns);
 	appendStringInfoChar(&columns, '{');
 	foreach(lc, px_columns_of(departure->table))

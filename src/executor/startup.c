@@ -122,7 +122,10 @@ deliver(PlanState *node, void *arg)
 static NotesState *
 state_of_notes(const EState *estate)
 {
-	return llast(estate->es_subplanstates);
+	NotesState *state = llast(estate->es_subplanstates);
+
+	Assert(px_is_custom_scan(state->css.ss.ps.plan, PX_NOTES_NAME));
+	return state;
 }
 
 static void

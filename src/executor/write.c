@@ -146,6 +146,7 @@ send_rows(Copy *copy)
 	ErrorContextCallback context = {is_context_of_copy(outer) ? outer->previous : outer,
 									name_line, copy};
 
+	Assert(copy->source != NULL);
 	error_context_stack = &context;
 	copy->nunwritten -= px_send_writes(px_queue_of(copy->writer));
 	error_context_stack = outer;

@@ -103,6 +103,7 @@ px_add_to_backlog(PxBacklog *backlog, PxQueuedRow row, HeapTuple params)
 	StringInfo rows;
 	PxQueuedRow *added;
 
+	Assert(!row.is_arrival || backlog->nrows > 0);
 	if (row.target->lane == NULL)
 		add_lane(backlog, row.target);
 	if (row.target->lane->last == NULL)
@@ -706,6 +707,7 @@ px_try_write_batch(PxSender *sender, PxWriteBatch batch, PxRemoteError **error)
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	bool is_done;
 
+	Assert((batch.rows != NIL) != (batch.first_block < batch.end_block));
 	CHECK_FOR_INTERRUPTS();
 	*error = NULL;
 	is_done = ship(sender, &batch, error);

@@ -148,6 +148,8 @@ send_block(PxWriteQueue *queue, int block)
 	{
 		PxQueuedRow *row = lfirst(lc);
 
+		Assert(!row->is_arrival ||
+			   ((PxQueuedRow *) list_nth(rows, row->position - 1))->target->is_departure);
 		queue->ndeparted += row->target->is_departure && row->is_written;
 		if (row->is_arrival &&
 			((PxQueuedRow *) list_nth(rows, row->position - 1))->is_written)

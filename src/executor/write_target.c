@@ -22,6 +22,7 @@
 #include "access/detoast.h"
 #include "access/htup_details.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -305,6 +306,8 @@ px_pack_write(const PxTarget *target, TupleTableSlot *row, TupleTableSlot *plan_
 	int i = 0;
 	ListCell *lc;
 
+	Assert(target->operation == CMD_INSERT || target->ctid_position > 0);
+	Assert(row != NULL || target->sent_columns == NIL);
 	if (target->ctid_position > 0)
 	{
 		values[i] = slot_getattr(plan_row, target->ctid_position, &nulls[i]);
@@ -342,6 +345,7 @@ print_params(const PxTarget *target, HeapTupleHeader row)
 	bool *nulls = palloc(nparams * sizeof(bool));
 	const char **texts = palloc(nparams * sizeof(char *));
 
+	Assert(DateStyle == USE_ISO_DATES && IntervalStyle == INTSTYLE_POSTGRES);
 	heap_deform_tuple(&(HeapTupleData){HeapTupleHeaderGetDatumLength(row), .t_data = row},
 					  target->params, values, nulls);
 	for (int i = 0; i < nparams; i++)
@@ -417,6 +421,7 @@ px_request_for_arrays(const PxTarget *target, const List *rows)
 		CurrentMemoryContext, "pxrescan written row", ALLOCSET_DEFAULT_SIZES);
 	const ListCell *lc;
 
+	Assert(!target->arguments_vary);
 	request.nparams = target->params->natts;
 	request.params = print_params(target, linitial(rows));
 	for (int i = 0; i < nvalues; i++)

@@ -310,6 +310,7 @@ px_consumer_of_child(const PxPlannerState *planning, const Plan *plan, const Pla
 {
 	PxConsumer result = consumer_of_rows(planning, plan, child, consumer);
 
+	Assert(result.limit != NIL || !(result.limit_is_certain || result.limit_is_bound));
 	if (!px_is_known_node(plan))
 		result.may_stop = result.read_in_part = true;
 	result.may_skip = consumer.may_skip || may_skip_child(plan, child, consumer);

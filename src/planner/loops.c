@@ -137,6 +137,7 @@ make_batched_scan(const PxLoop *loop, const PxScan *scan, PxConsumer consumer)
 	PxBatchedScanPlan *batched = px_make_node(PxBatchedScanPlan);
 	int nstock = list_length(plan->fdw_exprs) - list_length(scan->access->keyed->params);
 
+	Assert(nstock >= 0);
 	batched->access = scan->access;
 	batched->unsent = px_unsent_of(scan);
 	batched->scan_id = plan->scan.plan.plan_node_id;
@@ -396,6 +397,7 @@ px_serve_loop(const PxAnalysis *analysis, PxLoop *loop, Plan *inner, bool is_sem
 	ListCell *batched;
 
 	Assert(loop->scans != NIL);
+	Assert(list_length(loop->scans) == list_length(loop->batched_scans));
 	forboth(scan, loop->scans, batched, loop->batched_scans)
 	{
 		broadcast &= ((PxBatchedScanPlan *) lfirst(batched))->exists_only;

@@ -139,6 +139,7 @@ by_action(const Merge *merge, const List *values)
 {
 	Expr *choice = llast(values);
 
+	Assert(list_length(values) == list_length(merge->actions));
 	for (int number = list_length(values) - 1; number > 0; number--)
 	{
 		Var *action = copyObject(merge->action);

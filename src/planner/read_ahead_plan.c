@@ -175,6 +175,7 @@ px_set_read_limit(const PxAnalysis *analysis, Plan *read_ahead, const PxLoop *lo
 	PxSideEffects effects = px_outer_effects(analysis, child, px_drives_join(loop));
 	const char *reason = reason_against_standing_in(analysis, child, consumer);
 
+	Assert(px_is_custom_scan(read_ahead, PX_READ_AHEAD_NAME));
 	if (px_loop_errors_are_waived(loop))
 		effects &= ~PX_EFFECT_FAILS;
 	if (reason == NULL)

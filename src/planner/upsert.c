@@ -476,6 +476,7 @@ take_out_clause(Query *insert, const List *servers, PlannerGlobal *glob)
 	PxConflictPlan *conflict = px_make_node(PxConflictPlan);
 	ListCell *lc;
 
+	Assert(!OidIsValid(insert->onConflict->constraint));
 	upsert.plan->conflict = conflict;
 	upsert.plan->identity = identity_of_rows(insert);
 	apply_policies_to_proposed_row(insert);

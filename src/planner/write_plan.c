@@ -176,6 +176,8 @@ px_add_argument(Query *insert, PxWritePlan *plan, Expr *expr)
 void
 px_note_routed(PxRoutedWrites *routed, Query *insert, PxWritePlan *plan)
 {
+	Assert(insert->commandType == CMD_INSERT && insert->onConflict == NULL);
+	Assert(px_is_routed_write(plan));
 	routed->plans = lappend(routed->plans, plan);
 	px_add_junk(insert, (Expr *) makeBoolConst(false, true),
 				psprintf(PLAN_COLUMN, list_length(routed->plans)));

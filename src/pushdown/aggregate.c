@@ -148,6 +148,7 @@ with_function(const Aggref *model, Oid function)
 		call->aggfnoid = function;
 		call->aggtype = get_func_rettype(function);
 		call->aggcollid = InvalidOid;
+		Assert(!IsPolymorphicType(call->aggtype));
 	}
 	return call;
 }

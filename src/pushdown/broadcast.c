@@ -91,6 +91,7 @@ px_make_broadcast_entry(PxBroadcast *broadcast)
 	RangeTblEntry *rte;
 	ListCell *lc;
 
+	Assert(broadcast->nkeys <= list_length(columns_of(broadcast)));
 	foreach(lc, columns_of(broadcast))
 		add_output(query, makeNullConst(exprType(lfirst(lc)), exprTypmod(lfirst(lc)),
 										exprCollation(lfirst(lc))));

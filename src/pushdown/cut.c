@@ -164,6 +164,7 @@ px_keep_grouping_in(PxCut *cut, Query *query)
 	Query *other = query == cut->inner ? cut->outer : cut->inner;
 	ListCell *lc;
 
+	Assert(query == cut->inner || query == cut->outer);
 	other->hasAggs = other->groupDistinct = false;
 	other->groupClause = other->groupingSets = other->constraintDeps = NIL;
 	other->havingQual = NULL;
@@ -374,6 +375,8 @@ px_select_all_of(RangeTblEntry *entry, const List *outputs)
 void
 px_finish_cut(PxPushdown *pushdown, PxCut *cut, RangeTblEntry *entry, Query *level)
 {
+	Assert(!cut->has_failed);
+	Assert(cut->index == list_length(cut->outer->rtable));
 	if (pushdown->may_recheck && entry->rtekind == RTE_FUNCTION)
 		entry = px_make_subquery_entry(px_select_all_of(entry, cut->outputs), "remote");
 	entry->security_barrier = pushdown->may_recheck;

@@ -240,6 +240,7 @@ px_take_joins_apart(Query *level, const List *outer_levels, PxJoins *joins)
 	Relids reduced;
 	ListCell *lc;
 
+	Assert(level->commandType == CMD_SELECT);
 	inline_local_ctes(copy, outer_levels);
 	while ((link = find_subquery(copy, (Node **) &copy->jointree)) != NULL)
 	{
@@ -304,6 +305,8 @@ px_put_joins_together(Query *level, PxJoins first, PxJoins rest)
 	List *early = NIL;
 	Node *item = linitial(first.items);
 	ListCell *lc;
+
+	Assert(level->jointree->fromlist == NIL);
 
 	/* The side of a join cannot be printed if it is a list. */
 	if (first.left_joins != NIL)

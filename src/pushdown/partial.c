@@ -479,6 +479,7 @@ px_send_partial_groups(PxPushdown *pushdown, Query *level, const PxFromGroup *gr
 	if (rows == 0)
 		return false;
 	table = linitial(subtree->tables);
+	Assert(table->others == NIL || (flags & PX_READS_OTHERS));
 	entry = px_make_subtree_entry(pushdown, subtree, rows);
 	px_finish_cut(pushdown, &grouping.cut,
 				  table->others != NIL ? add_others(&grouping.cut, entry, table) : entry,

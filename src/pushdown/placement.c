@@ -836,6 +836,8 @@ place_by_slot(const PlacementSearch *search, const List *anchors, PxPlacement *p
 			while (*next < list_length(table->remote) &&
 				   ((PxLeafTable *) list_nth(table->remote, *next))->slot == slot)
 				own = lappend(own, list_nth(table->remote, (*next)++));
+			Assert(*next == list_length(table->remote) ||
+				   ((PxLeafTable *) list_nth(table->remote, *next))->slot > slot);
 			has_rows |= own != NIL && list_member_ptr(anchors, table);
 			leaves = lappend(leaves, own);
 		}
@@ -906,6 +908,8 @@ place_by_spreading(PlacementSearch *search, PxPlacement *placement)
 		!(search->needs_slots ? place_by_slot(search, spread.anchors, placement)
 							  : place_by_leaf(search, placement)))
 		return false;
+	Assert(search->needs_slots ||
+		   list_difference_ptr(search->tables, spread.anchors) == NIL);
 	if (list_length(spread.anchors) == 1)
 		prune_by(search, linitial(spread.anchors), placement);
 	return true;

@@ -593,6 +593,7 @@ px_broadcast_sets(PxStar *star, const List *sets, const List *broadcasts)
 			continue;
 		}
 		Assert(set == list_nth(sets, nsent));
+		Assert(set->can_be_sent);
 		cut = begin_broadcast(star, set, list_nth(broadcasts, nsent++));
 		items = list_make1(px_make_from_item(cut->index));
 		add_to_joins(&sent, set, items, NIL);

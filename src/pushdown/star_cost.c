@@ -583,6 +583,7 @@ cost_of_choice(const Model *model, const Bitmapset *sent)
 	int nprobes = 0;
 	int set = 0;
 
+	Assert(bms_is_member(0, sent));
 	while ((set = bms_next_member(sent, set)) >= 0)
 	{
 		const SetSize *size = &model->sizes[set];

@@ -26,6 +26,7 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -203,6 +204,7 @@ px_find_assumptions(const PxSubtree *subtree, const PxMember *member,
 	ListCell *table;
 	ListCell *leaves;
 
+	Assert(list_length(member->leaves) == list_length(subtree->needs.tables));
 	forboth(table, subtree->needs.tables, leaves, member->leaves)
 	{
 		const PxTableUse *use = lfirst(table);
@@ -511,6 +513,7 @@ px_can_send_expression(Node *expr, Query *level)
 	PxNeeds needs =
 		px_examine_for_level(px_parameterize(expr, &(PxParameters){0}), level);
 
+	Assert(!contain_subplans(expr));
 	return needs.cause == NULL && !needs.reads_domain;
 }
 
@@ -607,6 +610,7 @@ px_plan_for_estimate(const PxPushdown *pushdown, Query *query)
 	int guc_level = NewGUCNestLevel();
 	PlannerInfo *root;
 
+	Assert(query->commandType == CMD_SELECT);
 	query = copyObject(px_with_broadcast_queries(query, pushdown->broadcasts));
 	glob->partition_directory = pushdown->glob->partition_directory;
 	fix_join_order(query->jointree);
@@ -722,6 +726,8 @@ px_make_subtree_entry(PxPushdown *pushdown, PxSubtree *subtree, double rows)
 		list_make2(px_make_bigint(1), px_make_bigint((int64) Min(rows, 1e15))));
 	ListCell *lc;
 
+	Assert(subtree->template == NULL);
+	Assert(subtree->is_as_stock || !pushdown->only_as_stock);
 	subtree->template = px_print_query(subtree->query, subtree->as_stock);
 	subtree->rows = rows;
 	pushdown->subtrees = lappend(pushdown->subtrees, subtree);
@@ -808,6 +814,7 @@ px_sql_of_member(const PxSubtree *subtree, const PxMember *member)
 	List *sources = NIL;
 	ListCell *outer;
 
+	Assert(subtree->template != NULL);
 	foreach(outer, subtree->template->gaps)
 	{
 		const PxGap *gap = lfirst(outer);

@@ -303,6 +303,7 @@ px_writes_fit(const PxSubtree *subtree)
 {
 	ListCell *outer;
 
+	Assert(subtree->writes);
 	foreach(outer, px_writes_in(subtree->query))
 	{
 		Query *write = lfirst(outer);

@@ -147,6 +147,7 @@ px_make_login(const ForeignServer *server, const UserMapping *mapping)
 	add_keyword(login, "client_encoding", GetDatabaseEncodingName());
 	if (passes_scram_through(server, mapping))
 		add_scram_keys(login);
+	Assert(login->count * sizeof(char *) < room);
 
 	if (!login->is_trusted && !login->has_password && !login->has_scram_keys &&
 		!px_has_delegated_credentials())
@@ -166,6 +167,7 @@ px_make_login(const ForeignServer *server, const UserMapping *mapping)
 void
 px_check_login(const PxLogin *login, PGconn *conn)
 {
+	Assert(PQstatus(conn) == CONNECTION_OK);
 	if (login->is_trusted || login->has_scram_keys ||
 		(login->has_password && PQconnectionUsedPassword(conn)) ||
 		px_used_delegated_credentials(conn))

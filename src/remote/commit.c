@@ -386,6 +386,7 @@ px_commit_writers(const List *connections, const List *other_commands)
 	int nwritten = has_written_locally();
 	const ListCell *lc;
 
+	Assert(prepared == NIL);
 	foreach(lc, connections)
 	{
 		writers = lappend(writers, palloc(sizeof(Writer)));
@@ -431,6 +432,7 @@ px_finish_prepared(bool commits)
 	List *commands = NIL;
 	ListCell *lc;
 
+	Assert(!IsTransactionState());
 	foreach(lc, prepared)
 	{
 		const Prepared *entry = lfirst(lc);

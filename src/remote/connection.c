@@ -139,6 +139,7 @@ px_lose_connection(PxConnection *connection)
 bool
 px_peer_has_closed(const PxConnection *connection)
 {
+	Assert(connection->conn != NULL);
 	PQconsumeInput(connection->conn);
 	return !PQconsumeInput(connection->conn);
 }
@@ -152,6 +153,7 @@ on_catalog_change(Datum arg, int cache, uint32 hash)
 	{
 		PxConnection *connection = lfirst(lc);
 
+		Assert(connection->xact.is_in_use || connection->xact.depth == 0);
 		if (hash != 0 && hash != (cache == USERMAPPINGOID ? connection->mapping_hash
 														  : connection->server_hash))
 			continue;
@@ -292,6 +294,7 @@ finish_attempt(Attempt *attempt)
 	PGconn *conn = attempt->conn;
 	const char *encoding = PQparameterStatus(conn, "server_encoding");
 
+	Assert(connection->conn == NULL);
 	px_check_login(attempt->login, conn);
 	if (!PQenterPipelineMode(conn) || PQsetnonblocking(conn, 1) != 0)
 		fail_attempt(attempt, PQerrorMessage(conn));
@@ -612,6 +615,7 @@ px_open_connections(const List *wanted, const List *users)
 	const ListCell *lc;
 	const ListCell *user;
 
+	Assert(list_length(wanted) == list_length(users));
 	forboth(lc, wanted, user, users)
 	{
 		PxConnection *connection = lfirst(lc);

@@ -346,6 +346,7 @@ make_catalog_query(List *jobs)
 	{
 		TableJob *job = lfirst(lc);
 
+		Assert(job->description->scan->connection == request->scan->connection);
 		job->catalog_query = request;
 		job->description->table.major = request->scan->connection->session.major;
 		job->description->table.declaration =

@@ -107,6 +107,7 @@ px_publish_backend(int *slot, PxProcess backend)
 	if (*slot == 0)
 		return;
 	LWLockAcquire(shared_lock, LW_SHARED);
+	Assert(shared->servants[*slot - 1].owner == MyProcPid);
 	shared->servants[*slot - 1].process = backend;
 	LWLockRelease(shared_lock);
 }
@@ -148,6 +149,7 @@ px_publish_waits(int64 instance, PxWait *waits, int count)
 	TimestampTz now = GetCurrentTimestamp();
 	int nkept = 0;
 
+	Assert(shared != NULL);
 	LWLockAcquire(shared_lock, LW_EXCLUSIVE);
 	for (int i = 0; i < shared->nwaits; i++)
 	{
@@ -195,6 +197,7 @@ px_copy_waits(void)
 static void
 give_up_waits_of(PxProcess waiter)
 {
+	Assert(LWLockHeldByMeInMode(shared_lock, LW_EXCLUSIVE));
 	for (int i = 0; i < shared->nwaits; i++)
 		shared->waits[i].is_given_up |= px_same_process(shared->waits[i].waiter, waiter);
 }
@@ -208,6 +211,7 @@ px_become_victim(const PxWaits *seen)
 {
 	bool is_first;
 
+	Assert(shared != NULL);
 	LWLockAcquire(shared_lock, LW_EXCLUSIVE);
 	is_first = shared->nvictims == seen->nvictims;
 	shared->nvictims += is_first;

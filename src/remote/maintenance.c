@@ -196,6 +196,8 @@ px_truncate_tables(const List *tables, DropBehavior behavior, bool restart_seque
 		Relation table = lfirst(lc);
 		Oid relid = RelationGetRelid(table);
 
+		Assert(GetForeignServerIdByRelId(relid) ==
+			   GetForeignServerIdByRelId(RelationGetRelid((Relation) linitial(tables))));
 		if (!px_boolean_option(px_options_of_table(relid), "truncatable", true))
 			ereport(ERROR, (errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 							errmsg("foreign table \"%s\" does not allow truncates",

@@ -159,6 +159,7 @@ px_claim_server(Oid serverid)
 	List **servers = is_ours ? &own_servers : &stock_servers;
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
+	Assert(!list_member_oid(is_ours ? stock_servers : own_servers, serverid));
 	*servers = list_append_unique_oid(*servers, serverid);
 	MemoryContextSwitchTo(caller);
 	return is_ours;

@@ -73,6 +73,7 @@ px_begin_two_phases(void)
 				 .written = GetCurrentTimestamp()};
 	char filler = 0;
 
+	Assert(!RecoveryInProgress());
 	XLogBeginInsert();
 	XLogRegisterData(&filler, sizeof(filler));
 	gid.lsn = XLogInsert(RM_XLOG_ID, XLOG_NOOP);
@@ -245,6 +246,7 @@ entry_for(Oid serverid)
 {
 	Entry *spare = &table->entries[0];
 
+	Assert(table_lock == NULL || LWLockHeldByMeInMode(table_lock, LW_EXCLUSIVE));
 	for (int i = 0; i < table->nentries; i++)
 	{
 		Entry *entry = &table->entries[i];
@@ -288,6 +290,7 @@ copy_entry(Oid serverid)
 static char *
 finishing_command(const PxGid *gid, PxFate fate)
 {
+	Assert(fate == PX_FATE_COMMIT || fate == PX_FATE_ROLL_BACK);
 	return psprintf("%s PREPARED '%s'", fate == PX_FATE_COMMIT ? "COMMIT" : "ROLLBACK",
 					px_print_gid(gid));
 }

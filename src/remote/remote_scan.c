@@ -120,6 +120,7 @@ px_connect_all(const List *scans)
 		const PxFdwScan *scan = lfirst(lc);
 		PxConnection *connection = scan->connection;
 
+		Assert(connection != NULL);
 		if (connection->xact.depth > 0 || list_member_ptr(connections, connection))
 			continue;
 		connections = lappend(connections, connection);

@@ -230,6 +230,7 @@ make_room(Slot *slot, uint32 size)
 {
 	uint32 left = RING_SIZE - cache->end % RING_SIZE;
 
+	Assert(LWLockHeldByMeInMode(cache_lock, LW_EXCLUSIVE));
 	slot->position = cache->end + (size > left ? left : 0);
 	slot->room = size;
 	cache->end = slot->position + size;
@@ -256,6 +257,7 @@ px_share_record(PxRecordKind kind, const PxTableKey *table, uint64 declaration,
 	slot->declaration = declaration;
 	slot->size = record->len;
 	*version = slot->version = ++cache->latest_version;
+	Assert(slot->position % RING_SIZE + slot->size <= RING_SIZE);
 	memcpy(cache->ring + slot->position % RING_SIZE, record->data, record->len);
 	LWLockRelease(cache_lock);
 }

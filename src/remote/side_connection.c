@@ -294,5 +294,6 @@ const char *
 px_work_beside(const PxConnection *connection, const List *awaited, PxSideWork work,
 			   void *arg)
 {
+	Assert(connection->conn != NULL);
 	return work_on_side(login_of_connection, connection, awaited, work, arg);
 }

@@ -40,6 +40,7 @@ end_without_waiting(PxConnection *connection, const char *sql)
 {
 	PGconn *conn = connection->conn;
 
+	Assert(connection->xact.depth > 0 && !connection->xact.may_have_written);
 	connection->xact.depth = connection->xact.live_depth = 0;
 	connection->session.unnamed = 0;
 	connection->session.has_unread_reply =

@@ -82,6 +82,7 @@ px_note_open_cursor(const PxConnection *connection, uint32 number)
 	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 	Cursor *cursor = palloc(sizeof(Cursor));
 
+	Assert(number != 0);
 	*cursor = (Cursor){connection, number, connection->xact.live_depth};
 	cursors = lappend(cursors, cursor);
 	MemoryContextSwitchTo(caller);
@@ -246,6 +247,7 @@ px_must_restart(const PxConnection *connection)
 bool
 px_join_connection(PxConnection *connection, uint64 snapshot)
 {
+	Assert(!IsolationUsesXactSnapshot());
 	if (connection->nstatements++ == 0)
 	{
 		connection->wanted_snapshot =
