@@ -213,6 +213,22 @@ px_server_has_extension(Oid serverid, Oid extension)
 	return false;
 }
 
+/* Each column's number and remote name, and then the server's extensions. */
+static char *
+form_of(Relation rel, const ForeignServer *server)
+{
+	StringInfoData form;
+	ListCell *lc;
+
+	initStringInfo(&form);
+	foreach(lc, px_columns_of(rel))
+		appendStringInfo(
+			&form, "%d %s,", lfirst_int(lc),
+			quote_identifier(px_remote_column_name(rel, (AttrNumber) lfirst_int(lc))));
+	appendStringInfo(&form, ";%s", option_or(server->options, "extensions", ""));
+	return form.data;
+}
+
 static PxDeclaration
 read_declaration(Oid table)
 {
@@ -225,7 +241,8 @@ read_declaration(Oid table)
 		.name = MemoryContextStrdup(cache_memory, px_remote_name(table)),
 		.serverid = server->serverid,
 		.fetch_size = DEFAULT_FETCH_SIZE,
-		.renames_columns = renames_columns(rel)};
+		.renames_columns = renames_columns(rel),
+		.form = MemoryContextStrdup(cache_memory, form_of(rel, server))};
 
 	if (fetch_size != NULL)
 		parse_int(fetch_size, &declaration.fetch_size, 0, NULL);
@@ -255,5 +272,6 @@ px_declaration_of(Oid table)
 	}
 	declaration = entry->declaration;
 	declaration.name = pstrdup(declaration.name);
+	declaration.form = pstrdup(declaration.form);
 	return declaration;
 }

@@ -17,6 +17,9 @@ typedef struct PxDeclaration
 	bool asks_for_estimates; /* use_remote_estimate */
 	bool is_async_capable;
 	bool renames_columns; /* some column has another name there */
+
+	/* Tables that have the same can be sent the same SQL, but for their names. */
+	char *form;
 } PxDeclaration;
 
 extern DefElem *px_find_option(const List *options, const char *name);

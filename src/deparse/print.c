@@ -47,9 +47,6 @@
 
 #define MARKER "px_gap_0123456789_0123456789_0123456789_0123456789_0123456789_at_"
 
-/* A batched scan has three queries, and a table may be scanned in a few ways. */
-#define REMEMBERED_SCANS 12
-
 typedef struct Table
 {
 	PxGap gap;
@@ -646,39 +643,19 @@ px_print_with_gaps(Node *expr, int nparams, List **gaps)
 char *
 px_fill_template(const PxTemplate *template, const List *sources)
 {
-	StringInfoData sql;
+	Size size = strlen(template->after) + 1;
+	char *sql;
+	char *end;
 	const ListCell *gap;
 	const ListCell *source;
 
-	initStringInfo(&sql);
 	forboth(gap, template->gaps, source, sources)
-	{
-		appendStringInfoString(&sql, ((const PxGap *) lfirst(gap))->before);
-		appendStringInfoString(&sql, lfirst(source));
-	}
-	appendStringInfoString(&sql, template->after);
-	return sql.data;
-}
-
-/* What decides the text of a scan: its clauses, and its columns' remote names. */
-static List *
-signature_of_scan(const Query *query, const List *as_stock)
-{
-	const RangeTblEntry *rte = linitial(query->rtable);
-	List *forms = NIL;
-	ListCell *lc;
-
-	foreach(lc, list_concat_copy(make_ands_implicit((Expr *) query->jointree->quals),
-								 get_tlist_exprs(query->targetList, true)))
-		forms = lappend_int(forms, list_member_ptr(as_stock, lfirst(lc)));
-	forms = lappend_int(forms, query->commandType);
-	return lappend(list_make5(query->targetList, query->jointree,
-							  list_make2(query->sortClause, query->returningList), forms,
-							  rte->eref->colnames),
-				   list_make1_oid(rte->rtekind == RTE_RELATION &&
-										  px_declaration_of(rte->relid).renames_columns
-									  ? rte->relid
-									  : InvalidOid));
+		size += strlen(((const PxGap *) lfirst(gap))->before) + strlen(lfirst(source));
+	sql = end = palloc(size);
+	forboth(gap, template->gaps, source, sources)
+		end = stpcpy(stpcpy(end, ((const PxGap *) lfirst(gap))->before), lfirst(source));
+	stpcpy(end, template->after);
+	return sql;
 }
 
 static PxTemplate *
@@ -767,33 +744,16 @@ print_write(Query *write, const List *as_stock)
 
 /*
  * Prints a closed query whose only entry is a foreign table, or stands for a subquery.
- * "source" is that table's remote name, or the subquery in parentheses.
+ * The one gap is for that table's remote name, or for the subquery in parentheses.
  *
  * An UPDATE or DELETE of the table has no resultRelation, and bare columns for its
  * returningList.
  */
-char *
-px_print_scan(PxPrinter *printer, Query *query, const List *as_stock, const char *source)
+PxTemplate *
+px_print_scan(Query *query, const List *as_stock)
 {
-	List *signature = signature_of_scan(query, as_stock);
-	ListCell *known;
-	ListCell *template;
-
-	forboth(known, printer->queries, template, printer->templates)
-	{
-		if (equal(lfirst(known), signature))
-			return px_fill_template(lfirst(template),
-									list_make1(unconstify(char *, source)));
-	}
-	printer->queries =
-		list_truncate(lcons(signature, printer->queries), REMEMBERED_SCANS);
-	printer->templates = list_truncate(lcons(query->commandType == CMD_SELECT
-												 ? print_scan(query, as_stock)
-												 : print_write(query, as_stock),
-											 printer->templates),
-									   REMEMBERED_SCANS);
-	return px_fill_template(linitial(printer->templates),
-							list_make1(unconstify(char *, source)));
+	return query->commandType == CMD_SELECT ? print_scan(query, as_stock)
+											: print_write(query, as_stock);
 }
 
 /* Without a partition, the columns are NULLs of their types. */

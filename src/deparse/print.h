@@ -22,16 +22,8 @@ typedef struct PxTemplate
 	const char *after; /* the last */
 } PxTemplate;
 
-/* Remembers the scans that were printed last, since a table's partitions are alike. */
-typedef struct PxPrinter
-{
-	List *queries;
-	List *templates;
-} PxPrinter;
-
 extern PxTemplate *px_print_query(Query *query, const List *as_stock);
-extern char *px_print_scan(PxPrinter *printer, Query *query, const List *as_stock,
-						   const char *source);
+extern PxTemplate *px_print_scan(Query *query, const List *as_stock);
 extern char *px_print_with_gaps(Node *expr, int nparams, List **gaps);
 extern char *px_fill_template(const PxTemplate *template, const List *sources);
 extern char *px_print_partitions(const PxGap *gap, Oid table, const List *partitions);

@@ -1,6 +1,6 @@
 /*
  * cost.h
- *	  Finds the ways to parameterize a foreign scan, and what each costs.
+ *	  Says what it costs to send a foreign scan keys, and to pull its rows.
  */
 #ifndef PX_COST_H
 #define PX_COST_H
@@ -21,11 +21,5 @@ extern Cost px_cost_of_first_row(const RelOptInfo *rel);
 extern Cost px_cost_of_lookup(const RelOptInfo *rel, const List *columns, double rows);
 extern int px_row_bound(PlannerInfo *root, List *pathkeys);
 extern double px_fewest_rows(const PlannerInfo *root, Relids set, const RelOptInfo *rel);
-
-typedef struct PxFamily PxFamily;
-
-extern PxFamily *px_create_family(void);
-extern RelOptInfo *px_partitioned_top(const PlannerInfo *root, const RelOptInfo *rel);
-extern List *px_parameterizations(PlannerInfo *root, RelOptInfo *rel);
 
 #endif /* PX_COST_H */

@@ -501,7 +501,7 @@ px_is_sent_as_stock(const RelOptInfo *rel, RestrictInfo *condition)
 {
 	Node *clause = (Node *) condition->clause;
 
-	return px_rewrite_number(condition->clause) == 0 &&
+	return px_rewrite_number(px_rel(rel)->root, condition->clause) == 0 &&
 		   px_stock_would_send(clause, rel->relids, rel->serverid) &&
 		   !may_leak(rel, condition, clause) &&
 		   (px_rel(rel)->subtree == NULL || stock_would_move_in(rel, clause));

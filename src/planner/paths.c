@@ -27,6 +27,7 @@
 #include "planner/cost.h"
 #include "planner/filter.h"
 #include "planner/paths.h"
+#include "planner/siblings.h"
 #include "planner/state.h"
 #include "pushdown/assumption.h"
 #include "pushdown/equalities.h"
@@ -206,73 +207,115 @@ can_send(RelOptInfo *rel, const PxKeyed *keyed, const PxClosed *closed,
 								px_assume(rel, closed, assumptions) == NULL));
 }
 
-/* Returns a condition that depends on the outer row, as the keyed query has it. */
-static Node *
+/* What a condition that depends on the outer row would be in the keyed query. */
+typedef struct Examined
+{
+	PxKeyed keyed; /* without its original */
+	PxClosed closed;
+	uint32 shape;
+	AttrNumber any_column;
+	bool key_may_fail;
+} Examined;
+
+static uint32
+shape_of(Node *expr)
+{
+	uint32 shape = 0;
+
+	hash_shape(expr, &shape);
+	return shape;
+}
+
+static const Examined *
+examine_key(PlannerInfo *root, RelOptInfo *rel, PxKeyed keyed, bool is_alone)
+{
+	Expr *clause = keyed.original->clause;
+	PxQuestion question = {
+		PX_ASK_ABOUT_KEY, list_make1(clause),
+		list_make4_int(keyed.place, is_alone,
+					   restriction_is_securely_promotable(keyed.original, rel),
+					   OidIsValid(keyed.original->hashjoinoperator))};
+	Examined *examined = px_recall_answer(rel, &question);
+	Node *operand;
+	PxClosed closed;
+
+	if (examined != NULL)
+		return examined;
+	operand = find_operand(root, rel, clause);
+	if (operand != NULL && is_worth_lifting(root, rel, &keyed, operand, is_alone))
+		keyed.operands = list_make1(operand);
+	closed = px_examine_closed(rel, (Node *) clause, keyed.operands, NULL);
+	keyed.described = px_describe_condition(rel, &closed, keyed.place);
+	keyed.may_fail = px_closed_may_fail(&closed);
+	keyed.original = NULL;
+
+	examined = palloc(sizeof(Examined));
+	*examined = (Examined){
+		keyed, closed, shape_of(closed.expr), column_for_any(closed.expr),
+		(px_expression_effects((Node *) keyed.operands) & PX_EFFECT_FAILS) != 0};
+	return px_keep_answer(rel, &question, examined);
+}
+
+/* Returns the shape of a condition that depends on the outer row, as it is sent. */
+static uint32
 classify(PlannerInfo *root, RelOptInfo *rel, RestrictInfo *condition, bool is_alone,
 		 PxKeys *keys)
 {
 	bool is_join = !list_member_ptr(rel->baserestrictinfo, condition);
-	int rewrite = px_rewrite_number(condition->clause);
+	int rewrite = px_rewrite_number(root, condition->clause);
 	PxKeyed keyed = {condition, list_member_ptr(px_filters_of(rel)->as_stock, condition)
 									? PX_REMOTE
 									: PX_LOCAL};
-	Node *operand = find_operand(root, rel, condition->clause);
-	PxClosed closed;
+	const Examined *examined;
 
 	/* A member's own query has such a condition, and no other could do without it. */
 	if (px_rel(rel)->subtree != NULL && keyed.place == PX_REMOTE)
 	{
 		keys->is_batched = true;
-		return (Node *) condition->clause;
+		return shape_of((Node *) condition->clause);
 	}
-	if (operand != NULL && is_worth_lifting(root, rel, &keyed, operand, is_alone))
-		keyed.operands = list_make1(operand);
-	closed = px_examine_closed(rel, (Node *) condition->clause, keyed.operands, NULL);
-	keyed.described = px_describe_condition(rel, &closed, keyed.place);
-	keyed.may_fail = px_closed_may_fail(&closed);
-	if (keyed.place == PX_LOCAL && !can_send(rel, &keyed, &closed, &keys->assumptions))
-		return (Node *) condition->clause;
+	examined = examine_key(root, rel, keyed, is_alone);
+	keyed = examined->keyed;
+	keyed.original = condition;
+	if (keyed.place == PX_LOCAL &&
+		!can_send(rel, &keyed, &examined->closed, &keys->assumptions))
+		return shape_of((Node *) condition->clause);
 
 	keys->keyed =
 		lappend(keys->keyed, memcpy(palloc(sizeof(PxKeyed)), &keyed, sizeof(PxKeyed)));
-	keys->columns = list_concat_unique_int(keys->columns, closed.columns);
+	keys->columns = list_concat_unique_int(keys->columns, examined->closed.columns);
 	keys->rewrite = Max(keys->rewrite, rewrite);
 	keys->njoined += is_join || rewrite > 0;
 	keys->is_insecure |= is_join && !restriction_is_securely_promotable(condition, rel);
 	keys->any_column =
-		list_length(keys->keyed) == 1 ? column_for_any(closed.expr) : InvalidAttrNumber;
+		list_length(keys->keyed) == 1 ? examined->any_column : InvalidAttrNumber;
 
 	/* Stock computes it only once a remote row has come that far. */
-	if (keyed.place == PX_LOCAL &&
-		(px_expression_effects((Node *) keyed.operands) & PX_EFFECT_FAILS))
+	if (keyed.place == PX_LOCAL && examined->key_may_fail)
 		keys->key_demand = PX_POSSIBLE;
-	return closed.expr;
+	return examined->shape;
 }
 
 static uint32
 shape_of_query(Query *query, const List *tables)
 {
-	uint32 shape = 0;
+	uint32 shape = shape_of((Node *) list_make2(query->jointree, query->targetList));
 	const ListCell *lc;
 
-	hash_shape((Node *) list_make2(query->jointree, query->targetList), &shape);
 	foreach(lc, tables)
 		shape = hash_combine(shape, lfirst_oid(lc));
 	return shape;
 }
 
-/* Sorts the conditions, all RestrictInfos, that a scan of the relation is to apply. */
-PxKeys *
-px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+static PxKeys *
+sort_conditions(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 {
 	const PxRel *px = px_rel(rel);
 	PxKeys *keys = palloc(sizeof(PxKeys));
 	List *varying = NIL;
 	ListCell *lc;
 
-	*keys = (PxKeys){.key_demand = PX_CERTAIN};
-	if (px->reason != NULL)
-		return keys;
+	*keys = (PxKeys){.of = conditions, .key_demand = PX_CERTAIN};
 	foreach(lc, conditions)
 	{
 		RestrictInfo *condition = lfirst(lc);
@@ -286,21 +329,47 @@ px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 		return keys;
 	if (px->subtree != NULL)
 		keys->shape = shape_of_query(px->subtree->query, px->tables);
+
+	/* Summed, as the order of the conditions depends on their costs. */
 	foreach(lc, conditions)
 	{
 		RestrictInfo *condition = lfirst(lc);
-		uint32 hash = 0;
 
-		hash_shape(list_member_ptr(varying, condition)
-					   ? classify(root, rel, condition, list_length(varying) == 1, keys)
-					   : (Node *) condition->clause,
-				   &hash);
-
-		/* Summed, as paths and plans have the conditions in different orders. */
-		keys->shape += condition->pseudoconstant ? 0 : hash;
+		if (list_member_ptr(varying, condition))
+			keys->shape +=
+				classify(root, rel, condition, list_length(varying) == 1, keys);
+		else if (!condition->pseudoconstant)
+			keys->shape += shape_of((Node *) condition->clause);
 	}
 	keys->is_batched |= keys->keyed != NIL;
 	return keys;
+}
+
+/*
+ * Sorts the conditions, all RestrictInfos, that a scan of the relation is to apply.  The
+ * result is remembered for the relation's plan, so the list must not change.
+ */
+const PxKeys *
+px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions)
+{
+	static const PxKeys none = {.key_demand = PX_CERTAIN};
+	PxRel *px = px_rel(rel);
+	ListCell *lc;
+
+	if (px->reason != NULL || (conditions == NIL && px->args == NIL))
+		return &none;
+	foreach(lc, px->keys)
+	{
+		const PxKeys *known = lfirst(lc);
+
+		if (list_length(known->of) == list_length(conditions) &&
+			(conditions == NIL ||
+			 memcmp(known->of->elements, conditions->elements,
+					list_length(conditions) * sizeof(ListCell)) == 0))
+			return known;
+	}
+	px->keys = lappend(px->keys, sort_conditions(root, rel, conditions));
+	return llast(px->keys);
 }
 
 /*

@@ -15,14 +15,15 @@ typedef struct PxKeyed
 {
 	RestrictInfo *original;
 	PxPlace place;
-	List *operands;				/* the one that is lifted, if any */
-	PxConditionPlan *described; /* without its position */
-	bool may_fail;				/* on the shard */
+	List *operands;					  /* the one that is lifted, if any */
+	const PxConditionPlan *described; /* without its position */
+	bool may_fail;					  /* on the shard */
 } PxKeyed;
 
 /* Only paths.c writes these. */
 typedef struct PxKeys
 {
+	List *of;		   /* the conditions that the rest is for */
 	bool is_batched;   /* it has keyed conditions, or is a subtree whose arguments vary */
 	List *keyed;	   /* of PxKeyed */
 	List *columns;	   /* that those mention */
@@ -35,7 +36,7 @@ typedef struct PxKeys
 	int rewrite;
 } PxKeys;
 
-extern PxKeys *px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions);
+extern const PxKeys *px_find_keys(PlannerInfo *root, RelOptInfo *rel, List *conditions);
 
 extern Path *px_make_bare_path(RelOptInfo *rel, ParamPathInfo *params);
 extern const char *px_reason_against_own_keys(PlannerInfo *root, RelOptInfo *rel);

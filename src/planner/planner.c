@@ -43,7 +43,7 @@
 struct PxRelationSetting
 {
 	PxPlannerState *planning; /* NULL while rows are only estimated */
-	PxSharing sharing;
+	PxSiblings *siblings;
 };
 
 static PxRelationSetting *current; /* NULL while relations are left alone */
@@ -73,7 +73,7 @@ wrap_relation(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *rel)
 		return;
 	if (current->planning == NULL || px_handles_server(rel->serverid))
 	{
-		px_adopt_table(rel, current->planning, &current->sharing);
+		px_adopt_table(rel, current->planning, current->siblings);
 		px_apply_shard_size(root, rel, table);
 	}
 	else
@@ -88,7 +88,7 @@ add_rel_paths(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *rt
 		next_rel_paths(root, rel, index, rte);
 	if (current != NULL && current->planning != NULL && px_subtree_at(rte) != NULL &&
 		!IS_DUMMY_REL(rel))
-		px_add_subtree_paths(root, rel, current->planning, &current->sharing);
+		px_add_subtree_paths(root, rel, current->planning, current->siblings);
 }
 
 static void
@@ -136,7 +136,7 @@ static void
 plan_relations_in(PxPlannerState *planning)
 {
 	current = palloc(sizeof(PxRelationSetting));
-	*current = (PxRelationSetting){planning, {px_create_family()}};
+	*current = (PxRelationSetting){planning, px_create_siblings()};
 }
 
 /* Leaves tables alone from now on.  Returns what was in force, or NULL if nothing. */

@@ -9,7 +9,6 @@
 #include "miscadmin.h"
 #include "nodes/pathnodes.h"
 
-#include "deparse/print.h"
 #include "options.h"
 #include "pushdown/subtree.h"
 #include "remote/facts.h"
@@ -23,13 +22,6 @@ typedef enum PxPullCause
 	PX_PULL_COSTS_LESS,
 	PX_PULL_IS_FORCED /* the keys that it was offered cannot be sent */
 } PxPullCause;
-
-/* What the partitions of one attempt at a plan share, to be planned quickly. */
-typedef struct PxSharing
-{
-	struct PxFamily *family;
-	PxPrinter printer;
-} PxSharing;
 
 /* Where a relation's own conditions are applied, unless they are sent with keys. */
 typedef struct PxFilters
@@ -58,7 +50,7 @@ typedef struct PxRel
 {
 	FdwRoutine routine; /* first, so that the RelOptInfo's fdwroutine leads here */
 	PxPlannerState *planning;
-	PxSharing *sharing;
+	struct PxSiblings *siblings;
 	PlannerInfo *root;
 	List *tables;			   /* OIDs */
 	int use;				   /* the planner state's number for it */
@@ -76,6 +68,7 @@ typedef struct PxRel
 	Query *level; /* has it as entry 1, and no clauses */
 	PxFilters filters;
 	PxOrder order;
+	List *keys;					 /* each PxKeys that has been found */
 	PxAssumptionPlan *late_lock; /* if its rows are locked late, what that needs */
 
 	/* of a member; otherwise NULL */

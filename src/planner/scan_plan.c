@@ -21,6 +21,7 @@
 #include "optimizer/restrictinfo.h"
 #include "parser/parsetree.h"
 
+#include "deparse/print.h"
 #include "exprs.h"
 #include "fdw_private.h"
 #include "planner/cost.h"
@@ -28,22 +29,12 @@
 #include "planner/paths.h"
 #include "planner/plan_tree.h"
 #include "planner/scan_plan.h"
+#include "planner/siblings.h"
 #include "planner/state.h"
 #include "pushdown/equalities.h"
 #include "reasons.h"
 #include "remote/batch_sql.h"
 #include "side_effects.h"
-
-/* The arguments of GetForeignPlan, and what has been found of them. */
-typedef struct ScanRequest
-{
-	PlannerInfo *root;
-	RelOptInfo *rel;
-	List *conditions; /* but for the pseudoconstant ones */
-	const PxKeys *keys;
-	PxOrder sort;
-	List *as_stock; /* the conditions that go as postgres_fdw sends them */
-} ScanRequest;
 
 typedef enum Sending
 {
@@ -53,13 +44,28 @@ typedef enum Sending
 	SEND_NO_KEYS
 } Sending;
 
+#define SENDINGS (SEND_NO_KEYS + 1)
+
 typedef struct Printed
 {
-	char *sql;
+	bool is_done;
+	PxTemplate *template; /* NULL if a member's own query serves */
 	List *attrs;
 	List *args;
 	bool has_limit;
 } Printed;
+
+/* The arguments of GetForeignPlan, and what has been found of them. */
+typedef struct ScanRequest
+{
+	PlannerInfo *root;
+	RelOptInfo *rel;
+	List *conditions; /* but for the pseudoconstant ones */
+	const PxKeys *keys;
+	PxOrder sort;
+	List *as_stock;	  /* the conditions that go as postgres_fdw sends them */
+	Printed *queries; /* by Sending; shared with the relation's siblings */
+} ScanRequest;
 
 static int
 position_in(PxExprIndex **index, const List *list, const void *node)
@@ -172,12 +178,11 @@ add_clauses(const ScanRequest *request, Query *query, const List *attrs,
 static Printed
 print_query(const ScanRequest *request, Sending sending)
 {
-	PxRel *px = px_rel(request->rel);
+	const PxRel *px = px_rel(request->rel);
 	PxParameters parameters = {.args = list_copy(px->args)};
 	List *read = list_copy(request->rel->reltarget->exprs);
 	List *sent = NIL;
 	Query query = *px->level;
-	const char *source = px->declared.name;
 	Printed printed;
 	ListCell *lc;
 
@@ -196,14 +201,12 @@ print_query(const ScanRequest *request, Sending sending)
 			read = lappend(read, condition->clause);
 	}
 	parameters.operands = NIL;
-	printed = (Printed){.attrs = px_attrs_read_by(px, read), .args = px->args};
+	printed =
+		(Printed){.is_done = true, .attrs = px_attrs_read_by(px, read), .args = px->args};
 	if (px->subtree != NULL)
 	{
 		const Query *inner = px->subtree->query;
 
-		if (px->member_sql == NULL)
-			px->member_sql = px_sql_of_member(px->subtree, px->member);
-		printed.sql = px->member_sql;
 		if (px->subtree->writes)
 			printed.attrs =
 				px_attrs_read_by(px, list_make1(makeVar(px->varno, InvalidAttrNumber,
@@ -214,14 +217,64 @@ print_query(const ScanRequest *request, Sending sending)
 			printed.has_limit = inner->limitCount != NULL || inner->limitOffset != NULL;
 			return printed;
 		}
-		source = psprintf("(%s)", printed.sql);
 	}
 	query.jointree = makeFromExpr(query.jointree->fromlist, px_make_quals(sent));
 	add_clauses(request, &query, printed.attrs, &parameters);
-	printed.sql =
-		px_print_scan(&px->sharing->printer, &query, parameters.as_stock, source);
+	printed.template = px_print_scan(&query, parameters.as_stock);
 	printed.args = parameters.args;
 	return printed;
+}
+
+/*
+ * Finds the queries of a sibling that has been asked for the same, or makes room for
+ * them.
+ */
+static Printed *
+shared_queries(const ScanRequest *request)
+{
+	PxQuestion question = {
+		PX_ASK_FOR_SCAN, list_make2(request->rel->reltarget->exprs, request->sort.keys)};
+	List *ways = list_make1_int(request->sort.is_as_stock);
+	Printed *queries;
+	ListCell *lc;
+
+	foreach(lc, request->conditions)
+	{
+		RestrictInfo *condition = lfirst(lc);
+		const PxKeyed *keyed = find_keyed(request->keys, condition);
+		int sent_in = 0;
+
+		for (Sending sending = 0; sending < SENDINGS; sending++)
+			sent_in |= is_sent(request, condition, sending) << sending;
+		ways = lappend_int(ways, sent_in);
+		question.exprs = lappend(lappend(question.exprs, condition->clause),
+								 keyed ? keyed->operands : NIL);
+	}
+	question.terms = list_make2(ways, request->sort.clauses);
+	queries = px_recall_answer(request->rel, &question);
+	return queries != NULL ? queries
+						   : px_keep_answer(request->rel, &question,
+											palloc0(SENDINGS * sizeof(Printed)));
+}
+
+static const Printed *
+query_for(const ScanRequest *request, Sending sending)
+{
+	if (!request->queries[sending].is_done)
+		request->queries[sending] = print_query(request, sending);
+	return &request->queries[sending];
+}
+
+static char *
+sql_of(PxRel *px, const Printed *query)
+{
+	if (px->subtree != NULL && px->member_sql == NULL)
+		px->member_sql = px_sql_of_member(px->subtree, px->member);
+	if (query->template == NULL)
+		return px->member_sql;
+	return px_fill_template(
+		query->template,
+		list_make1(px->subtree ? psprintf("(%s)", px->member_sql) : px->declared.name));
 }
 
 /* Stock applies a table's own conditions before those of a join, whatever they cost. */
@@ -276,13 +329,13 @@ add_local_conditions(const ScanRequest *request, ForeignScan *plan)
  * A subtree's arguments keep their numbers, though core may have made two of them equal.
  */
 static PxQueryPlan *
-describe_query(const Printed *query, const List *all_args)
+describe_query(const ScanRequest *request, const Printed *query, const List *all_args)
 {
 	PxQueryPlan *described = px_make_node(PxQueryPlan);
 	PxExprIndex *index = NULL;
 	ListCell *lc;
 
-	described->sql = (Node *) makeString(query->sql);
+	described->sql = (Node *) makeString(sql_of(px_rel(request->rel), query));
 	described->attrs = query->attrs;
 	foreach(lc, query->args)
 		described->params = lappend_int(described->params,
@@ -308,7 +361,7 @@ describe_access(const ScanRequest *request, ForeignScan *plan, const Printed *ke
 	if (access->key_params == NIL)
 		return NULL;
 	access->tables = px_rel(request->rel)->tables;
-	access->keyed = describe_query(keyed, keyed->args);
+	access->keyed = describe_query(request, keyed, keyed->args);
 	access->shape = request->keys->shape;
 	access->key_demand = request->keys->key_demand;
 	access->has_limit = keyed->has_limit;
@@ -321,23 +374,25 @@ static void
 describe_keys(const ScanRequest *request, const ForeignScan *plan, const Printed *keyed,
 			  PxAccessPlan *access)
 {
-	Printed whole = print_query(request, SEND_NO_KEYS);
+	const Printed *whole = query_for(request, SEND_NO_KEYS);
 	PxExprIndex *index = NULL;
 	ListCell *lc;
 
 	foreach(lc, request->keys->keyed)
 	{
 		const PxKeyed *condition = lfirst(lc);
+		PxConditionPlan *described = palloc(sizeof(PxConditionPlan));
 
-		condition->described->position =
+		*described = *condition->described;
+		described->position =
 			position_in(&index, plan->fdw_recheck_quals, condition->original->clause);
-		access->conditions = lappend(access->conditions, condition->described);
+		access->conditions = lappend(access->conditions, described);
 		access->may_fail |= condition->may_fail;
 	}
 	access->whole_fraction = px_pull_fraction(request->root, request->rel, request->keys);
-	if (px_varies(request->root, request->rel, (Node *) whole.args))
+	if (px_varies(request->root, request->rel, (Node *) whole->args))
 		return;
-	access->whole = describe_query(&whole, keyed->args);
+	access->whole = describe_query(request, whole, keyed->args);
 	access->any_column = request->keys->any_column;
 }
 
@@ -362,11 +417,11 @@ may_defer_assumptions(const ScanRequest *request, const PxScan *scan)
 static void
 describe_stock_query(const ScanRequest *request, const Printed *own, PxScan *scan)
 {
-	Printed stock = print_query(request, SEND_ONLY_AS_STOCK);
 	int position = 0;
 	ListCell *lc;
 
-	scan->stock_query = describe_query(&stock, own->args);
+	scan->stock_query =
+		describe_query(request, query_for(request, SEND_ONLY_AS_STOCK), own->args);
 	foreach(lc, request->conditions)
 	{
 		if (!is_sent(request, lfirst(lc), SEND_AS_STOCK))
@@ -460,7 +515,7 @@ ForeignScan *
 px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath *path,
 					 List *tlist, List *conditions, Plan *outer_plan)
 {
-	const PxRel *px = px_rel(rel);
+	PxRel *px = px_rel(rel);
 	PxScanLocks locks = px_locks_of(root, rel);
 	ScanRequest request = {root,
 						   rel,
@@ -471,7 +526,8 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	PxScan scan = {
 		.rel = px, .is_partition = IS_OTHER_REL(rel), .rewrite = request.keys->rewrite};
 	List *sent = NIL;
-	Printed own;
+	const Printed *own;
+	char *sql;
 	ListCell *lc;
 
 	if (list_length(request.sort.keys) != list_length(path->path.pathkeys))
@@ -483,21 +539,23 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 		if (is_sent(&request, lfirst(lc), SEND_AS_STOCK))
 			sent = lappend(sent, lfirst_node(RestrictInfo, lc)->clause);
 	}
-	own = print_query(&request, SEND_AS_STOCK);
-	scan.plan = make_foreignscan(
-		tlist, NIL, rel->relid, copyObject(own.args),
-		px_make_scan_private(
-			psprintf("%s%s", own.sql,
-					 px_locking_clause(locks.strength, locks.wait_policy, NULL)),
-			own.attrs, px->declared.fetch_size),
-		NIL, list_copy(sent), NULL);
+	request.queries = shared_queries(&request);
+	own = query_for(&request, SEND_AS_STOCK);
+	sql = sql_of(px, own);
+	if (locks.strength != LCS_NONE)
+		sql = psprintf("%s%s", sql,
+					   px_locking_clause(locks.strength, locks.wait_policy, NULL));
+	scan.plan =
+		make_foreignscan(tlist, NIL, rel->relid, copyObject(own->args),
+						 px_make_scan_private(sql, own->attrs, px->declared.fetch_size),
+						 NIL, list_copy(sent), NULL);
 	add_local_conditions(&request, scan.plan);
 	if (request.keys->is_batched)
 	{
-		Printed keyed =
-			request.keys->keyed != NIL ? print_query(&request, SEND_ALL_KEYS) : own;
+		const Printed *keyed =
+			request.keys->keyed != NIL ? query_for(&request, SEND_ALL_KEYS) : own;
 
-		scan.access = describe_access(&request, scan.plan, &keyed);
+		scan.access = describe_access(&request, scan.plan, keyed);
 		scan.access->locking = locks.locking;
 		scan.access->strength = locks.strength;
 		scan.access->wait_policy = locks.wait_policy;
@@ -508,8 +566,8 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 			!(px_expression_effects((Node *) list_make2(sent, request.sort.keys)) &
 			  PX_EFFECT_FAILS);
 		if (request.keys->keyed != NIL)
-			describe_keys(&request, scan.plan, &keyed, scan.access);
-		if (scan.plan->scan.plan.qual == NIL && !keyed.has_limit)
+			describe_keys(&request, scan.plan, keyed, scan.access);
+		if (scan.plan->scan.plan.qual == NIL && !keyed->has_limit)
 			scan.access->bound = px_row_bound(root, path->path.pathkeys);
 	}
 	scan.assumptions = list_concat(
@@ -519,7 +577,7 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 		scan.assumptions = lappend(scan.assumptions, px->late_lock);
 	scan.locks = locks.locking != PX_NO_LOCK;
 	scan.is_sorted = request.sort.keys != NIL;
-	scan.has_limit = own.has_limit;
+	scan.has_limit = own->has_limit;
 	scan.rarity = px_rarity_of_matches(rel);
 	scan.is_joined = request.keys->keyed != NIL &&
 					 request.keys->njoined == list_length(request.keys->keyed) &&
@@ -527,7 +585,7 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	if (px->subtree != NULL)
 		describe_member(&request, &scan);
 	if (may_defer_assumptions(&request, &scan))
-		describe_stock_query(&request, &own, &scan);
+		describe_stock_query(&request, own, &scan);
 	px_remember_scan(px->planning, &scan);
 	return scan.plan;
 }

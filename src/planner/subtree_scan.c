@@ -170,7 +170,7 @@ add_broadcasts(PxRel *px, const List *results)
  */
 void
 px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel, PxPlannerState *planning,
-					 PxSharing *sharing)
+					 PxSiblings *siblings)
 {
 	const RangeTblEntry *rte = root->simple_rte_array[rel->relid];
 	const PxSubtree *subtree = px_subtree_at(rte);
@@ -181,7 +181,7 @@ px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel, PxPlannerState *plannin
 	PxRel model = {
 		.routine = {.type = T_FdwRoutine, .GetForeignPlan = px_make_foreign_scan},
 		.planning = planning,
-		.sharing = sharing,
+		.siblings = siblings,
 		.root = root,
 		.use = use,
 		.reason = px_reason_against_use(planning, use),

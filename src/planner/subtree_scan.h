@@ -7,10 +7,11 @@
 
 #include "utils/selfuncs.h"
 
+#include "planner/siblings.h"
 #include "planner/remote_rel.h"
 
 extern void px_add_subtree_paths(PlannerInfo *root, RelOptInfo *rel,
-								 PxPlannerState *planning, PxSharing *sharing);
+								 PxPlannerState *planning, PxSiblings *siblings);
 extern bool px_find_statistics(const RangeTblEntry *rte, AttrNumber attno,
 							   VariableStatData *statistics);
 

@@ -32,6 +32,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "deparse/print.h"
 #include "deparse/stock.h"
 #include "exprs.h"
 #include "fdw_private.h"
@@ -327,6 +328,21 @@ may_move_rows(const ModifyTable *plan, const RelOptInfo *rel, List *bound,
 		   holds->constisnull || !DatumGetBool(holds->constvalue);
 }
 
+/* All of its conditions go in stock's form, and so does any new value but a parameter. */
+static char *
+print_write(const RelOptInfo *rel, Query *write, const List *as_stock)
+{
+	PxQuestion question = {PX_ASK_FOR_WRITE, NIL,
+						   list_make4(write->targetList, write->jointree,
+									  write->returningList,
+									  list_make1_int(list_length(as_stock)))};
+	const PxTemplate *template = px_recall_answer(rel, &question);
+
+	if (template == NULL)
+		template = px_keep_answer(rel, &question, px_print_scan(write, as_stock));
+	return px_fill_template(template, list_make1(px_rel(rel)->declared.name));
+}
+
 /* PlanDirectModify. */
 static bool
 plan_direct_write(PlannerInfo *root, ModifyTable *plan, Index relid, int index)
@@ -378,10 +394,8 @@ plan_direct_write(PlannerInfo *root, ModifyTable *plan, Index relid, int index)
 	scan->operation = plan->operation;
 	scan->resultRelation = relid;
 	scan->fdw_exprs = parameters.args;
-	scan->fdw_private =
-		px_make_direct_private(px_print_scan(&px->sharing->printer, &write,
-											 parameters.as_stock, px->declared.name),
-							   returned, plan->canSetTag);
+	scan->fdw_private = px_make_direct_private(
+		print_write(rel, &write, parameters.as_stock), returned, plan->canSetTag);
 	return true;
 }
 
@@ -549,11 +563,11 @@ add_paths(PlannerInfo *root, RelOptInfo *rel, Oid table)
 
 /* Gives a postgres_fdw table its PxRel.  Without a state, its rows are only estimated. */
 void
-px_adopt_table(RelOptInfo *rel, PxPlannerState *planning, PxSharing *sharing)
+px_adopt_table(RelOptInfo *rel, PxPlannerState *planning, PxSiblings *siblings)
 {
 	PxRel *px = palloc(sizeof(PxRel));
 
-	*px = (PxRel){*rel->fdwroutine, planning, sharing};
+	*px = (PxRel){*rel->fdwroutine, planning, siblings};
 	px->routine.GetForeignRelSize = planning ? size_table : estimate_size;
 	px->routine.GetForeignPaths = planning ? add_paths : add_path_for_estimate;
 	px->routine.GetForeignPlan = planning ? px_make_foreign_scan : plan_for_estimate;

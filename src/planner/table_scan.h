@@ -8,10 +8,12 @@
 #include "nodes/pathnodes.h"
 #include "nodes/plannodes.h"
 
+#include "planner/siblings.h"
 #include "planner/remote_rel.h"
 #include "planner/state.h"
 
-extern void px_adopt_table(RelOptInfo *rel, PxPlannerState *planning, PxSharing *sharing);
+extern void px_adopt_table(RelOptInfo *rel, PxPlannerState *planning,
+						   PxSiblings *siblings);
 
 extern void px_read_local_members_first(Path *path);
 

@@ -19,6 +19,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
@@ -26,17 +27,44 @@
 #include "foreign_tables.h"
 #include "pushdown/sublink.h"
 
-/*
- * The comparison is marked by its location, which survives planning and is
- * otherwise never below -1.
- */
-#define LOCATION_OF_REWRITE(number) (-1 - (number))
+/* The first EXISTS has one table, and then this entry, which is not in its FROM. */
+#define NUMBERING_ENTRY 2
 
-/* Returns the number of the rewrite that made this clause, or 0. */
-int
-px_rewrite_number(const Expr *clause)
+/*
+ * VALUES (number, x), under the empty name that SQL cannot give.  Core turns x into a
+ * parameter there just as it does in the comparison.
+ */
+static RangeTblEntry *
+make_numbering_entry(int number, Node *value)
 {
-	return IsA(clause, OpExpr) ? Max(-1 - ((const OpExpr *) clause)->location, 0) : 0;
+	RangeTblEntry *rte = makeNode(RangeTblEntry);
+
+	rte->rtekind = RTE_VALUES;
+	rte->eref = makeAlias("", NIL);
+	rte->values_lists = list_make1(list_make2(px_make_bigint(number), copyObject(value)));
+	return rte;
+}
+
+/* If a rewrite has added that condition to the level, returns its number; else 0. */
+int
+px_rewrite_number(const PlannerInfo *root, const Expr *clause)
+{
+	const List *rtable = root->parse->rtable;
+	const RangeTblEntry *rte =
+		list_length(rtable) >= NUMBERING_ENTRY ? rt_fetch(NUMBERING_ENTRY, rtable) : NULL;
+	const List *row;
+	ListCell *lc;
+
+	if (rte == NULL || rte->rtekind != RTE_VALUES || rte->eref->aliasname[0] != '\0' ||
+		!IsA(clause, OpExpr))
+		return 0;
+	row = linitial(rte->values_lists);
+	foreach(lc, ((const OpExpr *) clause)->args)
+	{
+		if (equal(px_without_relabel(lfirst(lc)), px_without_relabel(lsecond(row))))
+			return (int) DatumGetInt64(linitial_node(Const, row)->constvalue);
+	}
+	return 0;
 }
 
 static bool
@@ -104,6 +132,8 @@ rewrite_in(const SubLink *link, bool null_is_false, int *count)
 	Node *value = linitial(((OpExpr *) link->testexpr)->args);
 	Expr *column =
 		linitial_node(TargetEntry, ((Query *) link->subselect)->targetList)->expr;
+	Expr *exists;
+	Query *query;
 	Expr *unmatched;
 
 	IncrementVarSublevelsUp(linitial(match->args), 1, 0);
@@ -111,16 +141,19 @@ rewrite_in(const SubLink *link, bool null_is_false, int *count)
 		lsecond_node(RelabelType, match->args)->arg = copyObject(column);
 	else
 		lsecond(match->args) = copyObject(column);
-	match->location = LOCATION_OF_REWRITE(++*count);
+	exists = make_exists(link, (Expr *) match);
+	query = (Query *) ((SubLink *) exists)->subselect;
+	query->rtable =
+		lappend(query->rtable, make_numbering_entry(++*count, linitial(match->args)));
+	Assert(list_length(query->rtable) == NUMBERING_ENTRY);
 	if (null_is_false)
-		return (Node *) make_exists(link, (Expr *) match);
+		return (Node *) exists;
 
 	unmatched =
 		px_make_if(px_make_null_test((Expr *) copyObject(value), IS_NULL),
 				   null_if_exists(link, NULL),
 				   null_if_exists(link, px_make_null_test(copyObject(column), IS_NULL)));
-	return (Node *) px_make_if(make_exists(link, (Expr *) match),
-							   (Expr *) makeBoolConst(true, false), unmatched);
+	return (Node *) px_make_if(exists, (Expr *) makeBoolConst(true, false), unmatched);
 }
 
 /* Leaves subqueries' own Query nodes as they are. */

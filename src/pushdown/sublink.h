@@ -5,9 +5,9 @@
 #ifndef PX_SUBLINK_H
 #define PX_SUBLINK_H
 
-#include "nodes/parsenodes.h"
+#include "nodes/pathnodes.h"
 
 extern int px_rewrite_sublinks(Query *query);
-extern int px_rewrite_number(const Expr *clause);
+extern int px_rewrite_number(const PlannerInfo *root, const Expr *clause);
 
 #endif /* PX_SUBLINK_H */
