@@ -138,6 +138,13 @@ SELECT compare(:'halves');
 SELECT compare('SELECT g, (' || :'halves' || ' AND f.n > g) FROM generate_series(1, 3) g');
 RESET enable_partitionwise_join;
 
+-- Tables whose columns have the same aliases need not have the same columns.
+CREATE FOREIGN TABLE kin.by_n (n int, other_n int) SERVER east OPTIONS (schema_name 'remote', table_name 'kin');
+CREATE FOREIGN TABLE kin.by_other (other_n int, n int) SERVER west OPTIONS (schema_name 'remote', table_name 'kin');
+SELECT pg_temp.scans('SELECT a FROM kin.by_n t(a, b) UNION ALL SELECT a FROM kin.by_other t(a, b)');
+SELECT (SELECT a FROM kin.by_n t(a, b) WHERE b = -10), (SELECT a FROM kin.by_other t(a, b) WHERE b = -10);
+DROP FOREIGN TABLE kin.by_n, kin.by_other;
+
 DROP TABLE kin, clan, far_half, near_half;
 DROP SCHEMA kin;
 DROP SERVER cousin CASCADE;

@@ -345,7 +345,7 @@ describe_query(const ScanRequest *request, const Printed *query, const List *all
 	return described;
 }
 
-/* Returns NULL if nothing that the keyed query is sent changes with an outer row. */
+/* Something that the keyed query is sent must change with an outer row. */
 static PxAccessPlan *
 describe_access(const ScanRequest *request, ForeignScan *plan, const Printed *keyed)
 {
@@ -358,8 +358,7 @@ describe_access(const ScanRequest *request, ForeignScan *plan, const Printed *ke
 			access->key_params =
 				lappend_int(access->key_params, foreach_current_index(lc));
 	}
-	if (access->key_params == NIL)
-		return NULL;
+	Assert(access->key_params != NIL);
 	access->tables = px_rel(request->rel)->tables;
 	access->keyed = describe_query(request, keyed, keyed->args);
 	access->shape = request->keys->shape;
