@@ -94,6 +94,15 @@ SELECT sent(:'sum');
 ALTER TABLE remote.takings ALTER amount TYPE numeric(10, 4) USING amount + 0.004;
 :sum;
 
+-- A shard need not plan a check each time.
+CREATE VIEW remote.checks AS SELECT max(generic_plans) AS reuses FROM pg_prepared_statements WHERE statement ~ 'has changed';
+CALL mirror('checks');
+SELECT reuses AS before FROM checks \gset
+SELECT 'EXECUTE booked' FROM generate_series(1, 8) \gexec
+SELECT reuses > :before FROM checks;
+DROP FOREIGN TABLE checks;
+DROP VIEW remote.checks;
+
 -- The name comes to mean another table, though nothing happens to the first.
 CREATE SCHEMA regress_live;
 CREATE SCHEMA regress_next;

@@ -15,6 +15,7 @@
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "utils/memutils.h"
 
 #include "options.h"
@@ -28,8 +29,6 @@
 
 /* The parser locks these tables.  As nothing refers to the CTE, it is never planned. */
 #define LOCK_TABLES "WITH held AS (SELECT FROM %s) "
-
-#define OF_TABLES "WHERE oid = ANY ($1::regclass[])"
 
 #define LABEL_ROWS \
 	"FROM pg_enum e WHERE enumtypid = " \
@@ -66,11 +65,15 @@
 #define FAIL_UNLESS(condition) \
 	"SELECT 1 / (" condition ")::int /* fails if a table has changed */"
 
+/*
+ * Were the tables a parameter, the shard would plan this at each run, which takes longer
+ * than running it.  It looks their names up again whenever one of them has changed.
+ */
 #define CHECK_STAMPS_SQL(extension) \
 	LOCK_TABLES \
-	FAIL_UNLESS("ARRAY(SELECT " STAMP(extension) " FROM pg_class c " OF_TABLES \
-				") @> $2::int8[]") \
-	", ARRAY(SELECT " PX_PAGES_SQL("unnest($1::regclass[])") ")"
+	FAIL_UNLESS("ARRAY(SELECT " STAMP(extension) " FROM pg_class c " \
+				"WHERE oid = ANY (%s::regclass[])) @> $1::int8[]") \
+	", ARRAY(SELECT " PX_PAGES_SQL("unnest(%s::regclass[])") ")"
 
 /*
  * Does reading the relations call a volatile function, through any depth of views,
@@ -144,14 +147,20 @@ from_list(const List *relids)
 	return list.data;
 }
 
-/* Gives the request its SQL, and the tables' names as $1.  There is room for a $2. */
+static void
+set_parameter(PxRequest *request, const char *value)
+{
+	request->nparams = 1;
+	request->params = palloc(sizeof(char *));
+	request->params[0] = value;
+}
+
+/* Gives the request its SQL, and the tables' names as $1. */
 static void
 ask_about(PxRequest *request, const char *sql, const List *relids)
 {
 	request->sql = sql;
-	request->nparams = 1;
-	request->params = palloc(2 * sizeof(char *));
-	request->params[0] = name_array(relids);
+	set_parameter(request, name_array(relids));
 }
 
 /*
@@ -261,6 +270,7 @@ request_stamps(List **requests, PxFdwScan *scan, const List *checks)
 	List *relids = NIL;
 	bool is_extended = false;
 	StringInfoData stamps;
+	const char *names;
 	PxRequest *request;
 	const ListCell *lc;
 
@@ -276,12 +286,12 @@ request_stamps(List **requests, PxFdwScan *scan, const List *checks)
 	}
 	appendStringInfoChar(&stamps, '}');
 
-	request = add_request(requests, scan, NULL);
-	ask_about(request,
-			  is_extended ? psprintf(CHECK_STAMPS_SQL(", " EXTENSION), from_list(relids))
-						  : psprintf(CHECK_STAMPS_SQL(""), from_list(relids)),
-			  relids);
-	request->params[request->nparams++] = stamps.data;
+	names = quote_literal_cstr(name_array(relids));
+	request = add_request(
+		requests, scan,
+		psprintf(is_extended ? CHECK_STAMPS_SQL(", " EXTENSION) : CHECK_STAMPS_SQL(""),
+				 from_list(relids), names, names));
+	set_parameter(request, stamps.data);
 	request->on_row = read_sizes;
 	request->arg = request;
 	((CheckRequest *) request)->relids = relids;
