@@ -520,6 +520,11 @@ px_make_keyed_request(PxBatchedScan *batched, const PxKeyArray *key_array)
 
 	request->read.request.scan = batched->scan;
 	request->read.request.arg = request;
+
+	/* Such a reply has no more than the keys that were sent. */
+	if (batched->plan->exists_only &&
+		(request->form == PX_FORM_ANY || batched->plan->bound == 1))
+		request->read.request.delivery = PX_ALL_AT_ONCE;
 	if (request->form == PX_FORM_ANY)
 		prepare_for_any(request, key_array);
 	else

@@ -445,8 +445,9 @@ px_next_batched_scan_row(PxBatchedScan *batched)
 static void
 close_cursor(PxBatchedScan *batched)
 {
-	if (batched->cursor != NULL)
-		px_close_cursor(batched->cursor);
+	if (batched->cursor == NULL)
+		return;
+	px_close_cursor(batched->cursor);
 	batched->cursor = NULL;
 	list_free(batched->returned);
 	batched->returned = NIL;

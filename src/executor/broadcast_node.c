@@ -100,12 +100,22 @@ read_rows(BroadcastState *state, const Table *table)
 	}
 }
 
-static int
-compare_hashes(const void *a, const void *b)
+typedef struct SeenHash
 {
-	return (*(const uint64 *) a > *(const uint64 *) b) -
-		   (*(const uint64 *) a < *(const uint64 *) b);
-}
+	uint64 hash;
+	char status;
+} SeenHash;
+
+#define SH_PREFIX px_seen
+#define SH_ELEMENT_TYPE SeenHash
+#define SH_KEY_TYPE uint64
+#define SH_KEY hash
+#define SH_HASH_KEY(table, key) ((uint32) (key))
+#define SH_EQUAL(table, a, b) ((a) == (b))
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
 
 /*
  * Might two rows have the same key?  Only hashes are compared, since a false alarm costs
@@ -115,6 +125,8 @@ static bool
 may_repeat_keys(const Table *table, int nkeys, int nrows)
 {
 	uint64 *hashes = palloc0(nrows * sizeof(uint64));
+	px_seen_hash *seen = px_seen_create(CurrentMemoryContext, nrows, NULL);
+	bool is_repeated = false;
 
 	Assert(nkeys <= table->ncolumns);
 	for (int key = 0; key < nkeys; key++)
@@ -132,13 +144,9 @@ may_repeat_keys(const Table *table, int nkeys, int nrows)
 						  &type->hash_extended_proc_finfo, type->typcollation,
 						  column->dvalues[row], UInt64GetDatum(key))));
 	}
-	qsort(hashes, nrows, sizeof(uint64), compare_hashes);
-	for (int row = 1; row < nrows; row++)
-	{
-		if (hashes[row] == hashes[row - 1])
-			return true;
-	}
-	return false;
+	for (int row = 0; row < nrows && !is_repeated; row++)
+		px_seen_insert(seen, hashes[row], &is_repeated);
+	return is_repeated;
 }
 
 static Datum

@@ -233,49 +233,44 @@ px_params_are_ready(const Bitmapset *ids, const EState *estate)
 /* Converting a row again costs more than keeping it, from about so many uses on. */
 #define USES_BEFORE_KEEPING 4
 
-typedef struct KeyBytes
-{
-	const char *data;
-	uint32 size;
-} KeyBytes;
-
+/* A key's size is not in its bucket, so that four of those fit a cache line. */
 typedef struct Bucket
 {
-	KeyBytes key; /* points into a PxEntry */
+	const void *key; /* a PxEntry; but a StringInfoData is what is looked up */
 	uint32 hash;
 	char status;
 } Bucket;
 
-static inline uint32
-hash_key_bytes(KeyBytes key_bytes)
-{
-	const uint64 *words = (const uint64 *) key_bytes.data;
+/* The size of a key that has one value, which is passed by value. */
+#define SMALL_KEY (2 * WORD)
 
-	/* A single value that is passed by value. */
-	if (key_bytes.size == 2 * sizeof(uint64))
+static inline uint32
+hash_key_bytes(const StringInfoData *key)
+{
+	const uint64 *words = (const uint64 *) key->data;
+
+	if (key->len == SMALL_KEY)
 		return murmurhash32((uint32) words[1] ^ murmurhash32((uint32) (words[1] >> 32)));
-	return hash_bytes((const unsigned char *) key_bytes.data, (int) key_bytes.size);
+	return hash_bytes((const unsigned char *) key->data, key->len);
 }
 
 static inline bool
-same_key_bytes(KeyBytes a, KeyBytes b)
+has_key_bytes(const PxEntry *entry, const StringInfoData *key)
 {
-	const uint64 *left = (const uint64 *) a.data;
-	const uint64 *right = (const uint64 *) b.data;
-
-	if (a.size != b.size)
+	if (entry->key_size != (uint32) key->len)
 		return false;
-	if (a.size == 2 * sizeof(uint64))
-		return left[0] == right[0] && left[1] == right[1];
-	return memcmp(a.data, b.data, a.size) == 0;
+
+	/* The compiler makes two comparisons of the first. */
+	return (key->len == SMALL_KEY ? memcmp(entry->key, key->data, SMALL_KEY)
+								  : memcmp(entry->key, key->data, key->len)) == 0;
 }
 
 #define SH_PREFIX px_keys
 #define SH_ELEMENT_TYPE Bucket
-#define SH_KEY_TYPE KeyBytes
+#define SH_KEY_TYPE const void *
 #define SH_KEY key
 #define SH_HASH_KEY(table, key) hash_key_bytes(key)
-#define SH_EQUAL(table, a, b) same_key_bytes(a, b)
+#define SH_EQUAL(table, a, b) has_key_bytes(a, b)
 #define SH_STORE_HASH
 #define SH_GET_HASH(table, bucket) ((bucket)->hash)
 #define SH_SCOPE static inline
@@ -375,37 +370,28 @@ allocate(PxGeneration *generation, Size size)
 	return piece;
 }
 
-static inline PxEntry *
-entry_in(const Bucket *bucket)
-{
-	return (PxEntry *) (bucket->key.data - offsetof(PxEntry, key));
-}
-
 /* Returns NULL if the key, as px_compute_key_bytes() gave it, has no entry. */
 PxEntry *
 px_cache_find(PxCache *cache, const StringInfoData *key)
 {
 	const Bucket *bucket =
-		cache->current
-			? px_keys_lookup(cache->current->table, (KeyBytes){key->data, key->len})
-			: NULL;
+		cache->current ? px_keys_lookup(cache->current->table, key) : NULL;
 
-	return bucket ? entry_in(bucket) : NULL;
+	return bucket ? (PxEntry *) bucket->key : NULL;
 }
 
 static void
-create_entry(PxCache *cache, Bucket *bucket)
+create_entry(PxCache *cache, Bucket *bucket, const StringInfoData *key)
 {
 	PxGeneration *generation = cache->current;
-	KeyBytes key = bucket->key;
 	Size state_size = (cache->nbatched + 3) / 4;
-	PxEntry *entry = allocate(generation, offsetof(PxEntry, key) + key.size + state_size);
+	PxEntry *entry = allocate(generation, offsetof(PxEntry, key) + key->len + state_size);
 
 	memset(entry, 0, offsetof(PxEntry, key));
-	entry->key_size = key.size;
-	memcpy(entry->key, key.data, key.size);
-	memset(entry->key + key.size, 0, state_size);
-	bucket->key.data = entry->key;
+	entry->key_size = key->len;
+	memcpy(entry->key, key->data, key->len);
+	memset(entry->key + key->len, 0, state_size);
+	bucket->key = entry;
 	generation->used += 2 * sizeof(Bucket); /* the table is half empty after it grows */
 
 	if (generation->newest != NULL)
@@ -426,11 +412,10 @@ px_cache_enter(PxCache *cache, const StringInfoData *key)
 
 	if (cache->current == NULL)
 		cache->current = create_generation(cache->owner);
-	bucket =
-		px_keys_insert(cache->current->table, (KeyBytes){key->data, key->len}, &found);
+	bucket = px_keys_insert(cache->current->table, key, &found);
 	if (!found)
-		create_entry(cache, bucket);
-	entry = entry_in(bucket);
+		create_entry(cache, bucket, key);
+	entry = (PxEntry *) bucket->key;
 	entry->uses += entry->uses < USES_BEFORE_KEEPING;
 	return entry;
 }
