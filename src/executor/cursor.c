@@ -5,10 +5,13 @@
  * Stock fetches a "block" of fetch_size rows at a time, and meets a remote error only in
  * a block that it needs.  One round trip here brings a "fetch" of rows:
  *
- * - If they are certain to be needed, the fetches grow quickly, and rows_per_command()
- * says how they are divided.  - If not, it is a FETCH for each block, in a savepoint.  An
- * error is held until its block is reached.  The first fetch is one block, and each is
- * twice the last.
+ * - If they are certain to be needed, the fetches grow quickly, and rows_in_command()
+ *   says how they are divided.
+ *
+ * - If not, it is a FETCH for each block, in a savepoint.  An error is held until its
+ *   block is reached.  The first fetch is one block, and each is twice the last. * Once a
+ *   scan of certain rows has proved long, each fetch is asked for in a background
+ * trip, so that the shard finds its rows while those of the last are being used.
  *
  * A query needs no cursor if its rows are certain, and it is marked is_one_piece or locks
  * them.
@@ -35,6 +38,7 @@
 #include "remote/error.h"
 #include "remote/round_trip.h"
 #include "remote/row.h"
+#include "remote/shard_stats.h"
 #include "remote/shared_cursor.h"
 #include "remote/xact.h"
 #include "settings.h"
@@ -64,14 +68,15 @@ struct PxCursor
 	MemoryContext memory; /* holds this struct too */
 	PxFdwScan *scan;
 	PxCursorQuery query;
-	int block;			  /* postgres_fdw's fetch_size */
-	uint32 number;		  /* the remote one's, once it has been declared */
-	PxJob *job;			  /* in place of that, or NULL */
-	Size job_budget;	  /* for each of its fetches */
-	List *fetches;		  /* the first is being read */
-	bool may_be_binary;	  /* as its first row has shown */
-	bool is_at_end;		  /* the remote cursor has no more rows to give */
-	PxRemoteError *error; /* which follows the last fetch */
+	int block;						/* postgres_fdw's fetch_size */
+	uint32 number;					/* the remote one's, once it has been declared */
+	PxJob *job;						/* in place of that, or NULL */
+	Size job_budget;				/* for each of its fetches */
+	List *fetches;					/* the first is being read */
+	bool may_be_binary;				/* as the first row must show, once there is one */
+	bool is_at_end;					/* the remote cursor has no more rows to give */
+	PxRemoteError *error;			/* which follows the last fetch */
+	struct Requests *in_background; /* for the last fetch, if that has yet to arrive */
 
 	int64 nfetched;
 	int64 nreturned;
@@ -89,6 +94,12 @@ give_up_cursor(void *arg)
 	px_note_overdue_cursor(((PxCursor *) arg)->number);
 }
 
+static TupleDesc
+tuple_desc_of(const PxFdwScan *scan)
+{
+	return scan->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+}
+
 /* Prepares to run the query, which is copied but for its SQL.  It contacts no server. */
 PxCursor *
 px_open_cursor(PxFdwScan *scan, const PxCursorQuery *query)
@@ -104,6 +115,8 @@ px_open_cursor(PxFdwScan *scan, const PxCursorQuery *query)
 		.query = *query,
 		.block = px_scan_fetch_size(px_scan_plan(scan)),
 		.bytes_per_row = (double) px_spooled_size(scan->node->ss.ps.plan->plan_width),
+		.may_be_binary =
+			px_enable_pipelining && px_gains_by_binary(tuple_desc_of(scan), query->attrs),
 		.has_first_row = true,
 		.on_delete = {.func = give_up_cursor, .arg = cursor},
 	};
@@ -139,7 +152,7 @@ px_cursor_is_empty(const PxCursor *cursor)
 bool
 px_cursor_has_room(const PxCursor *cursor)
 {
-	return has_more_to_fetch(cursor) &&
+	return has_more_to_fetch(cursor) && cursor->in_background == NULL &&
 		   (list_length(cursor->fetches) < 2 || is_read(linitial(cursor->fetches)));
 }
 
@@ -147,6 +160,15 @@ static Size
 room_for_fetch(const PxRefill *refill)
 {
 	return Min(refill->budget / 2, LARGEST_FETCH);
+}
+
+/* The rows that are likely to be left.  A scan that has outrun its estimate goes on. */
+static double
+likely_rows(const PxCursor *cursor)
+{
+	double nfetched = (double) cursor->nfetched;
+
+	return Max(1.25 * cursor->scan->node->ss.ps.plan->plan_rows - nfetched, nfetched);
 }
 
 static int64
@@ -161,8 +183,10 @@ rows_for_fetch(const PxRefill *refill)
 		px_enable_pipelining && !(cursor->query.locks && demand == PX_POSSIBLE);
 	int64 rows = cursor->block;
 
-	if (may_grow && cursor->last_fetch > 0)
-		rows = cursor->last_fetch * (demand == PX_CERTAIN ? CERTAIN_GROWTH : 2);
+	if (may_grow && cursor->last_fetch > 0 && demand == PX_CERTAIN)
+		rows = Max(cursor->last_fetch, FIRST_FETCH_ROWS) * CERTAIN_GROWTH;
+	else if (may_grow && cursor->last_fetch > 0)
+		rows = cursor->last_fetch * 2;
 	else if (may_grow && (demand == PX_CERTAIN || bound > 0))
 		rows = Max(FIRST_FETCH_ROWS, cursor->block);
 
@@ -207,10 +231,9 @@ receive_row(void *arg, const PGresult *result, int row)
 	Fetch *fetch = llast(cursor->fetches);
 	int size = (int) px_packed_size(result, row, 0, cursor->query.ncolumns);
 
-	if (cursor->nfetched == 0 && fetch->rows.size == 0)
-		cursor->may_be_binary = px_could_be_binary(
-			result, cursor->scan->node->ss.ss_ScanTupleSlot->tts_tupleDescriptor,
-			cursor->query.attrs);
+	if (cursor->nfetched == 0 && fetch->rows.size == 0 && cursor->may_be_binary)
+		cursor->may_be_binary =
+			px_could_be_binary(result, tuple_desc_of(cursor->scan), cursor->query.attrs);
 	px_pack_row(result, row, 0, cursor->query.ncolumns,
 				px_spool_add(&fetch->rows, 0, size));
 }
@@ -233,8 +256,8 @@ typedef struct Requests
 	uint32 number;
 	PxRequest *declare; /* NULL if the remote cursor exists */
 	List *fetches;
-	int64 rows;		   /* in all */
-	int64 per_command; /* but for the last */
+	List *counts; /* of the rows that each asks for; NIL if one is to bring them all */
+	int64 rows;	  /* in all */
 } Requests;
 
 static PxRequest *
@@ -298,27 +321,44 @@ make_fetch_command(PxCursor *cursor, uint32 number, int64 nrows)
 		cursor, psprintf("FETCH " INT64_FORMAT " FROM " PX_CURSOR_NAME, nrows, number),
 		delivery);
 	fetch->is_binary = cursor->nfetched > 0 && cursor->may_be_binary &&
-					   px_enable_pipelining &&
 					   cursor->scan->connection->session.takes_batches;
 	return fetch;
 }
 
 /*
- * A statement_timeout on the shard was set with stock's FETCHes in mind.
+ * The size of a fetch's next FETCH, when "done" of its rows have been asked for.  A
+ * statement_timeout on the shard was set with stock's FETCHes in mind.
  *
  * A shard sends nothing until it has found all of a FETCH's rows, so small ones let it
- * work while we store the last.  Those past the cursor's end are wasted, which only a
- * long scan makes up for.
+ * work while we store the last.  Those past the cursor's end are wasted, so the rows that
+ * are not likely to be there go in one.
  */
-static int64
-rows_per_command(const PxRefill *refill, int64 fetch_rows)
+static int
+rows_in_command(const PxRefill *refill, int64 done, int64 fetch_rows)
 {
 	const PxCursor *cursor = refill->cursor;
+	int64 rows = fetch_rows - done;
 
 	if (refill->row_demand == PX_POSSIBLE ||
 		cursor->scan->connection->session.timeout_ms != 0)
-		return cursor->block;
-	return cursor->nfetched >= fetch_rows ? SMALL_FETCH : fetch_rows;
+		rows = Min(rows, cursor->block);
+	else if (cursor->nfetched > 0 && (double) done < likely_rows(cursor))
+		rows = Min(rows, SMALL_FETCH);
+	return (int) Min(rows, INT_MAX);
+}
+
+/*
+ * A first fetch comes as text.  If a second is expected in any case, and could be binary,
+ * most of the rows are better left to that.
+ */
+static bool
+only_shows_types(const PxRefill *refill, int64 fetch_rows)
+{
+	const PxCursor *cursor = refill->cursor;
+
+	return cursor->nfetched == 0 && cursor->may_be_binary && cursor->query.bound < 0 &&
+		   refill->row_demand == PX_CERTAIN && refill->most_rows == 0 &&
+		   cursor->scan->node->ss.ps.plan->plan_rows > (double) fetch_rows;
 }
 
 /* A cursor that was declared ahead of a write is lost if that is rolled back. */
@@ -370,14 +410,11 @@ static Requests
 make_requests_of_job(const PxRefill *refill, bool is_first)
 {
 	PxCursor *cursor = refill->cursor;
-	double nfetched = (double) cursor->nfetched;
-	double likely =
-		Max(1.25 * cursor->scan->node->ss.ps.plan->plan_rows - nfetched, nfetched);
 	PxRead *read = palloc(sizeof(PxRead));
 
 	*read = (PxRead){
 		.request = *make_first_request(cursor, px_bounded_sql(&cursor->query)),
-		.expected_rows = Min(likely, (double) rows_for_fetch(refill)),
+		.expected_rows = Min(likely_rows(cursor), (double) rows_for_fetch(refill)),
 		.needs_row = is_first,
 	};
 	read->request.is_read = true;
@@ -405,21 +442,26 @@ make_requests(const PxRefill *refill, bool is_first)
 	if (px_is_taken_whole(refill))
 	{
 		add_fetch(cursor, px_may_spill() ? room_for_fetch(refill) : MaxAllocSize);
-		asked.rows = asked.per_command = PG_INT64_MAX;
+		asked.rows = PG_INT64_MAX;
 		asked.fetches =
 			list_make1(make_first_request(cursor, px_bounded_sql(&cursor->query)));
 		return asked;
 	}
 	asked = begin_requests(cursor);
 	asked.rows = rows_for_fetch(refill);
+	if (only_shows_types(refill, asked.rows))
+		asked.rows = Min(asked.rows, SMALL_FETCH);
 	add_fetch(cursor, px_may_spill() || asked.rows > cursor->block
 						  ? room_for_fetch(refill)
 						  : MaxAllocSize);
-	asked.per_command = rows_per_command(refill, asked.rows);
-	for (int64 left = asked.rows; left > 0; left -= asked.per_command)
+	for (int64 done = 0; done < asked.rows; done += llast_int(asked.counts))
+	{
+		asked.counts =
+			lappend_int(asked.counts, rows_in_command(refill, done, asked.rows));
 		asked.fetches =
-			lappend(asked.fetches, make_fetch_command(cursor, asked.number,
-													  Min(left, asked.per_command)));
+			lappend(asked.fetches,
+					make_fetch_command(cursor, asked.number, llast_int(asked.counts)));
+	}
 	return asked;
 }
 
@@ -475,7 +517,6 @@ static void
 take_delivery(const Requests *asked)
 {
 	PxCursor *cursor = asked->cursor;
-	int64 left = asked->rows;
 	int64 nrows = 0;
 	ListCell *lc;
 
@@ -492,8 +533,9 @@ take_delivery(const Requests *asked)
 			break;
 		nrows += reply->nrows;
 		cursor->nwritten = reply->ncounted;
-		cursor->is_at_end |= reply->nrows < Min(left, asked->per_command);
-		left -= asked->per_command;
+		cursor->is_at_end |=
+			asked->counts == NIL ||
+			reply->nrows < list_nth_int(asked->counts, foreach_current_index(lc));
 	}
 	if (cursor->query.is_pull)
 		count_pull(asked, nrows);
@@ -538,15 +580,8 @@ forget_requests(const Requests *asked)
 	asked->cursor->has_first_row = true;
 }
 
-/*
- * Makes a fetch for each of the cursors, in one trip.  Each must have room.  If the
- * first is empty, it is no longer afterwards, unless the trip was undone or one of the
- * "checks" fails: those are requests that go ahead.  If any of the cursors writes or
- * locks, so must all, and several must all be taken whole.  Returns the round trips
- * taken.
- */
-int
-px_refill_cursors(const PxRefill *refills, int count, const List *checks)
+static int
+fetch_now(const PxRefill *refills, int count, const List *checks)
 {
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "pxrescan refill",
 												 ALLOCSET_DEFAULT_SIZES);
@@ -585,6 +620,97 @@ px_refill_cursors(const PxRefill *refills, int count, const List *checks)
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
 	return round_trips + is_undone;
+}
+
+/*
+ * Whoever waits for the trip is given its error, since the remote transaction has failed.
+ * The cursor keeps that too, in case it is caught.
+ */
+static void
+take_delivery_from_background(void *arg)
+{
+	PxCursor *cursor = arg;
+	Requests *asked = cursor->in_background;
+
+	cursor->in_background = NULL;
+	px_take_statistics(NIL, asked->fetches);
+	take_delivery(asked);
+	MemoryContextDelete(GetMemoryChunkContext(asked));
+	if (cursor->error != NULL)
+		px_raise_error(cursor->error);
+}
+
+/* A FETCH cannot end while its rows lie unread, and so could meet a statement_timeout. */
+static bool
+may_fetch_in_background(const PxRefill *refill)
+{
+	const PxCursor *cursor = refill->cursor;
+	const PxSession *session = &cursor->scan->connection->session;
+
+	return px_enable_pipelining && refill->row_demand == PX_CERTAIN &&
+		   refill->scan_demand == PX_CERTAIN && px_cursor_has_room(cursor) &&
+		   cursor->job == NULL && !contends(cursor) && session->takes_batches &&
+		   session->timeout_ms == 0 && !px_is_in_later_savepoint(cursor->scan);
+}
+
+/* Returns the round trips that it has begun. */
+static int
+fetch_in_background(const PxRefill *refill)
+{
+	PxCursor *cursor = refill->cursor;
+	MemoryContext caller;
+	Requests *asked;
+	ListCell *lc;
+
+	if (!may_fetch_in_background(refill))
+		return 0;
+	caller = MemoryContextSwitchTo(
+		AllocSetContextCreate(cursor->memory, "pxrescan refill", ALLOCSET_DEFAULT_SIZES));
+	asked = palloc(sizeof(Requests));
+	*asked = make_requests(refill, true);
+	Assert(asked->declare == NULL);
+	foreach(lc, asked->fetches)
+		((PxRequest *) lfirst(lc))->keeps_error = true;
+	px_start_background_trip(asked->fetches, take_delivery_from_background, cursor);
+	cursor->in_background = asked;
+	MemoryContextSwitchTo(caller);
+	return 1;
+}
+
+/* The trip is gone if an error that broke off the wait for it has been caught. */
+static void
+await_background(const PxCursor *cursor)
+{
+	if (cursor->in_background != NULL)
+		px_finish_background_trip();
+	if (cursor->in_background != NULL)
+		ereport(ERROR, (errcode(ERRCODE_IN_FAILED_SQL_TRANSACTION),
+						errmsg("a query on server \"%s\" was interrupted",
+							   NameStr(cursor->scan->connection->server_name))));
+}
+
+/*
+ * Makes a fetch for each of the cursors, in one trip.  Each must have room, unless it is
+ * the first and is empty.  That one is then no longer empty, unless the trip was undone
+ * or one of the "checks" fails: those are requests that go ahead.  If its rows are
+ * already on their way, the others get none.  If any of the cursors writes or locks, so
+ * must all, and several must all be taken whole.  Returns the round trips begun.
+ */
+int
+px_refill_cursors(const PxRefill *refills, int count, const List *checks)
+{
+	const PxCursor *first = refills[0].cursor;
+	bool is_long = first->nreturned > 0;
+	int round_trips;
+
+	if (first->in_background != NULL)
+	{
+		Assert(checks == NIL);
+		await_background(first);
+		return fetch_in_background(&refills[0]);
+	}
+	round_trips = fetch_now(refills, count, checks);
+	return round_trips + (is_long && count == 1 ? fetch_in_background(&refills[0]) : 0);
 }
 
 /*
@@ -682,6 +808,7 @@ px_rewind_cursor(PxCursor *cursor)
 {
 	ListCell *lc;
 
+	await_background(cursor);
 	if (cursor->nreturned > cursor->block || !cursor->has_first_row)
 		return rewind_cursor(cursor);
 	foreach(lc, cursor->fetches)
@@ -694,6 +821,8 @@ px_rewind_cursor(PxCursor *cursor)
 void
 px_close_cursor(PxCursor *cursor)
 {
+	if (cursor->in_background != NULL)
+		px_finish_background_trip();
 	if (cursor->job != NULL)
 		px_abandon_job(cursor->job);
 	drop_all_fetches(cursor);

@@ -62,7 +62,7 @@ next_row(const TakenScan *taken)
 {
 	if (px_unbatched_scan_is_empty(taken->unbatched))
 	{
-		if (!px_unbatched_scan_writes(taken->unbatched))
+		if (!taken->unbatched->writes)
 			px_before_read(taken->scan);
 		px_refill_with_others(taken->unbatched, taken->prefetch, taken->independents,
 							  NIL);
@@ -95,7 +95,7 @@ iterate_scan(ForeignScanState *node)
 		CHECK_FOR_INTERRUPTS();
 		slot = next_row(taken);
 	}
-	if (!px_unbatched_scan_writes(taken->unbatched))
+	if (!taken->unbatched->writes)
 		return slot;
 	count_written(node, false, take_uncounted(taken));
 	count_written(node, true, !TupIsNull(slot));

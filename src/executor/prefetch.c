@@ -178,8 +178,7 @@ may_ride(const PxPrefetch *prefetch, PxUnbatchedScan *unbatched, PxDemand demand
 static bool
 is_alike(const PxUnbatchedScan *a, const PxUnbatchedScan *b)
 {
-	return a->locks == b->locks &&
-		   px_unbatched_scan_writes(a) == px_unbatched_scan_writes(b);
+	return a->locks == b->locks && a->writes == b->writes;
 }
 
 static List *
@@ -304,7 +303,7 @@ px_refill_with_others(PxUnbatchedScan *empty, PxPrefetch *prefetch,
 			lfirst(lc),
 			foreach_current_index(lc) < list_length(members) ? demand : PX_CERTAIN,
 			share);
-	if (px_unbatched_scan_writes(empty))
+	if (empty->writes)
 		note_writes(empty, siblings);
 	px_refill_unbatched_scan(empty, refills,
 							 contends ? count_contenders(refills, count) : count, checks);

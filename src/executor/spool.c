@@ -121,9 +121,10 @@ px_spool_add(PxSpool *spool, uint32 tag, uint32 size)
 	if (spool->window.len > 0 &&
 		spool->window.len + sizeof(Header) + size >= spool->budget)
 		write_window(spool);
-	appendBinaryStringInfoNT(&spool->window, (char *) &header, sizeof(Header));
-	enlargeStringInfo(&spool->window, (int) size);
-	spool->window.len += (int) size;
+	if (spool->window.len + px_spooled_size(size) >= spool->window.maxlen)
+		enlargeStringInfo(&spool->window, (int) px_spooled_size(size));
+	memcpy(spool->window.data + spool->window.len, &header, sizeof(Header));
+	spool->window.len += (int) px_spooled_size(size);
 	spool->size += px_spooled_size(size);
 	return spool->window.data + spool->window.len - size;
 }

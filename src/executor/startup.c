@@ -22,6 +22,7 @@
 #include "executor/rescan.h"
 #include "executor/snapshot.h"
 #include "executor/startup.h"
+#include "remote/round_trip.h"
 #include "stats.h"
 
 typedef struct NotedRoutine
@@ -198,6 +199,8 @@ executor_start(QueryDesc *query, int eflags)
 	PxTraffic before = px_traffic;
 
 	start_with_notes(query, eflags);
+	if (notes_of(query) != NULL)
+		px_finish_background_trip();
 	px_charge_statement((int64) query->plannedstmt->queryId, &before);
 }
 
@@ -233,6 +236,7 @@ executor_run(PX_EXECUTOR_RUN_PARAMS)
 								 !state->has_run);
 		state->has_run = true;
 		run(PX_EXECUTOR_RUN_ARGS);
+		px_finish_background_trip();
 		px_finish_statement(state->statement, query, count);
 	}
 	PG_CATCH();

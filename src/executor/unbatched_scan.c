@@ -38,8 +38,9 @@ px_create_unbatched_scan(PxFdwScan *scan, int eflags)
 	List *exprs = px_scan_plan(scan)->fdw_exprs;
 	List *positions = NIL;
 
-	*unbatched =
-		(PxUnbatchedScan){.scan = scan, .is_rescanned = (eflags & EXEC_FLAG_REWIND) != 0};
+	*unbatched = (PxUnbatchedScan){.scan = scan,
+								   .is_rescanned = (eflags & EXEC_FLAG_REWIND) != 0,
+								   .writes = px_scan_plan(scan)->operation != CMD_SELECT};
 	for (int i = 0; i < list_length(exprs); i++)
 		positions = lappend_int(positions, i);
 	px_init_params(&unbatched->params, exprs, positions);
@@ -53,6 +54,7 @@ px_advise_unbatched_scan(PxUnbatchedScan *unbatched, const PxScanPlan *plan)
 {
 	unbatched->plan = plan;
 	unbatched->locks = plan->locks;
+	unbatched->writes |= plan->writes;
 	unbatched->bound_states = ExecInitExprList(plan->most_rows, NULL);
 }
 
@@ -69,19 +71,11 @@ px_limit_unbatched_scan(PxUnbatchedScan *unbatched, const LimitState *limit)
 	unbatched->limit = limit;
 }
 
-/* Is its query a statement that writes? */
-bool
-px_unbatched_scan_writes(const PxUnbatchedScan *unbatched)
-{
-	return px_scan_plan(unbatched->scan)->operation != CMD_SELECT ||
-		   (unbatched->plan != NULL && unbatched->plan->writes);
-}
-
 /* May its query have to wait for rows that others have locked? */
 bool
 px_unbatched_scan_contends(const PxUnbatchedScan *unbatched)
 {
-	return unbatched->locks || px_unbatched_scan_writes(unbatched);
+	return unbatched->locks || unbatched->writes;
 }
 
 /*
@@ -243,7 +237,7 @@ open_cursor(PxUnbatchedScan *unbatched, const List *bound_states)
 		.is_one_piece = unbatched->plan != NULL && unbatched->plan->is_one_piece,
 		.scrolls = unbatched->plan != NULL && unbatched->plan->expects_write &&
 				   unbatched->is_rescanned && !unbatched->locks,
-		.writes = px_unbatched_scan_writes(unbatched),
+		.writes = unbatched->writes,
 		.locks = unbatched->locks,
 		.is_stocks = true,
 		.is_pull = unbatched->plan != NULL && !px_unbatched_scan_contends(unbatched),
@@ -253,6 +247,7 @@ open_cursor(PxUnbatchedScan *unbatched, const List *bound_states)
 		settle_assumptions(unbatched, false);
 	if (unbatched->is_as_stock)
 		change_to_stock_query(&query, unbatched->plan->stock_query);
+	unbatched->layout.attrs = unconstify(List *, query.attrs);
 	unbatched->cursor = px_open_cursor(unbatched->scan, &query);
 	unbatched->nrefills = 0;
 }
@@ -264,7 +259,7 @@ open_cursor(PxUnbatchedScan *unbatched, const List *bound_states)
 PxCursor *
 px_open_ahead_of_write(PxUnbatchedScan *unbatched)
 {
-	if (px_unbatched_scan_writes(unbatched))
+	if (unbatched->writes)
 		return NULL;
 	if (unbatched->cursor == NULL && px_can_fetch_early(unbatched))
 		open_cursor(unbatched, NIL);
@@ -342,11 +337,8 @@ px_next_unbatched_row(PxUnbatchedScan *unbatched)
 {
 	TupleTableSlot *slot = unbatched->scan->node->ss.ss_ScanTupleSlot;
 	const char *packed = px_next_cursor_row(unbatched->cursor);
-	PxRowLayout layout = {.attrs = unbatched->is_as_stock
-									   ? unbatched->plan->stock_query->attrs
-									   : px_scan_attrs(px_scan_plan(unbatched->scan))};
 
-	return packed ? px_return_row(unbatched->scan, &layout, packed, slot)
+	return packed ? px_return_row(unbatched->scan, &unbatched->layout, packed, slot)
 				  : ExecClearTuple(slot);
 }
 

@@ -7,6 +7,7 @@
 
 #include "executor/cache.h"
 #include "executor/cursor.h"
+#include "remote/row.h"
 
 /* Only unbatched_scan.c writes these. */
 typedef struct PxUnbatchedScan
@@ -16,11 +17,13 @@ typedef struct PxUnbatchedScan
 	PxParamSet params;
 	List *param_states;
 	List *bound_states;
-	PxCursor *cursor; /* NULL until the first row is wanted, and after a rescan */
+	PxCursor *cursor;	/* NULL until the first row is wanted, and after a rescan */
+	PxRowLayout layout; /* of its rows */
 	int64 round_trips;
 	int nrefills;			 /* of the cursor */
 	const LimitState *limit; /* which takes its rows, if it is rationed; or NULL */
 	bool is_rationed;		 /* see px_limit_unbatched_scan() */
+	bool writes;			 /* its query is a statement that does */
 	bool locks;				 /* its query locks rows */
 	bool is_rescanned;		 /* with the same parameters */
 	bool is_repeatable;		 /* see px_vouch_for_scan() */
@@ -32,7 +35,6 @@ typedef struct PxUnbatchedScan
 extern PxUnbatchedScan *px_create_unbatched_scan(PxFdwScan *scan, int eflags);
 extern void px_advise_unbatched_scan(PxUnbatchedScan *unbatched, const PxScanPlan *plan);
 extern void px_limit_unbatched_scan(PxUnbatchedScan *unbatched, const LimitState *limit);
-extern bool px_unbatched_scan_writes(const PxUnbatchedScan *unbatched);
 extern bool px_unbatched_scan_contends(const PxUnbatchedScan *unbatched);
 extern void px_offer_unbatched_query(PxFdwScan *scan, const PxScanPlan *plan);
 extern void px_defer_assumption(PxUnbatchedScan *unbatched, PxAssumptionPlan *assumption);

@@ -557,6 +557,13 @@ px_conclude_command(PxExchange *exchange)
 		px_lose_connection(exchange->connection);
 }
 
+/* Says that nobody has been waiting for the server until now. */
+void
+px_begin_to_wait(PxExchange *exchange)
+{
+	px_restart_wait_clock(exchange->pipeline);
+}
+
 /* The socket events to wait for before advancing again; 0 once it is done. */
 uint32
 px_exchange_events(const PxExchange *exchange)

@@ -22,6 +22,7 @@ extern void px_add_to_exchange(PxExchange *exchange, PxRequest *request);
 extern void px_start_exchange(PxExchange *exchange, PxTripKind kind);
 extern void px_start_command(PxExchange *exchange, PxCommand *command);
 extern void px_conclude_command(PxExchange *exchange);
+extern void px_begin_to_wait(PxExchange *exchange);
 extern uint32 px_exchange_events(const PxExchange *exchange);
 extern void px_advance_exchange(PxExchange *exchange);
 extern bool px_start_rollback(PxExchange *exchange);

@@ -281,6 +281,13 @@ px_queue_sync(PxPipeline *pipeline)
 	pipeline->state = PQpipelineSync(pipeline->connection->conn) ? RUNNING : LOST;
 }
 
+/* Keeps the time since the steps were sent out of the server's counter of waiting. */
+void
+px_restart_wait_clock(PxPipeline *pipeline)
+{
+	pipeline->sent_at = now_us();
+}
+
 /* Begins a COPY in an idle pipeline.  "sql" is the request's, with any other commands. */
 void
 px_start_copy(PxPipeline *pipeline, PxRequest *request, const char *sql)
@@ -328,6 +335,7 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 {
 	const PGresult *result = pipeline->result;
 	PxRequest *request = step->request;
+	int nrows = PQntuples(result);
 	int64 ncounted = 0;
 
 	if (pipeline->latency_us == 0)
@@ -338,9 +346,9 @@ handle_success(PxPipeline *pipeline, const Step *step, bool is_last)
 		step->on_success(pipeline->owner, result);
 	if (request == NULL || step->kind == STEP_PREPARE)
 		return;
-	for (int row = 0; request->on_row != NULL && row < PQntuples(result); row++)
+	for (int row = 0; request->on_row != NULL && row < nrows; row++)
 		request->on_row(request->arg, result, row);
-	request->reply.nrows += PQntuples(result);
+	request->reply.nrows += nrows;
 
 	/* libpq leaves the command's tag with the last chunk of rows, if that is not full. */
 	if (*PQcmdStatus(pipeline->result) != '\0')

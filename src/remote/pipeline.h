@@ -40,6 +40,7 @@ extern void px_queue_recurring_command(PxPipeline *pipeline, const char *sql,
 extern void px_queue_request(PxPipeline *pipeline, PxRequest *request);
 extern void px_queue_flush(PxPipeline *pipeline);
 extern void px_queue_sync(PxPipeline *pipeline);
+extern void px_restart_wait_clock(PxPipeline *pipeline);
 extern void px_start_copy(PxPipeline *pipeline, PxRequest *request, const char *sql);
 extern PxPipelineStatus px_advance_pipeline(PxPipeline *pipeline);
 extern uint32 px_pipeline_events(const PxPipeline *pipeline);

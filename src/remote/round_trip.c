@@ -2,15 +2,19 @@
  * round_trip.c
  *	  Starts an exchange on each connection that has requests, and waits for them all.
  *
- * Nothing is in flight when a function here returns.  If one is left by an error,
- * px_abandon_trip() winds the exchanges up during abort.  The executor's memory may be
- * gone by then, hence trip_memory.
+ * There is one trip at a time.  It has ended when its function returns, unless it is a
+ * "background" trip.  That one is in flight while other code runs, until its rows are
+ * needed or another trip is to begin.
+ *
+ * If a trip is left by an error, px_abandon_trip() winds the exchanges up during abort.
+ * The executor's memory may be gone by then, hence trip_memory.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/resowner.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
@@ -38,6 +42,17 @@ typedef struct Savepoints
 	bool has_undone;
 } Savepoints;
 
+/* A trip that nobody is waiting for yet. */
+typedef struct Background
+{
+	const List *requests; /* NIL if there is none */
+	int level;			  /* of the transaction's nesting, when it began */
+	ResourceOwner owner;  /* of any files that its rows go to */
+	void (*on_end)(void *arg);
+	void *arg;
+} Background;
+
+static Background background;
 static MemoryContext trip_memory; /* reset after each trip */
 static List *exchanges;
 static WaitEventSet *wait_set;
@@ -50,25 +65,34 @@ drop_wait_set(void)
 	wait_set = NULL;
 }
 
-/* Returns false if there is nothing to wait for. */
 static bool
-build_wait_set(void)
+any_is_busy(void)
 {
 	ListCell *lc;
 
 	foreach(lc, exchanges)
 	{
+		if (px_exchange_events(lfirst(lc)) != 0)
+			return true;
+	}
+	return false;
+}
+
+static void
+build_wait_set(void)
+{
+	ListCell *lc;
+
+	wait_set = px_create_wait_set(list_length(exchanges));
+	foreach(lc, exchanges)
+	{
 		PxExchange *exchange = lfirst(lc);
 
-		if (px_exchange_events(exchange) == 0)
-			continue;
-		if (wait_set == NULL)
-			wait_set = px_create_wait_set(list_length(exchanges));
-		AddWaitEventToSet(wait_set, px_exchange_events(exchange),
-						  PQsocket(px_exchange_connection(exchange)->conn), NULL,
-						  exchange);
+		if (px_exchange_events(exchange) != 0)
+			AddWaitEventToSet(wait_set, px_exchange_events(exchange),
+							  PQsocket(px_exchange_connection(exchange)->conn), NULL,
+							  exchange);
 	}
-	return wait_set != NULL;
 }
 
 static void
@@ -95,12 +119,15 @@ finish_exchanges(void)
 
 	foreach(lc, exchanges)
 		px_advance_exchange(lfirst(lc));
-	while (wait_set != NULL || build_wait_set())
+	while (any_is_busy())
 	{
 		WaitEvent events[16];
-		int nevents = WaitEventSetWait(wait_set, px_time_until_look(&watch), events,
-									   lengthof(events), px_wait_event());
+		int nevents;
 
+		if (wait_set == NULL)
+			build_wait_set();
+		nevents = WaitEventSetWait(wait_set, px_time_until_look(&watch), events,
+								   lengthof(events), px_wait_event());
 		if (nevents == 0)
 			watch_for_deadlock(&watch);
 		for (int i = 0; i < nevents; i++)
@@ -115,12 +142,17 @@ finish_exchanges(void)
 			}
 			watch.next_look = 0;
 			awaited = px_exchange_events(exchange);
-			px_advance_exchange(exchange);
-			if (px_exchange_events(exchange) != awaited)
+			if (awaited != 0)
+				px_advance_exchange(exchange);
+
+			/* One that is done stays in the set, unless its socket stirs again. */
+			if (awaited == 0 || (px_exchange_events(exchange) != awaited &&
+								 px_exchange_events(exchange) != 0))
 				drop_wait_set();
 		}
 		CHECK_FOR_INTERRUPTS();
 	}
+	drop_wait_set();
 	px_traffic.waits++;
 	px_traffic.wait_us += GetCurrentTimestamp() - began;
 }
@@ -206,6 +238,7 @@ start_exchanges(PxTripKind kind, const List *requests)
 	MemoryContext caller;
 	const ListCell *lc;
 
+	px_finish_background_trip();
 	connect_for(requests);
 	declare_cursors_before(requests);
 	caller = begin_trip();
@@ -232,22 +265,15 @@ note_counted_writes(const List *requests)
 	}
 }
 
-/*
- * Runs the requests, those on one connection in list order, and fills in their replies.
- * Returns the number of round trips on the
- * busiest connection.
- */
-int
-px_run_trip(PxTripKind kind, const List *requests)
+/* Returns the number of round trips on the busiest connection. */
+static int
+finish_trip(PxTripKind kind, const List *requests)
 {
 	bool must_roll_back = false;
 	int for_copies = 0;
 	List *to_resend = NIL;
 	ListCell *lc;
 
-	if (requests == NIL)
-		return 0;
-	start_exchanges(kind, requests);
 	finish_exchanges();
 	foreach(lc, exchanges)
 		must_roll_back |= px_start_rollback(lfirst(lc));
@@ -265,6 +291,52 @@ px_run_trip(PxTripKind kind, const List *requests)
 
 	/* A connection that has just been opened is never taken to be stale. */
 	return 1 + for_copies + must_roll_back + px_run_trip(kind, to_resend);
+}
+
+/*
+ * Runs the requests, those on one connection in list order, and fills in their replies.
+ * Returns the number of round trips on the busiest connection.
+ */
+int
+px_run_trip(PxTripKind kind, const List *requests)
+{
+	if (requests == NIL)
+		return 0;
+	start_exchanges(kind, requests);
+	return finish_trip(kind, requests);
+}
+
+/*
+ * Sends the requests in a plain trip, and returns at once.  They must last until
+ * px_finish_background_trip(), which must come before the current subtransaction commits.
+ * That calls "on_end", unless an error has had the trip abandoned.
+ */
+void
+px_start_background_trip(const List *requests, void (*on_end)(void *arg), void *arg)
+{
+	start_exchanges(PX_TRIP_PLAIN, requests);
+	background = (Background){requests, GetCurrentTransactionNestLevel(),
+							  CurrentResourceOwner, on_end, arg};
+}
+
+/* Waits for the background trip, if there is one. */
+void
+px_finish_background_trip(void)
+{
+	Background trip = background;
+	ResourceOwner caller = CurrentResourceOwner;
+	ListCell *lc;
+
+	if (trip.requests == NIL)
+		return;
+	Assert(trip.level <= GetCurrentTransactionNestLevel());
+	background.requests = NIL;
+	foreach(lc, exchanges)
+		px_begin_to_wait(lfirst(lc));
+	CurrentResourceOwner = trip.owner;
+	finish_trip(PX_TRIP_PLAIN, trip.requests);
+	CurrentResourceOwner = caller;
+	trip.on_end(trip.arg);
 }
 
 static void
@@ -286,9 +358,11 @@ cleanup_deadline(void)
 static void
 start_commands(const List *commands)
 {
-	MemoryContext caller = begin_trip();
+	MemoryContext caller;
 	const ListCell *lc;
 
+	px_finish_background_trip();
+	caller = begin_trip();
 	foreach(lc, commands)
 	{
 		PxCommand *command = lfirst(lc);
@@ -400,6 +474,12 @@ px_abandon_trip(void)
 	TimestampTz deadline;
 	ListCell *lc;
 
+	/* A subtransaction that had used any server would have finished it first. */
+	if (background.requests != NIL &&
+		background.level < GetCurrentTransactionNestLevel() &&
+		!in_error_recursion_trouble())
+		return;
+	background.requests = NIL;
 	if (exchanges == NIL)
 		return;
 	drop_wait_set();

@@ -2,9 +2,9 @@
  * row.c
  *	  Turns remote rows, in text or binary, into tuples.
  *
- * Input functions can fail and can run user-defined code, so they wait until a
- * row is really read.  Until then each column is a marker byte, followed by a
- * string, by a length and so many bytes, or by nothing for a NULL.
+ * Input functions can fail and can run user-defined code, so they wait until a row is
+ * really read.  Until then it is "packed".  Each column is a byte with its form and its
+ * length, an int with the length if that is too great, its bytes, and a zero.
  */
 #include "postgres.h"
 
@@ -14,10 +14,25 @@
 #include "executor/executor.h"
 #include "lib/stringinfo.h"
 #include "port/pg_bswap.h"
+#include "utils/datetime.h"
+#include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
 #include "utils/rel.h"
 
+#include "exprs.h"
 #include "remote/row.h"
+
+/* The top two bits of a packed column's first byte. */
+typedef enum Form
+{
+	FORM_NULL = 0x00,
+	FORM_TEXT = 0x40,
+	FORM_VERSIONED_TEXT = 0x80, /* which follows a byte with the version of its format */
+	FORM_BINARY = 0xC0
+} Form;
+
+/* The other bits, all of which are set if an int with the length follows. */
+#define LENGTH_BITS 0x3F
 
 /*
  * ------------------------------------------------------------
@@ -69,12 +84,12 @@ receiver_of(Oid type)
 }
 
 /*
- * Where its text begins, for a type whose binary form is that; otherwise -1.  Such a
- * value goes to the input function as ever.  The receive function would convert it from
- * the encoding of our own client.
+ * The form in which a type's binary values are packed.  One that is really text goes to
+ * the input function as ever.  The receive function would convert it from the encoding of
+ * our own client.
  */
-static int
-text_offset_in_type(Oid type)
+static Form
+form_of_binary(Oid type)
 {
 	switch (type)
 	{
@@ -82,32 +97,53 @@ text_offset_in_type(Oid type)
 		case VARCHAROID:
 		case BPCHAROID:
 		case JSONOID:
-			return 0;
+			return FORM_TEXT;
 		case JSONBOID:
-			return 1;
+			return FORM_VERSIONED_TEXT;
 		default:
-			return -1;
+			return FORM_BINARY;
 	}
 }
 
-/* Could more rows like the result's come in binary?  They are for these attributes. */
+/*
+ * Would rows that fill these attributes be quicker in binary, if the shard has the same
+ * types?  It takes longer to send a string or an integer so than to print it.
+ */
+bool
+px_gains_by_binary(TupleDesc tupdesc, const List *attrs)
+{
+	bool gains = false;
+	const ListCell *lc;
+
+	foreach(lc, attrs)
+	{
+		Oid type = lfirst_int(lc) > 0
+					   ? TupleDescAttr(tupdesc, lfirst_int(lc) - 1)->atttypid
+					   : TIDOID;
+
+		if (receiver_of(type) == NULL && form_of_binary(type) == FORM_BINARY)
+			return false;
+		gains |= receiver_of(type) != NULL && type != BOOLOID && !px_is_integer(type);
+	}
+	return gains;
+}
+
+/* May more rows like the result's come in binary?  px_gains_by_binary() must hold. */
 bool
 px_could_be_binary(const PGresult *result, TupleDesc tupdesc, const List *attrs)
 {
 	const ListCell *lc;
 
+	Assert(px_gains_by_binary(tupdesc, attrs));
 	foreach(lc, attrs)
 	{
 		Oid type = PQftype(result, foreach_current_index(lc));
 
-		if (lfirst_int(lc) <= 0)
-			return false;
-		if (text_offset_in_type(type) < 0 &&
-			(receiver_of(type) == NULL ||
-			 type != TupleDescAttr(tupdesc, lfirst_int(lc) - 1)->atttypid))
+		if (form_of_binary(type) == FORM_BINARY &&
+			type != TupleDescAttr(tupdesc, lfirst_int(lc) - 1)->atttypid)
 			return false;
 	}
-	return attrs != NIL;
+	return true;
 }
 
 /* Converts a value of a row that px_could_be_binary() has allowed, unless it is text. */
@@ -134,27 +170,12 @@ receive_value(Form_pg_attribute column, const char *bytes, int length)
  * ------------------------------------------------------------
  */
 
-enum
-{
-	MARK_NULL,
-	MARK_VALUE,
-	MARK_BINARY
-};
-
 typedef struct Position
 {
 	PxFdwScan *scan;
 	Relation table; /* if there is no scan */
 	AttrNumber attno;
 } Position;
-
-/* Where the text of a column's values begins, or -1 if they are not text. */
-static inline int
-text_offset(const PGresult *result, int column)
-{
-	return PQfformat(result, column) == 0 ? 0
-										  : text_offset_in_type(PQftype(result, column));
-}
 
 /* The bytes that these columns of a result's row take when packed. */
 Size
@@ -167,42 +188,60 @@ px_packed_size(const PGresult *result, int row, int first, int count)
 	for (int i = first; i < first + count; i++)
 	{
 		int length = PQgetlength(result, row, i);
-		int offset = text_offset(result, i);
 
-		size++;
-		if (length > 0 || !PQgetisnull(result, row, i))
-			size += offset < 0 ? sizeof(length) + length : Max(length - offset, 0) + 1;
+		size += 2 + length + (length < LENGTH_BITS ? 0 : sizeof(length));
 	}
 	return size;
 }
 
-/* Packs them into room of that size. */
+/* Packs them into room of that size.  libpq ends even a binary value with a zero. */
 void
 px_pack_row(const PGresult *result, int row, int first, int count, char *to)
 {
+	bool is_binary = PQbinaryTuples(result);
+
 	for (int i = first; i < first + count; i++)
 	{
 		int length = PQgetlength(result, row, i);
-		int offset = Min(text_offset(result, i), length);
+		Form form = is_binary ? form_of_binary(PQftype(result, i)) : FORM_TEXT;
 
 		if (length == 0 && PQgetisnull(result, row, i))
-		{
-			*to++ = MARK_NULL;
-			continue;
-		}
-		*to++ = offset < 0 ? MARK_BINARY : MARK_VALUE;
-		if (offset < 0)
+			form = FORM_NULL;
+		*to++ = (char) (form | Min(length, LENGTH_BITS));
+		if (length >= LENGTH_BITS)
 		{
 			memcpy(to, &length, sizeof(length));
-			memcpy(to + sizeof(length), PQgetvalue(result, row, i), length);
-			to += sizeof(length) + length;
+			to += sizeof(length);
 		}
-		else
-		{
-			memcpy(to, PQgetvalue(result, row, i) + offset, length - offset + 1);
-			to += length - offset + 1;
-		}
+		memcpy(to, PQgetvalue(result, row, i), length + 1);
+		to += length + 1;
 	}
+}
+
+/* A column of a packed row. */
+typedef struct Column
+{
+	Form form;
+	int length;
+	const char *bytes;
+} Column;
+
+/* Moves *packed on to the next column. */
+static inline Column
+unpack_column(const char **packed)
+{
+	uint8 first = (uint8) * *packed;
+	Column column = {first & ~LENGTH_BITS, first & LENGTH_BITS, *packed + 1};
+
+	if (column.length == LENGTH_BITS)
+	{
+		memcpy(&column.length, column.bytes, sizeof(column.length));
+		column.bytes += sizeof(column.length);
+	}
+	*packed = column.bytes + column.length + 1;
+	if (column.form == FORM_VERSIONED_TEXT && column.length > 0)
+		column = (Column){FORM_TEXT, column.length - 1, column.bytes + 1};
+	return column;
 }
 
 /* Do two rows that came as text, each of so many columns, have the same? */
@@ -211,12 +250,12 @@ px_same_packed_rows(const char *a, const char *b, int ncolumns)
 {
 	for (int i = 0; i < ncolumns; i++)
 	{
-		Size size = *a == MARK_NULL ? 1 : strlen(a) + 1;
+		Column left = unpack_column(&a);
+		Column right = unpack_column(&b);
 
-		if (*a != *b || (*a == MARK_VALUE && strcmp(a, b) != 0))
+		Assert(left.form <= FORM_TEXT && right.form <= FORM_TEXT);
+		if (left.form != right.form || strcmp(left.bytes, right.bytes) != 0)
 			return false;
-		a += size;
-		b += size;
 	}
 	return true;
 }
@@ -271,6 +310,66 @@ describe_position(void *arg)
 				   names->aliasname);
 }
 
+/* Reads so many digits, or returns -1. */
+static int
+read_digits(const char *text, int count)
+{
+	int value = 0;
+
+	for (int i = 0; i < count && value >= 0; i++)
+		value = text[i] >= '0' && text[i] <= '9' ? 10 * value + text[i] - '0' : -1;
+	return value;
+}
+
+/*
+ * Reads a timestamp in the form that our remote sessions print, ten times as fast as its
+ * input function.  Returns false if the text is anything but a valid one that ends in
+ * "zone".
+ */
+static bool
+read_timestamp(const char *text, int length, const char *zone, Timestamp *result)
+{
+	const int seconds_end = sizeof("2000-01-31 23:59:59") - 1;
+	int nfraction = length - (int) strlen(zone) - seconds_end - 1;
+	struct pg_tm tm;
+	fsec_t fsec;
+
+	if (nfraction < -1 || nfraction == 0 || nfraction > MAX_TIMESTAMP_PRECISION ||
+		text[4] != '-' || text[7] != '-' || text[10] != ' ' || text[13] != ':' ||
+		text[16] != ':' || (nfraction > 0 && text[seconds_end] != '.') ||
+		strcmp(text + seconds_end + 1 + nfraction, zone) != 0)
+		return false;
+	tm = (struct pg_tm){.tm_year = read_digits(text, 4),
+						.tm_mon = read_digits(text + 5, 2),
+						.tm_mday = read_digits(text + 8, 2),
+						.tm_hour = read_digits(text + 11, 2),
+						.tm_min = read_digits(text + 14, 2),
+						.tm_sec = read_digits(text + 17, 2)};
+	fsec = read_digits(text + seconds_end + 1, nfraction);
+	for (int i = nfraction; i < MAX_TIMESTAMP_PRECISION; i++)
+		fsec *= 10;
+	return tm.tm_year >= 1 && tm.tm_mon >= 1 && tm.tm_mon <= MONTHS_PER_YEAR &&
+		   tm.tm_mday >= 1 && tm.tm_mday <= day_tab[isleap(tm.tm_year)][tm.tm_mon - 1] &&
+		   tm.tm_hour >= 0 && tm.tm_hour < HOURS_PER_DAY && tm.tm_min >= 0 &&
+		   tm.tm_min < MINS_PER_HOUR && tm.tm_sec >= 0 && tm.tm_sec < SECS_PER_MINUTE &&
+		   fsec >= 0 && tm2timestamp(&tm, fsec, NULL, result) == 0;
+}
+
+/* Converts the text of attribute i + 1.  NULL is converted too, for a domain to check. */
+static Datum
+input_value(AttInMetadata *input, int i, char *text, int length)
+{
+	Oid function = input->attinfuncs[i].fn_oid;
+	int32 typmod = input->atttypmods[i];
+	Timestamp timestamp;
+
+	if ((function == F_TIMESTAMP_IN || function == F_TIMESTAMPTZ_IN) &&
+		(typmod < 0 || typmod == MAX_TIMESTAMP_PRECISION) &&
+		read_timestamp(text, length, function == F_TIMESTAMP_IN ? "" : "+00", &timestamp))
+		return TimestampGetDatum(timestamp);
+	return InputFunctionCall(&input->attinfuncs[i], text, input->attioparams[i], typmod);
+}
+
 /*
  * Leaves a virtual tuple in the slot, with its values in the current memory
  * context and its remote ctid in tts_tid.  Columns that are absent or skipped are
@@ -289,30 +388,23 @@ convert_row(AttInMetadata *input, const PxRowLayout *layout, const char *packed,
 	foreach(lc, layout->attrs)
 	{
 		int i = lfirst_int(lc) - 1;
-		char mark = *packed++;
-		char *text = mark == MARK_VALUE ? unconstify(char *, packed) : NULL;
-		int length = 0;
+		Column column = unpack_column(&packed);
+		char *text = column.form == FORM_NULL ? NULL : unconstify(char *, column.bytes);
 
-		if (mark == MARK_BINARY)
-			memcpy(&length, packed, sizeof(length));
-		if (mark != MARK_NULL)
-			packed += text != NULL ? strlen(text) + 1 : sizeof(length) + length;
 		if (layout->skipped != NULL &&
 			bms_is_member(lfirst_int(lc) - FirstLowInvalidHeapAttributeNumber,
 						  layout->skipped))
 			continue;
 		*current = (AttrNumber) lfirst_int(lc);
-		if (mark == MARK_BINARY)
+		if (column.form == FORM_BINARY)
 		{
 			slot->tts_values[i] =
-				receive_value(TupleDescAttr(input->tupdesc, i), packed - length, length);
+				receive_value(TupleDescAttr(input->tupdesc, i), text, column.length);
 			slot->tts_isnull[i] = false;
 		}
 		else if (i >= 0)
 		{
-			/* NULL goes through the function too, for a domain to check. */
-			slot->tts_values[i] = InputFunctionCall(
-				&input->attinfuncs[i], text, input->attioparams[i], input->atttypmods[i]);
+			slot->tts_values[i] = input_value(input, i, text, column.length);
 			slot->tts_isnull[i] = text == NULL;
 		}
 		else if (*current == SelfItemPointerAttributeNumber && text != NULL)

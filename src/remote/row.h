@@ -10,6 +10,7 @@
 
 #include "remote/remote_scan.h"
 
+extern bool px_gains_by_binary(TupleDesc tupdesc, const List *attrs);
 extern bool px_could_be_binary(const PGresult *result, TupleDesc tupdesc,
 							   const List *attrs);
 
