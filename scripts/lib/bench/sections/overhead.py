@@ -14,10 +14,10 @@ EXIT_WAIT_S = 60
 
 def run(lab: Lab, report: Report) -> None:
     assert lab.counter
-    # The first connection also builds the relation cache's file.
-    _instructions(lab.counter, STOCK, 1)
     costs = {}
     for contender in track([STOCK, PXRESCAN]):
+        # A first connection also makes what the later ones share.
+        _instructions(lab.counter, contender, FEW)
         # The difference leaves out the backend's start and exit.
         few, many = (_instructions(lab.counter, contender, n) for n in (FEW, MANY))
         costs[contender] = (many - few) // (MANY - FEW)
@@ -28,7 +28,7 @@ def run(lab: Lab, report: Report) -> None:
         [[contender.name, cost] for contender, cost in costs.items()],
     )
     percent = 100 * (costs[PXRESCAN] / costs[STOCK] - 1)
-    report.at_most("overhead: extra instructions, %", Figure.exactly(percent), 2)
+    report.at_most("overhead: extra instructions, %", Figure.exactly(percent), 1)
 
 
 def _instructions(counter: Counter, contender: Contender, transactions: int) -> int:
