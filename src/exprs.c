@@ -1,6 +1,9 @@
 /*
  * exprs.c
  *	  What makefuncs.h and nodeFuncs.h lack for expressions and queries.
+ *
+ * Nothing here knows of shards.  A node that is made shares the arguments that it was
+ * given, so a caller that goes on to change one must pass a copy.
  */
 #include "postgres.h"
 
@@ -19,7 +22,7 @@
 
 /*
  * ------------------------------------------------------------
- * What makefuncs.h and nodeFuncs.h lack for expressions and queries.
+ * Makes nodes, and answers simple questions about them.
  * ------------------------------------------------------------
  */
 

@@ -189,7 +189,7 @@ px_append_stashing(List *requests, PxKeyArray *key_array, PxFdwScan *scan)
 
 /*
  * ------------------------------------------------------------
- * Turns a batched scan's keys into a request, and its reply into cache entries.
+ * Prints the request for some keys, and files each row that comes back under its key.
  * ------------------------------------------------------------
  */
 

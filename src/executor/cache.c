@@ -223,7 +223,7 @@ px_params_are_ready(const Bitmapset *ids, const EState *estate)
 
 /*
  * ------------------------------------------------------------
- * Stores keys and their rows, within a budget.
+ * The hash table of keys, their rows, and the readers of those.
  * ------------------------------------------------------------
  */
 

@@ -1,8 +1,10 @@
 /*
  * key_group.c
- *	  Computes a group's key, and empties its cache when the rows no longer hold.
- *
- * A key is computed once, under the user's settings.  Only its value goes further.
+ *	  Computes a group's key, and empties its cache when the rows no longer hold. * A
+ *"group" is the batched scans of one PxRescan that have the same parameters, such as a
+ * table's partitions.  They share one cache, and compute each key once, under the user's
+ * settings.  All that is in the cache is for the same values of the "fixed" parameters,
+ * which are those that do not change with the outer row.
  */
 #include "postgres.h"
 

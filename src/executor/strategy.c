@@ -266,7 +266,7 @@ renew_budget(PxKeyBudget *budget)
 
 /*
  * ------------------------------------------------------------
- * Decides, as a query runs, how a batched scan gets its rows.
+ * Works out what is allowed from the facts, and chooses the method and the form.
  * ------------------------------------------------------------
  */
 

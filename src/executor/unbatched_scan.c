@@ -1,8 +1,9 @@
 /*
  * unbatched_scan.c
- *	  Runs a ForeignScan's own query, which takes no batch of keys.
- *
- * Only here can the query be a statement that writes.
+ *	  Runs a ForeignScan's own query, which takes no batch of keys. * Its cursor is opened
+ *when the first row is wanted, and its parameters are computed then. A rescan that
+ *changes any closes it.  Only here can the query be a statement that writes, and that is
+ *always run to its end in one request.
  */
 #include "postgres.h"
 
@@ -23,7 +24,7 @@
 
 /*
  * ------------------------------------------------------------
- * Runs a ForeignScan's own query.
+ * Opens the query's cursor, says how much to fetch, and returns its rows.
  * ------------------------------------------------------------
  */
 

@@ -1,6 +1,10 @@
 /*
  * plan_tree.c
  *	  Walks a finished plan, and makes the nodes that are put into one.
+ *
+ * set_plan_references() has already run, and cannot run again.  So a new node must be
+ * complete: it has a plan_node_id of its own and its child's parameter sets, and its
+ * expressions read that child as OUTER_VAR.
  */
 #include "postgres.h"
 

@@ -1,7 +1,13 @@
 /*
  * planner.c
- *	  The planner's hooks, and the loop that plans until all that was costed as batched
- *	  is.
+ *	  The planner's hooks, and the loop that plans a statement until its plan can be run.
+ *
+ * A scan is costed as batched before it is known that it can be.  If it then cannot, the
+ * plan is thrown away and another is made without that hope.  Each attempt is given a
+ * copy of the query, since the rewrites and core both change theirs.
+ *
+ * A statement that reaches no foreign table goes straight to core.  No server is
+ * contacted while planning.
  */
 #include "postgres.h"
 

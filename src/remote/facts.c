@@ -92,7 +92,7 @@ px_missing_builtin(int major, const List *functions)
 
 /*
  * ------------------------------------------------------------
- * This backend's cache of facts about remote tables.
+ * Stores, finds and expires the facts.
  * ------------------------------------------------------------
  */
 
