@@ -145,6 +145,12 @@ SELECT pg_temp.scans('SELECT a FROM kin.by_n t(a, b) UNION ALL SELECT a FROM kin
 SELECT (SELECT a FROM kin.by_n t(a, b) WHERE b = -10), (SELECT a FROM kin.by_other t(a, b) WHERE b = -10);
 DROP FOREIGN TABLE kin.by_n, kin.by_other;
 
+-- One placeholder reads another column in each branch of a UNION ALL.
+\set branches '(SELECT id, product_id AS x FROM orders_0 UNION ALL SELECT id, quantity FROM orders_2) u'
+\set padded 'SELECT c.id, v FROM customers c LEFT JOIN (SELECT id, coalesce(x, -1) AS v FROM ' :branches ') s'
+SELECT compare(:'padded' || ' ON s.id = c.id * 10 + 1');
+SELECT compare(:'padded' || ' ON s.id = c.id * 10 + 1 AND v > c.region');
+
 DROP TABLE kin, clan, far_half, near_half;
 DROP SCHEMA kin;
 DROP SERVER cousin CASCADE;

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "optimizer/appendinfo.h"
 #include "optimizer/cost.h"
 #include "optimizer/pathnode.h"
@@ -66,12 +67,38 @@ family_of(const PxRel *px)
 	return px->root->simple_rel_array[bms_singleton_member(rel->top_parent_relids)];
 }
 
+static bool
+add_placeholder_contents(Node *node, void *exprs)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, PlaceHolderVar))
+		*(List **) exprs = lappend(*(List **) exprs, ((PlaceHolderVar *) node)->phexpr);
+	return expression_tree_walker(node, add_placeholder_contents, exprs);
+}
+
+/*
+ * equal() does not look inside a placeholder, which may read another column in each
+ * branch of a UNION ALL.  So what each one holds is compared too.
+ */
+static List *
+exprs_to_compare(const PxRel *px, const PxQuestion *question)
+{
+	List *contents = NIL;
+
+	if (px->root->glob->lastPHId == 0)
+		return question->exprs;
+	add_placeholder_contents((Node *) question->exprs, &contents);
+	return list_concat_copy(question->exprs, contents);
+}
+
 /* Returns what px_keep_answer() was given for the relation or a sibling, or NULL. */
 void *
 px_recall_answer(const RelOptInfo *rel, const PxQuestion *question)
 {
 	const PxRel *px = px_rel(rel);
 	const void *family = family_of(px);
+	const List *exprs = exprs_to_compare(px, question);
 	ListCell *lc;
 
 	foreach(lc, px->siblings->answers)
@@ -84,7 +111,7 @@ px_recall_answer(const RelOptInfo *rel, const PxQuestion *question)
 			continue;
 		ChangeVarNodes((Node *) answer->question.exprs, answer->varno, px->varno, 0);
 		answer->varno = px->varno;
-		if (equal(answer->question.exprs, question->exprs))
+		if (equal(answer->question.exprs, exprs))
 			return answer->value;
 	}
 	return NULL;
@@ -95,9 +122,10 @@ void *
 px_keep_answer(const RelOptInfo *rel, const PxQuestion *question, void *value)
 {
 	const PxRel *px = px_rel(rel);
+	List *exprs = exprs_to_compare(px, question);
 	Answer *answer = palloc(sizeof(Answer));
 
-	*answer = (Answer){{question->kind, copyObject(question->exprs), question->terms},
+	*answer = (Answer){{question->kind, copyObject(exprs), question->terms},
 					   family_of(px),
 					   px->declared.form,
 					   px->varno,
