@@ -64,6 +64,20 @@ CALL mirror('swelling');
 SELECT sum(length(body)) FROM swelling
 WHERE pg_temp.at_row(id, 3000, $$SELECT attempt('SELECT ARRAY[name] FROM products WHERE id = 7')$$);
 
+-- The last rows may arrive with a check of the table, which a scan that has yet to start calls for.
+CREATE TABLE remote.entries AS SELECT generate_series(1, 25000) AS id;
+CALL mirror('entries');
+CREATE FUNCTION pg_temp.count_entries() RETURNS bigint LANGUAGE plpgsql AS $f$
+DECLARE
+  total bigint;
+BEGIN
+  SELECT count(*) INTO total FROM entries WHERE pg_temp.at_row(id, 3000, $$SELECT attempt('SELECT ARRAY[1 / 0]')$$);
+  RETURN total;
+END $f$;
+SELECT coalesce(pg_temp.count_entries(), (SELECT id FROM products WHERE random() >= 0 LIMIT 1));
+DROP FOREIGN TABLE entries;
+DROP TABLE remote.entries;
+
 -- A local error ends the scan, and the transaction goes on from its savepoint.
 BEGIN ISOLATION LEVEL REPEATABLE READ;
 UPDATE products SET price = 0 WHERE id = 1;

@@ -691,10 +691,10 @@ await_background(const PxCursor *cursor)
 
 /*
  * Makes a fetch for each of the cursors, in one trip.  Each must have room, unless it is
- * the first and is empty.  That one is then no longer empty, unless the trip was undone
- * or one of the "checks" fails: those are requests that go ahead.  If its rows are
- * already on their way, the others get none.  If any of the cursors writes or locks, so
- * must all, and several must all be taken whole.  Returns the round trips begun.
+ * the first and was found empty.  That one is then no longer empty, unless the trip was
+ * undone or one of the "checks" fails: those are requests that go ahead.  If its rows are
+ * on their way or have come, the others get none.  If any of the cursors writes or locks,
+ * so must all, and several must all be taken whole.  Returns the round trips begun.
  */
 int
 px_refill_cursors(const PxRefill *refills, int count, const List *checks)
@@ -703,7 +703,8 @@ px_refill_cursors(const PxRefill *refills, int count, const List *checks)
 	bool is_long = first->nreturned > 0;
 	int round_trips;
 
-	if (first->in_background != NULL)
+	/* A trip that the caller has made since it looked may have brought the rows. */
+	if (first->in_background != NULL || (checks == NIL && !px_cursor_is_empty(first)))
 	{
 		Assert(checks == NIL);
 		await_background(first);
