@@ -94,6 +94,17 @@ SELECT pg_temp.read_ledger('SELECT count(*) FROM products');
 SELECT pg_temp.read_ledger($$SELECT attempt('SELECT ARRAY[name] FROM products WHERE id = 7')$$);
 UPDATE remote.trap SET fails_at = 0;
 
+-- If work_mem has room, wide rows need no file, and no more fetches than stock makes.
+CREATE VIEW remote.bulky AS SELECT repeat('x', 2000) AS body FROM generate_series(1, 9000);
+CALL mirror('bulky');
+ALTER FOREIGN TABLE bulky OPTIONS (ADD fetch_size '3000');
+SET work_mem = '64MB';
+SELECT (plan ->> 'Fetch Trips')::int <= 4, plan ->> 'Temp Written Blocks'
+FROM jsonb_extract_path(explain_json('TABLE bulky', 'ANALYZE, BUFFERS'), 'Plan') plan;
+RESET work_mem;
+DROP FOREIGN TABLE bulky;
+DROP VIEW remote.bulky;
+
 -- A scan that may stop early is not run ahead.
 SELECT count(*) FROM (SELECT FROM ledger WHERE pg_temp.at_row(id, 0, '') LIMIT 3000) s;
 SELECT last_value < 18000 FROM remote.progress;

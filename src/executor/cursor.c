@@ -48,8 +48,8 @@
 #define FIRST_FETCH_ROWS 2000
 #define CERTAIN_GROWTH 8
 
-/* With fetches of this size the waits no longer show, and the shard needs no file. */
-#define LARGEST_FETCH ((Size) 1024 * 1024)
+/* With fetches of so many bytes the waits no longer show, so they grow no further. */
+#define AMPLE_FETCH (768.0 * 1024)
 
 /* Of temp_file_limit, what each row of a fetch is allowed in case it proves wide. */
 #define FILE_KB_PER_ROW 256
@@ -159,7 +159,7 @@ px_cursor_has_room(const PxCursor *cursor)
 static Size
 room_for_fetch(const PxRefill *refill)
 {
-	return Min(refill->budget / 2, LARGEST_FETCH);
+	return refill->budget / 2;
 }
 
 /* The rows that are likely to be left.  A scan that has outrun its estimate goes on. */
@@ -171,12 +171,14 @@ likely_rows(const PxCursor *cursor)
 	return Max(1.25 * cursor->scan->node->ss.ps.plan->plan_rows - nfetched, nfetched);
 }
 
+/* Where the budget allows, wide rows take no more round trips than stock's blocks do. */
 static int64
 rows_for_fetch(const PxRefill *refill)
 {
 	const PxCursor *cursor = refill->cursor;
 	PxDemand demand = refill->row_demand;
-	double bytes = (double) room_for_fetch(refill) * 3 / 4;
+	double ample = Max(AMPLE_FETCH, (cursor->block + 1.0) * cursor->bytes_per_row);
+	double bytes = Min((double) room_for_fetch(refill) * 3 / 4, ample);
 	int64 bound = cursor->query.bound;
 	int64 fitting = (int64) (bytes / cursor->bytes_per_row);
 	bool may_grow =
