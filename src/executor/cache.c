@@ -233,10 +233,10 @@ px_params_are_ready(const Bitmapset *ids, const EState *estate)
 /* Converting a row again costs more than keeping it, from about so many uses on. */
 #define USES_BEFORE_KEEPING 4
 
-/* A key's size is not in its bucket, so that four of those fit a cache line. */
+/* The key's size is kept in its entry, so that four buckets fit a cache line. */
 typedef struct Bucket
 {
-	const void *key; /* a PxEntry; but a StringInfoData is what is looked up */
+	const void *key; /* a PxEntry, though lookups pass a StringInfoData */
 	uint32 hash;
 	char status;
 } Bucket;
@@ -260,7 +260,7 @@ has_key_bytes(const PxEntry *entry, const StringInfoData *key)
 	if (entry->key_size != (uint32) key->len)
 		return false;
 
-	/* The compiler makes two comparisons of the first. */
+	/* With a constant size, the compiler can inline memcmp(). */
 	return (key->len == SMALL_KEY ? memcmp(entry->key, key->data, SMALL_KEY)
 								  : memcmp(entry->key, key->data, key->len)) == 0;
 }

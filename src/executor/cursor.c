@@ -9,8 +9,9 @@
  *   says how they are divided.
  *
  * - If not, it is a FETCH for each block, in a savepoint.  An error is held until its
- *   block is reached.  The first fetch is one block, and each is twice the last. * Once a
- *   scan of certain rows has proved long, each fetch is asked for in a background
+ *   block is reached.  The first fetch is one block, and each is twice the last.
+ *
+ * Once a scan of certain rows has proved long, each fetch is asked for in a background
  * trip, so that the shard finds its rows while those of the last are being used.
  *
  * A query needs no cursor if its rows are certain, and it is marked is_one_piece or locks
@@ -642,7 +643,10 @@ take_delivery_from_background(void *arg)
 		px_raise_error(cursor->error);
 }
 
-/* A FETCH cannot end while its rows lie unread, and so could meet a statement_timeout. */
+/*
+ * A shard with a statement_timeout is left out: its FETCH cannot end while the rows lie
+ * unread, so the time that we spend on other work would count against it.
+ */
 static bool
 may_fetch_in_background(const PxRefill *refill)
 {
@@ -679,7 +683,10 @@ fetch_in_background(const PxRefill *refill)
 	return 1;
 }
 
-/* The trip is gone if an error that broke off the wait for it has been caught. */
+/*
+ * Waits for the cursor's background fetch, if it has one.  Those rows are lost if an
+ * error interrupted an earlier wait for them and was then caught.
+ */
 static void
 await_background(const PxCursor *cursor)
 {

@@ -56,7 +56,10 @@ px_create_siblings(void)
 	return palloc0(sizeof(PxSiblings));
 }
 
-/* Stands for a relation's siblings.  No condition of one mentions another. */
+/*
+ * Returns the same pointer for all siblings.  No condition of one mentions another, so a
+ * question can be renumbered from one to the next.
+ */
 static const void *
 family_of(const PxRel *px)
 {

@@ -31,8 +31,9 @@
 #define NUMBERING_ENTRY 2
 
 /*
- * VALUES (number, x), under the empty name that SQL cannot give.  Core turns x into a
- * parameter there just as it does in the comparison.
+ * Makes the entry that marks a rewritten "x IN (...)": VALUES (number, x), under an empty
+ * name, which SQL cannot give.  Core replaces x there just as it does in the comparison,
+ * so px_rewrite_number() can recognise the comparison by that operand.
  */
 static RangeTblEntry *
 make_numbering_entry(int number, Node *value)

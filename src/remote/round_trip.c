@@ -145,7 +145,10 @@ finish_exchanges(void)
 			if (awaited != 0)
 				px_advance_exchange(exchange);
 
-			/* One that is done stays in the set, unless its socket stirs again. */
+			/*
+			 * The set is rebuilt if an exchange now waits for other events.  One that has
+			 * finished is left in it, until its socket wakes us for nothing.
+			 */
 			if (awaited == 0 || (px_exchange_events(exchange) != awaited &&
 								 px_exchange_events(exchange) != 0))
 				drop_wait_set();
@@ -474,7 +477,10 @@ px_abandon_trip(void)
 	TimestampTz deadline;
 	ListCell *lc;
 
-	/* A subtransaction that had used any server would have finished it first. */
+	/*
+	 * An outer level's background trip can go on.  Had the failed subtransaction used any
+	 * server, it would have finished that trip first, so it has nothing to roll back.
+	 */
 	if (background.requests != NIL &&
 		background.level < GetCurrentTransactionNestLevel() &&
 		!in_error_recursion_trouble())

@@ -27,11 +27,11 @@ typedef enum Form
 {
 	FORM_NULL = 0x00,
 	FORM_TEXT = 0x40,
-	FORM_VERSIONED_TEXT = 0x80, /* which follows a byte with the version of its format */
+	FORM_VERSIONED_TEXT = 0x80, /* a version byte and then text, as jsonb is sent */
 	FORM_BINARY = 0xC0
 } Form;
 
-/* The other bits, all of which are set if an int with the length follows. */
+/* The other six hold the length.  If all are set, it is in the int that follows. */
 #define LENGTH_BITS 0x3F
 
 /*
@@ -230,7 +230,7 @@ typedef struct Column
 static inline Column
 unpack_column(const char **packed)
 {
-	uint8 first = (uint8) * *packed;
+	uint8 first = (uint8) (*packed)[0];
 	Column column = {first & ~LENGTH_BITS, first & LENGTH_BITS, *packed + 1};
 
 	if (column.length == LENGTH_BITS)

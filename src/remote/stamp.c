@@ -66,8 +66,10 @@
 	"SELECT 1 / (" condition ")::int /* fails if a table has changed */"
 
 /*
- * Were the tables a parameter, the shard would plan this at each run, which takes longer
- * than running it.  It looks their names up again whenever one of them has changed.
+ * The tables' names are literals.  With a parameter the shard would plan this at each
+ * run, which takes longer than running it.  A regclass[] literal does not make the plan
+ * depend on its tables, but LOCK_TABLES does, so the names are looked up again whenever
+ * one of those has changed.
  */
 #define CHECK_STAMPS_SQL(extension) \
 	LOCK_TABLES \
