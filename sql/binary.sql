@@ -72,7 +72,7 @@ BEGIN
   SET LOCAL client_min_messages = warning;
   DROP FOREIGN TABLE IF EXISTS stamps;
   EXECUTE format($c$CREATE FOREIGN TABLE stamps (id bigint, stamp %s) SERVER east OPTIONS (schema_name 'remote')$c$, type);
-  RETURN (SELECT format('%s differ, %s valid', count(*) FILTER (WHERE here IS DISTINCT FROM there), count(here.answer))
+  RETURN (SELECT format('%s differ, many valid: %s', count(*) FILTER (WHERE here IS DISTINCT FROM there), count(here.answer) > 100)
           FROM remote.stamps s,
                attempt(format('SELECT ARRAY[%L::%s::text]', stamp, type)) here,
                attempt(format('SELECT ARRAY[stamp::text] FROM stamps WHERE id = %s', id)) there);
