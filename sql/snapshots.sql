@@ -73,6 +73,20 @@ RESET enable_material;
 RESET enable_hashjoin;
 RESET enable_mergejoin;
 
+-- No cursor can be declared for a join whose InitPlan has yet to run, or whose InitPlan's result
+-- then changes.  It reads the table in one piece, and so does an EXISTS, whose own query holds the key.
+SELECT pg_temp.on_both($$ SELECT pg_temp.pay(4000, 1) UNION ALL
+                          SELECT pg_temp.pay(taker, balance) FROM presents JOIN wallets ON id = giver
+                          WHERE balance > (SELECT min(giver) FROM presents) $$);
+SELECT pg_temp.on_both($$ SELECT (WITH floor AS MATERIALIZED (SELECT n)
+                                  SELECT sum(pg_temp.pay(taker, balance))
+                                  FROM (SELECT * FROM presents LIMIT 20 * n - 19) p JOIN wallets ON id = giver
+                                  WHERE balance > (TABLE floor))
+                          FROM generate_series(1, 2) n $$);
+SELECT pg_temp.on_both($$ SELECT pg_temp.pay(4000, 1) UNION ALL
+                          SELECT pg_temp.pay(taker, (giver = 0 OR EXISTS (SELECT FROM wallets WHERE id = giver AND balance = usual))::int)
+                          FROM presents, (SELECT (SELECT 100 FROM presents LIMIT 1) AS usual) u $$);
+
 -- If its keys have all been answered by then, nothing is pulled.
 RESET pxrescan.batch_size;
 SELECT pg_temp.on_both(:'payments');

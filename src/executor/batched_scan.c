@@ -154,6 +154,42 @@ px_batched_scan_misses(PxBatchedScan *batched)
 	return state == PX_KEY_UNKNOWN;
 }
 
+/* The key is NULL for a query that has none. */
+static PxCursor *
+open_cursor(const PxBatchedScan *batched, const PxQueryPlan *plan, const PxEntry *key,
+			PxLocking locking)
+{
+	int level = px_set_transmission_modes();
+	PxCursorQuery query = {
+		.sql = strVal(plan->sql),
+		.nparams = list_length(plan->params),
+		.params = px_params_for(plan, px_print_params(batched->group, key), 0),
+		.ncolumns = list_length(plan->attrs),
+		.bound = -1,
+		.locks = locking != PX_NO_LOCK,
+	};
+
+	px_reset_transmission_modes(level);
+	if (locking != PX_NO_LOCK)
+		query.sql = psprintf("%s%s", query.sql,
+							 px_locking_clause(batched->plan->access->strength,
+											   batched->plan->access->wait_policy, NULL));
+	return px_open_cursor(batched->scan, &query);
+}
+
+/* Has the fallback read the whole table, with the fixed parameters as they are now. */
+static void
+open_table(PxBatchedScan *batched)
+{
+	const PxAccessPlan *access = batched->plan->access;
+
+	Assert(batched->table == NULL && access->whole != NULL);
+	px_check_fixed_params(batched->group);
+	batched->fixed_version = batched->group->fixed_version;
+	batched->table = open_cursor(batched, access->whole, NULL, access->locking);
+	px_read_table_from(fallback_of(batched), batched->table, access->whole->attrs);
+}
+
 /* "first" is the batched scan whose key is wanted, and may be this one. */
 static PxLoading
 prepare_pull(PxBatchedScan *batched, const PxBatchedScan *first)
@@ -225,6 +261,9 @@ load_pull(PxBatchedScan *batched)
 	foreach(lc, batched_scans)
 		loadings[foreach_current_index(lc)] = prepare_pull(lfirst(lc), batched);
 
+	/* The scan's own query may hold a key, so it cannot stand in for a missing cursor. */
+	if (px_is_overtaken(batched->strategy) && batched->table == NULL)
+		open_table(batched);
 	if (px_pulls_through_stock(batched->strategy))
 		px_load_pull_from_stock(loadings, fallback_of(batched));
 	else
@@ -239,53 +278,27 @@ load_pull(PxBatchedScan *batched)
 	return px_pull_is_loaded(batched->pull);
 }
 
-/* The key is NULL for a query that has none. */
-static PxCursor *
-open_cursor(const PxBatchedScan *batched, const PxQueryPlan *plan, const PxEntry *key,
-			PxLocking locking)
-{
-	int level = px_set_transmission_modes();
-	PxCursorQuery query = {
-		.sql = strVal(plan->sql),
-		.nparams = list_length(plan->params),
-		.params = px_params_for(plan, px_print_params(batched->group, key), 0),
-		.ncolumns = list_length(plan->attrs),
-		.bound = -1,
-		.locks = locking != PX_NO_LOCK,
-	};
-
-	px_reset_transmission_modes(level);
-	if (locking != PX_NO_LOCK)
-		query.sql = psprintf("%s%s", query.sql,
-							 px_locking_clause(batched->plan->access->strength,
-											   batched->plan->access->wait_policy, NULL));
-	return px_open_cursor(batched->scan, &query);
-}
-
 /*
  * For a batched scan that must not see a write which is about to be made.  Returns a
  * cursor of its whole table, for px_declare_cursors(), or NULL if it needs none or can
  * have none.  Call it in the query's memory.
+ *
+ * It is sent no more keys in either case, or each batch would see more of the writes.  If
+ * its fixed parameters are not known yet, or change later, the table is read in one piece
+ * when it is first needed, as stock reads it.
  */
 PxCursor *
 px_open_table_ahead_of_write(PxBatchedScan *batched)
 {
-	const PxAccessPlan *access = batched->plan->access;
-
 	Assert(batched->plan->visibility == PX_READ_ONCE);
-	if (px_pull_is_loaded(batched->pull) || batched->table != NULL ||
-		!px_params_are_ready(batched->group->fixed.reads,
-							 batched->scan->node->ss.ps.state))
-		return batched->table;
 	if (!px_connect(batched->scan)->takes_batches)
 		return NULL;
 	px_note_later_write(batched->strategy);
-	if (access->whole == NULL)
-		return NULL;
-	px_check_fixed_params(batched->group);
-	batched->fixed_version = batched->group->fixed_version;
-	batched->table = open_cursor(batched, access->whole, NULL, access->locking);
-	px_read_table_from(fallback_of(batched), batched->table, access->whole->attrs);
+	if (batched->table == NULL && !px_pull_is_loaded(batched->pull) &&
+		batched->plan->access->whole != NULL &&
+		px_params_are_ready(batched->group->fixed.reads,
+							batched->scan->node->ss.ps.state))
+		open_table(batched);
 	return batched->table;
 }
 

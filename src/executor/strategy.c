@@ -925,12 +925,19 @@ px_note_later_write(PxStrategy *strategy)
 	strategy->pull_allowed = strategy->plan->access->whole != NULL;
 }
 
-/* The pulled rows were for other fixed parameters, so keys get a new chance. */
+/* Has px_note_later_write() been called?  That lasts to the end of the statement. */
+bool
+px_is_overtaken(const PxStrategy *strategy)
+{
+	return strategy->is_overtaken;
+}
+
+/* The pulled rows were for other fixed parameters, so keys get a new budget. */
 void
 px_note_stale_pull(PxStrategy *strategy)
 {
 	renew_budget(&strategy->budget);
-	strategy->pull_is_cheaper = strategy->is_overtaken = false;
+	strategy->pull_is_cheaper = false;
 }
 
 /* The pull raised an error, or was too large. */

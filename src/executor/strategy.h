@@ -93,6 +93,7 @@ extern bool px_batch_may_fail(const PxStrategy *strategy);
 extern bool px_takes_predictions(const PxStrategy *strategy);
 extern bool px_reuses_answers(const PxStrategy *strategy);
 extern bool px_pull_is_stocks(const PxStrategy *strategy);
+extern bool px_is_overtaken(const PxStrategy *strategy);
 extern bool px_pulls_through_stock(const PxStrategy *strategy);
 extern bool px_pull_is_a_choice(const PxStrategy *strategy);
 extern bool px_pull_converts(const PxStrategy *strategy);
