@@ -348,14 +348,12 @@ queue_departure(const PxWrite *write, Oid source)
 		NULL, false);
 }
 
-/* Stores a row of the write's table in a target's slot. */
+/* Stores a row of the write's table in the slot of another table's target. */
 static TupleTableSlot *
 row_for(const PxWrite *write, const PxTarget *target)
 {
 	Relation table = write->modify->table->ri_RelationDesc;
 
-	if (target->table == table)
-		return write->row;
 	ExecForceStoreHeapTuple(
 		px_convert_tuple(ExecCopySlotHeapTuple(write->row), table, target->table),
 		target->slot, false);

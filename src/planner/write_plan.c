@@ -370,8 +370,7 @@ may_run_writer(const PxAnalysis *analysis, Plan *plan, Bitmapset **visited)
 {
 	ListCell *lc;
 
-	if (plan == NULL)
-		return false;
+	Assert(plan != NULL);
 	check_stack_depth();
 	if (writes_to_server(analysis, plan))
 		return true;
