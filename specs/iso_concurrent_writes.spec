@@ -48,6 +48,7 @@ step insert_low { INSERT INTO low VALUES (5, 'other'); }
 step insert_high { INSERT INTO high VALUES (15, 'other'); }
 step update_low { UPDATE low SET owner = 'other' WHERE id = 2; }
 step update_here { UPDATE items_here SET owner = 'other' WHERE id = -1; }
+step update_all_here { UPDATE items_here SET owner = 'other'; }
 step unlocked { SELECT id FROM low ORDER BY id FOR UPDATE SKIP LOCKED; }
 step commit { COMMIT; }
 
@@ -86,6 +87,9 @@ permutation snapshot update_low commit update end items
 permutation off snapshot update_low commit update end items
 permutation update_here update commit items sent
 permutation update_here off update commit items sent
+
+# A second recheck rescans the plan of the first.
+permutation update_all_here update commit items sent
 
 # The rows that it has written stay locked until it ends.
 permutation snapshot delete unlocked end commit items sent

@@ -70,6 +70,16 @@ SELECT count(*), sum(id), (SELECT sum(rows_written) > 3000 AND sum(write_batches
 RESET work_mem;
 SELECT outcome() IS NOT NULL;
 
+-- With no files allowed, they go whenever memory is full, and an error still names its line.
+SET work_mem = '64kB';
+SET temp_file_limit = 0;
+COPY high (id) FROM PROGRAM 'seq 10 9000';
+SELECT count(*), sum(id), (SELECT sum(write_batches) > 2 FROM pxrescan_stats) FROM loaded;
+COPY high (id) FROM PROGRAM 'seq 9001 18000; seq 18000 27000';
+RESET temp_file_limit;
+RESET work_mem;
+SELECT outcome() IS NOT NULL;
+
 -- A default, a WHERE clause or a trigger that can read the shard sees each earlier row.
 CREATE FUNCTION so_far() RETURNS bigint LANGUAGE plpgsql STABLE AS 'BEGIN RETURN (SELECT count(*) FROM low); END';
 ALTER TABLE loaded ALTER seen SET DEFAULT so_far();

@@ -78,6 +78,17 @@ FETCH 2 FROM two;
 DELETE FROM customers WHERE CURRENT OF two RETURNING id;
 ROLLBACK;
 
+-- So it does over an index-only scan, whose slot has no ctid.
+BEGIN;
+SET LOCAL enable_seqscan = off;
+SET LOCAL enable_bitmapscan = off;
+\set declare 'DECLARE indexed NO SCROLL CURSOR FOR SELECT id, (SELECT name FROM products WHERE id = c.id) FROM customers c WHERE id > 4'
+SELECT outline(:'declare');
+:declare;
+FETCH 3 FROM indexed;
+UPDATE customers SET name = 'current' WHERE CURRENT OF indexed RETURNING id;
+ROLLBACK;
+
 -- Stepping back over a remote subquery's filter might not find the same rows again.
 SELECT batching($$ DECLARE c SCROLL CURSOR FOR SELECT (SELECT name FROM products WHERE id = c.id) FROM customers c
                    WHERE 0 < (SELECT count(*) FROM orders WHERE customer_id = c.id) $$);

@@ -95,3 +95,15 @@ CREATE INDEX ON remote.readings (key, sensor, n);
 CALL mirror('readings');
 SELECT compare($$ SELECT id, sensor, total > 0 FROM customers c,
                   LATERAL (SELECT sensor, sum(level) AS total FROM readings WHERE key = c.id GROUP BY sensor) r LIMIT 1000 $$);
+
+-- A batch fails on key 8, which is never needed.  The first rows that it had brought for
+-- the keys before it are rolled back with it, and those keys are read through cursors.
+CREATE TABLE remote.blocks AS SELECT i / 500 AS key, i AS id FROM generate_series(0, 19999) i;
+CREATE INDEX ON remote.blocks (key);
+CALL mirror('blocks');
+CREATE FUNCTION pg_temp.is_third(id int) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS 'BEGIN RETURN id % 500 = 3; END';
+SELECT compare($$ SELECT id FROM customers c
+                  WHERE (SELECT id FROM blocks WHERE key = c.id AND 1 / (id - 4001) < 5 AND pg_temp.is_third(id) LIMIT 1) > 3000
+                  LIMIT 1 $$);
+DROP FOREIGN TABLE blocks;
+DROP TABLE remote.blocks;

@@ -29,6 +29,11 @@ FROM (:query OFFSET 0) q;
 TABLE summary;
 SELECT counters(:'query', 'Switched to Pull', 'Keys Sent', 'Rows Received', 'Fallbacks');
 
+-- A pull is made again whenever an InitPlan that it depends on has a new result.
+\set floors 'SELECT ARRAY(SELECT (WITH floor AS MATERIALIZED (SELECT n * 1500) SELECT sum((SELECT sum(id) FROM %s g WHERE g.x = c.x AND g.y = c.y AND id > (TABLE floor))) FROM cells c) FROM generate_series(0, 2) n)'
+SELECT (attempt(format(:'floors', 'grid'))).answer, (attempt(format(:'floors', 'local_grid'))).answer,
+       counters(format(:'floors', 'grid'), 'Switched to Pull');
+
 -- Conditions that stay here see a pulled row's system columns, and all of the row.
 SET enable_hashjoin = off;
 SET enable_mergejoin = off;

@@ -57,6 +57,9 @@ DROP TRIGGER stamp ON remote.parcels_0;
 CREATE TRIGGER audit AFTER UPDATE ON parcels FOR EACH ROW EXECUTE FUNCTION same_row();
 SELECT as_one(:'move', 'parcels');
 DROP TRIGGER audit ON parcels;
+CREATE TRIGGER greet BEFORE INSERT ON parcels FOR EACH ROW EXECUTE FUNCTION same_row();
+SELECT as_one(:'move', 'parcels');
+DROP TRIGGER greet ON parcels;
 
 -- A row that a shard's trigger keeps from leaving does not arrive.  A DELETE's NEW is null.
 CREATE TRIGGER keep BEFORE DELETE ON remote.parcels_0 FOR EACH ROW EXECUTE FUNCTION same_row();

@@ -87,6 +87,14 @@ SELECT pg_temp.on_both($$ SELECT pg_temp.pay(4000, 1) UNION ALL
                           SELECT pg_temp.pay(taker, (giver = 0 OR EXISTS (SELECT FROM wallets WHERE id = giver AND balance = usual))::int)
                           FROM presents, (SELECT (SELECT 100 FROM presents LIMIT 1) AS usual) u $$);
 
+-- The cursor of a join that locks its rows locks them too.
+\set locking 'SELECT giver, pg_temp.pay(taker + 100, balance) FROM presents JOIN wallets w ON id = giver FOR UPDATE OF w'
+SELECT pg_temp.on_both(:'locking');
+BEGIN;
+SELECT count(*) FROM (:locking) locked;
+SELECT count(*) FROM remote.wallets WHERE id <= 30 AND xmax <> 0;
+ROLLBACK;
+
 -- If its keys have all been answered by then, nothing is pulled.
 RESET pxrescan.batch_size;
 SELECT pg_temp.on_both(:'payments');
@@ -118,6 +126,16 @@ MOVE ALL IN unknown;
 \echo :ROW_COUNT
 CLOSE unknown;
 SELECT keys_sent();
+ROLLBACK;
+
+-- A partition that has never been described cannot be sent its filter before the write,
+-- so its cursor has stock's query, and its rows are filtered here.
+SELECT pxrescan_forget();
+BEGIN;
+DECLARE early CURSOR FOR SELECT id FROM orders WHERE greatest(id, 0) < 30 LIMIT 100;
+FETCH 1 FROM early;
+DELETE FROM orders WHERE id < 30;
+FETCH ALL FROM early;
 ROLLBACK;
 
 -- A later partition does not show the rows that the earlier ones gave rise to.
