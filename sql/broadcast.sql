@@ -108,6 +108,7 @@ SELECT what, star(query) FROM (VALUES
   ('both sides', 'SELECT sum(o.quantity * i.weight) FROM sales o JOIN items i ON i.id = o.product_id WHERE i.shelf = 1'),
   ('rollup', 'SELECT s.name, d.week, count(*) FROM sales o JOIN sizes s USING (quantity) JOIN days d ON d.day = o.placed WHERE d.holiday GROUP BY ROLLUP (1, 2)'),
   ('primary key', 'SELECT s.name, count(*) FROM sales o JOIN sizes s ON s.quantity = o.quantity WHERE o.customer_id = 4 GROUP BY s.quantity'),
+  ('primary key, in HAVING', 'SELECT count(*) FROM sales o JOIN sizes s ON s.quantity = o.quantity WHERE o.customer_id = 4 GROUP BY s.quantity HAVING count(*) < length(s.name)'),
   ('first few', 'SELECT o.id, s.name FROM sales o JOIN sizes s USING (quantity) ORDER BY s.name, o.id LIMIT 3'),
   ('no rows', 'SELECT count(*), sum(o.quantity) FROM sales o JOIN items i ON i.id = o.product_id WHERE i.shelf = 77'),
   ('one table', 'SELECT k.aisle, sum(p.price) FROM products p JOIN items i USING (id) JOIN kinds k ON k.code = i.kind WHERE i.shelf < 2 GROUP BY 1'),
@@ -142,6 +143,10 @@ SELECT star(query) FROM unnest(ARRAY[
   'SELECT l.colour, count(*) FROM orders o JOIN labels l USING (quantity) GROUP BY 1',
   'SELECT max(l.name) FROM orders o JOIN labels l USING (quantity)',
   'SELECT s, count(*) FROM orders o JOIN sizes s USING (quantity) GROUP BY 1']) query;
+
+-- The small table is chosen, but no subtree can take a whole row, so the search is made again without it.
+SELECT star(format('SELECT s.name, count(%s) FROM sales o JOIN sizes s ON s.quantity = o.product_id %% 5 GROUP BY 1', counted))
+FROM unnest('{o.placed, o.*}'::text[]) counted;
 
 -- A filter that fails is not applied beforehand for a subquery that is never run.
 SELECT split_part(compare('SELECT CASE WHEN region = 7 THEN (SELECT count(*) FROM orders o JOIN sizes s USING (quantity) WHERE 1 / (s.quantity - 9) = 0) END FROM customers'), ';', 1);

@@ -65,3 +65,12 @@ SELECT pxrescan_stats_reset();
 CREATE TABLE in_parallel AS SELECT p.name FROM customers c JOIN products p ON p.id = c.id;
 SELECT count(*), keys_sent() FROM in_parallel;
 DROP TABLE in_parallel;
+
+-- A key that can fail is predicted in a subtransaction, so its plan does without workers.
+CREATE TABLE numbers AS SELECT generate_series(1, 20000) AS n;
+ANALYZE numbers;
+\set grouped 'SELECT sum((SELECT price FROM products WHERE id = %s)) FROM (SELECT n %% 5 + 1 AS n, count(*) FROM numbers GROUP BY 1) g'
+SET max_parallel_workers_per_gather = 2;
+SELECT key, compare(query), EXISTS (SELECT FROM outline(query) line WHERE line ~ 'Gather')
+FROM unnest('{n, 100 / n}'::text[]) key, format(:'grouped', key) query;
+DROP TABLE numbers;

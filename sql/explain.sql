@@ -59,3 +59,8 @@ SET pxrescan.explain_skipped = on;
 EXPLAIN (COSTS OFF) SELECT * FROM products;
 SELECT pg_temp.lines('FORMAT XML', 'SELECT * FROM products', 'not batched');
 SELECT count(*) FROM pg_temp.lines('COSTS OFF', :'single', 'not batched');
+
+-- debug_print_plan writes out all that our nodes keep in the plan.
+SET debug_print_plan = on;
+SELECT compare('SELECT * FROM customers c JOIN orders o ON o.customer_id = c.id');
+RESET debug_print_plan;

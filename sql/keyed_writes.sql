@@ -60,6 +60,9 @@ SELECT pg_temp.locks(:'joined' || 'WHERE s.place > c.region FOR SHARE');
 SELECT batching(:'joined' || 'LIMIT 3 FOR UPDATE OF s');
 SELECT compare('SELECT * FROM customers c JOIN orders o ON o.customer_id = c.id FOR UPDATE OF o');
 
+-- It is also left alone if a key can fail, since a batch that locks cannot be undone.
+SELECT compare('SELECT * FROM customers c JOIN shelves s ON s.id = 100 / c.id FOR UPDATE OF s');
+
 -- Its batches use up no subtransaction ids: every row is locked by the transaction itself.
 SET pxrescan.batch_size = 2;
 BEGIN;

@@ -52,3 +52,31 @@ SELECT compare($$ SELECT * FROM customers c JOIN products p ON double_of(p.id) =
 -- A sorted foreign table could have been read whole, so its rows are read ahead under a LIMIT.
 SELECT compare($$ SELECT id FROM products p WHERE (SELECT quantity FROM orders WHERE customer_id = p.id LIMIT 1) IS NOT NULL
                   ORDER BY id LIMIT 20 $$, true);
+
+-- The rarer scans, as the outer side and with a subquery among their own expressions.
+SELECT compare(query), (SELECT trim(line) FROM outline(query) line WHERE line ~ 'Sample|Tid') FROM unnest(ARRAY[
+  $$ SELECT * FROM documents TABLESAMPLE bernoulli (100) REPEATABLE (1) JOIN products USING (id) $$,
+  $$ SELECT (SELECT count(*) FROM documents TABLESAMPLE system ((SELECT price FROM products WHERE id = c.id)) REPEATABLE (1))
+     FROM customers c $$,
+  $$ SELECT * FROM remote.serials s JOIN products USING (id) WHERE s.ctid < '(0,9)' $$,
+  $$ SELECT (SELECT id FROM remote.serials WHERE ctid = (SELECT format('(0,%s)', category)::tid FROM products WHERE id = c.id))
+     FROM customers c $$]) query;
+
+-- A merge join steps back in its inner side, which a read-ahead cannot do.
+BEGIN;
+SET LOCAL enable_hashjoin = off;
+SET LOCAL enable_nestloop = off;
+SET LOCAL enable_material = off;
+SET LOCAL enable_sort = off;
+SELECT compare($$ SELECT * FROM remote.tree a JOIN remote.tree b USING (parent)
+                  WHERE parent < 9 AND (SELECT price FROM products WHERE id = a.id) > 4
+                    AND (SELECT price FROM products WHERE id = b.id) > 6 $$);
+ROLLBACK;
+
+-- A function's argument is the key of the scan that calls it, so all of its keys are in that scan's cache.
+SET pxrescan.enable_shard_work = off;
+CREATE FUNCTION pg_temp.name_of(product int) RETURNS text LANGUAGE sql STABLE AS 'SELECT name FROM products WHERE id = product';
+\set query 'SELECT ARRAY(SELECT (category, pg_temp.name_of(c.id)) FROM products WHERE category = c.id) FROM customers c'
+SELECT compare(:'query');
+SELECT counters(:'query');
+RESET pxrescan.enable_shard_work;

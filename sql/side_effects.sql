@@ -37,7 +37,7 @@ CREATE FUNCTION pg_temp.ignore() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETU
 CREATE TRIGGER watch AFTER INSERT ON watched FOR EACH ROW WHEN (pg_temp.mark(NEW.id)) EXECUTE FUNCTION pg_temp.ignore();
 SELECT compare('INSERT INTO watched TABLE source RETURNING *');
 
--- A domain: as a column, beneath another, in an array and in a row.
+-- A domain: as a column, beneath another, in an array, in a row and in a range.
 CREATE DOMAIN pg_temp.marking AS int CHECK (pg_temp.mark(VALUE));
 CREATE DOMAIN pg_temp.remarking AS pg_temp.marking;
 CREATE TYPE pg_temp.marking_row AS (id pg_temp.marking);
@@ -46,6 +46,9 @@ SELECT compare('INSERT INTO typed TABLE source RETURNING *');
 SELECT compare(format('SELECT *, %s FROM source', value))
 FROM unnest(ARRAY['id::pg_temp.remarking', 'format(''{%s}'', id)::pg_temp.marking[]',
                   'jsonb_populate_record(NULL::pg_temp.marking_row, jsonb_build_object(''id'', id))']) value;
+CREATE TYPE pg_temp.marking_range AS RANGE (subtype = pg_temp.marking);
+SELECT compare(format('SELECT *, format(%L, id)::%s FROM source', pattern, type))
+FROM (VALUES ('[%s,)', 'pg_temp.marking_range'), ('{[%s,)}', 'pg_temp.marking_multirange')) v(pattern, type);
 
 -- A view's check option, ON CONFLICT, RETURNING, and an aggregate's function.
 CREATE TEMP VIEW guarded AS SELECT * FROM plain WHERE pg_temp.mark(id) WITH CHECK OPTION;

@@ -113,6 +113,16 @@ SELECT pg_temp.whole('SELECT count(DISTINCT quantity) FROM nested');
 DROP TABLE nested;
 DROP VIEW remote.nested_1a, remote.nested_1b, remote.nested_2, remote.nested;
 
+-- A long FROM list is sized in the order written, and the setting that this takes does not last.
+SELECT compare($$ SELECT a.id, e.id FROM products a, products b, products c, products d, products e
+                  WHERE a.id < 4 AND b.category = a.id AND c.id = b.id AND d.id = c.id AND e.id = d.id $$),
+       current_setting('from_collapse_limit');
+
+-- The whole row of a join, and GROUPING() in a subquery, keep their level here.
+SELECT pg_temp.whole(query) FROM unnest(ARRAY[
+  $$ SELECT j FROM (orders a JOIN orders b USING (id, customer_id)) j WHERE customer_id = 4 $$,
+  $$ SELECT quantity, (SELECT grouping(o.quantity)), count(*) FROM orders o GROUP BY ROLLUP (quantity) $$]) query;
+
 -- The body of a function may be a RETURN.
 CREATE FUNCTION pg_temp.dearest() RETURNS numeric RETURN (SELECT max(price) FROM products);
 SELECT pg_temp.dearest() = (SELECT max(price) FROM remote.products);
@@ -181,6 +191,30 @@ END $$;
 BEGIN READ ONLY;
 UPDATE refunds SET at = now() WHERE customer_id = 3;
 ROLLBACK;
+
+-- An INSERT of a constant key goes whole if that key's partition is on the server of its rows.
+CALL twins('tokens', 'owner', ARRAY['owner int', 'id int']);
+INSERT INTO one.tokens SELECT i % 10, i FROM generate_series(1, 40) i;
+INSERT INTO sharded.tokens TABLE one.tokens;
+SET search_path = sharded, public;
+SELECT key, explain_json(statement) -> 'Plan' ->> 'Node Type', as_one(statement, 'tokens')
+FROM unnest('{7, 8, 9, id}'::text[]) key, format('INSERT INTO tokens SELECT %s, id FROM tokens WHERE owner = 7', key) statement;
+RESET search_path;
+DROP TABLE one.tokens, sharded.tokens, remote.tokens_0, remote.tokens_1, remote.tokens_2;
+
+-- A key that no partition takes is an error here, whether it is a constant or a parameter.
+CREATE TABLE remote.bins (id int);
+CREATE TABLE bins (id int) PARTITION BY RANGE (id);
+CREATE FOREIGN TABLE low_bins PARTITION OF bins FOR VALUES FROM (0) TO (10) SERVER east OPTIONS (schema_name 'remote', table_name 'bins');
+SET plan_cache_mode = force_generic_plan;
+PREPARE fill (int) AS INSERT INTO bins SELECT $1 FROM products WHERE id < 4;
+EXECUTE fill (5);
+EXECUTE fill (15);
+EXECUTE fill (NULL);
+INSERT INTO bins SELECT 15 FROM products WHERE id < 4;
+RESET plan_cache_mode;
+TABLE remote.bins;
+DROP TABLE bins, remote.bins;
 
 -- Pruning at executor start leaves each partition of a write its own SQL.
 SET plan_cache_mode = force_generic_plan;
