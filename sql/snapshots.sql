@@ -95,6 +95,11 @@ SELECT count(*) FROM (:locking) locked;
 SELECT count(*) FROM remote.wallets WHERE id <= 30 AND xmax <> 0;
 ROLLBACK;
 
+-- Nor does a join see them between two keys if its table also has a condition from an outer query.
+\set mixed 'SELECT (SELECT sum(%s) FROM presents JOIN wallets ON id = giver WHERE balance > n) FROM generate_series(1, 1) n'
+SELECT pg_temp.on_both(format(:'mixed', 'balance'));
+SELECT pg_temp.on_both(format(:'mixed', 'pg_temp.pay(taker, balance)'));
+
 -- If its keys have all been answered by then, nothing is pulled.
 RESET pxrescan.batch_size;
 SELECT pg_temp.on_both(:'payments');

@@ -107,13 +107,15 @@ px_visibility_within(const PxLoop *innermost)
 }
 
 /*
- * Is it a batched scan that must see no later write, and yet has no whole table to fall
- * back on?
+ * Is it a batched scan that must see no write between two keys of a join, and yet cannot
+ * go on from one read of its table?  So it is if it has no query without keys, or if its
+ * other keys would have it read afresh.
  */
 bool
 px_cannot_outlast_write(const PxScan *scan)
 {
-	return scan->access != NULL && scan->is_joined && scan->access->whole == NULL;
+	return scan->access != NULL && scan->has_joined_key &&
+		   (!scan->is_joined || scan->access->whole == NULL);
 }
 
 /*

@@ -578,7 +578,8 @@ px_make_foreign_scan(PlannerInfo *root, RelOptInfo *rel, Oid table, ForeignPath 
 	scan.is_sorted = request.sort.keys != NIL;
 	scan.has_limit = own->has_limit;
 	scan.rarity = px_rarity_of_matches(rel);
-	scan.is_joined = request.keys->keyed != NIL &&
+	scan.has_joined_key = request.keys->njoined > 0;
+	scan.is_joined = scan.has_joined_key &&
 					 request.keys->njoined == list_length(request.keys->keyed) &&
 					 !px_varies(root, rel, (Node *) px->args);
 	if (px->subtree != NULL)

@@ -29,12 +29,13 @@ typedef struct PxScan
 	PxQueryPlan *stock_query; /* see PxScanPlan, as for the next */
 	List *own_filters;
 	bool is_partition;
-	bool is_sorted;	  /* by its shard */
-	bool has_limit;	  /* its query ends in LIMIT or OFFSET */
-	bool locks;		  /* its query has a locking clause */
-	bool has_one_row; /* at most */
-	bool is_joined;	  /* every key comes from a join or a rewritten IN */
-	int rewrite;	  /* the IN that it stands for, counting from 1, or 0 */
+	bool is_sorted;		 /* by its shard */
+	bool has_limit;		 /* its query ends in LIMIT or OFFSET */
+	bool locks;			 /* its query has a locking clause */
+	bool has_one_row;	 /* at most */
+	bool has_joined_key; /* one that comes from a join or a rewritten IN */
+	bool is_joined;		 /* it has no other kind */
+	int rewrite;		 /* the IN that it stands for, counting from 1, or 0 */
 } PxScan;
 
 extern PxPlannerState *px_create_planner_state(Query *query, int cursor_options);
