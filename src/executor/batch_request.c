@@ -366,7 +366,7 @@ store_row(PxKeyedRequest *request, PxEntry *entry, const PGresult *result, int r
 		return;
 
 	answer = px_find_answer(entry, index);
-	if (px_is_too_oversized(request->cache, answer, size) ||
+	if (px_would_be_oversized(request->cache, answer, size) ||
 		(answer && answer->nrows + 1 == request->oversized_rows))
 	{
 		if (answer && answer->nrows < request->oversized_rows &&

@@ -456,7 +456,7 @@ add_answer(PxCache *cache, PxEntry *entry, int batched, int form)
 
 /* Would one more row of that size leave the key with too much of the cache? */
 bool
-px_is_too_oversized(const PxCache *cache, const PxAnswer *answer, Size size)
+px_would_be_oversized(const PxCache *cache, const PxAnswer *answer, Size size)
 {
 	return (answer ? answer->bytes : 0) + size > px_cache_budget(cache) / 4;
 }

@@ -123,7 +123,8 @@ extern void px_keep_tuple(PxCache *cache, PxReader *reader, HeapTuple tuple);
 extern bool px_rewind_reader(PxReader *reader);
 extern void px_close_reader(PxCache *cache, PxReader *reader);
 extern void px_close_readers(PxCache *cache);
-extern bool px_is_too_oversized(const PxCache *cache, const PxAnswer *answer, Size size);
+extern bool px_would_be_oversized(const PxCache *cache, const PxAnswer *answer,
+								  Size size);
 extern void px_cut_entry_short(PxEntry *entry, int batched);
 extern void px_drop_first_rows(PxEntry *entry, int batched);
 

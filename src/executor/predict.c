@@ -378,7 +378,7 @@ typedef struct Prediction
 } Prediction;
 
 /*
- * Makes a predictor for each of the read-ahead's key cached_rows that has batched scans.
+ * Makes a predictor for each of the read-ahead's key sources that has batched scans.
  * The whole plan must have begun.
  */
 List *
