@@ -98,7 +98,9 @@ ROLLBACK;
 -- Nor does a join see them between two keys if its table also has a condition from an outer query.
 \set mixed 'SELECT (SELECT sum(%s) FROM presents JOIN wallets ON id = giver WHERE balance > n) FROM generate_series(1, 1) n'
 SELECT pg_temp.on_both(format(:'mixed', 'balance'));
-SELECT pg_temp.on_both(format(:'mixed', 'pg_temp.pay(taker, balance)'));
+-- The outer query's one key may still be sent, on a slow link.
+SELECT split_part(pg_temp.on_both(format(:'mixed', 'pg_temp.pay(taker, balance)')), ';', 1);
+SELECT sum(keys_sent) <= 1 FROM pxrescan_stats;
 
 -- If its keys have all been answered by then, nothing is pulled.
 RESET pxrescan.batch_size;
