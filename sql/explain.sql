@@ -43,6 +43,7 @@ SELECT jsonb_typeof(node -> 'Batched SQL'), jsonb_array_length(node -> 'Batched 
 FROM nodes_of(explain_json(:'sharded', 'VERBOSE') -> 'Plan') WHERE node ? 'Rescan';
 
 -- ANALYZE adds the counters.  The first run takes one more trip, to learn about the table.
+SELECT pxrescan_forget();
 SELECT pg_temp.lines('ANALYZE', :'single', :'ours');
 SELECT pg_temp.lines('ANALYZE', :'single', 'Round Trips');
 SELECT pg_temp.lines('ANALYZE, FORMAT JSON', :'single', :'ours');
